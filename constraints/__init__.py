@@ -1,0 +1,1 @@
+"""Clock constraints for each part."""

@@ -1,0 +1,1 @@
+"""Number formats, the word graph with its scheduler, and arithmetic operators."""

@@ -1,0 +1,1 @@
+"""Hardware built on the cores: the compiler, patterns, stream fabric and designs."""

@@ -1,0 +1,1 @@
+"""The Ewald-sum accelerator for electrode charges."""

@@ -1,0 +1,1 @@
+"""Streams and buses between engines and the outside."""

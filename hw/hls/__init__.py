@@ -1,0 +1,1 @@
+"""Trace a Python function, optimise its graph, and lower it onto cores."""

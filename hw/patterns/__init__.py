@@ -1,0 +1,1 @@
+"""Engines that add state around a user's kernel."""

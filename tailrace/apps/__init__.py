@@ -1,0 +1,1 @@
+"""One host program a design: read the input, drive the device, write the results."""

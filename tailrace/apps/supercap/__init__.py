@@ -1,0 +1,1 @@
+"""Host program of `supercap`: electrode charges of a supercapacitor at constant potential."""

@@ -1,0 +1,1 @@
+"""Run generated Verilog in a simulator."""

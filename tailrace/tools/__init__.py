@@ -1,0 +1,1 @@
+"""Find, install and run the EDA tools, and cache what they build."""
