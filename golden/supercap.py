@@ -1,0 +1,149 @@
+"""Constant-potential electrodes by Ewald summation, in binary64 and in MetalWalls' convention.
+
+Units are atomic. An electrode atom is a Gaussian of density ∝ exp(−η² r²), and the electrolyte is point
+charges. Work goes in blocks, so memory grows with the number of atoms and of modes, never with their product.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import erf, erfc
+
+Array = NDArray[np.float64]
+Waves = NDArray[np.complex128]
+
+_TILE = 192  # atoms along each side of a block of pairs, which then stays in the processor's cache
+_WAVES_AT_ONCE = 2**16
+_ATOMS_KEPT = 4096  # up to here the pair terms are kept between products, in at most 70 MB
+
+
+class Electrodes:
+    """The matrix A of these atoms, and the potential that point charges raise on them.
+
+    `widths` holds each atom's η. The first `periodic_axes` (2 or 3) edges of `box` are periodic.
+    """
+
+    def __init__(
+        self,
+        positions: Array,
+        widths: Array,
+        *,
+        box: tuple[float, float, float],
+        periodic_axes: int,
+        cutoff: float,
+        real_tolerance: float,
+        mode_tolerance: float,
+    ) -> None:
+        self._positions = positions
+        self._widths = widths
+        self._box = box
+        self._periodic_axes = periodic_axes
+        self._cutoff = cutoff
+        self._alpha = math.sqrt(-math.log(cutoff * real_tolerance)) / cutoff
+        self._modes = _ModeSum(box, periodic_axes, self._alpha, mode_tolerance)
+
+    def product(self, charges: Array) -> Array:
+        """A·Q: the potential on each atom of these electrode charges, its own included."""
+        result = self._modes.potential(self._positions, self._positions, charges)
+        blocks = self._kept_blocks if len(charges) <= _ATOMS_KEPT else self._upper_blocks()
+        for rows, columns, block in blocks:
+            result[rows] += block @ charges[columns]
+            if rows != columns:
+                result[columns] += charges[rows] @ block
+        return result
+
+    def potential(self, positions: Array, charges: Array) -> Array:
+        """φ: the potential on each atom of these point charges."""
+        result = self._modes.potential(self._positions, positions, charges)
+        for rows in _slices(len(result), _TILE):
+            for columns in _slices(len(charges), _TILE):
+                block = self._pairs(self._positions[rows], positions[columns], self._widths[rows, None])
+                result[rows] += block @ charges[columns]
+        return result
+
+    @cached_property
+    def _kept_blocks(self) -> list[tuple[slice, slice, Array]]:
+        return list(self._upper_blocks())
+
+    def _upper_blocks(self) -> Iterator[tuple[slice, slice, Array]]:
+        """The pair terms of A, on and above its diagonal."""
+        tiles = _slices(len(self._positions), _TILE)
+        for index, rows in enumerate(tiles):
+            for columns in tiles[index:]:
+                widths = 1 / np.sqrt(self._widths[rows, None] ** -2 + self._widths[columns] ** -2)
+                yield rows, columns, self._pairs(self._positions[rows], self._positions[columns], widths)
+
+    def _pairs(self, targets: Array, sources: Array, widths: Array) -> Array:
+        """The short-range term and, in 2D, the term of zero in-plane wave vector: [targets, sources]."""
+        alpha = self._alpha
+        x, y, z = separations = [sources[:, axis] - targets[:, axis, None] for axis in range(3)]
+        for separation, edge in zip(separations[: self._periodic_axes], self._box, strict=False):
+            separation -= edge * np.floor(separation / edge + 0.5)
+        squared = x * x + y * y + z * z
+
+        near = squared < self._cutoff**2
+        r, eta = np.sqrt(squared[near]), np.broadcast_to(widths, near.shape)[near]
+        at_zero = 2 * (eta - alpha) / math.sqrt(math.pi)  # for an atom with itself, this is the self term
+        terms = np.zeros(near.shape)
+        terms[near] = np.divide(erfc(alpha * r) - erfc(eta * r), r, out=at_zero, where=r > 0)
+
+        if self._periodic_axes == 2:
+            sheet = math.sqrt(math.pi) / alpha * np.exp(-((alpha * z) ** 2)) + math.pi * z * erf(alpha * z)
+            terms -= 2 / (self._box[0] * self._box[1]) * sheet
+        return terms
+
+
+class _ModeSum:
+    """Σ w(k) Σ q cos k·(target − source), over one of each pair ±k.
+
+    The modes form a table, with a row for each in-plane wave vector and a column for each kz, and weight
+    zero where a mode is left out. A wave is a product of a row's and a column's, so sums over atoms are
+    matrix products, and atoms at one height share the column's.
+    """
+
+    def __init__(
+        self, box: tuple[float, float, float], periodic_axes: int, alpha: float, tolerance: float
+    ) -> None:
+        limit = -4 * alpha**2 * math.log(tolerance)
+        lasts = [math.floor(math.sqrt(limit) * edge / math.tau) for edge in box]
+        self._axes = [math.tau / edge * np.arange(-n, n + 1) for n, edge in zip(lasts, box, strict=True)]
+
+        kx, ky, kz = self._axes
+        in_plane = kx[:, None] ** 2 + ky**2
+        half_plane = (kx[:, None] > 0) | ((kx[:, None] == 0) & (ky >= 0))
+        self._x_of_row, self._y_of_row = np.nonzero(half_plane & (in_plane < limit))
+        squared = in_plane[self._x_of_row, self._y_of_row, None] + kz**2
+
+        kept = squared < limit
+        kept[0] &= (kz > 0) & (periodic_axes == 3)  # the row kx = ky = 0
+        gaussian = 8 * math.pi / math.prod(box) * np.exp(-squared / (4 * alpha**2))
+        self._weights = np.divide(gaussian, squared, out=np.zeros_like(squared), where=kept)
+
+    def potential(self, targets: Array, sources: Array, charges: Array) -> Array:
+        structure = np.zeros(self._weights.shape, complex)
+        for atoms, in_plane, along_z, level in self._waves(sources):
+            charges_by_level = np.where(level == np.arange(len(along_z))[:, None], charges[atoms], 0)
+            structure += (charges_by_level @ in_plane).T @ along_z
+        amplitudes = self._weights * structure.conj()
+
+        result = np.empty(len(targets))
+        for atoms, in_plane, along_z, level in self._waves(targets):
+            result[atoms] = np.einsum("ar,ar->a", in_plane, (along_z @ amplitudes.T)[level]).real
+        return result
+
+    def _waves(self, positions: Array) -> Iterator[tuple[slice, Waves, Waves, NDArray[np.intp]]]:
+        """For each block of atoms: its waves [atoms, rows] and [levels, columns], and each atom's level."""
+        kx, ky, kz = self._axes
+        for atoms in _slices(len(positions), min(_TILE, 1 + _WAVES_AT_ONCE // max(self._weights.shape))):
+            x, y, z = positions[atoms].T
+            heights, level = np.unique(z, return_inverse=True)
+            in_plane = np.exp(1j * np.outer(x, kx))[:, self._x_of_row]
+            in_plane *= np.exp(1j * np.outer(y, ky))[:, self._y_of_row]
+            yield atoms, in_plane, np.exp(1j * np.outer(heights, kz)), level
+
+
+def _slices(length: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, length, size)]
