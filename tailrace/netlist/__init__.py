@@ -1,0 +1,164 @@
+"""From an Amaranth component to self-contained Verilog-2005.
+
+Amaranth's own back end is not used. It works bit by bit, needs a Yosys whose first start takes longer than
+all the rest, and writes Verilog that Verilator warns about and that can stay X under Icarus.
+"""
+
+import gc
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+from amaranth import hdl
+from amaranth.lib import wiring
+
+from tailrace.hw.fabric.shared import Shared
+from tailrace.netlist.cells import Submodule
+from tailrace.netlist.lower import CONTROLS, SHARED, lower
+from tailrace.netlist.names import Namespace, check_module_name, check_port_name
+from tailrace.netlist.write import write_module
+
+__all__ = ["Module", "Port", "Verilog", "to_verilog"]
+
+
+@dataclass(frozen=True)
+class Port:
+    name: str
+    direction: Literal["input", "output"]
+    width: int
+
+
+@dataclass(frozen=True)
+class Module:
+    """One module's definition, and how many of it the whole design holds."""
+
+    name: str
+    ports: tuple[Port, ...]
+    text: str
+    instances: int
+    children: tuple[str, ...]  # the modules that it instantiates
+
+
+@dataclass(frozen=True)
+class Verilog:
+    """A design: its top module, then each shared module."""
+
+    modules: tuple[Module, ...]
+
+    @property
+    def text(self) -> str:
+        return "\n".join(module.text for module in self.modules)
+
+    @property
+    def top(self) -> str:
+        return self.modules[0].name
+
+    @property
+    def ports(self) -> tuple[Port, ...]:
+        return self.modules[0].ports
+
+    @property
+    def shared(self) -> tuple[Module, ...]:
+        return self.modules[1:]
+
+
+def to_verilog(component: wiring.Component, name: str) -> Verilog:
+    """The component as module `name`, with its hierarchy flattened except for `Shared` modules.
+
+    The ports are the members of its signature that have any bits, nested names joined by "__". So the
+    component must make its clock domains from its own ports. The same component gives the same text.
+    """
+    check_module_name(name)
+    ports = [("__".join(map(str, path)), flow, signal) for path, flow, signal in _members(component)]
+    for port, _, _ in ports:
+        check_port_name(port, name)
+    platform = _Platform(name)
+    with _without_garbage_collection():
+        platform.define(name, component, ports)
+    return Verilog(tuple(platform.modules()))
+
+
+_Ports = list[tuple[str, wiring.Flow, hdl.Signal]]
+
+
+class _Platform:
+    """Writes each shared module when elaboration first meets it."""
+
+    def __init__(self, top: str) -> None:
+        self._top = top
+        self._module_names = Namespace([top])
+        self._shared: dict[Shared, str] = {}
+        self._definitions: dict[str, tuple[tuple[Port, ...], str, Counter[str]]] = {}  # children first
+
+    def get_shared_instance(
+        self, shared: Shared, outside: wiring.Component, awake: hdl.Value | None
+    ) -> hdl.Instance:
+        if shared not in self._shared:
+            self._shared[shared] = self._module_names.fresh(f"{self._top}_{shared.name}")
+            m = hdl.Module()
+            m.domains.sync = sync = hdl.ClockDomain()
+            m.submodules.u = inside = shared.copy()
+            controls = [("clk", wiring.In, sync.clk), ("rst", wiring.In, sync.rst)]
+            self.define(self._shared[shared], m, controls + _inner_ports(inside))
+        ports = [
+            ("i" if flow is wiring.In else "o", port, signal) for port, flow, signal in _inner_ports(outside)
+        ]
+        return hdl.Instance(
+            SHARED + self._shared[shared],
+            *ports,
+            i_clk=hdl.ClockSignal(),
+            i_rst=hdl.ResetSignal(allow_reset_less=True),
+            i_awake=1 if awake is None else hdl.Value.cast(awake).bool(),
+        )
+
+    def define(self, name: str, design: hdl.Elaboratable, ports: _Ports) -> None:
+        netlist = lower(
+            hdl.Fragment.get(design, self),
+            inputs={port: signal for port, flow, signal in ports if flow is wiring.In},
+            outputs={port: signal for port, flow, signal in ports if flow is wiring.Out},
+        )
+        self._definitions[name] = (
+            tuple(
+                Port(port, "input" if flow is wiring.In else "output", len(signal))
+                for port, flow, signal in ports
+            ),
+            write_module(name, netlist, [port for port, _, _ in ports], shared=name != self._top),
+            Counter(cell.module for cell in netlist.cells if isinstance(cell, Submodule)),
+        )
+
+    def modules(self) -> Iterator[Module]:
+        instances = Counter([self._top])
+        for name, (ports, text, children) in reversed(self._definitions.items()):
+            instances.update({child: count * instances[name] for child, count in children.items()})
+            yield Module(name, ports, text, instances[name], tuple(children))
+
+
+def _members(component: wiring.Component) -> Iterator[tuple[tuple[str | int, ...], wiring.Flow, hdl.Signal]]:
+    for path, member, value in component.signature.flatten(component):
+        signal = hdl.Value.cast(value)
+        if isinstance(signal, hdl.Signal) and len(
+            signal
+        ):  # a stream that is always ready has a constant there
+            yield path, member.flow, signal
+
+
+def _inner_ports(component: wiring.Component) -> _Ports:
+    """A shared module's ports, whose names nothing outside the file depends on."""
+    names = Namespace(CONTROLS)
+    return [
+        (names.fresh("_".join(map(str, path))), flow, signal) for path, flow, signal in _members(component)
+    ]
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Elaboration makes millions of objects that all stay alive; the collector would keep scanning them."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

@@ -1,0 +1,167 @@
+"""Amaranth's operators and selections, built from cells."""
+
+from array import array
+from collections.abc import Sequence
+from itertools import groupby
+
+from tailrace.netlist.cells import Bits, Cell, Operation, constant, resize
+
+Word = tuple[Bits, bool]  # and whether it is signed
+Patterns = Sequence[str] | None  # such as "1-0", most significant bit first; None matches everything
+
+COMPARISONS = frozenset(("==", "!=", "<", "<=", ">", ">="))
+
+
+class Logic:
+    """Collects cells and numbers their nets."""
+
+    def __init__(self) -> None:
+        self.cells: list[Cell] = []
+        self.source = array("i", [0, 1])  # the net that each net is wired to, or itself
+        self._operations: dict[int, Operation] = {}  # by the first net of the result
+
+    def nets(self, width: int) -> range:
+        nets = range(len(self.source), len(self.source) + width)
+        self.source.extend(nets)
+        return nets
+
+    def cell(self, operator: str, width: int, *operands: Bits, signed: bool = False) -> Bits:
+        if not width:
+            return ()
+        operation = Operation(operator, operands, signed, self.nets(width), used=width)
+        self.cells.append(operation)
+        return operation.result
+
+    def trimmable(self, operator: str, width: int, *operands: Bits, signed: bool = False) -> Bits:
+        """A cell whose low bits need only its operands' low bits. It is built as wide as `use` asks."""
+        if not width:
+            return ()
+        operation = Operation(operator, operands, signed, self.nets(width), used=1)
+        self.cells.append(operation)
+        self._operations[operation.result.start] = operation
+        return operation.result
+
+    def use(self, bits: Bits, width: int) -> None:
+        """Notes that the low `width` bits of an operator's result are read."""
+        if bits and (operation := self._operations.get(bits[0])):
+            operation.used = max(operation.used, min(width, len(bits)))
+
+    def unary(self, operator: str, operand: Word) -> Word:
+        bits, signed = operand
+        if operator == "~":
+            return self.trimmable("~", len(bits), bits), signed
+        if operator == "-":
+            return self.trimmable("-", len(bits) + 1, resize(bits, len(bits) + 1, signed)), True
+        if len(bits) <= 1:
+            return bits or [int(operator == "r&")], False
+        return self.cell("|" if operator == "b" else operator.removeprefix("r"), 1, bits), False
+
+    def binary(self, operator: str, left: Word, right: Word) -> Word:
+        (a, a_signed), (b, b_signed) = left, right
+        if operator == "<<":
+            width = len(a) + 2 ** len(b) - 1
+            return self.trimmable("<<", width, resize(a, width, a_signed), b or [0]), a_signed
+        if operator == ">>":
+            return self.cell(">>", len(a), a, b or [0], signed=a_signed), a_signed
+        if operator == "*":
+            signed = a_signed or b_signed
+            factors = ([*bits, 0] if signed and not own else bits or [0] for bits, own in (left, right))
+            return self.trimmable("*", len(a) + len(b), *factors, signed=signed), signed
+        width, signed = common_shape([left, right])
+        if operator in COMPARISONS:
+            operands = (resize(bits, max(width, 1), own) for bits, own in (left, right))
+            return self.cell(operator, 1, *operands, signed=signed), False
+        if operator in ("//", "%"):
+            if signed:
+                raise NotImplementedError(f"signed {operator} is not written to Verilog")
+            result = self.cell(operator[0], width, resize(a, width), resize(b, width))
+            (divisible,), _ = self.unary("b", right)
+            return self.mux(divisible, result, [0] * width)[: len(a if operator == "//" else b)], False
+        width += operator in "+-"
+        result = self.trimmable(operator, width, resize(a, width, a_signed), resize(b, width, b_signed))
+        return result, signed or operator == "-"
+
+    def part(self, whole: Word, offset: Bits, width: int, stride: int) -> Bits:
+        """`width` bits from bit `offset × stride` of the extended word."""
+        bits, signed = whole
+        if stride == 1:
+            bits = resize(bits, max(len(bits), width), signed)
+            return self.cell(">>", len(bits), bits, offset or [0], signed=signed)[:width]
+        extended = resize(bits, len(bits) + width, signed)
+        starts = range(0, len(bits), stride)
+        words = [extended[start : start + width] for start in starts] + [extended[len(bits) :]]
+        return self.selector(offset, [*counting(len(starts), len(offset)), None]).choose(words)
+
+    def mux(self, select: int, one: Bits, zero: Bits) -> Bits:
+        """Bits that both sides share pass it by, so one field of a word may depend on another."""
+        if select <= 1 or one is zero:
+            return one if select else zero
+        shared = [a == b and a > 1 for a, b in zip(one, zero, strict=True)]
+        if not any(shared):
+            return zero if one == zero else self.cell("mux", len(one), [select], one, zero)
+        result: list[int] = []
+        for same, run in groupby(shared):
+            field = slice(len(result), len(result) + len(list(run)))
+            result += one[field] if same else self.mux(select, one[field], zero[field])
+        return result
+
+    def selector(self, test: Bits, cases: Sequence[Patterns]) -> "Selector":
+        return Selector(self, test, cases)
+
+    def matches(self, test: Bits, patterns: Patterns) -> int:
+        """The net that is high when `test` fits any of the patterns."""
+        if patterns is None:
+            return 1
+        hits: list[int] = []
+        for pattern in patterns:
+            cared = [(net, digit) for net, digit in zip(test, pattern[::-1], strict=True) if digit != "-"]
+            nets, digits = [net for net, _ in cared], [int(digit) for _, digit in cared]
+            if not cared:
+                return 1
+            hits += nets if digits == [1] else self.cell("==", 1, nets, digits)
+        return self.unary("b", (hits, False))[0][0]
+
+
+class Selector:
+    """Chooses among words by the first case that `test` matches. The last case must match everything."""
+
+    def __init__(self, logic: Logic, test: Bits, cases: Sequence[Patterns]) -> None:
+        self._logic, self._test = logic, test
+        exact = not any("-" in pattern for patterns in cases for pattern in patterns or ())
+        # Cases that number most values of the test, as an array's do, make a balanced tree and not a chain.
+        self._case_of: list[int] = []
+        self._hits: list[int] = []
+        if exact and 2 ** len(test) < 2 * len(cases):
+            for index, patterns in reversed(list(enumerate(cases))):
+                if patterns is None:
+                    self._case_of = [index] * 2 ** len(test)
+                for pattern in patterns or ():
+                    self._case_of[int(pattern or "0", 2)] = index
+        else:
+            self._hits = [logic.matches(test, patterns) for patterns in cases]
+
+    def choose(self, words: Sequence[Bits]) -> Bits:
+        mux = self._logic.mux
+        if self._case_of:
+            level = [words[index] for index in self._case_of]
+            for net in self._test:
+                level = [mux(net, one, zero) for zero, one in zip(level[::2], level[1::2], strict=True)]
+            return level[0]
+        result = words[-1]
+        for hit, word in zip(reversed(self._hits), reversed(words), strict=True):
+            result = mux(hit, word, result)
+        return result
+
+
+def counting(count: int, width: int) -> list[Patterns]:
+    """The cases 0, 1, ... of a test of `width` bits. Those out of its reach match nothing."""
+    return [
+        () if index >> width else ("".join(map(str, reversed(constant(index, width)))),)
+        for index in range(count)
+    ]
+
+
+def common_shape(words: Sequence[Word]) -> tuple[int, bool]:
+    """The least width, and the signedness, that hold every one of the words."""
+    signed = any(own for _, own in words)
+    return max((len(bits) + (signed and not own) for bits, own in words), default=0), signed

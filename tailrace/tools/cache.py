@@ -1,0 +1,66 @@
+"""A content-addressed store of build products, which any number of processes may share."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+from tailrace.cores.errors import TailraceError
+
+
+def root() -> Path:
+    """$TAILRACE_CACHE, or else the user's cache folder."""
+    return (
+        Path(os.environ.get("TAILRACE_CACHE") or platformdirs.user_cache_dir("tailrace"))
+        .expanduser()
+        .absolute()
+    )
+
+
+def cached(kind: str, key: Iterable[str | bytes], build: Callable[[Path], None]) -> Path:
+    """The folder that `build` fills, built at most once for each `kind` and `key`. Do not write to it.
+
+    `build` gets an empty folder at its final path, so what it makes may refer to that path. The folder
+    counts only once `build` has returned: what a failed or killed build leaves is never handed out.
+    """
+    folder = root() / kind / _digest(key)
+    # The mark is inside the folder, so that deleting any folder of the cache is safe.
+    complete = folder / ".complete"
+    if os.path.exists(complete):  # noqa: PTH110 (Path.exists raises where a folder may not be searched)
+        return folder
+    lock = FileLock(folder.with_suffix(".lock"))
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except OSError as error:
+        raise TailraceError(
+            f"cannot write to the cache {root()}: {error.strerror}; set TAILRACE_CACHE to a writable folder"
+        ) from None
+    try:
+        if not complete.exists():
+            _fill(folder, build)
+            complete.touch()
+    finally:
+        lock.release()
+    return folder
+
+
+def _fill(folder: Path, build: Callable[[Path], None]) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    try:
+        build(folder)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+
+
+def _digest(key: Iterable[str | bytes]) -> str:
+    digest = hashlib.sha256()
+    for item in key:
+        digest.update(hashlib.sha256(os.fsencode(item)).digest())
+    return digest.hexdigest()[:24]
