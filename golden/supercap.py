@@ -16,7 +16,7 @@ Array = NDArray[np.float64]
 Waves = NDArray[np.complex128]
 
 _TILE = 192  # atoms along each side of a block of pairs, which then stays in the processor's cache
-_WAVES_AT_ONCE = 2**16
+_LAYERS_AT_ONCE = 64
 _ATOMS_KEPT = 4096  # up to here the pair terms are kept between products, in at most 70 MB
 
 
@@ -99,9 +99,9 @@ class Electrodes:
 class _ModeSum:
     """Σ w(k) Σ q cos k·(target − source), over one of each pair ±k.
 
-    The modes form a table, with a row for each in-plane wave vector and a column for each kz, and weight
-    zero where a mode is left out. A wave is a product of a row's and a column's, so sums over atoms are
-    matrix products, and atoms at one height share the column's.
+    The modes fill a box [kx, ky, kz], with weight zero where one is left out. A wave is the product of one
+    along each axis, so sums over atoms are matrix products, and atoms at one height share the last factor.
+    The many small products use `einsum`: waking BLAS's threads for each takes far longer on a busy machine.
     """
 
     def __init__(
@@ -109,40 +109,43 @@ class _ModeSum:
     ) -> None:
         limit = -4 * alpha**2 * math.log(tolerance)
         lasts = [math.floor(math.sqrt(limit) * edge / math.tau) for edge in box]
-        self._axes = [math.tau / edge * np.arange(-n, n + 1) for n, edge in zip(lasts, box, strict=True)]
+        kx, ky, kz = (math.tau / edge * np.arange(-n, n + 1) for n, edge in zip(lasts, box, strict=True))
+        self._kx, self._ky, self._kz = kx[kx >= 0], ky, kz
 
-        kx, ky, kz = self._axes
-        in_plane = kx[:, None] ** 2 + ky**2
-        half_plane = (kx[:, None] > 0) | ((kx[:, None] == 0) & (ky >= 0))
-        self._x_of_row, self._y_of_row = np.nonzero(half_plane & (in_plane < limit))
-        squared = in_plane[self._x_of_row, self._y_of_row, None] + kz**2
-
-        kept = squared < limit
-        kept[0] &= (kz > 0) & (periodic_axes == 3)  # the row kx = ky = 0
+        kx, ky, kz = np.ix_(self._kx, self._ky, self._kz)
+        squared = kx**2 + ky**2 + kz**2
+        kept = (squared < limit) & ((kx > 0) | (ky > 0) | ((ky == 0) & (kz > 0) & (periodic_axes == 3)))
         gaussian = 8 * math.pi / math.prod(box) * np.exp(-squared / (4 * alpha**2))
         self._weights = np.divide(gaussian, squared, out=np.zeros_like(squared), where=kept)
 
     def potential(self, targets: Array, sources: Array, charges: Array) -> Array:
         structure = np.zeros(self._weights.shape, complex)
-        for atoms, in_plane, along_z, level in self._waves(sources):
-            charges_by_level = np.where(level == np.arange(len(along_z))[:, None], charges[atoms], 0)
-            structure += (charges_by_level @ in_plane).T @ along_z
+        for layers, along_z in self._layers(sources):
+            sheets = []
+            for atoms in layers:
+                along_x, along_y = self._in_plane(sources[atoms])
+                sheets.append(np.einsum("ax,ay->xy", charges[atoms, None] * along_x, along_y))
+            structure += np.tensordot(sheets, along_z, axes=(0, 0))
         amplitudes = self._weights * structure.conj()
 
         result = np.empty(len(targets))
-        for atoms, in_plane, along_z, level in self._waves(targets):
-            result[atoms] = np.einsum("ar,ar->a", in_plane, (along_z @ amplitudes.T)[level]).real
+        for layers, along_z in self._layers(targets):
+            for atoms, sheet in zip(layers, np.tensordot(along_z, amplitudes, axes=(1, 2)), strict=True):
+                along_x, along_y = self._in_plane(targets[atoms])
+                result[atoms] = np.sum(np.einsum("ay,xy->ax", along_y, sheet) * along_x, axis=1).real
         return result
 
-    def _waves(self, positions: Array) -> Iterator[tuple[slice, Waves, Waves, NDArray[np.intp]]]:
-        """For each block of atoms: its waves [atoms, rows] and [levels, columns], and each atom's level."""
-        kx, ky, kz = self._axes
-        for atoms in _slices(len(positions), min(_TILE, 1 + _WAVES_AT_ONCE // max(self._weights.shape))):
-            x, y, z = positions[atoms].T
-            heights, level = np.unique(z, return_inverse=True)
-            in_plane = np.exp(1j * np.outer(x, kx))[:, self._x_of_row]
-            in_plane *= np.exp(1j * np.outer(y, ky))[:, self._y_of_row]
-            yield atoms, in_plane, np.exp(1j * np.outer(heights, kz)), level
+    def _layers(self, positions: Array) -> Iterator[tuple[list[NDArray[np.intp]], Waves]]:
+        """Groups of atoms at one height, a few at a time, with their waves along z: [layers, kz]."""
+        order = np.argsort(positions[:, 2])
+        levels = np.split(order, np.flatnonzero(np.diff(positions[order, 2])) + 1)
+        layers = [level[tile] for level in levels for tile in _slices(len(level), _TILE)]
+        for batch in _slices(len(layers), _LAYERS_AT_ONCE):
+            heights = [positions[atoms[0], 2] for atoms in layers[batch]]
+            yield layers[batch], np.exp(1j * np.outer(heights, self._kz))
+
+    def _in_plane(self, positions: Array) -> tuple[Waves, Waves]:
+        return np.exp(1j * positions[:, :1] * self._kx), np.exp(1j * positions[:, 1:2] * self._ky)
 
 
 def _slices(length: int, size: int) -> list[slice]:

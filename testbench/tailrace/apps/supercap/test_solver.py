@@ -1,0 +1,120 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tailrace.apps.supercap.example import VOLT, example
+from tailrace.apps.supercap.metalwalls import read_system
+from tailrace.apps.supercap.reference import GoldenOperator
+from tailrace.apps.supercap.solver import solve
+from tailrace.cores.errors import InputError, TailraceError
+
+VACUUM = replace(example(), point_positions=np.empty((0, 3)), point_charges=np.empty(0))
+CHARGED = replace(example(), point_charges=np.array([1.0, 1.0, -1.0, -0.25]), tolerance=1e-14)
+
+
+class Altered(GoldenOperator):
+    """The reference, with each product counted and passed through `alter`."""
+
+    def __init__(self, system, alter=lambda values: values):
+        super().__init__(system)
+        self.alter, self.products = alter, 0
+
+    def product(self, charges):
+        self.products += 1
+        return self.alter(super().product(charges))
+
+
+def noisy(system):
+    """Errors of 1e-9 of the typical entry, independent of each other: those of a 32-bit significand."""
+    rng = np.random.default_rng(0)
+    return Altered(system, lambda values: values + rng.normal(0, 1e-9 * values.std(), len(values)))
+
+
+@pytest.mark.parametrize(("neutrality", "total"), [("none", None), ("electrodes", 0), ("global", -0.75)])
+def test_solution_is_that_of_elimination(neutrality, total):
+    system = replace(CHARGED, neutrality=neutrality)
+    operator = GoldenOperator(system)
+    matrix = np.array([operator.product(unit) for unit in np.eye(system.atoms)])
+    right = system.potentials - operator.potential()
+    assert np.linalg.eigvalsh(matrix)[0] < 0
+    if total is not None:
+        ones = np.ones((system.atoms, 1))
+        matrix, right = np.block([[matrix, ones], [ones.T, 0]]), np.append(right, total)
+    expected = np.linalg.solve(matrix, right)[: system.atoms]
+    np.testing.assert_allclose(solve(system, operator).charges, expected, rtol=0, atol=1e-12)
+
+
+def assert_noise_costs_little(system):
+    exact, rough = solve(system, GoldenOperator(system)), solve(system, noisy(system))
+    assert rough.steps <= 1.5 * exact.steps
+    assert np.linalg.norm(rough.charges - exact.charges) < 1e-6 * np.linalg.norm(exact.charges)
+
+
+@pytest.mark.parametrize("neutrality", ["none", "electrodes", "global"])
+def test_noisy_products(neutrality):
+    assert_noise_costs_little(replace(CHARGED, neutrality=neutrality))
+
+
+@pytest.mark.filterwarnings("ignore:.*the label")
+@pytest.mark.parametrize("case", ["mw-ion-2", "mw-3d-2", "mw-il-224", "il-graphene-832-coarse"])
+def test_noisy_products_of_real_cases(data, case):
+    assert_noise_costs_little(read_system(data / "supercapacitor" / case))
+
+
+@pytest.mark.filterwarnings("ignore:.*drops a tail")
+def test_noise_breaks_a_symmetry_but_not_the_solve(data):
+    """Symmetry lets binary64 finish in 3 steps. Noise lacks it, and reaches the other eigenvalues too."""
+    system = read_system(data / "supercapacitor" / "mw-plate-32")
+    exact, rough = solve(system, GoldenOperator(system)), solve(system, noisy(system))
+    np.testing.assert_allclose(rough.charges, exact.charges, rtol=0, atol=1e-8)
+    assert rough.steps < system.atoms / 2
+
+
+def test_example_is_a_capacitor():
+    """In vacuum C = S / 4πd, where the image planes lie within a bohr of the atoms. Ions add to it."""
+    vacuum, filled = (s.electrode_totals(solve(s, GoldenOperator(s)).charges) for s in (VACUUM, example()))
+    assert 10 < VACUUM.ewald.area * VOLT / (4 * math.pi * vacuum["positive"]) < 12
+    assert filled["positive"] == pytest.approx(-filled["negative"])
+    assert filled["positive"] > vacuum["positive"]
+
+
+@pytest.mark.parametrize(("neutrality", "potential"), [("none", 0), ("electrodes", 0), ("global", 1234.567)])
+def test_nothing_to_solve_takes_no_product(neutrality, potential):
+    system = replace(VACUUM, neutrality=neutrality, potentials=np.full(72, potential), tolerance=1e-14)
+    operator = Altered(system)
+    solution = solve(system, operator)
+    assert (solution.steps, operator.products, solution.charges.tolist()) == (0, 0, [0] * 72)
+
+
+def test_each_step_is_one_product_and_one_report():
+    system = replace(example(), neutrality="global", point_charges=np.array([0.1, 0.2, 0.4, -0.7]))
+    operator, steps = Altered(system), []
+    solution = solve(system, operator, steps.append)
+    assert [step.number for step in steps] == list(range(1, operator.products + 1))
+    assert steps[-2].residual >= system.tolerance > steps[-1].residual == solution.residual
+    progress = [step.progress for step in steps]
+    assert progress == sorted(progress) and 0 <= progress[0] < progress[-1] == 1
+
+
+def test_the_step_limit_may_be_reached_but_not_passed():
+    operator = GoldenOperator(CHARGED)
+    steps = solve(CHARGED, operator).steps
+    assert solve(replace(CHARGED, step_limit=steps), operator).steps == steps
+    with pytest.raises(TailraceError, match=f"did not converge in {steps - 1} steps") as failure:
+        solve(replace(CHARGED, step_limit=steps - 1), operator)
+    assert not isinstance(failure.value, InputError)
+
+
+@pytest.mark.parametrize(
+    ("value", "message"), [(np.nan, "is nan at electrode atom 1"), (np.inf, "is inf"), (0.0, "broke down")]
+)
+def test_useless_products_fail(value, message):
+    with pytest.raises(TailraceError, match=message):
+        solve(CHARGED, Altered(CHARGED, lambda values: np.full_like(values, value)))
+
+
+def test_a_system_checks_its_shapes():
+    with pytest.raises(InputError, match=r"widths has the shape \(3,\), not \(72,\)"):
+        replace(example(), widths=np.ones(3))
