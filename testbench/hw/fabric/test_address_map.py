@@ -1,23 +1,23 @@
+# amaranth: UnusedElaboratable=no
+
 import pytest
 
 from tailrace.cores.errors import InputError
 from tailrace.hw.fabric.address_map import AddressMap, Region
 from testbench.hw.fabric.streams import Lookup
 
-pytestmark = pytest.mark.filterwarnings("ignore::amaranth.hdl.UnusedElaboratable")
+MAP = AddressMap.of(Lookup().signature)
 
 
 def test_parameters_come_first_and_tables_are_aligned():
-    assert AddressMap.of(Lookup().signature) == AddressMap(
-        parameters=(Region("offset", 0, 40, 8, ()), Region("scale", 8, 9, 4, (2,))),
-        tables=(Region("narrow", 32, 12, 4, (8,)), Region("wide", 128, 70, 16, (5,))),
+    assert (MAP.parameters, MAP.tables) == (
+        (Region("offset", 0, 40, 8, ()), Region("scale", 8, 9, 4, (2,))),
+        (Region("narrow", 32, 12, 4, (8,)), Region("wide", 128, 70, 16, (5,))),
     )
 
 
 def test_writes():
-    writes = AddressMap.of(Lookup().signature).writes(
-        {"offset": 0xAB_0000_0001, "scale": [5, 6]}, {"wide": [2**69 + 7, 2**32]}
-    )
+    writes = MAP.writes({"offset": 0xAB_0000_0001, "scale": [5, 6]}, {"wide": [2**69 + 7, 2**32]})
     assert writes[:4] == [(0, 1), (4, 0xAB), (8, 5), (12, 6)]
     assert writes[4:] == [(128, 7), (132, 0), (136, 32), (144, 0), (148, 1), (152, 0)]
 
@@ -33,4 +33,4 @@ def test_writes():
 )
 def test_bad_values_are_refused(parameters, tables, message):
     with pytest.raises(InputError, match=message):
-        AddressMap.of(Lookup().signature).writes(parameters, tables)
+        MAP.writes(parameters, tables)

@@ -1,0 +1,160 @@
+"""Compile a design with Verilator, once for each content.
+
+The C++ compiler is called directly. Verilator's makefile would compile the runtime and its header again for
+each design, which is most of the work for a small one, and it refuses paths with spaces.
+"""
+
+import functools
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from tailrace.cores.errors import TailraceError
+from tailrace.netlist import Verilog
+from tailrace.tools.cache import cached
+from tailrace.tools.toolchain import Tool, require
+
+T = TypeVar("T")
+
+_VERILATE = (
+    *("--cc", "--prefix", "Vtop", "--no-timing", "--timescale", "1ns/1ps", "-Wno-fatal", "-Wno-lint"),
+    *("--x-assign", "fast", "--x-initial", "fast", "--no-decoration"),
+    # The compiler's time grows faster than a function's length.
+    *("--output-split", "20000", "--output-split-cfuncs", "2000"),
+)
+_COMPILE = ("-std=gnu++17", "-w", "-fno-stack-protector", "-fcf-protection=none")
+_UNOPTIMIZED = ("-O0",)
+_OPTIMIZED = ("-O2",)
+_UNIT_BYTES = 1_000_000
+"""Sources are joined into units of about this size, since each unit pays for the headers again."""
+
+_BASE = ("verilated", "verilated_threads")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What goes into a program besides the design, whose C++ class is `Vtop`."""
+
+    main: str  # C++ source
+    options: tuple[str, ...] = ()  # for Verilator
+    control: str = ""  # lines of a Verilator control file
+    runtime: tuple[tuple[str, ...], ...] = ()  # more of Verilator's sources; each group is compiled once
+    libraries: tuple[str, ...] = ()  # for the linker
+    optimize: bool = False  # a faster program for a slower build
+
+
+def build(verilog: Verilog, recipe: Recipe) -> Tool:
+    """The simulation program."""
+    verilator = require("verilator")
+    options = (*_VERILATE, *recipe.options, "--top-module", verilog.top)
+
+    def build_into(folder: Path) -> None:
+        compiler = _Compiler.of(verilator)
+        work = folder / "work"
+        work.mkdir()
+        (work / "design.v").write_text(verilog.text, encoding="utf-8")
+        (work / "design.vlt").write_text(f"`verilator_config\n{recipe.control}\n", encoding="utf-8")
+        verilator.run(*options, "--Mdir", ".", "design.vlt", "design.v", cwd=work)
+        (work / "main.cpp").write_text(recipe.main, encoding="utf-8")
+
+        sources = sorted(work.glob("*.cpp"))
+        hot = [path for path in sources if recipe.optimize and not path.stem.endswith("__Slow")]
+        cold = [path for path in sources if path not in hot]
+        jobs = [functools.partial(compiler.runtime, names) for names in (_BASE, *recipe.runtime)]
+        for paths, level in (hot, _OPTIMIZED), (cold, _UNOPTIMIZED):
+            jobs += [functools.partial(compiler.unit, unit, level) for unit in _units(paths)]
+        compiler.link(_in_parallel(jobs), recipe.libraries, folder / "simulate")
+        shutil.rmtree(work)
+
+    key = [
+        str(verilator.path),
+        verilator.version,
+        *options,
+        *_COMPILE,
+        *_OPTIMIZED,
+        repr(recipe),
+        verilog.text,
+    ]
+    return Tool(cached("verilator", key, build_into) / "simulate", verilator.version, verilator.environment)
+
+
+@dataclass(frozen=True)
+class _Compiler:
+    """The C++ compiler that Verilator was configured with."""
+
+    tool: Tool
+    flags: tuple[str, ...]
+    libraries: tuple[str, ...]
+    identity: tuple[str, ...]
+
+    @staticmethod
+    @functools.cache
+    def of(verilator: Tool) -> "_Compiler":
+        include = Path(verilator.run("--getenv", "VERILATOR_ROOT").strip()) / "include"
+        makefile = (include / "verilated.mk").read_text(encoding="utf-8")
+        settings = dict(re.findall(r"^(\w+) = *(.*)$", makefile, re.MULTILINE))
+        name, *flags = shlex.split(settings["CXX"])
+        path = shutil.which(name, path=f"{verilator.path.parent}{os.pathsep}{verilator.environment['PATH']}")
+        if path is None:
+            raise TailraceError(f"{verilator.path} needs the C++ compiler {name}; put it on PATH")
+        tool = Tool(Path(path), "", verilator.environment)
+        flags += [*_COMPILE, f"-I{include}", f"-I{include / 'vltstd'}"]
+        identity = (verilator.version, path, tool.run("--version"), *flags)
+        return _Compiler(tool, tuple(flags), tuple(settings["CFG_LDLIBS_THREADS"].split()), identity)
+
+    def runtime(self, names: tuple[str, ...]) -> Path:
+        """An object file of Verilator's own sources. What runs in every cycle is in its headers instead."""
+
+        def compile_into(folder: Path) -> None:
+            (folder / "runtime.cpp").write_text(_including(f"{name}.cpp" for name in names))
+            self.tool.run(*self.flags, *_UNOPTIMIZED, "-c", "runtime.cpp", cwd=folder)
+
+        return cached("verilator-runtime", [*self.identity, *names], compile_into) / "runtime.o"
+
+    def unit(self, sources: list[Path], level: tuple[str, ...]) -> Path:
+        """One object file from sources in one folder."""
+
+        def precompile_into(folder: Path) -> None:
+            (folder / "header.h").write_text(_including(["verilated.h"]))
+            self.tool.run(
+                *self.flags, *level, "-x", "c++-header", "header.h", "-o", "header.h.gch", cwd=folder
+            )
+
+        header = cached("verilator-header", [*self.identity, *level], precompile_into) / "header.h"
+        unit = sources[0].with_suffix(".cc")
+        unit.write_text(_including(path.name for path in sources))
+        self.tool.run(*self.flags, *level, "-include", header, "-c", unit.name, cwd=unit.parent)
+        return unit.with_suffix(".o")
+
+    def link(self, objects: list[Path], libraries: Sequence[str], program: Path) -> None:
+        self.tool.run(*objects, *libraries, *self.libraries, "-s", "-o", program)
+
+
+def _including(names: Iterable[str]) -> str:
+    return "".join(f'#include "{name}"\n' for name in names)
+
+
+def _units(sources: list[Path]) -> Iterator[list[Path]]:
+    unit: list[Path] = []
+    size = 0
+    for source in sources:
+        unit.append(source)
+        size += source.stat().st_size
+        if size >= _UNIT_BYTES or source == sources[-1]:
+            yield unit
+            unit, size = [], 0
+
+
+def _in_parallel(jobs: Sequence[Callable[[], T]]) -> list[T]:
+    """The results of `jobs`. After a failure or an interrupt, no further one starts."""
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        return list(pool.map(lambda job: job(), jobs))
+    finally:
+        pool.shutdown(cancel_futures=True)
