@@ -17,6 +17,7 @@ Waves = NDArray[np.complex128]
 
 _TILE = 192  # atoms along each side of a block of pairs, which then stays in the processor's cache
 _LAYERS_AT_ONCE = 64
+_FAR = 6  # from α|z| = 6 on, a sheet of charge has the potential of a plane to the last bit
 _ATOMS_KEPT = 4096  # up to here the pair terms are kept between products, in at most 70 MB
 
 
@@ -78,9 +79,13 @@ class Electrodes:
 
     def _pairs(self, targets: Array, sources: Array, widths: Array) -> Array:
         """The short-range term and, in 2D, the term of zero in-plane wave vector: [targets, sources]."""
-        alpha = self._alpha
-        x, y, z = separations = [sources[:, axis] - targets[:, axis, None] for axis in range(3)]
-        for separation, edge in zip(separations[: self._periodic_axes], self._box, strict=False):
+        alpha, area = self._alpha, self._box[0] * self._box[1]
+        z = sources[:, 2] - targets[:, 2, None]
+        if self._periodic_axes == 2 and np.abs(z).min() > max(self._cutoff, _FAR / alpha):
+            return -2 * math.pi / area * np.abs(z)
+
+        x, y = (sources[:, axis] - targets[:, axis, None] for axis in range(2))
+        for separation, edge in zip((x, y, z), self._box[: self._periodic_axes], strict=False):
             separation -= edge * np.floor(separation / edge + 0.5)
         squared = x * x + y * y + z * z
 
@@ -92,7 +97,7 @@ class Electrodes:
 
         if self._periodic_axes == 2:
             sheet = math.sqrt(math.pi) / alpha * np.exp(-((alpha * z) ** 2)) + math.pi * z * erf(alpha * z)
-            terms -= 2 / (self._box[0] * self._box[1]) * sheet
+            terms -= 2 / area * sheet
         return terms
 
 

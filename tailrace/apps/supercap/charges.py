@@ -35,9 +35,9 @@ def read_charges(path: Path, atoms: int) -> Array:
                 table, later_step = Table(), line
         elif table.rows or line.is_value(0):  # else a title
             line.expect("CHARGE")
-            if len(table.rows) == atoms:
-                raise line.error(f"more charges than the {atoms} electrode atoms; give one for each")
             table.add(line)
+            if len(table.rows) > atoms:
+                raise line.error(f"more charges than the {atoms} electrode atoms; give one for each")
     if len(table.rows) < atoms:
         raise line.error(
             f"the file ends after {len(table.rows)} charges, but there are {atoms} electrode atoms; "
