@@ -24,6 +24,7 @@ class Family:
 
     name: str
     lut_inputs: int
+    logic_in_adders: bool  # whether synthesis packs logic into the LUT of an adder's bit
     multiplier: tuple[int, int]  # signed operand widths, the longer first
     dsp_area: int  # LUTs that take the same share of the chip as one multiplier
     bram_area: int  # likewise for an 18 kb block RAM
@@ -48,6 +49,7 @@ class Part:
 ULTRASCALE_PLUS = Family(
     name="xcup",
     lut_inputs=6,
+    logic_in_adders=True,
     multiplier=(27, 18),
     dsp_area=173,
     bram_area=274,
@@ -58,6 +60,7 @@ ULTRASCALE_PLUS = Family(
 SERIES_7 = Family(
     name="xc7",
     lut_inputs=6,
+    logic_in_adders=True,
     multiplier=(25, 18),
     dsp_area=243,
     bram_area=229,
@@ -68,6 +71,7 @@ SERIES_7 = Family(
 STRATIX_10 = Family(
     name="stratix10",
     lut_inputs=6,
+    logic_in_adders=True,
     multiplier=(27, 27),
     dsp_area=324,
     bram_area=159,
@@ -78,6 +82,7 @@ STRATIX_10 = Family(
 ECP5 = Family(
     name="ecp5",
     lut_inputs=4,
+    logic_in_adders=False,
     multiplier=(18, 18),
     dsp_area=536,
     bram_area=402,

@@ -1,0 +1,64 @@
+"""A word graph with named ports."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tailrace.cores.graph.word import Graph, Op, Table, Word
+
+
+@dataclass(frozen=True, eq=False)
+class Port:
+    """An array of words, each seen from outside as a pattern of `width` bits. A scalar has shape ()."""
+
+    name: str
+    width: int
+    words: NDArray[Any]
+
+    @classmethod
+    def input(cls, graph: Graph, name: str, width: int, shape: tuple[int, ...] = ()) -> Self:
+        """A port of new inputs."""
+        return cls.of(name, width, [graph.input(width) for _ in np.ndindex(shape)], shape)
+
+    @classmethod
+    def of(cls, name: str, width: int, words: Iterable[Word], shape: tuple[int, ...] = ()) -> Self:
+        """A port of the given words, in row-major order."""
+        return cls(name, width, np.fromiter(words, dtype=object).reshape(shape))
+
+    @property
+    def word(self) -> Word:
+        """A scalar port's only word."""
+        word: Word = self.words.item()
+        return word
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Circuit:
+    """Results as a function of arguments, which change every cycle, and parameters, which hold still."""
+
+    graph: Graph
+    arguments: tuple[Port, ...]
+    parameters: tuple[Port, ...] = ()
+    results: tuple[Port, ...]
+
+    @cached_property
+    def words(self) -> list[Word]:
+        """Every word that a result depends on, operands first."""
+        live: set[Word] = set()
+        pending = [word for port in self.results for word in port.words.flat]
+        while pending:
+            word = pending.pop()
+            if word not in live:
+                live.add(word)
+                pending.extend([self.graph.updates[word]] if word.op is Op.STATE else word.operands)
+        return sorted(live, key=lambda word: word.number)
+
+    @cached_property
+    def loadable_tables(self) -> dict[str, Table]:
+        """The tables that can be loaded at run time, by name."""
+        tables = (word.detail for word in self.words if word.op is Op.LOOKUP)
+        return {table.name: table for table in tables if table.name is not None}

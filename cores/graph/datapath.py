@@ -1,0 +1,190 @@
+"""Emit a pipelined circuit as Amaranth."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value, unsigned
+from amaranth.lib import data, wiring
+from amaranth.lib.memory import Memory
+from amaranth.lib.wiring import In, Out
+
+from tailrace.cores.graph.circuit import Port
+from tailrace.cores.graph.netlist import ONE, ZERO, Bits, Cell, inverted, nets_of
+from tailrace.cores.graph.staging import Staging
+from tailrace.cores.graph.word import Op, Table, Word
+
+
+def layout(ports: Sequence[Port]) -> data.StructLayout:
+    """A field for each port: a bit pattern, or arrays of them."""
+    fields = {}
+    for port in ports:
+        shape: Any = unsigned(port.width)
+        for length in reversed(port.words.shape):
+            shape = data.ArrayLayout(shape, length)
+        fields[port.name] = shape
+    return data.StructLayout(fields)
+
+
+def write_layout(table: Table) -> data.StructLayout:
+    """A write to a loadable table."""
+    return data.StructLayout({"addr": range(len(table.entries)), "data": table.width, "en": 1})
+
+
+class Datapath(wiring.Component):
+    """Runs free: `results` follow `arguments` by `delay` cycles. Nothing in it has a reset.
+
+    The last register of the staging's latency is left to the user, who may have a queue for it.
+
+    `parameters` are not delayed, and `writes` go straight into the loadable tables, so both must
+    hold still while arguments that matter are in flight.
+    """
+
+    arguments: Any
+    parameters: Any
+    writes: Any
+    results: Any
+
+    def __init__(self, staging: Staging) -> None:
+        self._staging = staging
+        self.delay = staging.latency - 1
+        circuit = staging.netlist.circuit
+        writes = {name: write_layout(table) for name, table in circuit.loadable_tables.items()}
+        super().__init__(
+            {
+                "arguments": In(layout(circuit.arguments)),
+                "parameters": In(layout(circuit.parameters)),
+                "writes": In(data.StructLayout(writes)),
+                "results": Out(layout(circuit.results)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        return _Emitter(self, self._staging).module
+
+
+class _Emitter:
+    """One signal for each cell, and one register for each stage that any of its bits pass."""
+
+    def __init__(self, ports: Datapath, staging: Staging) -> None:
+        self.module = m = Module()
+        self.ports, self.staging, self.netlist = ports, staging, staging.netlist
+        circuit = self.netlist.circuit
+        self.inputs: dict[Word, Value] = {}
+        for view, group in ((ports.arguments, circuit.arguments), (ports.parameters, circuit.parameters)):
+            for port in group:
+                for at, word in enumerate(port.words.flat):
+                    self.inputs[word] = Value.cast(view[port.name]).word_select(at, port.width)
+        self.taps = self.delay_lines()
+        for cell in self.netlist.cells:
+            domain = m.d.sync if cell.op is Op.STATE else m.d.comb
+            domain += self.taps[cell][0][0].eq(self.compute(cell))
+        for name, bits in self.netlist.results.items():
+            m.d.comb += Value.cast(ports.results[name]).eq(self.value(bits, ports.delay))
+
+    def reading_stage(self, cell: Cell) -> int:
+        return self.staging.stage(cell) - self.staging.is_clocked(cell)
+
+    def age(self, cell: Cell, stage: int) -> int:
+        """How many registers the cell's output passes on its way to that stage."""
+        age = stage - self.staging.stage(cell)
+        return min(age, cell.op is not Op.INPUT) if cell.static else age
+
+    def delay_lines(self) -> dict[Cell, list[tuple[Signal, int]]]:
+        """For each cell and age, a signal and the net of its lowest bit."""
+        reads = [(cell.nets_read, self.reading_stage(cell)) for cell in self.netlist.cells]
+        wanted: dict[Cell, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for nets, stage in [*reads, (nets_of(self.netlist.results.values()), self.ports.delay)]:
+            for net in nets:
+                cell = self.netlist.driver[net]
+                wanted[cell][self.age(cell, stage)].append(net)
+        taps = {}
+        for number, cell in enumerate(self.netlist.cells):
+            name = f"{cell.op.name.lower()}{number}"
+            line: list[tuple[Signal, int]] = []
+            ends: list[int] = []
+            for age in range(max(wanted[cell], default=0), 0, -1):
+                ends = [extreme(ends + wanted[cell][age]) for extreme in (min, max)]
+                line.append((Signal(ends[1] - ends[0] + 1, name=f"{name}_d{age}", reset_less=True), ends[0]))
+            line.append((Signal(cell.width, name=name, reset_less=True), cell.first_net))
+            for (older, first), (newer, newer_first) in zip(line, line[1:], strict=False):
+                self.module.d.sync += older.eq(newer[first - newer_first :][: len(older)])
+            taps[cell] = line[::-1]
+        return taps
+
+    def value(self, bits: Bits, stage: int) -> Value:
+        """The bits as that stage sees them."""
+        return Cat(self.run(run, stage) for run in self.runs(bits))
+
+    def runs(self, bits: Bits) -> Iterator[Bits]:
+        """Stretches of constants, of one bit repeated, or of one cell's adjacent bits."""
+        start = 0
+        for at, (previous, bit) in enumerate(zip(bits, [*bits[1:], None], strict=True), 1):
+            if bit is not None and max(previous, bit) <= ONE:
+                continue
+            if bit is not None and min(previous, bit) > ONE:
+                step = (bit >> 1) - (previous >> 1)
+                is_even = step == (bits[start + 1] >> 1) - (bits[start] >> 1)
+                same_cell = self.netlist.driver[bit >> 1] is self.netlist.driver[previous >> 1]
+                if step in (0, 1) and is_even and same_cell:
+                    continue
+            yield bits[start:at]
+            start = at
+
+    def run(self, bits: Bits, stage: int) -> Value:
+        flips = Const(sum((bit & 1) << at for at, bit in enumerate(bits)), len(bits))
+        if bits[0] <= ONE:
+            return flips
+        first, last = bits[0] >> 1, bits[-1] >> 1
+        cell = self.netlist.driver[first]
+        signal, lowest = self.taps[cell][self.age(cell, stage)]
+        value = signal[first - lowest : last - lowest + 1]
+        if first == last:
+            value = value.replicate(len(bits))
+        return ~value if flips.value == (1 << len(bits)) - 1 else value ^ flips if flips.value else value
+
+    def compute(self, cell: Cell) -> Value:
+        stage = self.reading_stage(cell)
+        if cell.op is Op.INPUT:
+            return self.inputs[cell.detail]
+        if cell.op is Op.ADD:
+            # As a difference: Yosys may swap the operands of a sum, and logic is free only on the second.
+            a, b, carry = cell.operands
+            return (self.value([ZERO, *a], stage) - self.value(inverted(carry + b), stage))[1:]
+        operands = [self.value(bits, stage) for bits in cell.operands]
+        match cell.op, operands:
+            case Op.STATE, (update,):
+                return update
+            case Op.MULTIPLY, (x, y):
+                return x.as_signed() * y.as_signed() if cell.detail else x * y
+            case Op.AND, (x, y):
+                return x & y
+            case Op.OR, (x, y):
+                return x | y
+            case Op.XOR, (x, y):
+                return x ^ y
+            case Op.ANY, (x,):
+                return x.any()
+            case Op.LESS, (x, y):
+                return x < y
+            case Op.CHOOSE, (index, *options):
+                for bit in index:
+                    options = [Mux(bit, *options[at : at + 2][::-1]) for at in range(0, len(options), 2)]
+                return options[0]
+            case Op.LOOKUP, (index,):
+                return self.lookup(cell, index)
+        raise AssertionError(f"no hardware for {cell.op}")
+
+    def lookup(self, cell: Cell, index: Value) -> Value:
+        m, table, clocked = self.module, cell.detail, self.staging.is_clocked(cell)
+        depth = max(1 << len(index), len(table.entries))
+        style = {} if table.name else {"rom_style": "block" if clocked else "logic"}
+        memory = Memory(shape=table.width, depth=depth, init=table.entries, attrs=style)
+        m.submodules[f"{self.taps[cell][0][0].name}_table"] = memory
+        port = memory.read_port(domain="sync" if clocked else "comb")
+        m.d.comb += port.addr.eq(index)
+        if table.name:
+            write, source = memory.write_port(), self.ports.writes[table.name]
+            m.d.comb += [write.addr.eq(source.addr), write.data.eq(source.data), write.en.eq(source.en)]
+        entry: Value = port.data
+        return entry

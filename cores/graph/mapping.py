@@ -1,0 +1,178 @@
+"""Rewrite a circuit into operations that each fit one stage of a part. No result's bits change."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tailrace.cores.graph.bits import read
+from tailrace.cores.graph.circuit import Circuit, Port
+from tailrace.cores.graph.multipliers import multiply
+from tailrace.cores.graph.timing import Timing
+from tailrace.cores.graph.word import Graph, Op, Table, Word, add, choose, join, select
+
+# A shifter's level is a multiplexer of four: two bits of the distance.
+LEVEL_BITS = 2
+
+
+def map_to_part(circuit: Circuit, timing: Timing) -> Circuit:
+    """The same function, from multiplexers, gates, short carry chains, DSP-sized products and tables."""
+    # Expansions leave adders and tables of any size behind them, so a second pass cuts those.
+    return _rewrite(_rewrite(circuit, timing, cut=False), timing, cut=True)
+
+
+def _rewrite(circuit: Circuit, timing: Timing, *, cut: bool) -> Circuit:
+    graph, needed = Graph(), _needed_bits(circuit)
+    inputs = [word for port in circuit.arguments + circuit.parameters for word in port.words.flat]
+    new: dict[Word, Word] = {}
+    for word in inputs + circuit.words:
+        operands = tuple(new[operand] for operand in word.operands)
+        value = (_cut if cut else _expand)(word, operands, needed[word], timing)
+        if value is None:
+            new[word] = graph.make(word.op, operands, word.least, word.greatest, word.detail)
+        elif needed[word] < word.width:
+            new[word] = value[: needed[word]]
+        else:
+            new[word] = value.within(word.least, word.greatest)
+    graph.updates = {new[word]: new[circuit.graph.updates[word]] for word in new if word.op is Op.STATE}
+
+    def moved(ports: tuple[Port, ...]) -> tuple[Port, ...]:
+        return tuple(
+            Port.of(port.name, port.width, (new[word] for word in port.words.flat), port.words.shape)
+            for port in ports
+        )
+
+    return Circuit(
+        graph=graph,
+        arguments=moved(circuit.arguments),
+        parameters=moved(circuit.parameters),
+        results=moved(circuit.results),
+    )
+
+
+def _needed_bits(circuit: Circuit) -> dict[Word, int]:
+    """How many low bits of each word can reach a result."""
+    needed: dict[Word, int] = defaultdict(int)
+    for word in [*circuit.graph.updates.values(), *(w for port in circuit.results for w in port.words.flat)]:
+        needed[word] = word.width
+    for word in reversed(circuit.words):
+        own = needed[word]
+        wanted = [operand.width for operand in word.operands]
+        if word.op in (Op.ADD, Op.MULTIPLY, Op.AND, Op.OR, Op.XOR):
+            wanted = [own] * len(wanted)
+        elif word.op is Op.CHOOSE:
+            wanted[1:] = [own] * len(wanted[1:])
+        elif word.op is Op.SHIFT_LEFT:
+            wanted[0] = own
+        elif word.op is Op.SLICE:
+            wanted = [word.detail + own]
+        elif word.op is Op.JOIN:
+            wanted = [own - word.detail, own]
+        for operand, bits in zip(word.operands, wanted, strict=True):
+            needed[operand] = max(needed[operand], min(bits, operand.width))
+    return needed
+
+
+def _expand(word: Word, operands: tuple[Word, ...], needed: int, timing: Timing) -> Word | None:
+    """What a compound operation is made of; None for the others."""
+    match word.op, operands:
+        case Op.MULTIPLY, (a, b):
+            return multiply(a, b, needed, timing)
+        case Op.SHIFT_LEFT, (x, distance):
+            distance = _saturate(distance, needed)
+            for start, digit in reversed(list(_levels(distance))):
+                x = choose(digit, [(x << (count << start))[:needed] for count in range(1 << digit.width)])
+            return x
+        case Op.SHIFT_RIGHT, (x, distance):
+            return _shift_right(x, distance)[0]
+        case Op.SHIFTED_OUT, (x, distance):
+            return _shift_right(x, distance)[1]
+        case Op.NORMALIZE, (x,):
+            return _normalize(x, word.detail, word.detail - max(word.operands[0].least, 1).bit_length())[0]
+        case Op.LEADING_ZEROS, (x,):
+            return _normalize(x, word.detail, word.greatest)[1]
+    return None
+
+
+def _saturate(distance: Word, width: int) -> Word:
+    """A distance with no more bits than it takes to shift a whole word away."""
+    bits = width.bit_length()
+    return select((distance >> bits).any(), (1 << bits) - 1, distance[:bits])
+
+
+def _levels(distance: Word) -> Iterator[tuple[int, Word]]:
+    """Each level's lowest bit and its digit of the distance, the coarsest first."""
+    for start in reversed(range(0, distance.width, LEVEL_BITS)):
+        yield start, distance[start : start + LEVEL_BITS]
+
+
+def _shift_right(x: Word, distance: Word) -> tuple[Word, Word]:
+    """The shifted word, and whether it lost a one."""
+    lost = x.graph.word(0)
+    for start, digit in _levels(_saturate(distance, x.width)):
+        counts = [count << start for count in range(1 << digit.width)]
+        dropped = [x.graph.word(0)]
+        for count in counts[:-1]:
+            dropped.append(dropped[-1] | x[count : count + (1 << start)].any())
+        lost |= choose(digit, dropped)
+        x = choose(digit, [x >> count for count in counts])
+    return x, lost
+
+
+def _normalize(x: Word, width: int, most_zeros: int) -> tuple[Word, Word]:
+    """The normalised word and its count of leading zeros, found a digit at a time."""
+    count = x.graph.word(0)
+    for start in reversed(range(0, most_zeros.bit_length(), LEVEL_BITS)):
+        size = 1 << start
+        digits = min(1 << LEVEL_BITS, (most_zeros >> start) + 1)
+        # Whether the first, second and third group of `size` bits are empty, as far as the digit can go.
+        empty = [~(x << 4 * size)[width + (3 - k) * size : width + (4 - k) * size].any() for k in range(3)]
+        first, second, third = (flag if k + 1 < digits else x.graph.word(0) for k, flag in enumerate(empty))
+        digit = join(first & second, first & (~second | third), 1)
+        x = choose(digit, [(x << k * size)[:width] for k in range(digits)])
+        count = join(count, digit, LEVEL_BITS)
+    return x, count
+
+
+def _cut(word: Word, operands: tuple[Word, ...], needed: int, timing: Timing) -> Word | None:
+    """An operation that is too slow for one stage, in pieces; None for the others."""
+    chain = timing.longest_carry_chain
+    match word.op, operands:
+        case Op.ADD, (a, b, carry) if needed > chain:
+            return _add_in_pieces(a, b, carry, needed, chain)
+        case Op.LESS, (a, b) if max(a.width, b.width) >= chain:
+            width = max(a.width, b.width) + 2
+            return _add_in_pieces(a, b ^ -1, a.graph.word(1), width, chain)[width - 1]
+        case Op.ANY, (x,) if timing.reduction(x.width) > timing.budget / 2:
+            return _any_in_pieces(x, timing.family.lut_inputs)
+        case Op.LOOKUP, (index,) if not timing.is_memory(word.detail):
+            return _read_in_pieces(index, word.detail, timing)
+    return None
+
+
+def _add_in_pieces(a: Word, b: Word, carry: Word, width: int, chain: int) -> Word:
+    total, start = a.graph.word(0), 0
+    while start < width:
+        stop = start + chain - 1
+        if a[start].constant == carry.constant is not None or b[start].constant == carry.constant is not None:
+            stop = start + 1  # no carry chain starts until the operands overlap
+            piece = join(carry, a[start] ^ b[start] ^ carry, 1)
+        else:
+            piece = add(a[start : min(stop, width)], b[start : min(stop, width)], carry)
+        total, carry, start = join(piece[: stop - start], total, start), piece[stop - start], stop
+    return total
+
+
+def _any_in_pieces(x: Word, lut_inputs: int) -> Word:
+    groups = x.graph.word(0)
+    for start in range(0, x.width, lut_inputs):
+        groups = join(groups, x[start : min(start + lut_inputs, x.width)].any(), 1)
+    return groups.any() if groups.width <= lut_inputs else _any_in_pieces(groups, lut_inputs)
+
+
+def _read_in_pieces(index: Word, table: Table, timing: Timing) -> Word:
+    low_width = index.width - LEVEL_BITS
+    if timing.lut_table(index.width, table.width) <= timing.budget or low_width < 1:
+        return read(index, table)
+    size = 1 << low_width
+    quarters = (replace(table, entries=table.entries[k * size : (k + 1) * size] or (0,)) for k in range(4))
+    return choose(index >> low_width, [_read_in_pieces(index[:low_width], part, timing) for part in quarters])

@@ -1,0 +1,103 @@
+"""The bit-exact model: a circuit compiled to machine code and run on arrays."""
+
+import ctypes
+from collections.abc import Mapping, Sequence
+
+import llvmlite.binding as llvm
+import numpy as np
+from numpy.typing import NDArray
+
+from tailrace.cores.graph.circuit import Circuit
+from tailrace.cores.graph.llvm import Slot, translate
+from tailrace.cores.graph.word import Table, Word
+from tailrace.cores.limbs import Patterns, from_limbs, limb_count, to_limbs
+
+# LLVM's optimiser takes more than linear time. Beyond this many words it costs more than it saves.
+OPTIMIZED_WORDS = 12_000
+
+
+class Model:
+    """Runs many independent copies of a circuit, called rows, for some steps each."""
+
+    def __init__(self, circuit: Circuit) -> None:
+        self._circuit = circuit
+        self._programs: dict[frozenset[Word], _Program] = {}
+
+    def __call__(
+        self, inputs: Mapping[str, Patterns], tables: Mapping[str, Sequence[int]] | None = None
+    ) -> dict[str, Patterns]:
+        """Each result after the last step, as [rows, *shape].
+
+        Each argument and parameter is [steps, rows, *shape], where a length of one is broadcast.
+        State starts at zero. `tables` replaces the entries of loadable tables.
+        """
+        arrays: dict[Word, NDArray[np.uint64]] = {}
+        for port in self._circuit.arguments + self._circuit.parameters:
+            limbs = to_limbs(inputs[port.name], port.width)
+            for index, word in np.ndenumerate(port.words):
+                arrays[word] = np.ascontiguousarray(limbs[:, :, *index])
+        steps, rows = np.broadcast_shapes((1, 1), *(array.shape[:2] for array in arrays.values()))
+        program = self._program(frozenset(word for word, array in arrays.items() if array.shape[1] == 1))
+
+        def memory(slot: Slot) -> NDArray[np.uint64]:
+            if isinstance(slot.owner, Table):
+                loaded = (tables or {}).get(slot.owner.name or "")
+                return program.tables[slot] if loaded is None else _table_memory(loaded, slot.width)
+            if slot.owner in arrays and not slot.is_result:
+                return arrays[slot.owner]
+            return np.zeros((1, rows, limb_count(slot.width)), dtype=np.uint64)
+
+        memories = {slot: memory(slot) for slot in program.slots}
+        if steps and rows:
+            program.run(list(memories.values()), steps, rows)
+        results = {}
+        for port in self._circuit.results:
+            elements = [memories[Slot(word, port.width, is_result=True)][0] for word in port.words.flat]
+            patterns = from_limbs(np.stack(elements, axis=1), port.width)
+            results[port.name] = patterns.reshape(rows, *port.words.shape)
+        return results
+
+    def _program(self, uniform: frozenset[Word]) -> "_Program":
+        if uniform not in self._programs:
+            self._programs[uniform] = _Program(self._circuit, uniform)
+        return self._programs[uniform]
+
+
+class _Program:
+    """Machine code for one circuit and one choice of inputs that all rows share."""
+
+    def __init__(self, circuit: Circuit, uniform: frozenset[Word]) -> None:
+        assembly, self.slots = translate(circuit, uniform)
+        self.tables = {
+            slot: _table_memory(slot.owner.entries, slot.width)
+            for slot in self.slots
+            if isinstance(slot.owner, Table)
+        }
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        level = 2 if len(circuit.words) <= OPTIMIZED_WORDS else 0
+        machine = llvm.Target.from_default_triple().create_target_machine(
+            cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten(), opt=level, jit=True
+        )
+        module = llvm.parse_assembly(assembly)
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        if level:
+            builder = llvm.create_pass_builder(
+                machine, llvm.create_pipeline_tuning_options(speed_level=level)
+            )
+            builder.getModulePassManager().run(module, builder)
+        self._engine = llvm.create_mcjit_compiler(module, machine)  # owns the code
+        self._engine.finalize_object()
+        signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+        self._function = signature(self._engine.get_function_address("run"))
+
+    def run(self, memories: Sequence[NDArray[np.uint64]], steps: int, rows: int) -> None:
+        pairs = [(array.ctypes.data, array.strides[0] if len(array) > 1 else 0) for array in memories]
+        slots = np.array(pairs, dtype=np.uint64)
+        self._function(slots.ctypes.data, steps, rows)
+
+
+def _table_memory(entries: Sequence[int], width: int) -> NDArray[np.uint64]:
+    """The entries, and the zero that every index beyond them reads."""
+    return np.ascontiguousarray(to_limbs(np.array([[*entries, 0]], dtype=object), width))

@@ -1,0 +1,181 @@
+"""A mapped circuit as cells joined bit by bit.
+
+Slices, joins, inversions and constants dissolve into wiring here, and bits that reach no result
+are dropped, so that the scheduler counts exactly the bits that a register would hold.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from tailrace.cores.graph.circuit import Circuit
+from tailrace.cores.graph.word import Op, Word
+
+# A bit is twice the number of its net, plus one if it is inverted. Net 0 is the constant zero.
+Bits: TypeAlias = list[int]
+ZERO, ONE = 0, 1
+
+BITWISE = (Op.AND, Op.OR, Op.XOR, Op.CHOOSE)
+
+
+@dataclass(eq=False)
+class Cell:
+    """An operation on unsigned operands, which drives `width` nets from `first_net` on.
+
+    The operands of ADD, LESS and the bitwise operations are equally wide, apart from a carry or an
+    index. A product's `detail` says whether its operands are signed. The operand of STATE is its
+    next value. A cell is `static` if it depends on parameters alone.
+    """
+
+    op: Op
+    operands: list[Bits]
+    width: int
+    first_net: int
+    detail: Any = None
+    static: bool = False
+
+    @property
+    def bits(self) -> Bits:
+        """Its output."""
+        return list(range(2 * self.first_net, 2 * (self.first_net + self.width), 2))
+
+    @property
+    def nets_read(self) -> set[int]:
+        """The nets of its operands."""
+        return nets_of(self.operands)
+
+    @property
+    def columns(self) -> list[Bits]:
+        """The operands that a bitwise cell reads position by position."""
+        return self.operands[1:] if self.op is Op.CHOOSE else self.operands
+
+
+def nets_of(vectors: Iterable[Bits]) -> set[int]:
+    """The nets among these bits."""
+    return {bit >> 1 for bits in vectors for bit in bits if bit > ONE}
+
+
+def inverted(bits: Bits) -> Bits:
+    """Each bit's complement."""
+    return [bit ^ 1 for bit in bits]
+
+
+class Netlist:
+    """Cells in an order that puts operands first, and the bits of each result word."""
+
+    def __init__(self, circuit: Circuit) -> None:
+        self.circuit = circuit
+        self.cells: list[Cell] = []
+        self.driver: dict[int, Cell] = {}
+        self._bits: dict[Word, Bits] = {}
+        self._parameters = {word for port in circuit.parameters for word in port.words.flat}
+        for word in circuit.words:
+            self._bits[word] = self._resolve(word)
+        for cell in self.cells:
+            if cell.op is Op.STATE:
+                cell.operands = [self._extend(circuit.graph.updates[cell.detail], cell.width)]
+        self.results = {
+            port.name: [bit for word in port.words.flat for bit in self._extend(word, port.width)]
+            for port in circuit.results
+        }
+        self.cells = list(self._live_cells())[::-1]
+
+    def _extend(self, word: Word, width: int) -> Bits:
+        bits = self._bits[word]
+        return bits[:width] + [bits[-1] if word.signed else ZERO] * (width - len(bits))
+
+    def _cell(self, op: Op, operands: list[Bits], width: int, detail: Any = None) -> Bits:
+        if op in (Op.INPUT, Op.STATE):
+            static = detail in self._parameters
+        else:
+            static = all(self.driver[net].static for net in nets_of(operands))
+        cell = Cell(op, operands, width, len(self.driver) + 1, detail, static)
+        self.cells.append(cell)
+        self.driver.update(dict.fromkeys(range(cell.first_net, cell.first_net + width), cell))
+        return cell.bits
+
+    def _resolve(self, word: Word) -> Bits:
+        width = word.width
+        match word.op, word.operands:
+            case Op.CONSTANT, _:
+                return [word.least >> position & 1 for position in range(width)]
+            case Op.INPUT | Op.STATE, _:
+                return self._cell(word.op, [], width, word)
+            case Op.SLICE, (x,):
+                return self._extend(x, word.detail + width)[word.detail :]
+            case Op.JOIN, (high, low):
+                return (self._extend(low, word.detail) + self._extend(high, width))[:width]
+            case Op.ADD, (a, b, carry):
+                return self._add(self._extend(a, width), self._extend(b, width), self._extend(carry, 1))
+            case Op.MULTIPLY, (a, b):
+                signed = a.signed or b.signed
+                factors = [self._extend(x, x.width + (signed and not x.signed)) for x in (a, b)]
+                return self._cell(Op.MULTIPLY, factors, width, signed)
+            case Op.AND | Op.OR | Op.XOR, _:
+                return self._bitwise(word.op, [self._extend(x, width) for x in word.operands])
+            case Op.CHOOSE, (index, *options):
+                columns = [self._extend(option, width) for option in options]
+                return self._bitwise(Op.CHOOSE, columns, self._extend(index, len(options).bit_length() - 1))
+            case Op.ANY, (x,):
+                bits = [bit for bit in dict.fromkeys(self._bits[x]) if bit != ZERO] or [ZERO]
+                return [ONE] if ONE in bits else bits if len(bits) == 1 else self._cell(Op.ANY, [bits], 1)
+            case Op.LESS, (a, b):
+                return self._less(a, b)
+            case Op.LOOKUP, (index,):
+                return self._cell(Op.LOOKUP, [self._extend(index, max(index.width, 1))], width, word.detail)
+        raise AssertionError(f"{word} was not mapped")
+
+    def _add(self, a: Bits, b: Bits, carry: Bits) -> Bits:
+        passed: Bits = []  # where one operand's bit equals the carry, the other's is the sum
+        for x, y in zip(a, b, strict=True):
+            if carry[0] not in (x, y):
+                start = len(passed)
+                return passed + self._cell(Op.ADD, [a[start:], b[start:], carry], len(a) - start)
+            passed.append(x if y == carry[0] else y)
+        return passed
+
+    def _less(self, a: Word, b: Word) -> Bits:
+        signed = a.signed or b.signed
+        width = max(x.width + (signed and not x.signed) for x in (a, b))
+        left, right = self._extend(a, width), self._extend(b, width)
+        left[-1] ^= signed  # offset binary sorts as unsigned
+        right[-1] ^= signed
+        return self._cell(Op.LESS, [left, right], 1)
+
+    def _bitwise(self, op: Op, operands: Sequence[Bits], index: Bits | None = None) -> Bits:
+        """One cell for the distinct positions that are not plain wires."""
+        positions = list(zip(*operands, strict=True))
+        outputs = {inputs: _as_wire(op, inputs) for inputs in positions}
+        if gates := [inputs for inputs, wire in outputs.items() if wire is None]:
+            columns = [list(column) for column in zip(*gates, strict=True)]
+            bits = self._cell(op, [index, *columns] if index else columns, len(gates))
+            outputs.update(zip(gates, bits, strict=True))
+        return [outputs[inputs] or ZERO for inputs in positions]
+
+    def _live_cells(self) -> Iterator[Cell]:
+        """The cells that matter, last first, each cut down to the bits that do."""
+        live = nets_of(self.results.values())
+        live.update(*(cell.nets_read for cell in self.cells if cell.op is Op.STATE))
+        for cell in reversed(self.cells):
+            used = [net in live for net in range(cell.first_net, cell.first_net + cell.width)]
+            if not any(used):
+                continue
+            if cell.op in (*BITWISE, Op.ADD, Op.MULTIPLY):
+                cell.width -= used[::-1].index(True)
+            if cell.op is Op.ADD:
+                cell.operands[:2] = [bits[: cell.width] for bits in cell.operands[:2]]
+            elif cell.op in BITWISE:
+                for bits in cell.columns:
+                    bits[:] = [bit if used[at] else ZERO for at, bit in enumerate(bits[: cell.width])]
+            live |= cell.nets_read
+            yield cell
+
+
+def _as_wire(op: Op, inputs: tuple[int, ...]) -> int | None:
+    """The bit that a gate with these inputs always equals, if there is one."""
+    low, high = min(inputs), max(inputs)
+    if low == high:
+        return ZERO if op is Op.XOR else low
+    if low > ONE or op is Op.CHOOSE:
+        return None
+    return {Op.AND: high if low else ZERO, Op.OR: ONE if low else high, Op.XOR: high ^ low}[op]

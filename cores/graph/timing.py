@@ -1,0 +1,83 @@
+"""The delay model: how long each kind of cell takes on a part, and how much fits in a cycle."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+
+from tailrace.cores.errors import InputError
+from tailrace.cores.graph.cost import block_ram_area, lut_table_area
+from tailrace.cores.graph.word import Table
+from tailrace.cores.parts import Family, Part
+
+# An adder is cut into pieces no shorter than this, which sets the fastest clock that can be asked for.
+SHORTEST_CARRY_CHAIN = 8
+
+
+@dataclass(frozen=True)
+class Timing:
+    """A part at a clock. Delays are in nanoseconds, and add up along a path."""
+
+    part: Part
+    mhz: float
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.mhz, Real) or not 0 < self.mhz < math.inf:
+            raise InputError(f"the clock must be a positive number of MHz, not {self.mhz!r}")
+        slowest_cell = max(self.adder(SHORTEST_CARRY_CHAIN), self.logic(6, loads=256))
+        if slowest_cell > self.budget:
+            fastest = math.floor(1000 / (self.family.delays.register + slowest_cell))
+            raise InputError(
+                f"{self.part.name} cannot run at {self.mhz:g} MHz, even with a register after every step; "
+                f"ask for {fastest} MHz or less"
+            )
+
+    @property
+    def family(self) -> Family:
+        """The part's family."""
+        return self.part.family
+
+    @property
+    def budget(self) -> float:
+        """The time that one stage has for logic."""
+        return 1000 / self.mhz - self.family.delays.register
+
+    @property
+    def longest_carry_chain(self) -> int:
+        """The widest adder that fits in a stage."""
+        delays = self.family.delays
+        return int((self.budget - delays.carry_entry) / delays.carry_bit)
+
+    @property
+    def has_dsps(self) -> bool:
+        """Whether a DSP fits in a stage. At a faster clock, multipliers are built from LUTs."""
+        return self.family.delays.multiplier <= self.budget
+
+    def logic(self, inputs: int, loads: int = 1) -> float:
+        """A function of a few inputs, one of which drives `loads` such functions.
+
+        A gate takes the share of a LUT that its inputs do, since synthesis packs gates together.
+        """
+        return self.family.delays.lut * (inputs - 1) / (self.family.lut_inputs - 1) + self.broadcast(loads)
+
+    def broadcast(self, loads: int) -> float:
+        """What a net loses by driving many loads."""
+        return self.family.delays.fanout * math.log2(max(loads, 1))
+
+    def reduction(self, inputs: int) -> float:
+        """A tree of LUTs."""
+        return self.family.delays.lut * math.log(max(inputs, 1), self.family.lut_inputs)
+
+    def adder(self, width: int) -> float:
+        """A carry chain."""
+        return self.family.delays.carry_entry + self.family.delays.carry_bit * width
+
+    def lut_table(self, index_width: int, width: int) -> float:
+        """A table in LUTs. Each index bit beyond a LUT's adds a multiplexer."""
+        beyond = max(0, index_width - self.family.lut_inputs)
+        return self.logic(index_width - beyond, loads=width << beyond) + beyond * self.logic(2)
+
+    def is_memory(self, table: Table) -> bool:
+        """Whether the table is read in a clocked memory, not through logic."""
+        size = len(table.entries), table.width, self.family
+        is_smaller = block_ram_area(*size) < lut_table_area(*size)
+        return table.name is not None or (is_smaller and self.family.delays.block_ram <= self.budget)

@@ -1,0 +1,1 @@
+"""The one generator of function tables: piecewise polynomials to a stated error."""
