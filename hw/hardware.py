@@ -1,0 +1,149 @@
+"""What every compiled thing offers, and how a host program talks to it.
+
+A host program is a generator: it yields a `Job` and is sent the words that the job gives. It does
+not know whether a simulator, or the bit-exact model, answers.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, TypeAlias, TypeVar
+
+from amaranth.lib import data, wiring
+
+from tailrace.cores.graph.timing import Timing
+from tailrace.cores.limbs import Patterns
+from tailrace.cores.parts import Part, parse_part
+from tailrace.hw.fabric.packing import Flags, Words, fields
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """Words for one engine, with all the settings that they need. The last reply has `last` set."""
+
+    words: Words
+    last: Flags
+    replies: int
+    parameters: Mapping[str, Patterns] = field(default_factory=dict)
+    tables: Mapping[str, Patterns] = field(default_factory=dict)
+    work: int = 0  # evaluations of the kernel
+
+
+Program: TypeAlias = Generator[Job, Words, T]
+
+
+def timing_for(part: Part | str, mhz: float | None) -> Timing:
+    """The part at that clock, or at its own."""
+    part = parse_part(part)
+    return Timing(part, part.mhz if mhz is None else mhz)
+
+
+class Hardware(ABC):
+    """A core, and its host side. `latency` is None where it depends on the data."""
+
+    name: str
+    timing: Timing
+    latency: int | None = None
+
+    @property
+    def part(self) -> str:
+        """The part that it is scheduled for."""
+        return self.timing.part.name
+
+    @property
+    def mhz(self) -> float:
+        """The clock that it is scheduled for."""
+        return self.timing.mhz
+
+    def component(self) -> wiring.Component:
+        """A new, pure Amaranth component in `sync`, with streams `i` and `o`."""
+        return self.core()
+
+    def model(self, *args: Any, **kwargs: Any) -> Any:
+        """What the hardware would give, bit for bit."""
+        return self.compute(ModelHost(self), *args, **kwargs)
+
+    @abstractmethod
+    def core(self) -> wiring.Component:
+        """A new core, as `fabric.core` defines it."""
+
+    @abstractmethod
+    def compute(self, host: "Host", /, *args: Any, **kwargs: Any) -> Any:
+        """A user's inputs to results, through the host."""
+
+    @abstractmethod
+    def respond(self, engine: str, job: Job) -> Words:
+        """The words that the job gives, from the word graphs."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """The words on its streams and the formats of its parameters, for the manifest."""
+
+    def route(self, engine: str, job: Job) -> Job:
+        """The job as the core's own ports take it."""
+        return job
+
+    def sort(self, words: Words) -> dict[str, Words]:
+        """Words from the core's output, by the engine that gave them."""
+        return {self.name: words}
+
+
+def describe_fields(
+    layout: data.StructLayout, formats: Mapping[str, object], align: int = 8
+) -> list[dict[str, Any]]:
+    """Each field's place and format. One without a format is an unsigned integer."""
+    return [
+        {**asdict(field), "format": str(formats.get(field.name, f"uq{field.width}.0"))}
+        for field in fields(layout, align=align)
+    ]
+
+
+class Host(ABC):
+    """Runs host programs on some form of the hardware. `on_job` is told of each job that ends."""
+
+    def __init__(self, hardware: Hardware) -> None:
+        self.hardware = hardware
+        self.on_job: Callable[[Job], None] = lambda job: None
+
+    def run(self, programs: Mapping[str, Program[T]]) -> dict[str, T]:
+        """Each engine's program, all at once. An engine gets its next job when its last has ended."""
+        results: dict[str, T] = {}
+        running: dict[str, Job] = {}
+        replies: Mapping[str, Any] = dict.fromkeys(programs)
+        while True:
+            for engine, words in replies.items():
+                if engine in running:
+                    self.on_job(running.pop(engine))
+                try:
+                    running[engine] = programs[engine].send(words)
+                except StopIteration as stop:
+                    results[engine] = stop.value
+                else:
+                    self.start(engine, running[engine])
+            if not running:
+                return results
+            replies = self.wait(running)
+
+    def run_one(self, program: Program[T]) -> T:
+        """The program of hardware that is one engine."""
+        return self.run({self.hardware.name: program})[self.hardware.name]
+
+    @abstractmethod
+    def start(self, engine: str, job: Job) -> None:
+        """Hand over a job."""
+
+    @abstractmethod
+    def wait(self, running: Mapping[str, Job]) -> dict[str, Words]:
+        """All the words of each job that has ended; there may be none yet."""
+
+
+class ModelHost(Host):
+    """Answers from the word graphs, without timing."""
+
+    def start(self, engine: str, job: Job) -> None:
+        """Nothing happens until the host waits."""
+
+    def wait(self, running: Mapping[str, Job]) -> dict[str, Words]:
+        return {engine: self.hardware.respond(engine, job) for engine, job in running.items()}

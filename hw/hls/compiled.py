@@ -1,0 +1,119 @@
+"""What a pipeline and the patterns have in common: a kernel inside a scheduled circuit."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from amaranth.hdl import Module
+from amaranth.lib import data, wiring
+
+from tailrace.cores.errors import InputError
+from tailrace.cores.graph.circuit import Circuit
+from tailrace.cores.graph.datapath import layout
+from tailrace.cores.graph.model import Model
+from tailrace.cores.graph.staging import Staging
+from tailrace.cores.graph.timing import Timing
+from tailrace.cores.limbs import Patterns
+from tailrace.hw.fabric.core import TablePort, core_members
+from tailrace.hw.hardware import Hardware
+from tailrace.hw.hls.kernel import Kernel, Variable
+
+
+class Compiled(Hardware):
+    """Hardware around one circuit, which has the kernel's parameters."""
+
+    def __init__(self, kernel: Kernel, circuit: Circuit, timing: Timing, latency: int | None = None) -> None:
+        self.name, self.kernel, self.circuit, self.timing = kernel.name, kernel, circuit, timing
+        self.staging = Staging(circuit, timing, latency)
+        self._defaults = {
+            p.name: _encode_once(p, p.default) for p in kernel.parameters if p.default is not None
+        }
+
+    @cached_property
+    def _model(self) -> Model:
+        return Model(self.circuit)
+
+    def evaluate(
+        self,
+        arguments: Mapping[str, Patterns],
+        parameters: Mapping[str, Patterns],
+        tables: Mapping[str, Patterns],
+    ) -> dict[str, Patterns]:
+        """The circuit's results, from arguments shaped as `Model` takes them."""
+        held = {name: patterns[np.newaxis, np.newaxis] for name, patterns in parameters.items()}
+        return self._model(
+            {**arguments, **held}, {name: entries.tolist() for name, entries in tables.items()}
+        )
+
+    def members(self, takes: data.Layout, gives: data.Layout) -> dict[str, wiring.Member]:
+        """The members of a core with these streams, and the circuit's parameters and tables."""
+        tables = self.circuit.loadable_tables
+        return core_members(
+            takes,
+            gives,
+            parameters=layout(self.circuit.parameters),
+            init={name: patterns.tolist() for name, patterns in self._defaults.items()},
+            tables={name: TablePort(depth=len(t.entries), width=t.width) for name, t in tables.items()},
+        )
+
+    def connect_settings(self, m: Module, core: Any, user: Any) -> None:
+        """Drive a datapath's `parameters` and `writes` from a core with those members."""
+        if self.circuit.parameters:
+            m.d.comb += user.parameters.eq(core.parameters)
+        for name in self.circuit.loadable_tables:
+            port, write = getattr(core.tables, name), user.writes[name]
+            m.d.comb += [write.addr.eq(port.addr), write.data.eq(port.data), write.en.eq(port.en)]
+
+    def describe_parameters(self) -> list[dict[str, Any]]:
+        """Each parameter's format, for the manifest."""
+        return [{"name": p.name, "format": str(p.format)} for p in self.kernel.parameters]
+
+    def bind(
+        self, names: Sequence[str], args: Sequence[Any], kwargs: Mapping[str, Any], raw: bool
+    ) -> tuple[dict[str, Any], dict[str, Patterns]]:
+        """A call's values for the streamed `names`, and every parameter's patterns."""
+        parameters = {parameter.name: parameter for parameter in self.kernel.parameters}
+        given = dict(zip(names, args, strict=False))
+        takes = f"{self.name} takes {', '.join([*names, *(f'{name}=' for name in parameters)])}"
+        if len(args) > len(names):
+            raise InputError(f"{takes}, but got {len(args)} positional arguments")
+        for name in kwargs:
+            if name in given or (name not in names and name not in parameters):
+                raise InputError(f"{takes}, but got {'a second' if name in given else 'the unknown'} {name}")
+        given |= kwargs
+        if missing := [
+            name for name in (*names, *parameters) if name not in given and name not in self._defaults
+        ]:
+            raise InputError(f"{takes}, but got no {missing[0]}")
+        held = {
+            name: _encode_once(p, given.pop(name), raw) for name, p in parameters.items() if name in given
+        }
+        return given, self._defaults | held
+
+
+def batch(variables: Sequence[Variable], values: Mapping[str, Any]) -> tuple[tuple[int, ...], list[Any]]:
+    """The leading shape that the values broadcast to, and each of them as [count, *its own shape]."""
+    arrays = [variable.as_array(values[variable.name]) for variable in variables]
+    leading = [array.shape[: array.ndim - len(v.shape)] for v, array in zip(variables, arrays, strict=True)]
+    try:
+        shape = np.broadcast_shapes(*leading)
+    except ValueError:
+        sizes = ", ".join(f"{v.name} has {own}" for v, own in zip(variables, leading, strict=True))
+        raise InputError(f"the arguments differ in length: {sizes}") from None
+    flat = [
+        np.broadcast_to(array, shape + v.shape).reshape(math.prod(shape), *v.shape)
+        for v, array in zip(variables, arrays, strict=True)
+    ]
+    return shape, flat
+
+
+def _encode_once(parameter: Variable, value: Any, raw: bool = False) -> Patterns:
+    array = parameter.as_array(value)
+    if array.shape != parameter.shape:
+        raise InputError(
+            f"the parameter {parameter.name} has the shape {parameter.shape}, not {array.shape}; "
+            "declare another with shapes=, or make it a positional argument to stream it"
+        )
+    return parameter.encode(array, raw)

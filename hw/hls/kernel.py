@@ -1,0 +1,156 @@
+"""The kernel graph: operations on real numbers, each of which rounds to its own format."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tailrace.cores.errors import InputError
+from tailrace.cores.formats import Boolean, Fixed, Float, Format, pattern_array
+from tailrace.cores.limbs import Patterns
+
+MOST_OPERATIONS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """One primitive applied to earlier nodes.
+
+    A boolean node keeps the format of the numbers that it came from, for when it is used as one.
+    """
+
+    primitive: str
+    operands: tuple["Node", ...]
+    format: Format
+    is_boolean: bool
+    detail: Any
+    number: int
+
+
+class KernelGraph:
+    """Owns nodes, and makes each distinct one once."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, Node] = {}
+
+    def node(
+        self,
+        primitive: str,
+        operands: tuple[Node, ...],
+        format: Format,
+        *,
+        is_boolean: bool = False,
+        detail: Hashable = None,
+    ) -> Node:
+        """The one node with this definition."""
+        key = (primitive, operands, format, is_boolean, detail)
+        if key not in self._known:
+            if len(self._known) >= MOST_OPERATIONS:
+                raise InputError(
+                    f"the kernel has over {MOST_OPERATIONS:,} operations, more than any part holds; "
+                    "loops are unrolled, so stream their data instead"
+                )
+            self._known[key] = Node(*key, len(self._known))
+        return self._known[key]
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """An argument, parameter or result: an array of nodes in one format. A scalar has shape ()."""
+
+    name: str
+    format: Format | Boolean
+    nodes: NDArray[Any]
+    default: ArrayLike | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one value."""
+        return self.nodes.shape
+
+    def as_array(self, values: ArrayLike) -> NDArray[Any]:
+        """A user's values or patterns, checked to be [..., *shape]."""
+        try:
+            array = np.asarray(values)
+        except ValueError:
+            raise InputError(f"the rows of {self.name} differ in length") from None
+        if array.shape[max(array.ndim - len(self.shape), 0) :] != self.shape:
+            raise InputError(f"{self.name} has the shape {array.shape}, which must end in {self.shape}")
+        # NumPy takes a list with integers on both sides of 2**63 for floats, which loses bits.
+        is_rounded = array.dtype.kind == "f" and isinstance(values, list) and np.any(array >= 2.0**63)
+        return np.array(values, dtype=object) if is_rounded else array
+
+    def encode(self, values: ArrayLike, raw: bool = False) -> Patterns:
+        """A user's values as bit patterns. With `raw` they are patterns already."""
+        try:
+            return pattern_array(values, self.format) if raw else self.format.encode(values)
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Kernel:
+    """A traced function. Arguments stream; parameters hold for a batch."""
+
+    name: str
+    arguments: tuple[Variable, ...]
+    parameters: tuple[Variable, ...]
+    results: tuple[Variable, ...]
+    returns_tuple: bool
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """Every node that a result depends on, operands first."""
+        return ancestors(node for result in self.results for node in result.nodes.flat)
+
+    def uses(self, variable: Variable) -> bool:
+        """Whether a result depends on it."""
+        return not set(self.nodes).isdisjoint(variable.nodes.flat)
+
+    def package(self, patterns: Mapping[str, Patterns], shape: tuple[int, ...], raw: bool) -> Any:
+        """A batch of results as the function would have returned them, with that leading shape."""
+        values = [patterns[r.name] if raw else r.format.decode(patterns[r.name]) for r in self.results]
+        shaped = [value.reshape(shape + r.shape)[()] for r, value in zip(self.results, values, strict=True)]
+        return tuple(shaped) if self.returns_tuple else shaped[0]
+
+
+def ancestors(roots: Iterable[Node]) -> list[Node]:
+    """These nodes and all that they depend on, operands first."""
+    found: set[Node] = set()
+    pending = list(roots)
+    while pending:
+        if (node := pending.pop()) not in found:
+            found.add(node)
+            pending += node.operands
+    return sorted(found, key=lambda node: node.number)
+
+
+def common_format(formats: Iterable[Format]) -> Format:
+    """The format of an operation on these: the narrowest float that holds the floats, if there are any.
+
+    Otherwise it is the narrowest fixed point that holds them all, and rounds and overflows as the first.
+    """
+    distinct = list(dict.fromkeys(formats))
+    if floats := [format for format in distinct if isinstance(format, Float)]:
+        return Float(
+            max(format.exponent_bits for format in floats),
+            max(format.fraction_bits for format in floats),
+            subnormals=any(format.subnormals for format in floats),
+        )
+    fixed = [format for format in distinct if isinstance(format, Fixed)]
+    signed = any(format.signed for format in fixed)
+    return Fixed(
+        max(format.integer_bits + (signed and not format.signed) for format in fixed),
+        max(format.fraction_bits for format in fixed),
+        signed,
+        rounding=fixed[0].rounding,
+        overflow=fixed[0].overflow,
+    )
+
+
+def elementwise(function: Any, array: NDArray[Any]) -> NDArray[Any]:
+    """An object array of the function's values, with the same shape."""
+    return np.fromiter(map(function, array.flat), dtype=object, count=array.size).reshape(array.shape)

@@ -1,0 +1,161 @@
+"""A function compiled to a pipeline that takes one input a cycle."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from amaranth.hdl import Module
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from tailrace.cores.formats import DEFAULT_FORMAT
+from tailrace.cores.graph.datapath import Datapath, layout
+from tailrace.cores.graph.timing import Timing
+from tailrace.cores.parts import DEFAULT_PART, Part
+from tailrace.hw.fabric.elastic import Elastic
+from tailrace.hw.fabric.packing import Words, pack, unpack
+from tailrace.hw.hardware import Host, Job, Program, describe_fields, timing_for
+from tailrace.hw.hls.compiled import Compiled, batch
+from tailrace.hw.hls.kernel import Kernel
+from tailrace.hw.hls.lower import to_circuit
+from tailrace.hw.hls.trace import Formats, Function, Shapes, trace
+
+# The model works on this many inputs at a time, so that its arrays stay in the processor's cache.
+CHUNK = 1 << 14
+
+
+def compile(
+    function: Function,
+    *,
+    format: Formats = DEFAULT_FORMAT,
+    part: Part | str = DEFAULT_PART,
+    mhz: float | None = None,
+    shapes: Shapes | None = None,
+    latency: int | None = None,
+) -> "Pipeline":
+    """Compile a NumPy function, or a ufunc, for a part and clock.
+
+    Positional arguments stream, and are scalars unless `shapes` says otherwise. Keyword-only
+    arguments are run-time parameters. `format` is one format, or a mapping by argument. `latency`
+    pins the number of cycles; without it, the pipeline is as short as the clock allows.
+    """
+    timing = timing_for(part, mhz)
+    return Pipeline(trace(function, format=format, shapes=shapes), timing, latency)
+
+
+class Pipeline(Compiled):
+    """A result for each input, `latency` cycles later. Make one with `compile`."""
+
+    latency: int
+
+    def __init__(self, kernel: Kernel, timing: Timing, latency: int | None = None) -> None:
+        super().__init__(kernel, to_circuit(kernel), timing, latency)
+        self.latency = int(self.staging.latency)
+        self.takes, self.gives = layout(self.circuit.arguments), layout(self.circuit.results)
+
+    def __repr__(self) -> str:
+        return f"<Pipeline {self.name}: {self.latency} cycles on {self.part} at {self.mhz:g} MHz>"
+
+    def component(self) -> wiring.Component:
+        """A new, pure Amaranth component in `sync`.
+
+        The payload of stream `i` has a field for each argument, and that of `o` one for each result.
+        `parameters`, if there are any, must hold still while inputs are in flight.
+        """
+        return _Unframed(self)
+
+    def model(self, /, *args: Any, raw: bool = False, **kwargs: Any) -> Any:
+        """The hardware's results, bit for bit. Arrays broadcast, and are first rounded to their formats.
+
+        With `raw`, arguments, parameters and results are bit patterns.
+        """
+        arguments, results = self.kernel.arguments, self.kernel.results
+        given, parameters = self.bind([argument.name for argument in arguments], args, kwargs, raw)
+        shape, arrays = batch(arguments, given)
+
+        def run(start: int) -> list[Any]:
+            chunks = (array[np.newaxis, start : start + CHUNK] for array in arrays)
+            encoded = {a.name: a.encode(chunk, raw) for a, chunk in zip(arguments, chunks, strict=True)}
+            patterns = self.evaluate(encoded, parameters, {})
+            return [patterns[r.name] if raw else r.format.decode(patterns[r.name]) for r in results]
+
+        chunks = [run(0)]  # this compiles the model, once
+        with ThreadPoolExecutor() as threads:
+            chunks += threads.map(run, range(CHUNK, math.prod(shape), CHUNK))
+        joined = {r.name: np.concatenate(parts) for r, *parts in zip(results, *chunks, strict=True)}
+        return self.kernel.package(joined, shape, raw=True)
+
+    def core(self) -> wiring.Component:
+        return _Core(self)
+
+    def compute(self, host: Host, /, *args: Any, raw: bool = False, **kwargs: Any) -> Any:
+        arguments = self.kernel.arguments
+        given, parameters = self.bind([argument.name for argument in arguments], args, kwargs, raw)
+        shape, arrays = batch(arguments, given)
+        words = pack(self.takes, {a.name: a.encode(x, raw) for a, x in zip(arguments, arrays, strict=True)})
+        count = len(words)
+
+        def program() -> Program[Words]:
+            job = Job(words=words, last=np.arange(count) == count - 1, replies=count, parameters=parameters)
+            return (yield job) if count else self.respond(self.name, job)
+
+        return self.kernel.package(unpack(self.gives, host.run_one(program())), shape, raw)
+
+    def respond(self, engine: str, job: Job) -> Words:
+        arguments = {name: patterns[np.newaxis] for name, patterns in unpack(self.takes, job.words).items()}
+        return pack(self.gives, self.evaluate(arguments, job.parameters, job.tables))
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "inputs": describe_fields(self.takes, {a.name: a.format for a in self.kernel.arguments}),
+            "outputs": describe_fields(self.gives, {r.name: r.format for r in self.kernel.results}),
+            "parameters": self.describe_parameters(),
+        }
+
+
+class _Core(wiring.Component):
+    """The datapath between streams. The queue that absorbs back-pressure is its last register."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        super().__init__(pipeline.members(pipeline.takes, pipeline.gives))
+
+    def elaborate(self, platform: object) -> Module:
+        m, pipeline = Module(), self._pipeline
+        m.submodules.datapath = datapath = Datapath(pipeline.staging)
+        m.submodules.elastic = elastic = Elastic(pipeline.takes, pipeline.gives, latency=datapath.delay)
+        wiring.connect(m, wiring.flipped(self.i), elastic.i)
+        wiring.connect(m, elastic.o, wiring.flipped(self.o))
+        m.d.comb += [
+            datapath.arguments.eq(elastic.operands.payload.data),
+            elastic.result.eq(datapath.results),
+        ]
+        pipeline.connect_settings(m, self, datapath)
+        return m
+
+
+class _Unframed(wiring.Component):
+    """The core without `last`, so that a payload is just the arguments or the results."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        streams = {"i": In(stream.Signature(pipeline.takes)), "o": Out(stream.Signature(pipeline.gives))}
+        super().__init__(pipeline.members(pipeline.takes, pipeline.gives) | streams)
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.core = core = self._pipeline.core()
+        m.d.comb += [
+            core.i.payload.data.eq(self.i.payload),
+            core.i.valid.eq(self.i.valid),
+            self.i.ready.eq(core.i.ready),
+            self.o.payload.eq(core.o.payload.data),
+            self.o.valid.eq(core.o.valid),
+            core.o.ready.eq(self.o.ready),
+        ]
+        if "parameters" in self.signature.members:
+            m.d.comb += core.parameters.eq(self.parameters)
+        if "tables" in self.signature.members:
+            wiring.connect(m, wiring.flipped(self.tables), core.tables)
+        return m

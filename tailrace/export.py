@@ -1,0 +1,86 @@
+"""Compiled hardware as Verilog, with the manifest that describes it."""
+
+import json
+import re
+from dataclasses import asdict, dataclass
+from importlib import metadata
+from typing import Any
+
+from tailrace.cores.errors import InputError
+from tailrace.hw.fabric.address_map import AddressMap
+from tailrace.hw.fabric.axi import AxiTop
+from tailrace.hw.hardware import Hardware
+from tailrace.hw.hls.bare import Bare
+from tailrace.hw.hls.pipeline import Pipeline
+from tailrace.netlist import Verilog, to_verilog
+
+MANIFEST_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Build:
+    """One top module. A bare one has an empty address map."""
+
+    hardware: Hardware
+    verilog: Verilog
+    address_map: AddressMap
+    is_bare: bool
+
+    @property
+    def clock(self) -> str:
+        """The name of its clock port."""
+        return "clk" if self.is_bare else "aclk"
+
+    def manifest(self) -> dict[str, Any]:
+        """Everything that a user's logic or software needs to know of it. docs/verilog.md has the format."""
+        hardware, described = self.hardware, self.hardware.describe()
+        if self.is_bare:
+            for field in described["inputs"] + described["outputs"]:
+                field.update(port=field["name"], offset=0, stride=field["width"])
+        for parameter, region in zip(described["parameters"], self.address_map.parameters, strict=False):
+            parameter.update(asdict(region))
+        manifest = {
+            "version": MANIFEST_VERSION,
+            "generator": f"tailrace {metadata.version('tailrace')}",
+            "name": hardware.name,
+            "module": self.verilog.top,
+            "interface": "bare" if self.is_bare else "axi",
+            "part": hardware.part,
+            "mhz": float(hardware.mhz),
+            "latency": hardware.latency,
+            "ports": [asdict(port) for port in self.verilog.ports],
+            **described,
+            "tables": [asdict(region) for region in self.address_map.tables],
+        }
+        return dict(json.loads(json.dumps(manifest)))
+
+
+def stem(hardware: Hardware) -> str:
+    """The name of its files and, unless another is chosen, of its top module."""
+    return "tailrace_" + re.sub(r"[^A-Za-z0-9_]", "_", hardware.name)[:64]
+
+
+def build(hardware: Hardware, *, name: str | None = None, bare: bool = False, enable: bool = False) -> Build:
+    """The hardware behind AXI ports, or a pipeline's bare datapath."""
+    if not isinstance(hardware, Hardware):
+        raise InputError(
+            f"{hardware!r} is not compiled; pass what tr.compile, a pattern or tr.design returns"
+        )
+    if enable and not bare:
+        raise InputError("only a bare module has a clock enable; ask for both, or use the stream's tready")
+    name = stem(hardware) if name is None else name
+    if not bare:
+        top = AxiTop(hardware.core())
+        return Build(hardware, to_verilog(top, name), top.address_map, is_bare=False)
+    if not isinstance(hardware, Pipeline):
+        raise InputError(f"{hardware.name} needs its streams; only a core or a compiled function can be bare")
+    return Build(hardware, to_verilog(Bare(hardware, enable=enable), name), AddressMap((), ()), is_bare=True)
+
+
+def verilog(hardware: Hardware, *, name: str | None = None, bare: bool = False, enable: bool = False) -> str:
+    """Self-contained Verilog-2005 with the top module `name`, by default tailrace_<the hardware's name>.
+
+    Its ports are AXI4-Stream and AXI4-Lite. With `bare` they are only a clock, the arguments, the
+    parameters and the results, and with `enable` also a clock enable.
+    """
+    return build(hardware, name=name, bare=bare, enable=enable).verilog.text

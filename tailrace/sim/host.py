@@ -1,0 +1,74 @@
+"""Host programs on simulated RTL."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tailrace.export import build
+from tailrace.hw.fabric.packing import Words
+from tailrace.hw.hardware import Hardware, Host, Job
+from tailrace.sim.device import PATIENCE, Device, Ticket
+
+# From this many evaluations on, an optimised simulator repays its longer build.
+LONG_RUN = 2_000_000
+
+
+class DeviceHost(Host):
+    """Drives the hardware's Verilog. Use it in a `with` statement; the simulator is built for the first job.
+
+    `work` counts each engine's evaluations, and `busy` its cycles: for each job, from its first word
+    entering the device to its last word leaving.
+    """
+
+    def __init__(
+        self, hardware: Hardware, simulator: str = "verilator", *, long_run: bool | None = None
+    ) -> None:
+        super().__init__(hardware)
+        self._simulator, self._long_run = simulator, long_run
+        self._build = build(hardware)
+        self._device: Device | None = None
+        self._registers: dict[int, int] = {}
+        self._tickets: dict[str, Ticket] = {}
+        self._received: dict[str, list[Words]] = defaultdict(list)
+        self.work: Counter[str] = Counter()
+        self.busy: Counter[str] = Counter()
+        self.cycles = 0
+
+    def __enter__(self) -> "DeviceHost":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._device is not None:
+            self._device.__exit__()
+
+    def start(self, engine: str, job: Job) -> None:
+        if self._device is None:
+            long_run = max(job.work, len(job.words)) >= LONG_RUN if self._long_run is None else self._long_run
+            self._device = Device(self._build.verilog, self._simulator, long_run=long_run).__enter__()
+        routed = self.hardware.route(engine, job)
+        parameters = self._build.address_map.writes(routed.parameters)
+        tables = self._build.address_map.writes(tables=routed.tables)
+        self._device.write([write for write in parameters if write not in self._registers.items()] + tables)
+        self._registers.update(parameters)
+        self._tickets[engine] = self._device.send(routed.words, routed.last)
+
+    def wait(self, running: Mapping[str, Job]) -> dict[str, Words]:
+        assert self._device is not None
+        # An engine may take a word for each of its job's words before it has anything to say.
+        patience = PATIENCE + 2 * max(len(job.words) for job in running.values())
+        for engine, words in self.hardware.sort(self._device.receive(patience=patience)).items():
+            self._received[engine].append(words)
+        self.cycles = self._device.cycles
+        ended = [e for e, job in running.items() if sum(map(len, self._received[e])) >= job.replies]
+        for engine in ended:
+            self.work[engine] += running[engine].work
+            self.busy[engine] += self.cycles - (self._tickets[engine].cycle or 0)
+        return {engine: np.concatenate(self._received.pop(engine)) for engine in ended}
+
+
+def simulate(hardware: Hardware, /, *args: Any, simulator: str = "verilator", **kwargs: Any) -> Any:
+    """Run the hardware's Verilog under "verilator" or "icarus". Arguments and results are its `model`'s."""
+    with DeviceHost(hardware, simulator) as host:
+        return hardware.compute(host, *args, **kwargs)
