@@ -15,12 +15,14 @@ from tailrace.cores.errors import InputError
 def write_atomically(path: str | Path, text: str) -> None:
     """Writes UTF-8 to `path`, making its folder if need be. After a failure, what was there is unchanged.
 
-    A symbolic link is followed and kept. A device or a pipe, such as /dev/stdout, is appended to.
+    A symbolic link is followed and kept. A device or a pipe, such as /dev/stdout, is written as it is.
     """
     with _reporting(path):
         if _is_stream(Path(path)):
             sys.stdout.flush()
-            with Path(path).open("ab") as stream:
+            descriptor = _descriptor(Path(path))
+            # Opening a redirected standard output anew would write at an offset of its own.
+            with open(path if descriptor is None else os.dup(descriptor), "wb") as stream:  # noqa: PTH123
                 stream.write(text.encode())
             return
         target = _target(Path(path))
@@ -42,16 +44,20 @@ def check_writable(path: str | Path) -> None:
     """Raises, before a long run, what `write_atomically` would raise after it. Changes nothing."""
     with _reporting(path):
         if not _is_stream(Path(path)):
-            folder = next(parent for parent in _target(Path(path)).parents if parent.exists())
-            probe = folder / f".tailrace-{secrets.token_hex(8)}"
+            probe = _nearest(_target(Path(path))) / f".tailrace-{secrets.token_hex(8)}"
             probe.touch()
             probe.unlink()
 
 
 def _is_stream(path: Path) -> bool:
-    # Standard output may be redirected to a regular file, which must not be replaced under the shell.
-    descriptor = str(path) in ("/dev/stdout", "/dev/stderr") or str(path.parent) == "/dev/fd"
-    return descriptor or path.is_char_device() or path.is_fifo()
+    return _descriptor(path) is not None or path.is_char_device() or path.is_fifo()
+
+
+def _descriptor(path: Path) -> int | None:
+    """The open file that the path stands for. It may be a regular one, which must not be replaced."""
+    if str(path.parent) in ("/dev/fd", "/proc/self/fd") and path.name.isdecimal():
+        return int(path.name)
+    return {"/dev/stdout": 1, "/dev/stderr": 2}.get(str(path))
 
 
 def _target(path: Path) -> Path:
@@ -63,7 +69,13 @@ def _target(path: Path) -> Path:
         raise OSError(errno.EISDIR, "it is a folder")
     if target.exists() and not os.access(target, os.W_OK):
         raise OSError(errno.EACCES, "it is read-only")
+    if not (folder := _nearest(target)).is_dir():
+        raise OSError(errno.ENOTDIR, f"{folder} is not a folder")
     return target
+
+
+def _nearest(target: Path) -> Path:
+    return next(parent for parent in target.parents if parent.exists())
 
 
 @contextmanager

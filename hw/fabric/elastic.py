@@ -18,7 +18,8 @@ class ResultQueue(wiring.Component):
     While `room` is high, the engine may set `reserve` to at most `burst`. It then owes `i` exactly that many
     words, at any later time or in the same cycle. `room` falls in the next cycle if fewer than `burst` of the
     `depth` credits are left. A credit returns when its word reaches `o`, `QUEUE_LATENCY` cycles after `i` at
-    the earliest. `room` and `o` come straight from registers.
+    the earliest. `room` and `o` come straight from registers. In a deep queue, `o`'s is that of a block RAM,
+    which is slow on ECP5: at the fastest clocks, follow it with a `Buffer` before any logic.
     """
 
     def __init__(self, shape: ShapeLike, *, depth: int, burst: int = 1) -> None:

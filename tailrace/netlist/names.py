@@ -32,7 +32,7 @@ _VERILOG_WORDS = """
     weak0 weak1 while wildcard wire with within wor xnor xor
     bool wone wreal
 """
-# What Verilator warns of or rejects as a port, escaped or not: words of C++, SystemC and the package std.
+# Words of C++, SystemC and the package std. Verilator names a C++ member after each port, escaped or not.
 _VERILATOR_WORDS = """
     abort alignas alignof and and_eq asm atomic_cancel atomic_commit atomic_noexcept auto bit_vector bitand
     bitor bool break case catch cdecl char char16_t char32_t char8_t class co_await co_return co_yield compl

@@ -25,6 +25,8 @@ from tailrace.netlist.names import Namespace, escaped
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _PARTS_PER_LINE = 8
+_KEEP = " /*verilator public_flat_rd*/"
+_SHALLOW = 16  # rows; a memory this small may become registers
 
 # The latch is closed while the clock is high, so the gated clock has no glitch; and it rises without a
 # nonblocking assignment in between, so its registers sample what the others do.
@@ -37,14 +39,21 @@ _GATE = """\
   assign {gated} = {clock};
 `endif"""
 
+# An FPGA's RAM starts as zeros anyway, and Yosys takes time quadratic in the depth to unroll this loop.
+_ZERO_FILL = """\
+`ifndef SYNTHESIS
+  integer {row};
+  initial for ({row} = 0; {row} < {depth}; {row} = {row} + 1) {memory}[{row}] = {zero};
+`endif"""
+
 
 def write_module(name: str, netlist: Netlist, port_order: list[str], *, shared: bool) -> str:
     writer = _Writer(name, netlist)
     # Verilator compiles a module once for all its instances only if it neither inlines the module nor
-    # replaces its inputs by what drives them.
-    keep = " /*verilator public_flat_rd*/" if shared else ""
+    # replaces its data inputs by what drives them, and if it is run with -fno-dfg.
+    kept = netlist.inputs.keys() - {"clk"} if shared else set()
     ports = [
-        f"  input wire {_range(len(netlist.inputs[port]))}{escaped(port)}{keep}"
+        f"  input wire {_range(len(netlist.inputs[port]))}{escaped(port)}{_KEEP * (port in kept)}"
         if port in netlist.inputs
         else f"  output wire {_range(len(netlist.outputs[port]))}{escaped(port)}"
         for port in port_order
@@ -175,14 +184,7 @@ class _Writer:
         self.declarations.append(
             f"  {_attributes(memory.attributes)}reg [{width - 1}:0] {name} [0:{depth - 1}];"
         )
-        if any(memory.contents):
-            for row, value in enumerate(memory.contents):
-                yield f"  initial {name}[{row}] = {_literal(value & (1 << width) - 1, width)};"
-        else:
-            row_name = self._names.fresh(f"{name}_row")
-            self.declarations.append(f"  integer {row_name};")
-            loop = f"for ({row_name} = 0; {row_name} < {depth}; {row_name} = {row_name} + 1)"
-            yield f"  initial {loop} {name}[{row_name}] = {_literal(0, width)};"
+        yield from self._contents(memory, name)
         for write in memory.writes:
             yield f"  {self._always(write.clock)} begin"
             for enable, field, data in self._fields(write):
@@ -200,6 +202,17 @@ class _Writer:
                     hit = f"{enable} && {self._address(write.address)} == {address}"
                     yield f"    if ({hit}) {result}{field} <= {data};"
             yield "  end"
+
+    def _contents(self, memory: Memory, name: str) -> Iterator[str]:
+        width, depth = memory.width, len(memory.contents)
+        # Told nothing of a memory's contents, synthesis would take a bit that is only ever set for a constant.
+        only_set = any(1 in self._sources(write.data) for write in memory.writes)
+        if any(memory.contents) or only_set or not memory.writes or depth <= _SHALLOW:
+            for row, value in enumerate(memory.contents):
+                yield f"  initial {name}[{row}] = {_literal(value & (1 << width) - 1, width)};"
+        else:
+            row_name = self._names.fresh(f"{name}_row")
+            yield _ZERO_FILL.format(memory=name, row=row_name, depth=depth, zero=_literal(0, width))
 
     def _address(self, bits: Bits) -> str:
         return self._text(bits or [0])

@@ -34,8 +34,8 @@ class Device:
     """Runs the Verilog of an `AxiTop`, fresh from reset. Use it in a `with` statement.
 
     The clock stands still between calls, and the output is never stalled while the streams run. A failure or
-    an interrupt ends the simulation for good. `long_run` buys a Verilator program that is several times
-    faster with a longer build; cycle counts are the same for every simulator and setting.
+    an interrupt ends the simulation for good. `long_run` makes Verilator's program about five times
+    faster, and its build slower. Cycle counts are the same for every simulator and setting.
     """
 
     def __init__(self, verilog: Verilog, simulator: str = "verilator", *, long_run: bool = False) -> None:

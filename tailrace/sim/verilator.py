@@ -30,7 +30,14 @@ _VERILATE = (
 )
 _COMPILE = ("-std=gnu++17", "-w", "-fno-stack-protector", "-fcf-protection=none")
 _UNOPTIMIZED = ("-O0",)
-_OPTIMIZED = ("-O2",)
+_OPTIMIZED = ("-O2", "-fno-tree-vectorize")  # gathering registers into vectors costs more than it saves
+_GCC_WITHOUT_BRANCHES = (
+    "-fno-thread-jumps",
+    "-fno-tree-sink",
+    "--param=max-rtl-if-conversion-predictable-cost=200",
+    "--param=max-rtl-if-conversion-unpredictable-cost=200",
+)
+"""A datapath's multiplexers follow its data, so a conditional move beats a branch."""
 _UNIT_BYTES = 1_000_000
 """Sources are joined into units of about this size, since each unit pays for the headers again."""
 
@@ -50,7 +57,7 @@ class Recipe:
 
 
 def build(verilog: Verilog, recipe: Recipe) -> Tool:
-    """The simulation program."""
+    """The simulation program, from the cache if it is there."""
     verilator = require("verilator")
     options = (*_VERILATE, *recipe.options, "--top-module", verilog.top)
 
@@ -66,7 +73,9 @@ def build(verilog: Verilog, recipe: Recipe) -> Tool:
         sources = sorted(work.glob("*.cpp"))
         hot = [path for path in sources if recipe.optimize and not path.stem.endswith("__Slow")]
         cold = [path for path in sources if path not in hot]
-        jobs = [functools.partial(compiler.runtime, names) for names in (_BASE, *recipe.runtime)]
+        # The runtime holds the loop that schedules each evaluation.
+        level = _OPTIMIZED if recipe.optimize else _UNOPTIMIZED
+        jobs = [functools.partial(compiler.runtime, names, level) for names in (_BASE, *recipe.runtime)]
         for paths, level in (hot, _OPTIMIZED), (cold, _UNOPTIMIZED):
             jobs += [functools.partial(compiler.unit, unit, level) for unit in _units(paths)]
         compiler.link(_in_parallel(jobs), recipe.libraries, folder / "simulate")
@@ -78,6 +87,7 @@ def build(verilog: Verilog, recipe: Recipe) -> Tool:
         *options,
         *_COMPILE,
         *_OPTIMIZED,
+        *_GCC_WITHOUT_BRANCHES,
         repr(recipe),
         verilog.text,
     ]
@@ -104,18 +114,21 @@ class _Compiler:
         if path is None:
             raise TailraceError(f"{verilator.path} needs the C++ compiler {name}; put it on PATH")
         tool = Tool(Path(path), "", verilator.environment)
+        banner = tool.run("--version")
         flags += [*_COMPILE, f"-I{include}", f"-I{include / 'vltstd'}"]
-        identity = (verilator.version, path, tool.run("--version"), *flags)
+        if "Free Software Foundation" in banner:
+            flags += _GCC_WITHOUT_BRANCHES
+        identity = (verilator.version, path, banner, *flags)
         return _Compiler(tool, tuple(flags), tuple(settings["CFG_LDLIBS_THREADS"].split()), identity)
 
-    def runtime(self, names: tuple[str, ...]) -> Path:
-        """An object file of Verilator's own sources. What runs in every cycle is in its headers instead."""
+    def runtime(self, names: tuple[str, ...], level: tuple[str, ...]) -> Path:
+        """An object file of Verilator's own sources."""
 
         def compile_into(folder: Path) -> None:
             (folder / "runtime.cpp").write_text(_including(f"{name}.cpp" for name in names))
-            self.tool.run(*self.flags, *_UNOPTIMIZED, "-c", "runtime.cpp", cwd=folder)
+            self.tool.run(*self.flags, *level, "-c", "runtime.cpp", cwd=folder)
 
-        return cached("verilator-runtime", [*self.identity, *names], compile_into) / "runtime.o"
+        return cached("verilator-runtime", [*self.identity, *level, *names], compile_into) / "runtime.o"
 
     def unit(self, sources: list[Path], level: tuple[str, ...]) -> Path:
         """One object file from sources in one folder."""

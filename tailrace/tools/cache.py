@@ -30,10 +30,10 @@ def cached(kind: str, key: Iterable[str | bytes], build: Callable[[Path], None])
     folder = root() / kind / _digest(key)
     # The mark is inside the folder, so that deleting any folder of the cache is safe.
     complete = folder / ".complete"
-    if os.path.exists(complete):  # noqa: PTH110 (Path.exists raises where a folder may not be searched)
-        return folder
     lock = FileLock(folder.with_suffix(".lock"))
     try:
+        if complete.exists():
+            return folder
         folder.parent.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except OSError as error:

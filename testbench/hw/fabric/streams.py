@@ -37,6 +37,40 @@ class Increment(wiring.Component):
         return m
 
 
+class Lookup(wiring.Component):
+    """y = wide[x] + narrow[x] + offset + scale[0] + scale[1], to 72 bits."""
+
+    takes = data.StructLayout({"x": 3})
+    gives = data.StructLayout({"y": 72})
+
+    def __init__(self):
+        super().__init__(
+            core_members(
+                self.takes,
+                self.gives,
+                parameters=data.StructLayout({"offset": 40, "scale": data.ArrayLayout(9, 2)}),
+                init={"offset": 0x12_0000_0034, "scale": [1, 2]},
+                tables={"narrow": TablePort(depth=8, width=12), "wide": TablePort(depth=5, width=70)},
+            )
+        )
+
+    def elaborate(self, platform):
+        m = Module()
+        m.submodules.elastic = elastic = Elastic(self.takes, self.gives, latency=1)
+        wiring.connect(m, wiring.flipped(self.i), elastic.i)
+        wiring.connect(m, elastic.o, wiring.flipped(self.o))
+        total = self.parameters.offset + sum(self.parameters.scale)
+        for name in "narrow", "wide":
+            port = getattr(self.tables, name)
+            m.submodules[name] = table = memory.Memory(shape=len(port.data), depth=8, init=[])
+            write, read = table.write_port(), table.read_port()
+            m.d.comb += [write.addr.eq(port.addr), write.data.eq(port.data), write.en.eq(port.en)]
+            m.d.comb += read.addr.eq(elastic.operands.payload.data.x)
+            total += read.data
+        m.d.comb += elastic.result.y.eq(total)
+        return m
+
+
 @dataclass
 class Trace:
     received: list = field(default_factory=list)
@@ -106,37 +140,3 @@ def to_pairs(words, last):
 
 
 PACES = [{}, {"gaps": 0.6}, {"stalls": 0.6}, {"gaps": 0.3, "stalls": 0.3}]
-
-
-class Lookup(wiring.Component):
-    """y = wide[x] + narrow[x] + offset + scale[0] + scale[1], to 72 bits."""
-
-    takes = data.StructLayout({"x": 3})
-    gives = data.StructLayout({"y": 72})
-
-    def __init__(self):
-        super().__init__(
-            core_members(
-                self.takes,
-                self.gives,
-                parameters=data.StructLayout({"offset": 40, "scale": data.ArrayLayout(9, 2)}),
-                init={"offset": 0x12_0000_0034, "scale": [1, 2]},
-                tables={"narrow": TablePort(depth=8, width=12), "wide": TablePort(depth=5, width=70)},
-            )
-        )
-
-    def elaborate(self, platform):
-        m = Module()
-        m.submodules.elastic = elastic = Elastic(self.takes, self.gives, latency=1)
-        wiring.connect(m, wiring.flipped(self.i), elastic.i)
-        wiring.connect(m, elastic.o, wiring.flipped(self.o))
-        total = self.parameters.offset + sum(self.parameters.scale)
-        for name in "narrow", "wide":
-            port = getattr(self.tables, name)
-            m.submodules[name] = table = memory.Memory(shape=len(port.data), depth=8, init=[])
-            write, read = table.write_port(), table.read_port()
-            m.d.comb += [write.addr.eq(port.addr), write.data.eq(port.data), write.en.eq(port.en)]
-            m.d.comb += read.addr.eq(elastic.operands.payload.data.x)
-            total += read.data
-        m.d.comb += elastic.result.y.eq(total)
-        return m

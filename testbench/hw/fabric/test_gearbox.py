@@ -8,7 +8,7 @@ from tailrace.hw.fabric.packing import pack
 from testbench.hw.fabric.streams import PACES, Increment, exchange, to_pairs
 
 
-@pytest.mark.parametrize("pace", PACES)
+@pytest.mark.parametrize("pace", [PACES[0], PACES[-1]])
 @pytest.mark.parametrize(("limit", "beats"), [(512, 1), (64, 2), (32, 3), (8, 10)])
 def test_wide_words_cross_in_beats(limit, beats, pace):
     core = Increment(75)

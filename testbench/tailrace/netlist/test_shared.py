@@ -5,6 +5,7 @@ from amaranth.lib.wiring import In, Out
 
 from tailrace.hw.fabric.shared import Shared
 from tailrace.netlist import to_verilog
+from tailrace.tools.toolchain import require
 from testbench.tailrace.netlist.harness import (
     Block,
     lint,
@@ -107,3 +108,31 @@ def test_nested_modules_multiply_and_namesakes_stay_apart(tmp_path):
     assert {module.name: module.instances for module in verilog.shared} == {"top_unit": 7, "top_unit_1": 3}
     inputs = random_inputs(verilog, 30)
     assert under_icarus(verilog, inputs, tmp_path) == under_amaranth(make(), verilog, inputs)
+
+
+def test_verilator_compiles_a_shared_module_once(tmp_path):
+    def lane(m, self):
+        word = self.d
+        for _ in range(10):
+            word, previous = Signal(32), word
+            m.d.sync += word.eq(previous + 0xC0FFEE ^ previous >> 3)
+        m.d.comb += self.q.eq(word)
+
+    def copies_of_the_constant(lanes):
+        members = {"d": In(32), "q": Out(32)}
+        shared = Shared(lambda: Block(lane, members, clocked=False), "lane")
+
+        def body(m, self):
+            word = self.d
+            for _ in range(lanes):
+                m.submodules += (each := shared.instance(self.d[0]))
+                m.d.comb += each.d.eq(word)
+                word = each.q
+            m.d.comb += self.q.eq(word)
+
+        folder = tmp_path / str(lanes)
+        (tmp_path / "top.v").write_text(to_verilog(Block(body, members), "top").text)
+        require("verilator").run("--cc", "-fno-dfg", SKIP_IDLE, "--Mdir", folder, "top.v", cwd=tmp_path)
+        return sum(file.read_text().count("c0ffee") for file in folder.glob("*.cpp"))
+
+    assert 10 <= copies_of_the_constant(32) <= 2 * copies_of_the_constant(1)

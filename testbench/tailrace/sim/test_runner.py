@@ -2,9 +2,13 @@ import numpy as np
 import pytest
 
 from tailrace.cores.errors import InputError, TailraceError
+from tailrace.hw.fabric.axi import AxiTop
+from tailrace.hw.fabric.elastic import ResultQueue
+from tailrace.netlist import to_verilog
 from tailrace.sim.device import Device
 from tailrace.sim.program import SIMULATORS
 from tailrace.sim.runner import Step, run_bench
+from testbench.hw.fabric.streams import Increment
 from testbench.tailrace.sim.designs import AT_RESET, WIDE, answers, count_to, lookup, queries, stage
 
 
@@ -36,6 +40,18 @@ def test_steps_with_writes(simulator, capfd):
 def test_faults_are_caught(fault, message):
     with pytest.raises(TailraceError, match=message):
         run_bench(stage(**fault), [Step(words=count_to(60), count=60)], simulator="icarus", patience=300)
+
+
+def test_a_long_stall_finds_a_queue_that_overflows(monkeypatch):
+    def without_credits(self, platform, elaborate=ResultQueue.elaborate):
+        m = elaborate(self, platform)
+        m.d.comb += self.room.eq(1)
+        return m
+
+    monkeypatch.setattr(ResultQueue, "elaborate", without_credits)
+    verilog = to_verilog(AxiTop(Increment(8, latency=50)), "leaky")
+    with pytest.raises(TailraceError, match=r"100 of 100 sent and [0-9]{1,2} of 100 received"):
+        run_bench(verilog, [Step(words=count_to(100), count=100)], simulator="icarus", patience=300)
 
 
 def test_a_refused_write_is_an_error():

@@ -1,0 +1,136 @@
+"""What a design costs on a part, from Yosys, and on ECP5 how fast it runs, from nextpnr."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tailrace.cores.errors import InputError
+from tailrace.cores.parts import Part
+from tailrace.netlist import Module, Verilog
+from tailrace.netlist.names import escaped
+from tailrace.tools import nextpnr, toolchain, yosys
+
+_CLOCKS = ("aclk", "clk")
+_WRAPPER = "registered$ports"  # no design's module has a dollar in its name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Counts:
+    """`luts` includes those that serve as shift registers and RAM. `brams` is in blocks of 18 kb."""
+
+    luts: int
+    ffs: int
+    dsps: int
+    brams: int
+    urams: int
+    cells: Mapping[str, int] = field(repr=False, hash=False)  # by Yosys's type, counted above or not
+
+
+@dataclass(frozen=True, kw_only=True)
+class SharedResources(Counts):
+    """One instance of a shared module, with all that is inside it."""
+
+    name: str
+    instances: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resources(Counts):
+    """A whole design. `mhz` and `critical_path` are None unless it was routed."""
+
+    shared: tuple[SharedResources, ...]
+    tools: Mapping[str, str] = field(hash=False)  # their versions, by name
+    caveat: str | None = None
+    mhz: float | None = None
+    critical_path: str | None = field(default=None, repr=False)
+
+
+def measure(verilog: Verilog, part: Part, *, route_mhz: float | None = None) -> Resources:
+    """Synthesizes, and with `route_mhz` also places and routes for that clock. Results are cached.
+
+    Each module is mapped once and on its own, so nothing is optimised across a shared module's ports. Routing
+    takes the flattened design with a register on every port; the counts leave those registers out.
+    """
+    if route_mhz is None:
+        return _count(verilog, part)
+    if not 0 < route_mhz < math.inf:
+        raise InputError(f"cannot route for a clock of {route_mhz} MHz; ask for a positive number")
+    router = nextpnr.router(part)
+    resources = _count(verilog, part)
+    needs = {
+        "LUTs": (resources.luts, part.luts),
+        "flip-flops": (resources.ffs, part.ffs),
+        "multipliers": (resources.dsps, part.dsps),
+        "block RAMs": (resources.brams, part.brams),
+    }
+    nextpnr.check_fit(part, needs)
+    netlist = yosys.map_netlist(verilog.text + _wrapper(verilog), _WRAPPER, part.family)
+    timing = router.route(netlist, route_mhz)
+    tools = {**resources.tools, "nextpnr": router.tool.version}
+    return replace(resources, mhz=timing.mhz, critical_path=timing.critical_path, tools=tools)
+
+
+def _count(verilog: Verilog, part: Part) -> Resources:
+    tools = {"yosys": toolchain.require("yosys").version}
+    modules = {module.name: module for module in verilog.modules}
+    flow = yosys.flow(part.family)
+
+    def own_cells(module: Module) -> Counter[str]:
+        text = module.text + "".join(_black_box(modules[child]) for child in module.children)
+        return yosys.count_cells(text, module.name, part.family)
+
+    longest_first = sorted(verilog.modules, key=lambda module: -len(module.text))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        own = dict(
+            zip((module.name for module in longest_first), pool.map(own_cells, longest_first), strict=True)
+        )
+
+    def cells(name: str) -> dict[str, int]:
+        total = Counter[str]()
+        for kind, count in own[name].items():
+            inside = cells(kind) if kind in modules else {kind: 1}
+            total.update({cell: count * each for cell, each in inside.items()})
+        return dict(sorted(total.items()))
+
+    shared = tuple(
+        SharedResources(
+            name=module.name,
+            instances=module.instances,
+            cells=cells(module.name),
+            **flow.resources(cells(module.name)),
+        )
+        for module in verilog.shared
+    )
+    whole = cells(verilog.top)
+    counts: dict[str, Any] = flow.resources(whole)
+    return Resources(shared=shared, tools=tools, caveat=flow.caveat, cells=whole, **counts)
+
+
+def _black_box(module: Module) -> str:
+    ports = ", ".join(f"{port.direction} [{port.width - 1}:0] {port.name}" for port in module.ports)
+    return f"(* blackbox *) module {module.name} ({ports}); endmodule\n"
+
+
+def _wrapper(verilog: Verilog) -> str:
+    """A module around the design that registers every port, so that all its logic counts toward the clock."""
+    ports, body, connections = ["input clock"], [], []
+    for port in verilog.ports:
+        inner, outer, size = f"inner_{port.name}", f"outer_{port.name}", f"[{port.width - 1}:0]"
+        if port.name in _CLOCKS:
+            inner = "clock"
+        elif port.direction == "input":
+            ports.append(f"input {size} {outer}")
+            body.append(f"reg {size} {inner}; always @(posedge clock) {inner} <= {outer};")
+        else:
+            ports.append(f"output reg {size} {outer}")
+            body.append(f"wire {size} {inner}; always @(posedge clock) {outer} <= {inner};")
+        connections.append(f".{escaped(port.name)}({inner})")
+    header, instance = (
+        f"module {_WRAPPER} ({', '.join(ports)});",
+        f"{verilog.top} unit ({', '.join(connections)});",
+    )
+    return "\n".join([header, *body, instance, "endmodule\n"])
