@@ -1,1 +1,26 @@
-"""Turn a NumPy formula into portable, fully pipelined Verilog in any number format."""
+"""Turn a NumPy formula into portable, fully pipelined Verilog in any number format.
+
+Only the names in `__all__` are public.
+"""
+
+from tailrace.apps import design
+from tailrace.cores.errors import InputError, TailraceError
+from tailrace.cores.formats import Fixed, Float
+from tailrace.export import synthesize, verilog
+from tailrace.hw.hls.pipeline import Pipeline, compile
+from tailrace.hw.hls.tracer import cast
+from tailrace.sim.host import simulate
+
+__all__ = [
+    "Fixed",
+    "Float",
+    "InputError",
+    "Pipeline",
+    "TailraceError",
+    "cast",
+    "compile",
+    "design",
+    "simulate",
+    "synthesize",
+    "verilog",
+]

@@ -13,6 +13,7 @@ from tailrace.hw.hardware import Hardware
 from tailrace.hw.hls.bare import Bare
 from tailrace.hw.hls.pipeline import Pipeline
 from tailrace.netlist import Verilog, to_verilog
+from tailrace.synthesis import Resources, measure
 
 MANIFEST_VERSION = 1
 
@@ -84,3 +85,9 @@ def verilog(hardware: Hardware, *, name: str | None = None, bare: bool = False, 
     parameters and the results, and with `enable` also a clock enable.
     """
     return build(hardware, name=name, bare=bare, enable=enable).verilog.text
+
+
+def synthesize(hardware: Hardware, *, route: bool = False, bare: bool = False) -> Resources:
+    """What the Verilog takes of its part under Yosys. `route` adds the clock that nextpnr reaches on ECP5."""
+    design = build(hardware, bare=bare).verilog
+    return measure(design, hardware.timing.part, route_mhz=hardware.mhz if route else None)

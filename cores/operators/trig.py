@@ -22,7 +22,7 @@ SMALL_EXPONENT = -2
 
 
 class Reduced(NamedTuple):
-    """|x| = quadrant ± offset × 2^exponent quarter turns, give or take whole turns. The offset is below 1/2."""
+    """|x| = quadrant ± offset × 2^exponent quarter turns, modulo whole turns. The offset is below 1/2."""
 
     quadrant: Word
     is_before: Word

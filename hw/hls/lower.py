@@ -103,6 +103,9 @@ def _lower_node(graph: Graph, node: Node, operands: list[Any]) -> Value:
         if node.is_boolean:
             return graph.word(node.detail)
         return unpacked.constant(graph, float.fromhex(node.detail), _as_float(node))
+    if node.primitive == "table":
+        value: Value = node.detail.lower(operands[0], node.operands[0].format, node.format)
+        return value
     if node.primitive == "cast":
         return cast(operands[0], _as_float(node))
     if all(operand.is_boolean for operand in node.operands):

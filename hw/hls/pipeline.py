@@ -19,7 +19,7 @@ from tailrace.hw.hardware import Host, Job, Program, describe_fields, timing_for
 from tailrace.hw.hls.compiled import Compiled, batch
 from tailrace.hw.hls.kernel import Kernel
 from tailrace.hw.hls.lower import to_circuit
-from tailrace.hw.hls.trace import Formats, Function, Shapes, trace
+from tailrace.hw.hls.trace import Formats, Function, Ranges, Shapes, trace
 
 # The model works on this many inputs at a time, so that its arrays stay in the processor's cache.
 CHUNK = 1 << 14
@@ -32,16 +32,18 @@ def compile(
     part: Part | str = DEFAULT_PART,
     mhz: float | None = None,
     shapes: Shapes | None = None,
+    ranges: Ranges | None = None,
     latency: int | None = None,
 ) -> "Pipeline":
     """Compile a NumPy function, or a ufunc, for a part and clock.
 
     Positional arguments stream, and are scalars unless `shapes` says otherwise. Keyword-only
-    arguments are run-time parameters. `format` is one format, or a mapping by argument. `latency`
+    arguments are run-time parameters. `format` is one format, or a mapping by argument. `ranges`
+    promises that arguments lie between two bounds, which can make sines and cosines cheaper. `latency`
     pins the number of cycles; without it, the pipeline is as short as the clock allows.
     """
     timing = timing_for(part, mhz)
-    return Pipeline(trace(function, format=format, shapes=shapes), timing, latency)
+    return Pipeline(trace(function, format=format, shapes=shapes, ranges=ranges), timing, latency)
 
 
 class Pipeline(Compiled):

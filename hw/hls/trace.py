@@ -19,15 +19,22 @@ from tailrace.hw.hls.tracer import Scalar, as_number, as_objects, context, is_tr
 Function: TypeAlias = Callable[..., Any]
 Formats: TypeAlias = Format | str | Mapping[str, Format | str]
 Shapes: TypeAlias = Mapping[str, int | Sequence[int]]
+Ranges: TypeAlias = Mapping[str, tuple[float, float]]
 
 MOST_ELEMENTS = 4096
 # Options of `model` and `simulate`, which take parameters by keyword too.
 RESERVED_NAMES = ("raw", "simulator")
 
 
-def trace(function: Function, *, format: Formats = DEFAULT_FORMAT, shapes: Shapes | None = None) -> Kernel:
+def trace(
+    function: Function,
+    *,
+    format: Formats = DEFAULT_FORMAT,
+    shapes: Shapes | None = None,
+    ranges: Ranges | None = None,
+) -> Kernel:
     """The kernel whose positional arguments stream."""
-    tracing = Tracing(function, format, shapes or {})
+    tracing = Tracing(function, format, shapes or {}, ranges or {})
     tracing.check_names(tracing.positional)
     if not tracing.positional:
         raise InputError(f"{tracing.name} has no positional argument, so it has nothing to stream")
@@ -38,7 +45,8 @@ def trace(function: Function, *, format: Formats = DEFAULT_FORMAT, shapes: Shape
 class Tracing:
     """One function on its way to a kernel. Patterns use this to give it arguments of their own kind."""
 
-    def __init__(self, function: Function, format: Formats, shapes: Shapes) -> None:
+    def __init__(self, function: Function, format: Formats, shapes: Shapes, ranges: Ranges) -> None:
+        self._ranges = ranges
         self._function, self._formats, self._shapes = function, format, shapes
         self._graph = KernelGraph()
         self.name = getattr(getattr(function, "func", function), "__name__", "kernel").strip("<>")

@@ -1,1 +1,53 @@
-"""One host program a design: read the input, drive the device, write the results."""
+"""One host program for each design, and the registry that names them."""
+
+import importlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol, cast
+
+from tailrace.cores.errors import InputError
+from tailrace.hw.hardware import Hardware, Host
+
+DESIGNS = {
+    "supercap": "charges on a supercapacitor's electrodes, by Ewald sums and conjugate gradient",
+}
+"""A summary of each design. Its `App` is the module `app` in the package of that name."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """A small case through the hardware, against the golden reference. It passes if error <= bound."""
+
+    what: str
+    error: float
+    bound: float
+
+
+class App(Protocol):
+    """What the module of a design offers."""
+
+    PRESETS: Mapping[str, Any]
+
+    def build(self, preset: str, **options: Any) -> Hardware:
+        """The preset's hardware. Options are `format`, `part`, `mhz` and the design's own settings."""
+
+    def check(self, host: Host) -> list[Check]:
+        """Run a case that is small enough for cocotb."""
+
+
+def load(name: str) -> App:
+    """The design of that name, in any letter case. It is imported only now."""
+    if (key := str(name).strip().lower()) not in DESIGNS:
+        raise InputError(f"unknown design {name!r}; choose from {', '.join(DESIGNS)}")
+    return cast(App, importlib.import_module(f"{__name__}.{key}.app"))
+
+
+def design(name: str, *, preset: str = "small", **options: Any) -> Hardware:
+    """One of the accelerators that tailrace ships.
+
+    `format`, `part` and `mhz` are as for `compile`. Other options override the preset's settings.
+    """
+    app = load(name)
+    if (key := str(preset).strip().lower()) not in app.PRESETS:
+        raise InputError(f"{name} has no preset {preset!r}; choose from {', '.join(app.PRESETS)}")
+    return app.build(key, **options)

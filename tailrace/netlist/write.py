@@ -205,7 +205,7 @@ class _Writer:
 
     def _contents(self, memory: Memory, name: str) -> Iterator[str]:
         width, depth = memory.width, len(memory.contents)
-        # Told nothing of a memory's contents, synthesis would take a bit that is only ever set for a constant.
+        # Without initial contents, synthesis would take a bit that is only ever set for a constant.
         only_set = any(1 in self._sources(write.data) for write in memory.writes)
         if any(memory.contents) or only_set or not memory.writes or depth <= _SHALLOW:
             for row, value in enumerate(memory.contents):

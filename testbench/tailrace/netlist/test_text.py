@@ -107,7 +107,10 @@ def test_faulty_designs_are_refused(body, error):
 
 
 def test_the_text_depends_on_no_hash_seed_path_or_tool():
-    script = "from testbench.tailrace.netlist.test_shared import *; print(to_verilog(chain(gated=True), 'top').text)"
+    script = (
+        "from testbench.tailrace.netlist.test_shared import *\n"
+        "print(to_verilog(chain(gated=True), 'top').text)"
+    )
     root = Path(__file__).parents[3]
     first, second = (
         subprocess.check_output([sys.executable, "-c", script], cwd=root, env=os.environ | changes, text=True)
