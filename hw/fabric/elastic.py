@@ -8,8 +8,11 @@ from amaranth.lib.wiring import In, Out
 
 from tailrace.hw.fabric.core import beat, core_members
 
-QUEUE_LATENCY = 2
-"""Cycles through an empty queue: one to write its memory and one to read it."""
+QUEUE_LATENCY = 1
+"""Cycles through an empty queue, which therefore serves as a datapath's last register."""
+
+# A queue up to this deep is LUT RAM. A deeper one is read with a clock, so that it can be block RAM.
+SHALLOW = 64
 
 
 class ResultQueue(wiring.Component):
@@ -17,9 +20,9 @@ class ResultQueue(wiring.Component):
 
     While `room` is high, the engine may set `reserve` to at most `burst`. It then owes `i` exactly that many
     words, at any later time or in the same cycle. `room` falls in the next cycle if fewer than `burst` of the
-    `depth` credits are left. A credit returns when its word reaches `o`, `QUEUE_LATENCY` cycles after `i` at
-    the earliest. `room` and `o` come straight from registers. In a deep queue, `o`'s is that of a block RAM,
-    which is slow on ECP5: at the fastest clocks, follow it with a `Buffer` before any logic.
+    `depth` credits are left. A word reaches `o` `QUEUE_LATENCY` cycles after `i` at the earliest, and its
+    credit returns when it leaves. No output depends on an input of the same cycle, but `o`'s payload comes
+    from a memory, which is slow on ECP5: at the fastest clocks, follow it with a `Buffer` before any logic.
     """
 
     def __init__(self, shape: ShapeLike, *, depth: int, burst: int = 1) -> None:
@@ -38,42 +41,48 @@ class ResultQueue(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        # No entry is read in the cycle in which it is written; the attribute spares the logic for that case.
+        is_shallow = self.depth <= SHALLOW
         m.submodules.entries = entries = memory.Memory(
             shape=len(Value.cast(self.o.payload)),
             depth=max(self.depth, 2),
             init=[],
-            attrs={"no_rw_check": 1},
+            attrs={"ram_style": "distributed"} if is_shallow else {},
         )
-        write, read = entries.write_port(), entries.read_port()
+        write = entries.write_port()
+        read = entries.read_port(domain="comb") if is_shallow else entries.read_port(transparent_for=[write])
 
         # Both counts are offset so that their sign bit is the flag, which then needs no comparator.
         shortfall = Signal(range(self.burst - self.depth - 1, self.burst), init=self.burst - self.depth - 1)
         backlog = Signal(range(-self.depth, 1))
-        stored = backlog[-1]
-        advance = ~self.o.valid | self.o.ready
+        leaves = self.o.valid & self.o.ready
+        head, next_head = _position(m, "head", entries.depth, leaves)
+        tail, _ = _position(m, "tail", entries.depth, self.i.valid)
 
         m.d.comb += [
             self.room.eq(shortfall[-1]),
+            write.addr.eq(tail),
             write.en.eq(self.i.valid),
             write.data.eq(self.i.payload),
-            read.en.eq(stored & advance),
+            read.addr.eq(head if is_shallow else next_head),
+            self.o.valid.eq(backlog[-1]),
             Value.cast(self.o.payload).eq(read.data),
         ]
         m.d.sync += [
-            shortfall.eq(shortfall + _difference(self.reserve, read.en)),
-            backlog.eq(backlog + _difference(read.en, write.en)),
-            self.o.valid.eq(stored | ~advance),
+            shortfall.eq(shortfall + _difference(self.reserve, leaves)),
+            backlog.eq(backlog + _difference(leaves, self.i.valid)),
         ]
-        for port in write, read:
-            position = Signal.like(port.addr, name="position")
-            following = position + 1
-            if entries.depth != 1 << len(position):
-                following = Mux(position == entries.depth - 1, 0, following)
-            m.d.comb += port.addr.eq(position)
-            with m.If(port.en):
-                m.d.sync += position.eq(following)
         return m
+
+
+def _position(m: Module, name: str, depth: int, advance: Value) -> tuple[Value, Value]:
+    """A pointer that goes round a memory, and its value in the next cycle."""
+    position = Signal(range(depth), name=name)
+    following = (position + 1)[: len(position)]
+    if depth != 1 << len(position):
+        following = Mux(position == depth - 1, 0, following)
+    following = Mux(advance, following, position)
+    m.d.sync += position.eq(following)
+    return position, following
 
 
 def _difference(up: Value, down: Value) -> Value:
@@ -89,7 +98,7 @@ class Buffer(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.queue = queue = ResultQueue(self.i.payload.shape(), depth=QUEUE_LATENCY)
+        m.submodules.queue = queue = ResultQueue(self.i.payload.shape(), depth=QUEUE_LATENCY + 1)
         m.d.comb += [
             self.i.ready.eq(queue.room),
             queue.reserve.eq(self.i.valid & self.i.ready),
@@ -115,8 +124,8 @@ class Elastic(wiring.Component):
         if latency < 0 or spacing < 1:
             raise ValueError(f"a latency of {latency} with a spacing of {spacing} is impossible")
         self.latency = latency + QUEUE_LATENCY
-        # A credit is away for `self.latency - 1` cycles, and `i` is ready only while one more is at hand.
-        self.depth = math.ceil((self.latency - 1) / spacing) + 1
+        # A credit is away for `self.latency` cycles, and `i` is ready only while one more is at hand.
+        self.depth = math.ceil(self.latency / spacing) + 1
         super().__init__(
             {
                 **core_members(takes, gives),

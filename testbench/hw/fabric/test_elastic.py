@@ -5,24 +5,24 @@ from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import data, wiring
 
 from tailrace.hw.fabric.core import core_members
-from tailrace.hw.fabric.elastic import QUEUE_LATENCY, ResultQueue
+from tailrace.hw.fabric.elastic import SHALLOW, ResultQueue
 from testbench.hw.fabric.streams import PACES, Increment, exchange
 
 WORDS = [(x, random.Random(x).getrandbits(1)) for x in range(120)]
 
 
 @pytest.mark.parametrize("pace", PACES[1:])
-@pytest.mark.parametrize("latency", [0, 1, 17])
+@pytest.mark.parametrize("latency", [0, 1, 17, SHALLOW + 5])
 def test_nothing_is_lost(latency, pace):
     trace = exchange(Increment(latency=latency), WORDS, len(WORDS), **pace)
     assert trace.received == [(x + 1, last) for x, last in WORDS]
 
 
-@pytest.mark.parametrize("latency", [0, 1, 6, 17])
+@pytest.mark.parametrize("latency", [0, 1, 6, 17, SHALLOW + 5])
 def test_takes_a_word_each_cycle_at_the_stated_latency(latency):
     trace = exchange(Increment(latency=latency), WORDS, len(WORDS))
     assert trace.accepted_at == list(range(len(WORDS)))
-    assert trace.received_at == [cycle + latency + QUEUE_LATENCY for cycle in trace.accepted_at]
+    assert trace.received_at == [cycle + latency + 1 for cycle in trace.accepted_at]
 
 
 @pytest.mark.parametrize("pace", PACES)

@@ -62,9 +62,9 @@ def under_amaranth(component, verilog, inputs):
     return rows
 
 
-def under_icarus(verilog, inputs, folder, *flags):
+def under_icarus(verilog, inputs, folder, *flags, clock="clk"):
     """The outputs just before each rising edge. An X fails."""
-    (folder / "bench.v").write_text(verilog.text + _bench(verilog, inputs))
+    (folder / "bench.v").write_text(verilog.text + _bench(verilog, inputs, clock))
     require("iverilog").run(*(flags or ["-g2005"]), "-o", "bench.vvp", "bench.v", cwd=folder)
     return _rows(verilog, require("vvp").run("bench.vvp", cwd=folder))
 
@@ -88,7 +88,7 @@ def _outputs(verilog):
     return [port.name for port in verilog.ports if port.direction == "output"]
 
 
-def _bench(verilog, inputs):
+def _bench(verilog, inputs, clock="clk"):
     lines = ["module bench;"]
     for port in verilog.ports:
         kind, start = ("reg", " = 0") if port.direction == "input" else ("wire", "")
@@ -96,7 +96,11 @@ def _bench(verilog, inputs):
     connections = ", ".join(f".{escaped(port.name)}(p_{port.name})" for port in verilog.ports)
     shown = ", ".join(f'" ", p_{name}' for name in _outputs(verilog))
     lines += [f"{verilog.top} dut({connections});", "task cycle; begin"]
-    lines += [f'#1 $displayh("row", {shown}); p_clk = 1; #1 p_clk = 0; #1;', "end endtask", "initial begin"]
+    lines += [
+        f'#1 $displayh("row", {shown}); p_{clock} = 1; #1 p_{clock} = 0; #1;',
+        "end endtask",
+        "initial begin",
+    ]
     for row in inputs:
         lines += [*(f"p_{name} = 'h{value:x};" for name, value in row.items()), "cycle;"]
     return "\n".join([*lines, "$finish; end", "endmodule\n"])
