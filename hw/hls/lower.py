@@ -2,19 +2,32 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from tailrace.cores.errors import InputError
-from tailrace.cores.formats import Float
+from tailrace.cores.formats import Fixed
 from tailrace.cores.graph.circuit import Circuit, Port
 from tailrace.cores.graph.word import Graph, Word, select
-from tailrace.cores.operators import add, compare, divide, erf, exp, integral, multiply, power, trig, unpacked
-from tailrace.cores.operators.rounding import cast
+from tailrace.cores.operators import (
+    add,
+    compare,
+    convert,
+    divide,
+    erf,
+    exp,
+    fixed,
+    integral,
+    multiply,
+    power,
+    trig,
+    unpacked,
+)
 from tailrace.cores.operators.unpacked import Unpacked
+from tailrace.cores.scaled import Scaled, either
 from tailrace.hw.hls.kernel import Kernel, Node, Variable
 
-Value: TypeAlias = Unpacked | Word
+# A Float node's value is unpacked. A Fixed node's has the format's places, and lies within its limits.
+Value: TypeAlias = Unpacked | Scaled | Word
 
 # Each rule takes the operands' values, and then the node's detail if it has one.
 LOGIC_RULES: dict[str, Callable[..., Word]] = {
@@ -48,6 +61,30 @@ FLOAT_RULES: dict[str, Callable[..., Value]] = {
     "sin": trig.sin,
     "cos": trig.cos,
 }
+# These are exact, and a number that they give is then fitted to the node's format.
+EXACT_FIXED_RULES: dict[str, Callable[..., Scaled | Word]] = {
+    "identity": lambda x: x,
+    "where": either,
+    "negative": fixed.negative,
+    "absolute": fixed.absolute,
+    "copysign": fixed.copysign,
+    "is_nan": lambda x: x.word.graph.word(0),
+    "is_inf": lambda x: x.word.graph.word(0),
+    "less": fixed.less,
+    "less_equal": lambda a, b: ~fixed.less(b, a),
+    "equal": fixed.equal,
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "fma": lambda a, b, c: a * b + c,
+    "round": fixed.rounded,
+}
+# These take the node's format too. Any other primitive goes through a float.
+ROUNDED_FIXED_RULES: dict[str, Callable[..., Scaled]] = {
+    "divide": fixed.divide,
+    "reciprocal": lambda x, format: fixed.divide(Scaled(x.word.graph.word(1), 0), x, format),
+    "sqrt": fixed.sqrt,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +105,10 @@ def lower(kernel: Kernel) -> Lowered:
     def port(variable: Variable) -> Port:
         port = Port.input(graph, variable.name, variable.format.width, variable.shape)
         for node, word in zip(variable.nodes.flat, port.words.flat, strict=True):
-            values[node] = unpacked.unpack(word, _as_float(node))
+            format = node.format
+            values[node] = (
+                fixed.unpack(word, format) if isinstance(format, Fixed) else unpacked.unpack(word, format)
+            )
         return port
 
     lowered = Lowered(graph, tuple(map(port, kernel.arguments)), tuple(map(port, kernel.parameters)), values)
@@ -82,7 +122,12 @@ def to_circuit(kernel: Kernel) -> Circuit:
     """The kernel from bit patterns to bit patterns."""
     lowered = lower(kernel)
     results = (
-        Port.of(r.name, r.format.width, (to_pattern(lowered.values[node]) for node in r.nodes.flat), r.shape)
+        Port.of(
+            r.name,
+            r.format.width,
+            (to_pattern(lowered.values[node], r.format.width) for node in r.nodes.flat),
+            r.shape,
+        )
         for r in kernel.results
     )
     return Circuit(
@@ -93,27 +138,44 @@ def to_circuit(kernel: Kernel) -> Circuit:
     )
 
 
-def to_pattern(value: Value) -> Word:
-    """The value's bits."""
+def to_pattern(value: Value, width: int | None = None) -> Word:
+    """The value's bits. A negative fixed-point number is extended with its sign to `width`."""
+    if isinstance(value, Scaled):
+        return value.word if width is None else value.word[:width]
     return value if isinstance(value, Word) else unpacked.pack(value)
 
 
 def _lower_node(graph: Graph, node: Node, operands: list[Any]) -> Value:
+    format = node.format
     if node.primitive == "constant":
         if node.is_boolean:
             return graph.word(node.detail)
-        return unpacked.constant(graph, float.fromhex(node.detail), _as_float(node))
+        number = float.fromhex(node.detail)
+        if isinstance(format, Fixed):
+            return fixed.constant(graph, number, format)
+        return unpacked.constant(graph, number, format)
     if node.primitive == "table":
-        value: Value = node.detail.lower(operands[0], node.operands[0].format, node.format)
+        value: Value = node.detail.lower(operands[0], node.operands[0].format, format)
         return value
     if node.primitive == "cast":
-        return cast(operands[0], _as_float(node))
+        return convert.cast(operands[0], format)
     if all(operand.is_boolean for operand in node.operands):
         return LOGIC_RULES[node.primitive](*operands)
-    return FLOAT_RULES[node.primitive](*operands, *([] if node.detail is None else [node.detail]))
+    details = [] if node.detail is None else [node.detail]
+    if isinstance(format, Fixed):
+        return _lower_fixed(node.primitive, operands, details, format)
+    return FLOAT_RULES[node.primitive](*operands, *details)
 
 
-def _as_float(node: Node) -> Float:
-    if not isinstance(node.format, Float):
-        raise InputError(f"kernels cannot use {node.format} yet; use a Float format")
-    return node.format
+def _lower_fixed(primitive: str, operands: list[Any], details: list[Any], format: Fixed) -> Value:
+    operands = [fixed.trimmed(x) if isinstance(x, Scaled) else x for x in operands]
+    if primitive in EXACT_FIXED_RULES:
+        exact = EXACT_FIXED_RULES[primitive](*operands, *details)
+        return fixed.fit(exact, format) if isinstance(exact, Scaled) else exact
+    if primitive in ROUNDED_FIXED_RULES:
+        return ROUNDED_FIXED_RULES[primitive](*operands, format)
+    working = convert.enclosing_float(format, operands)
+    result = FLOAT_RULES[primitive](*(convert.to_float(x, working) for x in operands), *details)
+    assert isinstance(result, Unpacked)
+    # Beyond the format's limits the float has too few places for wrapping to mean anything.
+    return convert.to_fixed(result, replace(format, overflow="saturate"))

@@ -16,6 +16,8 @@ from tailrace.hw.hls.tracer import (
     Scalar,
     apply,
     as_objects,
+    cast,
+    context,
     is_truth,
     logical,
     where,
@@ -44,6 +46,12 @@ def _bitwise(name: str) -> Callable[..., Scalar]:
         return logical(name, *operands)
 
     return rule
+
+
+def _extreme(condition: Scalar, a: Any, b: Any) -> Any:
+    """One of the two, in their own format: a bound that lies outside it does not widen the result."""
+    chosen = where(condition, a, b)
+    return chosen if is_truth(chosen) else cast(chosen, context(a, b)[1])
 
 
 def _power(x: Any, exponent: Any) -> Any:
@@ -80,12 +88,12 @@ UFUNCS.update(
         np.absolute: _primitive("absolute"),
         np.fabs: _primitive("absolute"),
         np.copysign: _primitive("copysign"),
-        np.sign: lambda x: where(x == 0, 0, where(np.isnan(x), x, np.copysign(1, x))),
+        np.sign: lambda x: where(x == 0, 0, where(np.isnan(x), x, where(np.signbit(x), -1, 1))),
         np.heaviside: lambda x, at_zero: where(x == 0, at_zero, where(np.isnan(x), x, x > 0)),
-        np.minimum: lambda a, b: where((a < b) | np.isnan(a), a, b),
-        np.maximum: lambda a, b: where((b < a) | np.isnan(a), a, b),
-        np.fmin: lambda a, b: where((a < b) | np.isnan(b), a, b),
-        np.fmax: lambda a, b: where((b < a) | np.isnan(b), a, b),
+        np.minimum: lambda a, b: _extreme((a < b) | np.isnan(a), a, b),
+        np.maximum: lambda a, b: _extreme((b < a) | np.isnan(a), a, b),
+        np.fmin: lambda a, b: _extreme((a < b) | np.isnan(b), a, b),
+        np.fmax: lambda a, b: _extreme((b < a) | np.isnan(b), a, b),
         np.floor: _primitive("round", detail="floor"),
         np.ceil: _primitive("round", detail="ceil"),
         np.trunc: _primitive("round", detail="trunc"),
@@ -155,8 +163,10 @@ def _select(conditions: Sequence[Any], choices: Sequence[Any], default: Any = 0)
 
 def _clip(x: Any, a_min: Any = None, a_max: Any = None, **bounds: Any) -> Any:
     least, greatest = bounds.get("min", a_min), bounds.get("max", a_max)
-    x = x if least is None else np.maximum(x, least)
-    return x if greatest is None else np.minimum(x, greatest)
+    for bound, unbounded, extreme in ((least, -math.inf, np.maximum), (greatest, math.inf, np.minimum)):
+        if bound is not None and not (isinstance(bound, float) and bound == unbounded):
+            x = extreme(x, bound)
+    return x
 
 
 def _round(x: Any, decimals: int = 0) -> Any:

@@ -14,7 +14,7 @@ from tailrace.cores.formats import DEFAULT_FORMAT, Boolean, Format, parse_format
 from tailrace.hw.hls import rules  # noqa: F401  (fills the tracer's tables)
 from tailrace.hw.hls.blame import blaming_the_user
 from tailrace.hw.hls.kernel import Kernel, KernelGraph, Variable, common_format, elementwise
-from tailrace.hw.hls.tracer import Scalar, as_number, as_objects, context, is_truth, wrap
+from tailrace.hw.hls.tracer import Scalar, as_number, as_objects, context, holding, is_truth, wrap
 
 Function: TypeAlias = Callable[..., Any]
 Formats: TypeAlias = Format | str | Mapping[str, Format | str]
@@ -107,7 +107,7 @@ class Tracing:
         traced = [item for item in items.flat if isinstance(item, Scalar)]
         if len(traced) == items.size and all(map(is_truth, traced)):
             return Variable(name, Boolean(), elementwise(lambda item: item.node, items))
-        format = context(*traced)[1] if traced else fallback
+        format = holding(context(*traced)[1] if traced else fallback, items.flat)
         return Variable(name, format, elementwise(lambda item: as_number(item, self._graph, format), items))
 
 

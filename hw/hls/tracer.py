@@ -6,7 +6,8 @@ operation on either to `rules`, which expresses it in the few primitives that `l
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
 from numbers import Real
 from typing import Any, NoReturn
 
@@ -15,7 +16,9 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
 from tailrace.cores.errors import InputError
-from tailrace.cores.formats import Format, parse_format
+from tailrace.cores.formats import FIXED_WIDTHS, Fixed, Format, parse_format
+from tailrace.cores.graph.word import width_of
+from tailrace.cores.operators.fixed import constant_units
 from tailrace.hw.hls.kernel import KernelGraph, Node, common_format, elementwise
 
 # `rules` fills these in.
@@ -130,7 +133,7 @@ def apply(
 ) -> Scalar:
     """A primitive on numbers, which are first brought to their common format."""
     graph, format = context(*operands)
-    nodes = [as_number(operand, graph, format) for operand in operands]
+    nodes = [as_number(operand, graph, holding(format, [operand])) for operand in operands]
     if commutes:
         nodes.sort(key=lambda node: node.number)
     return Scalar(graph, graph.node(primitive, tuple(nodes), format, is_boolean=is_boolean, detail=detail))
@@ -151,6 +154,7 @@ def where(condition: Any, if_true: Any, if_false: Any) -> Any:
         return logical("where", condition, if_true, if_false)
     options = (if_true, if_false)
     graph, format = context(*options) if any(isinstance(x, Scalar) for x in options) else context(condition)
+    format = holding(format, options)
     nodes = (_as_truth(condition, graph, format), *(as_number(x, graph, format) for x in options))
     return Scalar(graph, graph.node("where", nodes, format))
 
@@ -163,7 +167,13 @@ def cast(x: Any, format: Format | str) -> Any:
     if objects is None or not traced:
         return format.decode(format.encode(x))[()]
     graph = traced[0].graph
-    return wrap(elementwise(lambda value: Scalar(graph, as_number(value, graph, format)), objects))
+
+    def convert(value: Any) -> Scalar:
+        value = value if isinstance(value, Scalar) else cast(value, format)
+        exact = Scalar(graph, as_number(value, graph, holding(format, [value])))
+        return Scalar(graph, as_number(exact, graph, format))
+
+    return wrap(elementwise(convert, objects))
 
 
 def is_truth(value: Any) -> bool:
@@ -180,8 +190,23 @@ def context(*operands: Any) -> tuple[KernelGraph, Format]:
     return traced[0].graph, common_format(scalar.node.format for scalar in numbers)
 
 
+def holding(format: Format, values: Iterable[Any]) -> Format:
+    """The format, with the integer bits and sign that the constants and truth values among these need."""
+    if not isinstance(format, Fixed):
+        return format
+    constants = [1 if is_truth(x) else x for x in values if is_truth(x) or isinstance(x, Real)]
+    for value in constants:
+        if not abs(value) < 2.0 ** (FIXED_WIDTHS[-1] - 1 - format.fraction_bits):
+            raise InputError(
+                f"no fixed-point format like {format} holds the constant {value}; use a Float format"
+            )
+    units = [*format.limits, *(constant_units(float(value), format) for value in constants)]
+    width = width_of(min(units), max(units))
+    return replace(format, integer_bits=width - format.fraction_bits, signed=min(units) < 0)
+
+
 def as_number(value: Any, graph: KernelGraph, format: Format) -> Node:
-    """The node of a traced value or constant, in that format."""
+    """The node of a traced value or constant, in a format that is `holding` it."""
     if not isinstance(value, Scalar):
         if not isinstance(value, Real | np.bool_):
             raise InputError(f"{value!r} is not a real number, so it cannot be a constant of a kernel")
