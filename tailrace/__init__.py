@@ -8,6 +8,7 @@ from tailrace.cores.errors import InputError, TailraceError
 from tailrace.cores.formats import Fixed, Float
 from tailrace.export import synthesize, verilog
 from tailrace.hw.hls.pipeline import Pipeline, compile
+from tailrace.hw.hls.rules import fma
 from tailrace.hw.hls.tracer import cast
 from tailrace.sim.host import simulate
 
@@ -20,6 +21,7 @@ __all__ = [
     "cast",
     "compile",
     "design",
+    "fma",
     "simulate",
     "synthesize",
     "verilog",

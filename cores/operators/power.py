@@ -1,15 +1,65 @@
-"""Constant powers with a half in the exponent, such as 1/√x."""
+"""Powers: the reciprocal, constant powers with a half in the exponent such as 1/√x, and any x^y."""
 
 from functools import cache
+from typing import Any
 
 import mpmath
 
-from tailrace.cores.graph.word import join
+from tailrace.cores.graph.bits import leading_zeros, normalize, shifted_out
+from tailrace.cores.graph.word import Word, join
+from tailrace.cores.operators.exp import power_error, power_of_two
+from tailrace.cores.operators.exp2 import reach
+from tailrace.cores.operators.log import has_unit_magnitude, logarithm
 from tailrace.cores.operators.rounding import faithful_error, round_to
 from tailrace.cores.operators.unpacked import Unpacked
-from tailrace.cores.scaled import Scaled
+from tailrace.cores.scaled import Scaled, places_for, shifted, truncated_product
 from tailrace.cores.tables.chebyshev import Function
 from tailrace.cores.tables.uniform import approximate
+
+
+def reciprocal(x: Unpacked) -> Unpacked:
+    """Faithful 1/x, from a table."""
+    significand, exponent = x.normalized()
+    value = inverse(significand, faithful_error(x.format))
+    return round_to(
+        x.format, value, -exponent, sign=x.sign, is_zero=x.is_inf, is_inf=x.is_zero, is_nan=x.is_nan
+    )
+
+
+def inverse(significand: Scaled, error: float) -> Scaled:
+    """The reciprocal of a number in [1, 2), within that relative error."""
+    return approximate(_inverse, significand, 0.99 * error / 2).within(0.4, 1.2)
+
+
+def power(x: Unpacked, y: Unpacked) -> Unpacked:
+    """Faithful x^y, as 2^(y log₂|x|), with the special values of C99's `pow`."""
+    format = x.format
+    # The product matters up to `reach`. Shares of its error: 0.5 for the logarithm, 0.06 for the
+    # logarithm's truncation, 0.18 for the product itself and 0.25 for its shift.
+    error = power_error(format) / reach(format)
+    is_below_one, magnitude, exponent = logarithm(x, 2, error / 2)
+    width = magnitude.word.width
+    normalized = Scaled(normalize(magnitude.word, width), width - 1).truncate(places_for(error / 16))
+    significand, y_exponent = y.normalized()
+    product = truncated_product(normalized.within(1, 2), significand, 0.18 * error).within(0.5, 4.1)
+    exponent += y_exponent + (width - 1 - magnitude.places) - leading_zeros(magnitude.word, width)
+
+    is_whole, is_odd = _parity(y)
+    is_unit = has_unit_magnitude(x)
+    is_one = y.is_zero | is_unit & (~x.sign | ~y.is_nan)
+    is_undefined = x.is_negative & ~x.is_inf & ~is_whole
+    shrinks = (x.is_zero | ~x.is_inf & is_below_one) ^ y.sign
+    largest = (reach(format) - 1).bit_length() - 1
+    is_huge = ~is_one & (x.is_zero | x.is_inf | y.is_inf | (exponent > largest))
+    places = places_for(power_error(format) / 4)
+    return power_of_two(
+        format,
+        shifted(product, exponent, largest=largest, places=places, is_zero=is_one).complement(shrinks),
+        sign=x.sign & is_odd,
+        is_zero=is_huge & shrinks,
+        is_inf=is_huge & ~shrinks,
+        is_nan=~is_one & (x.is_nan | y.is_nan) | is_undefined,
+    )
 
 
 def half_power(x: Unpacked, halves: int) -> Unpacked:
@@ -37,3 +87,17 @@ def half_power(x: Unpacked, halves: int) -> Unpacked:
 def _half_power(halves: int) -> Function:
     """Its argument is the fraction, plus one where the exponent is odd."""
     return lambda t: mpmath.sqrt(1 + t if t < 1 else 2 * t) ** halves
+
+
+def _inverse(x: Any) -> Any:
+    return 1 / x
+
+
+def _parity(y: Unpacked) -> tuple[Word, Word]:
+    """Whether y is a whole number, as the infinities are, and whether it is an odd one."""
+    significand, exponent = y.normalized()
+    places = significand.places
+    distance = (places - exponent).within(0, places)
+    is_even = y.is_zero | y.is_inf | (exponent > places)
+    is_exact = (exponent >= 0) & ~shifted_out(significand.word, distance)
+    return is_even | is_exact, ~is_even & is_exact & (significand.word >> distance)[0]

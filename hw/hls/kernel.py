@@ -1,9 +1,10 @@
 """The kernel graph: operations on real numbers, each of which rounds to its own format."""
 
+import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,7 +13,10 @@ from tailrace.cores.errors import InputError
 from tailrace.cores.formats import Boolean, Fixed, Float, Format, pattern_array
 from tailrace.cores.limbs import Patterns
 
+Interval: TypeAlias = tuple[float, float]
+
 MOST_OPERATIONS = 20_000
+UNBOUNDED = (-math.inf, math.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +69,7 @@ class Variable:
     format: Format | Boolean
     nodes: NDArray[Any]
     default: ArrayLike | None = None
+    range: Interval = UNBOUNDED
 
     @property
     def shape(self) -> tuple[int, ...]:

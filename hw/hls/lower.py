@@ -15,16 +15,22 @@ from tailrace.cores.operators import (
     divide,
     erf,
     exp,
+    exp2,
     fixed,
+    fma,
     integral,
+    log,
     multiply,
+    polar,
     power,
+    sigmoid,
     trig,
     unpacked,
 )
 from tailrace.cores.operators.unpacked import Unpacked
 from tailrace.cores.scaled import Scaled, either
-from tailrace.hw.hls.kernel import Kernel, Node, Variable
+from tailrace.hw.hls.intervals import intervals
+from tailrace.hw.hls.kernel import Interval, Kernel, Node, Variable
 
 # A Float node's value is unpacked. A Fixed node's has the format's places, and lies within its limits.
 Value: TypeAlias = Unpacked | Scaled | Word
@@ -55,7 +61,20 @@ FLOAT_RULES: dict[str, Callable[..., Value]] = {
     "sqrt": divide.sqrt,
     "round": integral.round_to_integer,
     "half_power": power.half_power,
+    "reciprocal": power.reciprocal,
+    "power": power.power,
+    "fma": fma.fma,
+    "hypot": polar.hypot,
+    "arctan2": polar.arctan2,
     "exp": exp.exp,
+    "exp2": exp2.exp2,
+    "expm1": exp2.expm1,
+    "log": log.log,
+    "log2": lambda x: log.log(x, 2),
+    "log10": lambda x: log.log(x, 10),
+    "log1p": log.log1p,
+    "tanh": sigmoid.tanh,
+    "ndtr": sigmoid.ndtr,
     "erf": erf.erf,
     "erfc": erf.erfc,
     "sin": trig.sin,
@@ -112,9 +131,10 @@ def lower(kernel: Kernel) -> Lowered:
         return port
 
     lowered = Lowered(graph, tuple(map(port, kernel.arguments)), tuple(map(port, kernel.parameters)), values)
+    bounds = intervals(kernel)
     for node in kernel.nodes:
         if node not in values:
-            values[node] = _lower_node(graph, node, [values[operand] for operand in node.operands])
+            values[node] = _lower_node(graph, node, [values[operand] for operand in node.operands], bounds)
     return lowered
 
 
@@ -145,7 +165,7 @@ def to_pattern(value: Value, width: int | None = None) -> Word:
     return value if isinstance(value, Word) else unpacked.pack(value)
 
 
-def _lower_node(graph: Graph, node: Node, operands: list[Any]) -> Value:
+def _lower_node(graph: Graph, node: Node, operands: list[Any], bounds: dict[Node, Interval]) -> Value:
     format = node.format
     if node.primitive == "constant":
         if node.is_boolean:
@@ -162,6 +182,8 @@ def _lower_node(graph: Graph, node: Node, operands: list[Any]) -> Value:
     if all(operand.is_boolean for operand in node.operands):
         return LOGIC_RULES[node.primitive](*operands)
     details = [] if node.detail is None else [node.detail]
+    if node.primitive in ("sin", "cos"):
+        details = [max(map(abs, bounds[node.operands[0]]))]
     if isinstance(format, Fixed):
         return _lower_fixed(node.primitive, operands, details, format)
     return FLOAT_RULES[node.primitive](*operands, *details)

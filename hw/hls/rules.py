@@ -3,6 +3,8 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
+from fractions import Fraction
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -26,6 +28,31 @@ from tailrace.hw.hls.tracer import (
 
 # Half-integer powers up to this come from one table. A wider range of values would make it too large.
 LARGEST_TABULATED_POWER = 3.5
+# Beyond this, repeated squaring costs more than the general power, and is less accurate.
+LARGEST_UNROLLED_POWER = 256
+
+
+def fma(a: Any, b: Any, c: Any) -> Any:
+    """a × b + c with a single rounding: to the kernel's format in a kernel, and to float64 on arrays."""
+    with np.errstate(all="ignore"):
+        result = wrap(np.frompyfunc(_fma, 3, 1)(*map(as_objects, (a, b, c))))
+    is_traced = any(isinstance(value, Scalar) for value in as_objects(result).flat)
+    return result if is_traced else np.array(result, dtype=np.float64)[()]
+
+
+def _fma(*operands: Any) -> Any:
+    if any(isinstance(operand, Scalar) for operand in operands):
+        return apply("fma", *operands)
+    a, b, c = map(float, operands)
+    if not (math.isfinite(a) and math.isfinite(b)):
+        return a * b + c
+    if not math.isfinite(c):
+        return c
+    exact = Fraction(a) * Fraction(b) + Fraction(c)
+    try:
+        return float(exact) if exact else a * b + c  # which gives a zero its sign
+    except OverflowError:
+        return math.inf if exact > 0 else -math.inf
 
 
 def _primitive(name: str, **options: Any) -> Callable[..., Scalar]:
@@ -55,9 +82,11 @@ def _extreme(condition: Scalar, a: Any, b: Any) -> Any:
 
 
 def _power(x: Any, exponent: Any) -> Any:
-    """Whole powers multiply by squaring, and round at each step."""
-    if isinstance(exponent, Scalar) or not math.isfinite(exponent) or (2 * exponent) % 1:
-        raise InputError("** needs a constant exponent that is a whole or half number; use np.exp for others")
+    """Small whole and half powers multiply by squaring, and round at each step."""
+    if not isinstance(x, Scalar) and x == 2:
+        return np.exp2(exponent)
+    if not isinstance(exponent, Real) or not abs(exponent) <= LARGEST_UNROLLED_POWER or (2 * exponent) % 1:
+        return apply("power", x, exponent)
     if exponent == 0.5:
         return np.sqrt(x)
     if exponent % 1 and abs(exponent) <= LARGEST_TABULATED_POWER:
@@ -78,7 +107,7 @@ UFUNCS.update(
         np.multiply: _arithmetic("multiply", "and"),
         np.subtract: _primitive("subtract"),
         np.divide: _primitive("divide"),
-        np.reciprocal: lambda x: 1 / x,
+        np.reciprocal: _primitive("reciprocal"),
         np.square: lambda x: _power(x, 2),
         np.power: _power,
         np.float_power: _power,
@@ -120,10 +149,21 @@ UFUNCS.update(
         np.invert: _bitwise("not"),
         np.sqrt: _primitive("sqrt"),
         np.exp: _primitive("exp"),
+        np.exp2: _primitive("exp2"),
+        np.expm1: _primitive("expm1"),
+        np.log: _primitive("log"),
+        np.log2: _primitive("log2"),
+        np.log10: _primitive("log10"),
+        np.log1p: _primitive("log1p"),
+        np.tanh: _primitive("tanh"),
+        np.hypot: _primitive("hypot", commutes=True),
+        np.arctan2: _primitive("arctan2"),
+        np.arctan: lambda x: np.arctan2(x, 1),
         np.sin: _primitive("sin"),
         np.cos: _primitive("cos"),
         scipy.special.erf: _primitive("erf"),
         scipy.special.erfc: _primitive("erfc"),
+        scipy.special.ndtr: _primitive("ndtr"),
     }
 )
 

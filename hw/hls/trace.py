@@ -10,16 +10,24 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tailrace.cores.errors import InputError
-from tailrace.cores.formats import DEFAULT_FORMAT, Boolean, Format, parse_format
+from tailrace.cores.formats import DEFAULT_FORMAT, Boolean, Format, parse_format, real_array
 from tailrace.hw.hls import rules  # noqa: F401  (fills the tracer's tables)
 from tailrace.hw.hls.blame import blaming_the_user
-from tailrace.hw.hls.kernel import Kernel, KernelGraph, Variable, common_format, elementwise
+from tailrace.hw.hls.kernel import (
+    UNBOUNDED,
+    Interval,
+    Kernel,
+    KernelGraph,
+    Variable,
+    common_format,
+    elementwise,
+)
 from tailrace.hw.hls.tracer import Scalar, as_number, as_objects, context, holding, is_truth, wrap
 
 Function: TypeAlias = Callable[..., Any]
 Formats: TypeAlias = Format | str | Mapping[str, Format | str]
 Shapes: TypeAlias = Mapping[str, int | Sequence[int]]
-Ranges: TypeAlias = Mapping[str, tuple[float, float]]
+Ranges: TypeAlias = Mapping[str, Interval]
 
 MOST_ELEMENTS = 4096
 # Options of `model` and `simulate`, which take parameters by keyword too.
@@ -46,8 +54,12 @@ class Tracing:
     """One function on its way to a kernel. Patterns use this to give it arguments of their own kind."""
 
     def __init__(self, function: Function, format: Formats, shapes: Shapes, ranges: Ranges) -> None:
-        self._ranges = ranges
-        self._function, self._formats, self._shapes = function, format, shapes
+        for option, given in (("shapes", shapes), ("ranges", ranges)):
+            if not isinstance(given, Mapping):
+                raise InputError(
+                    f"{option} is {given!r}; give a dict, with an entry for each argument that needs one"
+                )
+        self._function, self._formats, self._shapes, self._ranges = function, format, shapes, ranges
         self._graph = KernelGraph()
         self.name = getattr(getattr(function, "func", function), "__name__", "kernel").strip("<>")
         self.positional, self._defaults = _signature(function, self.name)
@@ -55,7 +67,7 @@ class Tracing:
     def check_names(self, streamed: Iterable[str]) -> None:
         """Refuse options that name nothing, and parameters that could not be passed."""
         known = [*streamed, *self._defaults]
-        for option, names in (("format", self._formats), ("shapes", self._shapes)):
+        for option, names in (("format", self._formats), ("shapes", self._shapes), ("ranges", self._ranges)):
             if isinstance(names, Mapping) and (unknown := [name for name in names if name not in known]):
                 raise InputError(
                     f"{option} names {unknown[0]!r}, but {self.name} has only {', '.join(known)}"
@@ -65,7 +77,7 @@ class Tracing:
                 raise InputError(f"a parameter cannot be called {name!r}, which is taken; rename it")
 
     def variable(self, name: str, prefix: str = "") -> Variable:
-        """A new input, with the format and shape that were given for that name."""
+        """A new input, with the format, shape and range that were given for that name."""
         formats, default = self._formats, self._defaults.get(name)
         format = parse_format(formats.get(name, DEFAULT_FORMAT) if isinstance(formats, Mapping) else formats)
         shape = _shape(name, self._shapes.get(name, np.shape(default)))
@@ -73,7 +85,9 @@ class Tracing:
             lambda index: self._graph.node("input", (), format, detail=(prefix + name, index)),
             np.arange(math.prod(shape)).reshape(shape),
         )
-        return Variable(prefix + name, format, nodes, default)
+        return Variable(
+            prefix + name, format, nodes, default, _range(name, self._ranges.get(name, UNBOUNDED))
+        )
 
     def value(self, variable: Variable) -> Any:
         """What the function sees of an input."""
@@ -142,3 +156,15 @@ def _shape(name: str, shape: Any) -> tuple[int, ...]:
             f"with at most {MOST_ELEMENTS} elements in all"
         )
     return lengths
+
+
+def _range(name: str, bounds: Any) -> Interval:
+    try:
+        least, greatest = real_array(bounds).tolist()
+        if isinstance(least, float) and least <= greatest:
+            return least, greatest
+    except (TypeError, ValueError):
+        pass
+    raise InputError(
+        f"the range of {name} is {bounds!r}; give its least and its greatest value, such as (0, 6.3)"
+    )
