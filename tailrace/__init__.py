@@ -9,7 +9,10 @@ from tailrace.cores.formats import Fixed, Float
 from tailrace.export import synthesize, verilog
 from tailrace.hw.hls.pipeline import Pipeline, compile
 from tailrace.hw.hls.rules import fma
+from tailrace.hw.hls.tabulate import tabulate
 from tailrace.hw.hls.tracer import cast
+from tailrace.hw.patterns.all_pairs import all_pairs
+from tailrace.hw.patterns.reduce import reduce
 from tailrace.sim.host import simulate
 
 __all__ = [
@@ -18,11 +21,14 @@ __all__ = [
     "InputError",
     "Pipeline",
     "TailraceError",
+    "all_pairs",
     "cast",
     "compile",
     "design",
     "fma",
+    "reduce",
     "simulate",
     "synthesize",
+    "tabulate",
     "verilog",
 ]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from tailrace.cores.limbs import Patterns
 from tailrace.hw.fabric.core import TablePort, core_members
 from tailrace.hw.hardware import Hardware
 from tailrace.hw.hls.kernel import Kernel, Variable
+from tailrace.hw.hls.tabulate import loaders
 
 
 class Compiled(Hardware):
@@ -26,6 +28,7 @@ class Compiled(Hardware):
 
     def __init__(self, kernel: Kernel, circuit: Circuit, timing: Timing, latency: int | None = None) -> None:
         self.name, self.kernel, self.circuit, self.timing = kernel.name, kernel, circuit, timing
+        self._loaders = loaders(kernel)
         self.staging = Staging(circuit, timing, latency)
         self._defaults = {
             p.name: _encode_once(p, p.default) for p in kernel.parameters if p.default is not None
@@ -70,17 +73,38 @@ class Compiled(Hardware):
         """Each parameter's format, for the manifest."""
         return [{"name": p.name, "format": str(p.format)} for p in self.kernel.parameters]
 
+    def entries(self, function: Any, table: str | None = None) -> Patterns:
+        """What to write to a loadable table, for it to compute that function. One of several needs naming.
+
+        Entries that were made earlier are checked and handed back.
+        """
+        tables = self.circuit.loadable_tables
+        name = next(iter(tables)) if table is None and len(tables) == 1 else table
+        if name not in tables:
+            raise InputError(f"name a loadable table of {self.name}; it has {', '.join(tables) or 'none'}")
+        if callable(function):
+            return self._loaders[name](function)
+        entries, depth, width = (
+            np.array(function, dtype=object),
+            len(tables[name].entries),
+            tables[name].width,
+        )
+        if entries.shape != (depth,) or not all(isinstance(e, Integral) and not e >> width for e in entries):
+            raise InputError(f"{name} takes a function, or {depth} unsigned integers of {width} bits")
+        return entries
+
     def bind(
         self, names: Sequence[str], args: Sequence[Any], kwargs: Mapping[str, Any], raw: bool
-    ) -> tuple[dict[str, Any], dict[str, Patterns]]:
-        """A call's values for the streamed `names`, and every parameter's patterns."""
+    ) -> tuple[dict[str, Any], dict[str, Patterns], dict[str, Patterns]]:
+        """A call's values for the streamed `names`, every parameter's patterns, and the tables to load."""
         parameters = {parameter.name: parameter for parameter in self.kernel.parameters}
+        keywords = [*parameters, *self.circuit.loadable_tables]
         given = dict(zip(names, args, strict=False))
-        takes = f"{self.name} takes {', '.join([*names, *(f'{name}=' for name in parameters)])}"
+        takes = f"{self.name} takes {', '.join([*names, *(f'{name}=' for name in keywords)])}"
         if len(args) > len(names):
             raise InputError(f"{takes}, but got {len(args)} positional arguments")
         for name in kwargs:
-            if name in given or (name not in names and name not in parameters):
+            if name in given or (name not in names and name not in keywords):
                 raise InputError(f"{takes}, but got {'a second' if name in given else 'the unknown'} {name}")
         given |= kwargs
         if missing := [
@@ -90,7 +114,8 @@ class Compiled(Hardware):
         held = {
             name: _encode_once(p, given.pop(name), raw) for name, p in parameters.items() if name in given
         }
-        return given, self._defaults | held
+        tables = {name: self.entries(given.pop(name), name) for name in keywords if name in given}
+        return given, self._defaults | held, tables
 
 
 def batch(variables: Sequence[Variable], values: Mapping[str, Any]) -> tuple[tuple[int, ...], list[Any]]:

@@ -70,16 +70,17 @@ class Pipeline(Compiled):
     def model(self, /, *args: Any, raw: bool = False, **kwargs: Any) -> Any:
         """The hardware's results, bit for bit. Arrays broadcast, and are first rounded to their formats.
 
-        With `raw`, arguments, parameters and results are bit patterns.
+        With `raw`, arguments, parameters and results are bit patterns. A loadable table's name is a
+        keyword for another function, or for its `entries`.
         """
         arguments, results = self.kernel.arguments, self.kernel.results
-        given, parameters = self.bind([argument.name for argument in arguments], args, kwargs, raw)
+        given, parameters, tables = self.bind([a.name for a in arguments], args, kwargs, raw)
         shape, arrays = batch(arguments, given)
 
         def run(start: int) -> list[Any]:
             chunks = (array[np.newaxis, start : start + CHUNK] for array in arrays)
             encoded = {a.name: a.encode(chunk, raw) for a, chunk in zip(arguments, chunks, strict=True)}
-            patterns = self.evaluate(encoded, parameters, {})
+            patterns = self.evaluate(encoded, parameters, tables)
             return [patterns[r.name] if raw else r.format.decode(patterns[r.name]) for r in results]
 
         chunks = [run(0)]  # this compiles the model, once
@@ -93,13 +94,14 @@ class Pipeline(Compiled):
 
     def compute(self, host: Host, /, *args: Any, raw: bool = False, **kwargs: Any) -> Any:
         arguments = self.kernel.arguments
-        given, parameters = self.bind([argument.name for argument in arguments], args, kwargs, raw)
+        given, parameters, tables = self.bind([a.name for a in arguments], args, kwargs, raw)
         shape, arrays = batch(arguments, given)
         words = pack(self.takes, {a.name: a.encode(x, raw) for a, x in zip(arguments, arrays, strict=True)})
         count = len(words)
 
         def program() -> Program[Words]:
-            job = Job(words=words, last=np.arange(count) == count - 1, replies=count, parameters=parameters)
+            last = np.arange(count) == count - 1
+            job = Job(words=words, last=last, replies=count, parameters=parameters, tables=tables)
             return (yield job) if count else self.respond(self.name, job)
 
         return self.kernel.package(unpack(self.gives, host.run_one(program())), shape, raw)

@@ -1,0 +1,203 @@
+"""The binary tree of intervals that a table's segments are taken from.
+
+A segment is a power of two long and starts at a multiple of its length, so an input's upper bits
+number it and the lower bits are the position in it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from functools import cached_property, lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from tailrace.cores.formats import Float
+from tailrace.cores.tables.curve import HALVES, SETTLED_SHARE, TERMS, Curve, Fit, Reals
+from tailrace.cores.tables.grid import TWO, Grid, Piece, floor_log2
+
+MOST_SEGMENTS = 4096
+MOST_LEVELS = 300
+# Under a relative bound, a segment's values stay this close to their middle: within a factor of two.
+RELATIVE_SWING = 0.3
+_BINARY64 = Grid(Float(11, 52, subnormals=True))
+
+
+class Profile(NamedTuple):
+    """The worst over some segments. Under a relative bound, each is first scaled to start in [1, 2)."""
+
+    errors: Reals  # for each degree
+    sizes: Reals  # of each term
+
+    @classmethod
+    def worst(cls, profiles: Sequence[Profile]) -> Profile:
+        """The worst of them all."""
+        return cls(*np.max(profiles, axis=0))
+
+
+class Cell:
+    """A piece's inputs from number × 2^level up to the next multiple, for a family of curves."""
+
+    def __init__(
+        self, curves: Sequence[Curve], grid: Grid, piece: Piece, level: int, parent: Cell | None = None
+    ) -> None:
+        self.curves, self.grid, self.piece, self.level, self._parent = curves, grid, piece, level, parent
+        length = TWO**level
+        self.number = math.floor(piece.first / length)
+        self.start, self.stop = self.number * length, (self.number + 1) * length
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.is_point = piece.first == piece.last
+        self.ends = piece.sign * self.start, piece.sign * self.stop
+        self.is_whole = piece.first <= grid.from_on(self.start) < piece.last == grid.before(self.stop)
+        self._profiles: dict[int, Profile] = {}
+
+    @classmethod
+    def roots(cls, curves: Sequence[Curve], grid: Grid, pieces: Sequence[Piece]) -> list[Cell]:
+        """A cell around each piece, all of one length."""
+        level = floor_log2(max(abs(end) for piece in pieces for end in piece.ends) or Fraction(1)) + 1
+        return [cls(curves, grid, piece, level) for piece in pieces]
+
+    @cached_property
+    def children(self) -> list[Cell]:
+        """Its halves that hold an input, in the order of the inputs."""
+        if self.depth >= MOST_LEVELS:
+            raise self.curves[0].refusal(
+                self.piece.ends[1], f"it needs segments of over {MOST_LEVELS} lengths; narrow the domain"
+            )
+        middle, piece = (self.start + self.stop) / 2, self.piece
+        halves = (
+            piece._replace(last=min(piece.last, self.grid.before(middle))),
+            piece._replace(first=max(piece.first, self.grid.from_on(middle))),
+        )
+        held = [half for half in halves[:: piece.sign] if half.first <= half.last]
+        return [Cell(self.curves, self.grid, half, self.level - 1, self) for half in held]
+
+    @cached_property
+    def fits(self) -> list[Fit]:
+        """Each curve on its inputs."""
+        known = vars(self._parent).get("fits") if self._parent and not self.is_point else None
+        ends = self.ends if self.is_whole else self.piece.ends
+        return [
+            known[member].over(*ends)
+            if known and curve.is_settled(known[member])
+            else curve.fit(*self.piece.ends)
+            for member, curve in enumerate(self.curves)
+        ]
+
+    @cached_property
+    def is_regular(self) -> bool:
+        """Whether the series of all cells below it follow from its own by halving."""
+        is_fine = self.level - self.grid.level(self.piece.last) > MOST_SEGMENTS.bit_length()
+        return self.is_whole and is_fine and all(map(Curve.is_settled, self.curves, self.fits))
+
+    def below(self, depth: int) -> Iterator[Cell]:
+        """The cells that many levels down. Settled fits are handed on to them."""
+        _ = self.fits
+        if not depth:
+            yield self
+        for child in self.children if depth else ():
+            yield from child.below(depth - 1)
+
+    def polynomial(self, member: int, degree: int) -> Fit:
+        """A curve cut at that degree, as a series over the cell's whole length."""
+        return self._trimmed(member).cut(degree + 1).over(*self.ends)
+
+    def profile(self, depth: int) -> Profile:
+        """The worst of the cells that many levels down."""
+        if self.is_point:
+            depth = 0
+        if depth not in self._profiles:
+            if depth and not self.is_regular:
+                profile = Profile.worst([child.profile(depth - 1) for child in self.children])
+            else:
+                profile = self._measure(depth)
+            self._profiles[depth] = profile
+        return self._profiles[depth]
+
+    def _trimmed(self, member: int) -> Fit:
+        """Without the last terms if they are mere noise, which extrapolation would magnify."""
+        fit = self.fits[member]
+        if self.is_whole:
+            return fit
+        tails = np.cumsum(np.abs(fit.reals[:0:-1]))
+        return fit.cut(1 + int(np.sum(tails > SETTLED_SHARE * self.curves[member].allowance(fit))))
+
+    def _measure(self, depth: int) -> Profile:
+        fits = [self._trimmed(member) for member in range(len(self.curves))]
+        terms = np.array([[fit.reals] for fit in fits])
+        for _ in range(depth):
+            terms = np.concatenate([terms @ half for half in HALVES], axis=1)
+        sizes = np.abs(terms)
+        errors = np.zeros_like(sizes) + np.array([[[fit.doubt]] for fit in fits])
+        errors[..., :-1] += np.cumsum(sizes[..., :0:-1], axis=-1)[..., ::-1]
+        if self.curves[0].relative:
+            middle, swing = sizes[..., :1], errors[..., :1]
+            if np.any(swing > RELATIVE_SWING * middle):
+                return Profile(np.full(TERMS, np.inf), np.full(TERMS, np.inf))
+            unit = np.ldexp(1.0, scale_of(middle - swing, self.curves[0].error))
+            errors, sizes = errors / unit, sizes / unit
+        if not self.is_point and not self.is_whole:
+            stretch = min(TWO**self.level / (self.piece.last - self.piece.first), 2**32)
+            sizes *= float(stretch) ** np.arange(TERMS)
+        return Profile(errors.max(axis=(0, 1)), sizes.max(axis=(0, 1)))
+
+
+def scale_of(least: Reals | float, error: float) -> Reals:
+    """The greatest exponent whose power of two no result falls below, given the least exact magnitude."""
+    exponent: Reals = np.frexp(least * (1 - error))[1] - 1
+    return exponent
+
+
+class Extent(NamedTuple):
+    """About the least and the greatest magnitude of a curve, and where it takes the least."""
+
+    least: float
+    greatest: float
+    least_at: float
+
+
+@lru_cache(maxsize=256)
+def survey(curve: Curve) -> Extent:
+    """Look at the whole curve, and refuse it if no table could serve it, whatever the formats."""
+    first, last = map(Fraction, curve.domain)
+    pending = Cell.roots([curve], _BINARY64, _BINARY64.pieces(first, last, curve.breaks))[::-1]
+    samples = [(abs(float(curve.value(x))), float(x)) for x in (first, last, min(max(first, 0 * last), last))]
+    splits = 0
+    while pending:
+        cell = pending.pop()
+        (fit,), start = cell.fits, cell.piece.ends[0]
+        if cell.level - _BINARY64.level(start) <= 2 and first < start < last:
+            _refuse_pole(curve, start)
+        if cell.is_point or fit.doubt <= curve.allowance(fit) / 2:
+            x = np.linspace(*map(float, cell.piece.ends), 64)
+            values = fit(x)
+            sizes = np.abs(values)
+            if values.min() < 0 < values.max():
+                sizes[sizes.argmin()] = 0
+            samples += [(float(sizes[at]), float(x[at])) for at in (sizes.argmin(), sizes.argmax())]
+            continue
+        pending += cell.children[::-1]
+        splits += len(cell.children) - 1
+        if splits > MOST_SEGMENTS // 2:
+            raise curve.refusal(
+                start,
+                f"it varies too fast for {MOST_SEGMENTS} segments; narrow the domain or loosen the bound",
+            )
+    return Extent(min(samples)[0], max(samples)[0], min(samples)[1])
+
+
+def _refuse_pole(curve: Curve, x: Fraction) -> None:
+    """Towards a pole the steps of a function grow or stay, while towards a cusp they shrink."""
+    unit = TWO ** _BINARY64.level(x)
+    for side in (-unit, unit):
+        points = [x + side * 2**bits for bits in (8, 14, 20)]
+        if curve.domain[0] <= points[-1] <= curve.domain[1]:
+            sizes = [abs(curve.value(point)) for point in points]
+            near, far = (a - b for a, b in pairwise(sizes))
+            if far > (curve.error * sizes[-1] if curve.relative else curve.error) and near > 0.95 * far:
+                raise curve.refusal(x, "it has a pole there; leave that point out of the domain")
+            if curve.relative and sizes[0] < 0.9 * sizes[1] < 0.81 * sizes[2]:
+                raise curve.zero_at(x)
