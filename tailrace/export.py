@@ -4,9 +4,11 @@ import json
 import re
 from dataclasses import asdict, dataclass
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from tailrace.cores.errors import InputError
+from tailrace.files import check_writable, write_atomically
 from tailrace.hw.fabric.address_map import AddressMap
 from tailrace.hw.fabric.axi import AxiTop
 from tailrace.hw.hardware import Hardware
@@ -54,6 +56,23 @@ class Build:
             "tables": [asdict(region) for region in self.address_map.tables],
         }
         return dict(json.loads(json.dumps(manifest)))
+
+    def save(self, folder: Path) -> tuple[Path, Path]:
+        """Writes the Verilog and the manifest, and gives their paths. A failure leaves both as they were."""
+        source, manifest = (folder / f"{stem(self.hardware)}.{suffix}" for suffix in ("v", "json"))
+        check_writable(source)
+        check_writable(manifest)
+        before = manifest.read_bytes() if manifest.is_file() else None
+        write_atomically(manifest, json.dumps(self.manifest(), indent=2) + "\n")
+        try:
+            write_atomically(source, self.verilog.text)
+        except BaseException:
+            if before is None:
+                manifest.unlink()
+            else:
+                manifest.write_bytes(before)
+            raise
+        return source, manifest
 
 
 def stem(hardware: Hardware) -> str:

@@ -28,6 +28,9 @@ from tailrace.sim import icarus, verilator
 from tailrace.sim.program import Ports, Program, check_simulator
 from tailrace.tools.toolchain import ToolError, require
 
+PATIENCE = 20_000
+"""Cycles without a word moving, after which a design counts as stuck."""
+
 _MODULE = "tailrace_bench"
 _WAVE_FORMATS = ("vcd", "fst")
 
@@ -52,7 +55,7 @@ def run_bench(
     simulator: str = "verilator",
     waves: Path | None = None,
     seed: int = 0,
-    patience: int = 20_000,
+    patience: int = PATIENCE,
 ) -> list[tuple[Words, Flags]]:
     """The words that came out of an `AxiTop` in each step, with their tlast.
 

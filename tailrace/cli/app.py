@@ -1,0 +1,36 @@
+"""The commands, joined into one program."""
+
+from importlib import import_module, metadata
+from typing import Annotated
+
+import typer
+
+COMMANDS = ("list", "setup", "verilog", "sim", "synth")
+"""Each is the function `command` in the module of that name. Its docstring is its help."""
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "token_normalize_func": str.lower},
+)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"tailrace {metadata.version('tailrace')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _tailrace(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Turn a NumPy formula into pipelined Verilog, check it against the formula, and say what it costs."""
+
+
+for _name in COMMANDS:
+    app.command(_name)(import_module(f"{__package__}.{_name}").command)

@@ -1,0 +1,57 @@
+"""`tailrace list`."""
+
+from tailrace import apps
+from tailrace.cli.options import JsonOption
+from tailrace.cli.output import show, show_json, show_table
+from tailrace.cli.synth import RESOURCES
+from tailrace.cli.target import core_names
+from tailrace.cores.parts import PARTS
+from tailrace.sim.accuracy import promise
+
+_FORMATS = (
+    "e8m31",
+    "e11m31",
+    "e10m35",
+    "eXmY",
+    "binary16",
+    "bfloat16",
+    "binary32",
+    "binary64",
+    "qX.Y",
+    "uqX.Y",
+)
+
+
+def command(as_json: JsonOption = False) -> None:
+    """List the cores, designs, parts and formats."""
+    cores = {name: str(promise(name)) for name in core_names()}
+    presets = {name: list(apps.load(name).PRESETS) for name in apps.DESIGNS}
+    parts = {name: {key: getattr(part, key) for key in (*RESOURCES, "mhz")} for name, part in PARTS.items()}
+    if as_json:
+        show_json(
+            {
+                "cores": [{"name": name, "accuracy": accuracy} for name, accuracy in cores.items()],
+                "designs": [
+                    {"name": name, "summary": summary, "presets": presets[name]}
+                    for name, summary in apps.DESIGNS.items()
+                ],
+                "parts": [{"name": name, **sizes} for name, sizes in parts.items()],
+                "formats": _FORMATS,
+            }
+        )
+        return
+    show_table(
+        ("cores", "accuracy"),
+        (
+            (" ".join(name for name in cores if cores[name] == accuracy), accuracy)
+            for accuracy in dict.fromkeys(cores.values())
+        ),
+    )
+    show_table(
+        ("design", "presets", "computes"),
+        ((name, " ".join(presets[name]), summary) for name, summary in apps.DESIGNS.items()),
+    )
+    sizes = (*RESOURCES.values(), "MHz")
+    rows = ((name, *(f"{size:,}" for size in part.values())) for name, part in parts.items())
+    show_table(("part", *sizes), rows, numeric=sizes)
+    show(f"Formats: {' '.join(_FORMATS)}", "Name a kernel of your own as FILE.py:FUNCTION.")

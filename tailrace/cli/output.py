@@ -1,0 +1,72 @@
+"""Results go to standard output, and progress to standard error. No text is ever taken for markup."""
+
+import json
+import math
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from tailrace.hw.hardware import Hardware
+
+_UNLIMITED = 10_000  # columns
+
+
+def console(*, stderr: bool = False) -> Console:
+    """A console that prints text as it is. Only a terminal limits its width."""
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _UNLIMITED
+    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def show(*lines: str) -> None:
+    for line in lines:
+        console().print(line, soft_wrap=True)
+
+
+def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]], *, numeric: Iterable[str] = ()) -> None:
+    """The columns that `numeric` names are aligned to the right."""
+    right = set(numeric)
+    columns = (Column(h, justify="right" if h in right else "left", overflow="fold") for h in headers)
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    console().print("", table, "")
+
+
+def show_json(report: Mapping[str, Any]) -> None:
+    """One object. JSON has no infinity or NaN, so they become null."""
+    print(json.dumps(_finite(report), indent=2))
+
+
+@contextmanager
+def working(activity: str) -> Iterator[None]:
+    """Says what takes the time: beside a spinner on a terminal, and elsewhere in one line."""
+    errors = console(stderr=True)
+    if sys.stderr.isatty():
+        from rich.live import Live
+        from rich.spinner import Spinner
+
+        with Live(Spinner("dots", Text(activity)), console=errors, transient=True, redirect_stdout=False):
+            yield
+    else:
+        errors.print(f"{activity} ...")
+        yield
+
+
+def headline(hardware: Hardware) -> str:
+    """What was built, in one line."""
+    latency = "" if hardware.latency is None else f", latency {hardware.latency}"
+    return f"{hardware.name} for {hardware.part} at {hardware.mhz:g} MHz{latency}"
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

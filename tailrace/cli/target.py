@@ -1,0 +1,201 @@
+"""From TARGET and the options that shape it to compiled hardware. One that does not apply is refused."""
+
+import difflib
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tailrace import apps
+from tailrace.cli import source
+from tailrace.cli.options import add_once, assignments, find, number_or_text, numbers
+from tailrace.cores.errors import InputError
+from tailrace.hw.hardware import Hardware
+from tailrace.hw.hls import library
+from tailrace.hw.hls.pipeline import Pipeline, compile
+from tailrace.hw.hls.trace import Function
+
+_EVERY_ARGUMENT = "every argument"
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options that shape hardware, as they were typed. None stands for one that was left out."""
+
+    formats: Sequence[str] | None = None
+    part: str | None = None
+    mhz: float | None = None
+    preset: str | None = None
+    settings: Sequence[str] | None = None
+
+    @property
+    def timing(self) -> dict[str, Any]:
+        """`part` and `mhz`, where given."""
+        return {name: value for name, value in (("part", self.part), ("mhz", self.mhz)) if value is not None}
+
+
+@dataclass(frozen=True)
+class Target:
+    """Compiled hardware, and what is known of where it came from."""
+
+    hardware: Hardware
+    design: str | None = None  # its name among the designs
+    core: str | None = None  # or among the cores
+    function: Function | None = None  # if it was compiled here
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+
+
+def resolve(text: str, request: Request, *, takes_parameters: bool = False) -> Target:
+    """A core, a design or FILE:NAME. With `takes_parameters`, --set may give a kernel's parameters values."""
+    name = text.strip().lower()
+    if name in apps.DESIGNS:
+        return Target(apps.design(name, **design_options(request)), design=name)
+    if request.preset is not None:
+        raise InputError(f"--preset applies only to a design ({', '.join(apps.DESIGNS)}), not to {text}")
+    settings = assignments("--set", request.settings or ())
+    target = _core(name, request, settings) if name in core_names() else _from_file(text, request, settings)
+    if target.parameters and not takes_parameters:
+        raise InputError(
+            f"{next(iter(target.parameters))} is a run-time parameter, so only sim takes its value; "
+            "give it a default in the function to set its value at reset"
+        )
+    return target
+
+
+def core_names() -> list[str]:
+    return list(library.CORES)
+
+
+def design_options(request: Request) -> dict[str, Any]:
+    """The keyword arguments of `tr.design`."""
+    settings: dict[str, str] = {}
+    for name, value in assignments("--set", request.settings or ()).items():
+        add_once(settings, name.lower().replace("-", "_"), value, "--set")
+    for name in "format", "part", "mhz", "preset":
+        if name in settings:
+            raise InputError(f"{name} is no setting; give it as --{name} {settings[name]}")
+    if "name" in settings:
+        raise InputError("name is no setting; name the top module with --name")
+    options = {name: number_or_text(value) for name, value in settings.items()} | request.timing
+    formats = _formats(request)
+    if formats.keys() - {_EVERY_ARGUMENT}:
+        raise InputError("a design has one format; give it as --format FORMAT")
+    if formats:
+        options["format"] = formats[_EVERY_ARGUMENT]
+    if request.preset is not None:
+        options["preset"] = request.preset
+    return options
+
+
+def _core(name: str, request: Request, settings: dict[str, str]) -> Target:
+    return _compile(name, library.CORES[name], request, settings, core=name)
+
+
+def _from_file(text: str, request: Request, settings: dict[str, str]) -> Target:
+    file, colon, name = text.rpartition(":")
+    if not colon or text.lower().endswith(".py"):
+        file, name = text, ""
+        if not text.lower().endswith(".py"):
+            close = difflib.get_close_matches(text.lower(), [*core_names(), *apps.DESIGNS], n=1)
+            hint = f" Did you mean {close[0]}?" if close else ""
+            raise InputError(
+                f"unknown target {text!r}.{hint} Name one from `tailrace list`, or FILE.py:FUNCTION"
+            )
+    path = Path(file).expanduser()
+    with source.as_script(path):
+        name, found = source.load(path, name.strip())
+        if not isinstance(found, Hardware):
+            return _compile(name, found, request, settings)
+
+    parameters = _take_parameters(settings, found) if isinstance(found, Pipeline) else {}
+    given = [*(["format"] if request.formats else []), *request.timing, *(f"set {key}" for key in settings)]
+    if given:
+        raise InputError(f"{name} is compiled already, so --{given[0]} does not apply; change it in {path}")
+    found.name = name
+    return Target(found, parameters=parameters)
+
+
+def _compile(
+    name: str, function: Function, request: Request, settings: dict[str, str], core: str | None = None
+) -> Target:
+    arguments = _argument_names(function)
+
+    def argument(typed: str, option: str) -> str:
+        if (found := find(typed, arguments)) is None:
+            raise InputError(f"{option} names {typed!r}, but {name} has only {', '.join(arguments)}")
+        return found
+
+    formats = _formats(request)
+    common = dict.fromkeys(arguments, formats.pop(_EVERY_ARGUMENT)) if _EVERY_ARGUMENT in formats else {}
+    own: dict[str, str] = {}
+    for typed, value in formats.items():
+        add_once(own, argument(typed, "--format"), value, "--format")
+
+    options: dict[str, Any] = {"shapes": {}, "ranges": {}}
+    for key in list(settings):
+        option, _, typed = key.partition(".")
+        if key.lower() == "latency":
+            options["latency"] = _latency(settings.pop(key))
+        elif typed and (option := option.lower().removesuffix("s") + "s") in ("shapes", "ranges"):
+            values = tuple(numbers(key, settings.pop(key)))
+            if option == "ranges" and not (len(values) == 2 and values[0] <= values[1]):
+                raise InputError(f"--set {key} takes the least and the greatest value, as in {key}=0,6")
+            options[option][argument(typed, f"--set {key}")] = values
+
+    pipeline = compile(function, format=common | own, **request.timing, **options)
+    pipeline.name = name
+    parameters = _take_parameters(settings, pipeline)
+    if settings:
+        known = [
+            "latency",
+            "shapes.ARGUMENT",
+            "ranges.ARGUMENT",
+            *(p.name for p in pipeline.kernel.parameters),
+        ]
+        raise InputError(f"{name} has no setting {next(iter(settings))!r}; it has {', '.join(known)}")
+    return Target(pipeline, core=core, function=function, ranges=options["ranges"], parameters=parameters)
+
+
+def _formats(request: Request) -> dict[str, str]:
+    items = (item for option in request.formats or () for item in option.split(","))
+    named = (item if "=" in item else f"{_EVERY_ARGUMENT}={item.strip() or repr(item)}" for item in items)
+    return assignments("--format", named)
+
+
+def _latency(text: str) -> int:
+    if not isinstance(latency := number_or_text(text), int):
+        raise InputError(f"--set latency takes a whole number of cycles, not {text!r}")
+    return latency
+
+
+def _take_parameters(settings: dict[str, str], pipeline: Pipeline) -> dict[str, Any]:
+    """Removes the settings that name run-time parameters, and gives their values."""
+    declared = {parameter.name: parameter for parameter in pipeline.kernel.parameters}
+    values = {}
+    for key in list(settings):
+        if name := find(key, declared):
+            given, nodes = numbers(key, settings.pop(key)), declared[name].nodes
+            if len(given) != nodes.size:
+                raise InputError(
+                    f"--set {key} takes {nodes.size} number{'s' * (nodes.size > 1)}, not {len(given)}"
+                )
+            values[name] = np.reshape(np.array(given, dtype=float), nodes.shape)
+    return values
+
+
+def _argument_names(function: Function) -> list[str]:
+    """The positional arguments and the parameters."""
+    if isinstance(function, np.ufunc):
+        return ["x"] if function.nin == 1 else list("abc"[: function.nin])
+    try:
+        declared = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return []  # the compiler says why it is no kernel
+    constants = getattr(function, "keywords", {})
+    return [
+        each.name for each in declared if each.kind is not each.VAR_KEYWORD and each.name not in constants
+    ]

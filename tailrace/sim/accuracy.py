@@ -1,0 +1,150 @@
+"""A pipeline's error, against its own function evaluated in mpmath."""
+
+import io
+import math
+import statistics
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from tailrace.cores.errors import InputError
+from tailrace.cores.formats import Boolean, Fixed, Float, Format
+from tailrace.cores.limbs import Patterns
+from tailrace.golden.exact import Real, mp, real, wrap
+from tailrace.golden.grids import FixedGrid, FloatGrid
+from tailrace.hw.hls import library
+from tailrace.hw.hls.blame import blaming_the_user
+from tailrace.hw.hls.kernel import Kernel, Variable
+from tailrace.hw.hls.trace import Function
+
+
+@dataclass(frozen=True)
+class Promise:
+    """A core's bound in ulps. None stands for correct rounding, which is checked by equality."""
+
+    ulps: float | None
+
+    def __str__(self) -> str:
+        if self.ulps is None:
+            return "correctly rounded"
+        return "faithful (within 1 ulp)" if self.ulps == 1 else f"within {self.ulps:g} ulps"
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorstError:
+    """One result over one batch. `at` describes its worst case, and `breach` one that breaks the promise."""
+
+    result: str
+    inputs: str
+    count: int
+    median: float
+    ulps: float
+    at: str
+    promise: str | None
+    breach: str | None
+
+
+def promise(core: str) -> Promise:
+    """What the library says of the core of that name."""
+    return Promise(None if core in library.CORRECTLY_ROUNDED else 1)
+
+
+def measure(
+    function: Function,
+    kernel: Kernel,
+    arguments: Sequence[Patterns],
+    parameters: Mapping[str, Patterns],
+    results: Any,
+    inputs: str,
+    promise: Promise | None = None,
+) -> list[WorstError]:
+    """The error of each of the `results` that the kernel gave, as bit patterns, for a batch called `inputs`.
+
+    A function that mpmath cannot evaluate gets a warning and no figures, unless it has a promise to keep.
+    """
+    try:
+        exact = _evaluate(function, kernel, arguments, parameters)
+    except InputError as error:
+        if promise:
+            raise
+        warnings.warn(f"mpmath cannot evaluate {kernel.name}, so its error is unknown: {error}", stacklevel=2)
+        return []
+
+    def judge(result: Variable, patterns: Patterns, wanted: Sequence[Any]) -> WorstError:
+        grid = grid_of(result.format)
+        cases = [
+            (row, grid.value(int(pattern)), real(value))
+            for row, values in enumerate(wanted)
+            for pattern, value in zip(
+                np.ravel(patterns[row : row + 1]), np.array(values, object).flat, strict=True
+            )
+        ]
+        ulps = [grid.ulps(got, value) for _, got, value in cases]
+
+        def describe(case: int) -> str:
+            row, got, value = cases[case]
+            where = (
+                f"{a.name} = {_text(a, x[row])}" for a, x in zip(kernel.arguments, arguments, strict=True)
+            )
+            return f"{', '.join(where)}: {_digits(got, result.format)} for {_digits(value, result.format, 2)}"
+
+        def is_kept(case: int) -> bool:
+            if promise is None:
+                return True
+            return grid.is_rounding(*cases[case][1:]) if promise.ulps is None else ulps[case] <= promise.ulps
+
+        return WorstError(
+            result=result.name,
+            inputs=inputs,
+            count=len(wanted),
+            median=statistics.median(ulps),
+            ulps=max(ulps),
+            at=describe(ulps.index(max(ulps))),
+            promise=str(promise) if promise else None,
+            breach=next((describe(case) for case in range(len(cases)) if not is_kept(case)), None),
+        )
+
+    given = results if kernel.returns_tuple else [results]
+    return list(map(judge, kernel.results, given, zip(*exact, strict=True)))
+
+
+def grid_of(format: Format | Boolean) -> FloatGrid | FixedGrid:
+    """The format as the reference knows it."""
+    if isinstance(format, Float):
+        return FloatGrid(**asdict(format))
+    return FixedGrid(**asdict(format)) if isinstance(format, Fixed) else FixedGrid(1, 0, signed=False)
+
+
+def _evaluate(
+    function: Function, kernel: Kernel, arguments: Sequence[Patterns], parameters: Mapping[str, Patterns]
+) -> list[Sequence[Any]]:
+    """Every result of the function, for each input."""
+    rows = []
+    with blaming_the_user(), redirect_stdout(io.StringIO()), np.errstate(all="ignore"):
+        for row in zip(*arguments, strict=True):
+            held = {p.name: _values(p, parameters[p.name]) for p in kernel.parameters}
+            returned = function(*map(_values, kernel.arguments, row), **held)
+            rows.append(returned if kernel.returns_tuple else [returned])
+    return rows
+
+
+def _values(variable: Variable, patterns: Any) -> Any:
+    grid = grid_of(variable.format)
+    return wrap(np.frompyfunc(lambda pattern: grid.value(int(pattern)), 1, 1)(patterns))
+
+
+def _text(variable: Variable, patterns: Any) -> str:
+    numbers = [_digits(x, variable.format) for x in np.array(_values(variable, patterns), object).flat]
+    return f"[{', '.join(numbers)}]" if variable.shape else numbers[0]
+
+
+def _digits(x: Real, format: Format | Boolean, more: int = 0) -> str:
+    """With enough digits to tell the format's values apart."""
+    bits = format.precision if isinstance(format, Float) else format.width
+    if not x.value or not mp.isfinite(x.value):
+        return str(float(x))
+    return str(mp.nstr(x.value, math.ceil(bits * math.log10(2)) + 1 + more))
