@@ -21,6 +21,8 @@ from tailrace.cores.tables.grid import TWO, Grid, Piece, floor_log2
 
 MOST_SEGMENTS = 4096
 MOST_LEVELS = 300
+# With 2^this many inputs, a sampled series can be taken one input further without harm.
+DENSE_BITS = 8
 # Under a relative bound, a segment's values stay this close to their middle: within a factor of two.
 RELATIVE_SWING = 0.3
 _BINARY64 = Grid(Float(11, 52, subnormals=True))
@@ -51,7 +53,6 @@ class Cell:
         self.depth: int = parent.depth + 1 if parent else 0
         self.is_point = piece.first == piece.last
         self.ends = piece.sign * self.start, piece.sign * self.stop
-        self.is_whole = piece.first <= grid.from_on(self.start) < piece.last == grid.before(self.stop)
         self._profiles: dict[int, Profile] = {}
 
     @classmethod
@@ -77,25 +78,28 @@ class Cell:
 
     @cached_property
     def fits(self) -> list[Fit]:
-        """Each curve on its inputs."""
-        known = vars(self._parent).get("fits") if self._parent and not self.is_point else None
-        ends = self.ends if self.is_whole else self.piece.ends
-        return [
-            known[member].over(*ends)
-            if known and curve.is_settled(known[member])
-            else curve.fit(*self.piece.ends)
-            for member, curve in enumerate(self.curves)
-        ]
+        """Each curve on its inputs, or where that is about the same, on its whole length."""
+        piece, grid = self.piece, self.grid
+        is_whole = piece.first <= grid.from_on(self.start) < piece.last == grid.before(self.stop)
+        is_dense = self.level - grid.level(piece.last) >= DENSE_BITS
+        fits = []
+        for member, curve in enumerate(self.curves):
+            if self._parent and not self.is_point and curve.is_settled(self._parent.fits[member]):
+                fits.append(self._parent.fits[member].over(*(self.ends if is_whole else piece.ends)))
+            else:
+                fits.append(
+                    curve.fit(*piece.ends).over(*(self.ends if is_whole and is_dense else piece.ends))
+                )
+        return fits
 
     @cached_property
     def is_regular(self) -> bool:
         """Whether the series of all cells below it follow from its own by halving."""
-        is_fine = self.level - self.grid.level(self.piece.last) > MOST_SEGMENTS.bit_length()
-        return self.is_whole and is_fine and all(map(Curve.is_settled, self.curves, self.fits))
+        pairs = zip(self.curves, self.fits, strict=True)
+        return all((fit.start, fit.stop) == self.ends and curve.is_settled(fit) for curve, fit in pairs)
 
     def below(self, depth: int) -> Iterator[Cell]:
-        """The cells that many levels down. Settled fits are handed on to them."""
-        _ = self.fits
+        """The cells that many levels down."""
         if not depth:
             yield self
         for child in self.children if depth else ():
@@ -120,7 +124,7 @@ class Cell:
     def _trimmed(self, member: int) -> Fit:
         """Without the last terms if they are mere noise, which extrapolation would magnify."""
         fit = self.fits[member]
-        if self.is_whole:
+        if (fit.start, fit.stop) == self.ends:
             return fit
         tails = np.cumsum(np.abs(fit.reals[:0:-1]))
         return fit.cut(1 + int(np.sum(tails > SETTLED_SHARE * self.curves[member].allowance(fit))))
@@ -133,15 +137,16 @@ class Cell:
         sizes = np.abs(terms)
         errors = np.zeros_like(sizes) + np.array([[[fit.doubt]] for fit in fits])
         errors[..., :-1] += np.cumsum(sizes[..., :0:-1], axis=-1)[..., ::-1]
+        if self.level - depth <= self.grid.level(self.piece.first):  # each input has its own constant
+            errors[:], sizes[..., 1:] = 0, 0
         if self.curves[0].relative:
             middle, swing = sizes[..., :1], errors[..., :1]
             if np.any(swing > RELATIVE_SWING * middle):
                 return Profile(np.full(TERMS, np.inf), np.full(TERMS, np.inf))
             unit = np.ldexp(1.0, scale_of(middle - swing, self.curves[0].error))
             errors, sizes = errors / unit, sizes / unit
-        if not self.is_point and not self.is_whole:
-            stretch = min(TWO**self.level / (self.piece.last - self.piece.first), 2**32)
-            sizes *= float(stretch) ** np.arange(TERMS)
+        if length := min(abs(fit.stop - fit.start) for fit in fits):
+            sizes *= float(min(TWO**self.level / length, 2**32)) ** np.arange(TERMS)
         return Profile(errors.max(axis=(0, 1)), sizes.max(axis=(0, 1)))
 
 

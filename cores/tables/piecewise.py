@@ -30,15 +30,11 @@ from tailrace.cores.tables.cells import Cell, scale_of, survey
 from tailrace.cores.tables.chebyshev import GUARD_BITS, Series
 from tailrace.cores.tables.curve import Curve, Fit
 from tailrace.cores.tables.grid import Grid
-from tailrace.cores.tables.search import search
+from tailrace.cores.tables.search import CONSTANT, FOR_A_FAMILY, FOR_THE_UNKNOWN, search
 
 # A format holds a bound where its rounding takes no more than this share of it.
 ROUNDING_SHARE = 15 / 16
 CHECKS_PER_ROW = 256
-# How much harder than the named functions a loaded one may be: without a family to go by, and with one.
-LONE_HEADROOM, FAMILY_HEADROOM = 8.0, 1.25
-# A lone function does not show where others will need short segments, so it gets at least this many.
-LONE_SEGMENTS = 64
 
 
 class _Row(NamedTuple):
@@ -56,11 +52,10 @@ class Piecewise:
         self.argument, self.result, self.name = argument, result, name
         curve = curves[0]
         self._relative, self._bound = curve.relative, curve.error
-        is_lone = name is not None and len(curves) == 1
-        self._headroom = 1.0 if name is None else LONE_HEADROOM if is_lone else FAMILY_HEADROOM
+        room = CONSTANT if name is None else FOR_A_FAMILY if len(curves) > 1 else FOR_THE_UNKNOWN
+        self._headroom = room.headroom
         self._error = self._bound - self._rounding(curves)
-        fewest = LONE_SEGMENTS if is_lone else 1
-        self.plan = search(curves, Grid(argument), self._error, self._headroom, fewest)
+        self.plan = search(curves, Grid(argument), self._error, room)
 
         cells = [zone.cell for zone in self.plan.layout.zones]
         family = [self._rows(cells, member) for member in range(len(curves))]
@@ -291,6 +286,7 @@ class Piecewise:
             allowed += np.where(rounding > ROUNDING_SHARE * self._bound, rounding, 0)
         is_wide = self.result.width - getattr(self.result, "exponent_bits", 0) > 53
         allowed += size.max(axis=1, keepdims=True) * (8 * np.finfo(np.longdouble).eps + is_wide * 2.0**-53)
+        allowed -= [[fit.doubt] for fit in fits]
         is_served = (ends[:, :1] <= x) & (x <= ends[:, 1:])
         if (wrong := is_served & ~(np.abs(got - wanted) <= allowed)).any():
             at = np.unravel_index(np.argmax(wrong), wrong.shape)

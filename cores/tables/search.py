@@ -1,17 +1,18 @@
 """The degree and segments of least area for a family of curves."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
 from tailrace.cores.errors import InputError
-from tailrace.cores.graph.cost import Span, table_area, tile
+from tailrace.cores.graph.cost import Span, block_ram_area, table_area, tile
 from tailrace.cores.graph.word import Graph, Op
+from tailrace.cores.parts import Family
 from tailrace.cores.scaled import REFERENCE_FAMILY, Scaled, places_for
 from tailrace.cores.tables.cells import MOST_SEGMENTS, Cell, Profile
 from tailrace.cores.tables.chebyshev import GUARD_BITS, Series
@@ -25,26 +26,48 @@ HIGHEST_DEGREE = 8
 CUT_SHARES = (0.8, 0.5, 0.2)
 # The share that goes to dropping the position's low bits.
 POSITION_SHARE = 1 / 64
+# Segments are shortened until the area is this many times the least so far.
+PATIENCE = 1.15
+
+
+class Room(NamedTuple):
+    """What a table leaves for other functions: they may be `headroom` times as large or as hard."""
+
+    headroom: float
+    fewest_segments: int
+    memory_area: Callable[[int, int, Family], float]
+
+
+CONSTANT = Room(1, 1, table_area)
+# Synthesis puts all but the smallest writable memories into block RAM.
+FOR_A_FAMILY = Room(1.25, 1, block_ram_area)
+# One function shows neither how hard others will be, nor where.
+FOR_THE_UNKNOWN = Room(8, 128, block_ram_area)
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """Polynomials on a layout, within `error` for any curve up to `headroom` times as hard as those seen."""
+    """Polynomials on a layout, within `error` for any curve that the room allows for."""
 
     layout: Layout
     degree: int
     error: float
-    headroom: float
+    room: Room
 
     @cached_property
     def profile(self) -> Profile:
         """The worst of its segments."""
-        return Profile.worst([zone.cell.profile(zone.depth) for zone in self.layout.zones])
+        return Profile.worst([zone.profile for zone in self.layout.zones])
 
     @property
     def cut_error(self) -> float:
         """What cutting the series may cost."""
-        return max(self.headroom * float(self.profile.errors[self.degree]), self.error / 16)
+        return max(self.room.headroom * float(self.profile.errors[self.degree]), self.error / 16)
+
+    @property
+    def is_feasible(self) -> bool:
+        """Whether the table is small enough, and leaves some error for the arithmetic."""
+        return self.layout.rows <= MOST_SEGMENTS and self.cut_error <= CUT_SHARES[0] * self.error
 
     def polynomials(self, series: Series) -> Polynomials:
         """The arithmetic for series that are already cut."""
@@ -59,7 +82,7 @@ class Plan:
     @cached_property
     def area(self) -> float:
         """An estimate in LUTs, from the words of its arithmetic."""
-        sizes = self.headroom * self.profile.sizes[: self.degree + 1]
+        sizes = self.room.headroom * self.profile.sizes[: self.degree + 1]
         places = places_for(self.error) + GUARD_BITS
         terms = [int(math.ldexp(size, places)) for size in sizes]
         extremes = np.array([[*terms, 0], [*(-term for term in terms), 0]], dtype=object)
@@ -68,7 +91,8 @@ class Plan:
         coefficients = [graph.state(min(column), max(column)) for column in polynomials.coefficients]
         polynomials.horner(coefficients, Scaled(graph.input(bits).wrap(bits), bits - 1))
         area = self.layout.area(bits)
-        area += table_area(self.layout.rows, sum(word.width for word in coefficients), REFERENCE_FAMILY)
+        width = sum(word.width for word in coefficients)
+        area += self.room.memory_area(self.layout.rows, width, REFERENCE_FAMILY)
         for word in graph.words:
             if word.op is Op.MULTIPLY:
                 a, b = (Span(0, factor.width, factor.signed) for factor in word.operands)
@@ -78,55 +102,54 @@ class Plan:
         return area
 
 
-def search(curves: Sequence[Curve], grid: Grid, error: float, headroom: float, fewest: int) -> Plan:
-    """The plan of least estimated area, with no segment longer than the domain over `fewest`."""
+def search(curves: Sequence[Curve], grid: Grid, error: float, room: Room) -> Plan:
+    """The plan of least estimated area."""
     curve = curves[0]
     pieces, points = served(grid, curve.domain, [x for member in curves for x in member.breaks])
     if not pieces:
         raise InputError(f"the domain {curve.domain} holds no value of {grid.format}; use another format")
     roots = Cell.roots(curves, grid, pieces)
-    longest = floor_log2(Fraction(curve.domain[1]) - Fraction(curve.domain[0])) + 2 - fewest.bit_length()
+    length = Fraction(curve.domain[1]) - Fraction(curve.domain[0])
+    longest = floor_log2(length / room.fewest_segments) + 1
 
-    def layouts(degree: int, cut_error: float) -> Iterator[list[Layout]]:
+    def plans(degree: int, share: float) -> Iterator[Plan]:
         """Ever shorter segments, whose smaller swings make the coefficients and products narrower."""
         swing = math.inf
 
         def serves(profile: Profile, level: int) -> bool:
-            is_close = headroom * profile.errors[degree] <= cut_error
+            is_close = room.headroom * profile.errors[degree] <= share * error
             return bool(level <= longest and is_close and profile.sizes[1 : degree + 1].sum() <= swing)
 
         while zones := divide(roots, serves):
-            level = min(zone.level for zone in zones if not zone.cell.is_point or len(zones) == 1)
-            options = Layout(grid, zones, points), Layout(grid, [Zone(root, level) for root in roots], points)
-            if options[0].rows > MOST_SEGMENTS:
+            uniform = [Zone(root, min(zone.level for zone in zones)) for root in roots]
+            options = [Plan(Layout(grid, each, points), degree, error, room) for each in (zones, uniform)]
+            if not (feasible := [plan for plan in options if plan.is_feasible]):
                 return
-            yield [layout for layout in options if layout.rows <= MOST_SEGMENTS]
-            reached = max(zone.cell.profile(zone.depth).sizes[1 : degree + 1].sum() for zone in zones)
-            if reached <= error:
+            yield min(feasible, key=_area)
+            swing = max(zone.profile.sizes[1 : degree + 1].sum() for zone in zones) / math.sqrt(2)
+            if swing <= error:
                 return
-            swing = reached / math.sqrt(2)
 
-    best: Plan | None = None
+    found: list[Plan] = []
     for degree in range(HIGHEST_DEGREE, -1, -1):
         for share in CUT_SHARES:
-            least, misses = math.inf, count(1)
-            for options in layouts(degree, share * error):
-                plans = [Plan(layout, degree, error, headroom) for layout in options]
-                plans = [plan for plan in plans if plan.cut_error <= CUT_SHARES[0] * error]
-                if not plans:
+            least = math.inf
+            for plan in plans(degree, share):
+                found.append(plan)
+                if plan.area > PATIENCE * (least := min(least, plan.area)):
                     break
-                plan = min(plans, key=lambda plan: plan.area)
-                if best is None or plan.area < best.area:
-                    best = plan
-                least = min(least, plan.area)
-                if plan.area > 1.2 * best.area and plan.area > least and next(misses) > 1:
-                    break
-    if best is None:
-        raise curve.refusal(
-            _hardest(roots),
-            f"the bound takes over {MOST_SEGMENTS} segments; narrow the domain or loosen the bound",
-        )
-    return best
+        if not found:
+            raise curve.refusal(
+                _hardest(roots),
+                f"the bound takes over {MOST_SEGMENTS} segments; narrow the domain or loosen the bound",
+            )
+        if found[-1].degree > degree:
+            break
+    return min(found, key=_area)
+
+
+def _area(plan: Plan) -> float:
+    return plan.area
 
 
 def _hardest(cells: Sequence[Cell]) -> Fraction:

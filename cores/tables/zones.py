@@ -36,6 +36,11 @@ class Zone:
         """How often the cell is halved."""
         return self.cell.level - self.level
 
+    @property
+    def profile(self) -> Profile:
+        """The worst of its segments."""
+        return self.cell.profile(self.depth)
+
     @cached_property
     def numbers(self) -> range:
         """Each segment's start, in lengths."""
