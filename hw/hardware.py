@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """Words for one engine, with all the settings that they need. The last reply has `last` set."""
+    """Words for one engine, with the settings that they need. The last reply has `last` set."""
 
     words: Words
     last: Flags
@@ -32,6 +32,8 @@ class Job:
 
 
 Program: TypeAlias = Generator[Job, Words, T]
+# From an engine's name and a job to the words that it gives. It remembers what a device would.
+Emulator: TypeAlias = Callable[[str, Job], Words]
 
 
 def timing_for(part: Part | str, mhz: float | None) -> Timing:
@@ -73,9 +75,9 @@ class Hardware(ABC):
     def compute(self, host: "Host", /, *args: Any, **kwargs: Any) -> Any:
         """A user's inputs to results, through the host."""
 
-    @abstractmethod
-    def respond(self, engine: str, job: Job) -> Words:
-        """The words that the job gives, from the word graphs."""
+    def emulator(self) -> Emulator:
+        """A new device, fresh from reset, that answers from the word graphs."""
+        return self.respond  # type: ignore[attr-defined,no-any-return]
 
     @abstractmethod
     def describe(self) -> dict[str, Any]:
@@ -142,8 +144,12 @@ class Host(ABC):
 class ModelHost(Host):
     """Answers from the word graphs, without timing."""
 
+    def __init__(self, hardware: Hardware) -> None:
+        super().__init__(hardware)
+        self._respond = hardware.emulator()
+
     def start(self, engine: str, job: Job) -> None:
         """Nothing happens until the host waits."""
 
     def wait(self, running: Mapping[str, Job]) -> dict[str, Words]:
-        return {engine: self.hardware.respond(engine, job) for engine, job in running.items()}
+        return {engine: self._respond(engine, job) for engine, job in running.items()}

@@ -24,19 +24,23 @@ class Model:
         self._programs: dict[frozenset[Word], _Program] = {}
 
     def __call__(
-        self, inputs: Mapping[str, Patterns], tables: Mapping[str, Sequence[int]] | None = None
+        self,
+        inputs: Mapping[str, Patterns],
+        tables: Mapping[str, Sequence[int] | Patterns] | None = None,
+        *,
+        shape: tuple[int, int] = (1, 1),
     ) -> dict[str, Patterns]:
         """Each result after the last step, as [rows, *shape].
 
-        Each argument and parameter is [steps, rows, *shape], where a length of one is broadcast.
-        State starts at zero. `tables` replaces the entries of loadable tables.
+        Each argument and parameter is [steps, rows, *shape], where a length of one is broadcast,
+        against the others and against `shape`. State starts at zero. `tables` replaces the entries of loadable tables.
         """
         arrays: dict[Word, NDArray[np.uint64]] = {}
         for port in self._circuit.arguments + self._circuit.parameters:
             limbs = to_limbs(inputs[port.name], port.width)
             for index, word in np.ndenumerate(port.words):
                 arrays[word] = np.ascontiguousarray(limbs[:, :, *index])
-        steps, rows = np.broadcast_shapes((1, 1), *(array.shape[:2] for array in arrays.values()))
+        steps, rows = np.broadcast_shapes(shape, *(array.shape[:2] for array in arrays.values()))
         program = self._program(frozenset(word for word, array in arrays.items() if array.shape[1] == 1))
 
         def memory(slot: Slot) -> NDArray[np.uint64]:
@@ -98,6 +102,6 @@ class _Program:
         self._function(slots.ctypes.data, steps, rows)
 
 
-def _table_memory(entries: Sequence[int], width: int) -> NDArray[np.uint64]:
+def _table_memory(entries: Sequence[int] | Patterns, width: int) -> NDArray[np.uint64]:
     """The entries, and the zero that every index beyond them reads."""
-    return np.ascontiguousarray(to_limbs(np.array([[*entries, 0]], dtype=object), width))
+    return np.ascontiguousarray(to_limbs(np.array([[*map(int, entries), 0]], dtype=object), width))

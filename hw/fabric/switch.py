@@ -9,7 +9,7 @@ from amaranth.lib import data, wiring
 from tailrace.hw.fabric.core import TablePort, core_members, layout_of, parameters_of, tables_of
 from tailrace.hw.fabric.elastic import QUEUE_LATENCY, Buffer
 from tailrace.hw.fabric.mux import select
-from tailrace.hw.fabric.packing import Flags, Words, from_tdata, to_tdata, word_bytes
+from tailrace.hw.fabric.packing import Words, from_tdata, to_tdata, word_bytes
 
 MAX_CORES = 256
 """A core's number takes one byte."""
@@ -117,7 +117,6 @@ def tag(layout: data.StructLayout, core: int, words: Words) -> Words:
     return result
 
 
-def split(words: Words, last: Flags, cores: int) -> list[tuple[Words, Flags]]:
-    """Each core's packed words and `last` flags, from a switch's output. Narrower words end in zero bytes."""
-    masks = (words[:, 0] == core for core in range(cores))
-    return [(words[mask, 1:], last[mask]) for mask in masks]
+def split(words: Words, cores: int) -> list[Words]:
+    """Each core's packed words, from a switch's output. Narrower words end in zero bytes."""
+    return [words.compress(words[:, 0] == core, axis=0)[:, 1:] for core in range(cores)]

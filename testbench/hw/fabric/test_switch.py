@@ -46,6 +46,6 @@ def test_the_host_tags_and_splits():
         ]
     )
     assert words.tolist() == [[2, 0x23, 1, 0], [2, 0x56, 4, 0], [0, 7, 0, 0]]
-    parts = split(words, np.array([False, True, True]), 3)
-    assert [last.tolist() for _, last in parts] == [[True], [], [False, True]]
-    assert unpack(layouts[2], parts[2][0])["x"].tolist() == [0x123, 0x456]
+    parts = split(words, 3)
+    assert [len(part) for part in parts] == [1, 0, 2]
+    assert unpack(layouts[2], parts[2])["x"].tolist() == [0x123, 0x456]

@@ -1,0 +1,152 @@
+"""For each record, the sum of a kernel over all the others."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tailrace.cores.errors import InputError
+from tailrace.cores.formats import DEFAULT_FORMAT, Fixed, real_array
+from tailrace.cores.graph.timing import Timing
+from tailrace.cores.limbs import Patterns
+from tailrace.cores.parts import DEFAULT_PART, Part
+from tailrace.hw.hardware import Host, timing_for
+from tailrace.hw.hls.compiled import batch
+from tailrace.hw.hls.trace import Formats, Function, Ranges, Shapes, Tracing
+from tailrace.hw.patterns.pairs.driver import Driver
+from tailrace.hw.patterns.pairs.engine import Sizes
+from tailrace.hw.patterns.pairs.kernel import Pairing, PairKernel
+from tailrace.hw.patterns.pairs.neighbours import Neighbours, Points, spatial_order, wrapped
+from tailrace.hw.patterns.pairs.pattern import PairPattern
+from tailrace.hw.patterns.pairs.tour import Records, tour
+from tailrace.hw.patterns.summed import Summed, example_values, package
+from tailrace.hw.patterns.sums import sum_of
+
+# A length is given outright, or is the name of one of the kernel's parameters.
+Length: TypeAlias = float | Sequence[float] | str
+POSITION = "position"
+
+
+def all_pairs(
+    function: Function,
+    *,
+    shapes: Shapes,
+    lanes: int = 1,
+    capacity: int = 4096,
+    format: Formats = DEFAULT_FORMAT,
+    part: Part | str = DEFAULT_PART,
+    mhz: float | None = None,
+    ranges: Ranges | None = None,
+    window: int | None = None,
+    include_self: bool = False,
+    symmetric: bool = False,
+    cutoff: Length | None = None,
+    box: Length | None = None,
+) -> "AllPairs":
+    """Compile `function(target, source)` into an engine that sums it, for each target, over the sources.
+
+    `shapes` names the fields of a record. `lanes` pairs are evaluated in a cycle, and `capacity` records
+    fit on chip; more go through in tiles. Sums are those of `reduce`.
+
+    A `symmetric` function returns its terms on the target and on the source, in one Fixed format, and
+    meets each pair once. `cutoff` promises that terms are zero where the records' `position` lies farther
+    apart, in the periodic `box` if there is one, so that such pairs can be skipped.
+    """
+    timing, sizes = timing_for(part, mhz), Sizes(lanes=lanes, capacity=capacity)
+    if not isinstance(shapes, Mapping) or not shapes:
+        raise InputError('shapes names the fields of a record, as in {"position": (3,), "mass": ()}')
+    if symmetric and include_self:
+        raise InputError("a symmetric engine meets each pair of two records once; leave out include_self")
+    pair = PairKernel.trace(Tracing(function, format, shapes, ranges or {}), list(shapes), list(shapes))
+    pairing: Pairing = "later" if symmetric else "all" if include_self else "others"
+    return AllPairs(pair, timing, sizes, pairing=pairing, window=window, cutoff=cutoff, box=box)
+
+
+class AllPairs(PairPattern):
+    """From an array for each field, a row a record, each record's sums. Make one with `all_pairs`."""
+
+    def __init__(
+        self,
+        pair: PairKernel,
+        timing: Timing,
+        sizes: Sizes,
+        *,
+        pairing: Pairing,
+        window: int | None = None,
+        cutoff: Length | None = None,
+        box: Length | None = None,
+        varying: str | None = None,
+    ) -> None:
+        self._fields, self._cutoff, self._box = pair.fields["source"], cutoff, box
+        # A lane's sum has at most a term for each record on chip.
+        headroom = sizes.capacity.bit_length()
+        own = [Summed(r.name, r, sum_of(r.format, window, headroom)) for r in pair.kernel.results]
+        reaction = None
+        if pairing == "later":
+            kinds = {(result.format, result.shape) for _, result, _ in own}
+            if len(own) != 2 or len(kinds) != 1 or not isinstance(own[0].result.format, Fixed):
+                raise InputError(
+                    f"a symmetric {pair.kernel.name} must return its terms on the target and on the source, "
+                    "of one shape and one Fixed format, as in: "
+                    'force = tr.cast(force, "q16.32"); return force, -force'
+                )
+            reaction = own.pop()._replace(name=own[0].name)
+        super().__init__(pair, timing, sizes, pairing=pairing, own=own, reaction=reaction, varying=varying)
+        if cutoff is None and box is not None:
+            raise InputError("box only tells the cutoff which pairs are near; give a cutoff too")
+        if cutoff is not None:
+            if POSITION not in self._fields or len(self._fields[POSITION].shape) > 1:
+                raise InputError(f"a cutoff needs a field called {POSITION}, a number or a vector")
+            self._geometry({p.name: p.encode(np.ones(p.shape)) for p in self.kernel.parameters})
+
+    def compute(self, host: Host, /, *args: Any, raw: bool = False, **kwargs: Any) -> Any:
+        given, parameters, tables = self.bind(list(self._fields), args, kwargs, raw)
+        variables = [replace(field, name=name) for name, field in self._fields.items()]
+        shape, arrays = batch(variables, given)
+        if len(shape) != 1:
+            expected = ", ".join(f"{v.name} as [{', '.join(['n', *map(str, v.shape)])}]" for v in variables)
+            raise InputError(f"{self.name} takes one list of records: {expected}")
+        fields = {v.name: v.encode(array, raw) for v, array in zip(variables, arrays, strict=True)}
+        everyone, order, near = range(*shape), np.arange(*shape), None
+        if self._cutoff is not None and everyone:
+            cutoff, periods = self._geometry(parameters)
+            points = self._points(fields[POSITION], periods)
+            order = spatial_order(points, self.lanes)
+            near = Neighbours(points[order], cutoff, periods)
+        records = Records(len(everyone), {name: patterns[order] for name, patterns in fields.items()})
+        legs = tour(self, records, everyone, everyone, near=near, reacts=bool(self.reaction))
+        driver = Driver(self)
+        sums = driver.zeros(records.count)
+        values = records.fields.get(self.commands.varying or "")
+        host.run_one(driver.run(legs, sums, values=values, parameters=parameters, tables=tables))
+        patterns = {name: sum.finish(sums[name][np.argsort(order)]) for name, _, sum in self.own}
+        return package(self.kernel, self.own, patterns, shape, raw)
+
+    def example(self, rng: np.random.Generator) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Arguments of `model` for a few blocks of records, the last one partly filled."""
+        return (), example_values(self, self._fields, min(2 * self.lanes, 64) + 11, rng)
+
+    def _geometry(self, parameters: Mapping[str, Patterns]) -> tuple[float, Points]:
+        """The cutoff, and each axis's period or zero."""
+        known = {p.name: p.format.decode(parameters[p.name]) for p in self.kernel.parameters}
+        axes = self._fields[POSITION].nodes.size
+
+        def lengths(option: str, value: Length, count: int) -> Points:
+            if isinstance(value, str) and value not in known:
+                raise InputError(f"{option} names {value!r}, which is no parameter of {self.name}")
+            array = real_array(known[value] if isinstance(value, str) else value).ravel()
+            if len(array) not in (1, count) or not np.all(array >= 0):
+                counts = "one length" + f" or {count}" * (count > 1)
+                raise InputError(f"{option} is {array.tolist()}; give {counts}, not negative")
+            return np.broadcast_to(array, count)
+
+        assert self._cutoff is not None
+        periods = lengths("box", 0 if self._box is None else self._box, axes)
+        return float(lengths("cutoff", self._cutoff, 1)[0]), np.where(np.isinf(periods), 0, periods)
+
+    def _points(self, patterns: Patterns, periods: Points) -> Points:
+        points = np.asarray(self._fields[POSITION].format.decode(patterns), float).reshape(len(patterns), -1)
+        if (bad := np.flatnonzero(~np.isfinite(points).all(axis=1))).size:
+            raise InputError(f"the {POSITION} of record {bad[0]} is not finite, so it has no neighbours")
+        return wrapped(points, periods)

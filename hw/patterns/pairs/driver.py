@@ -1,0 +1,85 @@
+"""The host's side of one engine on one device. It sends only what the device does not hold yet."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from tailrace.cores.limbs import Patterns
+from tailrace.hw.fabric.packing import Words, unpack
+from tailrace.hw.hardware import Job, Program
+from tailrace.hw.patterns.pairs.commands import Command, Run
+from tailrace.hw.patterns.pairs.engine import Engine
+from tailrace.hw.patterns.pairs.tour import Leg, Tile
+from tailrace.hw.patterns.sums import Unrounded
+
+
+class Driver:
+    """Remembers the tiles, values and schedule of its last job."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self._tiles: tuple[Tile, ...] = ()
+        self._values: Patterns | None = None
+        self._schedule: list[Run] = []
+
+    def zeros(self, count: int) -> dict[str, Unrounded]:
+        """Empty sums for that many records, by result."""
+        return {name: sum.zeros((count, *result.shape)) for name, result, sum in self.engine.given}
+
+    def run(
+        self,
+        legs: Sequence[Leg],
+        sums: Mapping[str, Unrounded],
+        *,
+        values: Patterns | None = None,
+        parameters: Mapping[str, Patterns],
+        tables: Mapping[str, Patterns] | None = None,
+    ) -> Program[None]:
+        """Add what the legs give to `sums`. `values` is the varying field; make a new array to change it."""
+        engine = self.engine
+        for leg in legs:
+            replies = yield self.job(leg, values, parameters, tables or {})
+            words, _ = engine.gear_out.to_words(replies, np.zeros(len(replies), np.bool_))
+            patterns = unpack(engine.gives, words)
+            for name, _, sum in engine.given:
+                fresh, total = sum.from_patterns(name, patterns), sums[name]
+                for rows in leg.rows:
+                    where = slice(rows.start, rows.stop)
+                    total[where], fresh = sum.merge(total[where], fresh[: len(rows)]), fresh[len(rows) :]
+
+    def job(
+        self,
+        leg: Leg,
+        values: Patterns | None,
+        parameters: Mapping[str, Patterns],
+        tables: Mapping[str, Patterns],
+    ) -> Job:
+        """The job for a leg, which counts as sent."""
+        engine = self.engine
+        words = np.concatenate(list(self._words(leg, values)))
+        self._tiles, self._values, self._schedule = leg.tiles, values, leg.schedule
+        beats, last = engine.gear_in.to_beats(words, np.arange(len(words)) == len(words) - 1)
+        replies = (sum(map(len, leg.rows)) + 1) * engine.gear_out.beats
+        return Job(
+            words=beats, last=last, replies=replies, parameters=parameters, tables=tables, work=leg.pairs
+        )
+
+    def _words(self, leg: Leg, values: Patterns | None) -> Iterator[Words]:
+        commands = self.engine.commands
+        for tile in leg.tiles:
+            rows, body = slice(tile.rows.start, tile.rows.stop), commands.bodies[tile.command].members
+            varies = values is not None and commands.varying in body
+            if tile not in self._tiles:
+                fields = {name: tile.records.fields[name][rows] for name in body if name != commands.varying}
+                if varies and values is not None and commands.varying is not None:
+                    fields[commands.varying] = values[rows]
+                yield commands.seek(tile.address)
+                yield commands.words(tile.command, fields, len(tile.rows))
+            elif varies and values is not None and values is not self._values:
+                yield commands.seek(tile.address)
+                yield commands.values(values[rows])
+        if leg.schedule is not self._schedule and leg.schedule != self._schedule:
+            yield commands.seek(0)
+            yield commands.runs(leg.schedule)
+        yield commands.seek(leg.start)
+        yield commands.words(Command.START)

@@ -1,0 +1,181 @@
+"""The sizes and layouts of a pair engine, which its hardware, its model and its host side share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from numbers import Integral
+from typing import Any, NamedTuple
+
+from amaranth.hdl import unsigned
+from amaranth.lib import data
+
+from tailrace.cores.errors import InputError
+from tailrace.cores.graph.model import Model
+from tailrace.cores.graph.timing import Timing
+from tailrace.hw.fabric import totals
+from tailrace.hw.fabric.gearbox import HOST_BITS, Gear
+from tailrace.hw.hardware import describe_fields
+from tailrace.hw.hls.compiled import Compiled
+from tailrace.hw.hls.kernel import Variable
+from tailrace.hw.hls.pipeline import Pipeline
+from tailrace.hw.patterns.pairs.commands import Commands
+from tailrace.hw.patterns.pairs.kernel import ROLES, Circuits, Pairing, PairKernel
+from tailrace.hw.patterns.summed import Summed
+
+# One byte is left for a `Switch`.
+STREAM_BITS = HOST_BITS - 8
+# A large memory is many blocks far apart: its word takes two more registers on its way.
+READ_LATENCY = 3
+
+_LIMITS = {"lanes": (1, 4096), "capacity": (2, 1 << 22), "runs": (16, 1 << 20), "targets": (0, 1 << 22)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sizes:
+    """How many lanes there are, and how many records and entries of a schedule fit on chip.
+
+    `targets` is the capacity of a memory for targets alone. Without one, both roles share `capacity`.
+    """
+
+    lanes: int
+    capacity: int
+    runs: int = 512
+    targets: int = 0
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value, (least, greatest) = getattr(self, field.name), _LIMITS[field.name]
+            if isinstance(value, bool) or not isinstance(value, Integral) or not least <= value <= greatest:
+                raise InputError(
+                    f"{field.name} is a whole number from {least} to {greatest:,}, not {value!r}"
+                )
+            object.__setattr__(self, field.name, int(value))
+
+
+class Feedback(NamedTuple):
+    """A target's finished sums stay on the device: `pipeline` makes the target's `field` of them.
+
+    Its first argument is the sums. Its others are more fields of the target, which no lane sees.
+    """
+
+    pipeline: Pipeline
+    field: str
+
+
+class Engine(Compiled):
+    """A chain of lanes. It hands out the targets' `own` sums, or with `feedback` the sources' `reaction`.
+
+    Without feedback, a reaction joins the own sum of the record at the same address. `varying` names the
+    source's field that can be replaced alone.
+    """
+
+    def __init__(
+        self,
+        pair: PairKernel,
+        timing: Timing,
+        sizes: Sizes,
+        *,
+        pairing: Pairing,
+        own: Sequence[Summed],
+        reaction: Summed | None = None,
+        feedback: Feedback | None = None,
+        varying: str | None = None,
+    ) -> None:
+        self.sizes, self.pairing = sizes, pairing
+        self.own, self.reaction, self.feedback = tuple(own), reaction, feedback
+        self.address_bits = (max(sizes.capacity, sizes.targets, sizes.runs, sizes.lanes) - 1).bit_length()
+        self.circuits = Circuits(pair, pairing, (max(sizes.capacity, sizes.targets) - 1).bit_length())
+        super().__init__(pair.kernel, self.circuits.lane(own, reaction), timing)
+
+        self.used = {role: pair.used(role) for role in ROLES}
+        self.source_fields = self.used["source"]
+        self.target_fields: dict[str, Variable] = {}
+        if feedback:
+            self.target_fields = {k: field for k, field in self.used["target"].items() if k != feedback.field}
+            self.target_fields |= {field.name: field for field in feedback.pipeline.kernel.arguments[1:]}
+        else:
+            self.source_fields = self.used["target"] | self.source_fields
+        self.commands = Commands(
+            source=record_layout(self.source_fields),
+            target=record_layout(self.target_fields),
+            varying=varying,
+            address_bits=self.address_bits,
+        )
+        self.gear_in = Gear.of(self.commands.layout, STREAM_BITS)
+        self.gear_out = Gear.of(self.gives, STREAM_BITS)
+
+    @property
+    def lanes(self) -> int:
+        """How many pairs it evaluates in a cycle."""
+        return self.sizes.lanes
+
+    @cached_property
+    def given(self) -> tuple[Summed, ...]:
+        """The sums that it hands out."""
+        return (self.reaction,) if self.feedback and self.reaction else self.own
+
+    def summed(self, role: str) -> tuple[Summed, ...]:
+        """The sums of the records in that role."""
+        return self.own if role == "target" else (self.reaction,) if self.reaction else ()
+
+    @cached_property
+    def sum_models(self) -> dict[str, Model]:
+        """Those sums for each role, a record a row and a partner a step."""
+        return {role: Model(self.circuits.sums(self.summed(role))) for role in ROLES}
+
+    @cached_property
+    def gives(self) -> data.StructLayout:
+        """A word of those sums."""
+        return sums_layout(self.given)
+
+    @cached_property
+    def slot(self) -> data.StructLayout:
+        """The sums that travel along the chain with one record."""
+        return sums_layout([*self.own, *(self.given if self.feedback else ())])
+
+    @property
+    def chain_latency(self) -> int:
+        """Cycles from a record's address to its slot at the end of the chain."""
+        return READ_LATENCY + self.staging.latency + 1 + self.lanes
+
+    @property
+    def feedback_latency(self) -> int:
+        """Cycles from there until the fed field is written."""
+        return totals.LATENCY + self.feedback.pipeline.latency + 1 if self.feedback else 0
+
+    @property
+    def reply_latency(self) -> int:
+        """Cycles from a record's address to the queue of replies."""
+        return self.chain_latency + totals.LATENCY * bool(self.reaction)
+
+    def describe(self) -> dict[str, Any]:
+        formats = {name: field.format for name, field in (self.source_fields | self.target_fields).items()}
+        return {
+            "lanes": self.lanes,
+            "capacity": self.sizes.capacity,
+            "inputs": describe_fields(self.gear_in.layout, {}),
+            "outputs": describe_fields(self.gear_out.layout, {}),
+            "parameters": self.describe_parameters(),
+            "word": describe_fields(self.commands.layout, {}),
+            "commands": [
+                {"name": command.name.lower(), "code": int(command), "body": describe_fields(body, formats)}
+                for command, body in self.commands.bodies.items()
+            ],
+            "reply": describe_fields(self.gives, {}),
+        }
+
+
+def record_layout(record: Mapping[str, Variable]) -> data.StructLayout:
+    """A field for each variable."""
+    return data.StructLayout({name: _array(v.format.width, v.shape) for name, v in record.items()})
+
+
+def sums_layout(sums: Sequence[Summed]) -> data.StructLayout:
+    """A field for each part of each result."""
+    return data.StructLayout(
+        {f"{s.name}_{part.name}": _array(part.width, s.result.shape) for s in sums for part in s.sum.parts}
+    )
+
+
+def _array(width: int, shape: tuple[int, ...]) -> Any:
+    return data.ArrayLayout(_array(width, shape[1:]), shape[0]) if shape else unsigned(width)

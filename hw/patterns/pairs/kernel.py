@@ -1,0 +1,102 @@
+"""A function of a target and a source, and the circuits that add up its terms."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from tailrace.cores.errors import InputError
+from tailrace.cores.graph.circuit import Circuit, Port
+from tailrace.hw.hls.kernel import Kernel, Variable
+from tailrace.hw.hls.lower import lower
+from tailrace.hw.hls.trace import Tracing
+from tailrace.hw.patterns.summed import Summed
+from tailrace.hw.patterns.sums import FixedSum, Running
+
+# Which sources a target meets, by address: every one, all but itself, or those after it.
+Pairing: TypeAlias = Literal["all", "others", "later"]
+ROLES = ("target", "source")
+
+
+class Record:
+    """What the function sees of a target or a source: its fields, as attributes."""
+
+    def __init__(self, fields: Mapping[str, Any]) -> None:
+        vars(self).update(fields)
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"there is no field {name!r}; shapes= names only {', '.join(vars(self))}")
+
+
+@dataclass(frozen=True)
+class PairKernel:
+    """A kernel whose arguments are the fields of its two records."""
+
+    kernel: Kernel
+    fields: Mapping[str, Mapping[str, Variable]]  # by role, then by the field's own name
+
+    @classmethod
+    def trace(
+        cls, tracing: Tracing, target_fields: Sequence[str], source_fields: Sequence[str]
+    ) -> "PairKernel":
+        """Call the function on records with these fields."""
+        if len(tracing.positional) != len(ROLES):
+            raise InputError(
+                f"{tracing.name} must take two positional arguments, a target and a source; "
+                "make any others keyword-only"
+            )
+        for name in (*target_fields, *source_fields):
+            if not isinstance(name, str) or not name.isidentifier():
+                raise InputError(f"a field cannot be called {name!r}; choose a Python name")
+        tracing.check_names(dict.fromkeys([*target_fields, *source_fields]))
+        fields = {
+            role: {name: tracing.variable(name, f"{role}_") for name in names}
+            for role, names in zip(ROLES, (target_fields, source_fields), strict=True)
+        }
+        records = [Record({name: tracing.value(v) for name, v in own.items()}) for own in fields.values()]
+        return cls(tracing.run([v for own in fields.values() for v in own.values()], records), fields)
+
+    def used(self, role: str) -> dict[str, Variable]:
+        """The fields of that role that a result depends on."""
+        return {name: field for name, field in self.fields[role].items() if self.kernel.uses(field)}
+
+
+class Circuits:
+    """Views of one word graph: the lane's datapath, and the sums that the emulator runs.
+
+    Beside the records' fields it takes their addresses, `held` and `passing`; `live`, which says that
+    both are real; and `restart`.
+    """
+
+    def __init__(self, pair: PairKernel, pairing: Pairing, address_bits: int) -> None:
+        self._lowered = lowered = lower(pair.kernel)
+        used = {field.name for role in ROLES for field in pair.used(role).values()}
+        self.address_bits = 0 if pairing == "all" else address_bits
+        widths = {"live": 1, "restart": 1, "held": self.address_bits, "passing": self.address_bits}
+        controls = {name: Port.input(lowered.graph, name, width) for name, width in widths.items() if width}
+        self._arguments = (*(port for port in lowered.arguments if port.name in used), *controls.values())
+        self._restart, self._counts = controls["restart"].word, controls["live"].word
+        if pairing != "all":
+            held, passing = controls["held"].word, controls["passing"].word
+            self._counts &= held < passing if pairing == "later" else ~held.equals(passing)
+
+    def lane(self, own: Sequence[Summed], reaction: Summed | None) -> Circuit:
+        """The target's sums as they were before this pair, and this pair's `reaction`."""
+        ports = [port for s in own for port in s.ports([sum.before for sum in self._running(s)])]
+        if reaction:
+            width = reaction.sum.format.width
+            terms = (FixedSum.addend(value, self._counts)[:width] for value in reaction.terms(self._lowered))
+            ports.append(Port.of("reaction", width, terms, reaction.result.shape))
+        return self._circuit(ports)
+
+    def sums(self, wanted: Sequence[Summed]) -> Circuit:
+        """These sums, with this pair's terms."""
+        return self._circuit(
+            [port for s in wanted for port in s.ports([sum.after for sum in self._running(s)])]
+        )
+
+    def _running(self, summed: Summed) -> list[Running]:
+        return summed.accumulate(self._lowered, self._counts, self._restart)
+
+    def _circuit(self, results: Sequence[Port]) -> Circuit:
+        graph, parameters = self._lowered.graph, self._lowered.parameters
+        return Circuit(graph=graph, arguments=self._arguments, parameters=parameters, results=tuple(results))

@@ -1,0 +1,92 @@
+"""One link of the chain. Everything passes through a register to the next lane, so no net is long."""
+
+from amaranth.hdl import Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from tailrace.cores.graph.datapath import Datapath, layout, write_layout
+from tailrace.hw.fabric.delay import delay
+from tailrace.hw.fabric.packing import elements
+from tailrace.hw.patterns.pairs.engine import Engine, record_layout
+
+
+def item_layout(engine: Engine) -> data.StructLayout:
+    """What moves down the chain in one cycle, ahead of its slot. The flags are those of its `Run`."""
+    circuit = engine.circuit
+    writes = {name: write_layout(table) for name, table in circuit.loadable_tables.items()}
+    return data.StructLayout(
+        {
+            **dict.fromkeys(("opens", "claims", "live"), 1),
+            "address": engine.circuits.address_bits,
+            "record": record_layout(engine.used["target"] | engine.used["source"]),
+            "parameters": layout(circuit.parameters),
+            "writes": data.StructLayout(writes),
+        }
+    )
+
+
+class Lane(wiring.Component):
+    """Pairs its target with each live item, and adds the reaction to that item's slot.
+
+    An open lane takes the first claim that reaches it as its new target, and puts the old target's sums
+    in that claim's slot. A slot follows its item by the datapath's latency plus one. Nothing is reset.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        item, slot = item_layout(engine), engine.slot
+        super().__init__({"item": In(item), "slot": In(slot), "next_item": Out(item), "next_slot": Out(slot)})
+
+    def elaborate(self, platform: object) -> Module:
+        m, engine = Module(), self._engine
+        m.submodules.datapath = datapath = Datapath(engine.staging)
+        item, target = (Signal.like(self.item, name=name, reset_less=True) for name in ("passing", "held"))
+        is_open, is_live, takes, took = (
+            Signal(reset_less=True, name=name) for name in ("open", "live", "takes", "took")
+        )
+        # The decision is made a cycle ahead, since it enables a whole record's registers.
+        available = self.item.opens | is_open
+        m.d.sync += [
+            item.eq(self.item),
+            item.claims.eq(self.item.claims & ~available),
+            item.live.eq(self.item.live & ~(self.item.claims & available)),
+            takes.eq(self.item.claims & available),
+            took.eq(takes),
+            is_open.eq(available & ~self.item.claims),
+            is_live.eq(Mux(available, self.item.claims & self.item.live, is_live)),
+            target.eq(Mux(takes, item.as_value(), target.as_value())),
+        ]
+        m.d.comb += [
+            self.next_item.eq(item),
+            datapath.parameters.eq(item.parameters),
+            datapath.writes.eq(item.writes),
+            datapath.arguments.live.eq(is_live & item.live & ~item.claims),
+            # A cycle late, so that the old sums come out beside the claim's registered reaction.
+            datapath.arguments.restart.eq(took),
+        ]
+        for role, port, holder in ("target", "held", target), ("source", "passing", item):
+            for name, field in engine.used[role].items():
+                m.d.comb += datapath.arguments[field.name].eq(holder.record[name])
+            if engine.pairing != "all":
+                m.d.comb += datapath.arguments[port].eq(holder.address)
+        self._fill_slot(m, datapath, delay(m, took, datapath.delay, name="swaps"))
+        return m
+
+    def _fill_slot(self, m: Module, datapath: Datapath, swaps: Value) -> None:
+        engine = self._engine
+        slot = Signal.like(self.slot, name="summed", reset_less=True)
+        passed = Signal.like(self.slot, name="passed")
+        m.d.comb += [passed.eq(self.slot), self.next_slot.eq(slot)]
+        if engine.reaction:
+            name, width = f"{engine.reaction.name}_sum", engine.reaction.sum.format.width
+            reaction = delay(m, Value.cast(datapath.results.reaction), 1, name="reaction")
+            pairs = zip(elements(passed), elements(self.slot), strict=True)
+            for k, (after, before) in enumerate(
+                (a, b) for (field, _, a), (*_, b) in pairs if field.name == name
+            ):
+                m.d.comb += after.eq(before + reaction.word_select(k, width))
+        for name in engine.slot.members:
+            value = Value.cast(passed[name])
+            if name in datapath.results.shape().members:
+                value = Mux(swaps, Value.cast(datapath.results[name]), value)
+            m.d.sync += Value.cast(slot[name]).eq(value)

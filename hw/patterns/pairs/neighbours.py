@@ -1,0 +1,63 @@
+"""Order points so that neighbours lie close in memory, and find the ranges that a block must meet."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+Points = NDArray[np.float64]
+
+GROUP = 8
+"""Consecutive points that are skipped or kept together."""
+# The kernel decides the cutoff on rounded coordinates, so a little more than it must be kept.
+_MARGIN = 1 + 2**-8
+
+
+def wrapped(points: Points, periods: Points) -> Points:
+    """The images from 0 up to the period. `periods` is 0 for an axis that is not periodic."""
+    lengths = np.where(periods > 0, periods, 1)
+    # The remainder of a tiny negative number rounds to the period itself; a second one makes that 0.
+    return np.where(periods > 0, points % lengths % lengths, points)
+
+
+def spatial_order(points: Points, block: int) -> NDArray[np.intp]:
+    """An order in which each `block` consecutive points, and each `GROUP` of them, fill a compact box."""
+    order = np.arange(len(points))
+    pending = [(0, len(points))]
+    while pending:
+        start, stop = pending.pop()
+        unit = block if stop - start > block else GROUP
+        if stop - start > unit:
+            part = points[order[start:stop]]
+            middle = unit * -(-(stop - start) // (2 * unit))
+            order[start:stop] = order[start:stop][
+                np.argsort(part[:, np.ptp(part, axis=0).argmax()], kind="stable")
+            ]
+            pending += [(start, start + middle), (start + middle, stop)]
+    return order
+
+
+class Neighbours:
+    """A `Near` for `wrapped` points in a spatial order."""
+
+    def __init__(self, points: Points, cutoff: float, periods: Points) -> None:
+        self._points, self._reach = points, cutoff * _MARGIN
+        self._periods = np.where(periods > 0, periods, np.inf)
+        starts = np.arange(0, len(points), GROUP)
+        low, high = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)
+        self._centres, self._radii = (low + high) / 2, (high - low) / 2
+        self._widest = float(np.linalg.norm(self._radii, axis=1).max())
+        self._tree = KDTree(self._centres, boxsize=periods)
+
+    def __call__(self, block: range) -> list[range]:
+        points = self._points[block.start : block.stop]
+        centre, radii = (points.max(axis=0) + points.min(axis=0)) / 2, np.ptp(points, axis=0) / 2
+        reach = self._reach + self._widest + np.linalg.norm(radii)
+        groups = np.array(self._tree.query_ball_point(centre, reach, return_sorted=True), np.intp)
+        apart = np.abs(self._centres[groups] - centre)
+        gaps = np.maximum(np.minimum(apart, self._periods - apart) - self._radii[groups] - radii, 0)
+        groups = groups[np.linalg.norm(gaps, axis=1) <= self._reach]
+        firsts, lasts = groups[np.diff(groups, prepend=-2) > 1], groups[np.diff(groups, append=-1) != 1]
+        return [
+            range(first * GROUP, min((last + 1) * GROUP, len(self._points)))
+            for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True)
+        ]

@@ -1,0 +1,255 @@
+"""Sums that do not depend on the order of their terms, at one term a cycle.
+
+An *unrounded* sum is a few integers, its parts. On the host they lie along an array's last axis.
+Unrounded sums merge exactly, so a result does not depend on lanes, tiles or devices either.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from numbers import Integral
+from operator import or_
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tailrace.cores.errors import InputError
+from tailrace.cores.formats import FIXED_WIDTHS, Boolean, Fixed, Float, Format
+from tailrace.cores.graph.bits import lookup
+from tailrace.cores.graph.circuit import Circuit, Port
+from tailrace.cores.graph.model import Model
+from tailrace.cores.graph.word import Graph, Operand, Word, add, choose, join, select
+from tailrace.cores.limbs import LIMB_BITS, Patterns
+from tailrace.cores.operators.rounding import round_to
+from tailrace.cores.operators.unpacked import Unpacked, pack
+from tailrace.cores.scaled import Scaled
+
+Unrounded: TypeAlias = NDArray[Any]
+
+HEADROOM = 31
+"""A sum holds 2^HEADROOM terms."""
+_DIGIT_PLACES = 5
+_DIGIT_BITS = 1 << _DIGIT_PLACES
+
+
+class Part(NamedTuple):
+    """One integer of an unrounded sum."""
+
+    name: str
+    width: int
+    signed: bool = True
+
+
+class Running(NamedTuple):
+    """A sum's parts without this cycle's term, and with it."""
+
+    before: list[Word]
+    after: list[Word]
+
+
+class Sum(ABC):
+    """How terms of one format are added up. The result has `format`."""
+
+    format: Format
+    parts: tuple[Part, ...]
+
+    @abstractmethod
+    def accumulate(self, term: Any, *, counts: Word, restart: Word) -> Running:
+        """Add a lowered value in each cycle in which it `counts`. `restart` drops the terms before it."""
+
+    @abstractmethod
+    def round(self, parts: Sequence[Word], overflowed: Operand = 0) -> Word:
+        """The result's bit pattern."""
+
+    @abstractmethod
+    def merge(self, a: Unrounded, b: Unrounded) -> Unrounded:
+        """The sums of the terms of both."""
+
+    @abstractmethod
+    def finish(self, sums: Unrounded) -> Patterns:
+        """What `round` gives, on the host."""
+
+    def zeros(self, shape: tuple[int, ...]) -> Unrounded:
+        """Sums of no terms."""
+        is_wide = any(part.width + (not part.signed) > LIMB_BITS for part in self.parts)
+        return np.zeros((*shape, len(self.parts)), object if is_wide else np.int64)
+
+    def from_patterns(self, name: str, patterns: Mapping[str, Patterns]) -> Unrounded:
+        """The sums whose parts are the patterns `name`_part."""
+        sums = self.zeros(patterns[f"{name}_{self.parts[0].name}"].shape)
+        for k, part in enumerate(self.parts):
+            sums[..., k] = patterns[f"{name}_{part.name}"].astype(sums.dtype)
+            if part.signed and sums.dtype == object:
+                sums[..., k] -= sums[..., k] >> part.width - 1 << part.width
+            elif part.signed:
+                sums[..., k] = sums[..., k] << LIMB_BITS - part.width >> LIMB_BITS - part.width
+        return sums
+
+    def to_patterns(self, name: str, sums: Unrounded) -> dict[str, Patterns]:
+        """The inverse of `from_patterns`."""
+        return {
+            f"{name}_{part.name}": _low_bits(sums[..., k], part.width) for k, part in enumerate(self.parts)
+        }
+
+
+def sum_of(format: Format | Boolean, window: int | None = None, headroom: int = HEADROOM) -> Sum:
+    """The sum for terms of that format. Truth values are counted."""
+    if isinstance(format, Float):
+        if window is not None and (not isinstance(window, Integral) or window < format.precision):
+            raise InputError(f"window is a number of bits, at least {format.precision} here, not {window!r}")
+        return FloatSum(format, format.precision + _DIGIT_BITS if window is None else int(window), headroom)
+    return FixedSum(format if isinstance(format, Fixed) else Fixed(1, 0, signed=False))
+
+
+class FixedSum(Sum):
+    """Exact. The result has `HEADROOM` more integer bits, unless the format wraps: then so does the sum."""
+
+    format: Fixed
+
+    def __init__(self, terms: Fixed) -> None:
+        headroom = HEADROOM * (terms.overflow != "wrap")
+        if terms.width + headroom not in FIXED_WIDTHS:
+            raise InputError(f"a sum of {terms} needs over {FIXED_WIDTHS[-1]} bits; cast its terms narrower")
+        self.format = replace(terms, integer_bits=terms.integer_bits + headroom)
+        self.parts = (Part("sum", self.format.width, terms.signed),)
+
+    @staticmethod
+    def addend(term: Scaled | Word, counts: Word) -> Word:
+        """The term as an integer, or zero."""
+        return select(counts, term.word if isinstance(term, Scaled) else term, 0)
+
+    def accumulate(self, term: Scaled | Word, *, counts: Word, restart: Word) -> Running:
+        graph, limits = counts.graph, self.format.limits
+        before = graph.state(*limits)
+        after = graph.updates[before] = (select(restart, 0, before) + self.addend(term, counts)).within(
+            *limits
+        )
+        return Running([before], [after])
+
+    def round(self, parts: Sequence[Word], overflowed: Operand = 0) -> Word:
+        saturates = parts[0].graph.word(overflowed) & (self.format.overflow != "wrap")
+        return select(saturates, self.format.limits[1], parts[0])[: self.format.width]
+
+    def merge(self, a: Unrounded, b: Unrounded) -> Unrounded:
+        return np.asarray(a + b)
+
+    def finish(self, sums: Unrounded) -> Patterns:
+        return _low_bits(sums[..., 0], self.format.width)
+
+
+@dataclass(frozen=True)
+class FloatSum(Sum):
+    """Exact in at least `window` bits from the leading one of the largest term, then rounded once.
+
+    The whole exponent range is cut into digits at fixed places, numbered by *level*. A ring of bins
+    holds the highest levels that any term has reached, from `base` up, and no carry passes between
+    them. A level's total is thus exact or dropped whole, whenever its terms came (Demmel and Nguyen,
+    "Parallel Reproducible Summation"). NaN and infinities give what IEEE 754 addition gives.
+    """
+
+    format: Float
+    window: int
+    headroom: int
+
+    @cached_property
+    def _digits(self) -> int:
+        """How many a term spans, with its leading one always in the highest."""
+        return math.ceil(self.format.fraction_bits / _DIGIT_BITS) + 1
+
+    @cached_property
+    def _padding(self) -> int:
+        return (self._digits - 1) * _DIGIT_BITS - self.format.fraction_bits
+
+    @cached_property
+    def _holdings(self) -> NDArray[np.int64]:
+        """[base, bin]: the level that the bin holds."""
+        levels = (2 * self.format.bias >> _DIGIT_PLACES) + self._digits
+        bins = min(math.ceil((self.window - 1) / _DIGIT_BITS) + 1, levels)
+        base = np.arange(levels - bins + 1)[:, np.newaxis]
+        return np.asarray(base + (np.arange(bins) - base) % bins)
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:  # type: ignore[override]
+        bases, bins = self._holdings.shape
+        return (
+            Part("base", bases.bit_length(), signed=False),
+            Part("flags", 3, signed=False),  # a term was NaN, -∞, +∞
+            *(Part(f"bin{k}", _DIGIT_BITS + self.headroom + 1) for k in range(bins)),
+        )
+
+    def accumulate(self, term: Unpacked, *, counts: Word, restart: Word) -> Running:
+        graph, (bases, bins) = counts.graph, self._holdings.shape
+        significand, exponent = term.as_stored()
+        field = exponent + self.format.bias
+        level = field >> _DIGIT_PLACES  # of its lowest digit
+        digits = significand.word << field[:_DIGIT_PLACES] << self._padding
+        adds = counts & ~(term.is_zero | term.is_inf | term.is_nan)
+
+        old_base, old_flags = graph.state(0, bases - 1), graph.state(0, 7)
+        needs = [min(max(k + self._digits - bins, 0), bases - 1) for k in range(1 << level.width)]
+        needed = select(adds, lookup(level, needs), 0)
+        base = select(restart | (old_base < needed), needed, old_base)
+        raised = join(join(term.is_nan, term.is_inf & term.sign, 1), term.is_inf & ~term.sign, 1)
+        before, after = (
+            [old_base, old_flags],
+            [base, select(restart, 0, old_flags) | select(counts, raised, 0)],
+        )
+        for part, holdings in zip(self.parts[2:], self._holdings.T.tolist(), strict=True):
+            held = lookup(base, holdings)
+            hits = (adds & held.equals(level + k) for k in range(self._digits))
+            digit = reduce(
+                or_, (-hit & (digits >> k * _DIGIT_BITS)[:_DIGIT_BITS] for k, hit in enumerate(hits))
+            )
+            before.append(graph.state(-1 << part.width - 1, (1 << part.width - 1) - 1))
+            kept = select(restart | ~held.equals(lookup(old_base, holdings)), 0, before[-1])
+            after.append(add(kept, digit ^ -term.sign, term.sign).wrap(part.width))
+        graph.updates.update(zip(before, after, strict=True))
+        return Running(before, after)
+
+    def round(self, parts: Sequence[Word], overflowed: Operand = 0) -> Word:
+        base, flags, *bins = parts
+        turn = lookup(base, [k % len(bins) for k in range(len(self._holdings))])
+        total = base.graph.word(0)
+        for k in range(len(bins)):
+            digit, place = choose(turn, bins[k:] + bins[:k]), k * _DIGIT_BITS
+            total = join((total >> place) + digit, total[:place], place)
+        is_negative = total < 0
+        magnitude = add(total ^ -is_negative, 0, is_negative).within(0, -total.least)
+        rounded = round_to(
+            self.format,
+            Scaled(magnitude, self._padding + self.format.bias + self.format.fraction_bits),
+            base << _DIGIT_PLACES,
+            sign=select(flags[:2].any(), flags[1], is_negative),
+            is_inf=flags[:2].any(),
+            is_nan=flags[2] | flags[0] & flags[1] | overflowed,
+        )
+        return pack(rounded)
+
+    def merge(self, a: Unrounded, b: Unrounded) -> Unrounded:
+        base = np.maximum(a[..., :1], b[..., :1])
+        kept = (np.where(self._holdings[x[..., 0]] >= base, x[..., 2:], 0) for x in (a, b))
+        return np.concatenate([base, a[..., 1:2] | b[..., 1:2], np.add(*kept)], axis=-1)
+
+    def finish(self, sums: Unrounded) -> Patterns:
+        widest = replace(self, headroom=HEADROOM)
+        patterns = widest.to_patterns("sum", sums.reshape(1, -1, len(self.parts)))
+        return self._rounding(patterns)["result"].reshape(sums.shape[:-1])
+
+    @cached_property
+    def _rounding(self) -> Model:
+        graph, widest = Graph(), replace(self, headroom=HEADROOM)
+        ports = tuple(Port.input(graph, f"sum_{part.name}", part.width) for part in widest.parts)
+        base, flags, *bins = (port.word for port in ports)
+        parts = [base.within(0, len(self._holdings) - 1), flags, *(bin.wrap(bin.width) for bin in bins)]
+        result = Port.of("result", self.format.width, [widest.round(parts)])
+        return Model(Circuit(graph=graph, arguments=ports, results=(result,)))
+
+
+def _low_bits(integers: NDArray[Any], width: int) -> Patterns:
+    if integers.dtype != object:
+        return np.asarray(integers.astype(np.uint64) & np.uint64((1 << width) - 1))
+    bits = np.asarray(integers & (1 << width) - 1, dtype=object)
+    return bits.astype(np.uint64) if width <= LIMB_BITS else bits
