@@ -16,6 +16,7 @@ class Delays:
     carry_bit: float
     multiplier: float
     block_ram: float  # clock to data, beyond a register's
+    memory_entry: float  # to a memory's address or data, beyond the way to a register
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +55,14 @@ ULTRASCALE_PLUS = Family(
     dsp_area=173,
     bram_area=274,
     delays=Delays(
-        register=0.35, lut=0.3, fanout=0.04, carry_entry=0.5, carry_bit=0.006, multiplier=2.1, block_ram=1.2
+        register=0.35,
+        lut=0.3,
+        fanout=0.04,
+        carry_entry=0.5,
+        carry_bit=0.006,
+        multiplier=2.1,
+        block_ram=1.2,
+        memory_entry=0.2,
     ),
 )
 SERIES_7 = Family(
@@ -65,7 +73,14 @@ SERIES_7 = Family(
     dsp_area=243,
     bram_area=229,
     delays=Delays(
-        register=0.7, lut=0.55, fanout=0.07, carry_entry=0.95, carry_bit=0.022, multiplier=3.2, block_ram=2.0
+        register=0.7,
+        lut=0.55,
+        fanout=0.07,
+        carry_entry=0.95,
+        carry_bit=0.022,
+        multiplier=3.2,
+        block_ram=2.0,
+        memory_entry=0.4,
     ),
 )
 STRATIX_10 = Family(
@@ -76,7 +91,14 @@ STRATIX_10 = Family(
     dsp_area=324,
     bram_area=159,
     delays=Delays(
-        register=0.4, lut=0.35, fanout=0.04, carry_entry=0.6, carry_bit=0.012, multiplier=2.2, block_ram=1.2
+        register=0.4,
+        lut=0.35,
+        fanout=0.04,
+        carry_entry=0.6,
+        carry_bit=0.012,
+        multiplier=2.2,
+        block_ram=1.2,
+        memory_entry=0.2,
     ),
 )
 ECP5 = Family(
@@ -87,7 +109,14 @@ ECP5 = Family(
     dsp_area=536,
     bram_area=402,
     delays=Delays(
-        register=0.9, lut=0.85, fanout=0.14, carry_entry=1.4, carry_bit=0.03, multiplier=4.6, block_ram=4.5
+        register=1.0,
+        lut=0.9,
+        fanout=0.14,
+        carry_entry=1.5,
+        carry_bit=0.03,
+        multiplier=5.2,
+        block_ram=5.0,
+        memory_entry=0.9,
     ),
 )
 

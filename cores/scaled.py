@@ -6,15 +6,14 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
-from tailrace.cores.graph.bits import lookup
-from tailrace.cores.graph.cost import Span, tile
+from tailrace.cores.graph.bits import digits, lookup
+from tailrace.cores.graph.truncation import Factor, truncation
+from tailrace.cores.graph.truncation import places_for as places_for
 from tailrace.cores.graph.word import Word, add, select
 from tailrace.cores.parts import ULTRASCALE_PLUS
 
 # Choices that change a result's bits cannot depend on the part, so all are made for this family.
 REFERENCE_FAMILY = ULTRASCALE_PLUS
-_ROW_BITS = REFERENCE_FAMILY.multiplier[1] - 1
-_DIGIT_BITS = REFERENCE_FAMILY.lut_inputs - 1
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,12 @@ class Scaled:
     @property
     def magnitude(self) -> float:
         """The greatest absolute value that it can take."""
-        return math.ldexp(max(-self.word.least, self.word.greatest), -self.places)
+        return self.factor.magnitude
+
+    @property
+    def factor(self) -> Factor:
+        """Its range, as a multiplier's cost depends on it."""
+        return Factor(self.word.least, self.word.greatest, self.places)
 
     def units(self, places: int) -> Word:
         """The value in units of 2^-places, rounded down."""
@@ -69,69 +73,45 @@ def either(condition: Word, if_true: Scaled | int, if_false: Scaled) -> Scaled:
     return Scaled(select(condition, a, b), places)
 
 
-def places_for(error: float) -> int:
-    """The fewest places whose unit is at most `error`."""
-    return 1 - math.frexp(error)[1]
-
-
 def shifted(x: Scaled, exponent: Word, *, largest: int, places: int, is_zero: Word | int = 0) -> Scaled:
     """x × 2^exponent, rounded down to `places`, for unsigned x. It is junk above the `largest` exponent."""
     largest = min(largest, exponent.greatest)
     at_largest = x.scale(largest).units(places)
     distance = (largest - exponent).within(0, max(largest - exponent.least, 0))
-    shifted_away = (1 << at_largest.width.bit_length()) - 1
-    return Scaled(at_largest >> (distance | -x.word.graph.word(is_zero) & shifted_away), places)
+    shifted_away = x.word.graph.word(is_zero) << at_largest.width.bit_length()
+    return Scaled(at_largest >> (distance | shifted_away), places)
 
 
 def truncated_product(a: Scaled, b: Scaled, error: float) -> Scaled:
-    """a × b within `error`, without the partial products that cannot matter.
-
-    `a` is cut into rows of a DSP's height, and each row sees only as much of `b` as it needs.
-    A quarter of the error goes to the tail of `a`, a quarter to the rows' low bits, and what
-    those leave to the tails of `b`.
-    """
+    """a × b within `error`, without the partial products that cannot matter."""
     if not a.magnitude or not b.magnitude:
         return Scaled(a.word.graph.word(0), 0)
-    spare = error
-    if (kept := places_for(error / 4 / b.magnitude)) < a.places:
-        a, spare = a.truncate(kept), spare - math.ldexp(b.magnitude, -kept)
-    starts = [
-        max(0, start) for start in range(a.word.width - a.word.signed - _ROW_BITS, -_ROW_BITS, -_ROW_BITS)
-    ]
-    starts = starts or [0]
-    # A carry into every second adder centres the errors of rounding down.
-    roundings = math.ceil(len(starts) / 2)
-    places = places_for(error / 4 / roundings)
-    spare -= math.ldexp(roundings, -places)
-    total, rest = a.word.graph.word(0), a.word
-    for number, start in enumerate(starts):
-        row, rest = Scaled(rest >> start, a.places - start), rest[:start]
-        factor = b
-        if row.magnitude and (kept := places_for(spare / (len(starts) - number) / row.magnitude)) < b.places:
-            factor, spare = b.truncate(kept), spare - math.ldexp(row.magnitude, -kept)
-        total = add(total, (row * factor).units(places), number % 2)
-    return Scaled(total, places)
+    plan = truncation(a.factor, b.factor, error, REFERENCE_FAMILY)
+    rest, other = (b, a) if plan.cuts_second else (a, b)
+    terms = []
+    for places, other_places in plan.rows:
+        terms.append((rest.truncate(places) * other.truncate(other_places)).units(plan.places))
+        rest = Scaled(rest.word[: rest.places - places], rest.places)
+    total = terms.pop()
+    for number, term in enumerate(reversed(terms), 1):  # the smallest first, which keeps the adders short
+        total = add(term, total, number % 2)
+    return Scaled(total, plan.places)
 
 
 def truncated_product_area(width: int) -> float:
     """Roughly what `truncated_product` costs when both factors matter to that many bits."""
-    rows = (
-        (Span(0, min(rest, _ROW_BITS), False), Span(0, rest, True)) for rest in range(width, 0, -_ROW_BITS)
-    )
-    return sum(tile(*row, REFERENCE_FAMILY).area for row in rows)
+    factor = Factor(-1 << width + 8, (1 << width + 8) - 1, width + 8)
+    return truncation(factor, factor, 2.0 ** (1 - width), REFERENCE_FAMILY).area
 
 
 def constant_product(x: Scaled, constant: Fraction, error: float) -> Scaled:
     """x × constant within `error`, as a sum of rounded multiples: a small table for each digit of x."""
-    starts = range(0, max(x.word.width, 1), _DIGIT_BITS)
-    places = places_for(2 * error / len(starts))
+    parts = digits(x.word, REFERENCE_FAMILY.lut_inputs, REFERENCE_FAMILY.lut_inputs - 1)
+    places = places_for(2 * error / len(parts))
     total = x.word.graph.word(0)
-    for start in starts:
-        width = min(_DIGIT_BITS, x.word.width - start)
-        sign = 1 << width - 1 if x.word.signed and start == starts[-1] else 0
+    for start, index, values in parts:
         weight = constant * Fraction(2) ** (start - x.places + places)
-        multiples = [round(((digit ^ sign) - sign) * weight) for digit in range(1 << width)]
-        total += lookup(x.word[start : start + width], multiples)
+        total += lookup(index, [round(value * weight) for value in values])
     return Scaled(total, places)
 
 

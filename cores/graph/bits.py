@@ -1,6 +1,8 @@
 """Operations on words that look at bit positions: tables, lost bits and normalisation."""
 
 from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
 from tailrace.cores.graph.word import Op, Table, Word, width_of
 
@@ -15,6 +17,24 @@ def lookup(index: Word, entries: Sequence[int]) -> Word:
     width = width_of(least, greatest)
     table = Table(tuple(entry % (1 << width) for entry in reachable), width)
     return read(index, table).within(least, greatest)
+
+
+class Digit(NamedTuple):
+    """A part of a word that is worth values[bits] << start."""
+
+    start: int
+    bits: Word
+    values: list[int]
+
+
+def digits(x: Word, first_width: int, width: int) -> list[Digit]:
+    """x as a sum of digits, the lowest first. High bits that never change take no place in an index."""
+    varying = x.width if x.signed else (x.least ^ x.greatest).bit_length()
+    starts = [0, *range(first_width, varying, width)]
+    lower = [Digit(start, x[start:stop], list(range(1 << stop - start))) for start, stop in pairwise(starts)]
+    least, count = x.least >> starts[-1], 1 << varying - starts[-1]
+    top = [least + (index - least) % count for index in range(count)]
+    return [*lower, Digit(starts[-1], x[starts[-1] : varying], top)]
 
 
 def read(index: Word, table: Table) -> Word:

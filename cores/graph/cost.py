@@ -17,16 +17,17 @@ BLOCK_RAM_SHAPES = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (163
 
 
 class Span(NamedTuple):
-    """Adjacent bits of a factor. Only the span with the factor's sign bit is signed."""
+    """Adjacent bits of a factor. One that `rounds` adds the bit below it, which a signed span took away."""
 
     start: int
     width: int
     signed: bool
+    rounds: bool = False
 
-    def split(self, low_width: int) -> tuple["Span", "Span"]:
+    def split(self, low_width: int, *, signed: bool = False) -> tuple["Span", "Span"]:
         """The low bits and the rest."""
-        high = Span(self.start + low_width, self.width - low_width, self.signed)
-        return Span(self.start, low_width, False), high
+        high = Span(self.start + low_width, self.width - low_width, self.signed, rounds=signed)
+        return Span(self.start, low_width, signed), high
 
     @property
     def signed_width(self) -> int:
@@ -35,11 +36,11 @@ class Span(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """The product of two spans, in one DSP or in LUTs."""
+    """The product of two spans: in one DSP, or in LUTs as a row for each two bits of the recoded one."""
 
     a: Span
     b: Span
-    in_dsp: bool
+    recoded: int | None  # 0 for a, 1 for b, and None in a DSP
 
 
 class Tiling(NamedTuple):
@@ -50,7 +51,7 @@ class Tiling(NamedTuple):
 
 
 def row_area(width: int, family: Family) -> float:
-    """One row of a soft multiplier: a LUT's worth of logic into an adder."""
+    """One row of a soft multiplier: logic into an adder. In LUTs apart, they need a register too."""
     return width * (1 if family.logic_in_adders else 3) * SOFT_MULTIPLIER_PENALTY
 
 
@@ -58,34 +59,44 @@ def tile(a: Span, b: Span, family: Family, *, use_dsps: bool = True) -> Tiling:
     """The tiling of least area, among those made by straight cuts at a DSP's width."""
     area, tiles = _tile(a._replace(start=0), b._replace(start=0), family, use_dsps)
     moved = (
-        Tile(x._replace(start=x.start + a.start), y._replace(start=y.start + b.start), in_dsp)
-        for x, y, in_dsp in tiles
+        Tile(x._replace(start=x.start + a.start), y._replace(start=y.start + b.start), recoded)
+        for x, y, recoded in tiles
     )
     return Tiling(area, tuple(moved))
 
 
 @cache
 def _tile(a: Span, b: Span, family: Family, use_dsps: bool) -> Tiling:
+    options = [_in_luts(a, b, 1, family), _in_luts(a, b, 0, family)]
     short, long = sorted((a.signed_width, b.signed_width))
-    booth_rows = math.ceil(short / 2)
-    options = [Tiling(booth_rows * row_area(long + 1, family), (Tile(a, b, in_dsp=False),))]
-    if not use_dsps:
-        return options[0]
-    if long <= family.multiplier[0] and short <= family.multiplier[1]:
-        options.append(Tiling(family.dsp_area + long, (Tile(a, b, in_dsp=True),)))
-    for port in dict.fromkeys(family.multiplier):
+    if use_dsps and long <= family.multiplier[0] and short <= family.multiplier[1]:
+        options.append(Tiling(family.dsp_area + long, (Tile(a, b, None),)))
+    for port in dict.fromkeys(family.multiplier if use_dsps else ()):
         cuts = []
         if a.signed_width > port:
             cuts.append([tile(part, b, family) for part in a.split(port - 1)])
         if b.signed_width > port:
             cuts.append([tile(a, part, family) for part in b.split(port - 1)])
-        options += [Tiling(low.area + high.area, low.tiles + high.tiles) for low, high in cuts]
+        # A signed span fills the whole port, if the Booth rows above it make up for its sign.
+        if a.width > port:
+            low, high = a.split(port, signed=True)
+            cuts.append([tile(low, b, family), _in_luts(high, b, 0, family)])
+        if b.width > port:
+            low, high = b.split(port, signed=True)
+            cuts.append([tile(a, low, family), _in_luts(a, high, 1, family)])
+        options += [Tiling(first.area + second.area, first.tiles + second.tiles) for first, second in cuts]
     return min(options, key=lambda option: option.area)
+
+
+def _in_luts(a: Span, b: Span, recoded: int, family: Family) -> Tiling:
+    digits, row = (b, a) if recoded else (a, b)
+    area = math.ceil(digits.signed_width / 2) * row_area(row.signed_width + 1, family)
+    return Tiling(area, (Tile(a, b, recoded),))
 
 
 def lut_table_area(depth: int, width: int, family: Family) -> float:
     """A table in LUTs. The multiplexers within a slice join four of them for nothing."""
-    leaves = math.ceil(depth / 2**family.lut_inputs)
+    leaves = math.ceil(depth / (1 << family.lut_inputs))
     return width * (leaves + leaves // 8)
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value, unsigned
@@ -107,7 +108,7 @@ class _Emitter:
                 ends = [extreme(ends + wanted[cell][age]) for extreme in (min, max)]
                 line.append((Signal(ends[1] - ends[0] + 1, name=f"{name}_d{age}", reset_less=True), ends[0]))
             line.append((Signal(cell.width, name=name, reset_less=True), cell.first_net))
-            for (older, first), (newer, newer_first) in zip(line, line[1:], strict=False):
+            for (older, first), (newer, newer_first) in pairwise(line):
                 self.module.d.sync += older.eq(newer[first - newer_first :][: len(older)])
             taps[cell] = line[::-1]
         return taps
@@ -148,9 +149,7 @@ class _Emitter:
         if cell.op is Op.INPUT:
             return self.inputs[cell.detail]
         if cell.op is Op.ADD:
-            # As a difference: Yosys may swap the operands of a sum, and logic is free only on the second.
-            a, b, carry = cell.operands
-            return (self.value([ZERO, *a], stage) - self.value(inverted(carry + b), stage))[1:]
+            return self.add(cell, stage)
         operands = [self.value(bits, stage) for bits in cell.operands]
         match cell.op, operands:
             case Op.STATE, (update,):
@@ -174,6 +173,16 @@ class _Emitter:
             case Op.LOOKUP, (index,):
                 return self.lookup(cell, index)
         raise AssertionError(f"no hardware for {cell.op}")
+
+    def add(self, cell: Cell, stage: int) -> Value:
+        """Yosys may swap the operands of a sum but not of a difference, whose second can hold logic."""
+        a, b, carry = cell.operands
+        if carry != [ONE if cell.detail else ZERO]:  # it comes out of one more bit, below the others
+            is_borrow = cell.detail and carry[0] & 1
+            a, b = ([ZERO, *a], carry + b) if is_borrow else (carry + a, [ZERO if cell.detail else ONE, *b])
+        x = self.value(a, stage)
+        total = x - self.value(inverted(b), stage) if cell.detail else x + self.value(b, stage)
+        return total[len(a) - cell.width : len(a)]
 
     def lookup(self, cell: Cell, index: Value) -> Value:
         m, table, clocked = self.module, cell.detail, self.staging.is_clocked(cell)

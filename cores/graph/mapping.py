@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import groupby
 
 from tailrace.cores.graph.bits import read
 from tailrace.cores.graph.circuit import Circuit, Port
@@ -12,6 +13,8 @@ from tailrace.cores.graph.word import Graph, Op, Table, Word, add, choose, join,
 
 # A shifter's level is a multiplexer of four: two bits of the distance.
 LEVEL_BITS = 2
+# Beyond this many gates, a carry chain compares with a constant faster.
+MOST_RUNS = 5
 
 
 def map_to_part(circuit: Circuit, timing: Timing) -> Circuit:
@@ -79,7 +82,7 @@ def _expand(word: Word, operands: tuple[Word, ...], needed: int, timing: Timing)
             return multiply(a, b, needed, timing)
         case Op.SHIFT_LEFT, (x, distance):
             distance = _saturate(distance, needed)
-            for start, digit in reversed(list(_levels(distance))):
+            for start, digit in _levels(distance):
                 x = choose(digit, [(x << (count << start))[:needed] for count in range(1 << digit.width)])
             return x
         case Op.SHIFT_RIGHT, (x, distance):
@@ -90,18 +93,42 @@ def _expand(word: Word, operands: tuple[Word, ...], needed: int, timing: Timing)
             return _normalize(x, word.detail, word.detail - max(word.operands[0].least, 1).bit_length())[0]
         case Op.LEADING_ZEROS, (x,):
             return _normalize(x, word.detail, word.greatest)[1]
+        case Op.LESS, (x, bound) if bound.constant is not None:
+            return _less_by_gates(x, bound.constant)
     return None
+
+
+def _less_by_gates(x: Word, bound: int) -> Word | None:
+    """x < bound, with a gate for each run of ones or zeros in the bound. None if there are many."""
+    if not x.least < bound <= x.greatest:
+        return x.graph.word(x.greatest < bound)
+    offset = x.signed << x.width - 1  # offset binary sorts as unsigned
+    x, bound = x[: x.width] ^ offset, bound + offset
+    places = range((bound & -bound).bit_length() - 1, max(x.width, bound.bit_length()))
+    runs = [list(run) for _, run in groupby(places, lambda place: bound >> place & 1)]
+    if len(runs) > MOST_RUNS:
+        return None
+    less = x.graph.word(0)
+    for run in runs:
+        field = x[run[0] : run[-1] + 1]
+        less = ~field.equals((1 << len(run)) - 1) | less if bound >> run[0] & 1 else ~field.any() & less
+    return less
 
 
 def _saturate(distance: Word, width: int) -> Word:
     """A distance with no more bits than it takes to shift a whole word away."""
     bits = width.bit_length()
-    return select((distance >> bits).any(), (1 << bits) - 1, distance[:bits])
+    spare = ((1 << bits) - width).bit_length() - 1  # with the bits above these set, it is far enough
+    high = select((distance >> bits).any(), (1 << bits - spare) - 1, distance[spare:bits])
+    return join(high, distance[:spare], spare)
 
 
 def _levels(distance: Word) -> Iterator[tuple[int, Word]]:
-    """Each level's lowest bit and its digit of the distance, the coarsest first."""
-    for start in reversed(range(0, distance.width, LEVEL_BITS)):
+    """Each level's lowest bit and its digit of the distance, the finest first.
+
+    The coarsest level has the fewest inputs, which leaves room in its LUTs for the logic that follows.
+    """
+    for start in range(0, distance.width, LEVEL_BITS):
         yield start, distance[start : start + LEVEL_BITS]
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from tailrace.cores.graph.bits import lookup
+from tailrace.cores.graph.bits import digits, lookup
 from tailrace.cores.graph.cost import Span, Tiling, row_area, tile
 from tailrace.cores.graph.timing import Timing
-from tailrace.cores.graph.word import Word, add, join
+from tailrace.cores.graph.word import Word, add, choose, join
 
 
 class Term(NamedTuple):
@@ -50,34 +50,45 @@ def _field(word: Word, span: Span, limit: int | None = None) -> Word:
     """The span's value, or its low `limit` bits."""
     if limit is not None and limit < span.width:
         return word[span.start : span.start + max(limit, 0)]
-    return word >> span.start if span.signed else word[span.start : span.start + span.width]
+    return (
+        (word >> span.start).wrap(span.width) if span.signed else word[span.start : span.start + span.width]
+    )
 
 
 def _tiled(a: Word, b: Word, needed: int, timing: Timing) -> Plan:
     tiling = tile(_whole(a), _whole(b), timing.family, use_dsps=timing.has_dsps)
-    return Plan(tiling.area, _tile_terms(a, b, tiling, needed))
+    return Plan(tiling.area, _tile_terms(a, b, tiling, needed, timing))
 
 
-def _tile_terms(a: Word, b: Word, tiling: Tiling, needed: int) -> Iterator[Term]:
-    for a_span, b_span, in_dsp in tiling.tiles:
+def _tile_terms(a: Word, b: Word, tiling: Tiling, needed: int, timing: Timing) -> Iterator[Term]:
+    rows = _booth_rows if timing.family.lut_inputs > 4 else _narrow_rows
+    for a_span, b_span, recoded in tiling.tiles:
         shift = a_span.start + b_span.start
         x, y = _field(a, a_span, needed - shift), _field(b, b_span, needed - shift)
-        if in_dsp:
+        if recoded is None:
             yield Term(shift, x * y)
-        elif a_span.signed_width >= b_span.signed_width:
-            yield from _booth_rows(x, y, shift)
         else:
-            yield from _booth_rows(y, x, shift)
+            long, short, whole, span = (x, y, b, b_span) if recoded else (y, x, a, a_span)
+            yield from rows(long, short, whole[span.start - 1] if span.rounds else a.graph.word(0), shift)
 
 
-def _booth_rows(long: Word, short: Word, shift: int) -> Iterator[Term]:
-    """Radix-4 digits from -2 to 2. A row's bit has five inputs, and shares a LUT with its adder."""
+def _booth_rows(long: Word, short: Word, below: Word, shift: int) -> Iterator[Term]:
+    """long × (short + below), by digits from -2 to 2. A row's bit has five inputs: a LUT with its adder."""
     for position in range(0, short.width + (not short.signed), 2):
-        below, low, negative = ((short << 1)[position + offset] for offset in range(3))
-        single = below ^ low
-        double = ~single & (low ^ negative)
-        magnitude = (long & -single) | (long << 1 & -double)
+        low, negative = short[position], short[position + 1]
+        magnitude = choose(join(low, below, 1) ^ -negative & 3, [0, long, long, long << 1])
         yield Term(shift + position, magnitude ^ -negative, negative)
+        below = negative
+
+
+def _narrow_rows(long: Word, short: Word, below: Word, shift: int) -> Iterator[Term]:
+    """The same by digits from -2 to 1. These take an adder to find, but a row's bit has only four inputs."""
+    top = (short.width - short.signed) // 2 * 2
+    raised = add(short[:top], (1 << top) // 3 * 2, below)  # each digit plus two
+    for position in range(0, top, 2):
+        row = choose(raised[position : position + 2], [long << 1 ^ -1, long ^ -1, 0, long])
+        yield Term(shift + position, row, ~raised[position + 1])
+    yield from _booth_rows(long, short >> top, raised[top], shift + top)
 
 
 def _folded_square(a: Word, needed: int, timing: Timing) -> Plan:
@@ -100,13 +111,9 @@ def _shifts_and_adds(a: Word, constant: int, timing: Timing) -> Plan:
 
 def _tabulated(a: Word, constant: int, timing: Timing) -> Plan:
     """A row for each few bits of `a`, read from a table of the constant's multiples."""
-    step = timing.family.lut_inputs - timing.family.logic_in_adders
-    starts = range(0, a.width, step)
-
-    def row(start: int) -> Term:
-        width = min(step, a.width - start)
-        sign = 1 << width - 1 if a.signed and start == starts[-1] else 0
-        multiples = [((digit ^ sign) - sign) * constant for digit in range(1 << width)]
-        return Term(start, lookup(a[start : start + width], multiples))
-
-    return Plan(len(starts) * row_area(constant.bit_length() + step, timing.family), map(row, starts))
+    family = timing.family
+    parts = digits(a, family.lut_inputs, family.lut_inputs - family.logic_in_adders)
+    rows = (
+        Term(start, lookup(bits, [value * constant for value in values])) for start, bits, values in parts
+    )
+    return Plan(sum(row_area(constant.bit_length() + part.bits.width, family) for part in parts), rows)

@@ -23,8 +23,8 @@ class Cell:
     """An operation on unsigned operands, which drives `width` nets from `first_net` on.
 
     The operands of ADD, LESS and the bitwise operations are equally wide, apart from a carry or an
-    index. A product's `detail` says whether its operands are signed. The operand of STATE is its
-    next value. A cell is `static` if it depends on parameters alone.
+    index. A product's `detail` says whether its operands are signed, and a sum's whether it is written
+    as a difference. The operand of STATE is its next value. A `static` cell depends on parameters alone.
     """
 
     op: Op
@@ -50,7 +50,7 @@ class Cell:
         return self.operands[1:] if self.op is Op.CHOOSE else self.operands
 
 
-def nets_of(vectors: Iterable[Bits]) -> set[int]:
+def nets_of(vectors: Iterable[Iterable[int]]) -> set[int]:
     """The nets among these bits."""
     return {bit >> 1 for bits in vectors for bit in bits if bit > ONE}
 
@@ -61,10 +61,16 @@ def inverted(bits: Bits) -> Bits:
 
 
 class Netlist:
-    """Cells in an order that puts operands first, and the bits of each result word."""
+    """Cells in an order that puts operands first, and the bits of each result word.
 
-    def __init__(self, circuit: Circuit) -> None:
+    No bit reaches a multiplier inverted: that takes a LUT, so it gets a cell and a delay. Without
+    `logic_in_adders` the same holds for a carry chain, unless its whole second operand is inverted.
+    """
+
+    def __init__(self, circuit: Circuit, *, logic_in_adders: bool = True) -> None:
         self.circuit = circuit
+        self._logic_in_adders = logic_in_adders
+        self._inverters: dict[int, int] = {}
         self.cells: list[Cell] = []
         self.driver: dict[int, Cell] = {}
         self._bits: dict[Word, Bits] = {}
@@ -94,6 +100,13 @@ class Netlist:
         self.driver.update(dict.fromkeys(range(cell.first_net, cell.first_net + width), cell))
         return cell.bits
 
+    def _upright(self, bits: Bits) -> Bits:
+        """The same values with none inverted."""
+        if new := [bit for bit in dict.fromkeys(bits) if _is_inverted(bit) and bit not in self._inverters]:
+            outputs = self._cell(Op.XOR, [inverted(new), [ONE] * len(new)], len(new))
+            self._inverters.update(zip(new, outputs, strict=True))
+        return [self._inverters.get(bit, bit) for bit in bits]
+
     def _resolve(self, word: Word) -> Bits:
         width = word.width
         match word.op, word.operands:
@@ -110,7 +123,7 @@ class Netlist:
             case Op.MULTIPLY, (a, b):
                 signed = a.signed or b.signed
                 factors = [self._extend(x, x.width + (signed and not x.signed)) for x in (a, b)]
-                return self._cell(Op.MULTIPLY, factors, width, signed)
+                return self._cell(Op.MULTIPLY, [self._upright(bits) for bits in factors], width, signed)
             case Op.AND | Op.OR | Op.XOR, _:
                 return self._bitwise(word.op, [self._extend(x, width) for x in word.operands])
             case Op.CHOOSE, (index, *options):
@@ -130,9 +143,22 @@ class Netlist:
         for x, y in zip(a, b, strict=True):
             if carry[0] not in (x, y):
                 start = len(passed)
-                return passed + self._cell(Op.ADD, [a[start:], b[start:], carry], len(a) - start)
+                return passed + self._carry_chain(a[start:], b[start:], carry)
             passed.append(x if y == carry[0] else y)
         return passed
+
+    def _carry_chain(self, a: Bits, b: Bits, carry: Bits) -> Bits:
+        if self._logic_in_adders:
+            return self._cell(Op.ADD, [a, b, carry], len(a), True)
+        if _is_mostly_inverted(a):
+            if _is_mostly_inverted(b):
+                return inverted(self._carry_chain(inverted(a), inverted(b), inverted(carry)))
+            a, b = b, a
+        subtracts = _is_mostly_inverted(b)
+        b = inverted(self._upright(inverted(b))) if subtracts else self._upright(b)
+        # A difference takes its borrow upright as the lowest bit of either operand.
+        carry = carry if subtracts else self._upright(carry)
+        return self._cell(Op.ADD, [self._upright(a), b, carry], len(a), subtracts)
 
     def _less(self, a: Word, b: Word) -> Bits:
         signed = a.signed or b.signed
@@ -140,7 +166,9 @@ class Netlist:
         left, right = self._extend(a, width), self._extend(b, width)
         left[-1] ^= signed  # offset binary sorts as unsigned
         right[-1] ^= signed
-        return self._cell(Op.LESS, [left, right], 1)
+        if self._logic_in_adders:
+            return self._cell(Op.LESS, [left, right], 1)
+        return self._add([*left, ZERO], inverted([*right, ZERO]), [ONE])[-1:]
 
     def _bitwise(self, op: Op, operands: Sequence[Bits], index: Bits | None = None) -> Bits:
         """One cell for the distinct positions that are not plain wires."""
@@ -169,6 +197,14 @@ class Netlist:
                     bits[:] = [bit if used[at] else ZERO for at, bit in enumerate(bits[: cell.width])]
             live |= cell.nets_read
             yield cell
+
+
+def _is_inverted(bit: int) -> bool:
+    return bit > ONE and bit & 1 == 1
+
+
+def _is_mostly_inverted(bits: Bits) -> bool:
+    return 2 * sum(map(_is_inverted, set(bits))) > len(nets_of([bits]))
 
 
 def _as_wire(op: Op, inputs: tuple[int, ...]) -> int | None:

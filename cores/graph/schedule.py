@@ -28,6 +28,11 @@ class Task(NamedTuple):
     reads: tuple[int, ...] = ()  # earlier tasks; with none, and no feedback, it is an input in stage 0
     clocked: bool = False  # it reads in the stage before its own, as a memory does
     feedback: tuple[int, ...] = ()  # it is a register that these tasks write within its stage
+    packed: float | None = None  # it is logic, and takes only this long straight after other logic
+
+    def delay_after(self, source: "Task") -> float:
+        """Its delay when it shares a stage with that task, which it reads."""
+        return self.delay if self.packed is None or source.packed is None else self.packed
 
 
 class Value(NamedTuple):
@@ -72,10 +77,12 @@ class Problem:
     def _earliest_from(self, floor: Sequence[int]) -> list[int]:
         ready: list[tuple[int, float]] = []  # the stage, and the time within it
         for task, least in zip(self.tasks, floor, strict=True):
-            stage, time = max([(least, 0.0), *(ready[source] for source in task.reads)])
-            if task.clocked or (time and time + task.delay > self.budget):
-                stage, time = stage + 1, 0.0
-            ready.append((stage, time + task.delay))
+            stage = max([least, *(ready[source][0] for source in task.reads)])
+            chained = [source for source in task.reads if ready[source][0] == stage and ready[source][1]]
+            time = max([task.delay, *(ready[k][1] + task.delay_after(self.tasks[k]) for k in chained)])
+            if task.clocked or (chained and time > self.budget):
+                stage, time = stage + 1, task.delay
+            ready.append((stage, time))
         return [stage for stage, _ in ready]
 
     def gaps(self) -> Iterator[Gap]:
@@ -86,8 +93,9 @@ class Problem:
             yield from (Gap(writer, number, 0) for writer in task.feedback)
             longest: dict[int, float] = {}
             for source in () if task.clocked else task.reads:
+                step = task.delay_after(self.tasks[source])
                 for start, delay in paths[source].items():
-                    longest[start] = max(longest.get(start, 0.0), delay + task.delay)
+                    longest[start] = max(longest.get(start, 0.0), delay + step)
             too_far = {start for start, delay in longest.items() if delay > self.budget}
             # A register after a later task of the path also serves the tasks before it.
             implied = {source for start in too_far for source in self.tasks[start].reads}
@@ -157,7 +165,7 @@ def violations(problem: Problem, stages: Sequence[int]) -> Iterator[str]:
             yield f"task {number} comes before a task that it reads"
         if any(stages[writer] > stage for writer in task.feedback):
             yield f"register {number} is written in a later stage"
-        start = max((finish[source] for source in task.reads if stages[source] == stage), default=0.0)
-        finish.append(start + task.delay)
-        if start and finish[-1] > problem.budget:
+        chained = [source for source in task.reads if stages[source] == stage and finish[source]]
+        finish.append(max([task.delay, *(finish[k] + task.delay_after(problem.tasks[k]) for k in chained)]))
+        if chained and finish[-1] > problem.budget:
             yield f"task {number} ends at {finish[-1]:.2f} ns, beyond {problem.budget:.2f}"

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from itertools import chain
 from numbers import Integral
+from statistics import median_high
 
 from tailrace.cores.errors import InputError
 from tailrace.cores.graph.circuit import Circuit
@@ -25,13 +26,13 @@ class Staging:
 
     def __init__(self, circuit: Circuit, timing: Timing, latency: int | None = None) -> None:
         self.timing = timing
-        self.netlist = Netlist(map_to_part(circuit, timing))
+        self.netlist = Netlist(map_to_part(circuit, timing), logic_in_adders=timing.family.logic_in_adders)
         self._readers: dict[Cell, set[Cell | None]] = defaultdict(set)
         for reader in [*self.netlist.cells, None]:
             for net in reader.nets_read if reader else nets_of(self.netlist.results.values()):
                 self._readers[self.netlist.driver[net]].add(reader)
         groups = self._groups()
-        self._task_of = {cell: number for number, group in enumerate(groups) for cell in group}
+        self._task_of: dict[Cell, int] = {}
         self.problem = self._problem(groups)
         least = self.problem.earliest[-1]
         self.latency = least if latency is None else latency
@@ -70,7 +71,7 @@ class Staging:
                 on_a, on_b = self._absorbable(cell, a), self._absorbable(cell, b)
                 if on_a and not on_b:
                     cell.operands = [b, a, carry]  # only the second operand passes through the LUT alone
-                if self._delay([cell, *(on_b or on_a)]) <= self.timing.budget:
+                if self._task([cell, *(on_b or on_a)]).delay <= self.timing.budget:
                     absorbed[cell] = on_b or on_a
         taken = set(chain.from_iterable(absorbed.values()))
         return [[cell, *absorbed.get(cell, [])] for cell in self.netlist.cells if cell not in taken]
@@ -91,41 +92,51 @@ class Staging:
                     pending += [(cell, column) for column in cell.columns if cell.op in BITWISE]
         return logic
 
-    def _delay(self, group: list[Cell]) -> float:
+    def _task(self, group: list[Cell]) -> Task:
         cell, timing = group[0], self.timing
         loads = max(_loads(member) for member in group)
+        if cell.op is Op.INPUT:
+            return Task(0.0)
         if cell.op is Op.ADD:
-            return timing.adder(cell.width) + (timing.broadcast(loads) if group[1:] else 0)
+            return Task(timing.adder(cell.width) + timing.broadcast(loads))
         if cell.op is Op.MULTIPLY:
-            return timing.family.delays.multiplier
-        if cell.op is Op.ANY:
-            return timing.reduction(len(cell.operands[0]))
-        if cell.op is Op.LESS:
-            inputs = len(cell.nets_read)
-            is_small = inputs <= timing.family.lut_inputs
-            return timing.reduction(inputs) if is_small else timing.adder(len(cell.operands[0]))
-        if cell.op is Op.LOOKUP:
-            in_luts = timing.lut_table(_inputs(cell), cell.width)
-            return timing.family.delays.block_ram if self.is_clocked(cell) else in_luts
-        return timing.logic(_inputs(cell), loads) if cell.op in BITWISE else 0.0
+            return Task(timing.family.delays.multiplier)
+        if cell.op is Op.LESS and len(cell.nets_read) > timing.family.lut_inputs:
+            return Task(timing.adder(len(cell.operands[0])))
+        if cell.op in (Op.ANY, Op.LESS):
+            packed = timing.reduction(len(cell.nets_read))
+        elif cell.op is Op.LOOKUP:
+            packed = timing.lut_table(_inputs(cell), cell.width)
+        else:
+            packed = timing.logic(_inputs(cell), loads)
+        return Task(max(packed, timing.family.delays.lut + timing.broadcast(loads)), packed=packed)
 
     def _problem(self, groups: list[list[Cell]]) -> Problem:
         tasks: list[Task] = []
         consumers: dict[int, list[int]] = defaultdict(list)
+        delays = self.timing.family.delays
+        reads = [(group, set().union(*(cell.nets_read for cell in group))) for group in groups]
+        reads.append(([], nets_of(self.netlist.results.values())))
+        count = 0
+        for group in groups:
+            count += 1 + self.is_clocked(group[0])
+            self._task_of.update(dict.fromkeys(group, count - 1))
 
-        def sources(nets: Iterable[int], inside: list[Cell]) -> tuple[int, ...]:
-            outside = [net for net in sorted(nets) if self.netlist.driver[net] not in inside]
+        def sources(group: list[Cell], nets: Iterable[int], consumer: int) -> tuple[int, ...]:
+            outside = [net for net in sorted(nets) if self.netlist.driver[net] not in group]
             for net in outside:
-                consumers[net].append(len(tasks))
+                consumers[net].append(consumer)
             return tuple(sorted({self._task_of[self.netlist.driver[net]] for net in outside}))
 
-        for group in groups:
-            nets = set().union(*(cell.nets_read for cell in group))
-            if group[0].op is Op.STATE:
-                tasks.append(Task(0.0, feedback=sources(nets, group)))
+        for group, nets in reads:
+            if group and group[0].op is Op.STATE:
+                tasks.append(Task(0.0, feedback=sources(group, nets, len(tasks))))
+            elif not group or self.is_clocked(group[0]):
+                # The way into a memory is a task of its own. Results may go into one too.
+                tasks.append(Task(delays.memory_entry, sources(group, nets, len(tasks) + 1)))
+                tasks.append(Task(delays.block_ram if group else 0.0, (len(tasks) - 1,), clocked=True))
             else:
-                tasks.append(Task(self._delay(group), sources(nets, group), self.is_clocked(group[0])))
-        tasks.append(Task(0.0, sources(nets_of(self.netlist.results.values()), []), clocked=True))
+                tasks.append(self._task(group)._replace(reads=sources(group, nets, len(tasks))))
         lifetimes = Counter(
             (self._task_of[self.netlist.driver[net]], tuple(readers))
             for net, readers in consumers.items()
@@ -136,17 +147,18 @@ class Staging:
 
 
 def _inputs(cell: Cell) -> int:
-    """How many bits one bit of a logic cell depends on."""
+    """How many bits a typical bit of a logic cell depends on."""
     if cell.op is Op.LOOKUP:
         return len(cell.operands[0])
-    variable = sum(max(column) > ONE for column in cell.columns)
+    counts = (len(nets_of([position])) for position in zip(*cell.columns, strict=True))
+    variable = median_high([count for count in counts if count] or [0])
     return variable + (len(cell.operands[0]) if cell.op is Op.CHOOSE else 0)
 
 
 def _loads(cell: Cell) -> int:
-    """The most bits of a logic cell that depend on one net."""
+    """The most bits of a cell that depend directly on one net."""
     if cell.op in (Op.CHOOSE, Op.LOOKUP):
         return cell.width
-    if cell.op not in BITWISE:
+    if cell.op not in (*BITWISE, Op.ADD):
         return 1
     return max(Counter(bit for bits in cell.operands for bit in bits if bit > ONE).values(), default=1)

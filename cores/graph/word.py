@@ -145,9 +145,8 @@ class Word:
             return self << -distance if distance else self
         if self.op is Op.JOIN:
             high, low = self.operands
-            if distance >= self.detail:
-                return high >> distance - self.detail
-            return join(high, low >> distance, self.detail - distance)
+            rest: int = self.detail - distance
+            return join(high, low >> distance, rest) if rest > 0 else high >> -rest
         return self.graph.make(Op.SLICE, (self,), self.least >> distance, self.greatest >> distance, distance)
 
     def __lshift__(self, distance: Operand) -> Word:

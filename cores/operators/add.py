@@ -2,7 +2,7 @@
 
 from tailrace.cores.formats import Float
 from tailrace.cores.graph import word
-from tailrace.cores.graph.bits import shifted_out
+from tailrace.cores.graph.bits import normalize, shifted_out
 from tailrace.cores.operators.compare import is_smaller
 from tailrace.cores.operators.rounding import round_to
 from tailrace.cores.operators.unpacked import Unpacked, negative, where
@@ -24,14 +24,20 @@ def add(a: Unpacked, b: Unpacked, out: Float | None = None) -> Unpacked:
     # A zero is shifted out whole, and leaves no sticky bit.
     distance = (exponent - small_exponent).within(0, 2 * a.format.bias - 1)
     has_zero = a.is_zero | b.is_zero
-    distance |= -has_zero & (1 << addend.width.bit_length()) - 1
+    distance |= has_zero << addend.width.bit_length()
     aligned = word.join(addend >> distance, shifted_out(addend, distance) & ~has_zero, 1)
 
     subtracts = a.sign ^ b.sign
     total = word.add(large_significand.units(places + 1), aligned ^ -subtracts, subtracts)
     magnitude = Scaled(total[: places + 3], places + 1)
     is_inf = a.is_inf | b.is_inf
-    cancels = ~is_inf & (a.is_zero & b.is_zero | ~magnitude.word.any())
+    # Without subnormals, rounding normalises the sum anyway, and that tells whether it is zero.
+    is_left = (
+        total[: places + 3].any()
+        if (out or a.format).subnormals
+        else normalize(magnitude.word, places + 3)[places + 2]
+    )
+    cancels = ~is_inf & (a.is_zero & b.is_zero | ~is_left)
     return round_to(
         out or a.format,
         magnitude,

@@ -81,4 +81,4 @@ def _magnitude(x: Unpacked, tail: float, places: int) -> tuple[Scaled, Word]:
 
 
 def _reaches(magnitude: Scaled, tail: float) -> Word:
-    return magnitude.units(TAIL_PLACES) >= round(tail * 2**TAIL_PLACES)
+    return magnitude.units(TAIL_PLACES) >= round(math.ldexp(tail, TAIL_PLACES))

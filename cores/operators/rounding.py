@@ -29,7 +29,7 @@ def round_to(
     The magnitude's range says how far it may need normalising. To stand for an inexact value, its
     lowest bit must be a sticky one, two or more places below the last that is kept.
     """
-    graph = magnitude.word.graph
+    graph, magnitude = magnitude.word.graph, _shortened(magnitude, format.precision + 2)
     width = max(magnitude.word.width, format.precision + 2)
     padding = width - magnitude.word.width
     top_field = graph.word(exponent) + (magnitude.word.width - 1 - magnitude.places + format.bias)
@@ -70,6 +70,15 @@ def carry_over(significand: Word, places: int) -> tuple[Scaled, Word]:
     return Scaled(join(significand.graph.word(1), significand[:places], places), places), significand[
         places + 1
     ]
+
+
+def _shortened(magnitude: Scaled, width: int) -> Scaled:
+    """At least `width` significant bits, the last of them sticky, so that no shifter has to move more."""
+    word = magnitude.word
+    lowest = word.least.bit_length() - width
+    if lowest <= 0:
+        return magnitude
+    return Scaled(join(word >> lowest + 1, word[: lowest + 1].any(), 1), magnitude.places - lowest)
 
 
 def _align_normal(word: Word, width: int, top_field: Word) -> tuple[Word, Word, Word]:

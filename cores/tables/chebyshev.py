@@ -60,7 +60,7 @@ class Series:
 
     def magnitudes(self) -> NDArray[np.float64]:
         """The absolute value of each term."""
-        return np.ldexp(np.abs(self.terms).astype(np.float64), -self.places)
+        return np.asarray(np.ldexp(np.abs(self.terms).astype(np.float64), -self.places))
 
     def errors(self, degree: int) -> NDArray[np.float64]:
         """Each segment's error when cut at that degree. The last term stands in for all beyond it."""

@@ -13,14 +13,9 @@ from itertools import accumulate
 
 from tailrace.cores.graph.bits import lookup
 from tailrace.cores.graph.cost import table_area
+from tailrace.cores.graph.truncation import Factor, truncation
 from tailrace.cores.graph.word import Word, width_of
-from tailrace.cores.scaled import (
-    REFERENCE_FAMILY,
-    Scaled,
-    places_for,
-    truncated_product,
-    truncated_product_area,
-)
+from tailrace.cores.scaled import REFERENCE_FAMILY, Scaled, places_for, truncated_product
 from tailrace.cores.tables.chebyshev import Series, rounding_gain
 
 # A series that leaves less than this share of the error makes the arithmetic too wide to pay.
@@ -58,9 +53,15 @@ class Polynomials:
 
     def area(self, depth: int) -> float:
         """Roughly its cost with tables of that depth, if the fitted segments are typical of them."""
-        widths = [width_of(min(column), max(column)) for column in self.coefficients]
-        tables = sum(_bank_area(depth, [widths[power] for power in bank]) for bank in _banks(depth, widths))
-        return tables + sum(truncated_product_area(width) + width for width in widths[1:])
+        columns = [Factor(min(c), max(c), at) for c, at in zip(self.coefficients, self.places, strict=True)]
+        widths = [column.span.width for column in columns]
+        area = sum(_bank_area(depth, [widths[power] for power in bank]) for bank in _banks(depth, widths))
+        for column, error in zip(columns[:0:-1], self._product_errors, strict=True):
+            if column.magnitude:
+                places = max(places_for(error / column.magnitude), 0) + 8  # more than any product keeps
+                position = Factor(-1 << places, (1 << places) - 1, places)
+                area += truncation(column, position, error, REFERENCE_FAMILY).area
+        return area + sum(widths[:-1])
 
     def evaluate(self, segment: Word, position: Scaled) -> Scaled:
         """The polynomial of that segment, at a position from -1 to 1."""
@@ -68,15 +69,17 @@ class Polynomials:
 
     def horner(self, coefficients: Sequence[Word], position: Scaled) -> Scaled:
         """The polynomial with these coefficients, in units of their `places`."""
-        rounding = sum(math.ldexp(0.5, -places) / rounding_gain(k) for k, places in enumerate(self.places))
         *lower, total = map(Scaled, coefficients, self.places)
-        # A bit saves more in a longer product, so later steps get more of the error.
-        shares = range(1, self.degree + 1)
-        for coefficient, share in zip(reversed(lower), shares, strict=True):
-            total = coefficient + truncated_product(
-                total, position, (self.spare - rounding) * share / sum(shares)
-            )
+        for coefficient, error in zip(reversed(lower), self._product_errors, strict=True):
+            total = coefficient + truncated_product(total, position, error)
         return total
+
+    @property
+    def _product_errors(self) -> list[float]:
+        """The error of each step. A bit saves more in a longer product, so later steps get more."""
+        rounding = sum(math.ldexp(0.5, -places) / rounding_gain(k) for k, places in enumerate(self.places))
+        shares = range(1, self.degree + 1)
+        return [(self.spare - rounding) * share / sum(shares) for share in shares]
 
 
 def _bank_area(depth: int, widths: Sequence[int]) -> float:
