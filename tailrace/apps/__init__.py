@@ -47,7 +47,4 @@ def design(name: str, *, preset: str = "small", **options: Any) -> Hardware:
 
     `format`, `part` and `mhz` are as for `compile`. Other options override the preset's settings.
     """
-    app = load(name)
-    if (key := str(preset).strip().lower()) not in app.PRESETS:
-        raise InputError(f"{name} has no preset {preset!r}; choose from {', '.join(app.PRESETS)}")
-    return app.build(key, **options)
+    return load(name).build(preset, **options)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-COMMANDS = ("list", "setup", "verilog", "sim", "synth")
+COMMANDS = ("list", "setup", "verilog", "sim", "synth", "run")
 """Each is the function `command` in the module of that name. Its docstring is its help."""
 
 app = typer.Typer(
@@ -33,4 +33,5 @@ def _tailrace(
 
 
 for _name in COMMANDS:
-    app.command(_name)(import_module(f"{__package__}.{_name}").command)
+    _module = import_module(f"{__package__}.{_name}")
+    app.command(_name, context_settings=getattr(_module, "CONTEXT", None))(_module.command)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tailrace.cores.limbs import Patterns
 from tailrace.export import build
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Hardware, Host, Job
@@ -30,6 +31,7 @@ class DeviceHost(Host):
         self._build = build(hardware)
         self._device: Device | None = None
         self._registers: dict[int, int] = {}
+        self._tables: dict[str, Patterns] = {}
         self._tickets: dict[str, Ticket] = {}
         self._received: dict[str, list[Words]] = defaultdict(list)
         self.work: Counter[str] = Counter()
@@ -49,15 +51,19 @@ class DeviceHost(Host):
             self._device = Device(self._build.verilog, self._simulator, long_run=long_run).__enter__()
         routed = self.hardware.route(engine, job)
         parameters = self._build.address_map.writes(routed.parameters)
-        tables = self._build.address_map.writes(tables=routed.tables)
+        news = {
+            name: entries for name, entries in routed.tables.items() if entries is not self._tables.get(name)
+        }
+        tables = self._build.address_map.writes(tables=news)
+        self._tables |= news
         self._device.write([write for write in parameters if write not in self._registers.items()] + tables)
         self._registers.update(parameters)
         self._tickets[engine] = self._device.send(routed.words, routed.last)
 
     def wait(self, running: Mapping[str, Job]) -> dict[str, Words]:
         assert self._device is not None
-        # An engine may take a word for each of its job's words before it has anything to say.
-        patience = PATIENCE + 2 * max(len(job.words) for job in running.values())
+        # An engine may be silent for a cycle a word, and a cycle an evaluation.
+        patience = PATIENCE + max(2 * (len(job.words) + job.work) for job in running.values())
         for engine, words in self.hardware.sort(self._device.receive(patience=patience)).items():
             self._received[engine].append(words)
         self.cycles = self._device.cycles

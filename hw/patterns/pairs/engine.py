@@ -44,12 +44,15 @@ class Sizes:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value, (least, greatest) = getattr(self, field.name), _LIMITS[field.name]
-            if isinstance(value, bool) or not isinstance(value, Integral) or not least <= value <= greatest:
-                raise InputError(
-                    f"{field.name} is a whole number from {least} to {greatest:,}, not {value!r}"
-                )
-            object.__setattr__(self, field.name, int(value))
+            object.__setattr__(self, field.name, check_size(field.name, getattr(self, field.name)))
+
+
+def check_size(name: str, value: Any, like: str | None = None) -> int:
+    """The value, if it is within the limits of that field of `Sizes`, or of the field that it is `like`."""
+    least, greatest = _LIMITS[like or name]
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= greatest:
+        raise InputError(f"{name} is a whole number from {least} to {greatest:,}, not {value!r}")
+    return int(value)
 
 
 class Feedback(NamedTuple):

@@ -112,6 +112,26 @@ def tour(
     return legs
 
 
+def split(
+    targets: range,
+    lanes: int,
+    count: int,
+    near: Near | None = None,
+    sources: range = range(0),
+    later: bool = False,
+) -> list[range]:
+    """That many runs of whole blocks, with about equal work. `near` and `later` say which sources each meets."""
+    blocks = list(pieces(targets, lanes))
+    work = np.ones(len(blocks))
+    if near is not None and count > 1:
+        wanted = (range(max(sources.start, block.start * later), sources.stop) for block in blocks)
+        work = lanes + np.array(
+            [sum(len(overlap(s, w)) for s in near(b)) for b, w in zip(blocks, wanted, strict=True)]
+        )
+    cuts = np.searchsorted(np.cumsum(work) - work / 2, work.sum() * np.arange(count + 1) / count).tolist()
+    return [targets[start * lanes : stop * lanes] for start, stop in itertools.pairwise(cuts)]
+
+
 def pieces(whole: range, size: int) -> Iterator[range]:
     """Consecutive ranges of that size; the last may be shorter."""
     return (whole[start : start + size] for start in range(0, len(whole), size))

@@ -1,0 +1,86 @@
+"""The design `supercap`: its hardware with its host program."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tailrace.apps import Check
+from tailrace.apps.supercap import solver
+from tailrace.apps.supercap.accelerator import Accelerator
+from tailrace.apps.supercap.example import example
+from tailrace.apps.supercap.metalwalls import read_system
+from tailrace.apps.supercap.reference import GoldenOperator
+from tailrace.apps.supercap.system import Array, System
+from tailrace.cores.errors import InputError
+from tailrace.cores.formats import real_array
+from tailrace.hw.assembly import Assembly
+from tailrace.hw.designs.supercap.presets import PRESETS, Preset, configure
+from tailrace.hw.hardware import Host
+from tailrace.sim.devices import Devices
+
+__all__ = ["PRESETS", "Supercap", "build", "check"]
+
+
+class Supercap(Assembly):
+    """From a MetalWalls folder, the electrode atoms' charges; or with `apply`, the one product A·Q."""
+
+    def __init__(self, preset: Preset) -> None:
+        super().__init__("supercap", preset.engines())
+        self.preset = preset
+
+    def compute(  # type: ignore[override]
+        self,
+        host: Host,
+        /,
+        folder: str | os.PathLike[str] | System | None = None,
+        *,
+        apply: ArrayLike | None = None,
+    ) -> Array:
+        system = folder if isinstance(folder, System) else read_or_make(folder)
+        accelerator = Accelerator(system, self.preset.architecture, Devices([self], {0: host}))
+        if apply is None:
+            return solver.solve(system, accelerator).charges
+        charges = real_array(apply)
+        if charges.shape != (system.atoms,) or not np.isfinite(charges).all():
+            raise InputError(f"apply must be {system.atoms} finite charges, one for each electrode atom")
+        return solver.product(accelerator, charges)
+
+
+def read_or_make(folder: str | os.PathLike[str] | None) -> System:
+    """The system in that folder, or the built-in example."""
+    return example() if folder is None else read_system(Path(folder))
+
+
+def build(preset: str, **options: Any) -> Supercap:
+    """The preset's hardware, as `configure` changes it."""
+    return Supercap(configure(preset, **options))
+
+
+def check(host: Host) -> list[Check]:
+    """The right-hand side and two products, on a few of the example's atoms with two widths and few modes."""
+    hardware, whole, kept = host.hardware, example(), np.arange(0, 72, 7)
+    assert isinstance(hardware, Supercap)
+    system = replace(
+        whole,
+        ewald=replace(whole.ewald, mode_tolerance=0.3),
+        positions=whole.positions[kept] + np.random.default_rng(0).uniform(-1, 1, (len(kept), 3)),
+        widths=np.where(whole.electrodes[kept], 0.955, 1.2),
+        potentials=whole.potentials[kept],
+        electrodes=whole.electrodes[kept],
+    )
+    operators = (
+        Accelerator(system, hardware.preset.architecture, Devices([hardware], {0: host})),
+        GoldenOperator(system),
+    )
+    results = {"right-hand side": [operator.potential() for operator in operators]}
+    for name, charges in ("first product", np.cos(kept)), ("second product", 1e-9 * np.sin(kept)):
+        results[name] = [operator.product(charges) for operator in operators]
+    bound = max(2e-7, 2.0 ** (7 - hardware.preset.format.precision))
+    return [
+        Check(name, float(np.abs(ours - golden).max() / np.abs(golden).max()), bound)
+        for name, (ours, golden) in results.items()
+    ]

@@ -1,0 +1,129 @@
+"""`tailrace run supercap`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tailrace.apps.supercap import solver
+from tailrace.apps.supercap.accelerator import Accelerator
+from tailrace.apps.supercap.app import Supercap, read_or_make
+from tailrace.apps.supercap.charges import charges_text, product_text, read_charges
+from tailrace.apps.supercap.reference import GoldenOperator
+from tailrace.apps.supercap.system import Array, System
+from tailrace.cli import options
+from tailrace.cli.designs import Engine, EngineOption, OutputOption, progress
+from tailrace.cli.output import show, show_json, show_table
+from tailrace.cli.target import Request, design_options
+from tailrace.files import check_writable, write_atomically
+from tailrace.hw.designs.supercap.presets import Preset, configure
+from tailrace.sim.devices import Devices, connect
+
+# From this many terms in a product on, an optimised simulator repays its longer build.
+_LONG_RUN = 200_000
+
+
+def command(
+    folder: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[FOLDER]", help="With MetalWalls' data.inpt and runtime.inpt. By default, an example."
+        ),
+    ] = None,
+    output: OutputOption = None,
+    apply: Annotated[
+        Path | None,
+        typer.Option("--apply", metavar="Q.txt", help="Compute the one product A·Q of these charges."),
+    ] = None,
+    engine: EngineOption = Engine.RTL,
+    formats: options.FormatOption = None,
+    part: options.PartOption = None,
+    mhz: options.MhzOption = None,
+    preset: options.PresetOption = None,
+    settings: options.SetOption = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Solve for the charges on the electrodes of a supercapacitor."""
+    configured = configure(**design_options(Request(formats, part, mhz, preset, settings)))
+    system = read_or_make(folder)
+    charges = None if apply is None else read_charges(apply, system.atoms)
+    if output is not None:
+        check_writable(output)
+
+    report: dict[str, Any] = {"design": "supercap", "engine": engine.value, "atoms": system.atoms}
+    with _operator(system, configured, engine, report) as operator:
+        text = _solve(system, operator, report) if charges is None else _apply(operator, charges, report)
+    if output is not None:
+        write_atomically(output, text)
+    if as_json:
+        show_json(report)
+    else:
+        _show(report, output)
+
+
+@contextmanager
+def _operator(
+    system: System, preset: Preset, engine: Engine, report: dict[str, Any]
+) -> Iterator[solver.Operator]:
+    """The engine's operator. Afterwards the report has what it counted."""
+    report |= dict.fromkeys(("cycles", "cycles_per_product", "seconds"))
+    if engine is Engine.GOLDEN:
+        yield GoldenOperator(system)
+        return
+    hardware: Sequence[Supercap] = [Supercap(preset)]
+    long_run = system.atoms * (system.atoms + 2 * len(system.ewald.modes())) >= _LONG_RUN
+    devices: Devices[Any]
+    with connect(hardware, simulated=engine is Engine.RTL, long_run=long_run) as devices:
+        accelerator = Accelerator(system, preset.architecture, devices)
+        yield accelerator
+    report |= {"architecture": preset.architecture, "part": hardware[0].part, "mhz": float(hardware[0].mhz)}
+    if devices.cycles is not None:
+        report |= {
+            "cycles": devices.cycles,
+            "cycles_per_product": accelerator.cycles_per_product,
+            "seconds": devices.cycles / hardware[0].mhz / 1e6,
+            "kernels": devices.activity(),
+        }
+
+
+def _solve(system: System, operator: solver.Operator, report: dict[str, Any]) -> str:
+    with progress("solving") as advance:
+        solution = solver.solve(
+            system,
+            operator,
+            lambda step: advance(step.progress, f"step {step.number}, residual {step.residual:.1e}"),
+        )
+    totals = system.electrode_totals(solution.charges)
+    report |= {"steps": solution.steps, "residual": solution.residual, "electrode_charges": totals}
+    return charges_text(solution.charges)
+
+
+def _apply(operator: solver.Operator, charges: Array, report: dict[str, Any]) -> str:
+    with progress("multiplying") as advance:
+        product = solver.product(operator, charges)
+        advance(1, "one product")
+    report["steps"] = 0
+    return product_text(product)
+
+
+def _show(report: dict[str, Any], output: Path | None) -> None:
+    what = f"solved in {report['steps']} steps" if "residual" in report else "one product"
+    show(f"supercap, engine {report['engine']}: {report['atoms']:,} electrode atoms, {what}")
+    if totals := report.get("electrode_charges"):
+        rows = [(name, f"{charge:+.9e}") for name, charge in totals.items()]
+        show_table(("electrode", "charge / e"), rows, numeric=["charge / e"])
+    if report["cycles"] is not None:
+        headers = ("kernel", "lanes", "pairs", "cycles", "lanes busy")
+        kernels = [
+            (name, f"{k['lanes']}", f"{k['pairs']:,}", f"{k['cycles']:,}", f"{k['busy']:.1%}")
+            for name, k in report["kernels"].items()
+        ]
+        show_table(headers, kernels, numeric=headers[1:])
+        each = f", {report['cycles_per_product']:,} a product" if report["cycles_per_product"] else ""
+        show(
+            f"{report['cycles']:,} simulated cycles{each}: {1e3 * report['seconds']:.3g} ms on {report['part']} "
+            f"at an assumed {report['mhz']:g} MHz"
+        )
+    show(f"Wrote {output}" if output else "Nothing was written; name a file with -o.")

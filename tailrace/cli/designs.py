@@ -1,0 +1,79 @@
+"""What the designs' own commands share. Each design has its own arguments, so it parses them itself."""
+
+import enum
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, TypeAlias
+
+import typer
+
+from tailrace import apps
+from tailrace.cli.output import console, show
+from tailrace.cores.errors import InputError
+
+CONTEXT = {"help_option_names": ["-h", "--help"], "token_normalize_func": str.lower}
+PASSES_ON = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
+"""The context of a command that leaves its arguments to a design."""
+
+
+class Engine(enum.Enum):
+    RTL = "rtl"
+    MODEL = "model"
+    GOLDEN = "golden"
+
+
+EngineOption: TypeAlias = Annotated[
+    Engine,
+    typer.Option(
+        "--engine",
+        case_sensitive=False,
+        help="The simulated Verilog, its bit-exact model, or the binary64 reference.",
+    ),
+]
+OutputOption: TypeAlias = Annotated[
+    Path | None, typer.Option("-o", "--output", metavar="FILE", help="Where the result goes.")
+]
+
+
+def dispatch(command: str, arguments: Sequence[str]) -> None:
+    """Call `command` in the module of that name, of the first design that the arguments name."""
+    names = [argument.strip().lower() for argument in arguments]
+    at = next((at for at, name in enumerate(names) if name in apps.DESIGNS), None)
+    if at is None and {"-h", "--help"} & set(names):
+        show(
+            f"Usage: tailrace {command} DESIGN [ARGUMENTS]",
+            "",
+            f"`tailrace {command} DESIGN --help` has the arguments of:",
+        )
+        show(*(f"  {name}  {summary}" for name, summary in apps.DESIGNS.items()))
+        return
+    if at is None:
+        given = f", not {arguments[0]!r}" if arguments else ""
+        raise InputError(f"{command} takes a design{given}; choose from {', '.join(apps.DESIGNS)}")
+    program = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    program.command(context_settings=CONTEXT)(import_module(f"{apps.__name__}.{names[at]}.{command}").command)
+    program([*arguments[:at], *arguments[at + 1 :]], prog_name=f"tailrace {command} {names[at]}")
+
+
+@contextmanager
+def progress(activity: str) -> Iterator[Callable[[float, str], None]]:
+    """Gives a function of the share that is done and a note. It moves a bar on a terminal, and else prints."""
+    errors = console(stderr=True)
+    if not sys.stderr.isatty():
+        errors.print(f"{activity} ...")
+        yield lambda share, note: errors.print(f"{share:4.0%} {note}")
+        return
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = (
+        TextColumn(activity),
+        BarColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
+    with Progress(*columns, console=errors, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda share, note: bar.update(task, total=1, completed=share, description=note)
