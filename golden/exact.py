@@ -28,6 +28,8 @@ class _Dispatching:
         options.pop("dtype", None)
         if ufunc is np.matmul:
             result = np.matmul(*map(_objects, inputs))
+        elif ufunc is np.vecdot:
+            result = np.sum(wrap(np.multiply(*map(_objects, inputs))), options.get("axis", -1))
         else:
             on_objects = np.frompyfunc(functools.partial(apply, ufunc.__name__), ufunc.nin, 1)
             result = getattr(on_objects, method)(*map(_objects, inputs), **options)
@@ -38,13 +40,15 @@ class _Dispatching:
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         """NumPy's own code does the rest: on object arrays it only moves elements and calls their methods."""
+        if function is np.sinc:
+            return each(lambda x: Real(mp.sincpi(real(x).value)), *args)
         return wrap(function(*map(_unwrap, args), **{name: _unwrap(x) for name, x in options.items()}))
 
     def astype(self, dtype: Any, *args: Any, **options: Any) -> Any:
         """A cast to binary16 or binary32 rounds. One to `float` changes nothing, as it does for float64."""
         if np.dtype(dtype) in (np.float64, object):
             return self
-        return wrap(np.frompyfunc(lambda x: real(np.dtype(dtype).type(float(x))), 1, 1)(_objects(self)))
+        return each(lambda x: real(np.dtype(dtype).type(float(x))), self)
 
 
 class Real(_Dispatching, NDArrayOperatorsMixin):
@@ -69,7 +73,7 @@ class Real(_Dispatching, NDArrayOperatorsMixin):
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         """NumPy applies a ufunc to an object array by calling the method of that name."""
-        if name.startswith("_") or not callable(function := vars(np).get(name)):
+        if name.startswith("_") or not callable(function := vars(np).get(name)) or isinstance(function, type):
             raise AttributeError(name)
         return functools.partial(function, self)
 
@@ -129,7 +133,12 @@ def apply(name: str, *operands: Any) -> Any:
 
 def fma(a: Any, b: Any, c: Any) -> Any:
     """a × b + c. Products and sums are exact here, so there is nothing to fuse."""
-    return a * b + c
+    return each(real, a) * each(real, b) + each(real, c)
+
+
+def each(function: Callable[[Any], Real], values: Any) -> Any:
+    """The function of a single number, or of every element of an array."""
+    return wrap(np.frompyfunc(function, 1, 1)(_objects(values)))
 
 
 def _on_stand_ins(name: str, reals: list[Real]) -> Any:
@@ -204,6 +213,13 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log1p": mp.log1p,
     "sin": mp.sin,
     "cos": mp.cos,
+    "tan": mp.tan,
+    "arcsin": mp.asin,
+    "arccos": mp.acos,
+    "sinh": _clipped(mp.sinh, REACH),
+    "cosh": _clipped(mp.cosh, REACH),
+    "arctanh": mp.atanh,
+    "expit": _clipped(lambda x: 1 / (1 + mp.exp(-x)), REACH),
     "tanh": _clipped(mp.tanh, REACH),
     "erf": _clipped(mp.erf, 512),
     "erfc": _clipped(mp.erfc, 512),
@@ -237,6 +253,7 @@ _DIRECT: dict[str, Callable[..., Any]] = {
     "fmin": _extreme(operator.lt, keeps_nan=False),
     "fmax": _extreme(operator.gt, keeps_nan=False),
     "clip": lambda x, least, greatest: apply("minimum", apply("maximum", x, least), greatest),
+    "logaddexp": lambda a, b: np.maximum(a, b) + np.log1p(np.exp(real(0) if a == b else -abs(a - b))),
     "arctan2": _arctan2,
     "arctan": lambda x: _arctan2(x, real(1)),
 }

@@ -52,4 +52,4 @@ def _run(arguments: Sequence[str] | None) -> int:
 def _discard_output() -> None:
     """Python flushes standard output as it exits, and would report the same failure again."""
     if sys.stdout is sys.__stdout__:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

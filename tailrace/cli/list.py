@@ -4,8 +4,8 @@ from tailrace import apps
 from tailrace.cli.options import JsonOption
 from tailrace.cli.output import show, show_json, show_table
 from tailrace.cli.synth import RESOURCES
-from tailrace.cli.target import core_names
 from tailrace.cores.parts import PARTS
+from tailrace.hw.hls.library import SUMMARIES
 from tailrace.sim.accuracy import promise
 
 _FORMATS = (
@@ -24,13 +24,15 @@ _FORMATS = (
 
 def command(as_json: JsonOption = False) -> None:
     """List the cores, designs, parts and formats."""
-    cores = {name: str(promise(name)) for name in core_names()}
+    cores = [
+        {"name": name, "summary": text, "accuracy": str(promise(name))} for name, text in SUMMARIES.items()
+    ]
     presets = {name: list(apps.load(name).PRESETS) for name in apps.DESIGNS}
     parts = {name: {key: getattr(part, key) for key in (*RESOURCES, "mhz")} for name, part in PARTS.items()}
     if as_json:
         show_json(
             {
-                "cores": [{"name": name, "accuracy": accuracy} for name, accuracy in cores.items()],
+                "cores": cores,
                 "designs": [
                     {"name": name, "summary": summary, "presets": presets[name]}
                     for name, summary in apps.DESIGNS.items()
@@ -40,13 +42,7 @@ def command(as_json: JsonOption = False) -> None:
             }
         )
         return
-    show_table(
-        ("cores", "accuracy"),
-        (
-            (" ".join(name for name in cores if cores[name] == accuracy), accuracy)
-            for accuracy in dict.fromkeys(cores.values())
-        ),
-    )
+    show_table(("core", "computes", "accuracy"), (list(core.values()) for core in cores))
     show_table(
         ("design", "presets", "computes"),
         ((name, " ".join(presets[name]), summary) for name, summary in apps.DESIGNS.items()),

@@ -96,14 +96,14 @@ def _run_kernel(
     target: Target, pipeline: Pipeline, recording: Recording, rng: np.random.Generator
 ) -> tuple[list[accuracy.WorstError], dict[str, Any]]:
     """The worst errors, if the function is known, and the parameters' values."""
-    held = stimulus.parameters(pipeline, target.parameters, target.ranges, rng)
+    held = stimulus.parameters(pipeline, target.parameters, rng)
     promise = accuracy.promise(target.core) if target.core else None
     errors = []
-    for kind, arguments in stimulus.batches(pipeline, held, target.ranges, rng).items():
+    for kind, arguments in stimulus.batches(pipeline, held, rng).items():
         results = pipeline.compute(recording, *arguments, raw=True, **held)
-        if target.function is not None:
+        if target.reference is not None:
             errors += accuracy.measure(
-                target.function, pipeline.kernel, arguments, held, results, kind, promise
+                target.reference, pipeline.kernel, arguments, held, results, kind, promise
             )
     return errors, {p.name: p.format.decode(held[p.name]).tolist() for p in pipeline.kernel.parameters}
 

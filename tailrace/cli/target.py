@@ -3,7 +3,7 @@
 import difflib
 import inspect
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from tailrace.hw.hardware import Hardware
 from tailrace.hw.hls import library
 from tailrace.hw.hls.pipeline import Pipeline, compile
 from tailrace.hw.hls.trace import Function
+from tailrace.sim.accuracy import reference
 
 _EVERY_ARGUMENT = "every argument"
 
@@ -44,8 +45,7 @@ class Target:
     hardware: Hardware
     design: str | None = None  # its name among the designs
     core: str | None = None  # or among the cores
-    function: Function | None = None  # if it was compiled here
-    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    reference: Function | None = None  # what it should compute, if it was compiled here
     parameters: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -57,17 +57,15 @@ def resolve(text: str, request: Request, *, takes_parameters: bool = False) -> T
     if request.preset is not None:
         raise InputError(f"--preset applies only to a design ({', '.join(apps.DESIGNS)}), not to {text}")
     settings = assignments("--set", request.settings or ())
-    target = _core(name, request, settings) if name in core_names() else _from_file(text, request, settings)
+    target = (
+        _core(name, request, settings) if name in library.SUMMARIES else _from_file(text, request, settings)
+    )
     if target.parameters and not takes_parameters:
         raise InputError(
             f"{next(iter(target.parameters))} is a run-time parameter, so only sim takes its value; "
             "give it a default in the function to set its value at reset"
         )
     return target
-
-
-def core_names() -> list[str]:
-    return list(library.CORES)
 
 
 def design_options(request: Request) -> dict[str, Any]:
@@ -92,7 +90,13 @@ def design_options(request: Request) -> dict[str, Any]:
 
 
 def _core(name: str, request: Request, settings: dict[str, str]) -> Target:
-    return _compile(name, library.CORES[name], request, settings, core=name)
+    if name != "cast":
+        function = library.CORES[name]
+    elif to := find("to", settings):
+        function = library.cast_to(settings.pop(to))
+    else:
+        raise InputError("cast needs the format of its result, as in --set to=binary16")
+    return replace(_compile(name, function, request, settings), core=name, reference=reference(name))
 
 
 def _from_file(text: str, request: Request, settings: dict[str, str]) -> Target:
@@ -100,7 +104,7 @@ def _from_file(text: str, request: Request, settings: dict[str, str]) -> Target:
     if not colon or text.lower().endswith(".py"):
         file, name = text, ""
         if not text.lower().endswith(".py"):
-            close = difflib.get_close_matches(text.lower(), [*core_names(), *apps.DESIGNS], n=1)
+            close = difflib.get_close_matches(text.lower(), [*library.SUMMARIES, *apps.DESIGNS], n=1)
             hint = f" Did you mean {close[0]}?" if close else ""
             raise InputError(
                 f"unknown target {text!r}.{hint} Name one from `tailrace list`, or FILE.py:FUNCTION"
@@ -119,9 +123,7 @@ def _from_file(text: str, request: Request, settings: dict[str, str]) -> Target:
     return Target(found, parameters=parameters)
 
 
-def _compile(
-    name: str, function: Function, request: Request, settings: dict[str, str], core: str | None = None
-) -> Target:
+def _compile(name: str, function: Function, request: Request, settings: dict[str, str]) -> Target:
     arguments = _argument_names(function)
 
     def argument(typed: str, option: str) -> str:
@@ -141,10 +143,7 @@ def _compile(
         if key.lower() == "latency":
             options["latency"] = _latency(settings.pop(key))
         elif typed and (option := option.lower().removesuffix("s") + "s") in ("shapes", "ranges"):
-            values = tuple(numbers(key, settings.pop(key)))
-            if option == "ranges" and not (len(values) == 2 and values[0] <= values[1]):
-                raise InputError(f"--set {key} takes the least and the greatest value, as in {key}=0,6")
-            options[option][argument(typed, f"--set {key}")] = values
+            options[option][argument(typed, f"--set {key}")] = tuple(numbers(key, settings.pop(key)))
 
     pipeline = compile(function, format=common | own, **request.timing, **options)
     pipeline.name = name
@@ -157,7 +156,7 @@ def _compile(
             *(p.name for p in pipeline.kernel.parameters),
         ]
         raise InputError(f"{name} has no setting {next(iter(settings))!r}; it has {', '.join(known)}")
-    return Target(pipeline, core=core, function=function, ranges=options["ranges"], parameters=parameters)
+    return Target(pipeline, reference=function, parameters=parameters)
 
 
 def _formats(request: Request) -> dict[str, str]:

@@ -4,17 +4,18 @@ import io
 import math
 import statistics
 import warnings
-from collections.abc import Mapping, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
+import tailrace
 from tailrace.cores.errors import InputError
-from tailrace.cores.formats import Boolean, Fixed, Float, Format
+from tailrace.cores.formats import Boolean, Fixed, Float, Format, parse_format
 from tailrace.cores.limbs import Patterns
-from tailrace.golden.exact import Real, mp, real, wrap
+from tailrace.golden.exact import Real, each, fma, mp, real
 from tailrace.golden.grids import FixedGrid, FloatGrid
 from tailrace.hw.hls import library
 from tailrace.hw.hls.blame import blaming_the_user
@@ -50,7 +51,12 @@ class WorstError:
 
 def promise(core: str) -> Promise:
     """What the library says of the core of that name."""
-    return Promise(None if core in library.CORRECTLY_ROUNDED else 1)
+    return Promise(None if library.BOUNDS[core] == 0.5 else library.BOUNDS[core])
+
+
+def reference(core: str) -> Function:
+    """The core's own function, unless that rounds, or is a power: rsqrt(-∞) is NaN, as in MPFR."""
+    return {**library.CORES, "cast": np.positive, "fma": fma, "rsqrt": lambda x: 1 / abs(np.sqrt(x))}[core]
 
 
 def measure(
@@ -124,7 +130,7 @@ def _evaluate(
 ) -> list[Sequence[Any]]:
     """Every result of the function, for each input."""
     rows = []
-    with blaming_the_user(), redirect_stdout(io.StringIO()), np.errstate(all="ignore"):
+    with _exactly(function) as function, blaming_the_user(), redirect_stdout(io.StringIO()):
         for row in zip(*arguments, strict=True):
             held = {p.name: _values(p, parameters[p.name]) for p in kernel.parameters}
             returned = function(*map(_values, kernel.arguments, row), **held)
@@ -132,9 +138,27 @@ def _evaluate(
     return rows
 
 
+@contextmanager
+def _exactly(function: Function) -> Iterator[Function]:
+    """The function with references for `tr.cast` and `tr.fma`, which NumPy's dispatch does not reach."""
+    references = {id(tailrace.cast): _cast, id(tailrace.fma): fma}
+    with ExitStack() as stack, np.errstate(all="ignore"):
+        for names in vars(tailrace), getattr(getattr(function, "func", function), "__globals__", {}):
+            for name, value in list(names.items()):
+                if id(value) in references:
+                    stack.callback(names.__setitem__, name, value)
+                    names[name] = references[id(value)]
+        yield references.get(id(function), function)
+
+
+def _cast(x: Any, format: Format | str) -> Any:
+    grid = grid_of(parse_format(format))
+    return each(lambda value: grid.rounded(real(value)), x)
+
+
 def _values(variable: Variable, patterns: Any) -> Any:
     grid = grid_of(variable.format)
-    return wrap(np.frompyfunc(lambda pattern: grid.value(int(pattern)), 1, 1)(patterns))
+    return each(lambda pattern: grid.value(int(pattern)), patterns)
 
 
 def _text(variable: Variable, patterns: Any) -> str:

@@ -10,9 +10,8 @@ from numpy.random import Generator
 
 from tailrace.cores.formats import Boolean, Fixed, Float, Format, pattern_array
 from tailrace.cores.limbs import Patterns
-from tailrace.hw.hls.kernel import Variable
+from tailrace.hw.hls.kernel import UNBOUNDED, Kernel, Variable
 from tailrace.hw.hls.pipeline import Pipeline
-from tailrace.hw.hls.trace import Ranges
 
 FEWEST, MOST = 50, 1000
 EVALUATIONS = 30_000
@@ -20,28 +19,26 @@ EVALUATIONS = 30_000
 CANDIDATES = 4
 """Random inputs drawn for each one that is kept."""
 
-_Bounds = tuple[float, float] | None
+_Bounds = tuple[float, float]
 _Draw = Callable[[Format, _Bounds, int, Generator], Patterns]
 
 
-def parameters(
-    pipeline: Pipeline, given: Mapping[str, Any], ranges: Ranges, rng: Generator
-) -> dict[str, Patterns]:
+def parameters(pipeline: Pipeline, given: Mapping[str, Any], rng: Generator) -> dict[str, Patterns]:
     """Each parameter's given value, or else its default, or else a random one from its range or near 1."""
     held = {}
     for parameter in pipeline.kernel.parameters:
         value = given.get(parameter.name, parameter.default)
         if value is None:
-            least, greatest = np.clip(ranges.get(parameter.name, (0.5, 1.5)), -1e300, 1e300)
-            value = rng.uniform(least, greatest, parameter.shape)
+            least, greatest = parameter.range if _is_finite(parameter.range) else (0.5, 1.5)
+            value = np.clip(rng.uniform(least, greatest, parameter.shape), *parameter.range)
         held[parameter.name] = parameter.encode(value)
     return held
 
 
 def batches(
-    pipeline: Pipeline, held: Mapping[str, Patterns], ranges: Ranges, rng: Generator, count: int | None = None
+    pipeline: Pipeline, held: Mapping[str, Patterns], rng: Generator, count: int | None = None
 ) -> dict[str, list[Patterns]]:
-    """Two batches with an array for each argument, all inside `ranges`.
+    """Two batches with an array for each argument, all inside the declared ranges.
 
     "ordinary" values are of moderate size. "extreme" ones are corner cases, values from the whole format,
     and arguments that nearly cancel.
@@ -51,7 +48,9 @@ def batches(
 
     def draw(source: _Draw, rows: int) -> list[Patterns]:
         return [
-            source(_format(a), ranges.get(a.name), rows * a.nodes.size, rng).reshape(rows, *a.shape)
+            source(_format(a), _interest(a, pipeline.kernel), rows * a.nodes.size, rng).reshape(
+                rows, *a.shape
+            )
             for a in arguments
         ]
 
@@ -74,7 +73,7 @@ def batches(
             parts[-1][k] = _near(parts[-1][k - 1], _format(argument), rng)
     extreme = [np.concatenate(columns) for columns in zip(*parts, strict=True)]
     return {
-        kind: [_confined(x, a, ranges.get(a.name), rng) for a, x in zip(arguments, batch, strict=True)]
+        kind: [_confined(x, a, rng) for a, x in zip(arguments, batch, strict=True)]
         for kind, batch in (("ordinary", ordinary), ("extreme", extreme))
     }
 
@@ -84,20 +83,30 @@ def _format(argument: Variable) -> Format:
     return argument.format
 
 
+def _interest(argument: Variable, kernel: Kernel) -> _Bounds:
+    """Its declared range, or else the domain of a table that it goes straight into."""
+    tables = (n.detail for n in kernel.nodes if n.primitive == "table" and n.operands[0] in argument.nodes)
+    table = next(tables, None)
+    return argument.range if _is_finite(argument.range) or table is None else table.domain
+
+
+def _is_finite(bounds: _Bounds) -> bool:
+    return math.isfinite(bounds[1] - bounds[0])
+
+
 def _ordinary(format: Format, bounds: _Bounds, count: int, rng: Generator) -> Patterns:
-    """Even over the declared range, if it is finite, or else of sizes from 1/32 to 32."""
-    values = rng.choice([-1, 1], count) * 2 ** rng.uniform(-5, 5, count)
-    if bounds is not None:
-        least, greatest = bounds
-        if math.isfinite(greatest - least):
-            values = rng.uniform(least, greatest, count)
-        elif math.isfinite(least) or math.isfinite(greatest):
-            values = least + abs(values) if math.isfinite(least) else greatest - abs(values)
-    elif isinstance(format, Fixed):
+    """Even between the bounds, if they are finite, or else of sizes from 1/32 to 32."""
+    (least, greatest), sizes = bounds, 2 ** rng.uniform(-5, 5, count)
+    if _is_finite(bounds):
+        values = rng.uniform(least, greatest, count)
+    elif math.isfinite(least) != math.isfinite(greatest):
+        values = least + sizes if math.isfinite(least) else greatest - sizes
+    else:
+        values = rng.choice([-1, 1], count) * sizes
+    if isinstance(format, Fixed):
         least, greatest = np.ldexp(np.array(format.limits, float), -format.fraction_bits)
-        values = np.where(
-            (least <= values) & (values <= greatest), values, rng.uniform(least, greatest, count)
-        )
+        fits = (least <= values) & (values <= greatest)
+        values = np.where(fits, values, rng.uniform(least, greatest, count))
     spare_bits = max(format.fraction_bits - 52, 0) if isinstance(format, Float) else 0
     return format.encode(values) | pattern_array(_random_bits(spare_bits, count, rng), format)
 
@@ -120,7 +129,7 @@ def _corners(format: Format, bounds: _Bounds, count: int, rng: Generator) -> Pat
             values += [edge, edge * math.log(2), math.sqrt(edge * math.log(2))]
     else:
         limits = [0, 1, sign - 1, sign, 2 * sign - 1]
-    limits += format.encode([1, -1, *(bounds or ())]).tolist()
+    limits += format.encode([1, -1, *bounds]).tolist()
     centres = [*format.encode([*values, *np.negative(values)]).tolist(), *limits]
     patterns = [(centre + step) % (2 * sign) for centre in centres for step in (-1, 0, 1)]
     patterns += limits * (len(patterns) // len(limits))
@@ -136,9 +145,9 @@ def _near(patterns: Patterns, format: Format, rng: Generator) -> Patterns:
     return patterns ^ pattern_array(changes, format).reshape(patterns.shape)
 
 
-def _confined(patterns: Patterns, argument: Variable, bounds: _Bounds, rng: Generator) -> Patterns:
-    """Values outside the bounds give way to others of the batch that are inside."""
-    if bounds is None:
+def _confined(patterns: Patterns, argument: Variable, rng: Generator) -> Patterns:
+    """Values outside its range give way to others of the batch that are inside."""
+    if (bounds := argument.range) == UNBOUNDED:
         return patterns
     values = argument.format.decode(patterns)
     is_inside = (bounds[0] <= values) & (values <= bounds[1])

@@ -1,0 +1,88 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tailrace.apps import Check
+from tailrace.hw.hls import library
+from tailrace.hw.hls.pipeline import compile
+from tailrace.sim import stimulus
+
+QUICK = "--format e5m6 --simulator Icarus"
+
+
+@pytest.fixture(autouse=True)
+def short_batches(monkeypatch):
+    monkeypatch.setattr(stimulus, "MOST", 100)
+
+
+def test_a_core_under_verilator(tailrace):
+    status, out, _ = tailrace("sim exp --format binary16")
+    assert status == 0
+    assert "200 words in and 200 out under verilator" in out
+    assert "faithful" in out
+
+
+def test_a_core_reports_its_worst_error_and_writes_waves(tailrace):
+    report = tailrace(f"sim div {QUICK} --waves w.vcd --json").json
+    assert report["passed"]
+    assert 0.4 < max(error["ulps"] for error in report["errors"]) <= 0.5
+    assert b"m_axis_tdata" in Path("w.vcd").read_bytes()
+
+
+def test_a_core_beyond_its_bound_fails(tailrace, monkeypatch):
+    monkeypatch.setitem(library.CORES, "exp", lambda x: np.exp(x * 0.1) ** 10)
+    status, out, err = tailrace(f"sim exp {QUICK} --json")
+    assert (status, json.loads(out)["passed"]) == (1, False)
+    assert "exp is not faithful (within 1 ulp) at x = " in err
+
+
+def test_a_kernel_that_cancels_only_reports(tailrace):
+    assert tailrace(f"sim kernels.py:cancel {QUICK} --json").json["errors"][0]["ulps"] > 100
+
+
+def test_parameters_shapes_and_ranges(tailrace):
+    settings = "--set K=0.25 --set shapes.v=2 --set ranges.x=1:2 --set ranges.v=[4,8]"
+    report = tailrace(f"sim kernels.py:scale {QUICK} {settings} --json").json
+    assert report["parameters"] == {"k": 0.25, "offset": 1}
+    assert [error["result"] for error in report["errors"]] == ["result_0", "result_1"] * 2
+    assert max(error["ulps"] for error in report["errors"]) <= 1
+
+
+def test_the_reference_neither_rounds_an_fma_nor_skips_a_cast(tailrace):
+    """With 63 bits, a reference that went through float64 would be far off."""
+    report = tailrace("sim kernels.py:fused --format e8m62 --simulator icarus --set ranges.x=1,2 --json").json
+    assert 0.3 < report["errors"][0]["ulps"] <= 0.5
+
+
+def test_a_table_is_tried_on_its_domain(tailrace):
+    ordinary = tailrace(f"sim kernels.py:table {QUICK} --json").json["errors"][0]
+    assert 100 < float(ordinary["at"].split()[2].rstrip(":")) <= 200
+    assert 0 < ordinary["ulps"] <= 1
+
+
+@pytest.mark.parametrize("name", ["ready", "pairs"])
+def test_compiled_hardware_is_compared_bit_for_bit(name, tailrace):
+    report = tailrace(f"sim kernels.py:{name} --simulator icarus --json").json
+    assert report["words_out"] > 0
+    assert report["errors"] == []
+
+
+@pytest.mark.parametrize(("error", "status"), [(1e-9, 0), (1e-3, 1), (np.nan, 1)])
+def test_a_design_passes_or_fails_by_its_checks(error, status, tailrace, monkeypatch):
+    class Adder:
+        PRESETS = ("small",)
+
+        def build(self, preset, **options):
+            assert options == {"format": "e5m6", "lanes": 4, "mode": "8:4"}
+            return compile(np.add, format="e5m6")
+
+        def check(self, host):
+            assert host.hardware.compute(host, 1, 2) == 3
+            return [Check("[b]the sum", error, 1e-6)]
+
+    monkeypatch.setattr("tailrace.apps.load", lambda name: Adder())
+    outcome = tailrace(f"sim SuperCap {QUICK} --set Lanes=4 --set mode=8:4")
+    assert outcome.status == status
+    assert "[b]the sum" in outcome.out
