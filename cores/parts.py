@@ -9,7 +9,7 @@ from tailrace.cores.errors import InputError
 class Delays:
     """Nanoseconds, each with the routing that leads to it."""
 
-    register: float  # clock to output, setup and skew: what a stage costs before any logic
+    register: float  # what a stage costs before any logic: clock to output, setup, and a margin for placement
     lut: float
     fanout: float  # for each doubling of a net's loads
     carry_entry: float  # onto and off a carry chain
@@ -109,14 +109,14 @@ ECP5 = Family(
     dsp_area=536,
     bram_area=402,
     delays=Delays(
-        register=1.0,
-        lut=0.9,
-        fanout=0.14,
-        carry_entry=1.5,
+        register=1.6,
+        lut=0.85,
+        fanout=0.16,
+        carry_entry=1.4,
         carry_bit=0.03,
-        multiplier=5.2,
-        block_ram=5.0,
-        memory_entry=0.9,
+        multiplier=4.6,
+        block_ram=4.4,
+        memory_entry=0.7,
     ),
 )
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value, unsigned
 from amaranth.lib import data, wiring
@@ -14,6 +14,17 @@ from tailrace.cores.graph.circuit import Port
 from tailrace.cores.graph.netlist import ONE, ZERO, Bits, Cell, inverted, nets_of
 from tailrace.cores.graph.staging import Staging
 from tailrace.cores.graph.word import Op, Table, Word
+
+# A delay of this many stages with no tap on the way is a few wide signals, not one for each stage.
+LONG_DELAY = 16
+WIDEST_SIGNAL = 4096
+
+
+class _Tap(NamedTuple):
+    """Adjacent bits of a cell's output, some cycles later."""
+
+    value: Value
+    first_net: int
 
 
 def layout(ports: Sequence[Port]) -> data.StructLayout:
@@ -79,7 +90,7 @@ class _Emitter:
         self.taps = self.delay_lines()
         for cell in self.netlist.cells:
             domain = m.d.sync if cell.op is Op.STATE else m.d.comb
-            domain += self.taps[cell][0][0].eq(self.compute(cell))
+            domain += self.taps[cell][0].value.eq(self.compute(cell))
         for name, bits in self.netlist.results.items():
             m.d.comb += Value.cast(ports.results[name]).eq(self.value(bits, ports.delay))
 
@@ -91,8 +102,8 @@ class _Emitter:
         age = stage - self.staging.stage(cell)
         return min(age, cell.op is not Op.INPUT) if cell.static else age
 
-    def delay_lines(self) -> dict[Cell, list[tuple[Signal, int]]]:
-        """For each cell and age, a signal and the net of its lowest bit."""
+    def delay_lines(self) -> dict[Cell, dict[int, _Tap]]:
+        """Each cell's output at each age that is read."""
         reads = [(cell.nets_read, self.reading_stage(cell)) for cell in self.netlist.cells]
         wanted: dict[Cell, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
         for nets, stage in [*reads, (nets_of(self.netlist.results.values()), self.ports.delay)]:
@@ -102,16 +113,28 @@ class _Emitter:
         taps = {}
         for number, cell in enumerate(self.netlist.cells):
             name = f"{cell.op.name.lower()}{number}"
-            line: list[tuple[Signal, int]] = []
+            spans: dict[int, range] = {}
             ends: list[int] = []
-            for age in range(max(wanted[cell], default=0), 0, -1):
+            for age in sorted(wanted[cell].keys() - {0}, reverse=True):
                 ends = [extreme(ends + wanted[cell][age]) for extreme in (min, max)]
-                line.append((Signal(ends[1] - ends[0] + 1, name=f"{name}_d{age}", reset_less=True), ends[0]))
-            line.append((Signal(cell.width, name=name, reset_less=True), cell.first_net))
-            for (older, first), (newer, newer_first) in pairwise(line):
-                self.module.d.sync += older.eq(newer[first - newer_first :][: len(older)])
-            taps[cell] = line[::-1]
+                spans[age] = range(ends[0], ends[1] + 1)
+            taps[cell] = line = {0: _Tap(Signal(cell.width, name=name, reset_less=True), cell.first_net)}
+            for before, age in pairwise([0, *reversed(spans)]):
+                span, (value, first_net) = spans[age], line[before]
+                value = value[span.start - first_net : span.stop - first_net]
+                line[age] = _Tap(self.delayed(value, range(before, age), name), span.start)
         return taps
+
+    def delayed(self, value: Value, ages: range, name: str) -> Value:
+        """The value after a register for each of these ages."""
+        width = len(value)
+        step = 1 if len(ages) < LONG_DELAY else max(WIDEST_SIGNAL // width, 1)
+        for age in ages[::step]:
+            count = min(step, ages.stop - age)
+            line = Signal(count * width, name=f"{name}_d{age + count}", reset_less=True)
+            self.module.d.sync += line.eq(Cat(value, line[:-width]) if count > 1 else value)
+            value = line[-width:] if count > 1 else line
+        return value
 
     def value(self, bits: Bits, stage: int) -> Value:
         """The bits as that stage sees them."""
@@ -189,7 +212,7 @@ class _Emitter:
         depth = max(1 << len(index), len(table.entries))
         style = {} if table.name else {"rom_style": "block" if clocked else "logic"}
         memory = Memory(shape=table.width, depth=depth, init=table.entries, attrs=style)
-        m.submodules[f"{self.taps[cell][0][0].name}_table"] = memory
+        m.submodules[f"{self.taps[cell][0].value.name}_table"] = memory
         port = memory.read_port(domain="sync" if clocked else "comb")
         m.d.comb += port.addr.eq(index)
         if table.name:

@@ -87,7 +87,8 @@ class Problem:
 
     def gaps(self) -> Iterator[Gap]:
         """Constraints that hold exactly when the order is right and no stage is too slow."""
-        paths: list[dict[int, float]] = []  # the longest delay from each task that could share the stage
+        paths: dict[int, dict[int, float]] = {}  # the longest delay from each task that could share the stage
+        last_reader = {source: number for number, task in enumerate(self.tasks) for source in task.reads}
         for number, task in enumerate(self.tasks):
             yield from (Gap(source, number, task.clocked) for source in task.reads)
             yield from (Gap(writer, number, 0) for writer in task.feedback)
@@ -95,12 +96,18 @@ class Problem:
             for source in () if task.clocked else task.reads:
                 step = task.delay_after(self.tasks[source])
                 for start, delay in paths[source].items():
-                    longest[start] = max(longest.get(start, 0.0), delay + step)
+                    if delay + step > longest.get(start, -1.0):
+                        longest[start] = delay + step
             too_far = {start for start, delay in longest.items() if delay > self.budget}
             # A register after a later task of the path also serves the tasks before it.
             implied = {source for start in too_far for source in self.tasks[start].reads}
             yield from (Gap(start, number, 1) for start in sorted(too_far - implied))
-            paths.append({number: task.delay} | {k: v for k, v in longest.items() if k not in too_far})
+            for start in too_far:
+                del longest[start]
+            paths[number] = longest | {number: task.delay}
+            for source in task.reads:
+                if last_reader[source] == number:
+                    del paths[source]
 
 
 def schedule(problem: Problem, latency: int) -> list[int]:
