@@ -3,19 +3,19 @@
 import dis
 import linecache
 import math
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import FrameType
+from types import TracebackType
 
 import numpy as np
 import scipy.special
 
 from tailrace.cores.errors import InputError
-from tailrace.hw.hls.tracer import UFUNCS, ConversionError
+from tailrace.hw.hls.tracer import UFUNCS, BranchError, ConversionError, unsupported
 
-_LIBRARIES = ("tailrace.", "numpy", "scipy", "contextlib", "importlib", "runpy")
-_NUMPY_NAMES = {"pow": "power", "atan2": "arctan2", "atan": "arctan", "round": "rint", "int": "trunc"}
+_LIBRARIES = ("tailrace", "numpy", "scipy", "contextlib", "importlib", "runpy")
+_NUMPY_NAMES = {"pow": "power", "int": "trunc"}
+_CONVERSIONS = ("float", "float16", "float32", "float64", "array", "asarray")
 
 
 @contextmanager
@@ -24,36 +24,58 @@ def blaming_the_user() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        frames = [
-            (frame, line)
-            for frame, line in traceback.walk_tb(error.__traceback__)
-            if not frame.f_globals.get("__name__", "").startswith(_LIBRARIES)
-        ]
+        step, blamed = error.__traceback__, None
+        while step:
+            blamed, step = blamed if _package(step) in _LIBRARIES else step, step.tb_next
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        if not frames:
+        if blamed is None:
             raise InputError(cause) from error
-        frame, line = frames[-1]
-        if isinstance(error, ConversionError):
-            cause += f"; {_replacements(frame, line)}"
-        file = frame.f_code.co_filename
+        cause = _explanation(error, blamed) or cause
+        file, line = blamed.tb_frame.f_code.co_filename, blamed.tb_lineno
         source = linecache.getline(file, line).strip()
         raise InputError(f"{file}:{line}: {cause}" + (f"\n    {source}" if source else "")) from error
 
 
-def _replacements(frame: FrameType, line: int) -> str:
-    """NumPy's or SciPy's name for each function of `math` that the line mentions."""
-    instructions = dis.get_instructions(frame.f_code)
-    names = (step.argval for step in instructions if step.positions and step.positions.lineno == line)
-    advice = []
-    for name in dict.fromkeys(name for name in names if isinstance(name, str)):
-        if name in _NUMPY_NAMES or callable(getattr(math, name, None)):
-            ours = _NUMPY_NAMES.get(name, name)
-            module, prefix = (np, "np") if hasattr(np, ours) else (scipy.special, "scipy.special")
-            if getattr(module, ours, None) in UFUNCS:
-                advice.append(f"{prefix}.{ours} for {'math.' * hasattr(math, name)}{name}")
-    if advice:
-        return f"use {', '.join(advice)}"
+def _explanation(error: Exception, blamed: TracebackType) -> str | None:
+    """The cause and the remedy, where they depend on what the user's line called."""
+    callee = _callee(blamed)
+    if isinstance(error, InputError) and blamed.tb_next and _package(blamed.tb_next) == "scipy":
+        return unsupported(callee)
+    for link in (error, error.__cause__):  # NumPy raises an error of its own from this one
+        if isinstance(link, ConversionError):
+            return f"{link}; {_remedy(callee)}"
+    branches = isinstance(error, BranchError) and callee.startswith(("np.", "numpy."))
+    if branches or (isinstance(error, TypeError) and "ufunc" in str(error)):
+        return f"{callee} cannot take this list or array; make an array of traced values with np.stack"
+    return None
+
+
+def _package(step: TracebackType) -> str:
+    return str(step.tb_frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def _callee(step: TracebackType) -> str:
+    """The dotted name that the failing call starts with, or nothing if no call failed."""
+    earlier = [i for i in dis.get_instructions(step.tb_frame.f_code) if i.offset <= step.tb_lasti]
+    if "CALL" not in earlier[-1].opname:
+        return ""
+    starts = [(i, i.positions and (i.positions.lineno, i.positions.col_offset)) for i in earlier]
+    names = (i.argval for i, start in starts if start == starts[-1][1] and i.opname.startswith("LOAD"))
+    return ".".join(name for name in names if isinstance(name, str))
+
+
+def _remedy(callee: str) -> str:
+    """For a function of `math`, NumPy's or SciPy's name for it."""
+    name = callee.rpartition(".")[2]
+    if name in _CONVERSIONS:
+        return f"leave out the conversion to float in {callee}, or use tr.cast"
+    if name in _NUMPY_NAMES or hasattr(math, name):
+        ours = _NUMPY_NAMES.get(name, name)
+        module, prefix = (np, "np") if hasattr(np, ours) else (scipy.special, "scipy.special")
+        if (ufunc := getattr(module, ours, None)) in UFUNCS:
+            return f"use {prefix}.{ufunc.__name__} for {callee}"
+        return unsupported(callee)
     return (
-        "use NumPy's functions instead of math's, np.stack or np.zeros_like to make an array, "
-        "np.where instead of an index, and constants for loop counts"
+        "use np.stack or np.zeros_like to make an array, np.where instead of an index, "
+        "NumPy's functions instead of math's, and constants for loop counts"
     )

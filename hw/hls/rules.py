@@ -1,8 +1,8 @@
-"""NumPy's and SciPy's functions in terms of the kernel graph's primitives."""
+"""NumPy's and SciPy's ufuncs in terms of the kernel graph's primitives."""
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from fractions import Fraction
 from numbers import Real
 from typing import Any
@@ -11,9 +11,7 @@ import numpy as np
 import scipy.special
 
 from tailrace.cores.errors import InputError
-from tailrace.hw.hls.kernel import elementwise
 from tailrace.hw.hls.tracer import (
-    FUNCTIONS,
     UFUNCS,
     Scalar,
     apply,
@@ -85,7 +83,8 @@ def _power(x: Any, exponent: Any) -> Any:
     """Small whole and half powers multiply by squaring, and round at each step."""
     if not isinstance(x, Scalar) and x == 2:
         return np.exp2(exponent)
-    if not isinstance(exponent, Real) or not abs(exponent) <= LARGEST_UNROLLED_POWER or (2 * exponent) % 1:
+    is_constant: bool = isinstance(exponent, Real) and math.isfinite(exponent)
+    if not is_constant or abs(exponent) > LARGEST_UNROLLED_POWER or (2 * exponent) % 1:
         return apply("power", x, exponent)
     if exponent == 0.5:
         return np.sqrt(x)
@@ -127,8 +126,6 @@ UFUNCS.update(
         np.ceil: _primitive("round", detail="ceil"),
         np.trunc: _primitive("round", detail="trunc"),
         np.rint: _primitive("round", detail="nearest"),
-        np.deg2rad: lambda x: x * (math.pi / 180),
-        np.rad2deg: lambda x: x * (180 / math.pi),
         np.less: _primitive("less", is_boolean=True),
         np.less_equal: _primitive("less_equal", is_boolean=True),
         np.greater: lambda a, b: np.less(b, a),
@@ -166,107 +163,26 @@ UFUNCS.update(
         scipy.special.ndtr: _primitive("ndtr"),
     }
 )
-
-
-def _on_objects(function: Callable[..., Any], arrays: int = 1) -> Callable[..., Any]:
-    """NumPy's own function, which on object arrays only moves elements or calls their operators."""
-    return lambda *args, **options: function(*map(as_objects, args[:arrays]), *args[arrays:], **options)
-
-
-def _on_sequence(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda parts, *args, **options: function([as_objects(part) for part in parts], *args, **options)
-
-
-def _reduction(ufunc: np.ufunc) -> Callable[..., Any]:
-    """From the first element to the last."""
-
-    def rule(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-        array = as_objects(x)
-        if ufunc is np.add:  # truth values are counted
-            array = elementwise(lambda value: value * 1 if is_truth(value) else value, array)
-        return np.frompyfunc(ufunc, 2, 1, identity=ufunc.identity).reduce(
-            array, axis=axis, keepdims=keepdims, **({"initial": None} if array.size else {})
-        )
-
-    return rule
-
-
-def _where(condition: Any, if_true: Any, if_false: Any) -> Any:
-    return np.frompyfunc(where, 3, 1)(*map(as_objects, (condition, if_true, if_false)))
-
-
-def _select(conditions: Sequence[Any], choices: Sequence[Any], default: Any = 0) -> Any:
-    for condition, choice in reversed(list(zip(conditions, choices, strict=True))):
-        default = _where(condition, choice, default)
-    return default
-
-
-def _clip(x: Any, a_min: Any = None, a_max: Any = None, **bounds: Any) -> Any:
-    least, greatest = bounds.get("min", a_min), bounds.get("max", a_max)
-    for bound, unbounded, extreme in ((least, -math.inf, np.maximum), (greatest, math.inf, np.minimum)):
-        if bound is not None and not (isinstance(bound, float) and bound == unbounded):
-            x = extreme(x, bound)
-    return x
-
-
-def _round(x: Any, decimals: int = 0) -> Any:
-    return np.rint(x * 10.0**decimals) / 10.0**decimals
-
-
-def _mean(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    total = np.sum(x, axis, keepdims=keepdims)
-    return total / (np.size(x) // np.size(total))
-
-
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    if ord is None or (ord == 2 and (np.ndim(x) == 1 or isinstance(axis, int))):
-        return np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
-    if ord in (1, np.inf) and (np.ndim(x) == 1 or isinstance(axis, int)):
-        return (np.sum if ord == 1 else np.max)(abs(x), axis, keepdims=keepdims)
-    raise InputError(f"np.linalg.norm can be traced for vectors with ord 1, 2 or inf, not {ord!r}")
-
-
-def _polyval(coefficients: Any, x: Any) -> Any:
-    """Horner's rule, without NumPy's first step of 0 × x."""
-    return functools.reduce(lambda total, term: total * x + term, wrap(as_objects(coefficients)))
-
-
-def _filled(value: float) -> Callable[..., Any]:
-    return lambda like, dtype=None: np.full(np.shape(like), value, dtype=object)
-
-
-_REARRANGING = (
-    *(np.shape, np.ndim, np.size, np.copy, np.reshape, np.ravel, np.transpose, np.squeeze, np.expand_dims),
-    *(np.broadcast_to, np.flip, np.roll, np.tile, np.repeat, np.take, np.split, np.diag, np.trace, np.real),
-    *(np.atleast_1d, np.moveaxis, np.cumsum, np.cumprod, np.diff),
-)
-FUNCTIONS.update(
+# These are formulas, and round at each step.
+UFUNCS.update(
     {
-        **{function: _on_objects(function) for function in _REARRANGING},
-        **{
-            function: _on_objects(function, 2)
-            for function in (np.dot, np.inner, np.outer, np.cross, np.append)
-        },
-        **{function: _on_sequence(function) for function in (np.stack, np.concatenate, np.hstack, np.vstack)},
-        np.einsum: lambda subscripts, *arrays: np.einsum(subscripts, *map(as_objects, arrays)),
-        np.sum: _reduction(np.add),
-        np.prod: _reduction(np.multiply),
-        np.max: _reduction(np.maximum),
-        np.amax: _reduction(np.maximum),
-        np.min: _reduction(np.minimum),
-        np.amin: _reduction(np.minimum),
-        np.any: _reduction(np.logical_or),
-        np.all: _reduction(np.logical_and),
-        np.mean: _mean,
-        np.where: _where,
-        np.select: _select,
-        np.clip: _clip,
-        np.round: _round,
-        np.around: _round,
-        np.linalg.norm: _norm,
-        np.polyval: _polyval,
-        np.zeros_like: _filled(0.0),
-        np.ones_like: _filled(1.0),
-        np.full_like: lambda like, value, dtype=None: _filled(value)(like),
+        np.deg2rad: lambda x: x * (math.pi / 180),
+        np.rad2deg: lambda x: x * (180 / math.pi),
+        np.tan: lambda x: np.sin(x) / np.cos(x),
+        np.arcsin: lambda x: np.arctan2(x, np.sqrt((1 - x) * (1 + x))),
+        np.arccos: lambda x: np.arctan2(np.sqrt((1 - x) * (1 + x)), x),
+        np.sinh: lambda x: (np.expm1(x) - np.expm1(-x)) * 0.5,
+        np.cosh: lambda x: (np.exp(x) + np.exp(-x)) * 0.5,
+        np.arctanh: lambda x: (np.log1p(x) - np.log1p(-x)) * 0.5,
+        np.logaddexp: lambda a, b: np.maximum(a, b) + np.log1p(np.exp(where(a == b, 0, -abs(a - b)))),
+        scipy.special.expit: lambda x: 1 / (1 + np.exp(-x)),
     }
 )
+_SYNONYMS = {
+    np.radians: np.deg2rad,
+    np.degrees: np.rad2deg,
+    scipy.special.exp2: np.exp2,
+    scipy.special.expm1: np.expm1,
+    scipy.special.log1p: np.log1p,
+}
+UFUNCS.update({synonym: UFUNCS[ufunc] for synonym, ufunc in _SYNONYMS.items()})

@@ -11,7 +11,7 @@ import numpy as np
 
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import DEFAULT_FORMAT, Boolean, Format, parse_format, real_array
-from tailrace.hw.hls import rules  # noqa: F401  (fills the tracer's tables)
+from tailrace.hw.hls import arrays, rules  # noqa: F401  (they fill the tracer's tables)
 from tailrace.hw.hls.blame import blaming_the_user
 from tailrace.hw.hls.kernel import (
     UNBOUNDED,
@@ -80,7 +80,7 @@ class Tracing:
         """A new input, with the format, shape and range that were given for that name."""
         formats, default = self._formats, self._defaults.get(name)
         format = parse_format(formats.get(name, DEFAULT_FORMAT) if isinstance(formats, Mapping) else formats)
-        shape = _shape(name, self._shapes.get(name, np.shape(default)))
+        shape = _shape(name, self._shapes.get(name, np.shape(0 if default is None else default)))
         nodes = elementwise(
             lambda index: self._graph.node("input", (), format, detail=(prefix + name, index)),
             np.arange(math.prod(shape)).reshape(shape),
@@ -115,7 +115,7 @@ class Tracing:
     def _result(self, name: str, value: Any, fallback: Format) -> Variable:
         items = as_objects(value)
         if not items.size or not all(
-            isinstance(item, Scalar | int | float | np.number) for item in items.flat
+            isinstance(item, Scalar | int | float | np.number | np.bool_) for item in items.flat
         ):
             raise InputError(f"{self.name} returns {value!r}; return a number, an array or a tuple of them")
         traced = [item for item in items.flat if isinstance(item, Scalar)]

@@ -1,7 +1,7 @@
 """The symbolic values that a user's function runs on.
 
 A `Scalar` stands for one number, and a `Vector` is an object array of them. NumPy hands every
-operation on either to `rules`, which expresses it in the few primitives that `lower` knows.
+operation on either to `rules` or `arrays`, which express it in the few primitives that `lower` knows.
 """
 
 from __future__ import annotations
@@ -21,13 +21,17 @@ from tailrace.cores.graph.word import width_of
 from tailrace.cores.operators.fixed import constant_units
 from tailrace.hw.hls.kernel import KernelGraph, Node, common_format, elementwise
 
-# `rules` fills these in.
+# `rules` and `arrays` fill these in.
 UFUNCS: dict[np.ufunc, Callable[..., Any]] = {}
 FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
 class ConversionError(InputError):
     """Python asked for the number behind a traced value."""
+
+
+class BranchError(InputError):
+    """Python asked whether a traced value is true."""
 
 
 class _Traced:
@@ -38,15 +42,14 @@ class _Traced:
         arrays = [as_objects(value) for value in inputs]
         if ufunc is np.matmul:
             result = np.matmul(*arrays)
+        elif ufunc is np.vecdot:
+            result = np.sum(wrap(arrays[0]) * arrays[1], options.get("axis", -1))
         elif ufunc not in UFUNCS or method == "at":
-            raise InputError(_unsupported(ufunc.__name__))
-        elif options.pop("where", True) is not True or options.pop("dtype", None) not in (
-            None,
-            float,
-            object,
-        ):
-            raise InputError(f"{ufunc.__name__} cannot take `where` or `dtype` here; use np.where or tr.cast")
+            raise InputError(unsupported(ufunc.__name__))
+        elif options.pop("where", True) is not True:
+            raise InputError(f"{ufunc.__name__} cannot take `where` here; use np.where")
         else:
+            check_dtype(options.pop("dtype", None))
             result = getattr(np.frompyfunc(_folding(ufunc), ufunc.nin, 1), method)(*arrays, **options)
         if isinstance(out, Vector):
             out[...] = result
@@ -55,7 +58,7 @@ class _Traced:
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         if function not in FUNCTIONS:
-            raise InputError(_unsupported(f"{function.__module__}.{function.__name__}"))
+            raise InputError(unsupported(f"{function.__module__}.{function.__name__}"))
         return wrap(FUNCTIONS[function](*args, **options))
 
     def astype(self, dtype: DTypeLike, *args: Any, **options: Any) -> Any:
@@ -71,7 +74,8 @@ class _Traced:
 class Scalar(_Traced, NDArrayOperatorsMixin):
     """One number or truth value that the hardware will compute."""
 
-    shape, ndim, size = (), 0, 1
+    shape, ndim, size, dtype = (), 0, 1, np.dtype(object)
+    real = T = property(lambda self: self)
 
     def __init__(self, graph: KernelGraph, node: Node) -> None:
         self.graph, self.node = graph, node
@@ -80,7 +84,7 @@ class Scalar(_Traced, NDArrayOperatorsMixin):
         return f"<traced {self.node.primitive} in {self.node.format}>"
 
     def __bool__(self) -> NoReturn:
-        raise InputError(
+        raise BranchError(
             "Python cannot branch on a traced value. Use np.where for `if`, np.maximum and np.minimum "
             "for max and min, & | ~ for and, or and not, and a fixed count for a loop"
         )
@@ -88,7 +92,18 @@ class Scalar(_Traced, NDArrayOperatorsMixin):
     def __float__(self) -> NoReturn:
         raise ConversionError("a traced value is no Python number")
 
-    __index__ = __floor__ = __ceil__ = __trunc__ = __round__ = __float__
+    __index__ = __floor__ = __ceil__ = __trunc__ = __float__
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return FUNCTIONS[np.round](self, digits or 0)
+
+    def __getitem__(self, key: Any) -> Any:
+        """Only `...` and None, which add axes."""
+        if all(part is None or part is ... for part in (key if isinstance(key, tuple) else [key])):
+            return wrap(as_objects(self)[key])
+        raise InputError(
+            'this value is a scalar; if an argument is a vector, say so, as in shapes={"v": (3,)}'
+        )
 
     def __deepcopy__(self, memo: Any) -> Scalar:
         return self
@@ -101,17 +116,36 @@ class Scalar(_Traced, NDArrayOperatorsMixin):
         return lambda *args, **options: function(self, *args, **options)
 
 
+def _method(function: Any) -> Any:
+    return lambda self, *args, **options: function(self, *args, **options)
+
+
 class Vector(_Traced, np.ndarray):  # type: ignore[misc]
     """An array of scalars and constants."""
 
-    def clip(self, *bounds: Any, **options: Any) -> Any:  # type: ignore[override]
-        return np.clip(self, *bounds, **options)
+    all, any, clip, mean, round, std, sum, var = map(
+        _method, (np.all, np.any, np.clip, np.mean, np.round, np.std, np.sum, np.var)
+    )
 
-    def mean(self, *axis: Any, **options: Any) -> Any:  # type: ignore[override]
-        return np.mean(self, *axis, **options)
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, _Traced):
+            raise InputError("a traced value cannot select elements; use np.where on the whole array")
+        return super().__getitem__(key)
 
-    def sum(self, *axis: Any, **options: Any) -> Any:  # type: ignore[override]
-        return np.sum(self, *axis, **options)
+    def __setitem__(self, key: Any, value: Any) -> None:
+        """A traced mask replaces elements with a scalar."""
+        if isinstance(key, _Traced):
+            mask = as_objects(key)
+            if np.ndim(value) or mask.shape != self.shape or not all(map(is_truth, mask.flat)):
+                raise InputError("a traced value cannot select elements; use np.where on the whole array")
+            key, value = ..., FUNCTIONS[np.where](key, value, self)
+        super().__setitem__(key, value)
+
+
+def check_dtype(dtype: DTypeLike | None) -> None:
+    """Refuse a `dtype` option other than float64, which stands for the kernel's format."""
+    if np.dtype(dtype) not in (np.float64, object):
+        raise InputError(f"dtype={np.dtype(dtype)} cannot be traced; use tr.cast")
 
 
 def as_objects(value: Any) -> Any:
@@ -234,8 +268,11 @@ def _folding(ufunc: np.ufunc) -> Callable[..., Any]:
     return rule
 
 
-def _unsupported(name: str) -> str:
+def unsupported(name: str) -> str:
+    """The message for a function that has no rule."""
     if name in ("remainder", "floor_divide", "fmod"):
         return f"{name} cannot be traced. Write np.floor(a / b) for //, and a - b * np.floor(a / b) for %"
-    known = sorted({function.__name__ for function in (*UFUNCS, *FUNCTIONS)})
-    return f"{name} cannot be traced. Write it with operators and these functions: {', '.join(known)}"
+    return (
+        f"{name} cannot be traced. Write it with arithmetic, np.where and functions such as "
+        "sqrt, exp, log, sin, arctan2, tanh, erf and ndtr"
+    )

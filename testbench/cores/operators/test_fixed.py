@@ -2,13 +2,16 @@
 
 import itertools
 import math
+from dataclasses import replace
 from fractions import Fraction
 
+import gmpy2
 import numpy as np
 import pytest
 
 import tailrace as tr
 from tailrace.cores.formats import parse_format
+from tailrace.hw.hls.library import FAITHFUL
 from testbench import judge
 
 MODES = ["", "-floor", "-ceil", "-trunc", "-wrap", "-floor-wrap"]
@@ -121,3 +124,32 @@ def test_casts_from_fixed_point(name):
         for pattern, result in zip(inputs, got, strict=True):
             expected = judge.rounded(judge.mpfr, [exact(pattern, format)], target)
             assert judge.same(judge.value_of(result, target), expected), (target, pattern)
+
+
+@pytest.mark.parametrize("name", ["q4.4", "q1.7-floor", "uq3.5-ceil-wrap", "q8.0", "q8.24"])
+def test_functions_are_faithful(name):
+    format = parse_format(name)
+    names = [name for name in FAITHFUL if name in judge.OPERATIONS and name != "reciprocal"]
+    operations = [judge.OPERATIONS[name] for name in names]
+    a, b = patterns(format, 2)
+    pipe = tr.compile(
+        lambda a, b: [
+            FAITHFUL[name](*(a, b)[: op.arity]) for name, op in zip(names, operations, strict=True)
+        ],
+        format=format,
+    )
+    directed = [replace(format, rounding=rounding, overflow="saturate") for rounding in ("floor", "ceil")]
+    with gmpy2.context(precision=100):
+        rows = [[judge.mpfr(exact(pattern, format)) for pattern in row] for row in zip(a, b, strict=True)]
+        for name, operation, results in zip(names, operations, pipe.model(a, b, raw=True), strict=True):
+            for row, got in zip(rows, results, strict=True):
+                value = operation.exact(*row[: operation.arity])
+                assert got in [pattern_of(float(value), to) for to in directed], (name, row)
+
+
+def test_fma_rounds_once():
+    format = parse_format("q2.2")
+    inputs = patterns(format, 3)
+    rows = ([exact(pattern, format) for pattern in row] for row in zip(*inputs, strict=True))
+    got = tr.compile(tr.fma, format=format).model(*inputs, raw=True)
+    assert got.tolist() == [pattern_of(a * b + c, format) for a, b, c in rows]
