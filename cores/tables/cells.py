@@ -9,13 +9,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from functools import cached_property, lru_cache
-from itertools import pairwise
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from tailrace.cores.formats import Float
 from tailrace.cores.tables.curve import HALVES, SETTLED_SHARE, TERMS, Curve, Fit, Reals
 from tailrace.cores.tables.grid import TWO, Grid, Piece, floor_log2
 
@@ -23,9 +21,8 @@ MOST_SEGMENTS = 4096
 MOST_LEVELS = 300
 # With 2^this many inputs, a sampled series can be taken one input further without harm.
 DENSE_BITS = 8
-# Under a relative bound, a segment's values stay this close to their middle: within a factor of two.
-RELATIVE_SWING = 0.3
-_BINARY64 = Grid(Float(11, 52, subnormals=True))
+# Under a relative bound, a segment's values stay this near their middle. Scaled, they are then below 4.
+RELATIVE_SWING = 0.25
 
 
 class Profile(NamedTuple):
@@ -146,7 +143,7 @@ class Cell:
             unit = np.ldexp(1.0, scale_of(middle - swing, self.curves[0].error))
             errors, sizes = errors / unit, sizes / unit
         if length := min(abs(fit.stop - fit.start) for fit in fits):
-            sizes *= float(min(TWO**self.level / length, 2**32)) ** np.arange(TERMS)
+            sizes *= float(min(TWO**self.level / length, TWO**32)) ** np.arange(TERMS)
         return Profile(errors.max(axis=(0, 1)), sizes.max(axis=(0, 1)))
 
 
@@ -154,55 +151,3 @@ def scale_of(least: Reals | float, error: float) -> Reals:
     """The greatest exponent whose power of two no result falls below, given the least exact magnitude."""
     exponent: Reals = np.frexp(least * (1 - error))[1] - 1
     return exponent
-
-
-class Extent(NamedTuple):
-    """About the least and the greatest magnitude of a curve, and where it takes the least."""
-
-    least: float
-    greatest: float
-    least_at: float
-
-
-@lru_cache(maxsize=256)
-def survey(curve: Curve) -> Extent:
-    """Look at the whole curve, and refuse it if no table could serve it, whatever the formats."""
-    first, last = map(Fraction, curve.domain)
-    pending = Cell.roots([curve], _BINARY64, _BINARY64.pieces(first, last, curve.breaks))[::-1]
-    samples = [(abs(float(curve.value(x))), float(x)) for x in (first, last, min(max(first, 0 * last), last))]
-    splits = 0
-    while pending:
-        cell = pending.pop()
-        (fit,), start = cell.fits, cell.piece.ends[0]
-        if cell.level - _BINARY64.level(start) <= 2 and first < start < last:
-            _refuse_pole(curve, start)
-        if cell.is_point or fit.doubt <= curve.allowance(fit) / 2:
-            x = np.linspace(*map(float, cell.piece.ends), 64)
-            values = fit(x)
-            sizes = np.abs(values)
-            if values.min() < 0 < values.max():
-                sizes[sizes.argmin()] = 0
-            samples += [(float(sizes[at]), float(x[at])) for at in (sizes.argmin(), sizes.argmax())]
-            continue
-        pending += cell.children[::-1]
-        splits += len(cell.children) - 1
-        if splits > MOST_SEGMENTS // 2:
-            raise curve.refusal(
-                start,
-                f"it varies too fast for {MOST_SEGMENTS} segments; narrow the domain or loosen the bound",
-            )
-    return Extent(min(samples)[0], max(samples)[0], min(samples)[1])
-
-
-def _refuse_pole(curve: Curve, x: Fraction) -> None:
-    """Towards a pole the steps of a function grow or stay, while towards a cusp they shrink."""
-    unit = TWO ** _BINARY64.level(x)
-    for side in (-unit, unit):
-        points = [x + side * 2**bits for bits in (8, 14, 20)]
-        if curve.domain[0] <= points[-1] <= curve.domain[1]:
-            sizes = [abs(curve.value(point)) for point in points]
-            near, far = (a - b for a, b in pairwise(sizes))
-            if far > (curve.error * sizes[-1] if curve.relative else curve.error) and near > 0.95 * far:
-                raise curve.refusal(x, "it has a pole there; leave that point out of the domain")
-            if curve.relative and sizes[0] < 0.9 * sizes[1] < 0.81 * sizes[2]:
-                raise curve.zero_at(x)

@@ -21,7 +21,7 @@ from tailrace.cores.tables.chebyshev import EXTRA_TERMS, Function, Segment, Seri
 
 TERMS = 16
 # A series stands in for the function once it is off by no more than this share of the bound.
-SETTLED_SHARE = 2.0**-8
+SETTLED_SHARE = 2.0**-10
 # No table resolves more bits than this.
 MOST_BITS = 64
 # Magnitudes are compared in binary64, so they must stay well inside its range.
@@ -120,8 +120,8 @@ class Curve:
         self._exact = exact
         self._values: dict[Any, Any] = {}
         self._fits: dict[tuple[Fraction, Fraction], Fit] = {}
-        self._witnesses, self._estimates = witnesses, estimate(witnesses)
-        for x in (*domain, *breaks, *witnesses[~np.isfinite(self._estimates)][:4]):
+        self.witnesses, self.estimates = witnesses, estimate(witnesses)
+        for x in (*domain, *breaks, *witnesses[~np.isfinite(self.estimates)][:4]):
             self.value(Fraction(x))
 
     def refusal(self, x: Any, cause: str) -> InputError:
@@ -190,11 +190,11 @@ class Curve:
     def _worst_witness(self, fit: Fit) -> list[Fraction]:
         """Where the estimate is furthest from the fit. The estimate may be at fault, so it only points."""
         low, high = sorted((float(fit.start), float(fit.stop)))
-        inside = slice(np.searchsorted(self._witnesses, low, "right"), np.searchsorted(self._witnesses, high))
-        x = self._witnesses[inside]
+        inside = slice(np.searchsorted(self.witnesses, low, "right"), np.searchsorted(self.witnesses, high))
+        x = self.witnesses[inside]
         if not x.size:
             return []
-        return [Fraction(x[np.argmax(np.nan_to_num(np.abs(fit(x) - self._estimates[inside])))])]
+        return [Fraction(x[np.argmax(np.nan_to_num(np.abs(fit(x) - self.estimates[inside])))])]
 
     def _miss(self, fit: Fit, x: Fraction) -> float:
         at_x = fit.over(x, x).terms[0]

@@ -24,6 +24,7 @@ from tailrace.cores.tables.zones import Layout, Zone, divide, served
 HIGHEST_DEGREE = 8
 # The shares of the error that may go to cutting the series. More makes the arithmetic too wide to pay.
 CUT_SHARES = (0.8, 0.5, 0.2)
+SLACK_SHARE = 1 / 64
 # The share that goes to dropping the position's low bits.
 POSITION_SHARE = 1 / 64
 # Segments are shortened until the area is this many times the least so far.
@@ -31,18 +32,19 @@ PATIENCE = 1.15
 
 
 class Room(NamedTuple):
-    """What a table leaves for other functions: they may be `headroom` times as large or as hard."""
+    """What a table leaves for other functions."""
 
-    headroom: float
+    headroom: float  # how many times the error of cutting their series may be
+    growth: float  # how many times as large their values and coefficients may be
     fewest_segments: int
     memory_area: Callable[[int, int, Family], float]
 
 
-CONSTANT = Room(1, 1, table_area)
+CONSTANT = Room(1, 1, 1, table_area)
 # Synthesis puts all but the smallest writable memories into block RAM.
-FOR_A_FAMILY = Room(1.25, 1, block_ram_area)
+FOR_A_FAMILY = Room(1.25, 1.5, 1, block_ram_area)
 # One function shows neither how hard others will be, nor where.
-FOR_THE_UNKNOWN = Room(8, 128, block_ram_area)
+FOR_THE_UNKNOWN = Room(8, 8, 128, block_ram_area)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,13 +63,15 @@ class Plan:
 
     @property
     def cut_error(self) -> float:
-        """What cutting the series may cost."""
-        return max(self.room.headroom * float(self.profile.errors[self.degree]), self.error / 16)
+        """What cutting the series may cost. The profile is in binary64, so it gets a little slack."""
+        return self.room.headroom * float(self.profile.errors[self.degree]) + SLACK_SHARE * self.error
 
     @property
     def is_feasible(self) -> bool:
         """Whether the table is small enough, and leaves some error for the arithmetic."""
-        return self.layout.rows <= MOST_SEGMENTS and self.cut_error <= CUT_SHARES[0] * self.error
+        return (
+            self.layout.rows <= MOST_SEGMENTS and self.cut_error <= (CUT_SHARES[0] + SLACK_SHARE) * self.error
+        )
 
     def polynomials(self, series: Series) -> Polynomials:
         """The arithmetic for series that are already cut."""
@@ -82,7 +86,7 @@ class Plan:
     @cached_property
     def area(self) -> float:
         """An estimate in LUTs, from the words of its arithmetic."""
-        sizes = self.room.headroom * self.profile.sizes[: self.degree + 1]
+        sizes = self.room.growth * self.profile.sizes[: self.degree + 1]
         places = places_for(self.error) + GUARD_BITS
         terms = [int(math.ldexp(size, places)) for size in sizes]
         extremes = np.array([[*terms, 0], [*(-term for term in terms), 0]], dtype=object)
@@ -145,7 +149,7 @@ def search(curves: Sequence[Curve], grid: Grid, error: float, room: Room) -> Pla
             )
         if found[-1].degree > degree:
             break
-    return min(found, key=_area)
+    return min(reversed(found), key=_area)
 
 
 def _area(plan: Plan) -> float:

@@ -38,6 +38,11 @@ def _power(x: Any, y: Any) -> Any:
     return mpmath.inf if not x and y < 0 else mpmath.power(x, y)
 
 
+def _exp(x: Any) -> Any:
+    """Beyond any table's range it is zero or infinite, since a tower of exponents would fill the memory."""
+    return mpmath.exp(x * mpmath.inf if abs(x) > 1e9 else x)
+
+
 def _erfc(x: Any) -> Any:
     """mpmath overflows on an argument beyond binary64, where nothing is left of the tail."""
     return mpmath.mpf(2 * (x < 0)) if abs(x) > 1e100 else mpmath.erfc(x)
@@ -80,8 +85,8 @@ RULES: dict[str, Rule] = {
     "hypot": Rule(mpmath.hypot, np.hypot),
     "half_power": Rule(lambda x, halves: _power(x, halves / 2), lambda x, halves: np.power(x, halves / 2)),
     "power": Rule(_power, np.power),
-    "exp": Rule(mpmath.exp, np.exp),
-    "exp2": Rule(lambda x: mpmath.exp(x * mpmath.ln2), np.exp2),
+    "exp": Rule(_exp, np.exp),
+    "exp2": Rule(lambda x: _exp(x * mpmath.ln2), np.exp2),
     "expm1": Rule(mpmath.expm1, np.expm1),
     "log": Rule(mpmath.log, np.log),
     "log2": Rule(lambda x: mpmath.log(x, 2), np.log2),

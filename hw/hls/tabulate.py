@@ -16,9 +16,10 @@ from tailrace.cores.formats import Format, parse_format, real_array
 from tailrace.cores.limbs import Patterns
 from tailrace.cores.operators.unpacked import Unpacked
 from tailrace.cores.scaled import Scaled
-from tailrace.cores.tables.cells import MOST_SEGMENTS, survey
+from tailrace.cores.tables.cells import MOST_SEGMENTS
 from tailrace.cores.tables.curve import LARGEST, MOST_BITS, SMALLEST, Curve
 from tailrace.cores.tables.piecewise import Piecewise
+from tailrace.cores.tables.survey import survey
 from tailrace.hw.hls.exact import Formula
 from tailrace.hw.hls.kernel import Kernel, elementwise
 from tailrace.hw.hls.trace import RESERVED_NAMES, Function, trace
@@ -80,12 +81,10 @@ class Tabulated:
         self._function = family[0]
         self._curves = [self._curve(function) for function in family]
         self._designs: dict[tuple[Format, Format], Piecewise] = {}
-        self.__name__ = self._curves[0].name
+        self.__name__ = _name(self._function)
 
     def __repr__(self) -> str:
-        return (
-            f"<{self.__name__} tabulated on {self.domain} to {'a relative ' * self.relative}{self.error:g}>"
-        )
+        return f"<{self.__name__} on {self.domain}, to {'a relative ' * self.relative}{self.error:g}>"
 
     def __call__(self, x: Any) -> Any:
         is_array = isinstance(x, np.ndarray | np.generic)
@@ -133,7 +132,7 @@ class Tabulated:
     def _curve(self, function: Function) -> Curve:
         if not callable(function):
             raise InputError(f"{function!r} cannot be tabulated; pass a Python function or a NumPy ufunc")
-        name = getattr(getattr(function, "func", function), "__name__", "function").strip("<>")
+        name = _name(function).replace("<lambda>", "the function")
         kernel = trace(lambda x: function(x) * 1.0, format="binary64")
         if kernel.returns_tuple or kernel.results[0].shape:
             raise InputError(f"{name} must return one number to be tabulated; make a table for each")
@@ -172,6 +171,10 @@ def loaders(kernel: Kernel) -> dict[str, "partial[Patterns]"]:
                     "another table, or the same one in other formats; give each its own with loadable='name'"
                 )
     return {name: partial(table.entries, argument=a, result=r) for name, (table, a, r) in uses.items()}
+
+
+def _name(function: Function) -> str:
+    return str(getattr(getattr(function, "func", function), "__name__", "function"))
 
 
 def _checked(domain: Any) -> tuple[float, float]:
