@@ -94,8 +94,10 @@ def _power(x: Any, exponent: Any) -> Any:
         return 1 / _power(x, -exponent)
     if exponent % 1:
         return _power(x, exponent - 0.5) * np.sqrt(x)
-    if exponent < 2:
-        return apply("identity", x) if exponent else where(x == x, 1, 1)
+    if exponent == 0:
+        return where(x == x, 1, 1)
+    if exponent == 1:
+        return +x if is_truth(x) else x
     half = _power(x, exponent // 2)
     return half * half * x if exponent % 2 else half * half
 
