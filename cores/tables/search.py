@@ -4,19 +4,21 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cache, cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from tailrace.cores.errors import InputError
-from tailrace.cores.graph.cost import Span, block_ram_area, table_area, tile
-from tailrace.cores.graph.word import Graph, Op
+from tailrace.cores.graph.cost import block_ram_area, table_area
+from tailrace.cores.graph.truncation import Factor, truncation
+from tailrace.cores.graph.word import width_of
 from tailrace.cores.parts import Family
-from tailrace.cores.scaled import REFERENCE_FAMILY, Scaled, places_for
+from tailrace.cores.scaled import REFERENCE_FAMILY, places_for
 from tailrace.cores.tables.cells import MOST_SEGMENTS, Cell, Profile
 from tailrace.cores.tables.chebyshev import GUARD_BITS, Series
-from tailrace.cores.tables.curve import Curve
+from tailrace.cores.tables.curve import Curve, Reals
 from tailrace.cores.tables.grid import Grid, floor_log2
 from tailrace.cores.tables.horner import Polynomials
 from tailrace.cores.tables.zones import Layout, Zone, divide, served
@@ -29,6 +31,8 @@ SLACK_SHARE = 1 / 64
 POSITION_SHARE = 1 / 64
 # Segments are shortened until the area is this many times the least so far.
 PATIENCE = 1.15
+FINALISTS = 16
+_ROUGH_AREA = attrgetter("rough_area")
 
 
 class Room(NamedTuple):
@@ -84,26 +88,36 @@ class Plan:
         return max(min(available, 1 + places_for(POSITION_SHARE * self.error / max(slope, self.error))), 1)
 
     @cached_property
+    def rough_area(self) -> float:
+        """An estimate in LUTs, from the size of each term alone."""
+        unit = (self.error - self.cut_error) / (self.degree + 1) / 3
+        widths = [int(size / unit).bit_length() + 1 for size in self._sizes]
+        return self._area_around(widths) + sum(_product_area(width - 2) + width for width in widths[1:])
+
     def area(self) -> float:
-        """An estimate in LUTs, from the words of its arithmetic."""
-        sizes = self.room.growth * self.profile.sizes[: self.degree + 1]
+        """A slower and closer estimate, from the products that it would take."""
         places = places_for(self.error) + GUARD_BITS
-        terms = [int(math.ldexp(size, places)) for size in sizes]
-        extremes = np.array([[*terms, 0], [*(-term for term in terms), 0]], dtype=object)
-        polynomials, graph = self.polynomials(Series(extremes, places)), Graph()
-        bits = self.position_bits(float(sizes[1:].sum()))
-        coefficients = [graph.state(min(column), max(column)) for column in polynomials.coefficients]
-        polynomials.horner(coefficients, Scaled(graph.input(bits).wrap(bits), bits - 1))
-        area = self.layout.area(bits)
-        width = sum(word.width for word in coefficients)
-        area += self.room.memory_area(self.layout.rows, width, REFERENCE_FAMILY)
-        for word in graph.words:
-            if word.op is Op.MULTIPLY:
-                a, b = (Span(0, factor.width, factor.signed) for factor in word.operands)
-                area += tile(a, b, REFERENCE_FAMILY).area
-            elif word.op is Op.ADD:
-                area += word.width
-        return area
+        terms = np.array([*(int(math.ldexp(size, places)) for size in self._sizes), 0], dtype=object)
+        polynomials = self.polynomials(Series(np.stack([terms, -terms]), places))
+        widths = [width_of(min(column), max(column)) for column in polynomials.coefficients]
+        return self._area_around(widths) + polynomials.area(depth=0)
+
+    @property
+    def _sizes(self) -> Reals:
+        return self.room.growth * self.profile.sizes[: self.degree + 1]
+
+    def _area_around(self, widths: Sequence[int]) -> float:
+        """All but the arithmetic."""
+        memory = self.room.memory_area(self.layout.rows, sum(widths), REFERENCE_FAMILY)
+        return memory + self.layout.area(self.position_bits(float(self._sizes[1:].sum())))
+
+
+@cache
+def _product_area(width: int) -> float:
+    """Two factors that both matter to that many bits."""
+    bits = max(width, 1) + 8
+    factor = Factor(-1 << bits, (1 << bits) - 1, bits)
+    return truncation(factor, factor, 2.0 ** (9 - bits), REFERENCE_FAMILY).area
 
 
 def search(curves: Sequence[Curve], grid: Grid, error: float, room: Room) -> Plan:
@@ -129,31 +143,28 @@ def search(curves: Sequence[Curve], grid: Grid, error: float, room: Room) -> Pla
             options = [Plan(Layout(grid, each, points), degree, error, room) for each in (zones, uniform)]
             if not (feasible := [plan for plan in options if plan.is_feasible]):
                 return
-            yield min(feasible, key=_area)
+            yield min(feasible, key=_ROUGH_AREA)
             swing = max(zone.profile.sizes[1 : degree + 1].sum() for zone in zones) / math.sqrt(2)
             if swing <= error:
                 return
 
     found: list[Plan] = []
-    for degree in range(HIGHEST_DEGREE, -1, -1):
+    for degree in range(HIGHEST_DEGREE + 1):
         for share in CUT_SHARES:
             least = math.inf
             for plan in plans(degree, share):
                 found.append(plan)
-                if plan.area > PATIENCE * (least := min(least, plan.area)):
+                if plan.rough_area > PATIENCE * (least := min(least, plan.rough_area)):
                     break
-        if not found:
-            raise curve.refusal(
-                _hardest(roots),
-                f"the bound takes over {MOST_SEGMENTS} segments; narrow the domain or loosen the bound",
-            )
-        if found[-1].degree > degree:
+        found.sort(key=_ROUGH_AREA)
+        if found and degree >= found[0].degree + 2:
             break
-    return min(reversed(found), key=_area)
-
-
-def _area(plan: Plan) -> float:
-    return plan.area
+    if not found:
+        raise curve.refusal(
+            _hardest(roots),
+            f"the bound takes over {MOST_SEGMENTS} segments; narrow the domain or loosen the bound",
+        )
+    return min(found[:FINALISTS], key=Plan.area)
 
 
 def _hardest(cells: Sequence[Cell]) -> Fraction:
