@@ -85,7 +85,7 @@ class Real(_Dispatching, NDArrayOperatorsMixin):
         return math.copysign(min(max(abs(float(self)), 1e-300), 1e300), float(self))
 
 
-class Reals(_Dispatching, np.ndarray):  # type: ignore[misc]
+class Reals(_Dispatching, np.ndarray):
     """An object array of them."""
 
 

@@ -56,7 +56,8 @@ def promise(core: str) -> Promise:
 
 def reference(core: str) -> Function:
     """The core's own function, unless that rounds, or is a power: rsqrt(-∞) is NaN, as in MPFR."""
-    return {**library.CORES, "cast": np.positive, "fma": fma, "rsqrt": lambda x: 1 / abs(np.sqrt(x))}[core]
+    own: dict[str, Function] = {"cast": np.positive, "fma": fma, "rsqrt": lambda x: 1 / abs(np.sqrt(x))}
+    return (library.CORES | own)[core]
 
 
 def measure(
@@ -141,7 +142,7 @@ def _evaluate(
 @contextmanager
 def _exactly(function: Function) -> Iterator[Function]:
     """The function with references for `tr.cast` and `tr.fma`, which NumPy's dispatch does not reach."""
-    references = {id(tailrace.cast): _cast, id(tailrace.fma): fma}
+    references: dict[int, Function] = {id(tailrace.cast): _cast, id(tailrace.fma): fma}
     with ExitStack() as stack, np.errstate(all="ignore"):
         for names in vars(tailrace), getattr(getattr(function, "func", function), "__globals__", {}):
             for name, value in list(names.items()):

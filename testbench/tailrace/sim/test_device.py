@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 from tailrace.cores.errors import InputError, TailraceError
+from tailrace.hw.fabric.elastic import QUEUE_LATENCY
 from tailrace.sim.device import Device
 from tailrace.sim.link import CHUNK
 from tailrace.sim.program import SIMULATORS
 from testbench.tailrace.sim.designs import AT_RESET, WIDE, answers, count_to, lookup, queries, stage
 
-LATENCY = 3
+LATENCY = 1 + QUEUE_LATENCY
 
 
 @pytest.fixture(params=[*SIMULATORS, pytest.param("long run", marks=pytest.mark.slow)])

@@ -50,7 +50,7 @@ def test_a_long_stall_finds_a_queue_that_overflows(monkeypatch):
 
     monkeypatch.setattr(ResultQueue, "elaborate", without_credits)
     verilog = to_verilog(AxiTop(Increment(8, latency=50)), "leaky")
-    with pytest.raises(TailraceError, match=r"100 of 100 sent and [0-9]{1,2} of 100 received"):
+    with pytest.raises(TailraceError, match="the output changed while stalled"):
         run_bench(verilog, [Step(words=count_to(100), count=100)], simulator="icarus", patience=300)
 
 
