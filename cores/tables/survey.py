@@ -13,6 +13,8 @@ from tailrace.cores.tables.cells import MOST_LEVELS, MOST_SEGMENTS, Cell
 from tailrace.cores.tables.curve import Curve
 from tailrace.cores.tables.grid import TWO, Grid
 
+# A curve that needs a cell of only 2^this many binary64 numbers may be singular there.
+SUSPECT_BITS = 10
 _BINARY64 = Grid(Float(11, 52, subnormals=True))
 
 
@@ -35,7 +37,7 @@ def survey(curve: Curve) -> tuple[Sample, Sample]:
     while pending:
         cell = pending.pop()
         (fit,), (start, stop) = cell.fits, cell.piece.ends
-        if cell.level - _BINARY64.level(start) <= 2 and first < start < last:
+        if cell.level - _BINARY64.level(start) <= SUSPECT_BITS and first < start < last:
             _refuse_singularity(curve, start)
         if cell.is_point or fit.doubt <= curve.allowance(fit) / 2:
             x = np.linspace(float(start), float(stop), 64)
@@ -69,7 +71,7 @@ def _refuse_singularity(curve: Curve, x: Fraction) -> None:
     """Towards a pole the steps of a function grow or stay, while towards a cusp they shrink."""
     unit = TWO ** _BINARY64.level(x)
     for side in (-unit, unit):
-        points = [x + side * 2**bits for bits in (8, 14, 20)]
+        points = [x + side * 2 ** (SUSPECT_BITS + bits) for bits in (6, 12, 18)]
         if curve.domain[0] <= points[-1] <= curve.domain[1]:
             sizes = [abs(curve.value(point)) for point in points]
             near, far = (a - b for a, b in pairwise(sizes))

@@ -162,7 +162,7 @@ class Formula:
                 else:
                     value = RULES[node.primitive].exact(*_arguments(node, values))
                 values[node] = mpmath.nan if isinstance(value, mpmath.mpc) else value
-        return values[self._result]
+            return mpmath.mpf(values[self._result])
 
     def _estimates(self, x: Reals) -> dict[Node, Any]:
         values: dict[Node, Any] = {}

@@ -133,7 +133,7 @@ class Tabulated:
         if not callable(function):
             raise InputError(f"{function!r} cannot be tabulated; pass a Python function or a NumPy ufunc")
         name = _name(function).replace("<lambda>", "the function")
-        kernel = trace(lambda x: function(x) * 1.0, format="binary64")
+        kernel = trace(lambda x: function(x), format="binary64")
         if kernel.returns_tuple or kernel.results[0].shape:
             raise InputError(f"{name} must return one number to be tabulated; make a table for each")
         formula = Formula(kernel.results[0].nodes.item())
