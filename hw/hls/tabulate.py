@@ -89,7 +89,7 @@ class Tabulated:
     def __call__(self, x: Any) -> Any:
         is_array = isinstance(x, np.ndarray | np.generic)
         if not is_array and not isinstance(x, Scalar) and hasattr(x, "__array_ufunc__"):
-            return self._function(np.minimum(np.maximum(x, self.domain[0]), self.domain[1]))
+            return self._on_foreign(x)
         if np.asarray(x).dtype != object:
             return self._on_numbers(x)
         return wrap(elementwise(self._on_object, as_objects(x)))
@@ -119,6 +119,14 @@ class Tabulated:
             return self(x if hasattr(x, "__array_ufunc__") else real_array(x))
         operand = as_number(x, x.graph, x.node.format)
         return Scalar(x.graph, x.graph.node("table", (operand,), self.format or operand.format, detail=self))
+
+    def _on_foreign(self, x: Any) -> Any:
+        """Another library's array, which NumPy's functions reach through its own dispatch."""
+        curve, inside = self._curves[0], np.minimum(np.maximum(x, self.domain[0]), self.domain[1])
+        values = self._function(inside)
+        for point in np.intersect1d(curve.witnesses[np.isnan(curve.estimates)], [0, *self.domain]).tolist():
+            values = np.where(inside == point, float(curve.value(Fraction(point))), values)
+        return values
 
     def _on_numbers(self, x: Any) -> Any:
         inside = np.clip(real_array(x), *self.domain)

@@ -146,7 +146,11 @@ def test_foreign_arrays_pass_through(sinc):
         def __array_ufunc__(self, ufunc, method, *operands):
             return Boxed(ufunc(*(getattr(operand, "value", operand) for operand in operands)))
 
-    assert [sinc(Boxed(x)).value for x in (1.0, 9.0)] == [np.sin(1), np.sin(3) / 3]
+        def __array_function__(self, function, types, operands, options):
+            return self.__array_ufunc__(function, "__call__", *operands)
+
+    with np.errstate(invalid="ignore"):
+        assert [sinc(Boxed(x)).value for x in (-1.0, 1.0, 9.0)] == [1, np.sin(1), np.sin(3) / 3]
 
 
 def test_a_table_within_a_tabulated_function(sinc):
