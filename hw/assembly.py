@@ -8,7 +8,7 @@ from typing import Any
 from amaranth.lib import data, wiring
 
 from tailrace.hw.fabric import switch
-from tailrace.hw.fabric.packing import Words, word_bytes
+from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Emulator, Hardware, Job, describe_fields
 from tailrace.hw.patterns.pairs.pattern import PairPattern
 
@@ -56,6 +56,6 @@ class Assembly(Hardware):
     def sort(self, words: Words) -> dict[str, Words]:
         parts = switch.split(words, len(self.engines))
         return {
-            name: part[:, : word_bytes(engine.gear_out.layout)]
+            name: part[:, : engine.gear_out.beat_bytes]
             for (name, engine), part in zip(self.engines.items(), parts, strict=True)
         }

@@ -43,6 +43,8 @@ class Gear:
         return data.StructLayout({"part": data.ArrayLayout(8, self.beat_bytes)})
 
     def to_beats(self, words: Words, last: Flags) -> tuple[Words, Flags]:
+        if self.beats == 1:
+            return words, last
         padded = np.pad(words, [(0, 0), (0, self.beats * self.beat_bytes - self.word_bytes)])
         flags = np.zeros(len(words) * self.beats, np.bool_)
         flags[self.beats - 1 :: self.beats] = last

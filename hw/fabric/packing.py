@@ -87,7 +87,7 @@ def to_bytes(name: str, patterns: ArrayLike, width: int) -> NDArray[np.uint8]:
     values = patterns if isinstance(patterns, np.ndarray) else np.array(patterns, dtype=object)
     if values.dtype.kind not in "buiO":
         raise InputError(f"{name} must hold bit patterns, which are integers, not {values.dtype}")
-    if values.size and (values.min() < 0 or int(values.max()) >> width):
+    if values.size and ((values.dtype.kind != "u" and values.min() < 0) or int(values.max()) >> width):
         raise InputError(f"{name} holds a value that is not a pattern of {width} bits")
     limbs = to_limbs(values.astype(np.uint64 if width <= 64 else object, copy=False), width)
     return np.ascontiguousarray(limbs, dtype="<u8").view(np.uint8)
@@ -108,7 +108,7 @@ def pack(layout: data.StructLayout, patterns: Mapping[str, ArrayLike]) -> Words:
         shape = (len(words), *field.shape)
         if column.shape[:-1] not in (shape, field.shape):
             raise InputError(f"{field.name} has the shape {column.shape[:-1]}; it must have {shape}")
-        _bytes_of(field, words)[...] = column[..., : field.stride // 8]
+        copy_bytes(_bytes_of(field, words), column[..., : field.stride // 8])
     return words
 
 
@@ -117,9 +117,15 @@ def unpack(layout: data.StructLayout, words: Words) -> dict[str, NDArray[Any]]:
     patterns = {}
     for field in fields(layout):
         padded = np.zeros((len(words), *field.shape, 8 * math.ceil(field.width / 64)), np.uint8)
-        padded[..., : field.stride // 8] = _bytes_of(field, words)
+        copy_bytes(padded[..., : field.stride // 8], _bytes_of(field, words))
         patterns[field.name] = from_limbs(padded.view("<u8"), field.width)
     return patterns
+
+
+def copy_bytes(destination: NDArray[np.uint8], source: NDArray[np.uint8]) -> None:
+    """Assign, with each run of bytes along the last axis as one item. That is several times faster."""
+    if size := source.shape[-1]:
+        destination.view(f"V{size}")[...] = source.view(f"V{size}")
 
 
 def _bytes_of(field: Field, words: Words) -> NDArray[np.uint8]:

@@ -9,7 +9,7 @@ from amaranth.lib import data, wiring
 from tailrace.hw.fabric.core import TablePort, core_members, layout_of, parameters_of, tables_of
 from tailrace.hw.fabric.elastic import QUEUE_LATENCY, Buffer
 from tailrace.hw.fabric.mux import select
-from tailrace.hw.fabric.packing import Words, from_tdata, to_tdata, word_bytes
+from tailrace.hw.fabric.packing import Words, copy_bytes, from_tdata, to_tdata, word_bytes
 
 MAX_CORES = 256
 """A core's number takes one byte."""
@@ -113,10 +113,11 @@ def tag(layout: data.StructLayout, core: int, words: Words) -> Words:
     """The packed words of core number `core`, as words for a switch whose input has `layout`."""
     result = np.zeros((len(words), word_bytes(layout)), np.uint8)
     result[:, 0] = core
-    result[:, 1 : 1 + words.shape[1]] = words
+    copy_bytes(result[:, 1 : 1 + words.shape[1]], words)
     return result
 
 
 def split(words: Words, cores: int) -> list[Words]:
     """Each core's packed words, from a switch's output. Narrower words end in zero bytes."""
-    return [words.compress(words[:, 0] == core, axis=0)[:, 1:] for core in range(cores)]
+    tags = np.ascontiguousarray(words[:, 0])
+    return [words.compress(tags == core, axis=0)[:, 1:] for core in range(cores)]

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from amaranth.hdl import Module, Signal
+from amaranth.hdl import Module, ResetSignal
 from amaranth.lib import wiring
 
 from tailrace.cores.errors import InputError
@@ -27,7 +27,7 @@ from tailrace.hw.patterns.summed import Summed, example_values, package
 from tailrace.hw.patterns.sums import HEADROOM, sum_of
 
 # No argument can have these names, since they are Python's keywords.
-_VALID, _FIRST = "if", "from"
+_VALID, _ENDS = "if", "break"
 
 
 def reduce(
@@ -62,22 +62,22 @@ class Reduction(Compiled):
         self._sums = [Summed(r.name, r, sum_of(r.format, window)) for r in kernel.results]
         lowered = lower(kernel)
         graph = lowered.graph
-        valid, first = (Port.input(graph, name, 1) for name in (_VALID, _FIRST))
+        valid, ends = (Port.input(graph, name, 1) for name in (_VALID, _ENDS))
         # The count sticks at its limit, so a batch that is too long cannot pass for a short one.
         limit = 1 << HEADROOM
         earlier = graph.state(0, 2 * limit - 1)
-        count = select(first.word, 0, earlier + (valid.word & ~earlier[HEADROOM])).within(0, 2 * limit - 1)
-        graph.updates[earlier] = count
+        count = (earlier + (valid.word & ~earlier[HEADROOM])).within(0, 2 * limit - 1)
+        graph.updates[earlier] = select(ends.word, 0, count)
         rounded, unrounded = [], []
         for summed in self._sums:
-            after = [sum.after for sum in summed.accumulate(lowered, valid.word, first.word)]
-            patterns = (summed.sum.round(parts, count[HEADROOM]) for parts in after)
+            after = [sum.after for sum in summed.accumulate(lowered, valid.word, ends.word)]
+            patterns = (summed.sum.round(parts, earlier[HEADROOM]) for parts in after)
             rounded.append(Port.of(summed.name, summed.sum.format.width, patterns, summed.result.shape))
             unrounded += summed.ports(after)
         circuit, self._unrounded = (
             Circuit(
                 graph=graph,
-                arguments=(*lowered.arguments, valid, first),
+                arguments=(*lowered.arguments, valid, ends),
                 parameters=lowered.parameters,
                 results=tuple(ports),
             )
@@ -139,7 +139,7 @@ class Reduction(Compiled):
     def _respond(self, engine: str, job: Job) -> Words:
         """A job's batches are equally long, so they run side by side."""
         inputs = {name: patterns[np.newaxis, np.newaxis] for name, patterns in job.parameters.items()}
-        inputs |= {_VALID: np.ones((1, 1), np.uint64), _FIRST: np.zeros((1, 1), np.uint64)}
+        inputs |= {_VALID: np.ones((1, 1), np.uint64), _ENDS: np.zeros((1, 1), np.uint64)}
         for name, patterns in unpack(self.takes, job.words).items():
             inputs[name] = patterns.reshape(job.replies, -1, *patterns.shape[1:]).swapaxes(0, 1)
         sums = self._sum_model(inputs, job.tables)
@@ -161,13 +161,12 @@ class _Core(wiring.Component):
         m.submodules.elastic = elastic = Elastic(reduction.takes, reduction.gives, latency=datapath.delay)
         wiring.connect(m, wiring.flipped(self.i), elastic.i)
         wiring.connect(m, elastic.o, wiring.flipped(self.o))
-        operands, first = elastic.operands, Signal(init=1)
-        with m.If(operands.valid):
-            m.d.sync += first.eq(operands.payload.last)
+        operands = elastic.operands
+        ends = operands.valid & operands.payload.last | ResetSignal(allow_reset_less=True)
         m.d.comb += [
             datapath.arguments.eq(operands.payload.data),
             datapath.arguments[_VALID].eq(operands.valid),
-            datapath.arguments[_FIRST].eq(first),
+            datapath.arguments[_ENDS].eq(ends),
             elastic.yields.eq(operands.payload.last),
             elastic.result.eq(datapath.results),
         ]

@@ -56,9 +56,18 @@ class Sum(ABC):
     format: Format
     parts: tuple[Part, ...]
 
+    def accumulate(self, term: Any, *, counts: Word, ends: Word) -> Running:
+        """Add a lowered value in each cycle in which it `counts`. After a cycle that `ends`, start anew.
+
+        Starting anew then takes no logic: it is the registers' own reset.
+        """
+        running = self._add(term, counts)
+        counts.graph.updates |= {old: select(ends, 0, new) for old, new in zip(*running, strict=True)}
+        return running
+
     @abstractmethod
-    def accumulate(self, term: Any, *, counts: Word, restart: Word) -> Running:
-        """Add a lowered value in each cycle in which it `counts`. `restart` drops the terms before it."""
+    def _add(self, term: Any, counts: Word) -> Running:
+        """New state, and its value with the term."""
 
     @abstractmethod
     def round(self, parts: Sequence[Word], overflowed: Operand = 0) -> Word:
@@ -116,18 +125,10 @@ class FixedSum(Sum):
         self.format = replace(terms, integer_bits=terms.integer_bits + headroom)
         self.parts = (Part("sum", self.format.width, terms.signed),)
 
-    @staticmethod
-    def addend(term: Scaled | Word, counts: Word) -> Word:
-        """The term as an integer, or zero."""
-        return select(counts, term.word if isinstance(term, Scaled) else term, 0)
-
-    def accumulate(self, term: Scaled | Word, *, counts: Word, restart: Word) -> Running:
-        graph, limits = counts.graph, self.format.limits
-        before = graph.state(*limits)
-        after = graph.updates[before] = (select(restart, 0, before) + self.addend(term, counts)).within(
-            *limits
-        )
-        return Running([before], [after])
+    def _add(self, term: Scaled | Word, counts: Word) -> Running:
+        before = counts.graph.state(*self.format.limits)
+        total = (before + (term.word if isinstance(term, Scaled) else term)).within(*self.format.limits)
+        return Running([before], [select(counts, total, before)])
 
     def round(self, parts: Sequence[Word], overflowed: Operand = 0) -> Word:
         saturates = parts[0].graph.word(overflowed) & (self.format.overflow != "wrap")
@@ -180,7 +181,7 @@ class FloatSum(Sum):
             *(Part(f"bin{k}", _DIGIT_BITS + self.headroom + 1) for k in range(bins)),
         )
 
-    def accumulate(self, term: Unpacked, *, counts: Word, restart: Word) -> Running:
+    def _add(self, term: Unpacked, counts: Word) -> Running:
         graph, (bases, bins) = counts.graph, self._holdings.shape
         significand, exponent = term.as_stored()
         field = exponent + self.format.bias
@@ -191,12 +192,9 @@ class FloatSum(Sum):
         old_base, old_flags = graph.state(0, bases - 1), graph.state(0, 7)
         needs = [min(max(k + self._digits - bins, 0), bases - 1) for k in range(1 << level.width)]
         needed = select(adds, lookup(level, needs), 0)
-        base = select(restart | (old_base < needed), needed, old_base)
+        base = select(old_base < needed, needed, old_base)
         raised = join(join(term.is_nan, term.is_inf & term.sign, 1), term.is_inf & ~term.sign, 1)
-        before, after = (
-            [old_base, old_flags],
-            [base, select(restart, 0, old_flags) | select(counts, raised, 0)],
-        )
+        before, after = [old_base, old_flags], [base, old_flags | select(counts, raised, 0)]
         for part, holdings in zip(self.parts[2:], self._holdings.T.tolist(), strict=True):
             held = lookup(base, holdings)
             hits = (adds & held.equals(level + k) for k in range(self._digits))
@@ -204,9 +202,8 @@ class FloatSum(Sum):
                 or_, (-hit & (digits >> k * _DIGIT_BITS)[:_DIGIT_BITS] for k, hit in enumerate(hits))
             )
             before.append(graph.state(-1 << part.width - 1, (1 << part.width - 1) - 1))
-            kept = select(restart | ~held.equals(lookup(old_base, holdings)), 0, before[-1])
+            kept = select(held.equals(lookup(old_base, holdings)), before[-1], 0)
             after.append(add(kept, digit ^ -term.sign, term.sign).wrap(part.width))
-        graph.updates.update(zip(before, after, strict=True))
         return Running(before, after)
 
     def round(self, parts: Sequence[Word], overflowed: Operand = 0) -> Word:

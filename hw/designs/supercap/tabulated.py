@@ -70,9 +70,8 @@ def screened_scale(alpha: float, eta: float) -> float:
 def short_range(target: Any, source: Any, *, box: Any) -> Any:
     """The potential of each atom at the other, for the nearest image. Positions lie within one box."""
     apart = abs(source.position - target.position)
-    apart = np.minimum(apart, box - apart)
-    fraction = cast(cast(apart, TURNS), SQUARED_DISTANCE)
-    squared = np.dot(fraction, fraction)
+    apart = np.where(apart < 1, apart, box - apart)
+    squared = np.sum(_square(apart))
     is_near = np.all(apart < 1) & (squared < 1)
     potential = np.where(
         is_near, _screened_table()(cast(squared, replace(SQUARED_DISTANCE, integer_bits=0))), 0
@@ -111,12 +110,24 @@ def engine(kernel: str, timing: Timing, sizes: Sizes) -> AllPairs | Projection:
 
 
 _WEIGHT = Float(7, 33)
+_HALF = 17  # the short side of a DSP
+_EXACT = _wrapping(1, 48, signed=False)
+
+
+def _square(x: Any) -> Any:
+    """The square of x's fraction, within 2^-39, from one DSP: the low half's own square needs few bits."""
+    high = cast(x, _wrapping(0, _HALF, signed=False))
+    low = cast(x * 2**_HALF, _wrapping(0, 32 - _HALF, signed=False))
+    rough = cast(low, _wrapping(0, 6, signed=False))
+    high, low, rough = (cast(part, _EXACT) for part in (high, low, rough))
+    terms = high * (high + low * 2.0 ** (1 - _HALF)), rough * rough * 4.0**-_HALF
+    return sum(cast(term, SQUARED_DISTANCE) for term in terms)
 
 
 @cache
 def _screened_table() -> Tabulated:
-    etas = np.geomspace(*ETAS, 15).tolist()
-    first, *others = (screened(a, eta, screened_scale(a, eta)) for eta in etas for a in ALPHAS)
+    corners = [(ALPHAS[0], ETAS[0]), *((ALPHAS[1], eta) for eta in np.geomspace(*ETAS, 8).tolist())]
+    first, *others = (screened(alpha, eta, screened_scale(alpha, eta)) for alpha, eta in corners)
     return tabulate(first, domain=(0, 1), error=TABLE_ERROR, format=SCREENED, loadable=TABLE, also=others)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from amaranth.lib import data
 
 from tailrace.cores.limbs import Patterns
-from tailrace.hw.fabric.packing import Words, pack, unpack, word_bytes
+from tailrace.hw.fabric.packing import Words, copy_bytes, pack, unpack, word_bytes
 
 HEADER_BYTES = 2
 MOST_VALUES = 256
@@ -70,6 +70,11 @@ class Commands:
         return data.StructLayout({k: shape for k, shape in self.source.members.items() if k == self.varying})
 
     @cached_property
+    def value_bytes(self) -> int:
+        """Its size."""
+        return word_bytes(self.value)
+
+    @cached_property
     def body_bytes(self) -> int:
         """The size of every body."""
         return max(map(word_bytes, self.bodies.values()))
@@ -77,7 +82,7 @@ class Commands:
     @cached_property
     def values_per_word(self) -> int:
         """How many values one `VALUES` holds."""
-        return min(self.body_bytes // word_bytes(self.value), MOST_VALUES)
+        return min(self.body_bytes // self.value_bytes, MOST_VALUES)
 
     @cached_property
     def layout(self) -> data.StructLayout:
@@ -88,11 +93,16 @@ class Commands:
     def words(self, command: Command, fields: dict[str, Patterns] | None = None, count: int = 1) -> Words:
         """A word for each of `count` rows of the fields."""
         bodies = pack(self.bodies[command], fields or {})
-        return self._frame(command, np.broadcast_to(bodies, (count, bodies.shape[1])))
+        return self._frame(command, bodies if fields else bodies.repeat(count, axis=0))
 
     def seek(self, address: int) -> Words:
         """The word that sets the address."""
-        return self.words(Command.SEEK, {"address": np.array(address)})
+        return self._frame(Command.SEEK, np.array([[address]], "<u4").view(np.uint8))
+
+    @cached_property
+    def start(self) -> Words:
+        """The word that starts the schedule."""
+        return self.words(Command.START)
 
     def runs(self, runs: list[Run]) -> Words:
         """The words that store these entries."""
@@ -116,12 +126,12 @@ class Commands:
         command, bodies = Command(words[0, 0]), words[:, HEADER_BYTES:]
         if command is not Command.VALUES:
             return unpack(self.bodies[command], bodies)
-        size, per_word = word_bytes(self.value), self.values_per_word
+        size, per_word = self.value_bytes, self.values_per_word
         values = bodies[:, : per_word * size].reshape(len(words), per_word, size)
         return unpack(self.value, values[np.arange(per_word) <= words[:, 1:HEADER_BYTES]])
 
     def _frame(self, command: Command, bodies: Words) -> Words:
         words = np.zeros((len(bodies), HEADER_BYTES + self.body_bytes), np.uint8)
         words[:, 0] = command
-        words[:, HEADER_BYTES : HEADER_BYTES + bodies.shape[1]] = bodies
+        copy_bytes(words[:, HEADER_BYTES : HEADER_BYTES + bodies.shape[1]], bodies)
         return words

@@ -12,7 +12,7 @@ from tailrace.cores.graph.datapath import Datapath
 from tailrace.hw.fabric import totals
 from tailrace.hw.fabric.delay import delay
 from tailrace.hw.fabric.elastic import ResultQueue, delay_bit
-from tailrace.hw.fabric.packing import from_tdata, word_bytes
+from tailrace.hw.fabric.packing import from_tdata
 from tailrace.hw.fabric.shared import Shared
 from tailrace.hw.patterns.pairs.commands import Command
 from tailrace.hw.patterns.pairs.engine import READ_LATENCY, Engine, sums_layout
@@ -74,7 +74,7 @@ class _Builder:
         stays = Signal(name="stays")  # the body has values left
         m.d.comb += i.ready.eq(~self.busy & ~stays)
         takes = i.valid & i.ready
-        shifted = self.body >> 8 * word_bytes(commands.value)
+        shifted = self.body >> 8 * commands.value_bytes
         if commands.varying:
             m.d.sync += [
                 more.eq(Mux(stays, more - 1, word.more)),

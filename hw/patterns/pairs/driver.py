@@ -7,7 +7,7 @@ import numpy as np
 from tailrace.cores.limbs import Patterns
 from tailrace.hw.fabric.packing import Words, unpack
 from tailrace.hw.hardware import Job, Program
-from tailrace.hw.patterns.pairs.commands import Command, Run
+from tailrace.hw.patterns.pairs.commands import Run
 from tailrace.hw.patterns.pairs.engine import Engine
 from tailrace.hw.patterns.pairs.tour import Leg, Tile
 from tailrace.hw.patterns.sums import Unrounded
@@ -82,4 +82,4 @@ class Driver:
             yield commands.seek(0)
             yield commands.runs(leg.schedule)
         yield commands.seek(leg.start)
-        yield commands.words(Command.START)
+        yield commands.start

@@ -111,7 +111,7 @@ class Emulator:
     ) -> dict[str, Patterns]:
         engine, (role, rows, partners) = self._engine, task
         inputs = {name: patterns[np.newaxis, np.newaxis] for name, patterns in parameters.items()}
-        inputs |= {"live": np.ones((1, 1), np.uint64), "restart": np.zeros((1, 1), np.uint64)}
+        inputs |= {"live": np.ones((1, 1), np.uint64), "ends": np.zeros((1, 1), np.uint64)}
         for each, port in zip(ROLES, ("held", "passing"), strict=True):
             inputs[port] = rows[np.newaxis] if each == role else partners[:, np.newaxis]
             inputs |= {f.name: self._columns[k][inputs[port]] for k, f in engine.used[each].items()}

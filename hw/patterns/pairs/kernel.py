@@ -6,11 +6,12 @@ from typing import Any, Literal, TypeAlias
 
 from tailrace.cores.errors import InputError
 from tailrace.cores.graph.circuit import Circuit, Port
+from tailrace.cores.graph.word import select
 from tailrace.hw.hls.kernel import Kernel, Variable
 from tailrace.hw.hls.lower import lower
 from tailrace.hw.hls.trace import Tracing
 from tailrace.hw.patterns.summed import Summed
-from tailrace.hw.patterns.sums import FixedSum, Running
+from tailrace.hw.patterns.sums import Running
 
 # Which sources a target meets, by address: every one, all but itself, or those after it.
 Pairing: TypeAlias = Literal["all", "others", "later"]
@@ -64,17 +65,17 @@ class Circuits:
     """Views of one word graph: the lane's datapath, and the sums that the emulator runs.
 
     Beside the records' fields it takes their addresses, `held` and `passing`; `live`, which says that
-    both are real; and `restart`.
+    both are real; and `ends`, after which the target's sums start anew.
     """
 
     def __init__(self, pair: PairKernel, pairing: Pairing, address_bits: int) -> None:
         self._lowered = lowered = lower(pair.kernel)
         used = {field.name for role in ROLES for field in pair.used(role).values()}
         self.address_bits = 0 if pairing == "all" else address_bits
-        widths = {"live": 1, "restart": 1, "held": self.address_bits, "passing": self.address_bits}
+        widths = {"live": 1, "ends": 1, "held": self.address_bits, "passing": self.address_bits}
         controls = {name: Port.input(lowered.graph, name, width) for name, width in widths.items() if width}
         self._arguments = (*(port for port in lowered.arguments if port.name in used), *controls.values())
-        self._restart, self._counts = controls["restart"].word, controls["live"].word
+        self._ends, self._counts = controls["ends"].word, controls["live"].word
         if pairing != "all":
             held, passing = controls["held"].word, controls["passing"].word
             self._counts &= held < passing if pairing == "later" else ~held.equals(passing)
@@ -84,7 +85,7 @@ class Circuits:
         ports = [port for s in own for port in s.ports([sum.before for sum in self._running(s)])]
         if reaction:
             width = reaction.sum.format.width
-            terms = (FixedSum.addend(value, self._counts)[:width] for value in reaction.terms(self._lowered))
+            terms = (select(self._counts, value.word, 0)[:width] for value in reaction.terms(self._lowered))
             ports.append(Port.of("reaction", width, terms, reaction.result.shape))
         return self._circuit(ports)
 
@@ -95,7 +96,7 @@ class Circuits:
         )
 
     def _running(self, summed: Summed) -> list[Running]:
-        return summed.accumulate(self._lowered, self._counts, self._restart)
+        return summed.accumulate(self._lowered, self._counts, self._ends)
 
     def _circuit(self, results: Sequence[Port]) -> Circuit:
         graph, parameters = self._lowered.graph, self._lowered.parameters

@@ -1,12 +1,12 @@
 """One link of the chain. Everything passes through a register to the next lane, so no net is long."""
 
-from amaranth.hdl import Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from tailrace.cores.graph.datapath import Datapath, layout, write_layout
 from tailrace.hw.fabric.delay import delay
-from tailrace.hw.fabric.packing import elements
+from tailrace.hw.fabric.packing import fields
 from tailrace.hw.patterns.pairs.engine import Engine, record_layout
 
 
@@ -41,9 +41,7 @@ class Lane(wiring.Component):
         m, engine = Module(), self._engine
         m.submodules.datapath = datapath = Datapath(engine.staging)
         item, target = (Signal.like(self.item, name=name, reset_less=True) for name in ("passing", "held"))
-        is_open, is_live, takes, took = (
-            Signal(reset_less=True, name=name) for name in ("open", "live", "takes", "took")
-        )
+        is_open, is_live, takes = (Signal(reset_less=True, name=name) for name in ("open", "live", "takes"))
         # The decision is made a cycle ahead, since it enables a whole record's registers.
         available = self.item.opens | is_open
         m.d.sync += [
@@ -51,7 +49,6 @@ class Lane(wiring.Component):
             item.claims.eq(self.item.claims & ~available),
             item.live.eq(self.item.live & ~(self.item.claims & available)),
             takes.eq(self.item.claims & available),
-            took.eq(takes),
             is_open.eq(available & ~self.item.claims),
             is_live.eq(Mux(available, self.item.claims & self.item.live, is_live)),
             target.eq(Mux(takes, item.as_value(), target.as_value())),
@@ -61,32 +58,29 @@ class Lane(wiring.Component):
             datapath.parameters.eq(item.parameters),
             datapath.writes.eq(item.writes),
             datapath.arguments.live.eq(is_live & item.live & ~item.claims),
-            # A cycle late, so that the old sums come out beside the claim's registered reaction.
-            datapath.arguments.restart.eq(took),
+            datapath.arguments.ends.eq(takes),
         ]
         for role, port, holder in ("target", "held", target), ("source", "passing", item):
             for name, field in engine.used[role].items():
                 m.d.comb += datapath.arguments[field.name].eq(holder.record[name])
             if engine.pairing != "all":
                 m.d.comb += datapath.arguments[port].eq(holder.address)
-        self._fill_slot(m, datapath, delay(m, took, datapath.delay, name="swaps"))
+        results = datapath.results.shape()(delay(m, datapath.results.as_value(), 1, name="results"))
+        self._fill_slot(m, results, swaps=delay(m, takes, datapath.delay + 1, name="swaps"))
         return m
 
-    def _fill_slot(self, m: Module, datapath: Datapath, swaps: Value) -> None:
-        engine = self._engine
+    def _fill_slot(self, m: Module, results: data.View, swaps: Value) -> None:
+        reaction = self._engine.reaction
         slot = Signal.like(self.slot, name="summed", reset_less=True)
-        passed = Signal.like(self.slot, name="passed")
-        m.d.comb += [passed.eq(self.slot), self.next_slot.eq(slot)]
-        if engine.reaction:
-            name, width = f"{engine.reaction.name}_sum", engine.reaction.sum.format.width
-            reaction = delay(m, Value.cast(datapath.results.reaction), 1, name="reaction")
-            pairs = zip(elements(passed), elements(self.slot), strict=True)
-            for k, (after, before) in enumerate(
-                (a, b) for (field, _, a), (*_, b) in pairs if field.name == name
-            ):
-                m.d.comb += after.eq(before + reaction.word_select(k, width))
-        for name in engine.slot.members:
-            value = Value.cast(passed[name])
-            if name in datapath.results.shape().members:
-                value = Mux(swaps, Value.cast(datapath.results[name]), value)
-            m.d.sync += Value.cast(slot[name]).eq(value)
+        m.d.comb += self.next_slot.eq(slot)
+        for field in fields(self._engine.slot):
+            value = Value.cast(self.slot[field.name])
+            if reaction and field.name == f"{reaction.name}_sum":
+                pairs = (
+                    [bits.word_select(k, field.width) for bits in (value, Value.cast(results.reaction))]
+                    for k in range(field.count)
+                )
+                value = Cat((old + term)[: field.width] for old, term in pairs)
+            if field.name in results.shape().members:
+                value = Mux(swaps, Value.cast(results[field.name]), value)
+            m.d.sync += Value.cast(slot[field.name]).eq(value)

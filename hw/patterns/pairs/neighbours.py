@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 
 Points = NDArray[np.float64]
 
-GROUP = 8
+GROUP = 4
 """Consecutive points that are skipped or kept together."""
 # The kernel decides the cutoff on rounded coordinates, so a little more than it must be kept.
 _MARGIN = 1 + 2**-8
@@ -42,22 +42,29 @@ class Neighbours:
     def __init__(self, points: Points, cutoff: float, periods: Points) -> None:
         self._points, self._reach = points, cutoff * _MARGIN
         self._periods = np.where(periods > 0, periods, np.inf)
-        starts = np.arange(0, len(points), GROUP)
-        low, high = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)
-        self._centres, self._radii = (low + high) / 2, (high - low) / 2
+        self._centres, self._radii = _boxes(points, GROUP)
         self._widest = float(np.linalg.norm(self._radii, axis=1).max())
         self._tree = KDTree(self._centres, boxsize=periods)
 
     def __call__(self, block: range) -> list[range]:
         points = self._points[block.start : block.stop]
-        centre, radii = (points.max(axis=0) + points.min(axis=0)) / 2, np.ptp(points, axis=0) / 2
+        (centre,), (radii,) = _boxes(points, len(points))
         reach = self._reach + self._widest + np.linalg.norm(radii)
         groups = np.array(self._tree.query_ball_point(centre, reach, return_sorted=True), np.intp)
-        apart = np.abs(self._centres[groups] - centre)
+        # A block is seldom a full box, so its parts are tested one by one.
+        centres, radii = (array[:, np.newaxis] for array in _boxes(points, 2 * GROUP))
+        apart = np.abs(self._centres[groups] - centres)
         gaps = np.maximum(np.minimum(apart, self._periods - apart) - self._radii[groups] - radii, 0)
-        groups = groups[np.linalg.norm(gaps, axis=1) <= self._reach]
+        groups = groups[np.einsum("pga,pga->pg", gaps, gaps).min(axis=0) <= self._reach**2]
         firsts, lasts = groups[np.diff(groups, prepend=-2) > 1], groups[np.diff(groups, append=-1) != 1]
         return [
             range(first * GROUP, min((last + 1) * GROUP, len(self._points)))
             for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True)
         ]
+
+
+def _boxes(points: Points, size: int) -> tuple[Points, Points]:
+    """The centre and the half edges of the box around each `size` consecutive points."""
+    starts = np.arange(0, len(points), size)
+    low, high = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)
+    return (low + high) / 2, (high - low) / 2

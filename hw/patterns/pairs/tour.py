@@ -120,7 +120,7 @@ def split(
     sources: range = range(0),
     later: bool = False,
 ) -> list[range]:
-    """That many runs of whole blocks, with about equal work. `near` and `later` say which sources each meets."""
+    """That many runs of whole blocks, with about equal work. The other arguments say what each meets."""
     blocks = list(pieces(targets, lanes))
     work = np.ones(len(blocks))
     if near is not None and count > 1:

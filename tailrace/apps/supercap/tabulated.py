@@ -73,7 +73,7 @@ class ShortRange(Term):
         return plan
 
     def encode(self, charges: Array) -> Encoded:
-        return _scaled(self.sites.charged(charges)[self._order], np.abs(charges).max(), design.CHARGE)
+        return _scaled(self.sites.charged(charges).take(self._order), np.abs(charges).max(), design.CHARGE)
 
     def program(
         self, driver: Driver, plan: list[tuple[list[Leg], Patterns]], charges: Patterns
@@ -86,15 +86,15 @@ class ShortRange(Term):
         return self._of_atoms(sums)
 
     def potential(self, sums: Unrounded, unit: float) -> Array:
-        return np.asarray(sums[:, 0][self._place] * (self._factor * unit))
+        return np.asarray(sums.ravel().take(self._place) * (self._factor * unit))
 
     def _table(self, alpha: float, eta: float, scale: float) -> Patterns:
         try:
             return self.engine.entries(design.screened(alpha, eta, scale))
         except InputError:
             raise InputError(
-                f"the short range's table cannot hold α × cutoff = {alpha:.3g} with η × cutoff = {eta:.3g}: it is "
-                f"built for α up to {design.ALPHAS[1]:g} and η up to {design.ETAS[1]:g}; {_REMEDY}"
+                f"the short range's table cannot hold α × cutoff = {alpha:.3g} with η × cutoff = {eta:.3g}: "
+                f"it is built for up to {design.ALPHAS[1]:g} and {design.ETAS[1]:g}; {_REMEDY}"
             ) from None
 
 
