@@ -54,8 +54,10 @@ class Fit:
 
     def __call__(self, x: NDArray[Any]) -> NDArray[Any]:
         """The series, in the precision of x."""
-        real, start, stop = x.dtype.type, float(self.start), float(self.stop)
-        u = 2 * (x - start) / (real(stop) - start) - 1 if start != stop else np.zeros_like(x)
+        real, nearest = x.dtype.type, float(self.start)
+        distance = x - nearest - float(self.start - Fraction(nearest))
+        length = self.stop - self.start or Fraction(1)
+        u = 2 * distance / (real(float(length)) + float(length - Fraction(float(length)))) - 1
         return np.asarray(chebval(u, np.ldexp(np.array(list(map(real, self.terms))), -self.places)))
 
     def cut(self, count: int) -> Self:

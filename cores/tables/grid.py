@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from tailrace.cores.formats import Fixed, Format
+from tailrace.cores.formats import Fixed, Float, Format
 
 TWO = Fraction(2)
 
@@ -112,3 +112,6 @@ class Grid:
             least = self.least_positive
             pieces = [Piece(-1, max(-b, least), -a) if a < 0 else Piece(1, max(a, least), b) for a, b in runs]
         return [piece for piece in pieces if piece.first <= piece.last]
+
+
+BINARY64 = Grid(Float(11, 52, subnormals=True))

@@ -26,7 +26,7 @@ from tailrace.cores.scaled import Scaled, places_for
 from tailrace.cores.tables.cells import Cell, scale_of
 from tailrace.cores.tables.chebyshev import GUARD_BITS, Series
 from tailrace.cores.tables.curve import Curve, Fit
-from tailrace.cores.tables.grid import Grid
+from tailrace.cores.tables.grid import BINARY64, Grid
 from tailrace.cores.tables.outcome import Outcome
 from tailrace.cores.tables.search import CONSTANT, FOR_A_FAMILY, FOR_THE_UNKNOWN, search
 
@@ -198,7 +198,7 @@ class Piecewise:
     def _check(self, curve: Curve, rows: Sequence[_Row], entries: Sequence[int]) -> None:
         """Run the hardware's own arithmetic on inputs all over each row, its first and last included."""
         format = self._outcome.format
-        low, high = np.array([sorted(map(float, row.ends)) for row in rows]).T[..., np.newaxis]
+        low, high = np.array([_inwards(*sorted(row.ends)) for row in rows]).T[..., np.newaxis]
         patterns = self._argument.encode(np.linspace(low[:, 0], high[:, 0], CHECKS_PER_ROW, axis=1))
         x = self._argument.decode(patterns)
         results = self._model({"x": patterns.reshape(1, -1)}, {self._name: entries} if self._name else {})
@@ -218,6 +218,11 @@ class Piecewise:
                 f"it is {float(wanted.flat[at]):.12g} there, but in {format} the result would be "
                 f"{got.flat[at]:.12g}; give the result a wider format",
             )
+
+
+def _inwards(low: Fraction, high: Fraction) -> tuple[float, float]:
+    """The first and the last binary64 number of an interval."""
+    return float(BINARY64.ceil(low)), -float(BINARY64.ceil(-high))
 
 
 def _misfit(curve: Curve, row: _Row, cause: str) -> InputError:

@@ -8,14 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tailrace.cores.errors import InputError
-from tailrace.cores.formats import Float
 from tailrace.cores.tables.cells import MOST_LEVELS, MOST_SEGMENTS, Cell
 from tailrace.cores.tables.curve import Curve
-from tailrace.cores.tables.grid import TWO, Grid
+from tailrace.cores.tables.grid import BINARY64, TWO
 
 # A curve that needs a cell of only 2^this many binary64 numbers may be singular there.
 SUSPECT_BITS = 10
-_BINARY64 = Grid(Float(11, 52, subnormals=True))
 
 
 class Sample(NamedTuple):
@@ -32,12 +30,12 @@ def survey(curve: Curve) -> tuple[Sample, Sample]:
     first, last = map(Fraction, curve.domain)
     nearest_zero = min(max(first, Fraction(0)), last)
     samples = [Sample(abs(float(curve.value(x))), float(x)) for x in (first, last, nearest_zero)]
-    pending = Cell.roots([curve], _BINARY64, _BINARY64.pieces(first, last, curve.breaks))[::-1]
+    pending = Cell.roots([curve], BINARY64, BINARY64.pieces(first, last, curve.breaks))[::-1]
     splits = 0
     while pending:
         cell = pending.pop()
         (fit,), (start, stop) = cell.fits, cell.piece.ends
-        if cell.level - _BINARY64.level(start) <= SUSPECT_BITS and first < start < last:
+        if cell.level - BINARY64.level(start) <= SUSPECT_BITS and first < start < last:
             _refuse_singularity(curve, start)
         if cell.is_point or fit.doubt <= curve.allowance(fit) / 2:
             x = np.linspace(float(start), float(stop), 64)
@@ -69,7 +67,7 @@ def _refuse_ripple(curve: Curve) -> None:
 
 def _refuse_singularity(curve: Curve, x: Fraction) -> None:
     """Towards a pole the steps of a function grow or stay, while towards a cusp they shrink."""
-    unit = TWO ** _BINARY64.level(x)
+    unit = TWO ** BINARY64.level(x)
     for side in (-unit, unit):
         points = [x + side * 2 ** (SUSPECT_BITS + bits) for bits in (6, 12, 18)]
         if curve.domain[0] <= points[-1] <= curve.domain[1]:

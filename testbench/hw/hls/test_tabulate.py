@@ -72,6 +72,7 @@ CASES = {
     "fixed to float": (erfc, (-2, 5), 1e-4, "q4.12", {"format": "binary32", **RELATIVE}, ()),
     "eight bits": (np.sin, (-3, 3), 0.1, "e4m3", {}, ()),
     "subnormal inputs": (np.sqrt, (0, 4), 2e-3, "binary16", {}, ()),
+    "wider than binary64": (lambda x: 1.0 * (x >= 0.3), (0, 1), 0.01, "e11m60", {}, (0.3,)),
     "comparison": (lambda x: x > 0.3, (0, 1), 0.1, "e4m3", {}, ()),
     "constant": (lambda x: 2.5, (0, 1), 1e-6, "e8m31", {}, ()),
 }
