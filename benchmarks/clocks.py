@@ -15,16 +15,16 @@ KERNEL_MHZ = (50, 100, 150)
 
 # Each with its options for `tr.compile`.
 KERNELS: dict[str, tuple[Any, dict[str, Any]]] = {
-    "axpy": (lambda x, y, *, a: a * x + y, {}),
-    "norm": (lambda v: np.linalg.norm(v), {"format": "e8m23", "shapes": {"v": (3,)}}),
-    "cubic": (lambda x: np.polyval([0.3, -1.7, 0.9, 2.1], x), {"format": "e8m23"}),
+    "axpy": (lambda x, y, *, a: a * x + y, {"format": "e8m31"}),
+    "norm": (lambda v: np.linalg.norm(v), {"format": "e8m7", "shapes": {"v": (3,)}}),
+    "cubic": (lambda x: np.polyval([0.3, -1.7, 0.9, 2.1], x), {"format": "e5m10"}),
     "sigmoid": (lambda x: 1 / (1 + np.exp(-x)), {"format": "binary16"}),
     "gelu": (lambda x: 0.5 * x * (1 + erf(x * 0.5**0.5)), {"format": "bfloat16"}),
-    "wrap": (lambda x, *, box: np.clip(x - box * np.rint(x / box), -1, 1), {"format": "e6m17"}),
-    "wave": (lambda t, *, omega: np.sin(omega * t), {"format": "binary16"}),
-    "gravity": (lambda m, r2: m * (r2 + 0.01) ** -1.5, {"format": "binary32"}),
-    "product": (lambda a, b: a * b, {"format": "binary64"}),
-    "slab": (baselines.slab, {}),
+    "wrap": (lambda x, *, box: np.clip(x - box * np.rint(x / box), -1, 1), {"format": "e5m10"}),
+    "wave": (lambda t, *, omega: np.sin(omega * t), {"format": "e5m10"}),
+    "gravity": (lambda m, r2: m * (r2 + 0.01) ** -1.5, {"format": "e8m16"}),
+    "blend": (lambda a, b, t: a + t * (b - a), {"format": "q8.24"}),
+    "slab": (baselines.slab, {"format": "e5m10"}),
 }
 
 
@@ -44,4 +44,4 @@ def main() -> None:
     for name, (function, options) in KERNELS.items():
         pipes = [tr.compile(function, part=PART, mhz=mhz, **options) for mhz in KERNEL_MHZ]
         reached = [f"{tr.synthesize(pipe, route=True).mhz:.1f} ({pipe.latency}) |" for pipe in pipes]
-        print(f"| {name} | {options.get('format', 'e8m31')} |", *reached, flush=True)
+        print(f"| {name} | {options['format']} |", *reached, flush=True)

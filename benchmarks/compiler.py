@@ -1,5 +1,6 @@
 """How long Verilog takes to make, and how fast the model runs. Times are CPU seconds."""
 
+import multiprocessing
 import resource
 import subprocess
 import sys
@@ -29,13 +30,29 @@ def chain(operations: int) -> Callable[..., Any]:
     return kernel
 
 
-def cold_seconds(function: str, format: str = "e8m31") -> float:
-    """From the start of a new Python to the Verilog of that expression of this module."""
-    script = f"from {__name__} import *; tr.verilog(tr.compile({function}, format={format!r}))"
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run([sys.executable, "-c", script], check=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+def start_up_seconds() -> float:
+    """From the start of a new Python until it has imported all that a kernel needs."""
+    before = _children_seconds()
+    subprocess.run([sys.executable, "-c", f"import {__name__}"], check=True)
+    return _children_seconds() - before
+
+
+def cold_seconds(function: Callable[..., Any], format: str = "e8m31") -> float:
+    """From there to the function's Verilog, in a fork of this process, which must have compiled nothing."""
+    before = _children_seconds()
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: tr.verilog(tr.compile(function, format=format))
+    )
+    child.start()
+    child.join()
+    if child.exitcode:
+        raise RuntimeError(f"{function} did not compile in {format}")
+    return _children_seconds() - before
+
+
+def _children_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def model_rate(*, raw: bool) -> float:
@@ -52,20 +69,26 @@ def model_rate(*, raw: bool) -> float:
     return VALUES / min(seconds)
 
 
-def main() -> None:
-    print("| Verilog from cold | slowest core | seconds | `slab`, seconds |\n|---|---|--:|--:|")
+def report() -> None:
+    start_up = start_up_seconds()
+    print(f"| from cold, with {start_up:.1f} s of start-up | slowest core | seconds | `slab`, seconds |")
+    print("|---|---|--:|--:|")
     for format in FORMATS:
-        seconds, name = max((cold_seconds(f"CORES[{name!r}]", format), name) for name in CORES)
-        print(f"| {format} | {name} | {seconds:.1f} | {cold_seconds('slab', format):.1f} |", flush=True)
-
-    start_up = cold_seconds("chain(0)")
-    print(f"\n| operations | seconds | ms for each, beyond {start_up:.1f} s of start-up |\n|--:|--:|--:|")
-    for operations in OPERATIONS:
-        seconds = cold_seconds(f"chain({operations})")
+        seconds, name = max((cold_seconds(core, format), name) for name, core in CORES.items())
         print(
-            f"| {operations:,} | {seconds:.1f} | {1000 * (seconds - start_up) / operations:.0f} |", flush=True
+            f"| {format} | {name} | {start_up + seconds:.1f} | {start_up + cold_seconds(slab, format):.1f} |"
         )
+
+    print("\n| operations | seconds after start-up | ms for each |\n|--:|--:|--:|")
+    for operations in OPERATIONS:
+        seconds = cold_seconds(chain(operations))
+        print(f"| {operations:,} | {seconds:.1f} | {1000 * seconds / operations:.0f} |", flush=True)
 
     print("\n| model of `slab` | million values a second, on one core |\n|---|--:|")
     for label, raw in (("float64 arrays", False), ("bit patterns", True)):
         print(f"| {label} | {model_rate(raw=raw) / 1e6:.1f} |")
+
+
+def main() -> None:
+    """Reports from a new Python, since this one may remember tables from another benchmark."""
+    subprocess.run([sys.executable, "-c", f"from {__name__} import report; report()"], check=True)

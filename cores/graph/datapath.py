@@ -46,7 +46,7 @@ def write_layout(table: Table) -> data.StructLayout:
 class Datapath(wiring.Component):
     """Runs free: `results` follow `arguments` by `delay` cycles. Nothing in it has a reset.
 
-    The last register of the staging's latency is left to the user, who may have a queue for it.
+    The last register of the staging's latency is left to the user, who may put a queue in its place.
 
     `parameters` are not delayed, and `writes` go straight into the loadable tables, so both must
     hold still while arguments that matter are in flight.

@@ -1,9 +1,8 @@
 """From a circuit to cells with stages: map it, time its cells, and schedule them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from functools import cached_property
-from itertools import chain
+from itertools import accumulate, chain
 from numbers import Integral
 from statistics import median_high
 
@@ -32,13 +31,14 @@ class Staging:
             for net in reader.nets_read if reader else nets_of(self.netlist.results.values()):
                 self._readers[self.netlist.driver[net]].add(reader)
         groups = self._groups()
-        self._task_of: dict[Cell, int] = {}
+        # A clocked cell is two tasks: the way into its memory, and the read.
+        ends = accumulate(1 + self.is_clocked(group[0]) for group in groups)
+        self._task_of = {cell: end - 1 for group, end in zip(groups, ends, strict=True) for cell in group}
         self.problem = self._problem(groups)
         least = self.problem.earliest[-1]
         self.latency = least if latency is None else latency
-        if not isinstance(self.latency, Integral) or not 1 <= self.latency <= max(
-            least, LONGEST_PINNED_LATENCY
-        ):
+        longest = max(least, LONGEST_PINNED_LATENCY)
+        if not isinstance(self.latency, Integral) or not 1 <= self.latency <= longest:
             raise InputError(
                 f"latency is a number of cycles from 1 to {LONGEST_PINNED_LATENCY:,}, not {latency!r}; "
                 f"this needs {least} at {timing.mhz:g} MHz"
@@ -115,28 +115,25 @@ class Staging:
         tasks: list[Task] = []
         consumers: dict[int, list[int]] = defaultdict(list)
         delays = self.timing.family.delays
-        reads = [(group, set().union(*(cell.nets_read for cell in group))) for group in groups]
-        reads.append(([], nets_of(self.netlist.results.values())))
-        count = 0
-        for group in groups:
-            count += 1 + self.is_clocked(group[0])
-            self._task_of.update(dict.fromkeys(group, count - 1))
 
-        def sources(group: list[Cell], nets: Iterable[int], consumer: int) -> tuple[int, ...]:
-            outside = [net for net in sorted(nets) if self.netlist.driver[net] not in group]
-            for net in outside:
+        def sources(nets: set[int], consumer: int) -> tuple[int, ...]:
+            for net in sorted(nets):
                 consumers[net].append(consumer)
-            return tuple(sorted({self._task_of[self.netlist.driver[net]] for net in outside}))
+            return tuple(sorted({self._task_of[self.netlist.driver[net]] for net in nets}))
 
-        for group, nets in reads:
-            if group and group[0].op is Op.STATE:
-                tasks.append(Task(0.0, feedback=sources(group, nets, len(tasks))))
-            elif not group or self.is_clocked(group[0]):
-                # The way into a memory is a task of its own. Results may go into one too.
-                tasks.append(Task(delays.memory_entry, sources(group, nets, len(tasks) + 1)))
-                tasks.append(Task(delays.block_ram if group else 0.0, (len(tasks) - 1,), clocked=True))
+        def add_clocked(nets: set[int], delay: float) -> None:
+            tasks.append(Task(delays.memory_entry, sources(nets, len(tasks) + 1)))
+            tasks.append(Task(delay, (len(tasks) - 1,), clocked=True))
+
+        for group in groups:
+            nets = {net for cell in group for net in cell.nets_read if self.netlist.driver[net] not in group}
+            if group[0].op is Op.STATE:
+                tasks.append(Task(0.0, feedback=sources(nets, len(tasks))))
+            elif self.is_clocked(group[0]):
+                add_clocked(nets, delays.block_ram)
             else:
-                tasks.append(self._task(group)._replace(reads=sources(group, nets, len(tasks))))
+                tasks.append(self._task(group)._replace(reads=sources(nets, len(tasks))))
+        add_clocked(nets_of(self.netlist.results.values()), 0.0)  # results may go into a queue's memory
         lifetimes = Counter(
             (self._task_of[self.netlist.driver[net]], tuple(readers))
             for net, readers in consumers.items()

@@ -31,15 +31,12 @@ def add(a: Unpacked, b: Unpacked, out: Float | None = None) -> Unpacked:
     total = word.add(large_significand.units(places + 1), aligned ^ -subtracts, subtracts)
     magnitude = Scaled(total[: places + 3], places + 1)
     is_inf = a.is_inf | b.is_inf
-    # Without subnormals, rounding normalises the sum anyway, and that tells whether it is zero.
-    is_left = (
-        total[: places + 3].any()
-        if (out or a.format).subnormals
-        else normalize(magnitude.word, places + 3)[places + 2]
-    )
-    cancels = ~is_inf & (a.is_zero & b.is_zero | ~is_left)
+    # Without subnormals, rounding normalises the sum anyway, and its top bit then says whether it is zero.
+    out, width = out or a.format, places + 3
+    remains = magnitude.word.any() if out.subnormals else normalize(magnitude.word, width)[width - 1]
+    cancels = ~is_inf & (a.is_zero & b.is_zero | ~remains)
     return round_to(
-        out or a.format,
+        out,
         magnitude,
         exponent,
         sign=large.sign & ~(subtracts & cancels),

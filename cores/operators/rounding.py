@@ -67,9 +67,8 @@ def cast(x: Unpacked, format: Float) -> Unpacked:
 
 def carry_over(significand: Word, places: int) -> tuple[Scaled, Word]:
     """A significand from 1 to 2 inclusive, as one below 2 and a carry. It needs no shifter."""
-    return Scaled(join(significand.graph.word(1), significand[:places], places), places), significand[
-        places + 1
-    ]
+    below_two = join(significand.graph.word(1), significand[:places], places)
+    return Scaled(below_two, places), significand[places + 1]
 
 
 def _shortened(magnitude: Scaled, width: int) -> Scaled:

@@ -48,9 +48,8 @@ class Unpacked:
         significand, exponent = self.as_stored()
         fraction = normalize(significand.word, self.format.precision)[: self.format.fraction_bits]
         word = join(self.graph.word(1), fraction, self.format.fraction_bits)
-        return Scaled(word, significand.places), exponent - leading_zeros(
-            significand.word, self.format.precision
-        )
+        zeros = leading_zeros(significand.word, self.format.precision)
+        return Scaled(word, significand.places), exponent - zeros
 
 
 def unpack(bits: Word, format: Float) -> Unpacked:
