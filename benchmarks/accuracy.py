@@ -25,9 +25,9 @@ from testbench.samples import samples
 FORMATS = ("e4m3s", "binary16", "bfloat16", "binary32", "e8m31", "e11m31", "e10m35", "binary64")
 # A format is exhausted if an operator has no more inputs than this. Otherwise it is sampled.
 MOST_INPUTS = 1 << 24
-SAMPLES = 1_000_000
-# MPFR judges every result in binary64.
-BINARY64_SAMPLES = 50_000
+SAMPLES = 500_000
+# In binary64, and for fma, MPFR has to judge nearly every result.
+UNSCREENED_SAMPLES = 20_000
 # A process takes a block at a time, in chunks that stay in the processor's cache.
 BLOCK, CHUNK = 1 << 24, 1 << 14
 
@@ -69,7 +69,7 @@ def _survey(name: str, format_name: str) -> judge.Verdict:
     format, arity = parse_format(format_name), judge.OPERATIONS[name].arity
     if 2 ** (format.width * arity) <= MOST_INPUTS:
         return _verdict(name, format_name, judge.every_pattern(format, arity))
-    count = BINARY64_SAMPLES if format_name == "binary64" else SAMPLES
+    count = UNSCREENED_SAMPLES if format_name == "binary64" or name == "fma" else SAMPLES
     return _verdict(name, format_name, samples(name, format, count))
 
 

@@ -12,6 +12,7 @@ from tailrace.cores.operators import (
     add,
     compare,
     convert,
+    direct,
     divide,
     erf,
     exp,
@@ -98,7 +99,7 @@ EXACT_FIXED_RULES: dict[str, Callable[..., Scaled | Word]] = {
     "fma": lambda a, b, c: a * b + c,
     "round": fixed.rounded,
 }
-# These take the node's format too. Any other primitive goes through a float.
+# These take the node's format too. Any other primitive is a table, or goes through a float.
 ROUNDED_FIXED_RULES: dict[str, Callable[..., Scaled]] = {
     "divide": fixed.divide,
     "reciprocal": lambda x, format: fixed.divide(Scaled(x.word.graph.word(1), 0), x, format),
@@ -196,6 +197,10 @@ def _lower_fixed(primitive: str, operands: list[Any], details: list[Any], format
         return fixed.fit(exact, format) if isinstance(exact, Scaled) else exact
     if primitive in ROUNDED_FIXED_RULES:
         return ROUNDED_FIXED_RULES[primitive](*operands, format)
+    if primitive in direct.SMOOTH and (
+        value := direct.tabulated(direct.SMOOTH[primitive], operands[0], format)
+    ):
+        return value
     working = convert.enclosing_float(format, operands)
     result = FLOAT_RULES[primitive](*(convert.to_float(x, working) for x in operands), *details)
     assert isinstance(result, Unpacked)

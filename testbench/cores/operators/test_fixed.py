@@ -126,7 +126,7 @@ def test_casts_from_fixed_point(name):
             assert judge.same(judge.value_of(result, target), expected), (target, pattern)
 
 
-@pytest.mark.parametrize("name", ["q4.4", "q1.7-floor", "uq3.5-ceil-wrap", "q8.0", "q8.24"])
+@pytest.mark.parametrize("name", ["q4.4", "q1.7-floor", "uq3.5-ceil-wrap", "q8.0", "q4.12", "q8.24"])
 def test_functions_are_faithful(name):
     format = parse_format(name)
     names = [name for name in FAITHFUL if name in judge.OPERATIONS and name != "reciprocal"]
