@@ -38,7 +38,6 @@ TABLES: dict[str, tuple[Any, str, dict[str, Any]]] = {
         "binary32",
         {"domain": (-1, 1), "error": 1e-6},
     ),
-    "exp on (-1, 1), 1e-15": (np.exp, "binary64", {"domain": (-1, 1), "error": 1e-15}),
     "sin 2πt on (0, 1), 2^-27": (
         lambda t: np.sin(2 * np.pi * t),
         "uq0.32",
