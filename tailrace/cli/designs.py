@@ -1,9 +1,10 @@
 """What the designs' own commands share. Each design has its own arguments, so it parses them itself."""
 
 import enum
+import io
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, TypeAlias
@@ -11,12 +12,15 @@ from typing import Annotated, TypeAlias
 import typer
 
 from tailrace import apps
+from tailrace.cli import BAD_INPUT, FAILED
 from tailrace.cli.output import console, show
-from tailrace.cores.errors import InputError
+from tailrace.cores.errors import InputError, TailraceError
+from tailrace.sim import mpi
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "token_normalize_func": str.lower}
 PASSES_ON = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
 """The context of a command that leaves its arguments to a design."""
+MOST_DEVICES = 64
 
 
 class Engine(enum.Enum):
@@ -36,6 +40,48 @@ EngineOption: TypeAlias = Annotated[
 OutputOption: TypeAlias = Annotated[
     Path | None, typer.Option("-o", "--output", metavar="FILE", help="Where the result goes.")
 ]
+DevicesOption: TypeAlias = Annotated[
+    int | None,
+    typer.Option("--devices", metavar="N", help=f"How many FPGAs share the work, up to {MOST_DEVICES}."),
+]
+
+
+def count_devices(asked: int | None, ranks: mpi.Ranks | None = None) -> int:
+    """As many as were asked for. By default there is one, or one for each rank."""
+    count = asked if asked is not None else ranks.size if ranks else 1
+    if ranks and count != ranks.size:
+        raise InputError(
+            f"--devices is {count}, but mpiexec started {ranks.size} ranks; each rank drives one device"
+        )
+    if not 1 <= count <= MOST_DEVICES:
+        raise InputError(f"there can be 1 to {MOST_DEVICES} devices, not {count}")
+    return count
+
+
+@contextmanager
+def in_unison() -> Iterator[None]:
+    """Under mpiexec only rank 0 is heard. A rank that fails alone says why, and ends them all."""
+    if (ranks := mpi.ranks()) is None:
+        yield
+        return
+    unheard = io.StringIO()
+    out, err = (unheard, unheard) if ranks.rank else (sys.stdout, sys.stderr)
+    try:
+        with redirect_stdout(out), redirect_stderr(err):
+            yield
+    except BaseException as error:
+        status = BAD_INPUT if isinstance(error, InputError) else FAILED
+        if isinstance(error, SystemExit) and not (status := int(error.code or 0)):
+            raise
+        if ranks.fail(status):
+            if ranks.rank:
+                raise SystemExit(status) from None
+        elif isinstance(error, TailraceError):
+            kind = InputError if status == BAD_INPUT else TailraceError
+            raise kind(f"rank {ranks.rank}: {error}") from None
+        elif isinstance(error, SystemExit):
+            print(unheard.getvalue(), end="", file=sys.stderr)  # the parser has said why
+        raise
 
 
 def dispatch(command: str, arguments: Sequence[str]) -> None:
@@ -60,7 +106,7 @@ def dispatch(command: str, arguments: Sequence[str]) -> None:
 
 @contextmanager
 def progress(activity: str) -> Iterator[Callable[[float, str], None]]:
-    """Gives a function of the share that is done and a note. It moves a bar on a terminal, and else prints."""
+    """Gives a function of the share that is done and a note. It moves a bar on a terminal, or prints."""
     errors = console(stderr=True)
     if not sys.stderr.isatty():
         errors.print(f"{activity} ...")

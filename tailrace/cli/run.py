@@ -2,11 +2,12 @@
 
 import typer
 
-from tailrace.cli.designs import PASSES_ON, dispatch
+from tailrace.cli.designs import PASSES_ON, dispatch, in_unison
 
 CONTEXT = PASSES_ON
 
 
 def command(context: typer.Context) -> None:
     """Run a design on your input, in simulated RTL."""
-    dispatch("run", context.args)
+    with in_unison():
+        dispatch("run", context.args)

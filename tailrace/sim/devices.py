@@ -1,29 +1,38 @@
 """Several devices that each give a share of the same sums."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
+from tailrace.export import build
 from tailrace.hw.assembly import Assembly
 from tailrace.hw.hardware import Host, ModelHost, Program
 from tailrace.hw.patterns.sums import Sum, Unrounded
-from tailrace.sim.host import DeviceHost
+from tailrace.sim.host import DeviceHost, TimedHost
+from tailrace.sim.mpi import Integers, Ranks
 
 H = TypeVar("H", bound=Assembly, covariant=True)
 
 
 class Devices(Generic[H]):
-    """`hardware` is what each device holds, and `hosts` drive them, by number.
+    """`hardware` is what each device holds. `hosts` drive them, by number; with `ranks`, only this rank's.
 
-    Simulated devices count `cycles`: they start each `total` together, and it takes as long as the slowest.
+    Timed devices count `cycles`: they start each `total` together, and it takes as long as the slowest.
     """
 
-    def __init__(self, hardware: Sequence[H], hosts: Mapping[int, Host]) -> None:
-        self.hardware, self.hosts = hardware, hosts
-        self._simulated = [host for host in hosts.values() if isinstance(host, DeviceHost)]
-        self.cycles = self.latest_cycles = 0 if self._simulated else None
+    def __init__(self, hardware: Sequence[H], hosts: Mapping[int, Host], ranks: Ranks | None = None) -> None:
+        self.hardware, self.hosts, self._ranks = hardware, hosts, ranks
+        self._timed = [host for host in hosts.values() if isinstance(host, TimedHost)]
+        self._lanes = {name: engine.lanes for each in hardware for name, engine in each.engines.items()}
+        self._counts: Sequence[Integers] | None = None  # of all ranks, as of the latest total
+        self.cycles = self.latest_cycles = 0 if self._timed else None
+
+    def holders(self, engine: str) -> list[int]:
+        """The devices that have that engine."""
+        return [number for number, each in enumerate(self.hardware) if engine in each.engines]
 
     def total(
         self,
@@ -31,46 +40,60 @@ class Devices(Generic[H]):
         sums: Mapping[str, Sum],
         shape: tuple[int, ...],
     ) -> dict[str, Unrounded]:
-        """Run each device's program for each of its engines, and merge their sums by engine."""
-        before = [host.cycles for host in self._simulated]
+        """Run each device's program for each of its engines, and merge their sums by engine.
+
+        Ranks exchange one buffer of 64-bit integers, with the counts in it. Each gets the whole result.
+        """
+        before = [host.cycles for host in self._timed]
         shares = [self.hosts[number].run(own) for number, own in programs.items()]
-        if self.cycles is not None:
-            self.latest_cycles = max(
-                host.cycles - start for host, start in zip(self._simulated, before, strict=True)
-            )
-            self.cycles += self.latest_cycles
-        return {
-            engine: reduce(
-                sum.merge, [share[engine] for share in shares if engine in share] or [sum.zeros(shape)]
-            )
+        cycles = max((h.cycles - start for h, start in zip(self._timed, before, strict=True)), default=0)
+        totals = [
+            reduce(sum.merge, [share[engine] for share in shares if engine in share] or [sum.zeros(shape)])
             for engine, sum in sums.items()
-        }
+        ]
+        if self._ranks:
+            slowest, pairs, busy, *totals = self._ranks.all_reduce(
+                [np.array([cycles]), *self._own_counts(), *totals],
+                [np.maximum, np.add, np.maximum, *(sum.merge for sum in sums.values())],
+            )
+            cycles, self._counts = slowest.item(), (pairs, busy)
+        if self.cycles is not None:
+            self.cycles, self.latest_cycles = self.cycles + cycles, cycles
+        return dict(zip(sums, totals, strict=True))
 
     def activity(self) -> dict[str, dict[str, Any]]:
-        """For each engine, over all devices: the pairs that it evaluated, its cycles, and its lanes' load."""
-        pairs, cycles = (
-            sum((getattr(host, name) for host in self._simulated), Counter()) for name in ("work", "busy")
-        )
-        lanes = {
-            name: engine.lanes for hardware in self.hardware for name, engine in hardware.engines.items()
-        }
+        """For each engine: its lanes a device, all its pairs, its cycles where most, and the lanes' load."""
+        counts = (array.tolist() for array in self._counts or self._own_counts())
         return {
             name: {
-                "lanes": count,
-                "pairs": pairs[name],
-                "cycles": cycles[name],
-                "busy": pairs[name] / (count * cycles[name] or 1),
+                "lanes": lanes,
+                "devices": len(self.holders(name)),
+                "pairs": pairs,
+                "cycles": cycles,
+                "busy": pairs / (lanes * len(self.holders(name)) * cycles or 1),
             }
-            for name, count in lanes.items()
+            for (name, lanes), pairs, cycles in zip(self._lanes.items(), *counts, strict=True)
         }
+
+    def _own_counts(self) -> tuple[Integers, Integers]:
+        pairs = [sum(host.work[name] for host in self._timed) for name in self._lanes]
+        busy = [max((host.busy[name] for host in self._timed), default=0) for name in self._lanes]
+        return np.array(pairs), np.array(busy)
 
 
 @contextmanager
-def connect(hardware: Sequence[H], *, simulated: bool, long_run: bool) -> Iterator[Devices[H]]:
-    """A device for each, as simulated RTL or as its model."""
+def connect(
+    hardware: Sequence[H], *, simulated: bool, long_run: bool, ranks: Ranks | None = None
+) -> Iterator[Devices[H]]:
+    """A device for each, as simulated RTL or as its model. A rank has only the one of its own number."""
+    build_once = cache(build)
     with ExitStack() as stack:
-        hosts: dict[int, Host] = {
-            number: stack.enter_context(DeviceHost(each, long_run=long_run)) if simulated else ModelHost(each)
-            for number, each in enumerate(hardware)
-        }
-        yield Devices(hardware, hosts)
+        hosts: dict[int, Host] = {}
+        for number in [ranks.rank] if ranks else range(len(hardware)):
+            each: Assembly = hardware[number]
+            hosts[number] = (
+                stack.enter_context(DeviceHost(each, long_run=long_run, built=build_once(each)))
+                if simulated
+                else ModelHost(each)
+            )
+        yield Devices(hardware, hosts, ranks)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tailrace.cores.limbs import Patterns
-from tailrace.export import build
+from tailrace.export import Build, build
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Hardware, Host, Job
 from tailrace.sim.device import PATIENCE, Device, Ticket
@@ -16,27 +16,42 @@ from tailrace.sim.device import PATIENCE, Device, Ticket
 LONG_RUN = 2_000_000
 
 
-class DeviceHost(Host):
-    """Drives the hardware's Verilog. Use it in a `with` statement; the simulator is built for the first job.
+class TimedHost(Host):
+    """Counts the `cycles` from its first input word to its latest output word.
 
     `work` counts each engine's evaluations, and `busy` its cycles: for each job, from its first word
     entering the device to its last word leaving.
     """
 
+    def __init__(self, hardware: Hardware) -> None:
+        super().__init__(hardware)
+        self.work: Counter[str] = Counter()
+        self.busy: Counter[str] = Counter()
+        self.cycles = 0
+
+
+class DeviceHost(TimedHost):
+    """Drives the hardware's Verilog. Use it in a `with` statement; the simulator is built for the first job.
+
+    `built` is that Verilog, if another device of the same hardware has it already.
+    """
+
     def __init__(
-        self, hardware: Hardware, simulator: str = "verilator", *, long_run: bool | None = None
+        self,
+        hardware: Hardware,
+        simulator: str = "verilator",
+        *,
+        long_run: bool | None = None,
+        built: Build | None = None,
     ) -> None:
         super().__init__(hardware)
         self._simulator, self._long_run = simulator, long_run
-        self._build = build(hardware)
+        self._build = built or build(hardware)
         self._device: Device | None = None
         self._registers: dict[int, int] = {}
         self._tables: dict[str, Patterns] = {}
         self._tickets: dict[str, Ticket] = {}
         self._received: dict[str, list[Words]] = defaultdict(list)
-        self.work: Counter[str] = Counter()
-        self.busy: Counter[str] = Counter()
-        self.cycles = 0
 
     def __enter__(self) -> "DeviceHost":
         return self

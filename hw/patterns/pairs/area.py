@@ -1,6 +1,128 @@
-from tailrace.hw.patterns.pairs.engine import Engine
+"""What a pair engine takes of its part, predicted from its lane's netlist and its layouts."""
+
+from functools import cached_property
+
+from amaranth.utils import ceil_log2
+
+from tailrace.cores.graph.area import datapath_area
+from tailrace.cores.graph.storage import Area, delay_line, memory
+from tailrace.cores.parts import Family
+from tailrace.hw.fabric import totals
+from tailrace.hw.fabric.delay import LONGEST_IN_REGISTERS
+from tailrace.hw.fabric.elastic import SHALLOW
+from tailrace.hw.patterns.pairs.commands import Command
+from tailrace.hw.patterns.pairs.engine import READ_LATENCY, Engine, record_layout, sums_layout
+from tailrace.hw.patterns.pairs.lane import item_layout
 
 
-def queue_depth(engine: Engine) -> int:
-    """How many replies `core` queues."""
-    return (engine.reply_latency if engine.reaction else min(2 * engine.lanes, engine.reply_latency)) + 4
+def queue_depth(engine: Engine, lanes: int | None = None) -> int:
+    """How many replies its core queues, or would with other lanes."""
+    lanes = lanes or engine.lanes
+    latency = engine.reply_latency - engine.lanes + lanes
+    return (latency if engine.reaction else min(2 * lanes, latency)) + 4
+
+
+class EngineArea:
+    """An engine's area with any number of lanes. Each part follows the module of its name."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._family = engine, engine.timing.family
+
+    def __call__(self, lanes: int) -> Area:
+        engine, family = self._engine, self._family
+        late = engine.chain_latency - engine.lanes + lanes
+        area = (
+            self.lane * lanes + self._fixed + queue(queue_depth(engine, lanes), engine.gives.size + 1, family)
+        )
+        flags = 2  # each is delayed along the chain in registers with a reset
+        if engine.reaction:
+            area += _delay(late, ceil_log2(engine.sizes.capacity), family) + delay_line(late, 1, family)
+            flags += 1
+        if engine.feedback:
+            area += _delay(late, ceil_log2(engine.sizes.targets), family)
+            flags += 1
+        return area + Area(ffs=flags * late)
+
+    @cached_property
+    def lane(self) -> Area:
+        """Its datapath, the item that passes, the target that it holds, and the slot."""
+        engine = self._engine
+        held = record_layout(engine.used["target"]).size + engine.circuits.address_bits
+        reaction = sums_layout([engine.reaction]).size if engine.reaction else 0
+        own = sums_layout(engine.own).size
+        return (
+            datapath_area(engine.staging)
+            + Area(luts=own + reaction, ffs=item_layout(engine).size + held + reaction + engine.slot.size)
+            + delay_line(engine.staging.latency, 1, self._family)
+        )
+
+    @cached_property
+    def _fixed(self) -> Area:
+        engine, family, sizes, commands = (
+            self._engine,
+            self._family,
+            self._engine.sizes,
+            self._engine.commands,
+        )
+        run, body = commands.bodies[Command.RUN].size, 8 * commands.body_bytes
+        decoder = Area(
+            luts=body + commands.value.size + 2 * engine.address_bits, ffs=body + engine.address_bits
+        )
+        sequencer = memory(_rounded(sizes.runs), run, family) + Area(luts=3 * run, ffs=3 * run)
+        area = decoder + sequencer + self._columns + self._settings
+        for gear in engine.gear_in, engine.gear_out:
+            if gear.beats > 1:
+                area += queue(2, 8 * gear.beat_bytes, family) + Area(luts=4 * gear.word_bytes)
+        if engine.reaction:
+            area += self._totals(sizes.capacity, engine.gives.size) + Area(luts=engine.gives.size)
+        if engine.feedback:
+            pipeline = engine.feedback.pipeline
+            area += self._totals(sizes.targets, sums_layout(engine.own).size) + datapath_area(
+                pipeline.staging
+            )
+            area += Area(ffs=sum(port.width * port.words.size for port in pipeline.circuit.results))
+            area += _delay(engine.feedback_latency, ceil_log2(sizes.targets), family)
+        return area
+
+    @property
+    def _columns(self) -> Area:
+        engine, area = self._engine, Area()
+        fields = record_layout(engine.used["target"] | engine.source_fields | engine.target_fields)
+        for name, field in fields:
+            depth = engine.sizes.capacity if name in engine.source_fields else engine.sizes.targets
+            area += memory(_rounded(depth), field.width, self._family)
+            area += delay_line(READ_LATENCY - 1, field.width, self._family)
+        return area
+
+    @property
+    def _settings(self) -> Area:
+        """Its share of the AXI4-Lite registers: a parameter can be read back, and a table's entry gathers."""
+        circuit = self._engine.circuit
+        parameters = sum(port.width * port.words.size for port in circuit.parameters)
+        entries = sum(table.width for table in circuit.loadable_tables.values())
+        return Area(luts=parameters / 2, ffs=parameters + entries)
+
+    def _totals(self, depth: int, width: int) -> Area:
+        """A LUT a bit adds, and one forwards from each age. The word passes a register in each stage."""
+        family, address = self._family, ceil_log2(depth)
+        logic = Area(luts=width * (1 + totals.LATENCY) + address * totals.LATENCY)
+        registers = Area(ffs=width * (totals.LATENCY + 2) + address * totals.LATENCY)
+        return memory(_rounded(depth), width, family) + logic + registers + delay_line(3, width, family)
+
+
+def queue(depth: int, width: int, family: Family) -> Area:
+    """A `ResultQueue`, with its two pointers and two counts. A deep one forwards the word being written."""
+    is_deep, counters = depth > SHALLOW, 4 * (ceil_log2(depth) + 1)
+    logic = Area(luts=2 * counters + is_deep * width, ffs=counters + is_deep * width)
+    return memory(depth, width, family, is_clocked=is_deep) + logic
+
+
+def _delay(cycles: int, width: int, family: Family) -> Area:
+    if cycles <= LONGEST_IN_REGISTERS:
+        return delay_line(cycles, width, family)
+    pointer = ceil_log2(cycles)
+    return memory(cycles - 1, width, family) + Area(luts=2 * pointer, ffs=width + 2 * pointer)
+
+
+def _rounded(depth: int) -> int:
+    return int(1 << ceil_log2(max(depth, 2)))

@@ -46,7 +46,8 @@ class Accelerator:
         """Each kernel's term, and for each device of this process its plan of each."""
         terms, plans = {}, {number: dict[str, Any]() for number in self._drivers}
         for kernel, make in self._terms.items():
-            holders = [k for k, hardware in enumerate(self._devices.hardware) if kernel in hardware.engines]
+            if not (holders := self._devices.holders(kernel)):
+                continue  # it has no work in this system
             terms[kernel] = term = make(sites, self._devices.hardware[holders[0]].engines[kernel])
             for number in plans.keys() & holders:
                 plans[number][kernel] = term.plan(Share(holders.index(number), len(holders)))

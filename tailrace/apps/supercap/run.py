@@ -1,43 +1,60 @@
 """`tailrace run supercap`."""
 
+import pickle
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 import typer
 
 from tailrace.apps.supercap import solver
 from tailrace.apps.supercap.accelerator import Accelerator
 from tailrace.apps.supercap.app import Supercap, read_or_make
+from tailrace.apps.supercap.assignment import assign
 from tailrace.apps.supercap.charges import charges_text, product_text, read_charges
 from tailrace.apps.supercap.reference import GoldenOperator
 from tailrace.apps.supercap.system import Array, System
 from tailrace.cli import options
-from tailrace.cli.designs import Engine, EngineOption, OutputOption, progress
+from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOption, count_devices, progress
 from tailrace.cli.output import show, show_json, show_table
 from tailrace.cli.target import Request, design_options
+from tailrace.cores.errors import InputError
 from tailrace.files import check_writable, write_atomically
-from tailrace.hw.designs.supercap.presets import Preset, configure
-from tailrace.sim.devices import Devices, connect
+from tailrace.hw.designs.supercap.presets import configure
+from tailrace.sim import mpi
+from tailrace.sim.devices import connect
 
 # From this many terms in a product on, an optimised simulator repays its longer build.
 _LONG_RUN = 200_000
 
+FolderArgument: TypeAlias = Annotated[
+    Path | None,
+    typer.Argument(
+        metavar="[FOLDER]", help="With MetalWalls' data.inpt and runtime.inpt. By default, an example."
+    ),
+]
+SpecialiseOption: TypeAlias = Annotated[
+    bool,
+    typer.Option(
+        "--specialise",
+        "--specialize",
+        help="Give each device one kernel, in numbers that suit the input. By default each has all.",
+    ),
+]
+
 
 def command(
-    folder: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="[FOLDER]", help="With MetalWalls' data.inpt and runtime.inpt. By default, an example."
-        ),
-    ] = None,
+    folder: FolderArgument = None,
     output: OutputOption = None,
     apply: Annotated[
         Path | None,
         typer.Option("--apply", metavar="Q.txt", help="Compute the one product A·Q of these charges."),
     ] = None,
     engine: EngineOption = Engine.RTL,
+    devices: DevicesOption = None,
+    specialise: SpecialiseOption = False,
     formats: options.FormatOption = None,
     part: options.PartOption = None,
     mhz: options.MhzOption = None,
@@ -47,13 +64,22 @@ def command(
 ) -> None:
     """Solve for the charges on the electrodes of a supercapacitor."""
     configured = configure(**design_options(Request(formats, part, mhz, preset, settings)))
+    ranks = mpi.ranks()
+    devices = count_devices(devices, ranks)
+    if engine is Engine.GOLDEN and (devices > 1 or specialise):
+        raise InputError("the golden engine has no devices to share its work; choose the engine rtl or model")
     system = read_or_make(folder)
     charges = None if apply is None else read_charges(apply, system.atoms)
+    if ranks:
+        request = pickle.dumps((configured, system, charges, engine, specialise))
+        ranks.check_alike(zlib.crc32(request), "their input or their options")
+        output = None if ranks.rank else output
     if output is not None:
         check_writable(output)
+    hardware = [] if engine is Engine.GOLDEN else assign(system, configured, devices, specialised=specialise)
 
     report: dict[str, Any] = {"design": "supercap", "engine": engine.value, "atoms": system.atoms}
-    with _operator(system, configured, engine, report) as operator:
+    with _operator(system, hardware, engine, report) as operator:
         text = _solve(system, operator, report) if charges is None else _apply(operator, charges, report)
     if output is not None:
         write_atomically(output, text)
@@ -65,20 +91,25 @@ def command(
 
 @contextmanager
 def _operator(
-    system: System, preset: Preset, engine: Engine, report: dict[str, Any]
+    system: System, hardware: Sequence[Supercap], engine: Engine, report: dict[str, Any]
 ) -> Iterator[solver.Operator]:
     """The engine's operator. Afterwards the report has what it counted."""
     report |= dict.fromkeys(("cycles", "cycles_per_product", "seconds"))
     if engine is Engine.GOLDEN:
         yield GoldenOperator(system)
         return
-    hardware: Sequence[Supercap] = [Supercap(preset)]
+    architecture, simulated = hardware[0].preset.architecture, engine is Engine.RTL
     long_run = system.atoms * (system.atoms + 2 * len(system.ewald.modes())) >= _LONG_RUN
-    devices: Devices[Any]
-    with connect(hardware, simulated=engine is Engine.RTL, long_run=long_run) as devices:
-        accelerator = Accelerator(system, preset.architecture, devices)
+    with connect(hardware, simulated=simulated, long_run=long_run, ranks=mpi.ranks()) as devices:
+        accelerator = Accelerator(system, architecture, devices)
         yield accelerator
-    report |= {"architecture": preset.architecture, "part": hardware[0].part, "mhz": float(hardware[0].mhz)}
+    report |= {
+        "architecture": architecture,
+        "part": hardware[0].part,
+        "mhz": float(hardware[0].mhz),
+        "devices": len(hardware),
+        "assignment": [list(each.engines) for each in hardware],
+    }
     if devices.cycles is not None:
         report |= {
             "cycles": devices.cycles,
@@ -110,20 +141,21 @@ def _apply(operator: solver.Operator, charges: Array, report: dict[str, Any]) ->
 
 def _show(report: dict[str, Any], output: Path | None) -> None:
     what = f"solved in {report['steps']} steps" if "residual" in report else "one product"
-    show(f"supercap, engine {report['engine']}: {report['atoms']:,} electrode atoms, {what}")
+    where = f" on {report['devices']} devices" if report.get("devices", 1) > 1 else ""
+    show(f"supercap, engine {report['engine']}{where}: {report['atoms']:,} electrode atoms, {what}")
     if totals := report.get("electrode_charges"):
         rows = [(name, f"{charge:+.9e}") for name, charge in totals.items()]
         show_table(("electrode", "charge / e"), rows, numeric=["charge / e"])
     if report["cycles"] is not None:
-        headers = ("kernel", "lanes", "pairs", "cycles", "lanes busy")
+        headers = ("kernel", "devices", "lanes", "pairs", "cycles", "lanes busy")
         kernels = [
-            (name, f"{k['lanes']}", f"{k['pairs']:,}", f"{k['cycles']:,}", f"{k['busy']:.1%}")
+            (name, *(f"{k[key]:,}" for key in headers[1:-1]), f"{k['busy']:.1%}")
             for name, k in report["kernels"].items()
         ]
         show_table(headers, kernels, numeric=headers[1:])
         each = f", {report['cycles_per_product']:,} a product" if report["cycles_per_product"] else ""
         show(
-            f"{report['cycles']:,} simulated cycles{each}: {1e3 * report['seconds']:.3g} ms on {report['part']} "
-            f"at an assumed {report['mhz']:g} MHz"
+            f"{report['cycles']:,} simulated cycles{each}: {1e3 * report['seconds']:.3g} ms "
+            f"on {report['part']} at an assumed {report['mhz']:g} MHz"
         )
     show(f"Wrote {output}" if output else "Nothing was written; name a file with -o.")

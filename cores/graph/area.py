@@ -1,0 +1,127 @@
+"""What a scheduled circuit takes of its part, predicted from its netlist without synthesis.
+
+Multipliers, memories and registers are counted. Gates are packed into LUTs greedily, a bit at a time.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from itertools import pairwise
+
+from tailrace.cores.graph.netlist import BITWISE, Cell, nets_of
+from tailrace.cores.graph.staging import Staging
+from tailrace.cores.graph.storage import Area, delay_line, memory
+from tailrace.cores.graph.word import Op
+
+_PACKING = {"xcup": 1.0, "xc7": 1.0, "ecp5": 1.0, "stratix10": 1.0}
+
+
+def datapath_area(staging: Staging) -> Area:
+    """Its `Datapath`, which leaves out the register of the results."""
+    return _Tally(staging).area()
+
+
+class _Tally:
+    """A wire is a net at an age: the registers that it has passed. A gate is a wire with a cone of wires."""
+
+    def __init__(self, staging: Staging) -> None:
+        self._staging, self._family = staging, staging.timing.family
+        self._ages: dict[int, set[int]] = defaultdict(set)
+        self._cones: dict[Hashable, frozenset[Hashable]] = {}
+        self._needed: set[Hashable] = set()
+        self._carry_luts = 0
+
+    def area(self) -> Area:
+        staging, family = self._staging, self._family
+        total = sum(map(self._cell, staging.netlist.cells), Area())
+        for bits in staging.netlist.results.values():
+            self._needed.update(self._wires(bits, staging.latency - 1))
+        self._needed.update((net, 0) for net, ages in self._ages.items() if max(ages))
+        delays = Counter(b - a for ages in self._ages.values() for a, b in pairwise(sorted({0, *ages})))
+        total = sum((delay_line(cycles, count, family) for cycles, count in delays.items()), total)
+        self.parts = (self._luts(), self._carry_luts, total.luts)
+        return replace(total, luts=total.luts + self._carry_luts + _PACKING[family.name] * self._luts())
+
+    def _cell(self, cell: Cell) -> Area:
+        """Notes its gates, and gives what it takes beside them."""
+        staging, family = self._staging, self._family
+        stage = staging.stage(cell) - staging.is_clocked(cell)
+        outputs = [(net, 0) for net in range(cell.first_net, cell.first_net + cell.width)]
+        wires = self._wires((bit for bits in cell.operands for bit in bits), stage)
+        if cell.op in BITWISE:
+            index = cell.operands[0] if cell.op is Op.CHOOSE else []
+            for output, bits in zip(outputs, zip(*cell.columns, strict=True), strict=True):
+                self._choice(output, [self._wires([bit], stage) for bit in bits], self._wires(index, stage))
+            return Area()
+        if cell.op is Op.ADD:
+            self._adder(cell, stage)
+            return Area()
+        if cell.op in (Op.ANY, Op.LESS, Op.LOOKUP) and not staging.is_clocked(cell):
+            if len(wires) <= family.lut_inputs:
+                for output in outputs:
+                    self._gate(output, wires)
+                return Area()
+            self._needed |= wires
+            if cell.op is Op.LOOKUP:
+                return Area(luts=cell.width * math.ceil(len(cell.detail.entries) / 2**family.lut_inputs))
+            return Area(
+                luts=math.ceil((len(wires) - 1) / (family.lut_inputs - 1)) * (1 + (cell.op is Op.LESS))
+            )
+        self._needed |= wires
+        if cell.op is Op.LOOKUP:
+            depth = max(1 << len(cell.operands[0]), len(cell.detail.entries))
+            return memory(depth, cell.width, family, is_rom=cell.detail.name is None)
+        if cell.op is Op.MULTIPLY:
+            return Area(dsps=0.5 if 3 * max(map(len, cell.operands)) <= 2 * family.multiplier[1] == 54 else 1)
+        return Area(ffs=cell.width * (cell.op is Op.STATE))
+
+    def _adder(self, cell: Cell, stage: int) -> None:
+        for bits in zip(*cell.operands[:2], strict=True):
+            a, b = (self._wires([bit], stage) for bit in bits)
+            if self._family.name in ("ecp5", "stratix10"):  # every bit takes a LUT, and no logic joins it
+                self._needed |= a | b
+                self._carry_luts += 1
+            elif a and b:
+                self._needed |= a | {self._gate((cell, bits), a | b)}
+            else:
+                self._needed |= a | b
+
+    def _choice(self, output: Hashable, options: list[set[Hashable]], index: set[Hashable]) -> None:
+        """A gate, or a tree of them where one LUT has too few inputs."""
+        inputs = index.union(*options)
+        if len(inputs) > self._family.lut_inputs:
+            top, *rest = sorted(index, key=repr)
+            halves = options[: len(options) // 2], options[len(options) // 2 :]
+            for number, half in enumerate(halves):
+                self._choice((output, number), half, set(rest))
+            inputs = {top, (output, 0), (output, 1)}
+        self._gate(output, inputs)
+
+    def _gate(self, output: Hashable, inputs: set[Hashable]) -> Hashable:
+        """It takes in the gates before it, the smallest first, for as long as its LUT has room."""
+        cone = frozenset(inputs)
+        for wire in sorted(inputs & self._cones.keys(), key=lambda w: (len(self._cones[w]), repr(w))):
+            if len(merged := cone - {wire} | self._cones[wire]) <= self._family.lut_inputs:
+                cone = merged
+        self._cones[output] = cone
+        return output
+
+    def _luts(self) -> int:
+        """The gates whose outputs are needed. One with a single input is a wire or an inverter."""
+        needed = set(self._needed)
+        for output, cone in reversed(self._cones.items()):
+            if output in needed:
+                needed |= cone
+        return sum(len(cone) > 1 for output, cone in self._cones.items() if output in needed)
+
+    def _wires(self, bits: Iterable[int], stage: int) -> set[Hashable]:
+        """These bits as that stage reads them."""
+        wires: set[Hashable] = set()
+        for net in nets_of([bits]):
+            cell = self._staging.netlist.driver[net]
+            age = stage - self._staging.stage(cell)
+            age = min(age, cell.op is not Op.INPUT) if cell.static else age
+            self._ages[net].add(age)
+            wires.add((net, age))
+        return wires
