@@ -22,7 +22,7 @@ from tailrace.hw.patterns.pairs.tour import Leg, Records, split, tour
 from tailrace.hw.patterns.projection import Pass, Projection
 from tailrace.hw.patterns.sums import Unrounded
 
-_REMEDY = "the presets paper and small take any system with --format e8m31"
+_REMEDY = "the presets paper and small have no such limit with --format e8m31"
 # exp(−x²) is below 1e-10 from here on, which bounds both errors of the k=0 term's series.
 _TAIL = 4.8
 

@@ -1,0 +1,1 @@
+"""The measurements behind the figures in docs/. Each module's `main` prints Markdown."""
