@@ -1,0 +1,1 @@
+"""Error against area, over number formats."""

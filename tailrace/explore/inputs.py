@@ -1,0 +1,121 @@
+"""A kernel's inputs from a user's file: .npz, .npy, or columns of text."""
+
+import math
+import warnings
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tailrace.cli.options import find
+from tailrace.cores.errors import InputError
+from tailrace.cores.formats import real_array
+from tailrace.explore.columns import read_columns
+from tailrace.hw.hls.kernel import Variable
+
+Array: TypeAlias = NDArray[np.float64]
+
+MOST_BYTES = 256 * 2**20
+MOST_INPUTS = 1_000_000
+
+
+def read_inputs(path: Path, arguments: Sequence[Variable]) -> list[Array]:
+    """For each argument an array [inputs, *its shape], inside its declared range."""
+    try:
+        _check_size(path, path.stat().st_size)
+        if path.suffix.lower() in (".npy", ".npz"):
+            arrays = _aligned(path, arguments, _read_numpy(path, arguments))
+        else:
+            names = [name for argument in arguments for name in _column_names(argument)]
+            arrays = _split(read_columns(path, names, MOST_INPUTS), arguments)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+    for argument, array in zip(arguments, arrays, strict=True):
+        least, greatest = argument.range
+        if (outside := array[(array < least) | (array > greatest)]).size:
+            raise InputError(
+                f"{path} has {argument.name} = {outside[0]}, outside its declared range of {least:g} to "
+                f"{greatest:g}; widen the range"
+            )
+    return arrays
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MOST_BYTES:
+        raise InputError(f"{path} holds more than the limit of {MOST_BYTES >> 20} MiB; give a sample of it")
+
+
+def _column_names(argument: Variable) -> list[str]:
+    return [f"{argument.name}_{k}" for k in range(argument.nodes.size)] if argument.shape else [argument.name]
+
+
+def _split(table: NDArray[Any], arguments: Sequence[Variable]) -> list[Array]:
+    """From [inputs, columns], with a column for each element of each argument."""
+    parts = np.split(table, np.cumsum([argument.nodes.size for argument in arguments])[:-1], axis=1)
+    return [part.reshape(len(table), *a.shape) for a, part in zip(arguments, parts, strict=True)]
+
+
+def _read_numpy(path: Path, arguments: Sequence[Variable]) -> list[NDArray[Any]]:
+    try:
+        loaded = np.load(path, mmap_mode="r")
+        if isinstance(loaded, np.lib.npyio.NpzFile):
+            with loaded:
+                assert loaded.zip
+                _check_size(path, sum(member.file_size for member in loaded.zip.infolist()))
+                if loaded.files != ["arr_0"]:
+                    return _by_name(path, loaded, arguments)
+                loaded = loaded["arr_0"]
+    except InputError:
+        raise
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+        raise InputError(
+            f"{path} is damaged, or holds something other than numbers; write it with np.save or np.savez"
+        ) from None
+    if loaded.dtype.names:
+        return _by_name(path, {name: loaded[name] for name in loaded.dtype.names}, arguments)
+    if len(arguments) == 1:
+        return [loaded]
+    names = [name for argument in arguments for name in _column_names(argument)]
+    if loaded.ndim != 2 or loaded.shape[1] != len(names):
+        raise InputError(
+            f"{path} has the shape {loaded.shape}; give a row for each input, with the {len(names)} columns "
+            f"{', '.join(names)}, or an .npz with an array for each argument"
+        )
+    return _split(loaded, arguments)
+
+
+def _by_name(path: Path, arrays: Mapping[str, Any], arguments: Sequence[Variable]) -> list[NDArray[Any]]:
+    keys: list[str] = []
+    for argument in arguments:
+        if (key := find(argument.name, arrays)) is None or key in keys:
+            raise InputError(
+                f"{path} has no array {argument.name}, only {', '.join(arrays) or 'none'}; "
+                f"write it as np.savez(file, {', '.join(f'{a.name}=...' for a in arguments)})"
+            )
+        keys.append(key)
+    if unused := [key for key in arrays if key not in keys]:
+        warnings.warn(f"{path}: ignoring {', '.join(unused)}; only arguments are read", stacklevel=2)
+    return [arrays[key] for key in keys]
+
+
+def _aligned(path: Path, arguments: Sequence[Variable], arrays: Sequence[NDArray[Any]]) -> list[Array]:
+    """A single value serves every input. Nothing else broadcasts: a column and a row pair up one to one."""
+    leading = {}
+    for argument, array in zip(arguments, arrays, strict=True):
+        shape = argument.as_array(array).shape
+        if array.dtype.kind not in "biuf":
+            raise InputError(f"{path} has {argument.name} of type {array.dtype}; give real numbers")
+        leading[argument.name] = tuple(n for n in shape[: len(shape) - len(argument.shape)] if n != 1)
+    if len(shapes := set(leading.values()) - {()}) > 1:
+        sizes = ", ".join(f"{name} has {'x'.join(map(str, own))}" for name, own in leading.items() if own)
+        raise InputError(f"the arrays of {path} differ in length: {sizes}")
+    if not 0 < (count := math.prod(next(iter(shapes), ()))) <= MOST_INPUTS:
+        raise InputError(f"{path} has {count:,} inputs; give from 1 to {MOST_INPUTS:,}")
+    return [
+        np.broadcast_to(real_array(array).reshape(-1, *a.shape), (count, *a.shape))
+        for a, array in zip(arguments, arrays, strict=True)
+    ]
