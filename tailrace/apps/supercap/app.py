@@ -61,14 +61,14 @@ def build(preset: str, **options: Any) -> Supercap:
 
 
 def check(host: Host) -> list[Check]:
-    """The right-hand side and two products, on a few of the example's atoms with two widths and few modes."""
+    """The right-hand side and two products, on a few of the example's atoms and with few modes."""
     hardware, whole, kept = host.hardware, example(), np.arange(0, 72, 7)
     assert isinstance(hardware, Supercap)
     system = replace(
         whole,
         ewald=replace(whole.ewald, mode_tolerance=0.3),
         positions=whole.positions[kept] + np.random.default_rng(0).uniform(-1, 1, (len(kept), 3)),
-        widths=np.where(whole.electrodes[kept], 0.955, 1.2),
+        widths=whole.widths[kept],
         potentials=whole.potentials[kept],
         electrodes=whole.electrodes[kept],
     )

@@ -1,0 +1,32 @@
+"""What several benchmarks share."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+
+def find_data(name: str) -> Path | None:
+    """That folder of the reference data, which is not part of the project. It says so if it is absent."""
+    folder = Path(os.environ.get("TAILRACE_DATA", Path(__file__).parents[2] / "shared" / "data")) / name
+    if not folder.is_dir():
+        print(f"Skipped: there is no {folder}; set TAILRACE_DATA.")
+        return None
+    return folder
+
+
+def row(*cells: object) -> None:
+    """A row of a Markdown table. Whole numbers get separators."""
+    print(
+        "|",
+        " | ".join(f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in cells),
+        "|",
+        flush=True,
+    )
+
+
+def heading(first: str, others: Iterable[str]) -> None:
+    """A table's first two rows. All columns but the first hold numbers."""
+    names = list(others)
+    print()
+    row(first, *names)
+    print("|---|" + "--:|" * len(names))
