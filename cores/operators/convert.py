@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from tailrace.cores.errors import InputError
 from tailrace.cores.formats import FRACTION_BITS, Fixed, Float, Format
 from tailrace.cores.graph.bits import shifted_out
 from tailrace.cores.graph.word import join, select
@@ -49,4 +50,6 @@ def enclosing_float(format: Fixed, operands: Iterable[Scaled]) -> Float:
     sizes += [(max(-x.word.least - 1, x.word.greatest).bit_length(), x.places) for x in operands]
     precision = max(bits for bits, _ in sizes)
     bias = max(max(bits - places, places + 1) for bits, places in sizes)
-    return Float(max(bias.bit_length() + 1, 3), min(max(precision - 1, 2), FRACTION_BITS[-1]))
+    if precision - 1 > FRACTION_BITS[-1]:
+        raise InputError(f"no function can be built in {format}; cast its argument to a narrower format")
+    return Float(max(bias.bit_length() + 1, 3), max(precision - 1, 2))

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import mpmath
 
+from tailrace.cores.errors import InputError
 from tailrace.cores.formats import FRACTION_BITS, Float
 from tailrace.cores.graph.bits import leading_zeros, lookup, normalize
 from tailrace.cores.graph.word import Word, add, join, select
@@ -50,7 +51,9 @@ def log1p(x: Unpacked) -> Unpacked:
     """Faithful log(1 + x)."""
     format, error = x.format, faithful_error(x.format)
     # Rounding the sum takes 1/8 of the error of the least logarithm that depends on it directly.
-    places = min(format.precision + _index_bits(error) + 4, FRACTION_BITS[-1])
+    places = format.precision + _index_bits(error) + 4
+    if places not in FRACTION_BITS:
+        raise InputError(f"log1p cannot be built in {format}; use a narrower format")
     wide = Float(max(format.exponent_bits, (places + 2).bit_length() + 1), places)
     total = addition.add(cast(x, wide), constant(x.graph, 1, wide))
     result = _logarithm(total, x.normalized(), None, error, 7 / 8)

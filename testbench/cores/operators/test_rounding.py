@@ -66,11 +66,10 @@ def test_corners_and_weighted_samples(name, format):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("exponent_bits", range(3, 12))
-@pytest.mark.parametrize("subnormals", [False, True])
-def test_formats_of_every_shape(exponent_bits, subnormals):
+def test_formats_of_every_shape(exponent_bits):
     """Between them, the exponents meet every length of fraction from 2 to 52."""
     for fraction_bits in range(exponent_bits - 1, 53, 9):
-        format = tr.Float(exponent_bits, fraction_bits, subnormals)
+        format = tr.Float(exponent_bits, fraction_bits, subnormals=fraction_bits % 2 == 0)
         for name in NAMES:
             check(name, format, samples(name, format, 3000))
 

@@ -93,6 +93,12 @@ def test_a_known_range_makes_the_sine_cheaper(angle, ranges):
     assert sine_of(angle) < 0.75 * sine_of(lambda x, k: 1 / x)
 
 
+@pytest.mark.parametrize(("function", "format"), [(np.log1p, "e15m112"), (np.log, "q64.64")])
+def test_a_format_too_wide_for_the_bound_is_refused(function, format):
+    with pytest.raises(tr.InputError, match=f"be built in {format}; .* narrower format"):
+        tr.compile(function, format=format)
+
+
 STEPS = [
     *(
         np.add,
