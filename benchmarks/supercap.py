@@ -95,7 +95,8 @@ def production(data: Path) -> None:
     for name, kernel in devices.activity().items():
         row(name, kernel["lanes"], kernel["pairs"], kernel["cycles"], f"{kernel['busy']:.1%}")
     print(
-        f"\n{devices.cycles:,} cycles, or {devices.cycles / hardware.mhz / 1e3:.2f} ms at an assumed {hardware.mhz:g} MHz. "
+        f"\n{devices.cycles:,} cycles, or {devices.cycles / hardware.mhz / 1e3:.2f} ms "
+        f"at an assumed {hardware.mhz:g} MHz. "
         f"Error {np.abs(product - expected).max() / np.abs(expected).max():.1e} of the largest entry. "
         f"Simulated in {seconds:.0f} s."
     )

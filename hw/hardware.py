@@ -75,9 +75,9 @@ class Hardware(ABC):
     def compute(self, host: "Host", /, *args: Any, **kwargs: Any) -> Any:
         """A user's inputs to results, through the host."""
 
+    @abstractmethod
     def emulator(self) -> Emulator:
         """A new device, fresh from reset, that answers from the word graphs."""
-        return self.respond  # type: ignore[attr-defined,no-any-return]
 
     @abstractmethod
     def describe(self) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from tailrace.cores.graph.timing import Timing
 from tailrace.cores.parts import DEFAULT_PART, Part
 from tailrace.hw.fabric.elastic import Elastic
 from tailrace.hw.fabric.packing import Words, pack, unpack
-from tailrace.hw.hardware import Host, Job, Program, describe_fields, timing_for
+from tailrace.hw.hardware import Emulator, Host, Job, Program, describe_fields, timing_for
 from tailrace.hw.hls.compiled import Compiled, batch
 from tailrace.hw.hls.kernel import Kernel
 from tailrace.hw.hls.lower import to_circuit
@@ -102,11 +102,14 @@ class Pipeline(Compiled):
         def program() -> Program[Words]:
             last = np.arange(count) == count - 1
             job = Job(words=words, last=last, replies=count, parameters=parameters, tables=tables)
-            return (yield job) if count else self.respond(self.name, job)
+            return (yield job) if count else self._respond(self.name, job)
 
         return self.kernel.package(unpack(self.gives, host.run_one(program())), shape, raw)
 
-    def respond(self, engine: str, job: Job) -> Words:
+    def emulator(self) -> Emulator:
+        return self._respond
+
+    def _respond(self, engine: str, job: Job) -> Words:
         arguments = {name: patterns[np.newaxis] for name, patterns in unpack(self.takes, job.words).items()}
         return pack(self.gives, self.evaluate(arguments, job.parameters, job.tables))
 

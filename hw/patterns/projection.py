@@ -108,7 +108,7 @@ class Projection(PairPattern):
             settings = {**parameters, SCATTERS: np.array(scatters, np.uint64)}
             yield from driver.run(legs, sums, values=values, parameters=settings)
 
-    def compute(self, host: Host, /, *, raw: bool = False, **kwargs: Any) -> Any:  # type: ignore[override]
+    def compute(self, host: Host, /, *, raw: bool = False, **kwargs: Any) -> Any:
         """From the modes' and the sources' fields by name, each source's sum."""
         variables = self.target_fields | self.source_fields
         given, parameters, _ = self.bind(list(variables), (), {SCATTERS: 0, **kwargs}, raw)

@@ -143,7 +143,7 @@ def _emit(
 @functools.lru_cache(maxsize=16)
 def _read_schedule(entries: bytes) -> tuple[list[Meeting], NDArray[np.bool_], Addresses]:
     """Its meetings; and of each sum that it emits, whether a claim does so, and its address."""
-    runs = [Run(*row) for row in np.frombuffer(entries, np.int64).reshape(-1, len(Run._fields)).tolist()]
+    runs = [Run._make(row) for row in np.frombuffer(entries, np.int64).reshape(-1, len(Run._fields)).tolist()]
     blocks: list[list[Run]] = [[]]
     for run in runs:
         if run.opens:

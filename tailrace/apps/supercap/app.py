@@ -32,7 +32,7 @@ class Supercap(Assembly):
         super().__init__("supercap", preset.engines())
         self.preset = preset
 
-    def compute(  # type: ignore[override]
+    def compute(
         self,
         host: Host,
         /,
