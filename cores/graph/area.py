@@ -6,7 +6,6 @@ Multipliers, memories and registers are counted. Gates are packed into LUTs gree
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
-from dataclasses import replace
 from itertools import pairwise
 
 from tailrace.cores.graph.netlist import BITWISE, Cell, nets_of
@@ -14,7 +13,16 @@ from tailrace.cores.graph.staging import Staging
 from tailrace.cores.graph.storage import Area, delay_line, memory
 from tailrace.cores.graph.word import Op
 
-_PACKING = {"xcup": 1.0, "xc7": 1.0, "ecp5": 1.0, "stratix10": 1.0}
+# The only fitted constants. The first two are what a LUT of ours, in an adder and elsewhere, comes to under
+# Yosys 0.69 on Xilinx: it moves some logic into flip-flops' resets, and maps the rest for depth, not area.
+# They are a rounded fit to seven lanes of supercap, five on xcup and two on xc7. The third is the mean
+# number of flip-flops that a DSP took in, in those two.
+_ADDER_LUT, _LOGIC_LUT = 0.7, 1.45
+_FFS_IN_DSP = {"xc7": 24}
+
+_XILINX = ("xcup", "xc7")
+# A DSP of Intel's holds two products of this width.
+_HALF_DSP = {"stratix10": 18}
 
 
 def datapath_area(staging: Staging) -> Area:
@@ -30,7 +38,7 @@ class _Tally:
         self._ages: dict[int, set[int]] = defaultdict(set)
         self._cones: dict[Hashable, frozenset[Hashable]] = {}
         self._needed: set[Hashable] = set()
-        self._carry_luts = 0
+        self._adder_gates: set[Hashable] = set()
 
     def area(self) -> Area:
         staging, family = self._staging, self._family
@@ -40,8 +48,12 @@ class _Tally:
         self._needed.update((net, 0) for net, ages in self._ages.items() if max(ages))
         delays = Counter(b - a for ages in self._ages.values() for a, b in pairwise(sorted({0, *ages})))
         total = sum((delay_line(cycles, count, family) for cycles, count in delays.items()), total)
-        self.parts = (self._luts(), self._carry_luts, total.luts)
-        return replace(total, luts=total.luts + self._carry_luts + _PACKING[family.name] * self._luts())
+        luts = self._luts()
+        if family.name not in _XILINX:
+            return total + Area(luts=len(luts))
+        in_adders, elsewhere = len(luts & self._adder_gates), len(luts - self._adder_gates)
+        absorbed = min(total.dsps * _FFS_IN_DSP.get(family.name, 0), total.ffs)
+        return total + Area(luts=_ADDER_LUT * in_adders + _LOGIC_LUT * elsewhere, ffs=-absorbed)
 
     def _cell(self, cell: Cell) -> Area:
         """Notes its gates, and gives what it takes beside them."""
@@ -54,7 +66,7 @@ class _Tally:
             for output, bits in zip(outputs, zip(*cell.columns, strict=True), strict=True):
                 self._choice(output, [self._wires([bit], stage) for bit in bits], self._wires(index, stage))
             return Area()
-        if cell.op is Op.ADD:
+        if cell.op is Op.ADD and family.name in _XILINX:
             self._adder(cell, stage)
             return Area()
         if cell.op in (Op.ANY, Op.LESS, Op.LOOKUP) and not staging.is_clocked(cell):
@@ -73,17 +85,17 @@ class _Tally:
             depth = max(1 << len(cell.operands[0]), len(cell.detail.entries))
             return memory(depth, cell.width, family, is_rom=cell.detail.name is None)
         if cell.op is Op.MULTIPLY:
-            return Area(dsps=0.5 if 3 * max(map(len, cell.operands)) <= 2 * family.multiplier[1] == 54 else 1)
-        return Area(ffs=cell.width * (cell.op is Op.STATE))
+            return Area(dsps=0.5 if max(map(len, cell.operands)) <= _HALF_DSP.get(family.name, 0) else 1)
+        return Area(luts=cell.width * (cell.op is Op.ADD), ffs=cell.width * (cell.op is Op.STATE))
 
     def _adder(self, cell: Cell, stage: int) -> None:
+        """A bit takes a LUT only if both its operands vary, and that LUT may hold the second one's logic."""
         for bits in zip(*cell.operands[:2], strict=True):
             a, b = (self._wires([bit], stage) for bit in bits)
-            if self._family.name in ("ecp5", "stratix10"):  # every bit takes a LUT, and no logic joins it
-                self._needed |= a | b
-                self._carry_luts += 1
-            elif a and b:
-                self._needed |= a | {self._gate((cell, bits), a | b)}
+            if a and b:
+                self._gate(gate := (cell.first_net, bits), a | b)
+                self._adder_gates.add(gate)
+                self._needed |= a | {gate}
             else:
                 self._needed |= a | b
 
@@ -98,22 +110,21 @@ class _Tally:
             inputs = {top, (output, 0), (output, 1)}
         self._gate(output, inputs)
 
-    def _gate(self, output: Hashable, inputs: set[Hashable]) -> Hashable:
+    def _gate(self, output: Hashable, inputs: set[Hashable]) -> None:
         """It takes in the gates before it, the smallest first, for as long as its LUT has room."""
         cone = frozenset(inputs)
         for wire in sorted(inputs & self._cones.keys(), key=lambda w: (len(self._cones[w]), repr(w))):
             if len(merged := cone - {wire} | self._cones[wire]) <= self._family.lut_inputs:
                 cone = merged
         self._cones[output] = cone
-        return output
 
-    def _luts(self) -> int:
+    def _luts(self) -> set[Hashable]:
         """The gates whose outputs are needed. One with a single input is a wire or an inverter."""
         needed = set(self._needed)
         for output, cone in reversed(self._cones.items()):
             if output in needed:
                 needed |= cone
-        return sum(len(cone) > 1 for output, cone in self._cones.items() if output in needed)
+        return {output for output, cone in self._cones.items() if output in needed and len(cone) > 1}
 
     def _wires(self, bits: Iterable[int], stage: int) -> set[Hashable]:
         """These bits as that stage reads them."""

@@ -89,7 +89,9 @@ def memory(depth: int, width: int, family: Family, *, is_clocked: bool = True, i
         return 100 * depth * width // (block.count(depth, width) * block.depth * block.width)
 
     def price(block: _Block) -> float:
-        return block.price * block.count(depth, width) + (block.rows(depth) - 1) * (width + 1) / 2
+        rows = block.rows(depth)
+        count = rows * width / block.width if block in lut_rams else block.count(depth, width)
+        return block.price * count + (rows - 1) * (width + 1) / 2  # the rows' multiplexers and enables
 
     if family.name == "stratix10":
         usable = [block for block in blocks if is_rom or fill(block) >= _LEAST_FILL] or lut_rams

@@ -5,7 +5,8 @@ from functools import cached_property
 from amaranth.utils import ceil_log2
 
 from tailrace.cores.graph.area import datapath_area
-from tailrace.cores.graph.storage import Area, delay_line, memory
+from tailrace.cores.graph.datapath import layout
+from tailrace.cores.graph.storage import Area, delay_line, memory, multiplexer
 from tailrace.cores.parts import Family
 from tailrace.hw.fabric import totals
 from tailrace.hw.fabric.delay import LONGEST_IN_REGISTERS
@@ -48,11 +49,10 @@ class EngineArea:
         """Its datapath, the item that passes, the target that it holds, and the slot."""
         engine = self._engine
         held = record_layout(engine.used["target"]).size + engine.circuits.address_bits
-        reaction = sums_layout([engine.reaction]).size if engine.reaction else 0
-        own = sums_layout(engine.own).size
+        results = layout(engine.circuit.results).size  # each bit is added to the slot, or swapped into it
         return (
             datapath_area(engine.staging)
-            + Area(luts=own + reaction, ffs=item_layout(engine).size + held + reaction + engine.slot.size)
+            + Area(luts=results, ffs=item_layout(engine).size + held + results + engine.slot.size)
             + delay_line(engine.staging.latency, 1, self._family)
         )
 
@@ -80,7 +80,7 @@ class EngineArea:
             area += self._totals(sizes.targets, sums_layout(engine.own).size) + datapath_area(
                 pipeline.staging
             )
-            area += Area(ffs=sum(port.width * port.words.size for port in pipeline.circuit.results))
+            area += Area(ffs=layout(pipeline.circuit.results).size)
             area += _delay(engine.feedback_latency, ceil_log2(sizes.targets), family)
         return area
 
@@ -98,14 +98,14 @@ class EngineArea:
     def _settings(self) -> Area:
         """Its share of the AXI4-Lite registers: a parameter can be read back, and a table's entry gathers."""
         circuit = self._engine.circuit
-        parameters = sum(port.width * port.words.size for port in circuit.parameters)
+        parameters = layout(circuit.parameters).size
         entries = sum(table.width for table in circuit.loadable_tables.values())
         return Area(luts=parameters / 2, ffs=parameters + entries)
 
     def _totals(self, depth: int, width: int) -> Area:
-        """A LUT a bit adds, and one forwards from each age. The word passes a register in each stage."""
+        """It adds to the word of the memory, or one forwarded from any age. Each stage has a register."""
         family, address = self._family, ceil_log2(depth)
-        logic = Area(luts=width * (1 + totals.LATENCY) + address * totals.LATENCY)
+        logic = Area(luts=width + address * totals.LATENCY) + multiplexer(totals.LATENCY + 1, width, family)
         registers = Area(ffs=width * (totals.LATENCY + 2) + address * totals.LATENCY)
         return memory(_rounded(depth), width, family) + logic + registers + delay_line(3, width, family)
 

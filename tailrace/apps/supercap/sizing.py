@@ -25,6 +25,8 @@ def size(system: System, start: Forecast, budget: Mapping[str, int]) -> Forecast
             forecast = Forecast(system, Supercap(replace(preset, lanes=lanes)))
         if all(1 / _NEAR <= lanes[kernel] / counted[kernel] <= _NEAR for kernel in lanes):
             break
+    if _fits(model, preset.lanes, budget) and _cycles(start) < _cycles(forecast):
+        return start
     return forecast
 
 
@@ -32,15 +34,19 @@ def pick_lanes(
     trends: Mapping[str, Trend], model: ResourceModel, budget: Mapping[str, int]
 ) -> dict[str, int] | None:
     """Kernels run at once, so only the slowest one's lanes matter. It gets more until they do not fit."""
-
-    def fits(lanes: Mapping[str, int]) -> bool:
-        return all(count <= budget[name] for name, count in model(lanes).counts().items())
-
     best, lanes = None, dict.fromkeys(trends, 1)
-    while max(lanes.values()) <= _MOST_LANES and fits(lanes):
+    while max(lanes.values()) <= _MOST_LANES and _fits(model, lanes, budget):
         best = lanes
         slowest = max(trends, key=lambda kernel: trends[kernel].cycles(lanes=lanes[kernel]))
         if (blocks := trends[slowest].blocks(lanes[slowest])) <= 1:
             break
         lanes = lanes | {slowest: -(-trends[slowest].targets // (blocks - 1))}  # the fewest that save a block
     return best
+
+
+def _fits(model: ResourceModel, lanes: Mapping[str, int], budget: Mapping[str, int]) -> bool:
+    return all(count <= budget[name] for name, count in model(lanes).counts().items())
+
+
+def _cycles(forecast: Forecast) -> int:
+    return max(count.ended for count in forecast.shared(1)[0].later.values())

@@ -1,0 +1,97 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tailrace.apps.supercap.accelerator import Accelerator
+from tailrace.apps.supercap.assignment import assign, balance
+from tailrace.apps.supercap.example import example
+from tailrace.apps.supercap.forecast import Count, Trend
+from tailrace.apps.supercap.metalwalls import read_system
+from tailrace.cli import main
+from tailrace.sim.devices import connect
+from testbench.tailrace.apps.supercap.several import NARROW_OPTIONS, bitstream, report, three_atoms
+
+
+def few_modes(**changes):
+    whole = example()
+    return replace(whole, ewald=replace(whole.ewald, mode_tolerance=0.2, **changes))
+
+
+def results(system, hardware):
+    with connect(hardware, simulated=False, long_run=False) as devices:
+        accelerator = Accelerator(system, hardware[0].preset.architecture, devices)
+        products = (accelerator.product(wave(np.arange(system.atoms))) for wave in (np.cos, np.sin))
+        return np.concatenate([accelerator.potential(), *products])
+
+
+@pytest.mark.parametrize(
+    ("architecture", "specialised"),
+    [
+        ("published", False),
+        ("published", True),
+        ("tabulated", False),
+        pytest.param("tabulated", True, marks=pytest.mark.slow),
+    ],
+)
+def test_no_bit_depends_on_the_devices(architecture, specialised, tmp_path):
+    together = bitstream(architecture)
+    machines = [[together] * count for count in (2, 3, 4)]
+    if specialised:
+        alone = [bitstream(architecture, kernel) for kernel in together.engines]
+        machines = [alone, alone * 2]
+    for system in few_modes(), read_system(three_atoms(tmp_path)):  # the latter has fewer blocks than devices
+        expected = results(system, [together])
+        assert expected.all()
+        for hardware in machines:
+            assert results(system, hardware).tobytes() == expected.tobytes()
+
+
+def trend(targets, cycles):
+    count = Count(cycles, cycles, cycles, 0, 0)
+    return Trend(targets, 1, count, count)
+
+
+def test_balance_gives_devices_to_the_slowest_kernel_that_can_use_them():
+    trends = {"heavy": trend(600, 6000), "light": trend(600, 2000), "idle": trend(600, 0)}
+    assert balance(trends, 1) is None
+    assert balance(trends, 2) == {"heavy": 1, "light": 1}
+    assert balance(trends, 8) == {"heavy": 6, "light": 2}
+    assert balance(trends | {"heavy": trend(2, 6000)}, 8) == {"heavy": 2, "light": 6}
+
+
+def test_a_3d_system_needs_no_device_for_k0():
+    system, together = few_modes(periodic_axes=3), bitstream("published")
+    hardware = assign(system, together.preset, 2, specialised=True)
+    assert [list(each.engines) for each in hardware] == [["short_range"], ["modes"]]
+    hardware = [bitstream("published", kernel) for kernel in ("short_range", "modes")]  # compiled already
+    assert np.array_equal(results(system, hardware), results(system, [together]))
+
+
+def test_too_few_devices_to_specialise_hold_all_kernels():
+    with pytest.warns(UserWarning, match="more kernels than the 2 devices"):
+        hardware = assign(few_modes(), bitstream("published").preset, 2, specialised=True)
+    assert [len(each.engines) for each in hardware] == [3, 3]
+
+
+@pytest.mark.slow
+def test_the_command_gives_the_same_charges_either_way(tmp_path, capsys):
+    charges = set()
+    for options in "--devices 1", "--devices 3", "--devices 4 --specialise":
+        run = report(capsys, "run", "supercap", *NARROW_OPTIONS, *options.split(), "-o", tmp_path / "q.out")
+        assert run["devices"] == int(options.split()[1])
+        charges.add((tmp_path / "q.out").read_bytes())
+    assert len(charges) == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--devices 0", "1 to 64 devices, not 0"),
+        ("--devices 65", "1 to 64 devices, not 65"),
+        ("--devices 2 --engine golden", "golden engine has no devices"),
+    ],
+)
+def test_refusals(options, message, capsys):
+    assert main(["run", "supercap", *options.split()]) == 2
+    assert message in capsys.readouterr().err
