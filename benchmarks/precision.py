@@ -1,33 +1,22 @@
-"""The supercapacitor paper's accuracy study, by the bit-exact model, on a real system."""
+"""The supercapacitor paper's accuracy study, by the bit-exact model, on il-graphene-832-coarse."""
 
-import os
-from pathlib import Path
-
+from benchmarks.support import find_data, heading, row
 from tailrace.apps.supercap.explore import study
 from tailrace.cli.designs import progress
-from tailrace.explore.study import Failure, Trial
-
-CASE = "supercapacitor/il-graphene-832-coarse"
+from tailrace.explore.study import Failure
 
 
 def main() -> None:
-    """Print the charges' error and the solver's steps in each format."""
-    folder = Path(os.environ.get("TAILRACE_DATA", Path(__file__).parents[2] / "shared" / "data")) / CASE
-    if not folder.is_dir():
-        print(f"Skipped: there is no {folder}; set TAILRACE_DATA.")
+    """Print the charges' error, the solver's steps and the estimated area in each format."""
+    if (folder := find_data("supercapacitor/il-graphene-832-coarse")) is None:
         return
     with progress("solving") as advance:
         found = study(folder, [], {}, relative=True, advance=advance)
-    print(f"| format | bits | {found.measure} | over the spread | steps | lanes | estimated area |")
-    print("|---|" + "--:|" * 6)
-    for row in found.rows:
-        print(f"| {row.format} | {row.bits or ''} | {_cells(row)} |")
+    heading("format", ["bits", "error", "over the spread", "steps", "lanes", "estimated area"])
+    for each in found.rows:
+        if isinstance(each, Failure):
+            row(each.format, each.bits or "", each.reason)
+            continue
+        share, steps, lanes = (each.figures[name] for name in ("of_spread", "steps", "lanes"))
+        row(each.format, each.bits or "", f"{each.error:.1e}", f"{share:.2g}", steps, lanes, each.cost.area)
     print("", *found.notes, sep="\n")
-
-
-def _cells(row: Trial | Failure) -> str:
-    if isinstance(row, Failure):
-        return row.reason
-    return "{:.1e} | {of_spread:.2g} | {steps} | {lanes} | {:,}".format(
-        row.error, row.cost.area, **row.figures
-    )

@@ -218,6 +218,6 @@ def _check_outcome(study: Study, bound: float | None) -> None:
     if bound is not None and not study.cheapest(bound):
         best = min(study.trials, key=lambda trial: trial.error)
         raise TailraceError(
-            f"no format meets the bound of {bound:g}: the least {study.measure} is {best.error:.2e}, in "
-            f"{best.format}; loosen --error, or name wider formats with --format"
+            f"no format meets the bound of {bound:g}: the nearest is {best.format}, with an error of "
+            f"{best.error:.2e}; loosen --error, or name wider formats with --format"
         )

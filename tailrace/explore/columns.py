@@ -101,7 +101,9 @@ def _lines(path: Path) -> Iterator[_Line]:
 def _by_header(preamble: Sequence[_Line], names: Sequence[str]) -> _Layout | None:
     """From the first line that names every column, and has a row of its own width below it."""
     doubt = None
-    for at, header in enumerate(preamble):
+    # One line of numbers may be a title, such as a count. With a second, the rows have begun.
+    numeric = (at for at, line in enumerate(preamble) if _numeric_cells(line)[1])
+    for at, header in enumerate(preamble[: next(itertools.islice(numeric, 1, None), None)]):
         places = _places(headings := header.headings(), names)
         if not all(places):
             continue
