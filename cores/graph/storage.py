@@ -37,7 +37,7 @@ class _Block(NamedTuple):
     price: float  # as in Yosys's library, which takes the cheapest
     area: Area
 
-    def count(self, depth: int, width: int) -> int:
+    def cells(self, depth: int, width: int) -> int:
         return math.ceil(self.rows(depth) * math.ceil(width / self.byte) / (self.width // self.byte))
 
     def rows(self, depth: int) -> int:
@@ -86,17 +86,17 @@ def memory(depth: int, width: int, family: Family, *, is_clocked: bool = True, i
     blocks = [block for block in _BLOCKS[family.name] if is_clocked and not (is_rom and block.area.urams)]
 
     def fill(block: _Block) -> int:
-        return 100 * depth * width // (block.count(depth, width) * block.depth * block.width)
+        return 100 * depth * width // (block.cells(depth, width) * block.depth * block.width)
 
     def price(block: _Block) -> float:
         rows = block.rows(depth)
-        count = rows * width / block.width if block in lut_rams else block.count(depth, width)
+        count = rows * width / block.width if block in lut_rams else block.cells(depth, width)
         return block.price * count + (rows - 1) * (width + 1) / 2  # the rows' multiplexers and enables
 
     if family.name == "stratix10":
         usable = [block for block in blocks if is_rom or fill(block) >= _LEAST_FILL] or lut_rams
-        best = min(usable, key=lambda block: (-fill(block), block.count(depth, width)))
+        best = min(usable, key=lambda block: (-fill(block), block.cells(depth, width)))
     else:
         best = min(blocks + lut_rams, key=price)
     register = Area(ffs=width * (is_clocked and best in lut_rams))
-    return best.area * best.count(depth, width) + multiplexer(best.rows(depth), width, family) + register
+    return best.area * best.cells(depth, width) + multiplexer(best.rows(depth), width, family) + register
