@@ -169,13 +169,13 @@ def _method(trials: Sequence[Trial], count: int, left_out: int, relative: bool) 
         f"The error is the worst |model - exact|{' / |exact|' * relative}, and RMS its root mean square.",
         f"Exact is the function in {reference}, on the unrounded inputs.",
     ]
-    if relative:
-        notes.append("Where exact is zero, the divisor is that result's largest magnitude.")
     if sampled:
         notes.append(
             f"For {', '.join(sampled)} that is too coarse, so exact is from mpmath, on the hardest inputs "
             f"and a random sample, {max(sampled.values()):,} in all."
         )
+    if relative:
+        notes.append("Where exact is zero, the divisor is that result's largest magnitude.")
     if any(np.isinf(trial.error) for trial in trials):
         notes.append("An error of inf means an overflow or a NaN where exact is finite.")
     if left_out:
