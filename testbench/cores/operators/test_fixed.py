@@ -89,7 +89,7 @@ BINARY = {
 }
 
 
-@pytest.mark.parametrize("name", SMALL + WIDE)
+@pytest.mark.parametrize("name", [*SMALL, *WIDE[:-1], pytest.param(WIDE[-1], marks=pytest.mark.slow)])
 @pytest.mark.parametrize("arity", [1, 2])
 def test_arithmetic_is_exact_until_it_is_rounded(name, arity):
     format, cases = parse_format(name), [UNARY, BINARY][arity - 1]

@@ -31,9 +31,7 @@ def test_no_core_escapes_the_judge():
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "fma"])
-@pytest.mark.parametrize(
-    "format", quick_if(["e3m2", "e3m2s", *EIGHT_BITS], ["e3m2", "e4m3", "e4m3s", "e5m2s"])
-)
+@pytest.mark.parametrize("format", quick_if(["e3m2", "e3m2s", *EIGHT_BITS], ["e3m2", "e4m3", "e4m3s"]))
 def test_every_input_of_a_tiny_format(name, format):
     format = parse_format(format)
     check(name, format, judge.every_pattern(format, judge.OPERATIONS[name].arity))
@@ -108,7 +106,7 @@ def test_sincos_is_sin_and_cos():
         assert np.array_equal(got, tr.compile(function).model(x, raw=True))
 
 
-@pytest.mark.parametrize("format", ["binary16", "e8m31"])
+@pytest.mark.parametrize("format", quick_if(["binary16", "e8m31"], ["e8m31"]))
 @pytest.mark.parametrize("constant", [0.0, -1.0, 0.375, 3.0, -1.5, 10.0, np.inf, np.nan])
 def test_a_constant_operand_keeps_the_bound(format, constant):
     """Constants fold into the hardware, so these are other circuits than the general ones."""

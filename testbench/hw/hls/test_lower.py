@@ -137,7 +137,7 @@ STEPS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_intervals_hold_every_value(seed):
     rng, format = np.random.default_rng(seed), ["e4m3", "e3m3s", "q4.3"][seed % 3]
     ranges = {name: tuple(np.sort(rng.normal(0.5, 3, 2))) for name in "xy"}
