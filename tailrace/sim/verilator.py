@@ -25,9 +25,13 @@ T = TypeVar("T")
 _VERILATE = (
     *("--cc", "--prefix", "Vtop", "--no-timing", "--timescale", "1ns/1ps", "-Wno-fatal", "-Wno-lint"),
     *("--x-assign", "fast", "--x-initial", "fast", "--no-decoration"),
-    # The compiler's time grows faster than a function's length.
-    *("--output-split", "20000", "--output-split-cfuncs", "2000"),
+    *("--output-split", "20000"),
 )
+# The compiler's time grows faster than a function's length.
+_FLAT = ("--output-split-cfuncs", "2000")
+# Verilator writes a shared module's code once only if it optimises no instance in its surroundings, and
+# does not split the function that fills its tables.
+_SHARED = ("-fno-dfg", "--output-split-cfuncs", "100000")
 _COMPILE = ("-std=gnu++17", "-w", "-fno-stack-protector", "-fcf-protection=none")
 _UNOPTIMIZED = ("-O0",)
 _OPTIMIZED = ("-O2", "-fno-tree-vectorize")  # gathering registers into vectors costs more than it saves
@@ -59,7 +63,13 @@ class Recipe:
 def build(verilog: Verilog, recipe: Recipe) -> Tool:
     """The simulation program, from the cache if it is there."""
     verilator = require("verilator")
-    options = (*_VERILATE, *recipe.options, "--top-module", verilog.top)
+    options = (
+        *_VERILATE,
+        *(_SHARED if verilog.shared else _FLAT),
+        *recipe.options,
+        "--top-module",
+        verilog.top,
+    )
 
     def build_into(folder: Path) -> None:
         compiler = _Compiler.of(verilator)
