@@ -12,25 +12,26 @@ from pathlib import Path
 from tailrace.cores.errors import InputError
 
 
-def write_atomically(path: str | Path, text: str) -> None:
-    """Writes UTF-8 to `path`, making its folder if need be. After a failure, what was there is unchanged.
+def write_atomically(path: str | Path, content: str | bytes) -> None:
+    """Writes text as UTF-8 to `path`, making its folder if need be. After a failure, what was there is unchanged.
 
     A symbolic link is followed and kept. A device or a pipe, such as /dev/stdout, is written as it is.
     """
+    data = content.encode() if isinstance(content, str) else content
     with _reporting(path):
         if _is_stream(Path(path)):
             sys.stdout.flush()
             descriptor = _descriptor(Path(path))
             # Opening a redirected standard output anew would write at an offset of its own.
             with open(path if descriptor is None else os.dup(descriptor), "wb") as stream:  # noqa: PTH123
-                stream.write(text.encode())
+                stream.write(data)
             return
         target = _target(Path(path))
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".tailrace-{secrets.token_hex(8)}")
         try:
             with draft.open("xb") as file:
-                file.write(text.encode())
+                file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
             if target.exists():

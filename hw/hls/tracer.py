@@ -25,6 +25,10 @@ from tailrace.hw.hls.kernel import KernelGraph, Node, common_format, elementwise
 UFUNCS: dict[np.ufunc, Callable[..., Any]] = {}
 FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 
+# A plain array cannot hold traced values, so `total += x` makes a new one. The old one is filled with this
+# NaN, whose payload survives arithmetic, so that using it through another name is an error.
+_LEFT_BEHIND = np.uint64(0x7FF8_7A11_7ACE_0000).view(np.float64)
+
 
 class ConversionError(InputError):
     """Python asked for the number behind a traced value."""
@@ -54,6 +58,8 @@ class _Traced:
         if isinstance(out, Vector):
             out[...] = result
             return out
+        if isinstance(out, np.ndarray) and out.dtype == np.float64:
+            out[...] = _LEFT_BEHIND
         return wrap(result)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
@@ -244,6 +250,11 @@ def as_number(value: Any, graph: KernelGraph, format: Format) -> Node:
     if not isinstance(value, Scalar):
         if not isinstance(value, Real | np.bool_):
             raise InputError(f"{value!r} is not a real number, so it cannot be a constant of a kernel")
+        if abs(np.float64(value)).tobytes() == _LEFT_BEHIND.tobytes():
+            raise InputError(
+                "a plain array was updated in place with traced values, and is used through another name; "
+                "make it with np.zeros_like(an argument), or return the new array"
+            )
         # In hexadecimal, -0.0 differs from 0.0 and NaN equals itself.
         return graph.node("constant", (), format, detail=float(value).hex())
     if value.node.is_boolean:

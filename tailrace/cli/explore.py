@@ -20,7 +20,7 @@ from tailrace.cores.formats import DEFAULT_FORMAT, parse_format
 from tailrace.explore.area import synthesized
 from tailrace.explore.study import Cost, Failure, Study, Trial
 from tailrace.explore.sweep import Recipe, sweep
-from tailrace.files import check_writable
+from tailrace.files import check_writable, write_atomically
 from tailrace.hw.hls import library
 from tailrace.hw.hls.pipeline import Pipeline
 
@@ -104,9 +104,7 @@ def command(
     if plot:
         from tailrace.explore.plot import render
 
-        picture = render(study, bound, plot)
-        plot.parent.mkdir(parents=True, exist_ok=True)
-        plot.write_bytes(picture)
+        write_atomically(plot, render(study, bound, plot))
     _check_outcome(study, bound)
 
 

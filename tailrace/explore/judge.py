@@ -19,7 +19,7 @@ from tailrace.hw.hls.blame import blaming_the_user
 from tailrace.hw.hls.kernel import Kernel
 from tailrace.hw.hls.pipeline import Pipeline
 from tailrace.hw.hls.trace import Function
-from tailrace.sim.accuracy import _evaluate, grid_of
+from tailrace.sim.accuracy import evaluate, grid_of
 
 FEWEST, MOST = 100, 2000
 EVALUATIONS = 30_000
@@ -83,7 +83,7 @@ class Judge:
         rows, weights = self._sample(min(max(EVALUATIONS // len(kernel.nodes), FEWEST), MOST), probe)
         arguments = [a.encode(x[rows]) for a, x in zip(kernel.arguments, self._inputs, strict=True)]
         held = {p.name: p.encode(self._parameters[p.name]) for p in kernel.parameters}
-        results = _evaluate(function, kernel, arguments, held)
+        results = evaluate(function, kernel, arguments, held)
         self._rows, self._weights = rows, weights
         self._exact = np.array(
             [[real(x).value for result in row for x in np.array(result, object).flat] for row in results]

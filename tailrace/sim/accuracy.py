@@ -74,7 +74,7 @@ def measure(
     A function that mpmath cannot evaluate gets a warning and no figures, unless it has a promise to keep.
     """
     try:
-        exact = _evaluate(function, kernel, arguments, parameters)
+        exact = evaluate(function, kernel, arguments, parameters)
     except InputError as error:
         if promise:
             raise
@@ -126,7 +126,7 @@ def grid_of(format: Format | Boolean) -> FloatGrid | FixedGrid:
     return FixedGrid(**asdict(format)) if isinstance(format, Fixed) else FixedGrid(1, 0, signed=False)
 
 
-def _evaluate(
+def evaluate(
     function: Function, kernel: Kernel, arguments: Sequence[Patterns], parameters: Mapping[str, Patterns]
 ) -> list[Sequence[Any]]:
     """Every result of the function, for each input."""

@@ -19,7 +19,6 @@ from tailrace.hw.fabric.elastic import QUEUE_LATENCY
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.fabric.switch import Switch
 from tailrace.hw.hardware import Job
-from tailrace.hw.patterns.pairs.area import queue_depth
 from tailrace.hw.patterns.pairs.commands import Command, Run
 from tailrace.hw.patterns.pairs.engine import Engine
 from tailrace.sim.host import TimedHost
@@ -145,7 +144,7 @@ def _reply_cycles(engine: Engine, runs: Mapping[str, Cycles]) -> Cycles:
     replies = (runs["emits"] > runs["claims"] * bool(engine.feedback)) | (runs["ends"] > 0)
     silent = np.cumsum(lengths * ~replies)
     steps = np.repeat(silent[replies], lengths[replies]) + np.arange(lengths[replies].sum())
-    depth, away = queue_depth(engine), engine.reply_latency + _CREDIT
+    depth, away = engine.queue_depth(engine.lanes), engine.reply_latency + _CREDIT
     if beats == 1 and (steps[depth:] - steps[:-depth] >= away).all():
         return np.asarray(steps)
     # A step that replies needs a place in the queue, and so waits for the reply that had it before.

@@ -16,13 +16,6 @@ from tailrace.hw.patterns.pairs.engine import READ_LATENCY, Engine, record_layou
 from tailrace.hw.patterns.pairs.lane import item_layout
 
 
-def queue_depth(engine: Engine, lanes: int | None = None) -> int:
-    """How many replies its core queues, or would with other lanes."""
-    lanes = lanes or engine.lanes
-    latency = engine.reply_latency - engine.lanes + lanes
-    return (latency if engine.reaction else min(2 * lanes, latency)) + 4
-
-
 class EngineArea:
     """An engine's area with any number of lanes. Each part follows the module of its name."""
 
@@ -33,7 +26,7 @@ class EngineArea:
         engine, family = self._engine, self._family
         late = engine.chain_latency - engine.lanes + lanes
         area = (
-            self.lane * lanes + self._fixed + queue(queue_depth(engine, lanes), engine.gives.size + 1, family)
+            self.lane * lanes + self._fixed + queue(engine.queue_depth(lanes), engine.gives.size + 1, family)
         )
         flags = 2  # each is delayed along the chain in registers with a reset
         if engine.reaction:

@@ -48,10 +48,7 @@ class _Builder:
         m.submodules.sequencer = self.sequencer = sequencer = Sequencer(
             run, engine.sizes.runs, claims_reply=not engine.feedback
         )
-        # Totals leave one a cycle. Without them, the sums of two blocks of targets are under way at most.
-        depth = (
-            engine.reply_latency + 4 if engine.reaction else min(2 * engine.lanes, engine.reply_latency) + 4
-        )
+        depth = engine.queue_depth(engine.lanes)
         m.submodules.queue = self.queue = queue = ResultQueue(ports.o.payload.shape(), depth=depth)
         wiring.connect(m, queue.o, wiring.flipped(ports.o))
         m.d.comb += [

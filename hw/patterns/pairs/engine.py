@@ -151,6 +151,14 @@ class Engine(Compiled):
         """Cycles from a record's address to the queue of replies."""
         return self.chain_latency + totals.LATENCY * bool(self.reaction)
 
+    def queue_depth(self, lanes: int) -> int:
+        """How many replies the core would queue with that many lanes, so as never to wait for room.
+
+        Totals leave one a cycle. Without them, the sums of two blocks of targets are under way at most.
+        """
+        latency = self.reply_latency - self.lanes + lanes
+        return (latency if self.reaction else min(2 * lanes, latency)) + 4
+
     def describe(self) -> dict[str, Any]:
         formats = {name: field.format for name, field in (self.source_fields | self.target_fields).items()}
         return {

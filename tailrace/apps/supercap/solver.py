@@ -73,13 +73,13 @@ def solve(system: System, operator: Operator, on_step: Callable[[Step], None] | 
         steps += 1
         image = project(product(operator, direction))
         # In 2D, A has a negative eigenvalue, so negative curvature is no fault.
-        curvature = float(direction @ image)
+        curvature = _dot(direction, image)
         if not 0 < abs(curvature) < math.inf:
             raise TailraceError(
                 f"conjugate gradient broke down in step {steps}, where the curvature is {curvature:g}; "
                 "check the potentials and widths, and switch charge_neutrality on"
             )
-        length = float(residual @ residual) / curvature
+        length = _dot(residual, residual) / curvature
         charges += length * direction
         residual = project(residual - length * image)
         previous, size = size, _root_mean_square(residual)
@@ -93,8 +93,13 @@ def solve(system: System, operator: Operator, on_step: Callable[[Step], None] | 
     return Solution(charges, steps, size)
 
 
+def _dot(a: Array, b: Array) -> float:
+    """Not by BLAS, whose bits depend on its number of threads, which mpiexec changes."""
+    return float(np.sum(a * b))
+
+
 def _root_mean_square(vector: Array) -> float:
-    return math.sqrt(vector @ vector / len(vector))
+    return math.sqrt(_dot(vector, vector) / len(vector))
 
 
 def _finite(values: Array, what: str) -> Array:

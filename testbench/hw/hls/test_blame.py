@@ -68,3 +68,16 @@ def test_a_value_kept_from_another_kernel():
     tr.compile(lambda x: kept.append(x) or x)
     with pytest.raises(tr.InputError, match="kept from another kernel"):
         tr.compile(lambda x: x + kept[0])
+
+
+def test_an_update_in_place_that_tracing_cannot_follow_is_refused():
+    def add_to(total, v):
+        total += v
+
+    def kernel(v):
+        total = np.zeros(3)
+        add_to(total, v)
+        return -2 * total + v
+
+    with pytest.raises(tr.InputError, match="updated in place.*np.zeros_like"):
+        tr.compile(kernel, shapes={"v": 3})
