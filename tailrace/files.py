@@ -13,7 +13,7 @@ from tailrace.cores.errors import InputError
 
 
 def write_atomically(path: str | Path, content: str | bytes) -> None:
-    """Writes text as UTF-8 to `path`, making its folder if need be. After a failure, what was there is unchanged.
+    """Writes bytes, or text as UTF-8, making the folder if need be. A failure leaves what was there.
 
     A symbolic link is followed and kept. A device or a pipe, such as /dev/stdout, is written as it is.
     """

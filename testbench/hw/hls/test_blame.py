@@ -79,5 +79,5 @@ def test_an_update_in_place_that_tracing_cannot_follow_is_refused():
         add_to(total, v)
         return -2 * total + v
 
-    with pytest.raises(tr.InputError, match="updated in place.*np.zeros_like"):
+    with pytest.raises(tr.InputError, match=r"updated in place.*np.zeros_like"):
         tr.compile(kernel, shapes={"v": 3})
