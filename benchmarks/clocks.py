@@ -7,6 +7,7 @@ from scipy.special import erf
 
 import tailrace as tr
 from benchmarks import baselines
+from benchmarks.support import heading, row
 from tailrace.hw.hls.library import CORES
 
 PART = "ecp5-85k"
@@ -29,19 +30,15 @@ KERNELS: dict[str, tuple[Any, dict[str, Any]]] = {
 
 
 def main() -> None:
-    print(f"| e8m31, for {CORE_MHZ} MHz | MHz | latency | LUTs | multipliers | smallest peer, MHz |")
-    print("|---|--:|--:|--:|--:|--:|")
+    heading(f"e8m31, for {CORE_MHZ} MHz", ("MHz", "latency", "LUTs", "multipliers", "smallest peer, MHz"))
     for name in baselines.UNITS:
         pipe = tr.compile(CORES[name], part=PART, mhz=CORE_MHZ)
         used = tr.synthesize(pipe, bare=True, route=True)
         peer = baselines.SMALLEST_PEERS[name].mhz if name in baselines.SMALLEST_PEERS else ""
-        print(
-            f"| {name} | {used.mhz:.1f} | {pipe.latency} | {used.luts:,} | {used.dsps} | {peer} |", flush=True
-        )
+        row(name, f"{used.mhz:.1f}", pipe.latency, used.luts, used.dsps, peer)
 
-    print("\n| kernel with AXI ports | format |", *(f"{mhz} MHz: reached (latency) |" for mhz in KERNEL_MHZ))
-    print("|---|---|" + "--:|" * len(KERNEL_MHZ))
+    heading("kernel with AXI ports", ("format", *(f"{mhz} MHz: reached (latency)" for mhz in KERNEL_MHZ)))
     for name, (function, options) in KERNELS.items():
         pipes = [tr.compile(function, part=PART, mhz=mhz, **options) for mhz in KERNEL_MHZ]
-        reached = [f"{tr.synthesize(pipe, route=True).mhz:.1f} ({pipe.latency}) |" for pipe in pipes]
-        print(f"| {name} | {options['format']} |", *reached, flush=True)
+        reached = [f"{tr.synthesize(pipe, route=True).mhz:.1f} ({pipe.latency})" for pipe in pipes]
+        row(name, options["format"], *reached)

@@ -4,6 +4,7 @@ from statistics import geometric_mean
 
 import tailrace as tr
 from benchmarks import baselines
+from benchmarks.support import heading, row
 from tailrace.cores.parts import ULTRASCALE_PLUS
 from tailrace.hw.hls.library import CORES
 from tailrace.synthesis import Resources
@@ -17,8 +18,7 @@ def area(used: Resources) -> int:
 
 
 def beside_peers() -> None:
-    print("| e8m31 | latency | LUTs | FFs | DSPs | BRAM18 | area | smallest peer | ratio |")
-    print("|---|" + "--:|" * 8)
+    heading("e8m31", ("latency", "LUTs", "FFs", "DSPs", "BRAM18", "area", "smallest peer", "ratio"))
     ratios = []
     for name in baselines.UNITS:
         pipe = _compile(name, "e8m31")
@@ -26,36 +26,29 @@ def beside_peers() -> None:
         if peer := baselines.SMALLEST_PEERS.get(name):
             ratios.append(area(used) / peer.area)
             against = [f"{peer.area:,}", f"{ratios[-1]:.2f}"]
-        counts = (pipe.latency, used.luts, used.ffs, used.dsps, used.brams, area(used))
-        _row(name, *(f"{count:,}" for count in counts), *against)
-    _row("geometric mean", *[""] * 7, f"{geometric_mean(ratios):.2f}")
+        row(name, pipe.latency, used.luts, used.ffs, used.dsps, used.brams, area(used), *against)
+    row("geometric mean", *[""] * 7, f"{geometric_mean(ratios):.2f}")
 
 
 def beside_paper() -> None:
     papers = {"Maxeler": baselines.MAXELER, "oneAPI": baselines.ONEAPI}
     names = [*baselines.PAPER_UNITS, "log", "erf"]
-    _row("LUTs / DSPs", *names)
-    print("|---|" + "--:|" * len(names))
+    heading("LUTs / DSPs", names)
     for format in FORMATS:
         ours = [tr.synthesize(_compile(name, format), bare=True) for name in names]
-        _row(
+        row(
             f"**{format}**",
             *(f"{x.luts:,} / {x.dsps}" + f" + {x.brams} BRAM18" * bool(x.brams) for x in ours),
         )
         for tool, table in papers.items():
             if theirs := table.get(format):
-                _row(tool, *(f"{luts:,} / {dsps}" for luts, dsps in theirs), "", "")
+                row(tool, *(f"{luts:,} / {dsps}" for luts, dsps in theirs), "", "")
 
 
 def main() -> None:
     beside_peers()
-    print()
     beside_paper()
 
 
 def _compile(name: str, format: str) -> tr.Pipeline:
     return tr.compile(CORES[name], format=format, part="xcvu9p", mhz=300)
-
-
-def _row(*cells: str) -> None:
-    print("|", " | ".join(cells), "|", flush=True)
