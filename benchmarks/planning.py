@@ -40,11 +40,6 @@ def compare_cycles(system: System, hardware: Supercap, devices: int = 1) -> list
     return [*_compare_first(plan, first), later]
 
 
-def compare_run(system: System, hardware: Supercap, run: Mapping[str, Any]) -> list[Comparison]:
-    """Simulates nothing: `run` is what `tailrace run supercap --apply --json` printed."""
-    return _compare_first(predict([(Forecast(system, hardware), run["devices"])]), run)
-
-
 def compare_resources(hardware: Supercap) -> list[Comparison]:
     """Runs Yosys, unless the cache has the result."""
     measured, predicted = tr.synthesize(hardware), ResourceModel(hardware)(hardware.preset.lanes)

@@ -98,12 +98,6 @@ def truncated_product(a: Scaled, b: Scaled, error: float) -> Scaled:
     return Scaled(total, plan.places)
 
 
-def truncated_product_area(width: int) -> float:
-    """Roughly what `truncated_product` costs when both factors matter to that many bits."""
-    factor = Factor(-1 << width + 8, (1 << width + 8) - 1, width + 8)
-    return truncation(factor, factor, 2.0 ** (1 - width), REFERENCE_FAMILY).area
-
-
 def constant_product(x: Scaled, constant: Fraction, error: float) -> Scaled:
     """x × constant within `error`, as a sum of rounded multiples: a small table for each digit of x."""
     parts = digits(x.word, REFERENCE_FAMILY.lut_inputs, REFERENCE_FAMILY.lut_inputs - 1)

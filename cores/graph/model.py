@@ -33,7 +33,8 @@ class Model:
         """Each result after the last step, as [rows, *shape].
 
         Each argument and parameter is [steps, rows, *shape], where a length of one is broadcast,
-        against the others and against `shape`. State starts at zero. `tables` replaces the entries of loadable tables.
+        against the others and against `shape`. State starts at zero.
+        `tables` replaces the entries of loadable tables.
         """
         arrays: dict[Word, NDArray[np.uint64]] = {}
         for port in self._circuit.arguments + self._circuit.parameters:

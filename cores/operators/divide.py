@@ -1,10 +1,11 @@
-"""Division and square root, a bit at a time and without restoring: one adder for each bit.
+"""Division and square root.
 
 Neither a quotient nor a root of p-bit numbers lies midway between two p-bit numbers. The remainder
 therefore matters only for subnormal results, which have fewer bits.
 """
 
-from tailrace.cores.graph.word import Word, add, join, select
+from tailrace.cores.graph.word import join
+from tailrace.cores.operators.recurrences import constant_division, long_division, square_root
 from tailrace.cores.operators.rounding import round_to
 from tailrace.cores.operators.unpacked import Unpacked
 from tailrace.cores.scaled import Scaled
@@ -15,9 +16,9 @@ def divide(a: Unpacked, b: Unpacked) -> Unpacked:
     (dividend, a_exponent), (divisor, b_exponent) = a.normalized(), b.normalized()
     places = a.format.precision + 1  # the quotient exceeds 1/2, so this includes a rounding bit
     if divisor.word.constant is None:
-        quotient, is_inexact = _long_division(dividend.word, divisor.word, places)
+        quotient, is_inexact = long_division(dividend.word << places, divisor.word, places + 1)
     else:
-        quotient, is_inexact = _constant_division(dividend.word, divisor.word.constant, places)
+        quotient, is_inexact = constant_division(dividend.word, divisor.word.constant, places)
     least, greatest = (
         (top << places) // bottom
         for top, bottom in (
@@ -40,15 +41,7 @@ def sqrt(x: Unpacked) -> Unpacked:
     """Correctly rounded √x. The root of -0 is -0, and of any negative number NaN."""
     significand, exponent = x.normalized()
     places = x.format.precision
-    radicand = significand.units(2 * places) << exponent[0]  # in [1, 4)
-    root, remainder, fits = x.graph.word(0), x.graph.word(0), x.graph.word(1)
-    for position in reversed(range(0, 2 * places + 2, 2)):
-        # Subtract 4 root + 1 after a step that fitted, and add 4 root + 3 after one that did not.
-        remainder = add(join(remainder, radicand[position : position + 2], 2), join(root ^ -fits, 3, 2))
-        remainder = remainder.wrap(root.width + 3)
-        fits = remainder >= 0 if root.width else fits
-        root = join(root, fits, 1)
-    is_inexact = (remainder + select(fits, 0, join(root, 1, 1))).any()
+    root, is_inexact = square_root(significand.units(2 * places) << exponent[0])  # of a number in [1, 4)
     return round_to(
         x.format,
         Scaled(join(root, is_inexact | (not x.format.subnormals), 1), places + 1),
@@ -58,21 +51,3 @@ def sqrt(x: Unpacked) -> Unpacked:
         is_inf=x.is_inf,
         is_nan=x.is_nan | x.is_negative,
     )
-
-
-def _long_division(dividend: Word, divisor: Word, places: int) -> tuple[Word, Word]:
-    """⌊dividend × 2^places / divisor⌋, which is below 2^(places + 1), and whether that is inexact."""
-    remainder = dividend - divisor
-    quotient = fits = remainder >= 0
-    for _ in range(places):
-        remainder = add(remainder << 1, divisor ^ -fits, fits).wrap(divisor.width + 1)
-        fits = remainder >= 0
-        quotient = join(quotient, fits, 1)
-    return quotient, (remainder + select(fits, 0, divisor)).any()
-
-
-def _constant_division(dividend: Word, divisor: int, places: int) -> tuple[Word, Word]:
-    """The same by a reciprocal, rounded up so finely that its error stays below a remainder of one."""
-    extra = dividend.width + divisor.bit_length() + 1
-    product = dividend * -(-(1 << places + extra) // divisor)
-    return product >> extra, product[dividend.width : extra].any()

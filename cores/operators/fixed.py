@@ -9,6 +9,7 @@ from fractions import Fraction
 
 from tailrace.cores.formats import Fixed, Rounding
 from tailrace.cores.graph.word import Graph, Op, Word, add, join, select
+from tailrace.cores.operators.recurrences import constant_division, long_division, square_root
 from tailrace.cores.scaled import Scaled
 
 _ROUND: dict[Rounding, Callable[[Fraction], int]] = {
@@ -122,11 +123,12 @@ def divide(a: Scaled, b: Scaled, format: Fixed) -> Scaled:
     greatest = dividend.greatest // max(divisor.least, 1)
     is_huge = ~divisor.any()
     if divisor.constant:
-        quotient, is_inexact = _constant_division(dividend, divisor.constant)
+        factor = trimmed(Scaled(dividend, 0))
+        quotient, is_inexact = constant_division(factor.word, divisor.constant, -factor.places)
     else:
         if format.overflow == "saturate" and greatest >> (bits := places + format.integer_bits):
             greatest, is_huge = (1 << bits) - 1, dividend >> bits >= divisor
-        quotient, is_inexact = _long_division(dividend, divisor, greatest.bit_length())
+        quotient, is_inexact = long_division(dividend, divisor, greatest.bit_length())
     sign = (a.word < 0) ^ (b.word < 0)
     magnitude = join(quotient.within(0, greatest), is_inexact, 1)
     is_zero = ~dividend.any() & ~divisor.any()
@@ -139,31 +141,5 @@ def sqrt(x: Scaled, format: Fixed) -> Scaled:
     places = max(format.fraction_bits + 1, math.ceil(x.places / 2))
     positive = select(x.word < 0, 0, x.word).within(0, max(x.word.greatest, 0))
     radicand = Scaled(positive, x.places).units(2 * places)
-    root, remainder, fits = (x.word.graph.word(value) for value in (0, 0, 1))
-    for step, position in enumerate(reversed(range(0, radicand.width, 2))):
-        # Subtract 4 root + 1 after a step that fitted, and add 4 root + 3 after one that did not.
-        remainder = add(join(remainder, radicand[position : position + 2], 2), join(root ^ -fits, 3, 2))
-        remainder = remainder.wrap(step + 3)
-        fits = remainder >= 0
-        root = join(root, fits, 1)
-    is_inexact = (remainder + select(fits, 0, join(root, 1, 1))).any()
+    root, is_inexact = square_root(radicand)
     return fit(Scaled(join(root.within(0, math.isqrt(radicand.greatest)), is_inexact, 1), places + 1), format)
-
-
-def _long_division(dividend: Word, divisor: Word, bits: int) -> tuple[Word, Word]:
-    """A quotient that has so many bits, without restoring, and whether it is inexact."""
-    quotient, fits = dividend.graph.word(0), dividend.graph.word(1)
-    remainder = dividend >> bits
-    for position in reversed(range(bits)):
-        remainder = add(join(remainder, dividend[position], 1), divisor ^ -fits, fits).wrap(divisor.width + 1)
-        fits = remainder >= 0
-        quotient = join(quotient, fits, 1)
-    return quotient, (remainder + select(fits, 0, divisor)).any()
-
-
-def _constant_division(dividend: Word, divisor: int) -> tuple[Word, Word]:
-    """The same by a reciprocal, rounded up so finely that its error stays below a remainder of one."""
-    extra = dividend.width + divisor.bit_length() + 1
-    factor = trimmed(Scaled(dividend, 0))
-    product = (factor * Scaled(dividend.graph.word(-(-(1 << extra) // divisor)), 0)).units(0)
-    return product >> extra, product[dividend.width : extra].any()
