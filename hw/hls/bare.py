@@ -25,6 +25,8 @@ class Bare(wiring.Component):
             for port in ports:
                 if port.name in members or port.name.startswith("_") or port.name in dir(self):
                     raise InputError(f"a bare module cannot have an argument called {port.name}; rename it")
+                if not port.name.isascii():
+                    raise InputError(f"{port.name} cannot name a Verilog port; rename it in ASCII letters")
                 members[port.name] = flow(port.width * port.words.size)
         self._pipeline, self._enable = pipeline, enable
         super().__init__(members)

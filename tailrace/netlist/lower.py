@@ -100,7 +100,10 @@ class _Design:
             if np.array_equal(further, ends):
                 break
             ends[:] = further
-        stuck = (ends == np.arange(len(ends), dtype=np.intc)).tobytes()
+        of_signal = np.zeros(len(ends), bool)
+        for nets, _ in self.names:
+            of_signal[nets.start : nets.stop] = True
+        stuck = of_signal[ends].tobytes()  # a chain that ends on no cell, input or constant is a ring
         for nets, name in self.names:
             if 1 in stuck[nets.start : nets.stop]:
                 raise DriverConflict(f"signal {name} is wired to itself")

@@ -63,10 +63,6 @@ def check_module_name(name: str) -> None:
 
 
 def check_port_name(name: str, module: str) -> None:
-    if not _PLAIN.fullmatch(name):
-        raise InputError(
-            f"{name!r} cannot name a Verilog port; rename it in ASCII letters, digits and underscores"
-        )
     if name in UNUSABLE:
         raise InputError(f"{name!r} cannot name a port, as Verilator reserves it; rename it, as in {name}_")
     if name == module:

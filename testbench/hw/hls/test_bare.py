@@ -49,3 +49,8 @@ def test_an_argument_cannot_take_the_name_of_another_port(kernel):
 def test_a_loadable_table_is_refused():
     with pytest.raises(tr.InputError, match="needs the AXI4-Lite port"):
         Bare(tr.compile(tr.tabulate(np.sin, domain=(0, 1), error=0.01, loadable=True)))
+
+
+def test_a_port_needs_an_ascii_name():
+    with pytest.raises(tr.InputError, match="σ cannot name a Verilog port"):
+        Bare(tr.compile(lambda σ: σ))

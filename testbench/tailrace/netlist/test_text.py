@@ -39,7 +39,7 @@ def test_keywords_make_valid_ports_and_any_name_a_valid_signal(tmp_path):
     lint(verilog, tmp_path)
 
 
-@pytest.mark.parametrize("name", ["σ", "delete", "this", "far", "top"])
+@pytest.mark.parametrize("name", ["delete", "this", "far", "top"])
 def test_a_port_name_that_cannot_work_is_refused(name):
     with pytest.raises(InputError, match=f"'{name}'.*rename"):
         to_verilog(gathering([name]), "top")
