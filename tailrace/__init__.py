@@ -13,6 +13,7 @@ from tailrace.hw.hls.tabulate import tabulate
 from tailrace.hw.hls.tracer import cast
 from tailrace.hw.patterns.all_pairs import all_pairs
 from tailrace.hw.patterns.reduce import reduce
+from tailrace.hw.patterns.scan import scan
 from tailrace.sim.host import simulate
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "design",
     "fma",
     "reduce",
+    "scan",
     "simulate",
     "synthesize",
     "tabulate",

@@ -29,8 +29,9 @@ class Model:
         tables: Mapping[str, Sequence[int] | Patterns] | None = None,
         *,
         shape: tuple[int, int] = (1, 1),
+        every_step: bool = False,
     ) -> dict[str, Patterns]:
-        """Each result after the last step, as [rows, *shape].
+        """Each result of the last step, as [rows, *shape]; or of `every_step`, as [steps, rows, *shape].
 
         Each argument and parameter is [steps, rows, *shape], where a length of one is broadcast,
         against the others and against `shape`. State starts at zero.
@@ -50,16 +51,17 @@ class Model:
                 return program.tables[slot] if loaded is None else _table_memory(loaded, slot.width)
             if slot.owner in arrays and not slot.is_result:
                 return arrays[slot.owner]
-            return np.zeros((1, rows, limb_count(slot.width)), dtype=np.uint64)
+            kept = steps if every_step and slot.is_result else 1
+            return np.zeros((kept, rows, limb_count(slot.width)), dtype=np.uint64)
 
         memories = {slot: memory(slot) for slot in program.slots}
         if steps and rows:
             program.run(list(memories.values()), steps, rows)
         results = {}
         for port in self._circuit.results:
-            elements = [memories[Slot(word, port.width, is_result=True)][0] for word in port.words.flat]
-            patterns = from_limbs(np.stack(elements, axis=1), port.width)
-            results[port.name] = patterns.reshape(rows, *port.words.shape)
+            elements = [memories[Slot(word, port.width, is_result=True)] for word in port.words.flat]
+            patterns = from_limbs(np.stack(elements, axis=2), port.width)
+            results[port.name] = patterns.reshape(*[steps] * every_step, rows, *port.words.shape)
         return results
 
     def _program(self, uniform: frozenset[Word]) -> "_Program":

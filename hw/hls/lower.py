@@ -32,6 +32,7 @@ from tailrace.cores.operators.unpacked import Unpacked
 from tailrace.cores.scaled import Scaled, either
 from tailrace.hw.hls.intervals import intervals
 from tailrace.hw.hls.kernel import Interval, Kernel, Node, Variable
+from tailrace.hw.hls.trace import Function, trace
 
 # A Float node's value is unpacked. A Fixed node's has the format's places, and lies within its limits.
 Value: TypeAlias = Unpacked | Scaled | Word
@@ -132,11 +133,27 @@ def lower(kernel: Kernel) -> Lowered:
         return port
 
     lowered = Lowered(graph, tuple(map(port, kernel.arguments)), tuple(map(port, kernel.parameters)), values)
+    _complete(graph, kernel, values)
+    return lowered
+
+
+def inline(function: Function, **arguments: Unpacked | Word) -> Any:
+    """A NumPy function of floats and single bits, with one scalar result, inside a graph of one's own."""
+    given = {name: Scaled(x, 0) if isinstance(x, Word) else x for name, x in arguments.items()}
+    bit = Fixed(1, 0, signed=False)
+    kernel = trace(function, format={name: getattr(x, "format", bit) for name, x in given.items()})
+    values: dict[Node, Any] = {variable.nodes.item(): given[variable.name] for variable in kernel.arguments}
+    _complete(next(iter(arguments.values())).graph, kernel, values)
+    (result,) = kernel.results
+    return values[result.nodes.item()]
+
+
+def _complete(graph: Graph, kernel: Kernel, values: dict[Node, Any]) -> None:
+    """Adds the value of every node to those of the inputs."""
     bounds = intervals(kernel)
     for node in kernel.nodes:
         if node not in values:
             values[node] = _lower_node(graph, node, [values[operand] for operand in node.operands], bounds)
-    return lowered
 
 
 def to_circuit(kernel: Kernel) -> Circuit:

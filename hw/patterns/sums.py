@@ -56,13 +56,18 @@ class Sum(ABC):
     format: Format
     parts: tuple[Part, ...]
 
-    def accumulate(self, term: Any, *, counts: Word, ends: Word) -> Running:
+    def accumulate(self, term: Any, *, counts: Word, ends: Word, stride: int = 1) -> Running:
         """Add a lowered value in each cycle in which it `counts`. After a cycle that `ends`, start anew.
 
-        Starting anew then takes no logic: it is the registers' own reset.
+        Starting anew then takes no logic: it is the registers' own reset. With a `stride`, that many sums
+        take turns, in a ring of registers that moves on with each term.
         """
-        running = self._add(term, counts)
-        counts.graph.updates |= {old: select(ends, 0, new) for old, new in zip(*running, strict=True)}
+        graph, running = counts.graph, self._add(term, counts)
+        for old, new in zip(*running, strict=True):
+            ring = [old, *(graph.state(old.least, old.greatest) for _ in range(stride - 1))]
+            for register, following in zip(ring, [*ring[1:], new], strict=True):
+                moved = following if stride == 1 else select(counts, following, register)
+                graph.updates[register] = select(ends, 0, moved)
         return running
 
     @abstractmethod
