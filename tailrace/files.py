@@ -5,33 +5,35 @@ import os
 import secrets
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from tailrace.cores.errors import InputError
 
 
-def write_atomically(path: str | Path, content: str | bytes) -> None:
-    """Writes bytes, or text as UTF-8, making the folder if need be. A failure leaves what was there.
+def write_atomically(path: str | Path, content: str | bytes | Iterable[bytes]) -> None:
+    """Writes bytes, whole or in pieces, or text as UTF-8, making the folder if need be.
 
-    A symbolic link is followed and kept. A device or a pipe, such as /dev/stdout, is written as it is.
+    A failure leaves what was there. A symbolic link is followed and kept. A device or a pipe, such as
+    /dev/stdout, is written as it is.
     """
     data = content.encode() if isinstance(content, str) else content
+    pieces = [data] if isinstance(data, bytes) else data
     with _reporting(path):
         if _is_stream(Path(path)):
             sys.stdout.flush()
             descriptor = _descriptor(Path(path))
             # Opening a redirected standard output anew would write at an offset of its own.
             with open(path if descriptor is None else os.dup(descriptor), "wb") as stream:  # noqa: PTH123
-                stream.write(data)
+                stream.writelines(pieces)
             return
         target = _target(Path(path))
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".tailrace-{secrets.token_hex(8)}")
         try:
             with draft.open("xb") as file:
-                file.write(data)
+                file.writelines(pieces)
                 file.flush()
                 os.fsync(file.fileno())
             if target.exists():

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tailrace.cli.options import find
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import real_array
-from tailrace.explore.columns import read_columns
+from tailrace.columns import read_columns
 from tailrace.hw.hls.kernel import Variable
 
 Array: TypeAlias = NDArray[np.float64]

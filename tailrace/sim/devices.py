@@ -9,7 +9,7 @@ import numpy as np
 
 from tailrace.export import build
 from tailrace.hw.assembly import Assembly
-from tailrace.hw.hardware import Host, ModelHost, Program
+from tailrace.hw.hardware import Hardware, Host, ModelHost, Program
 from tailrace.hw.patterns.sums import Sum, Unrounded
 from tailrace.sim.host import DeviceHost, TimedHost
 from tailrace.sim.mpi import Integers, Ranks
@@ -85,15 +85,24 @@ class Devices(Generic[H]):
 def connect(
     hardware: Sequence[H], *, simulated: bool, long_run: bool, ranks: Ranks | None = None
 ) -> Iterator[Devices[H]]:
+    """The devices behind `open_hosts`."""
+    with open_hosts(hardware, simulated=simulated, long_run=long_run, ranks=ranks) as hosts:
+        yield Devices(hardware, hosts, ranks)
+
+
+@contextmanager
+def open_hosts(
+    hardware: Sequence[Hardware], *, simulated: bool, long_run: bool, ranks: Ranks | None = None
+) -> Iterator[dict[int, Host]]:
     """A device for each, as simulated RTL or as its model. A rank has only the one of its own number."""
     build_once = cache(build)
     with ExitStack() as stack:
         hosts: dict[int, Host] = {}
         for number in [ranks.rank] if ranks else range(len(hardware)):
-            each: Assembly = hardware[number]
+            each = hardware[number]
             hosts[number] = (
                 stack.enter_context(DeviceHost(each, long_run=long_run, built=build_once(each)))
                 if simulated
                 else ModelHost(each)
             )
-        yield Devices(hardware, hosts, ranks)
+        yield hosts

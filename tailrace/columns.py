@@ -1,11 +1,11 @@
-"""Named columns of numbers from a text file. Every fault is reported with its line."""
+"""Columns of numbers from a text file. Every fault is reported with its line."""
 
 import csv
 import itertools
 import re
 import warnings
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from tailrace.cores.errors import InputError
 
 # The header, or else the first row, is among this many lines that are not empty.
 PREAMBLE = 1000
+_PIECE = 1 << 18  # characters
 
 _SEPARATORS = (";", "\t", "|", ",", None)  # None is any run of white space
 _COMMENT = re.compile(r"\s*(?!#N/A|#[A-Z/0]+[!?])[#!%]+")  # but not a spreadsheet's #DIV/0! and the like
@@ -68,34 +69,75 @@ class _Layout(NamedTuple):
         return len(cells) == self.width or len(_trimmed(cells)) <= self.width < len(cells)
 
 
+class Rows(NamedTuple):
+    """Some rows of a table, and the number of each one's line."""
+
+    values: NDArray[np.float64]
+    lines: NDArray[np.int64]
+
+
 def read_columns(path: Path, names: Sequence[str], most_rows: int) -> NDArray[np.float64]:
     """[rows, names]. A header picks the columns by name; without one, they are all there is, in order."""
-    lines = _lines(path)
-    preamble = list(itertools.islice(lines, PREAMBLE))
-    if not preamble:
-        raise InputError(f"{path} is empty")
-    layout = _by_header(preamble, names) or _by_order(preamble, names)
-    numbers, values = _Numbers(), array("d")
-    for line in itertools.chain(preamble[preamble.index(layout.first) :], lines):
+    parts, room = [], most_rows
+    for rows in read_rows(path, names):
+        if len(rows.lines) > room:
+            line = _Line(path, rows.lines[room], "")
+            raise line.error(f"more rows than the limit of {most_rows:,}; give a sample of them")
+        parts.append(rows.values)
+        room -= len(rows.lines)
+    return np.concatenate(parts)
+
+
+def read_rows(path: Path, names: Sequence[str] = ()) -> Iterator[Rows]:
+    """The named columns, or else all, in pieces of bounded size. A name may list its spellings, as in a|b.
+
+    A doubt about the file as a whole is raised after the last piece.
+    """
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        preamble = list(itertools.islice(_lines(path, file, 1), PREAMBLE))
+        if not preamble:
+            raise InputError(f"{path} is empty")
+        layout = (_by_header(preamble, names) if names else None) or _by_order(preamble, names)
+        numbers, start = _Numbers(), preamble[-1].number + 1
+        yield _parse(preamble[preamble.index(layout.first) :], layout, numbers)
+        while texts := file.readlines(_PIECE):
+            plain = _parse_plain(texts, start, layout) if numbers.knows_marks("".join(texts)) else None
+            yield plain or _parse(_lines(path, texts, start), layout, numbers)
+            start += len(texts)
+    numbers.check_marks()
+
+
+def _lines(path: Path, texts: Iterable[str], start: int) -> Iterator[_Line]:
+    for number, text in enumerate(texts, start):
+        line = _Line(path, number, text.rstrip("\n"))
+        if "\0" in text:
+            raise line.error("this is not plain text; save it as UTF-8 text or CSV, .npy or .npz")
+        if text.strip(_RULE):
+            yield line
+
+
+def _parse(lines: Iterable[_Line], layout: _Layout, numbers: "_Numbers") -> Rows:
+    values, places = array("d"), array("q")
+    for line in lines:
         if line.is_comment:
             continue
         if not layout.fits(cells := line.cells(layout.separator)):
             raise line.error(f"the table has {layout.width} columns, but this row has {len(cells)}")
-        if len(values) == most_rows * len(names):
-            raise line.error(f"more rows than the limit of {most_rows:,}; give a sample of them")
         values.extend(numbers.read(cells[column], line) for column in layout.columns)
-    numbers.check_marks()
-    return np.frombuffer(values).reshape(-1, len(names))
+        places.append(line.number)
+    return Rows(np.array(values).reshape(-1, len(layout.columns)), np.array(places))
 
 
-def _lines(path: Path) -> Iterator[_Line]:
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        for number, text in enumerate(file, 1):
-            line = _Line(path, number, text.rstrip("\n"))
-            if "\0" in text:
-                raise line.error("this is not plain text; save it as UTF-8 text or CSV, .npy or .npz")
-            if text.strip(_RULE):
-                yield line
+def _parse_plain(texts: Sequence[str], start: int, layout: _Layout) -> Rows | None:
+    """What `_parse` would give, twenty times as fast, if every line is a row of plain numbers."""
+    if texts[0].isspace():  # NumPy warns if all are
+        return None
+    try:
+        table = np.loadtxt(texts, delimiter=layout.separator, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    is_whole = table.shape == (len(texts), layout.width)
+    return Rows(table[:, layout.columns], start + np.arange(len(texts))) if is_whole else None
 
 
 def _by_header(preamble: Sequence[_Line], names: Sequence[str]) -> _Layout | None:
@@ -129,10 +171,12 @@ def _by_header(preamble: Sequence[_Line], names: Sequence[str]) -> _Layout | Non
 
 def _by_order(preamble: Sequence[_Line], names: Sequence[str]) -> _Layout:
     """From the first line of numbers. What stands above it is a title, unless it looks like the table's."""
-    wanted = f"give {', '.join(names)} in that order, or under a header with these names"
+    usual = [name.partition("|")[0] for name in names]
+    wanted = f"give {', '.join(usual)} in that order, or under a header with these names"
     first = next((line for line in preamble if _numeric_cells(line)[1]), None)
     if first is None:
-        raise preamble[0].error(f"found no header with the arguments' names and no row of numbers; {wanted}")
+        neither = f"found no header with the columns' names and no row of numbers; {wanted}"
+        raise preamble[0].error(neither if names else "found no row of numbers")
     separator, cells = _numeric_cells(first)
     for above in preamble[: preamble.index(first)]:
         headings = above.headings()
@@ -144,13 +188,13 @@ def _by_order(preamble: Sequence[_Line], names: Sequence[str]) -> _Layout:
             text = above.text.strip()[:80]
             raise above.error(f"`{text}` is neither a header nor a row of numbers; put # before a title")
         if is_as_wide and any(places := _places(headings, names)) and not all(places):
-            raise above.error(f"the header has no column {names[places.index([])]}; {wanted}")
-    if len(cells) != len(names):
+            raise above.error(f"the header has no column {usual[places.index([])]}; {wanted}")
+    if names and len(cells) != len(names):
         hint = "; if the comma marks decimals, write a point" * (separator == ",")
         raise first.error(f"the number of columns is {len(cells)}, not {len(names)}; {wanted}{hint}")
     if len(names) > 1 and first is not preamble[0]:
-        warnings.warn(f"{first.path} has no header with {', '.join(names)}; taking that order", stacklevel=2)
-    return _Layout(first, separator, len(names), range(len(names)))
+        warnings.warn(f"{first.path} has no header with {', '.join(usual)}; taking that order", stacklevel=2)
+    return _Layout(first, separator, len(cells), range(len(cells)))
 
 
 def _numeric_cells(line: _Line) -> tuple[str | None, list[str]]:
@@ -170,7 +214,7 @@ def _places(headings: Sequence[str], names: Sequence[str]) -> list[list[int]]:
     others = [None if heading in names else loosely(heading) for heading in headings]
     return [
         [k for k, heading in enumerate(headings) if heading == name]
-        or [k for k, other in enumerate(others) if other == loosely(name)]
+        or [k for k, other in enumerate(others) if other in loosely(name).split("|")]
         for name in names
     ]
 
@@ -212,6 +256,10 @@ class _Numbers:
         elif "." in cell:
             self._first.setdefault("point", (line, cell))
         return value
+
+    def knows_marks(self, text: str) -> bool:
+        """Whether plain numbers in the text can go unwatched."""
+        return "point" in self._first or "." not in text
 
     def check_marks(self) -> None:
         doubtful = self._first.get("point" if "comma" in self._first else "either")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tailrace import InputError
-from tailrace.explore.columns import read_columns
+from tailrace.columns import read_columns
 
 
 @pytest.fixture

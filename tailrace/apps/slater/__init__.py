@@ -1,0 +1,1 @@
+"""The host program of the design `slater`."""
