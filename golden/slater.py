@@ -12,7 +12,7 @@ _ROWS = 256  # at a time
 
 
 def cumulative_simpson(f: Array, h: float) -> Array:
-    """The integral up to each point of the last axis. The first odd one has a parabola through three points."""
+    """The integral up to each point of the last axis. That to the second is from a parabola through three."""
     sums = np.zeros_like(f)
     sums[..., 1] = h / 12 * (5 * f[..., 0] + 8 * f[..., 1] - f[..., 2])
     sums[..., 2:] = h / 3 * (f[..., :-2] + 4 * f[..., 1:-1] + f[..., 2:])
@@ -42,5 +42,7 @@ def integrals(orbitals: Array, radius: float, tuples: NDArray[np.int64]) -> Arra
         _, i2, _, i4, order = tuples[group[0]]
         weighted = weights * inner_integral(orbitals[i2] * orbitals[i4], radius, int(order))
         for rows in np.split(group, range(_ROWS, len(group), _ROWS)):
-            results[rows] = np.einsum("tp,tp,p->t", orbitals[tuples[rows, 0]], orbitals[tuples[rows, 2]], weighted)
+            results[rows] = np.einsum(
+                "tp,tp,p->t", orbitals[tuples[rows, 0]], orbitals[tuples[rows, 2]], weighted
+            )
     return results

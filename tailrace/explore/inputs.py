@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailrace.cli.options import find
+from tailrace.columns import read_columns
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import real_array
-from tailrace.columns import read_columns
 from tailrace.hw.hls.kernel import Variable
 
 Array: TypeAlias = NDArray[np.float64]

@@ -47,7 +47,9 @@ class Direct(Machine):
 
     def _results(self, memories: Memories, words: Words) -> Patterns:
         sweeps = self.commands.unpack(Kind.SWEEP, words)
-        return memories.sweep(sweeps["bases"].reshape(-1, TUPLE), int(sweeps["outermost"][0]) + 1, every_step=False)
+        return memories.sweep(
+            sweeps["bases"].reshape(-1, TUPLE), int(sweeps["outermost"][0]) + 1, every_step=False
+        )
 
 
 class _Core(wiring.Component):
@@ -65,7 +67,9 @@ class _Core(wiring.Component):
             sweeps.may_start.eq(queue.room),
             queue.reserve.eq(sweeps.starts),
             queue.i.valid.eq(delay_bit(m, sweeps.step.is_final, sweeps.latency, name="valid", reset=True)),
-            queue.i.payload.last.eq(delay_bit(m, sweeps.sweep.last, sweeps.latency, name="last", reset=False)),
+            queue.i.payload.last.eq(
+                delay_bit(m, sweeps.sweep.last, sweeps.latency, name="last", reset=False)
+            ),
             queue.i.payload.data.eq(sweeps.results),
         ]
         return m

@@ -1,9 +1,8 @@
-"""The factored architecture: Y depends only on u2, u4 and λ, so one sweep serves every tuple that shares them.
+"""The factored architecture: Y depends only on u2, u4 and λ, so one sweep serves all tuples that share them.
 
 Each engine has two slots for Y. While its lanes do the outer sums over one, its sweeps fill the other.
 """
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -53,9 +52,15 @@ class Factored(Machine):
         super().__init__(arithmetic, _shares(arithmetic), sizes, timing)
         self.result = Fixed(1 + sizes.points.bit_length(), TERM_PLACES)
         if self.result.width > timing.longest_carry_chain:
-            raise InputError("an outer sum cannot be updated within one cycle at this clock; ask for fewer MHz")
+            raise InputError(
+                "an outer sum cannot be updated within one cycle at this clock; ask for fewer MHz"
+            )
         self.chain = Chain(
-            tiles=tiles, depth=self.depth // tiles, rows=self.finest.rows, sum_bits=self.result.width, timing=timing
+            tiles=tiles,
+            depth=self.depth // tiles,
+            rows=self.finest.rows,
+            sum_bits=self.result.width,
+            timing=timing,
         )
 
     def core(self) -> wiring.Component:
@@ -76,7 +81,10 @@ class Factored(Machine):
 
         rounds = np.arange(len(groups))
         sweep = self.commands.pack(
-            Kind.SWEEP, outermost=padding.words - 1, bases=padding.words * keys[starts[groups]], slot=rounds % 2
+            Kind.SWEEP,
+            outermost=padding.words - 1,
+            bases=padding.words * keys[starts[groups]],
+            slot=rounds % 2,
         )
         outer = self.commands.pack(
             Kind.OUTER, outermost=padding.rows - 1, bases=padding.rows * slots[tuples, ::2], slot=round_ % 2
@@ -89,7 +97,7 @@ class Factored(Machine):
         each, filling = 2 * padding.rows, padding.steps + sweeps.latency(self) + FactoredCore.STORING
         first = int(are(Kind.SWEEP, words).argmax())
         lengths = np.bincount(self._rounds(words)).tolist()
-        # The cycle in which the latest command was taken, and the latest sweep, and in which the lanes are free.
+        # When the latest command was taken, when the latest sweep was, and when the lanes are free.
         taken = started = (first + 1) * beats
         lanes_free = 0
         for number, length in enumerate(lengths, 1):
@@ -113,7 +121,9 @@ class Factored(Machine):
             outward, inward = np.roll(shares, -1, axis=0).T
             inner = outward + inward[:, ::-1] & np.uint64((1 << INNER.width) - 1)
             for own in chunks(np.flatnonzero((group >= part[0]) & (group <= part[-1])), padded.shape[1]):
-                sums[own] = self._outer_sums(padded[which[own, 0]], padded[which[own, 1]], inner[group[own] - part[0]])
+                sums[own] = self._outer_sums(
+                    padded[which[own, 0]], padded[which[own, 1]], inner[group[own] - part[0]]
+                )
         return sums & np.uint64((1 << self.result.width) - 1)
 
     def _rounds(self, words: Words) -> Indices:
@@ -140,7 +150,9 @@ class Factored(Machine):
         bases = data.ArrayLayout(data.ArrayLayout(load["address"], 2), self.sizes.engines)
         bodies[Kind.SAMPLES] |= {"tile": load["tile"], "row": load["address"]}
         bodies[Kind.SWEEP]["slot"] = 1
-        return bodies | {Kind.OUTER: {"outermost": self.chain.place.members["row"], "bases": bases, "slot": 1}}
+        return bodies | {
+            Kind.OUTER: {"outermost": self.chain.place.members["row"], "bases": bases, "slot": 1}
+        }
 
     def _addresses(self, address: Indices) -> dict[str, Indices]:
         return {"address": address, "tile": address % self.row_words, "row": address // self.row_words}

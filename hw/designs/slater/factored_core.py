@@ -1,4 +1,4 @@
-"""The factored architecture's hardware: sweeps, the stack in which their two parts of Y meet, and the chains."""
+"""The factored architecture's hardware: sweeps, the stack where the parts of Y meet, and the chains."""
 
 import math
 from typing import Any
@@ -68,7 +68,9 @@ class FactoredCore(wiring.Component):
         chain, lag = self._chain, sweeps.latency + 1  # a share comes a step late
         step = registered(m, sweeps.step, lag, name="step")
         stores = registered(m, step, 2, name="store")
-        place = Signal(data.StructLayout({"tile": len(store.tile), "row": len(store.place.row)}), reset_less=True)
+        place = Signal(
+            data.StructLayout({"tile": len(store.tile), "row": len(store.place.row)}), reset_less=True
+        )
         with m.If(~stores.is_late):
             m.d.sync += place.eq(0)
         with m.Elif(stores.phase.all() & (place.tile == chain.tiles - 1)):
@@ -88,7 +90,8 @@ class FactoredCore(wiring.Component):
             stack = memory(m, f"stack{number}", depth, en=~step.is_late, address=height, word=shares)
             m.d.comb += stack.addr.eq(height)
             (outward, inward), (earlier_outward, earlier_inward) = (
-                data.ArrayLayout(INNER.width, 2)(x) for x in (delay(m, shares, 1, name=f"shares{number}"), stack.data)
+                data.ArrayLayout(INNER.width, 2)(x)
+                for x in (delay(m, shares, 1, name=f"shares{number}"), stack.data)
             )
             pair = Cat((inward + earlier_outward)[: INNER.width], (outward + earlier_inward)[: INNER.width])
             pairs.append(delay(m, pair, 1, name=f"pair{number}"))
@@ -107,18 +110,27 @@ class FactoredCore(wiring.Component):
         fills = Cat(sweeps.step.is_final & (sweeps.sweep.data.slot == slot) for slot in range(2))
         for slot, bit in enumerate(is_full):
             emptied = sweeps.starts & (filled.slot == slot)
-            m.d.sync += bit.eq(bit & ~emptied | delay_bit(m, fills[slot], wait, name=f"fills{slot}", reset=True))
+            m.d.sync += bit.eq(
+                bit & ~emptied | delay_bit(m, fills[slot], wait, name=f"fills{slot}", reset=True)
+            )
 
         starts = command.valid & is_free & is_full.bit_select(asked.slot, 1) & queue.room
         m.d.comb += [sweeps.taken.eq(starts), queue.reserve.eq(starts)]
         m.d.sync += is_final.eq(is_busy & ~is_upper & (row == outer.outermost))
         with m.If(is_free):
-            m.d.sync += [outer.eq(asked), last.eq(command.payload.last), is_busy.eq(starts), Cat(is_upper, row).eq(0)]
+            m.d.sync += [
+                outer.eq(asked),
+                last.eq(command.payload.last),
+                is_busy.eq(starts),
+                Cat(is_upper, row).eq(0),
+            ]
         with m.Else():
             m.d.sync += Cat(is_upper, row).eq(Cat(is_upper, row) + 1)
 
         # An address takes a cycle, and the total another.
-        m.d.comb += Cat(read.place, read.is_upper).eq(delay(m, Cat(row, outer.slot, is_upper), 1, name="read"))
+        m.d.comb += Cat(read.place, read.is_upper).eq(
+            delay(m, Cat(row, outer.slot, is_upper), 1, name="read")
+        )
         m.d.comb += [
             queue.i.valid.eq(delay_bit(m, is_final, chain.latency + 2, name="valid", reset=True)),
             queue.i.payload.last.eq(delay_bit(m, last, chain.latency + 2, name="last", reset=False)),

@@ -1,8 +1,8 @@
 """The sweeps in fixed point.
 
-Powers of r span far more than a word, but along a sweep they only grow, and the host knows how. So each point
-has an exponent in the table, and the running sums are halved as often as it rises. A last shift, also from the
-table, brings a sum's largest possible value to the top of the word before it meets the outer factor.
+Powers of r span far more than a word, but along a sweep they only grow, and the host knows how. So each
+point has an exponent in the table, and the running sums are halved as often as it rises. A last shift, also
+from the table, brings a sum's largest possible value to the top of the word before it meets the outer factor.
 """
 
 import math
@@ -41,7 +41,13 @@ class FixedArithmetic(Arithmetic[Scaled]):
         self.sample = Fixed(1, (sample_bits or bits) - 1)
         self.result = Fixed(1 + MOST_POINTS.bit_length(), bits + 3)
         self._inner, self._outer = Fixed(0, bits, signed=False), Fixed(1, bits - 1, signed=False)
-        self.fields = {"inner": bits, "outer": bits, "rise": _RISE_BITS, "leap": _RISE_BITS + 1, "shift": _SHIFT_BITS}
+        self.fields = {
+            "inner": bits,
+            "outer": bits,
+            "rise": _RISE_BITS,
+            "leap": _RISE_BITS + 1,
+            "shift": _SHIFT_BITS,
+        }
 
     def _encode(self, factors: Factors, bounds: Array) -> tuple[dict[str, NDArray[Any]], int]:
         exponents = _exponents(np.maximum(factors.inner, np.ldexp(1.25 * bounds, -_GROWTH)))

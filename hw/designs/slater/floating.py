@@ -1,9 +1,8 @@
-"""The sweeps in floating point, as published: powers of r come from a table, and the exponent does the rest."""
+"""The sweeps in floating point, as published, with the powers of r from a table."""
 
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -46,8 +45,13 @@ class FloatArithmetic(Arithmetic[Unpacked]):
         format = self.sample
         # A narrow format needs smaller terms, to keep their sum in its range.
         excess = max(math.frexp((bounds * factors.outer).sum())[1] - format.bias, 0)
-        fields = {"inner": format.encode(factors.inner), "outer": format.encode(np.ldexp(factors.outer, -excess))}
-        if not all(np.isfinite(format.decode(x)).all() for x in [*fields.values(), format.encode(2 * bounds)]):
+        fields = {
+            "inner": format.encode(factors.inner),
+            "outer": format.encode(np.ldexp(factors.outer, -excess)),
+        }
+        if not all(
+            np.isfinite(format.decode(x)).all() for x in [*fields.values(), format.encode(2 * bounds)]
+        ):
             raise OverflowError
         return fields, excess
 
@@ -58,7 +62,9 @@ class FloatArithmetic(Arithmetic[Unpacked]):
         ahead = multiply(multiply(u2, u4), self.unpack(record["inner"]))
         f = _previous(ahead)
         before = _previous(f)
-        gain = inline(panel, earlier=_previous(before), before=before, f=f, ahead=ahead, starts=record["starts"])
+        gain = inline(
+            panel, earlier=_previous(before), before=before, f=f, ahead=ahead, starts=record["starts"]
+        )
         running = self._sum.accumulate(gain, counts=record["live"], ends=~record["live"], stride=2)
         return multiply(self.unpack(self._sum.round(running.after)), self.unpack(record["outer"]))
 
@@ -72,4 +78,5 @@ class FloatArithmetic(Arithmetic[Unpacked]):
 
 
 def _previous(x: Unpacked) -> Unpacked:
-    return replace(x, **{name: previous(word) for name, word in vars(x).items() if isinstance(word, Word)})
+    words = {name: previous(word) for name, word in vars(x).items() if isinstance(word, Word)}
+    return Unpacked(format=x.format, **words)

@@ -56,7 +56,7 @@ class Machine(ABC):
 
     def __init__(self, arithmetic: Arithmetic[Any], circuit: Circuit, sizes: Sizes, timing: Timing) -> None:
         self.arithmetic, self.circuit, self.sizes, self.timing = arithmetic, circuit, sizes, timing
-        self.directions, self.streams = circuit.arguments[0].words.shape
+        self.directions, self.streams = map(int, circuit.arguments[0].words.shape)
         self.passes = 2 // self.directions
         self.finest = Padding(sizes.points, self.row_words)
         self.depth = sizes.capacity // WORD
@@ -85,9 +85,9 @@ class Machine(ABC):
             raise InputError(f"the mesh has {points:,} points; the most is {MOST_POINTS - 1:,}")
         if padding.steps > self.finest.steps or self.slots(padding) < TUPLE:
             raise InputError(
-                f"a mesh of {points:,} points does not fit this hardware, which has points={sizes.points} and "
-                f"capacity={sizes.capacity}; it needs --set points={points} and a capacity of at least "
-                f"{TUPLE * padding.steps}"
+                f"a mesh of {points:,} points does not fit this hardware, which has "
+                f"points={sizes.points} and capacity={sizes.capacity}; it needs --set points={points} "
+                f"and a capacity of at least {TUPLE * padding.steps}"
             )
         return padding
 
@@ -112,7 +112,9 @@ class Machine(ABC):
 
         def respond(words: Words) -> Words:
             memories.load(words)
-            return pack(self.reply, {"results": self._results(memories, words).reshape(-1, self.sizes.engines)})
+            return pack(
+                self.reply, {"results": self._results(memories, words).reshape(-1, self.sizes.engines)}
+            )
 
         return respond
 
@@ -162,7 +164,9 @@ class Memories:
         self._records = {name: np.zeros(shape, records[name].dtype) for name in machine.record.members}
 
     def load(self, words: Words) -> None:
-        samples, records = (self._machine.commands.unpack(kind, words) for kind in (Kind.SAMPLES, Kind.RECORD))
+        samples, records = (
+            self._machine.commands.unpack(kind, words) for kind in (Kind.SAMPLES, Kind.RECORD)
+        )
         self._samples[samples["address"]] = samples["values"]
         for name, entries in self._records.items():
             entries[records["address"]] = records[name]
@@ -183,7 +187,9 @@ class Memories:
         inputs = {name: entries[: len(streams), np.newaxis] for name, entries in self._records.items()}
         inputs["ends"] = np.zeros((1, 1), np.uint64)
         results = [
-            machine.model(inputs | {"samples": streams[:, part].swapaxes(2, 3)}, every_step=every_step)["result"]
+            machine.model(inputs | {"samples": streams[:, part].swapaxes(2, 3)}, every_step=every_step)[
+                "result"
+            ]
             for part in chunks(which, len(streams))
         ]
         return np.concatenate(results, axis=int(every_step))

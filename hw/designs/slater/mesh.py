@@ -90,7 +90,7 @@ class Factors(NamedTuple):
         sums[:, 2:] = f[:, :-2] + 4 * f[:, 1:-1] + f[:, 2:]
         for parity in 0, 1:
             sums[:, parity::2] = sums[:, parity::2].cumsum(axis=1)
-        return sums
+        return np.asarray(sums)
 
 
 @dataclass(frozen=True)

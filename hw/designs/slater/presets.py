@@ -19,7 +19,14 @@ ARCHITECTURES = ("f1", "f2", "fixed", "factored")
 PAPER_FORMAT = Float(11, 31)
 PAPER_FIXED = Fixed(1, 39)
 
-_LIMITS = {"engines": (1, 256), "lanes": (HALF_WORD, 2048), "capacity": (64, 1 << 22), "points": (3, MOST_POINTS - 1)}
+MOST_ENGINES = 256
+
+_LIMITS = {
+    "engines": (1, MOST_ENGINES),
+    "lanes": (HALF_WORD, 2048),
+    "capacity": (64, 1 << 22),
+    "points": (3, MOST_POINTS - 1),
+}
 _FEW_LANES = 8
 
 
@@ -47,7 +54,9 @@ PRESETS = {
     "small": replace(_PAPER, sizes=Sizes(capacity=1 << 18, points=32765)),
     "paper": _PAPER,
     "vu9p": Preset(architecture="factored", sizes=Sizes(engines=3, lanes=200, capacity=204_800, points=6397)),
-    "board": Preset(architecture="factored", sizes=Sizes(lanes=8, capacity=1 << 14, points=2045), part="ecp5-85k"),
+    "board": Preset(
+        architecture="factored", sizes=Sizes(lanes=8, capacity=1 << 14, points=2045), part="ecp5-85k"
+    ),
 }
 
 
@@ -66,19 +75,25 @@ def configure(
     chosen = PRESETS[name]
     wanted = str(architecture or chosen.architecture).strip().lower()
     if wanted not in ARCHITECTURES:
-        raise InputError(f"slater has no architecture {architecture!r}; choose from {', '.join(ARCHITECTURES)}")
+        raise InputError(
+            f"slater has no architecture {architecture!r}; choose from {', '.join(ARCHITECTURES)}"
+        )
     parsed = _format(wanted, format)
     wanted = "fixed" if wanted == "f1" and isinstance(parsed, Fixed) else wanted
 
     known = [setting for setting in _LIMITS if setting != "lanes" or wanted == "factored"]
     for setting, value in settings.items():
         if setting not in known:
-            raise InputError(f"slater's {wanted} has no setting {setting!r}; it has architecture, {', '.join(known)}")
+            raise InputError(
+                f"slater's {wanted} has no setting {setting!r}; it has architecture, {', '.join(known)}"
+            )
         least, greatest = _LIMITS[setting]
         if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= greatest:
             raise InputError(f"{setting} is a whole number from {least} to {greatest:,}, not {value!r}")
     lanes = (chosen.sizes.lanes or _FEW_LANES) * (wanted == "factored")
-    sizes = replace(chosen.sizes, **{"lanes": lanes} | {setting: int(value) for setting, value in settings.items()})
+    sizes = replace(
+        chosen.sizes, **{"lanes": lanes} | {setting: int(value) for setting, value in settings.items()}
+    )
     return Preset(architecture=wanted, sizes=sizes, format=parsed, part=part or chosen.part, mhz=mhz)
 
 
@@ -88,13 +103,13 @@ def _format(architecture: str, format: Format | str | None) -> Format | None:
     parsed = parse_format(format)
     if architecture == "factored":
         raise InputError(
-            f"the factored architecture has fixed-point words of its own, and cannot take the format {format}; "
+            f"the factored architecture has fixed-point words of its own, not the format {format}; "
             "choose the architecture f1, f2 or fixed"
         )
     if isinstance(parsed, Float) and architecture == "fixed":
         raise InputError(f"the fixed architecture takes a Fixed format such as {PAPER_FIXED}, not {format}")
     if isinstance(parsed, Fixed) and parsed.width not in fixed.WIDTHS:
         raise InputError(
-            f"slater's fixed point has {fixed.WIDTHS[0]} to {fixed.WIDTHS[-1]} bits, but {format} has {parsed.width}"
+            f"slater's fixed point has {fixed.WIDTHS[0]} to {fixed.WIDTHS[-1]} bits, not {parsed.width}"
         )
     return parsed

@@ -49,7 +49,9 @@ def registered(m: Module, value: Any, cycles: int = 1, *, name: str) -> Any:
 
 def memory(m: Module, name: str, depth: int, *, en: Value, address: Value, word: Value) -> Any:
     """The read port of a memory that is written so. What it reads during a write there does not matter."""
-    m.submodules[name] = entries = Memory(shape=len(word), depth=max(depth, 2), init=[], attrs={"no_rw_check": 1})
+    m.submodules[name] = entries = Memory(
+        shape=len(word), depth=max(depth, 2), init=[], attrs={"no_rw_check": 1}
+    )
     write = entries.write_port()
     m.d.comb += [write.en.eq(en), write.addr.eq(address), write.data.eq(word)]
     return entries.read_port()
@@ -96,7 +98,10 @@ class Sweeps(wiring.Component):
             inbox.o.ready.eq(~kind[Kind.SWEEP] & ~kind[Kind.OUTER] | self.starts | self.taken),
         ]
         with m.If(inbox.o.ready):
-            m.d.sync += [command.eq(inbox.o.payload), kind.eq(Mux(inbox.o.valid, inbox.o.payload.data.kind, 0))]
+            m.d.sync += [
+                command.eq(inbox.o.payload),
+                kind.eq(Mux(inbox.o.valid, inbox.o.payload.data.kind, 0)),
+            ]
 
         samples, record = (
             load_layout(machine, load)(Cat(kind[load], machine.commands.view(load, command.data)))
@@ -116,9 +121,12 @@ class Sweeps(wiring.Component):
         return m
 
     def _sequence(self, m: Module, command: data.View) -> Value:
-        """Drives `sweep` and `step`, and gives the step's number. Between sweeps that is 0, which is not live."""
+        """Drives `sweep` and `step`, and gives the step's number. When idle that is 0, never live."""
         machine, step = self._machine, self.step
-        asked, sweep = machine.commands.view(Kind.SWEEP, command.data), Signal.like(self.sweep, reset_less=True)
+        asked, sweep = (
+            machine.commands.view(Kind.SWEEP, command.data),
+            Signal.like(self.sweep, reset_less=True),
+        )
         number = Signal(range(machine.passes * machine.finest.steps))
         turns = Signal()  # a word stays for four steps, so this may lag
         is_last_pass = step.is_inward | (machine.passes == 1)
@@ -147,7 +155,9 @@ class Sweeps(wiring.Component):
         """The step's record, in the cycle before its samples reach the datapath."""
         machine, load = self._machine, registered(m, load, name="record")
         entry = Cat(load[name] for name in machine.record.members)
-        read = memory(m, "table", machine.passes * machine.finest.steps, en=load.en, address=load.address, word=entry)
+        read = memory(
+            m, "table", machine.passes * machine.finest.steps, en=load.en, address=load.address, word=entry
+        )
         m.d.comb += read.addr.eq(delay(m, number, _FETCH + machine.streams - 3, name="number"))
         return delay(m, read.data, 1, name="entry")
 
@@ -188,14 +198,18 @@ class _Engine(wiring.Component):
         m.d.comb += [datapath.arguments[name].eq(record[name]) for name in machine.record.members]
         if "ends" in datapath.arguments.shape().members:
             ends = ~step.is_busy | step.is_final
-            m.d.comb += datapath.arguments.ends.eq(delay_bit(m, ends, _FETCH + machine.streams, name="ends", reset=False))
+            m.d.comb += datapath.arguments.ends.eq(
+                delay_bit(m, ends, _FETCH + machine.streams, name="ends", reset=False)
+            )
         m.d.comb += self.result.eq(delay(m, Value.cast(datapath.results), 1, name="result"))
         return m
 
     def _fetch(self, m: Module) -> Value:
         """The word of the orbital whose phase it is, a cycle before `_FETCH` is over."""
         load = registered(m, self.load, name="load")
-        read = memory(m, "orbitals", self._machine.depth, en=load.en, address=load.address, word=Value.cast(load.values))
+        read = memory(
+            m, "orbitals", self._machine.depth, en=load.en, address=load.address, word=Value.cast(load.values)
+        )
         base = delay(m, select(self.step.phase, list(self.bases)), 1, name="base")
         address = (base + delay(m, self.step.word, 1, name="offset"))[: len(base)]
         m.d.comb += read.addr.eq(delay(m, address, 1, name="address"))

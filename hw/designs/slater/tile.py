@@ -1,12 +1,12 @@
 """A link of the chain that does the outer sums: four lanes, with their own part of every orbital and of Y.
 
-Word w of an orbital lies in tile w mod tiles. A tile reads a word of u1 and then one of u3, and its lanes take
-the lower halves in one cycle and the upper halves in the next. Everything passes a register in each tile.
+Word w of an orbital lies in tile w mod tiles. A tile reads a word of u1 and then one of u3, and its lanes
+take the lower halves in one cycle and the upper halves in the next. Everything passes a register in each tile.
 """
 
 from functools import cached_property
 
-from amaranth.hdl import Cat, Module, Mux, Signal, Value
+from amaranth.hdl import Module, Mux, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -26,7 +26,7 @@ SAMPLE = Fixed(1, 31)
 INNER = Fixed(1, 35)
 TERM_PLACES = 42
 _DENSITY_ERROR = 2.0**-31
-_TERM_ERROR = 2.0**-39
+_TERM_ERROR = 2.0**-41
 # Cycles from a read's arrival to the lanes' operands.
 _FETCH = 5
 
@@ -62,7 +62,9 @@ class Chain:
         self.bus = data.StructLayout(
             {
                 "load": data.StructLayout({"en": 1, "tile": tile, "address": address, "values": values}),
-                "store": data.StructLayout({"en": HALF_WORD, "tile": tile, "place": self.place, "pair": pair}),
+                "store": data.StructLayout(
+                    {"en": HALF_WORD, "tile": tile, "place": self.place, "pair": pair}
+                ),
                 "read": data.StructLayout({"address": address, "place": self.place, "is_upper": 1}),
             }
         )
@@ -83,27 +85,45 @@ class Tile(wiring.Component):
     def __init__(self, chain: Chain) -> None:
         self._chain = chain
         super().__init__(
-            {"i": In(chain.bus), "o": Out(chain.bus), "sum_in": In(chain.sum_bits), "sum_out": Out(chain.sum_bits)}
+            {
+                "i": In(chain.bus),
+                "o": Out(chain.bus),
+                "sum_in": In(chain.sum_bits),
+                "sum_out": Out(chain.sum_bits),
+            }
         )
 
     def elaborate(self, platform: object) -> Module:
         m, chain = Module(), self._chain
         m.submodules.lanes = datapath = Datapath(chain.staging)
         here = registered(m, self.i, name="bus")
-        m.d.comb += [self.o.eq(here), self.o.load.tile.eq(here.load.tile - 1), self.o.store.tile.eq(here.store.tile - 1)]
+        m.d.comb += [
+            self.o.eq(here),
+            self.o.load.tile.eq(here.load.tile - 1),
+            self.o.store.tile.eq(here.store.tile - 1),
+        ]
         loads, stores = (
             delay(m, Mux(write.tile == 0, write.en, 0), 1, name=name)
             for name, write in {"loads": self.i.load, "stores": self.i.store}.items()
         )
 
-        read = memory(m, "orbitals", chain.depth, en=loads, address=here.load.address, word=Value.cast(here.load.values))
+        read = memory(
+            m, "orbitals", chain.depth, en=loads, address=here.load.address, word=Value.cast(here.load.values)
+        )
         m.d.comb += read.addr.eq(here.read.address)
         newest, middle, oldest = map(here.load.values.shape(), taps(m, read.data, 3, name="word")[1:])
         is_upper = delay(m, here.read.is_upper, _FETCH - 2, name="is_upper")
         place = delay(m, Value.cast(here.read.place), _FETCH - 3, name="place")
         for lane in range(HALF_WORD):
             write = here.store
-            inner = memory(m, f"y{lane}", 1 << len(place), en=stores[lane], address=Value.cast(write.place), word=Value.cast(write.pair))
+            inner = memory(
+                m,
+                f"y{lane}",
+                1 << len(place),
+                en=stores[lane],
+                address=Value.cast(write.place),
+                word=Value.cast(write.pair),
+            )
             m.d.comb += inner.addr.eq(place)
             low, high = HALF_WORD - 1 - lane, HALF_WORD + lane
             operands = {

@@ -1,4 +1,4 @@
-"""Tuples to integrals through the devices. The host sorts, and scales by powers of two; it adds nothing up."""
+"""Tuples to integrals through the devices. The host only sorts, and scales by powers of two."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
@@ -51,14 +51,16 @@ class Accelerator:
                 self.on_progress(len(job) * self._count // len(self._devices))
             cycles = max(cycles, getattr(host, "cycles", 0) - before)
         if self._ranks:
-            bits, slowest = self._ranks.all_reduce([results.view(np.int64), np.array([cycles])], [np.add, np.maximum])
+            bits, slowest = self._ranks.all_reduce(
+                [results.view(np.int64), np.array([cycles])], [np.add, np.maximum]
+            )
             results, cycles = bits.view(np.float64), slowest.item()
         if self.cycles is not None:
             self.cycles += cycles
         return results
 
     def _ranking(self, tuples: Indices) -> Indices:
-        """By λ and then by Y. If the orbitals do not all fit, tuples from the same four blocks stay together."""
+        """By λ and then by Y. If not all orbitals fit, tuples of the same four blocks stay together."""
         i1, i2, i3, i4, order = tuples.T
         block = self._slots // TUPLE if len(self._basis.orbitals) > self._slots else len(self._basis.orbitals)
         return np.lexsort((i4, i2, i3 // block, i1 // block, i4 // block, i2 // block, order))
@@ -99,7 +101,9 @@ class _Driver:
             self._order = order
             loads.append(machine.load_table(table))
         by_orbital = np.argsort(self._held)
-        work = machine.work(self._padding, by_orbital[np.searchsorted(self._held, orbitals, sorter=by_orbital)])
+        work = machine.work(
+            self._padding, by_orbital[np.searchsorted(self._held, orbitals, sorter=by_orbital)]
+        )
         steps = work.replies * machine.passes * self._padding.steps
         beats = yield self._hardware.job(np.vstack([*loads, work.words]), work.replies, steps)
         patterns = unpack(machine.reply, self._hardware.replies(beats))["results"].ravel()[work.places]
@@ -113,4 +117,6 @@ class _Driver:
         slots = spare[np.argsort(self._held[spare], kind="stable")][: len(missing)]
         self._held[slots] = missing
         machine = self._hardware.machine
-        return machine.load_samples(self._padding, slots, machine.arithmetic.sample.encode(self._basis.scaled[missing]))
+        return machine.load_samples(
+            self._padding, slots, machine.arithmetic.sample.encode(self._basis.scaled[missing])
+        )

@@ -19,7 +19,9 @@ from tailrace.hw.hardware import Host
 
 __all__ = ["PRESETS", "Slater", "build", "check"]
 
-EXAMPLE = np.array([(0, 0, 0, 0, 0), (0, 1, 1, 0, 0), (0, 20, 20, 0, 1), (20, 20, 20, 20, 2), (4, 45, 69, 22, 3)])
+EXAMPLE = np.array(
+    [(0, 0, 0, 0, 0), (0, 1, 1, 0, 0), (0, 20, 20, 0, 1), (20, 20, 20, 20, 2), (4, 45, 69, 22, 3)]
+)
 """Tuples of the built-in basis: F0(1s,1s), G0(1s,2s), G1(1s,2p), F2(2p,2p), and one of four orbitals."""
 
 
@@ -42,11 +44,13 @@ class Slater(SlaterHardware):
         rows = real_array(tuples)
         if rows.shape[-1:] != (len(COLUMNS),):
             raise InputError(f"a tuple is {', '.join(COLUMNS)}, but the tuples have the shape {rows.shape}")
-        checked = Inspector(problem, self.machine)(rows.reshape(-1, len(COLUMNS)), lambda row: f"tuples[{row}]")
+        checked = Inspector(problem, self.machine)(
+            rows.reshape(-1, len(COLUMNS)), lambda row: f"tuples[{row}]"
+        )
         return Accelerator(self, problem.basis, {0: host})(checked).reshape(rows.shape[:-1])
 
 
-def build(preset: str, **options: Any) -> Slater:
+def build(preset: str = "small", **options: Any) -> Slater:
     """The preset's hardware, as `configure` changes it."""
     return Slater(configure(preset, **options))
 
@@ -57,7 +61,9 @@ def check(host: Host) -> list[Check]:
     assert isinstance(hardware, Slater)
     r = np.linspace(0, 6, min(21, hardware.preset.sizes.points - 1 | 1))
     orbitals = np.array([r * np.exp(-r), r * np.cos(r) / 9, r**2 * np.exp(-r), np.sin(2 * r) ** 2])
-    tuples = np.array([(0, 0, 0, 0, 0), (1, 2, 3, 0, 1), (2, 1, 0, 3, 0), (3, 0, 3, 2, 1), (1, 0, 2, 0, 0), (2, 3, 2, 2, 0)])
+    tuples = np.array(
+        [(0, 0, 0, 0, 0), (1, 2, 3, 0, 1), (2, 1, 0, 3, 0), (3, 0, 3, 2, 1), (1, 0, 2, 0, 0), (2, 3, 2, 2, 0)]
+    )
     ours, golden = hardware.compute(host, tuples, orbitals=orbitals, radius=6), integrals(orbitals, 6, tuples)
     sample = hardware.machine.arithmetic.sample
     bits = min(sample.precision if isinstance(sample, Float) else sample.width - 4, 48)

@@ -7,11 +7,12 @@ from functools import cache
 from math import factorial, prod
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tailrace.hw.designs.slater.machine import Indices
 
 
-def couple(a: Indices | int, b: Indices | int, c: Indices | int) -> Indices:
+def couple(a: Indices, b: Indices, c: Indices | int) -> NDArray[np.bool_]:
     """Whether they form a triangle with an even sum."""
     return np.asarray((abs(a - b) <= c) & (c <= a + b) & ((a + b + c) % 2 == 0))
 
@@ -46,7 +47,9 @@ def symmetry_tuples(angular: Indices, total: int) -> Iterator[Indices]:
             low, high = np.minimum(i3, i4), np.maximum(i3, i4)
             copies = ((i1 <= i2) & ((i1 < low) | (i1 == low) & (i2 <= high))) * (1 + (i3 == i4))
             if copies.any():
-                yield np.column_stack(np.broadcast_arrays(i1.repeat(copies), i2, i3.repeat(copies), i4, order))
+                yield np.column_stack(
+                    np.broadcast_arrays(i1.repeat(copies), i2, i3.repeat(copies), i4, order)
+                )
 
 
 def _contributes(l1: int, l2: int, l3: int, l4: int, order: int, total: int) -> bool:

@@ -24,7 +24,7 @@ def box_orbitals(radius: float) -> Array:
 
 
 def box_states(angular: int, radius: float) -> tuple[Array, Array]:
-    """The lowest energies and their orbitals, by Galerkin's method, for which u' = 0 is the natural condition."""
+    """The lowest energies and their orbitals. In Galerkin's method, u' = 0 is the natural condition."""
     nodes, weights = roots_legendre(_TERMS + angular + 2)
     x, weights = (nodes + 1) / 2, weights / 2
     values, slopes = _expansion(angular, x)
@@ -41,5 +41,7 @@ def _expansion(angular: int, x: Array) -> tuple[Array, Array]:
     degree, beta = np.arange(_TERMS)[:, np.newaxis], 2 * angular + 2
     scale = np.sqrt(2 * degree + beta + 1) * x ** (angular + 1)
     jacobi = eval_jacobi(degree, 0, beta, 2 * x - 1)
-    slope = (degree > 0) * (degree + beta + 1) * eval_jacobi(np.maximum(degree - 1, 0), 1, beta + 1, 2 * x - 1)
+    slope = (
+        (degree > 0) * (degree + beta + 1) * eval_jacobi(np.maximum(degree - 1, 0), 1, beta + 1, 2 * x - 1)
+    )
     return scale * jacobi, scale * (slope + (angular + 1) / x * jacobi)

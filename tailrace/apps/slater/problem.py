@@ -55,12 +55,14 @@ class Problem:
             )
         if points < 3 or points % 2 == 0:
             raise InputError(
-                f"{source} has {count:,} functions of {points:,} points, but Simpson's rule needs an odd number "
-                "of points, at least 3; an even count often means that r = 0 is missing"
+                f"{source} has {count:,} functions of {points:,} points, but Simpson's rule needs an odd "
+                "number of points, at least 3; an even count often means that r = 0 is missing"
             )
         values = np.array(orbitals, np.float64, ndmin=2, order="C")
         for row, point in np.argwhere(~np.isfinite(values))[:1]:
-            raise InputError(f"{source}: orbital {row} is {values[row, point]} at point {point}; it must be finite")
+            raise InputError(
+                f"{source}: orbital {row} is {values[row, point]} at point {point}; it must be finite"
+            )
         return cls(Basis(values, float(radius)))
 
     def with_angular(self, angular: Array, locate: Locate, source: str = "angular") -> "Problem":
@@ -68,7 +70,9 @@ class Problem:
         if angular.shape != (count := len(self.basis.orbitals),):
             raise InputError(f"{source} has {angular.size:,} values of l, but there are {count:,} orbitals")
         for row in np.flatnonzero(~_is_whole(angular, MOST_ANGULAR))[:1]:
-            raise InputError(f"{locate(row)}: l is {angular[row]:g}, not a whole number from 0 to {MOST_ANGULAR}")
+            raise InputError(
+                f"{locate(row)}: l is {angular[row]:g}, not a whole number from 0 to {MOST_ANGULAR}"
+            )
         return Problem(self.basis, angular.astype(np.int64))
 
 
@@ -85,14 +89,19 @@ class Inspector:
         count, angular = len(self._problem.basis.orbitals), self._problem.angular
 
         def refuse(row: int, why: str) -> InputError:
-            return InputError(f"{locate(row)}: in the tuple {' '.join(f'{x:.15g}' for x in rows[row])}, {why}")
+            return InputError(
+                f"{locate(row)}: in the tuple {' '.join(f'{x:.15g}' for x in rows[row])}, {why}"
+            )
 
         for row, column in np.argwhere(~_is_whole(rows, np.array([count - 1] * TUPLE + [MOST_ORDER])))[:1]:
             if not np.isfinite(rows[row, column]):
                 raise refuse(row, f"{COLUMNS[column]} is not finite")
             if column == TUPLE:
                 raise refuse(row, f"lambda is not a whole number from 0 to {MOST_ORDER:,}")
-            raise refuse(row, f"the index {COLUMNS[column]} is out of range: the orbitals are counted from 0 to {count - 1}")
+            raise refuse(
+                row,
+                f"the index {COLUMNS[column]} is out of range: orbitals count from 0 to {count - 1}",
+            )
         tuples = rows.astype(np.int64)
         if angular is not None:
             highest = angular[tuples[:, 1]] + angular[tuples[:, 3]]
@@ -123,7 +132,9 @@ class Inspector:
         room = np.finfo(np.float64).maxexp - math.frexp(basis.radius)[1] - 2
         if TUPLE * basis.exponents.max() > room:
             for row in np.flatnonzero(basis.exponents[tuples[:, :TUPLE]].sum(axis=1) > room)[:1]:
-                raise refuse(row, "the orbitals are so large that the integral may overflow binary64; scale them")
+                raise refuse(
+                    row, "the orbitals are so large that the integral may overflow binary64; scale them"
+                )
 
 
 def _is_whole(values: NDArray[Any], greatest: Indices | int) -> NDArray[np.bool_]:

@@ -1,0 +1,115 @@
+"""The options that say which integrals are meant. `run` and `plan` share them."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
+
+import typer
+from numpy.typing import NDArray
+
+from tailrace.apps.slater import hydrogen, inputs
+from tailrace.apps.slater.app import EXAMPLE
+from tailrace.apps.slater.coupling import symmetry_tuples
+from tailrace.apps.slater.listing import Listing
+from tailrace.apps.slater.problem import Inspector, Locate, Problem
+from tailrace.cli.output import working
+from tailrace.cores.errors import InputError
+from tailrace.hw.designs.slater.machine import Machine
+
+MOST_COUPLED = 1024
+"""Orbitals in a basis whose symmetry lists can be made."""
+
+OrbitalsOption: TypeAlias = Annotated[
+    Path | None,
+    typer.Option(
+        "--orbitals",
+        metavar="U.npy",
+        help="A function in each row, on an even mesh from 0 to the radius. By default, 160 of hydrogen.",
+    ),
+]
+TuplesOption: TypeAlias = Annotated[
+    Path | None,
+    typer.Option(
+        "--tuples", metavar="T.txt", help="Rows `i1 i2 i3 i4 lambda`, with orbitals counted from 0."
+    ),
+]
+RadiusOption: TypeAlias = Annotated[
+    float | None, typer.Option("--radius", metavar="R", help="Where the mesh ends; by default at 15.")
+]
+AngularOption: TypeAlias = Annotated[
+    Path | None, typer.Option("--angular", metavar="L.txt", help="Each orbital's l, to check lambda against.")
+]
+SymmetryOption: TypeAlias = Annotated[
+    int | None,
+    typer.Option("--symmetry", metavar="L", help="Make the tuples of the Hamiltonian with this total L."),
+]
+LimitOption: TypeAlias = Annotated[
+    int | None, typer.Option("--limit", metavar="N", help="Keep the first N tuples of the symmetry's list.")
+]
+
+
+@dataclass(frozen=True)
+class Selection:
+    orbitals: Path | None = None
+    tuples: Path | None = None
+    radius: float | None = None
+    angular: Path | None = None
+    symmetry: int | None = None
+    limit: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.tuples and self.symmetry is not None:
+            raise InputError("--tuples and --symmetry each give a list; choose one")
+        if self.limit is not None and self.symmetry is None:
+            raise InputError(
+                "--limit shortens the list that --symmetry makes; give that too, or leave it out"
+            )
+        if self.limit is not None and self.limit < 1:
+            raise InputError(f"--limit takes a number of tuples from 1 up, not {self.limit}")
+        if self.angular and not self.orbitals:
+            raise InputError("--angular goes with --orbitals; the built-in basis has its own")
+        if self.orbitals and not self.tuples and (self.symmetry is None or not self.angular):
+            raise InputError("--orbitals needs --tuples, or else --symmetry and --angular")
+
+    @contextmanager
+    def open(self, machine: Machine) -> Iterator[tuple[Problem, Listing]]:
+        """The problem and its tuples, all read and checked."""
+        with Listing() as listing:
+            with working("checking the tuples"):
+                problem = self.problem()
+                inspect = Inspector(problem, machine)
+                for rows, locate in self._pieces(problem):
+                    listing.extend(inspect(rows, locate))
+            if not listing.count:
+                raise InputError(f"the basis has no tuples of the symmetry L = {self.symmetry}")
+            yield problem, listing
+
+    def problem(self) -> Problem:
+        radius = hydrogen.RADIUS if self.radius is None else self.radius
+        if self.orbitals is None:
+            return Problem.built_in(radius)
+        problem = inputs.read_orbitals(self.orbitals, radius)
+        if self.radius is None:
+            warnings.warn(f"there is no --radius; taking the mesh to end at {radius:g}", stacklevel=2)
+        return inputs.read_angular(self.angular, problem) if self.angular else problem
+
+    def _pieces(self, problem: Problem) -> Iterator[tuple[NDArray[Any], Locate]]:
+        if self.tuples:
+            yield from inputs.read_tuples(self.tuples)
+            return
+        if self.symmetry is None:
+            yield EXAMPLE, lambda row: "the example"
+            return
+        assert problem.angular is not None
+        if len(problem.angular) > MOST_COUPLED:
+            raise InputError(
+                f"--symmetry takes up to {MOST_COUPLED:,} orbitals, not {len(problem.angular):,}"
+            )
+        count = 0
+        for tuples in symmetry_tuples(problem.angular, self.symmetry):
+            yield tuples[: self.limit and self.limit - count], lambda row: f"the symmetry L = {self.symmetry}"
+            if self.limit and (count := count + len(tuples)) >= self.limit:
+                return
