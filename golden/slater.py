@@ -8,7 +8,29 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 
+FREE = {(0, 0, 0, 0, 0): 5 / 8, (0, 1, 1, 0, 0): 16 / 729, (0, 2, 2, 0, 1): 112 / 2187}
+"""Exact integrals over `free_hydrogen`. Both densities contain 1s, so they hold at a radius of 15."""
+
+BOXED = {
+    (0, 0, 0, 0, 0): 6.249999977580e-01,
+    (0, 1, 1, 0, 0): 2.131075520588e-02,
+    (0, 20, 20, 0, 1): 5.043591346547e-02,
+    (20, 20, 20, 20, 2): 8.638051035346e-02,
+    (19, 19, 19, 19, 0): 1.297442656180e-01,
+    (0, 19, 19, 0, 0): 5.706866511520e-03,
+    (159, 159, 159, 159, 14): 1.071792324384e-02,
+    (140, 140, 140, 140, 14): 2.558524686886e-02,
+    (4, 45, 69, 22, 3): 3.740006430228e-05,
+}
+"""Integrals over hydrogen in a box of radius 15, with 20 states of each l, by Gauss's rule."""
+
 _ROWS = 256  # at a time
+
+
+def free_hydrogen(radius: float, points: int) -> Array:
+    """The orbitals 1s, 2s and 2p."""
+    r = np.linspace(0, radius, points)
+    return np.array([2 * r * np.exp(-r), *(np.exp(-r / 2) * [r * (2 - r) / 8**0.5, r**2 / 24**0.5])])
 
 
 def cumulative_simpson(f: Array, h: float) -> Array:

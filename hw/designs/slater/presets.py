@@ -53,7 +53,7 @@ _PAPER = Preset(architecture="f1", format=PAPER_FORMAT, sizes=Sizes(capacity=1 <
 PRESETS = {
     "small": replace(_PAPER, sizes=Sizes(capacity=1 << 18, points=32765)),
     "paper": _PAPER,
-    "vu9p": Preset(architecture="factored", sizes=Sizes(engines=3, lanes=200, capacity=204_800, points=6397)),
+    "vu9p": Preset(architecture="factored", sizes=Sizes(engines=4, lanes=200, capacity=204_800, points=6397)),
     "board": Preset(
         architecture="factored", sizes=Sizes(lanes=8, capacity=1 << 14, points=2045), part="ecp5-85k"
     ),

@@ -1,7 +1,7 @@
 """A link of the chain that does the outer sums: four lanes, with their own part of every orbital and of Y.
 
 Word w of an orbital lies in tile w mod tiles. A tile reads a word of u1 and then one of u3, and its lanes
-take the lower halves in one cycle and the upper halves in the next. Everything passes a register in each tile.
+take the lower halves in one cycle and the upper ones in the next. Everything passes a register in each tile.
 """
 
 from functools import cached_property
