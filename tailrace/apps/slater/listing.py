@@ -15,7 +15,7 @@ from tailrace.hw.designs.slater.mesh import Array
 
 BATCH = 1 << 20
 """Tuples that are sorted together."""
-_BATCH_BYTES = BATCH * len(COLUMNS) * 2
+_TUPLE_BYTES = 2 * len(COLUMNS)
 _LINES = 1 << 16  # of text at a time
 
 
@@ -23,7 +23,7 @@ class Listing:
     """Checked tuples. More than a batch of them wait in a temporary file, so use it in a `with` statement."""
 
     def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_BATCH_BYTES)  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(BATCH * _TUPLE_BYTES)  # noqa: SIM115
         self.count = self.digest = 0
 
     def __enter__(self) -> "Listing":
@@ -44,7 +44,7 @@ class Listing:
 
     def batches(self) -> Iterator[Indices]:
         self._file.seek(0)
-        while data := self._file.read(_BATCH_BYTES):
+        while data := self._file.read(BATCH * _TUPLE_BYTES):
             yield np.frombuffer(data, np.uint16).reshape(-1, len(COLUMNS)).astype(np.int64)
 
 
