@@ -5,7 +5,7 @@ not know whether a simulator, or the bit-exact model, answers.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
@@ -14,6 +14,10 @@ from amaranth.lib import data, wiring
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.limbs import Patterns
 from tailrace.cores.parts import Part, parse_part
+from tailrace.hw.fabric.dram import Dram
+from tailrace.hw.fabric.link.messages import Exchange, Post
+from tailrace.hw.fabric.link.plan import LinkPlan
+from tailrace.hw.fabric.link.topology import Topology
 from tailrace.hw.fabric.packing import Flags, Words, fields
 
 T = TypeVar("T")
@@ -29,11 +33,12 @@ class Job:
     parameters: Mapping[str, Patterns] = field(default_factory=dict)
     tables: Mapping[str, Patterns] = field(default_factory=dict)
     work: int = 0  # evaluations of the kernel
+    silence: int = 0  # cycles for which a cluster's device may compute while no word moves on any port
 
 
 Program: TypeAlias = Generator[Job, Words, T]
 # From an engine's name and a job to the words that it gives. It remembers what a device would.
-Emulator: TypeAlias = Callable[[str, Job], Words]
+Emulator: TypeAlias = Callable[[str, Job], Words | Exchange]
 
 
 def timing_for(part: Part | str, mhz: float | None) -> Timing:
@@ -43,11 +48,17 @@ def timing_for(part: Part | str, mhz: float | None) -> Timing:
 
 
 class Hardware(ABC):
-    """A core, and its host side. `latency` is None where it depends on the data."""
+    """A core, and its host side. `latency` is None where it depends on the data.
+
+    Each device of its `topology` holds that core, with this `memory` and these `links`.
+    """
 
     name: str
     timing: Timing
     latency: int | None = None
+    memory: Dram | None = None
+    links: LinkPlan | None = None
+    topology: Topology = Topology()
 
     @property
     def part(self) -> str:
@@ -108,6 +119,9 @@ class Host(ABC):
     def __init__(self, hardware: Hardware) -> None:
         self.hardware = hardware
         self.on_job: Callable[[Job], None] = lambda job: None
+        # Each of several devices counts as an engine.
+        count = hardware.topology.devices
+        self.devices = {f"{hardware.name}[{k}]" if count > 1 else hardware.name: k for k in range(count)}
 
     def run(self, programs: Mapping[str, Program[T]]) -> dict[str, T]:
         """Each engine's program, all at once. An engine gets its next job when its last has ended."""
@@ -132,6 +146,11 @@ class Host(ABC):
         """The program of hardware that is one engine."""
         return self.run({self.hardware.name: program})[self.hardware.name]
 
+    def run_each(self, programs: Sequence[Program[T]]) -> list[T]:
+        """A program for each device of the topology, all at once."""
+        results = self.run(dict(zip(self.devices, programs, strict=True)))
+        return [results[name] for name in self.devices]
+
     @abstractmethod
     def start(self, engine: str, job: Job) -> None:
         """Hand over a job."""
@@ -146,10 +165,24 @@ class ModelHost(Host):
 
     def __init__(self, hardware: Hardware) -> None:
         super().__init__(hardware)
-        self._respond = hardware.emulator()
+        self._emulators = [hardware.emulator() for _ in self.devices]
+        self._post = Post(hardware.links, hardware.topology)
+        self._exchanges: dict[int, Exchange] = {}
 
     def start(self, engine: str, job: Job) -> None:
         """Nothing happens until the host waits."""
 
     def wait(self, running: Mapping[str, Job]) -> dict[str, Words]:
-        return {engine: self._respond(engine, job) for engine, job in running.items()}
+        ended, engines = {}, {}
+        for engine, job in running.items():
+            device = self.devices.get(engine, 0)
+            answer = self._exchanges.get(device) or self._emulators[device](engine, job)
+            if isinstance(answer, Generator):
+                self._exchanges[device], engines[device] = answer, engine
+            else:
+                ended[engine] = answer
+        if not ended:
+            for device, words in self._post.run(self._exchanges).items():
+                del self._exchanges[device]
+                ended[engines[device]] = words
+        return ended

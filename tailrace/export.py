@@ -55,6 +55,14 @@ class Build:
             **described,
             "tables": [asdict(region) for region in self.address_map.tables],
         }
+        if hardware.memory:
+            manifest["memory"] = asdict(hardware.memory)
+        if hardware.links:
+            cables = [[end._asdict() for end in cable] for cable in hardware.topology.cables]
+            manifest["links"] = hardware.links.describe() | {
+                "devices": hardware.topology.devices,
+                "cables": cables,
+            }
         return dict(json.loads(json.dumps(manifest)))
 
     def save(self, folder: Path) -> tuple[Path, Path]:
@@ -90,7 +98,7 @@ def build(hardware: Hardware, *, name: str | None = None, bare: bool = False, en
         raise InputError("only a bare module has a clock enable; ask for both, or use the stream's tready")
     name = stem(hardware) if name is None else name
     if not bare:
-        top = AxiTop(hardware.core())
+        top = AxiTop(hardware.core(), hardware.links)
         return Build(hardware, to_verilog(top, name), top.address_map, is_bare=False)
     if not isinstance(hardware, Pipeline):
         raise InputError(f"{hardware.name} needs its streams; only a core or a compiled function can be bare")

@@ -1,23 +1,33 @@
-"""The top module: a core behind AXI4-Stream and AXI4-Lite ports."""
+"""The top module: a core behind AXI4-Stream, AXI4-Lite and AXI4 ports."""
 
-from amaranth.hdl import ClockDomain, Module
-from amaranth.lib import wiring
+from collections.abc import Iterator
+
+from amaranth.hdl import ClockDomain, Const, Module, Signal, Value
+from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from tailrace.hw.fabric.address_map import AddressMap
 from tailrace.hw.fabric.axi_lite import Registers, axi_lite
 from tailrace.hw.fabric.core import layout_of
+from tailrace.hw.fabric.link.plan import LinkPlan
 from tailrace.hw.fabric.packing import from_tdata, to_tdata, word_bytes
+
+INCREMENTING = 0b01
+
+# A port of the top module, its direction, and the core's side of it.
+_Wire = tuple[str, wiring.Flow, Value]
 
 
 class AxiTop(wiring.Component):
     """Gives a core the ports `aclk`, `aresetn`, `s_axis_*` and `m_axis_*`, and adds no latency.
 
     `s_axil_*` exists only if the core has parameters or tables. The reset is synchronous and takes one cycle;
-    `s_axis_tready` and every valid output are low for as long as it lasts.
+    `s_axis_tready` and every valid output are low for as long as it lasts. Bank k of the core's memory is
+    `m_axi_k_*`. Each port of its `links` is `m_axis_<port>_*` and `s_axis_<port>_*`, beside `link_status`.
     """
 
-    def __init__(self, core: wiring.Component) -> None:
+    def __init__(self, core: wiring.Component, links: LinkPlan | None = None) -> None:
         self.core = core
         self.address_map = AddressMap.of(core.signature)
         members = {"aclk": In(1), "aresetn": In(1)}
@@ -31,7 +41,8 @@ class AxiTop(wiring.Component):
         if self.address_map:
             bus = axi_lite(self.address_map.address_bits)
             members |= {f"s_axil_{name}": member.flip() for name, member in bus.members.items()}
-        super().__init__(members)
+        self._wires = [*_memory_wires(core), *(_link_wires(core, links) if links else ())]
+        super().__init__(members | {name: flow(len(inner)) for name, flow, inner in self._wires})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -51,17 +62,53 @@ class AxiTop(wiring.Component):
         ]
         if self.address_map:
             self._add_registers(m)
+        for wire in self._wires:
+            self._join(m, *wire)
         return m
 
     def _add_registers(self, m: Module) -> None:
         m.submodules.registers = registers = Registers(self.core.signature)
         for name, member in registers.bus.signature.members.items():
-            outer, inner = getattr(self, f"s_axil_{name}"), getattr(registers.bus, name)
-            if member.flow is In:
-                m.d.comb += inner.eq(outer)
-            else:
-                m.d.comb += outer.eq(inner & self.aresetn if name.endswith("valid") else inner)
+            self._join(m, f"s_axil_{name}", member.flow, getattr(registers.bus, name))
         if self.address_map.parameters:
             m.d.comb += self.core.parameters.eq(registers.parameters)
         if self.address_map.tables:
             wiring.connect(m, registers.tables, self.core.tables)
+
+    def _join(self, m: Module, name: str, flow: wiring.Flow, inner: Value) -> None:
+        outer = getattr(self, name)
+        if flow is In:
+            m.d.comb += inner.eq(outer)
+        else:
+            m.d.comb += outer.eq(inner & self.aresetn if name.endswith("valid") else inner)
+
+
+def _memory_wires(core: wiring.Component) -> Iterator[_Wire]:
+    """All bursts have the ID 0, so that they stay in order."""
+    for number, bank in enumerate(getattr(core, "memory", ())):
+        prefix, size = f"m_axi_{number}_", exact_log2(len(bank.write.w.payload.strb))
+        for bus in bank.write, bank.read:
+            for channel, member in bus.signature.members.items():
+                yield from _stream_wires(prefix + channel, member.flow, getattr(bus, channel))
+        for channel in "aw", "ar":
+            yield f"{prefix}{channel}id", Out, Const(0, 1)
+            yield f"{prefix}{channel}size", Out, Const(size, 3)
+            yield f"{prefix}{channel}burst", Out, Const(INCREMENTING, 2)
+        for channel in "b", "r":
+            yield f"{prefix}{channel}id", In, Signal(name="ignored")
+
+
+def _link_wires(core: wiring.Component, plan: LinkPlan) -> Iterator[_Wire]:
+    for port in plan.ports:
+        cable = getattr(core.links, f"cable_{port}")
+        yield from _stream_wires(f"m_axis_{port}_t", Out, cable.tx)
+        yield from _stream_wires(f"s_axis_{port}_t", In, cable.rx)
+    yield "link_status", Out, core.links.status.as_value()
+
+
+def _stream_wires(prefix: str, flow: wiring.Flow, port: stream.Interface) -> Iterator[_Wire]:
+    for field, _ in port.payload.shape():
+        yield prefix + field, flow, port.payload[field]
+    yield prefix + "valid", flow, port.valid
+    if not port.signature.always_ready:
+        yield prefix + "ready", flow.flip(), port.ready

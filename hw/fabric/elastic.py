@@ -90,15 +90,16 @@ def _difference(up: Value, down: Value) -> Value:
     return Cat(up ^ down, ~up & down).as_signed() if len(up) == 1 else up - down
 
 
-class Buffer(wiring.Component):
-    """Cuts every combinational path through a stream, at one word a cycle and `QUEUE_LATENCY` cycles."""
+class Fifo(wiring.Component):
+    """A `ResultQueue` with an ordinary stream as its input."""
 
-    def __init__(self, shape: ShapeLike) -> None:
+    def __init__(self, shape: ShapeLike, *, depth: int) -> None:
+        self.depth = depth
         super().__init__({"i": In(stream.Signature(shape)), "o": Out(stream.Signature(shape))})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.queue = queue = ResultQueue(self.i.payload.shape(), depth=QUEUE_LATENCY + 1)
+        m.submodules.queue = queue = ResultQueue(self.i.payload.shape(), depth=self.depth)
         m.d.comb += [
             self.i.ready.eq(queue.room),
             queue.reserve.eq(self.i.valid & self.i.ready),
@@ -107,6 +108,13 @@ class Buffer(wiring.Component):
         ]
         wiring.connect(m, queue.o, wiring.flipped(self.o))
         return m
+
+
+class Buffer(Fifo):
+    """Cuts every combinational path through a stream, at one word a cycle and `QUEUE_LATENCY` cycles."""
+
+    def __init__(self, shape: ShapeLike) -> None:
+        super().__init__(shape, depth=QUEUE_LATENCY + 1)
 
 
 class Elastic(wiring.Component):

@@ -59,7 +59,7 @@ class Gearbox(wiring.Component):
     """`core` behind streams of at most `limit` bits, each moving one beat a cycle.
 
     `gear_in` and `gear_out` convert on the host. A stream that is geared passes through a `Buffer`; one that
-    fits already is only wired through. Parameters and tables are the core's own.
+    fits already is only wired through. Its other members are the core's own.
     """
 
     def __init__(self, core: wiring.Component, *, limit: int = HOST_BITS) -> None:
@@ -77,6 +77,10 @@ class Gearbox(wiring.Component):
             m.d.comb += core.parameters.eq(self.parameters)
         if "tables" in core.signature.members:
             wiring.connect(m, wiring.flipped(self.tables), core.tables)
+        for outer, inner in zip(getattr(self, "memory", ()), getattr(core, "memory", ()), strict=True):
+            wiring.connect(m, wiring.flipped(outer), inner)
+        if "links" in core.signature.members:
+            wiring.connect(m, wiring.flipped(self.links), core.links)
         self._gather(m)
         self._scatter(m)
         return m

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 import numpy as np
-from amaranth.hdl import Cat, Module, Mux, ShapeLike, Signal, Value
+from amaranth.hdl import Cat, Module, ShapeLike, Signal
 from amaranth.lib import data, wiring
 
 from tailrace.hw.fabric.core import TablePort, core_members, layout_of, parameters_of, tables_of
 from tailrace.hw.fabric.elastic import QUEUE_LATENCY, Buffer
-from tailrace.hw.fabric.mux import select
+from tailrace.hw.fabric.mux import next_turn, select
 from tailrace.hw.fabric.packing import Words, copy_bytes, from_tdata, to_tdata, word_bytes
 
 MAX_CORES = 256
@@ -91,15 +91,10 @@ class Switch(wiring.Component):
             ),
             outbox.i.payload.last.eq(select(turn, [source.payload.last for source in sources])),
         ]
-        # The turn passes to the first core after this one that has a word, else to the first that has one.
-        following: Value = turn
-        for number, source in reversed(list(enumerate(sources))):
+        for number, source in enumerate(sources):
             m.d.comb += source.ready.eq(outbox.i.ready & (turn == number))
-            following = Mux(source.valid, number, following)
-        for number in range(len(sources) - 1, 0, -1):
-            following = Mux(sources[number].valid & (turn < number), number, following)
         with m.If(outbox.i.ready):
-            m.d.sync += turn.eq(following)
+            m.d.sync += turn.eq(next_turn(turn, [source.valid for source in sources]))
 
 
 def _unique(core: str, member: str, taken: Mapping[str, object]) -> str:

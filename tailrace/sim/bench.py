@@ -8,6 +8,7 @@ import itertools
 import json
 import logging
 import random
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +23,9 @@ QUIET_CYCLES = 64
 """The least that the bench waits before it takes a design to have nothing more to do."""
 REHEARSAL_CYCLES = 1000
 """The longest that it waits for an output word to stall before the reset in flight."""
+CABLE_CYCLES = 20
+PAUSES = 0.3
+"""The chance of a pause in each cycle, on a channel of AXI4 or AXI4-Lite and on a cable."""
 
 
 class BreachError(Exception):
@@ -40,6 +44,33 @@ BACKED_UP = Pace(0, 1)
 PACES = (FULL_RATE, Pace(0.7, 0), Pace(0, 0.7), Pace(0.3, 0.3))
 
 
+class Cable:
+    """From a link port to another of the same design, or to nowhere. A reset empties it."""
+
+    def __init__(self, dut: Any, near: str, far: str | None, rng: random.Random) -> None:
+        self.dut, self.random = dut, rng
+        self.tx = {
+            name: getattr(dut, f"m_axis_{near}_t{name}") for name in ("data", "last", "valid", "ready")
+        }
+        self.rx = {name: getattr(dut, f"s_axis_{far or near}_t{name}") for name in ("data", "last", "valid")}
+        self.is_plugged = far is not None
+
+    async def carry(self) -> None:
+        flying: deque[tuple[Any, Any] | None] = deque()
+        while True:
+            word = flying.popleft() if len(flying) == CABLE_CYCLES else None
+            self.rx["valid"].value = word is not None
+            self.rx["data"].value, self.rx["last"].value = word or (self.random.getrandbits(256), 1)
+            self.tx["ready"].value = ready = self.random.random() >= PAUSES
+            if not self.is_plugged:
+                return
+            await RisingEdge(self.dut.aclk)
+            leaves = ready and self.tx["valid"].value == 1
+            flying.append((self.tx["data"].value, self.tx["last"].value) if leaves else None)
+            if self.dut.aresetn.value != 1:
+                flying.clear()
+
+
 class Bench:
     def __init__(self, dut: Any, *, seed: int, patience: int) -> None:
         self.dut = dut
@@ -53,15 +84,38 @@ class Bench:
         self.longest_silence = 0
         self.manager: Any = None
 
-    async def start(self) -> None:
+    async def start(self, banks: list[str], cables: dict[str, str | None]) -> None:
         self.dut.aresetn.value = 0
+        logging.getLogger(f"cocotb.{self.dut._name}").setLevel(logging.WARNING)
         if hasattr(self.dut, "s_axil_awvalid"):
             from cocotbext.axi import AxiLiteBus, AxiLiteMaster  # slow to load
 
-            logging.getLogger(f"cocotb.{self.dut._name}").setLevel(logging.WARNING)
             self.manager = AxiLiteMaster(AxiLiteBus.from_prefix(self.dut, "s_axil"), self.dut.aclk)
+        for prefix in banks:
+            self._serve(prefix)
+        for near, far in cables.items():
+            cocotb.start_soon(Cable(self.dut, near, far, self.random).carry())
         Clock(self.dut.aclk, PERIOD_NS, "ns", impl="gpi").start(start_high=False)
         await self.reset()
+
+    def _serve(self, prefix: str) -> None:
+        """The bank is not the project's own model, so that another's reading of AXI4 judges the design."""
+        from cocotbext.axi import AxiBus, AxiRam
+
+        bus, size = AxiBus.from_prefix(self.dut, prefix), 1 << len(getattr(self.dut, f"{prefix}_awaddr"))
+        ram = AxiRam(bus, self.dut.aclk, self.dut.aresetn, reset_active_level=False, size=size)
+        writes, reads = ram.write_if, ram.read_if
+        for channel in (
+            writes.aw_channel,
+            writes.w_channel,
+            writes.b_channel,
+            reads.ar_channel,
+            reads.r_channel,
+        ):
+            channel.set_pause_generator(self._pauses())
+
+    def _pauses(self) -> Iterator[bool]:
+        return (self.random.random() < PAUSES for _ in itertools.count())
 
     async def reset(self) -> None:
         """One cycle of reset, the shortest there is."""
@@ -93,7 +147,7 @@ class Bench:
         port = self.manager.write_if
         channels = port.aw_channel, port.w_channel, port.b_channel
         for channel in channels:
-            channel.set_pause_generator(self.random.random() < 0.3 for _ in itertools.count())
+            channel.set_pause_generator(self._pauses())
         tasks = [
             cocotb.start_soon(port.write(address, word.to_bytes(4, "little"))) for address, word in writes
         ]
@@ -192,7 +246,7 @@ async def run_job(dut: Any) -> None:
     received: list[list[str]] = []
     breach = None
     try:
-        await bench.start()
+        await bench.start(job["banks"], job["cables"])
         await bench.rehearse(next((words for words, _ in steps if words), []))
         for words, step in steps:
             await bench.write(step["writes"])

@@ -1,4 +1,4 @@
-// The clock loop behind a Device under Verilator. link.py describes the protocol, which device.v also speaks.
+// The clock loop behind a Device under Verilator. pipes.py describes the protocol, which device.v also speaks.
 // The build defines CHUNK, IN_BYTES, OUT_BYTES and, if the design has an AXI4-Lite port, ADDRESS_BITS.
 
 #include <cstdint>

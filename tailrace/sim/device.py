@@ -15,7 +15,7 @@ from tailrace.hw.fabric.address_map import Write
 from tailrace.hw.fabric.packing import Flags, Words
 from tailrace.netlist import Verilog
 from tailrace.sim import icarus, verilator
-from tailrace.sim.link import CHUNK, Command, Link, Reply, Status, Stop
+from tailrace.sim.pipes import CHUNK, Command, Pipes, Reply, Status, Stop
 from tailrace.sim.program import Ports, Program, check_simulator
 from tailrace.tools.toolchain import require
 
@@ -42,7 +42,7 @@ class Device:
         check_simulator(simulator)
         self._ports = Ports.of(verilog)
         self._program = _build(verilog, self._ports, simulator, long_run)
-        self._link: Link | None = None
+        self._pipes: Pipes | None = None
         self._queue: deque[tuple[Words, Ticket | None]] = deque()  # chunks that the simulator has yet to get
         self._offered = self._waiting = 0  # words in its buffer, and those not yet accepted
         self._ticket: Ticket | None = None
@@ -51,13 +51,13 @@ class Device:
         self._latest_output = 0
 
     def __enter__(self) -> Self:
-        self._link = Link(self._program)
+        self._pipes = Pipes(self._program)
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._link is not None:
-            self._link.close()
-            self._link = None
+        if self._pipes is not None:
+            self._pipes.close()
+            self._pipes = None
 
     @property
     def cycles(self) -> int:
@@ -79,13 +79,13 @@ class Device:
         pairs = self._ports.pairs(writes)
         if not len(pairs):
             return
-        with self._running() as link:
+        with self._running() as pipes:
             early = [self._unread]
             while self._waiting or self._queue:
-                early.append(self._run(link, CHUNK, Stop.WHEN_DRAINED, patience))
+                early.append(self._run(pipes, CHUNK, Stop.WHEN_DRAINED, patience))
             self._unread = np.concatenate(early)
-            link.request(Command.WRITE, len(pairs), patience=patience, body=pairs.tobytes())
-            reply = link.reply()
+            pipes.request(Command.WRITE, len(pairs), patience=patience, body=pairs.tobytes())
+            reply = pipes.reply()
             if reply.status != Status.DONE:
                 answer = "an error response" if reply.status == Status.REFUSED else "no response"
                 raise TailraceError(f"the write to address {pairs[reply.done, 0]:#x} got {answer}")
@@ -94,9 +94,9 @@ class Device:
         """Runs up to and including the next word with tlast, and gives the words since the previous call."""
         ends = np.flatnonzero(self._unread[:, -1])
         parts = [self._take_unread(int(ends[0]) + 1 if len(ends) else len(self._unread))]
-        with self._running() as link:
+        with self._running() as pipes:
             while not parts[-1][-1:, -1].any():
-                parts.append(self._run(link, CHUNK, Stop.AT_LAST, patience))
+                parts.append(self._run(pipes, CHUNK, Stop.AT_LAST, patience))
         return np.concatenate([part[:, :-1] for part in parts])
 
     def receive_exactly(self, count: int, *, patience: int = PATIENCE) -> tuple[Words, Flags]:
@@ -104,9 +104,9 @@ class Device:
         if count < 0:
             raise InputError(f"cannot receive {count} words")
         parts = [self._take_unread(count)]
-        with self._running() as link:
+        with self._running() as pipes:
             while count := count - len(parts[-1]):
-                parts.append(self._run(link, min(count, CHUNK), Stop.NEVER, patience))
+                parts.append(self._run(pipes, min(count, CHUNK), Stop.NEVER, patience))
         records = np.concatenate(parts)
         return records[:, :-1], records[:, -1].astype(np.bool_)
 
@@ -115,27 +115,27 @@ class Device:
         return taken
 
     @contextlib.contextmanager
-    def _running(self) -> Iterator[Link]:
-        if self._link is None:
+    def _running(self) -> Iterator[Pipes]:
+        if self._pipes is None:
             raise TailraceError("the device is not running: it is outside its `with` statement, or it failed")
         try:
-            yield self._link
+            yield self._pipes
         except BaseException:
             self.__exit__()
             raise
 
-    def _run(self, link: Link, limit: int, stops: Stop, patience: int) -> Words:
+    def _run(self, pipes: Pipes, limit: int, stops: Stop, patience: int) -> Words:
         """Up to `limit` output records. There are fewer at a stop, or when the next chunk is due."""
         if self._queue and not self._waiting:
             chunk, self._ticket = self._queue.popleft()
             self._offered = len(chunk)
-            link.request(Command.OFFER, len(chunk), body=chunk.tobytes())
+            pipes.request(Command.OFFER, len(chunk), body=chunk.tobytes())
         if self._queue:
             stops |= Stop.WHEN_DRAINED
-        link.request(Command.RUN, limit, stops=stops, patience=patience)
-        reply = link.reply()
+        pipes.request(Command.RUN, limit, stops=stops, patience=patience)
+        reply = pipes.reply()
         size = self._ports.out_bytes + 1
-        records = np.frombuffer(link.read(reply.done * size), np.uint8).reshape(-1, size)
+        records = np.frombuffer(pipes.read(reply.done * size), np.uint8).reshape(-1, size)
         self._note(reply)
         if reply.status == Status.STUCK:
             unsent = reply.waiting + sum(len(chunk) for chunk, _ in self._queue)

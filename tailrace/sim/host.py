@@ -8,9 +8,11 @@ import numpy as np
 
 from tailrace.cores.limbs import Patterns
 from tailrace.export import Build, build
+from tailrace.hw.fabric.address_map import AddressMap, Write
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Hardware, Host, Job
 from tailrace.sim.device import PATIENCE, Device, Ticket
+from tailrace.sim.mpi import ranks
 
 # From this many evaluations on, an optimised simulator repays its longer build.
 LONG_RUN = 2_000_000
@@ -28,6 +30,27 @@ class TimedHost(Host):
         self.work: Counter[str] = Counter()
         self.busy: Counter[str] = Counter()
         self.cycles = 0
+
+
+class Settings:
+    """What has been written to a device's parameters and tables."""
+
+    def __init__(self, address_map: AddressMap) -> None:
+        self._map = address_map
+        self._registers: dict[int, int] = {}
+        self._tables: dict[str, Patterns] = {}
+
+    def writes(self, job: Job) -> list[Write]:
+        """Those that the job still needs. They count as made from now on."""
+        parameters = [
+            write for write in self._map.writes(job.parameters) if write not in self._registers.items()
+        ]
+        news = {
+            name: entries for name, entries in job.tables.items() if entries is not self._tables.get(name)
+        }
+        self._registers.update(parameters)
+        self._tables |= news
+        return parameters + self._map.writes(tables=news)
 
 
 class DeviceHost(TimedHost):
@@ -48,8 +71,7 @@ class DeviceHost(TimedHost):
         self._simulator, self._long_run = simulator, long_run
         self._build = built or build(hardware)
         self._device: Device | None = None
-        self._registers: dict[int, int] = {}
-        self._tables: dict[str, Patterns] = {}
+        self._settings = Settings(self._build.address_map)
         self._tickets: dict[str, Ticket] = {}
         self._received: dict[str, list[Words]] = defaultdict(list)
 
@@ -65,14 +87,7 @@ class DeviceHost(TimedHost):
             long_run = max(job.work, len(job.words)) >= LONG_RUN if self._long_run is None else self._long_run
             self._device = Device(self._build.verilog, self._simulator, long_run=long_run).__enter__()
         routed = self.hardware.route(engine, job)
-        parameters = self._build.address_map.writes(routed.parameters)
-        news = {
-            name: entries for name, entries in routed.tables.items() if entries is not self._tables.get(name)
-        }
-        tables = self._build.address_map.writes(tables=news)
-        self._tables |= news
-        self._device.write([write for write in parameters if write not in self._registers.items()] + tables)
-        self._registers.update(parameters)
+        self._device.write(self._settings.writes(routed))
         self._tickets[engine] = self._device.send(routed.words, routed.last)
 
     def wait(self, running: Mapping[str, Job]) -> dict[str, Words]:
@@ -90,6 +105,16 @@ class DeviceHost(TimedHost):
 
 
 def simulate(hardware: Hardware, /, *args: Any, simulator: str = "verilator", **kwargs: Any) -> Any:
-    """Run the hardware's Verilog under "verilator" or "icarus". Arguments and results are its `model`'s."""
-    with DeviceHost(hardware, simulator) as host:
+    """Run the hardware's Verilog under "verilator" or "icarus". Arguments and results are its `model`'s.
+
+    Under mpiexec, hardware on several devices takes a rank for each, and every rank gets the results.
+    """
+    from tailrace.sim.cluster import Cluster  # which builds on this module
+
+    host: DeviceHost | Cluster
+    if hardware.memory or hardware.links or hardware.topology.devices > 1:
+        host = Cluster(hardware, simulator, ranks=ranks() if hardware.topology.devices > 1 else None)
+    else:
+        host = DeviceHost(hardware, simulator)
+    with host:
         return hardware.compute(host, *args, **kwargs)

@@ -3,15 +3,17 @@
 import functools
 import math
 import os
+import pickle
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tailrace.cores.errors import InputError, TailraceError
 
+T = TypeVar("T")
 Integers: TypeAlias = NDArray[np.int64]
 Merge: TypeAlias = Callable[[Integers, Integers], Integers]
 
@@ -54,6 +56,15 @@ class Ranks:
         operation.Free()
         whole.Free()
         return views(buffer)
+
+    def all_to_all(self, parcels: Sequence[T]) -> list[T]:
+        """Sends parcel k to rank k, and gives the parcel from each rank."""
+        pickles = [pickle.dumps(parcel) for parcel in parcels]
+        sizes, incoming = np.array([len(each) for each in pickles]), np.empty(self.size, np.int64)
+        _wait(self._all.Ialltoall(sizes, incoming))
+        sent, received = b"".join(pickles), np.empty(incoming.sum(), np.uint8)
+        _wait(self._all.Ialltoallv([sent, sizes], [received, incoming]))
+        return [pickle.loads(part.data) for part in np.split(received, np.cumsum(incoming)[:-1])]
 
     def check_alike(self, digest: int, what: str) -> None:
         """Ranks that set out differently would add up a wrong result, or wait for each other for ever."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tailrace.cores.errors import TailraceError
+from tailrace.cores.errors import InputError, TailraceError
 from tailrace.cores.limbs import Patterns
 from tailrace.export import build
 from tailrace.hw.fabric.packing import Words
@@ -31,6 +31,12 @@ class Recording(ModelHost):
         """
         from tailrace.sim.runner import PATIENCE, Step, run_bench  # cocotb is slow to load
 
+        topology = self.hardware.topology
+        if topology.devices > 1:
+            raise InputError(
+                f"the cocotb bench holds one device, not {topology.devices}; ask for one, or use run"
+            )
+        loops = {near.port: far.port for near, far in topology.peers.items()}
         built, steps = build(self.hardware), []
         parameters: dict[str, Patterns] = {}
         tables: dict[str, Patterns] = {}
@@ -52,9 +58,9 @@ class Recording(ModelHost):
             raise TailraceError(f"{self.hardware.name} gave no word to compare")
 
         # An engine may be silent for a cycle an evaluation.
-        patience = PATIENCE + max(job.work for jobs, _ in self.rounds for job in jobs.values())
+        patience = PATIENCE + max(job.work + job.silence for jobs, _ in self.rounds for job in jobs.values())
         outcome = run_bench(
-            built.verilog, steps, simulator=simulator, waves=waves, seed=seed, patience=patience
+            built.verilog, steps, simulator=simulator, waves=waves, seed=seed, patience=patience, loops=loops
         )
         for number, ((_, replies), (words, last)) in enumerate(zip(self.rounds, outcome, strict=True), 1):
             given, ends = self.hardware.sort(words), self.hardware.sort(words[last])

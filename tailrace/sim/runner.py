@@ -7,10 +7,11 @@ spaces, and behaves differently under pytest.
 import dataclasses
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata, resources
 from pathlib import Path
@@ -56,17 +57,22 @@ def run_bench(
     waves: Path | None = None,
     seed: int = 0,
     patience: int = PATIENCE,
+    loops: Mapping[str, str] | None = None,
 ) -> list[tuple[Words, Flags]]:
     """The words that came out of an `AxiTop` in each step, with their tlast.
 
     The bench first resets the design with words in flight. It then adds gaps, stalls and junk, drawn from
     `seed`. It raises `TailraceError` if the output changes while stalled, holds X, has a word too many, or if
     nothing moves for `patience` cycles. `waves`, a .vcd or .fst file, is written then too.
+
+    Banks of memory are served with random pauses. `loops` gives the port that each link port's cable ends at.
     """
     check_simulator(simulator)
     wave_format = None if waves is None else _wave_format(waves)
     ports = Ports.of(verilog)
     job = {"seed": seed, "patience": patience, "steps": [_encode(ports, step) for step in steps]}
+    job["banks"] = _named(verilog, r"(m_axi_\d+)_awaddr")
+    job["cables"] = {port: (loops or {}).get(port) for port in _named(verilog, r"m_axis_(\w+)_tdata")}
     program = (_for_icarus if simulator == "icarus" else _for_verilator)(verilog, wave_format)
 
     with tempfile.TemporaryDirectory(prefix="tailrace-") as name:
@@ -86,6 +92,11 @@ def run_bench(
     if outcome["breach"]:
         raise TailraceError(f"{verilog.top} failed under {simulator}: {outcome['breach']}")
     return [_decode(ports, words) for words in outcome["received"]]
+
+
+def _named(verilog: Verilog, pattern: str) -> list[str]:
+    """The pattern's group, from each port that it matches."""
+    return [match[1] for port in verilog.ports if (match := re.fullmatch(pattern, port.name))]
 
 
 def _wave_format(waves: Path) -> str:

@@ -58,6 +58,8 @@ class Recipe:
     runtime: tuple[tuple[str, ...], ...] = ()  # more of Verilator's sources; each group is compiled once
     libraries: tuple[str, ...] = ()  # for the linker
     optimize: bool = False  # a faster program for a slower build
+    bench: str = ""  # Verilog around the design
+    top: str | None = None  # the bench's top module
 
 
 def build(verilog: Verilog, recipe: Recipe) -> Tool:
@@ -68,14 +70,14 @@ def build(verilog: Verilog, recipe: Recipe) -> Tool:
         *(_SHARED if verilog.shared else _FLAT),
         *recipe.options,
         "--top-module",
-        verilog.top,
+        recipe.top or verilog.top,
     )
 
     def build_into(folder: Path) -> None:
         compiler = _Compiler.of(verilator)
         work = folder / "work"
         work.mkdir()
-        (work / "design.v").write_text(verilog.text, encoding="utf-8")
+        (work / "design.v").write_text(verilog.text + recipe.bench, encoding="utf-8")
         (work / "design.vlt").write_text(f"`verilator_config\n{recipe.control}\n", encoding="utf-8")
         verilator.run(*options, "--Mdir", ".", "design.vlt", "design.v", cwd=work)
         (work / "main.cpp").write_text(recipe.main, encoding="utf-8")

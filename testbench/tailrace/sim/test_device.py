@@ -8,7 +8,7 @@ import pytest
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.hw.fabric.elastic import QUEUE_LATENCY
 from tailrace.sim.device import Device
-from tailrace.sim.link import CHUNK
+from tailrace.sim.pipes import CHUNK
 from tailrace.sim.program import SIMULATORS
 from testbench.tailrace.sim.designs import AT_RESET, WIDE, answers, count_to, lookup, queries, stage
 

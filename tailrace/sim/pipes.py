@@ -56,7 +56,7 @@ _REQUEST = struct.Struct("<4Q")
 _REPLY = struct.Struct("<5Q")
 
 
-class Link:
+class Pipes:
     """A running simulator. It has pipes of its own, so that what it prints cannot be taken for a reply."""
 
     def __init__(self, program: Program) -> None:
@@ -90,8 +90,11 @@ class Link:
     def request(
         self, command: Command, count: int, *, stops: Stop = Stop.NEVER, patience: int = 0, body: bytes = b""
     ) -> None:
+        self.write(_REQUEST.pack(command, count, stops, patience) + body)
+
+    def write(self, request: bytes) -> None:
         try:
-            self._requests.write(_REQUEST.pack(command, count, stops, patience) + body)
+            self._requests.write(request)
             self._requests.flush()
         except BrokenPipeError:
             raise self._death() from None

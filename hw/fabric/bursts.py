@@ -1,0 +1,165 @@
+"""Runs of words from and to a bank of DRAM, as streams."""
+
+from amaranth.hdl import Cat, Const, Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
+
+from tailrace.hw.fabric.dram import Dram
+from tailrace.hw.fabric.elastic import Buffer, Fifo
+
+BURST_BITS = 5
+"""Bursts end at multiples of 32 words, so that even the widest stay within a page."""
+
+
+class BurstReader(wiring.Component):
+    """Gives the words of each `Dram.command` on `o`, in order.
+
+    Commands run ahead as far as the bank takes them, so even single words follow without a gap. `o`
+    is the bank's read channel itself, which waits while `o` stalls.
+    """
+
+    def __init__(self, dram: Dram) -> None:
+        self._dram = dram
+        super().__init__(
+            {
+                "command": In(stream.Signature(dram.command)),
+                "o": Out(stream.Signature(dram.word_bits)),
+                "bus": Out(dram.read_bus),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.splitter = splitter = _Splitter(self._dram)
+        m.submodules.addresses = addresses = Buffer(self.bus.ar.payload.shape())
+        wiring.connect(m, wiring.flipped(self.command), splitter.command)
+        wiring.connect(m, splitter.burst, addresses.i)
+        wiring.connect(m, addresses.o, wiring.flipped(self.bus.ar))
+        m.d.comb += [
+            self.o.payload.eq(self.bus.r.payload.data),
+            self.o.valid.eq(self.bus.r.valid),
+            self.bus.r.ready.eq(self.o.ready),
+        ]
+        return m
+
+
+class BurstWriter(wiring.Component):
+    """Stores the words of `i` where each `Dram.command` says, at up to one a cycle.
+
+    `done` is high for a cycle when a command's words are all in memory. `idle` is high while that holds for
+    every command taken. `i` is the bank's write channel itself.
+    """
+
+    def __init__(self, dram: Dram) -> None:
+        self._dram = dram
+        super().__init__(
+            {
+                "command": In(stream.Signature(dram.command)),
+                "i": In(stream.Signature(dram.word_bits)),
+                "done": Out(1),
+                "idle": Out(1),
+                "bus": Out(dram.write_bus),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, bus = Module(), self.bus
+        m.submodules.splitter = splitter = _Splitter(self._dram)
+        m.submodules.addresses = addresses = Buffer(bus.aw.payload.shape())
+        m.submodules.lengths = lengths = Fifo(BURST_BITS, depth=4)
+        m.submodules.finals = finals = Fifo(1, depth=self._dram.latency + 2 * lengths.depth)
+        wiring.connect(m, wiring.flipped(self.command), splitter.command)
+
+        # AXI forbids the data to wait for the address to be taken, so each has a queue of its own.
+        burst, queues = splitter.burst, (addresses, lengths, finals)
+        m.d.comb += [queue.i.valid.eq(burst.valid & burst.ready) for queue in queues]
+        m.d.comb += [
+            burst.ready.eq(Cat(queue.i.ready for queue in queues).all()),
+            addresses.i.payload.eq(burst.payload),
+            lengths.i.payload.eq(burst.payload.len),
+            finals.i.payload.eq(splitter.final),
+        ]
+        wiring.connect(m, addresses.o, wiring.flipped(bus.aw))
+
+        is_open, last, left = Signal(), Signal(), Signal(BURST_BITS)
+        moves = bus.w.valid & bus.w.ready
+        m.d.comb += [
+            bus.w.valid.eq(self.i.valid & is_open),
+            bus.w.payload.data.eq(self.i.payload),
+            bus.w.payload.strb.eq(-1),
+            bus.w.payload.last.eq(last),
+            self.i.ready.eq(bus.w.ready & is_open),
+            lengths.o.ready.eq(~is_open | moves & last),
+        ]
+        with m.If(lengths.o.ready):
+            m.d.sync += [
+                is_open.eq(lengths.o.valid),
+                left.eq(lengths.o.payload),
+                last.eq(lengths.o.payload == 0),
+            ]
+        with m.Elif(moves):
+            m.d.sync += [left.eq(left - 1), last.eq(left == 1)]
+
+        m.d.comb += [
+            bus.b.ready.eq(1),
+            finals.o.ready.eq(bus.b.valid),
+            self.idle.eq(splitter.idle & ~finals.o.valid),
+        ]
+        m.d.sync += self.done.eq(bus.b.valid & finals.o.payload)
+        return m
+
+
+class _Splitter(wiring.Component):
+    """Cuts commands into bursts, one a cycle. `final` marks a command's last."""
+
+    def __init__(self, dram: Dram) -> None:
+        self._dram = dram
+        super().__init__(
+            {
+                "command": In(stream.Signature(dram.command)),
+                "burst": Out(dram.read_bus.members["ar"].signature),
+                "final": Out(1),
+                "idle": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, command, burst = Module(), self.command.payload, self.burst
+        place = data.StructLayout({"offset": BURST_BITS, "block": len(command.address) - BURST_BITS})
+
+        # `reach` is the last word's place, counted from the start of the first word's block.
+        has_next, address, next_reach = (
+            Signal(),
+            Signal(place, reset_less=True),
+            Signal(place, reset_less=True),
+        )
+        loads = ~burst.valid | burst.ready & self.final
+        m.d.comb += [self.command.ready.eq(~has_next | loads), self.idle.eq(~has_next & ~burst.valid)]
+        with m.If(self.command.ready):
+            m.d.sync += [
+                has_next.eq(self.command.valid),
+                address.eq(command.address),
+                next_reach.eq(command.count + (command.address[:BURST_BITS] - 1)),
+            ]
+
+        first, reach = Signal(place, reset_less=True), Signal(place, reset_less=True)
+        with m.If(loads):
+            m.d.sync += [
+                burst.valid.eq(has_next),
+                first.eq(address),
+                reach.eq(next_reach),
+                self.final.eq(next_reach.block == 0),
+            ]
+        with m.Elif(burst.ready):
+            m.d.sync += [
+                first.offset.eq(0),
+                first.block.eq(first.block + 1),
+                reach.block.eq(reach.block - 1),
+                self.final.eq(reach.block == 1),
+            ]
+        m.d.comb += [
+            burst.payload.addr.eq(Cat(Const(0, exact_log2(self._dram.word_bytes)), first)),
+            burst.payload.len.eq(Mux(self.final, reach.offset - first.offset, ~first.offset)[:BURST_BITS]),
+        ]
+        return m

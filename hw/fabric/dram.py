@@ -1,0 +1,83 @@
+"""The memory beside a device: banks of DRAM, each behind an AXI4 port of its own."""
+
+from dataclasses import dataclass
+
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
+
+from tailrace.cores.errors import InputError
+
+PAGE_BYTES = 4096
+"""No AXI4 burst crosses a multiple of this."""
+LENGTH_BITS = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dram:
+    """Each bank holds `bank_bytes` from address 0, and moves one word a cycle, reads and writes together.
+
+    A burst's first word comes `latency` cycles after its address. A write is in memory, and is acknowledged,
+    `latency` cycles after its last word. The default is like four channels of DDR4-2400 seen at 300 MHz.
+    """
+
+    banks: int = 4
+    word_bytes: int = 64
+    latency: int = 64
+    bank_bytes: int = 1 << 32
+
+    def __post_init__(self) -> None:
+        if self.banks < 1:
+            raise InputError(f"a memory has at least one bank, not {self.banks}")
+        if self.word_bytes not in (4, 8, 16, 32, 64, 128):
+            raise InputError(f"a memory word has 4, 8, 16, 32, 64 or 128 bytes, not {self.word_bytes}")
+        if not 2 <= self.latency <= 4096:
+            raise InputError(f"a memory's latency is 2 to 4,096 cycles, not {self.latency}")
+        if not 0 < self.bank_bytes <= 1 << 40 or self.bank_bytes % self.word_bytes:
+            raise InputError(
+                f"a bank holds whole words of {self.word_bytes} bytes, up to 2**40 bytes; "
+                f"not {self.bank_bytes:,} bytes"
+            )
+
+    @property
+    def word_bits(self) -> int:
+        return 8 * self.word_bytes
+
+    @property
+    def words(self) -> int:
+        """In one bank."""
+        return self.bank_bytes // self.word_bytes
+
+    @property
+    def address_bits(self) -> int:
+        """Of a byte's address."""
+        return ceil_log2(max(self.bank_bytes, PAGE_BYTES))
+
+    @property
+    def command(self) -> data.StructLayout:
+        """`count` words, at least one, from the word at `address`."""
+        bits = self.address_bits - ceil_log2(self.word_bytes)
+        return data.StructLayout({"address": bits, "count": bits + 1})
+
+    @property
+    def read_bus(self) -> wiring.Signature:
+        """AXI4's read channels as the manager sees them. Bursts increment, in whole words and in order."""
+        word = data.StructLayout({"data": self.word_bits, "last": 1})
+        return wiring.Signature({"ar": Out(self._bursts), "r": In(stream.Signature(word))})
+
+    @property
+    def write_bus(self) -> wiring.Signature:
+        """The write channels, likewise."""
+        word = data.StructLayout({"data": self.word_bits, "strb": self.word_bytes, "last": 1})
+        response = stream.Signature(data.StructLayout({}))
+        return wiring.Signature(
+            {"aw": Out(self._bursts), "w": Out(stream.Signature(word)), "b": In(response)}
+        )
+
+    @property
+    def bank(self) -> wiring.Signature:
+        return wiring.Signature({"read": Out(self.read_bus), "write": Out(self.write_bus)})
+
+    @property
+    def _bursts(self) -> stream.Signature:
+        return stream.Signature(data.StructLayout({"addr": self.address_bits, "len": LENGTH_BITS}))

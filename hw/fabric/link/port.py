@@ -1,0 +1,262 @@
+"""Several channels of words on one cable, each with a buffer at the far end and credits for it.
+
+A frame holds words of one channel. Its trailer's note says which, how the final word is filled, and how far
+each channel of the opposite direction may now send. So a stalled channel never holds up another.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, memory, stream, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2, exact_log2
+
+from tailrace.hw.fabric.elastic import QUEUE_LATENCY, Fifo, ResultQueue, delay_bit
+from tailrace.hw.fabric.link.plan import (
+    CABLE,
+    CHANNELS_A_PORT,
+    FINGERPRINT_BITS,
+    FRAME_WORDS,
+    HEALTH,
+    WORD_BITS,
+    Channel,
+)
+from tailrace.hw.fabric.link.reliable import POSITION_BITS, TRAILER, Receiver, Sender
+from tailrace.hw.fabric.mux import next_turn, select
+
+OUTBOX_WORDS = 16
+"""They gather while other channels send, which keeps frames long. It is the smallest LUT RAM anyway."""
+CREDIT_CYCLES = 16
+"""Credits wait this long for a frame to ride on."""
+_DROWSY_CYCLES = 64  # longer than anything that a port does by itself, unless it awaits an answer
+
+_NOTE = data.StructLayout(
+    {
+        "channel": range(CHANNELS_A_PORT),
+        "last": 1,
+        "vacant": range(WORD_BITS),
+        "limits": data.ArrayLayout(POSITION_BITS, CHANNELS_A_PORT),
+    }
+)
+
+
+class Lane(NamedTuple):
+    """All that a port needs to know of a channel."""
+
+    depth: int
+    vacant_bits: int
+
+    @classmethod
+    def of(cls, channel: Channel) -> "Lane":
+        return cls(channel.depth, ceil_log2(channel.elements_a_word))
+
+    @property
+    def word(self) -> data.StructLayout:
+        """The highest `vacant` places of `data` hold no element."""
+        return data.StructLayout({"data": WORD_BITS, "last": 1, "vacant": self.vacant_bits})
+
+    def limit(self) -> Signal:
+        """The count of words up to which the sender may go.
+
+        The last `FRAME_WORDS` of the buffer are kept for a frame whose channel is not yet known.
+        """
+        return Signal(exact_log2(self.depth), name="limit", init=self.depth - FRAME_WORDS)
+
+
+class Port(wiring.Component):
+    """Words from each `send_k` reach the peer's `receive_k`. The channels take turns, a frame each.
+
+    While `asleep` is high, nothing changes until a word arrives, is offered or is taken.
+    """
+
+    def __init__(self, leaving: Sequence[Lane], entering: Sequence[Lane], window: int) -> None:
+        self._leaving, self._entering, self._window = leaving, entering, window
+        super().__init__(
+            {
+                **{f"send_{k}": In(stream.Signature(lane.word)) for k, lane in enumerate(leaving)},
+                **{f"receive_{k}": Out(stream.Signature(lane.word)) for k, lane in enumerate(entering)},
+                "fingerprint": In(FINGERPRINT_BITS),
+                "peer_fingerprint": In(FINGERPRINT_BITS),
+                "cable": Out(CABLE),
+                "health": Out(HEALTH),
+                "asleep": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.sender = sender = Sender(self._window)
+        m.submodules.receiver = receiver = Receiver()
+        wiring.connect(m, sender.tx, wiring.flipped(self.cable.tx))
+        wiring.connect(m, wiring.flipped(self.cable.rx), receiver.rx)
+        wiring.connect(m, receiver.feedback, sender.feedback)
+        m.d.comb += [
+            sender.fingerprint.eq(self.fingerprint),
+            receiver.fingerprint.eq(self.peer_fingerprint),
+            self.health.eq(receiver.health),
+        ]
+
+        # A word is stored when the next one comes, which may be the trailer that says how it is filled.
+        arriving, accepted = receiver.o, receiver.health.accepted
+        held, holds_payload = Signal(WORD_BITS, reset_less=True), Signal()
+        length = Signal(range(FRAME_WORDS + 1))  # only a frame whose trailer was lost can be longer
+        with m.If(arriving.valid):
+            is_payload = ~arriving.payload.last & ~length[-1]
+            m.d.sync += [
+                held.eq(arriving.payload.data),
+                holds_payload.eq(is_payload),
+                length.eq(Mux(arriving.payload.last, 0, length + ~length[-1])),
+            ]
+        ended = delay_bit(m, arriving.valid & arriving.payload.last, 1, name="ended", reset=True)
+        coming, note = _note(arriving.payload.data), _note(held)
+        fill = Mux(arriving.payload.last, Cat(coming.last, coming.vacant), 0)
+
+        inboxes = [_Inbox(lane) for lane in self._entering]
+        for k, inbox in enumerate(inboxes):
+            m.submodules[f"inbox_{k}"] = inbox
+            wiring.connect(m, inbox.o, wiring.flipped(getattr(self, f"receive_{k}")))
+            m.d.comb += [
+                inbox.i.valid.eq(arriving.valid & holds_payload),
+                inbox.i.payload.eq(Cat(held, fill)),
+                inbox.ends.eq(ended),
+                inbox.keeps.eq(accepted & (note.channel == k)),
+            ]
+        outboxes = [_Outbox(lane) for lane in self._leaving]
+        for k, outbox in enumerate(outboxes):
+            m.submodules[f"outbox_{k}"] = outbox
+            wiring.connect(m, wiring.flipped(getattr(self, f"send_{k}")), outbox.i)
+            m.d.comb += [outbox.granted.valid.eq(accepted), outbox.granted.payload.eq(note.limits[k])]
+        _frame(m, outboxes, inboxes, sender)
+
+        stirs = [sender.unanswered, sender.tx.valid, arriving.valid, *(inbox.freed for inbox in inboxes)]
+        stirs += [box.o.valid for box in outboxes] + [box.o.valid & box.o.ready for box in inboxes]
+        quiet = Signal(range(_DROWSY_CYCLES + 1))
+        m.d.sync += quiet.eq(Mux(Cat(stirs, self.cable.rx.valid).any(), 0, quiet + ~quiet[-1]))
+        m.d.comb += self.asleep.eq(quiet[-1] & ~Cat(box.o.valid for box in outboxes).any())
+        return m
+
+
+def _note(trailer: Value) -> data.View:
+    return _NOTE(TRAILER(trailer).note[: _NOTE.size])
+
+
+def _frame(m: Module, outboxes: Sequence["_Outbox"], inboxes: Sequence["_Inbox"], sender: Sender) -> None:
+    """A frame ends when it is full, after a word that is not, after `last`, or when its channel has no more."""
+    sources = [outbox.o for outbox in outboxes]
+    turn, is_open, has_words = Signal(range(len(sources))), Signal(), Signal()
+    length, note = Signal(range(FRAME_WORDS)), Signal(_NOTE)
+    last, vacant = Signal(reset_less=True), Signal.like(note.vacant, reset_less=True)
+    has_credits, waited = Signal(), Signal(range(CREDIT_CYCLES + 1))
+
+    def chosen(field: str) -> Value:
+        return select(turn, [source.payload[field] for source in sources])
+
+    takes = is_open & select(turn, [source.valid for source in sources])
+    closes = ~takes & (has_words | has_credits & waited[-1] & sender.room)
+    m.d.comb += [source.ready.eq(is_open & (turn == k)) for k, source in enumerate(sources)]
+    m.d.comb += [note.channel.eq(turn), note.last.eq(last), note.vacant.eq(vacant)]
+    m.d.comb += [note.limits[k].eq(inbox.limit) for k, inbox in enumerate(inboxes)]
+
+    # Where a trailer has no bits of its own, it keeps those of a word, which saves a multiplexer.
+    frame = Signal.like(sender.i.payload, reset_less=True)
+    in_use = len(Cat(note.channel, note.last, note.vacant)) + POSITION_BITS * len(inboxes)
+    m.d.comb += sender.i.payload.eq(frame)
+    m.d.sync += [
+        sender.i.valid.eq(takes | closes),
+        frame.data.eq(chosen("data")),
+        frame.last.eq(~takes),
+        last.eq(chosen("last")),
+        vacant.eq(chosen("vacant")),
+        has_words.eq(takes),
+        has_credits.eq(Cat(inbox.freed for inbox in inboxes).any() | has_credits & ~closes),
+        waited.eq(Mux(closes, 0, waited + ~waited[-1])),
+    ]
+    with m.If(takes):
+        m.d.sync += [length.eq(length + 1), is_open.eq(~chosen("ends_frame") & (length != FRAME_WORDS - 1))]
+    with m.Else():
+        waiting = [source.valid for source in sources]
+        m.d.sync += [
+            TRAILER(frame.data).note[:in_use].eq(note),
+            length.eq(0),
+            is_open.eq(sender.room & Cat(waiting).any()),
+            turn.eq(next_turn(turn, waiting)),
+        ]
+
+
+class _Outbox(wiring.Component):
+    """Takes words for as long as the peer has `granted` room for them."""
+
+    def __init__(self, lane: Lane) -> None:
+        self._lane = lane
+        super().__init__(
+            {
+                "i": In(stream.Signature(lane.word)),
+                "granted": In(stream.Signature(exact_log2(lane.depth), always_ready=True)),
+                "o": Out(stream.Signature(data.StructLayout({**lane.word.members, "ends_frame": 1}))),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, word = Module(), self.i.payload
+        m.submodules.queue = queue = Fifo(self.o.payload.shape(), depth=OUTBOX_WORDS)
+        wiring.connect(m, queue.o, wiring.flipped(self.o))
+        limit, has_credit = self._lane.limit(), Signal(init=1)
+        sent, following = Signal(len(limit)), Signal(len(limit), init=1)
+        m.d.comb += [
+            self.i.ready.eq(queue.i.ready & has_credit),
+            queue.i.valid.eq(self.i.valid & has_credit),
+            queue.i.payload.eq(Cat(word, word.last | word.vacant.any())),
+        ]
+        m.d.sync += has_credit.eq(sent != limit)
+        with m.If(self.i.valid & self.i.ready):
+            m.d.sync += [sent.eq(following), following.eq(following + 1), has_credit.eq(following != limit)]
+        with m.If(self.granted.valid):
+            m.d.sync += limit.eq(self.granted.payload)
+        return m
+
+
+class _Inbox(wiring.Component):
+    """Stores the words of every frame on trial. When a frame `ends`, it `keeps` them or forgets them."""
+
+    def __init__(self, lane: Lane) -> None:
+        self._lane = lane
+        super().__init__(
+            {
+                "i": In(stream.Signature(lane.word, always_ready=True)),
+                "ends": In(1),
+                "keeps": In(1),
+                "o": Out(stream.Signature(lane.word)),
+                "freed": Out(1),
+                "limit": Out(exact_log2(lane.depth)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, lane = Module(), self._lane
+        m.submodules.words = words = memory.Memory(
+            shape=lane.word.size, depth=lane.depth, init=[], attrs={"no_rw_check": 1}
+        )
+        # Block RAM is slow to answer and cannot stall, so a small queue follows it.
+        m.submodules.queue = queue = ResultQueue(lane.word, depth=QUEUE_LATENCY + 2)
+        wiring.connect(m, queue.o, wiring.flipped(self.o))
+        write, read, limit = words.write_port(), words.read_port(), lane.limit()
+        trial, kept, head = (Signal(range(lane.depth), name=name) for name in ("trial", "kept", "head"))
+        m.d.comb += [
+            write.addr.eq(trial),
+            write.data.eq(self.i.payload),
+            write.en.eq(self.i.valid),
+            read.addr.eq(head),
+            queue.reserve.eq(queue.room & (head != kept)),
+            queue.i.valid.eq(self.freed),
+            queue.i.payload.eq(read.data),
+            self.limit.eq(limit),
+        ]
+        m.d.sync += [
+            trial.eq(Mux(self.ends & ~self.keeps, kept, trial + self.i.valid)),
+            kept.eq(Mux(self.keeps, trial, kept)),
+            head.eq(Mux(queue.reserve, head + 1, head)),
+            self.freed.eq(queue.reserve),
+            limit.eq(limit + self.freed),
+        ]
+        return m

@@ -1,0 +1,238 @@
+"""Host programs on simulated devices with memory, and with cables between them.
+
+A word that leaves a device needs the cable's latency to reach another. So the devices run on their own for
+that many cycles, and then swap what they sent. Where they run makes no difference to any cycle.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from tailrace.cores.errors import InputError, TailraceError
+from tailrace.export import build
+from tailrace.hw.fabric.link.topology import End
+from tailrace.hw.fabric.packing import Words
+from tailrace.hw.hardware import Hardware, Job, Program
+from tailrace.sim.cable import Cable, Flights, Noise
+from tailrace.sim.host import LONG_RUN, TimedHost
+from tailrace.sim.mpi import Ranks
+from tailrace.sim.node import NEVER, Node, build_node
+from tailrace.sim.pipes import CHUNK
+from tailrace.sim.program import check_simulator
+
+T = TypeVar("T")
+
+PATIENCE = 10_000
+"""Cycles in which no word moves on any device, after which they count as deadlocked."""
+_ROUND_TRIPS = 50  # more, for a damaged frame to get through
+_NAMED = 8  # streams, in the message
+
+
+@dataclass
+class Traffic:
+    """Words to and from memory, words on cables, the bits that flipped there, and frames that failed the CRC."""
+
+    memory_words: int = 0
+    link_words: int = 0
+    flipped_bits: int = 0
+    rejected_frames: int = 0
+
+
+class _Progress(NamedTuple):
+    """Of one process's devices, at the end of a stretch."""
+
+    is_busy: bool
+    latest_move: int
+    silence: int
+    fault: str | None
+
+
+class Cluster(TimedHost):
+    """Drives the Verilog on each device of the hardware's topology. Use it in a `with` statement.
+
+    `stalls` is the chance in each cycle of a gap or stall on each stream, memory channel and cable. With
+    `ranks`, each simulates one device and runs that one's program. `cycles` and `traffic` are of all devices.
+    """
+
+    def __init__(
+        self,
+        hardware: Hardware,
+        simulator: str = "verilator",
+        *,
+        cable: Cable | None = None,
+        stalls: float = 0.0,
+        seed: int = 0,
+        long_run: bool | None = None,
+        ranks: Ranks | None = None,
+    ) -> None:
+        super().__init__(hardware)
+        check_simulator(simulator)
+        hardware.topology.check(hardware.links)
+        if not 0 <= stalls <= 0.99:
+            raise InputError(f"the chance of a stall is from 0 to 0.99, not {stalls}")
+        if ranks and ranks.size != len(self.devices):
+            raise InputError(
+                f"mpiexec started {ranks.size} ranks for {len(self.devices)} devices; start one for each device"
+            )
+        self._simulator, self._long_run, self._ranks = simulator, long_run, ranks
+        self._cable, self._stalls, self._seed = cable or Cable(), stalls, seed
+        self._own = {name: k for name, k in self.devices.items() if not ranks or k == ranks.rank}
+        self._ports = hardware.links.ports if hardware.links else ()
+        self._latency = self._cable.cycles(hardware.mhz)
+        self._stretch = min(self._latency, CHUNK) if hardware.topology.cables else CHUNK
+        self._noise = {
+            end: Noise(self._cable.bit_error_rate, np.random.default_rng([seed, 1, number]))
+            for number, end in enumerate(hardware.topology.peers)
+        }
+        self._horizon = self._stretch
+        self._nodes: dict[int, Node] = {}
+        self._began: dict[str, int] = {}
+        self._latest_start = self._link_words = self._flipped_bits = 0
+        self.traffic = Traffic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for node in self._nodes.values():
+            node.close()
+
+    def run(self, programs: Mapping[str, Program[T]]) -> dict[str, T]:
+        """Several devices come to rest together, at the end of a stretch."""
+        results = super().run({name: program for name, program in programs.items() if name in self._own})
+        if len(self.devices) > 1:
+            self._launch()
+            while True:
+                self._advance()
+                if not self._swap():
+                    break
+        states = [node.state for node in self._nodes.values()]
+        shares = self._share((results, states, self._link_words, self._flipped_bits))
+        states = [state for share in shares for state in share[1]]
+        if (first := min((state.first_input for state in states), default=NEVER)) != NEVER:
+            self.cycles = max(0, max(state.latest_output for state in states) - first + 1)
+        self.traffic = Traffic(
+            memory_words=sum(state.memory_words for state in states),
+            link_words=sum(share[2] for share in shares),
+            flipped_bits=sum(share[3] for share in shares),
+            rejected_frames=sum(state.rejected_frames for state in states),
+        )
+        return {name: result for share in shares for name, result in share[0].items()}
+
+    def start(self, engine: str, job: Job) -> None:
+        self._launch(max(job.work, len(job.words)) * len(self.devices))
+        node = self._nodes[self._own[engine]]
+        node.start(job)
+        self._began[engine] = node.state.cycle
+        self._latest_start = max(self._latest_start, node.state.cycle)
+
+    def wait(self, running: Mapping[str, Job]) -> dict[str, Words]:
+        while True:
+            ended = {}
+            for engine, job in running.items():
+                node = self._nodes[self._own[engine]]
+                if (words := node.take_replies()) is not None:
+                    ended[engine] = words
+                    self.work[engine] += job.work
+                    self.busy[engine] += node.state.cycle - self._began[engine]
+            if ended:
+                return ended
+            if not self._advance():
+                self._swap()
+
+    def _launch(self, work: int = 0) -> None:
+        if self._nodes:
+            return
+        built = build(self.hardware)
+        long_run = work >= LONG_RUN if self._long_run is None else self._long_run
+        program = build_node(built, self._simulator, long_run=long_run)
+        rate = self._cable.words_a_cycle(self.hardware.mhz)
+        for device in self._own.values():
+            seed = np.random.SeedSequence([self._seed, 0, device]).generate_state(1, np.uint64).item()
+            self._nodes[device] = Node(built, program, words_a_cycle=rate, stalls=self._stalls, seed=seed)
+
+    def _advance(self) -> bool:
+        """Runs all devices at once, each to the end of the stretch or of its job. Whether any had to run."""
+        behind = [n for n in self._nodes.values() if n.state.cycle < self._horizon and not n.state.fault]
+        for node in behind:
+            node.run(self._horizon)
+        for node in behind:
+            node.pause()
+        return bool(behind)
+
+    def _swap(self) -> bool:
+        """Puts the stretch's words on the cables, and opens the next. Whether any device has a job."""
+        nodes = self._nodes.values()
+        progress = _Progress(
+            is_busy=any(node.job for node in nodes),
+            latest_move=max(self._latest_start, *(node.state.latest_move for node in nodes)),
+            silence=max((node.job.silence for node in nodes if node.job), default=0),
+            fault=next((f"device {k}: {node.fault}" for k, node in self._nodes.items() if node.fault), None),
+        )
+        mail: dict[int, list[Flights]] = defaultdict(list)
+        for device, flights in self._carry():
+            mail[device].append(flights)
+        reports = [progress]
+        if self._ranks:
+            parcels = self._ranks.all_to_all([(progress, mail[k]) for k in range(self._ranks.size)])
+            reports = [report for report, _ in parcels]
+            mail = {self._ranks.rank: [flights for _, batch in parcels for flights in batch]}
+        for device, batch in mail.items():
+            for flights in batch:
+                self._nodes[device].expect(flights)
+
+        if fault := next((report.fault for report in reports if report.fault), None):
+            raise TailraceError(fault)
+        is_busy = any(report.is_busy for report in reports)
+        still = self._horizon - max(report.latest_move for report in reports)
+        patience = PATIENCE + max(report.silence for report in reports) + 2 * _ROUND_TRIPS * self._latency
+        if is_busy and still > patience:
+            raise self._deadlock(still)
+        self._horizon += self._stretch
+        return is_busy
+
+    def _carry(self) -> Iterator[tuple[int, Flights]]:
+        """The words that left this process's devices, as they will reach the device at the other end."""
+        for device, node in self._nodes.items():
+            for departures in node.take_departures():
+                for number in np.unique(departures["port"]).tolist():
+                    near = End(device, self._ports[number])
+                    if far := self.hardware.topology.peers.get(near):
+                        flights = departures[departures["port"] == number]
+                        flights["cycle"] += self._latency
+                        flights["port"] = self._ports.index(far.port)
+                        self._link_words += len(flights)
+                        self._flipped_bits += self._noise[near].damage(flights)
+                        yield far.device, flights
+
+    def _share(self, own: T) -> list[T]:
+        return self._ranks.all_to_all([own] * self._ranks.size) if self._ranks else [own]
+
+    def _deadlock(self, still: int) -> TailraceError:
+        own = [wait for device, node in self._nodes.items() for wait in self._waits(device, node)]
+        waits = sorted(wait for share in self._share(own) for wait in share)
+        lines = [f"  device {device} {what}" for _, device, what in waits[:_NAMED]]
+        if len(waits) > _NAMED:
+            lines.append(f"  and {len(waits) - _NAMED} more")
+        return TailraceError("\n".join([f"deadlock: no word moved for {still:,} cycles", *lines]))
+
+    def _waits(self, device: int, node: Node) -> Iterator[tuple[int, int, str]]:
+        """What the device waits for, each with a rank: the likeliest cause is lowest."""
+        if plan := self.hardware.links:
+            raised = [bit for k, bit in enumerate(plan.status_bits()) if node.link_status >> k & 1]
+            for channel in plan.channels:
+                if (channel.name, "blocked") in raised:
+                    far = self.hardware.topology.peers.get(End(device, channel.send))
+                    to = f"to device {far.device}" if far else f"by port {channel.send}, which has no cable"
+                    yield 0, device, f"cannot send on {channel.name} {to}"
+                far = self.hardware.topology.peers.get(End(device, channel.receive))
+                if node.job and (channel.name, "starved") in raised:
+                    source = f"device {far.device}" if far else f"port {channel.receive}, which has no cable"
+                    yield 1 if far else 3, device, f"waits to receive on {channel.name} from {source}"
+        if node.unaccepted:
+            yield 2, device, f"takes no more on s_axis, with {node.unaccepted:,} left to send"
+        elif node.due:
+            yield 2, device, f"gives no more on m_axis, with {node.due:,} still due"

@@ -1,0 +1,225 @@
+"""One device of a cluster: a simulator that runs node.v, and the protocol on its pipes.
+
+All that the simulator reads is big-endian, and all that it writes is little-endian in whole 32-bit words, as
+Verilog's `$fread` and `%u` have it. It first reads three 64-bit numbers: the cables' words a cycle and the
+chance of a stall, both times 2**32, and a seed. Then requests and replies alternate.
+
+A request is five such numbers: the cycle to stop before; whether to stop as soon as no input waits and no
+output is due; the outputs due; and the counts of the inputs and the arriving `FLIGHT`s that follow. An input
+is a word or an AXI4-Lite write, below a byte of flags. A reply is a `_Reply`, `link_status`, the output words
+and the departing `FLIGHT`s.
+"""
+
+import math
+import struct
+from importlib import resources
+from typing import NamedTuple
+
+import numpy as np
+
+from tailrace.export import Build
+from tailrace.hw.fabric.packing import Words
+from tailrace.hw.hardware import Job
+from tailrace.sim import icarus, verilator
+from tailrace.sim.cable import FLIGHT, Flights
+from tailrace.sim.host import Settings
+from tailrace.sim.pipes import CHUNK, Pipes
+from tailrace.sim.program import Ports, Program
+from tailrace.tools.toolchain import require
+
+NEVER = (1 << 64) - 1
+_IS_WRITE = 2
+_FAULTS = {
+    1: "a burst at address {address:#x} of bank {bank} goes beyond the bank's capacity",
+    2: "a burst at address {address:#x} of bank {bank} crosses a 4 KiB boundary",
+    3: "a burst at address {address:#x} of bank {bank} does not start at a word",
+    4: "wlast is wrong at address {address:#x} of bank {bank}",
+    5: "Icarus holds only 2**20 words of a bank, and address {address:#x} is beyond; use Verilator",
+    6: "the write to address {address:#x} got an error response",
+    7: "the design drives X on a handshake or on a valid output word",
+}
+_BANK = {
+    "ar": ("addr", "len"),
+    "r": ("data", "last"),
+    "aw": ("addr", "len"),
+    "w": ("data", "strb", "last"),
+    "b": (),
+}
+_MAIN = """\
+#include "Vtop.h"
+double sc_time_stamp() { return 0; }
+int main(int argc, char** argv) {
+    VerilatedContext context;
+    context.threads(1);
+    context.commandArgs(argc, argv);
+    Vtop top{&context};
+    for (top.aclk = 0; !context.gotFinish(); top.aclk ^= 1) top.eval_step();
+}
+"""
+
+
+class _Reply(NamedTuple):
+    cycle: int = 0  # the next to run
+    waiting: int = 0  # inputs
+    outputs: int = 0
+    departures: int = 0
+    first_input: int = NEVER
+    latest_output: int = 0
+    latest_move: int = 0  # of a word on a stream or bank, or of a frame that a link accepted
+    memory_words: int = 0
+    rejected_frames: int = 0
+    fault: int = 0
+    bank: int = 0
+
+
+_REPLY = struct.Struct(f"<{len(_Reply._fields)}Q")
+
+
+class Node:
+    """Runs one job at a time, in stretches of at most `CHUNK` cycles. `state` is as of the latest."""
+
+    def __init__(
+        self, built: Build, program: Program, *, words_a_cycle: float, stalls: float, seed: int
+    ) -> None:
+        self._ports, self._settings = Ports.of(built.verilog), Settings(built.address_map)
+        self._status_bytes = 4 * _status_words(built)
+        self._pipes = Pipes(program)
+        self._pipes.write(struct.pack(">3Q", round(words_a_cycle * 2**32), round(stalls * 2**32), seed | 1))
+        self.state, self.link_status = _Reply(), 0
+        self.job: Job | None = None
+        self.due = 0  # output words
+        self._unsent = np.zeros((0, 0), np.uint8)
+        self._received: list[Words] = []
+        self._arrivals = np.zeros(0, FLIGHT)
+        self._departures: list[Flights] = []
+
+    def close(self) -> None:
+        self._pipes.close()
+
+    @property
+    def unaccepted(self) -> int:
+        """Words and writes of the job."""
+        return len(self._unsent) + self.state.waiting
+
+    @property
+    def fault(self) -> str | None:
+        kind, address = divmod(self.state.fault, 1 << 56)
+        return _FAULTS[kind].format(address=address, bank=self.state.bank) if kind else None
+
+    def start(self, job: Job) -> None:
+        writes = self._ports.pairs(self._settings.writes(job)).view(np.uint8)
+        words = self._ports.records(job.words, job.last)
+        inputs = np.zeros((len(writes) + len(words), max(self._ports.in_bytes, 8) + 1), np.uint8)
+        inputs[: len(writes), :8], inputs[: len(writes), -1] = writes, _IS_WRITE
+        inputs[len(writes) :, : self._ports.in_bytes], inputs[len(writes) :, -1] = words[:, :-1], words[:, -1]
+        self.job, self.due, self._unsent = job, job.replies, inputs
+        self._received = [np.zeros((0, self._ports.out_bytes), np.uint8)]
+
+    def take_replies(self) -> Words | None:
+        """The job's words, if it has ended."""
+        if self.job is None or self.due or self.unaccepted:
+            return None
+        received, self._received, self.job = self._received, [], None
+        return np.concatenate(received)
+
+    def expect(self, arrivals: Flights) -> None:
+        self._arrivals = np.concatenate([self._arrivals, arrivals])
+
+    def take_departures(self) -> list[Flights]:
+        departures, self._departures = self._departures, []
+        return departures
+
+    def run(self, horizon: int) -> None:
+        """Sets the simulator going, up to that cycle or the end of its job. `pause` waits for it."""
+        room = CHUNK - self.state.waiting
+        inputs, self._unsent = self._unsent[:room], self._unsent[room:]
+        count, arrivals = 0, b""
+        if len(self._arrivals):
+            soon = self._arrivals["cycle"] < horizon
+            count, arrivals = int(soon.sum()), _big_endian(self._arrivals[soon, np.newaxis].view(np.uint8))
+            self._arrivals = self._arrivals[~soon]
+        header = struct.pack(">5Q", horizon, self.job is not None, self.due, len(inputs), count)
+        self._pipes.write(header + _big_endian(inputs) + arrivals)
+
+    def pause(self) -> None:
+        self.state = state = _Reply(*_REPLY.unpack(self._pipes.read(_REPLY.size)))
+        self.link_status = int.from_bytes(self._pipes.read(self._status_bytes), "little")
+        if state.outputs:
+            padded = 4 * math.ceil(self._ports.out_bytes / 4)
+            words = np.frombuffer(self._pipes.read(state.outputs * padded), np.uint8).reshape(-1, padded)
+            self._received.append(words[:, : self._ports.out_bytes])
+            self.due -= state.outputs
+        if state.departures:
+            self._departures.append(
+                np.frombuffer(self._pipes.read(state.departures * FLIGHT.itemsize), FLIGHT)
+            )
+
+
+def _big_endian(records: Words) -> bytes:
+    return records[:, ::-1].tobytes()
+
+
+def build_node(built: Build, simulator: str, *, long_run: bool) -> Program:
+    """The program for every node of that hardware."""
+    hardware, ports, sources = built.hardware, Ports.of(built.verilog), resources.files("tailrace.sim")
+    macros = {
+        "CHUNK": CHUNK,
+        "IN_BYTES": ports.in_bytes,
+        "OUT_BYTES": ports.out_bytes,
+        "BANKS": hardware.memory.banks if hardware.memory else 0,
+        "PORTS": len(hardware.links.ports) if hardware.links else 0,
+        "STATUS_WORDS": _status_words(built),
+        "INSTANCES": " \\\n".join(_instances(built)),
+    }
+    bench = "".join(f"`define {name} {value}\n" for name, value in macros.items())
+    bench += "".join((sources / name).read_text(encoding="utf-8") for name in ("dram.v", "node.v"))
+    if simulator == "icarus":
+        compiled = icarus.build(built.verilog, bench=bench, roots=["node$bench"], defines={})
+        return Program(simulator, require("vvp"), ("-n", compiled))
+    options = ("+define+TAILRACE_SKIP_IDLE",)
+    recipe = verilator.Recipe(_MAIN, options, optimize=long_run, bench=bench, top="node$bench")
+    return Program(simulator, verilator.build(built.verilog, recipe))
+
+
+def _status_words(built: Build) -> int:
+    return math.ceil(built.hardware.links.status.size / 32) if built.hardware.links else 1
+
+
+def _instances(built: Build) -> list[str]:
+    """Verilog that joins the design and its banks to the signals of node.v."""
+    memory, links = built.hardware.memory, built.hardware.links
+    widths = {port.name: port.width for port in built.verilog.ports}
+    joined = {"aclk": "aclk", "aresetn": "aresetn"}
+    joined |= {
+        f"{s}_axis_t{name}": f"{s}_t{name}" for s in "sm" for name in ("data", "valid", "ready", "last")
+    }
+    lines = []
+    if built.address_map:
+        own = ("awaddr", "awvalid", "awready", "wdata", "wvalid", "wready", "bresp", "bvalid")
+        joined |= {f"s_axil_{name}": name for name in own} | {"s_axil_wstrb": "4'hf", "s_axil_bready": "1'b1"}
+    else:
+        lines.append("assign {awready, wready, bvalid, bresp} = 0;")
+    for k, port in enumerate(links.ports if links else ()):
+        joined |= {f"m_axis_{port}_t{name}": f"tx_{name}[{k}]" for name in ("data", "valid", "ready", "last")}
+        receives = {"data": f"rx_word[{k}][255:0]", "last": f"rx_word[{k}][256]", "valid": f"rx_valid[{k}]"}
+        joined |= {f"s_axis_{port}_t{name}": signal for name, signal in receives.items()}
+    if links:
+        joined["link_status"] = "flags"
+        lines.append(f"wire [{links.status.size - 1}:0] flags;")
+    lines.append(f"assign status = {'flags' if links else 0};")
+    for k in range(memory.banks if memory else 0):
+        assert memory is not None
+        prefix = f"m_axi_{k}_"
+        bus = [prefix + channel + name for channel, own in _BANK.items() for name in (*own, "valid", "ready")]
+        lines += [f"wire [{widths[name] - 1}:0] {name};" for name in bus]
+        joined |= {name: name for name in bus}
+        own_ports = {"clock": "aclk", "stalls": f"bank_stalls[{k}]", "moved": f"bank_moved[{k}]"}
+        own_ports |= {"fault": f"bank_fault[{k}]"} | {name.removeprefix(prefix): name for name in bus}
+        sizes = f"{memory.word_bytes}, 64'd{memory.words}, {memory.latency}"
+        lines.append(_instance(f"dram$bank #({sizes}) bank_{k}", own_ports))
+    idle = {port.name: f"{port.width}'d0" for port in built.verilog.ports if port.direction == "input"}
+    return [*lines, _instance(f"{built.verilog.top} top", idle | joined)]
+
+
+def _instance(head: str, ports: dict[str, str]) -> str:
+    return f"{head} ({', '.join(f'.{port}({signal})' for port, signal in ports.items())});"
