@@ -13,6 +13,7 @@ from tailrace.hw.hls.tabulate import tabulate
 from tailrace.hw.hls.tracer import cast
 from tailrace.hw.patterns.all_pairs import all_pairs
 from tailrace.hw.patterns.reduce import reduce
+from tailrace.hw.patterns.stencil.pattern import stencil
 from tailrace.sim.host import simulate
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "fma",
     "reduce",
     "simulate",
+    "stencil",
     "synthesize",
     "tabulate",
     "verilog",

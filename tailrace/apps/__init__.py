@@ -10,6 +10,7 @@ from tailrace.hw.hardware import Hardware, Host
 
 DESIGNS = {
     "supercap": "charges on a supercapacitor's electrodes, by Ewald sums and conjugate gradient",
+    "jacobi": "Jacobi steps on a 2D grid, on one FPGA or on a mesh of them",
 }
 """A summary of each design. Its `App` is the module `app` in the package of that name."""
 

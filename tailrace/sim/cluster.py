@@ -13,6 +13,7 @@ import numpy as np
 
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.export import build
+from tailrace.hw.fabric.link.plan import FRAME_WORDS
 from tailrace.hw.fabric.link.topology import End
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Hardware, Job, Program
@@ -77,12 +78,17 @@ class Cluster(TimedHost):
             raise InputError(
                 f"mpiexec started {ranks.size} ranks for {len(self.devices)} devices; start one for each device"
             )
+        if not isinstance(cable, Cable | None):
+            raise InputError(f"a cable is a tr.Cable, such as tr.Cable(microseconds=2); not {cable!r}")
         self._simulator, self._long_run, self._ranks = simulator, long_run, ranks
         self._cable, self._stalls, self._seed = cable or Cable(), stalls, seed
         self._own = {name: k for name, k in self.devices.items() if not ranks or k == ranks.rank}
         self._ports = hardware.links.ports if hardware.links else ()
         self._latency = self._cable.cycles(hardware.mhz)
         self._stretch = min(self._latency, CHUNK) if hardware.topology.cables else CHUNK
+        self._rate = self._cable.words_a_cycle(hardware.mhz)
+        round_trip = 2 * (self._latency + FRAME_WORDS / (self._rate * (1 - stalls)))
+        self._patience = PATIENCE + _ROUND_TRIPS * round_trip * bool(hardware.topology.cables)
         self._noise = {
             end: Noise(self._cable.bit_error_rate, np.random.default_rng([seed, 1, number]))
             for number, end in enumerate(hardware.topology.peers)
@@ -149,10 +155,11 @@ class Cluster(TimedHost):
         built = build(self.hardware)
         long_run = work >= LONG_RUN if self._long_run is None else self._long_run
         program = build_node(built, self._simulator, long_run=long_run)
-        rate = self._cable.words_a_cycle(self.hardware.mhz)
         for device in self._own.values():
             seed = np.random.SeedSequence([self._seed, 0, device]).generate_state(1, np.uint64).item()
-            self._nodes[device] = Node(built, program, words_a_cycle=rate, stalls=self._stalls, seed=seed)
+            self._nodes[device] = Node(
+                built, program, words_a_cycle=self._rate, stalls=self._stalls, seed=seed
+            )
 
     def _advance(self) -> bool:
         """Runs all devices at once, each to the end of the stretch or of its job. Whether any had to run."""
@@ -188,8 +195,7 @@ class Cluster(TimedHost):
             raise TailraceError(fault)
         is_busy = any(report.is_busy for report in reports)
         still = self._horizon - max(report.latest_move for report in reports)
-        patience = PATIENCE + max(report.silence for report in reports) + 2 * _ROUND_TRIPS * self._latency
-        if is_busy and still > patience:
+        if is_busy and still > self._patience + max(report.silence for report in reports):
             raise self._deadlock(still)
         self._horizon += self._stretch
         return is_busy
@@ -221,6 +227,8 @@ class Cluster(TimedHost):
 
     def _waits(self, device: int, node: Node) -> Iterator[tuple[int, int, str]]:
         """What the device waits for, each with a rank: the likeliest cause is lowest."""
+        if node.state.latest_rejection > max(node.state.latest_move, self._horizon - self._patience / 2):
+            yield -1, device, "gets only damaged frames; lower the bit-error rate"
         if plan := self.hardware.links:
             raised = [bit for k, bit in enumerate(plan.status_bits()) if node.link_status >> k & 1]
             for channel in plan.channels:

@@ -68,6 +68,7 @@ class _Reply(NamedTuple):
     latest_move: int = 0  # of a word on a stream or bank, or of a frame that a link accepted
     memory_words: int = 0
     rejected_frames: int = 0
+    latest_rejection: int = 0
     fault: int = 0
     bank: int = 0
 

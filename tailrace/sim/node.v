@@ -49,7 +49,7 @@ module node$bench (
   reg [383:0] departures[0:SOME_PORTS*CHUNK-1];
   reg [63:0] inputs_in = 0, inputs_out = 0, output_count = 0, departure_count = 0;
   reg [63:0] first_input = ~64'd0, latest_output = 0, latest_move = 0, memory_words = 0, rejected = 0;
-  reg [63:0] fault = 0, faulty_bank = 0, total, phase = 0;
+  reg [63:0] latest_rejection = 0, fault = 0, faulty_bank = 0, total, phase = 0;
   reg offering = 0;
 
   function stalls(input unused);
@@ -95,7 +95,7 @@ module node$bench (
           departure_count = departure_count + 1;
         end
         if (status[3*index]) latest_move = cycle;  // a frame was accepted
-        rejected = rejected + status[3*index+1];
+        if (status[3*index+1]) {rejected, latest_rejection} = {rejected + 64'd1, cycle};
       end
 `ifndef VERILATOR
       if (^{s_tready, m_tvalid, m_tvalid && ^m_tdata, memory_words, PORTS && ^tx_valid} === 1'bx) begin
@@ -108,8 +108,8 @@ module node$bench (
   task answer;
     begin
       $fwrite(replies, "%u%u%u%u%u", cycle, inputs_in - inputs_out, output_count, departure_count, first_input);
-      $fwrite(replies, "%u%u%u%u%u%u", latest_output, latest_move, memory_words, rejected, fault, faulty_bank);
-      $fwrite(replies, "%u", status);
+      $fwrite(replies, "%u%u%u%u%u", latest_output, latest_move, memory_words, rejected, latest_rejection);
+      $fwrite(replies, "%u%u%u", fault, faulty_bank, status);
       for (index = 0; index < output_count; index = index + 1) $fwrite(replies, "%u", outputs[index]);
       for (index = 0; index < departure_count; index = index + 1) $fwrite(replies, "%u", departures[index]);
       $fflush(replies);

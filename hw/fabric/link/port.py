@@ -152,8 +152,9 @@ def _frame(m: Module, outboxes: Sequence["_Outbox"], inboxes: Sequence["_Inbox"]
     def chosen(field: str) -> Value:
         return select(turn, [source.payload[field] for source in sources])
 
-    takes = is_open & select(turn, [source.valid for source in sources])
-    closes = ~takes & (has_words | has_credits & waited[-1] & sender.room)
+    waiting = [source.valid for source in sources]
+    takes = is_open & select(turn, waiting)
+    closes = has_words & ~takes | has_credits & waited[-1] & sender.room & ~Cat(waiting).any()
     m.d.comb += [source.ready.eq(is_open & (turn == k)) for k, source in enumerate(sources)]
     m.d.comb += [note.channel.eq(turn), note.last.eq(last), note.vacant.eq(vacant)]
     m.d.comb += [note.limits[k].eq(inbox.limit) for k, inbox in enumerate(inboxes)]
@@ -175,7 +176,6 @@ def _frame(m: Module, outboxes: Sequence["_Outbox"], inboxes: Sequence["_Inbox"]
     with m.If(takes):
         m.d.sync += [length.eq(length + 1), is_open.eq(~chosen("ends_frame") & (length != FRAME_WORDS - 1))]
     with m.Else():
-        waiting = [source.valid for source in sources]
         m.d.sync += [
             TRAILER(frame.data).note[:in_use].eq(note),
             length.eq(0),

@@ -1,0 +1,79 @@
+"""The design's sizes."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tailrace.cores.errors import InputError
+from tailrace.cores.formats import Fixed, Format, parse_format
+from tailrace.cores.parts import DEFAULT_PART, Part
+from tailrace.hw.patterns.stencil.engine import Sizes, whole
+from tailrace.hw.patterns.stencil.pattern import MOST_DEVICES, device_grid
+
+SETTINGS = ("lanes", "chain", "width", "devices")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preset:
+    """One bitstream, and the grid of devices that hold it. Without `devices` it has no links.
+
+    A lane in fixed point is far smaller, so such a format gets `fixed_chain` steps where there is one.
+    """
+
+    format: Format
+    sizes: Sizes
+    fixed_chain: int | None = None
+    devices: tuple[int, int] | None = None
+    part: Part | str = DEFAULT_PART
+    mhz: float | None = None
+
+
+_BINARY32, _E8M23 = parse_format("binary32"), parse_format("e8m23")
+PRESETS = {
+    "small": Preset(format=_BINARY32, sizes=Sizes(lanes=4, chain=2)),
+    "paper": Preset(format=_BINARY32, sizes=Sizes(lanes=16, chain=1), devices=(1, 1)),
+    "vu9p": Preset(format=_E8M23, sizes=Sizes(lanes=16, chain=30), fixed_chain=120, devices=(1, 1)),
+    "board": Preset(format=_E8M23, sizes=Sizes(lanes=4, chain=4), part="ecp5-85k"),
+}
+
+
+def configure(
+    preset: str = "small",
+    *,
+    format: Format | str | None = None,
+    part: Part | str | None = None,
+    mhz: float | None = None,
+    **settings: Any,
+) -> Preset:
+    """A preset with the user's changes."""
+    if (name := str(preset).strip().lower()) not in PRESETS:
+        raise InputError(f"jacobi has no preset {preset!r}; choose from {', '.join(PRESETS)}")
+    if unknown := [setting for setting in settings if setting not in SETTINGS]:
+        raise InputError(f"jacobi has no setting {unknown[0]!r}; it has {', '.join(SETTINGS)}")
+    chosen = PRESETS[name]
+    format = chosen.format if format is None else parse_format(format)
+    if isinstance(format, Fixed) and chosen.fixed_chain:
+        settings.setdefault("chain", chosen.fixed_chain)
+    devices = settings.pop("devices", None)
+    return replace(
+        chosen,
+        format=format,
+        sizes=replace(chosen.sizes, **settings),
+        devices=chosen.devices if devices is None else read_devices(devices),
+        part=part or chosen.part,
+        mhz=mhz,
+    )
+
+
+def read_devices(devices: Any) -> tuple[int, int]:
+    """From (2, 3) or "2x3". A mere count gives the squarest grid, with no more columns than rows."""
+    if isinstance(devices, str):
+        if not (match := re.fullmatch(r"\s*(\d{1,9})\s*(?:[xX×*,]\s*(\d{1,9})\s*)?", devices)):
+            raise InputError(f"devices are rows by columns, such as 2x3, or a count; not {devices!r}")
+        devices = (int(match[1]), int(match[2])) if match[2] else int(match[1])
+    if isinstance(devices, tuple | list):
+        return device_grid(devices)
+    count = whole("the number of devices", devices, 1, MOST_DEVICES)
+    columns = max(k for k in range(1, math.isqrt(count) + 1) if count % k == 0)
+    return count // columns, columns

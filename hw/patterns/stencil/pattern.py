@@ -1,0 +1,165 @@
+"""Every cell of a grid from its neighbours, step after step."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+from amaranth.lib import wiring
+from numpy.typing import NDArray
+
+from tailrace.cores.errors import InputError
+from tailrace.cores.formats import DEFAULT_FORMAT
+from tailrace.cores.graph.timing import Timing
+from tailrace.cores.limbs import Patterns
+from tailrace.cores.parts import DEFAULT_PART, Part
+from tailrace.hw import hardware
+from tailrace.hw.fabric.gearbox import Gearbox
+from tailrace.hw.fabric.link.topology import Topology
+from tailrace.hw.hardware import Host, Job, Program, timing_for
+from tailrace.hw.hls.trace import Formats, Function, Ranges, Shapes, Tracing
+from tailrace.hw.patterns.stencil.core import Core
+from tailrace.hw.patterns.stencil.emulator import Emulator
+from tailrace.hw.patterns.stencil.engine import AXES, Engine, Sizes, whole
+from tailrace.hw.patterns.stencil.kernel import StencilKernel
+from tailrace.hw.patterns.stencil.tiling import Tile, Tiling, strips, yields
+from tailrace.hw.patterns.summed import example_values
+
+Grids: TypeAlias = dict[str, NDArray[Any]]
+
+EDGES = ("fixed", "periodic")
+MOST_DEVICES = 64
+
+
+def stencil(
+    function: Function,
+    *,
+    lanes: int = 1,
+    chain: int = 1,
+    edges: str | Sequence[str] = "fixed",
+    devices: Sequence[int] | None = None,
+    width: int | None = None,
+    format: Formats = DEFAULT_FORMAT,
+    part: Part | str = DEFAULT_PART,
+    mhz: float | None = None,
+    shapes: Shapes | None = None,
+    ranges: Ranges | None = None,
+) -> "Stencil":
+    """Compile one cell's update into an engine that steps a whole 2D grid.
+
+    Each positional argument is a field, indexed by offset as in `u[-1, 0]`; the function returns each one's
+    next value. `lanes` cells pass `chain` time steps in every cycle. `edges` is "fixed", which keeps the outer
+    ring as deep as the radius, or "periodic", or one for each axis. With `devices`, as (rows, columns), that
+    many FPGAs share the grid and exchange halos. Rows of over `width` cells go through in strips.
+    """
+    timing, sizes = timing_for(part, mhz), Sizes(lanes=lanes, chain=chain, width=width)
+    kinds = [edges] * 2 if isinstance(edges, str) or not isinstance(edges, Sequence) else edges
+    if len(kinds) != 2 or any(kind not in EDGES for kind in kinds):
+        raise InputError(f'edges is "fixed", "periodic", or one of those for each axis; not {edges!r}')
+    tracing = Tracing(function, format, shapes or {}, ranges or {})
+    if shaped := [name for name in tracing.positional if name in (shapes or {})]:
+        raise InputError(f"the field {shaped[0]} is one number a cell; make a field of each component")
+    periodic = (kinds[0] == "periodic", kinds[1] == "periodic")
+    return Stencil(StencilKernel.trace(tracing), timing, sizes, periodic=periodic, devices=devices)
+
+
+def device_grid(devices: Any) -> tuple[int, int]:
+    """Rows and columns of devices, checked."""
+    if isinstance(devices, str) or not isinstance(devices, Sequence) or len(devices) != 2:
+        raise InputError(f"devices is the rows and columns of a grid of FPGAs, such as (2, 2); not {devices!r}")
+    rows, columns = (whole("the number of devices along an axis", count, 1, MOST_DEVICES) for count in devices)
+    if rows * columns > MOST_DEVICES:
+        raise InputError(f"there can be 1 to {MOST_DEVICES} devices, not {rows}x{columns}")
+    return rows, columns
+
+
+class Stencil(Engine):
+    """From an array for each field and `steps=`, the fields after that many. Make one with `stencil`."""
+
+    def __init__(
+        self,
+        update: StencilKernel,
+        timing: Timing,
+        sizes: Sizes,
+        *,
+        periodic: tuple[bool, bool] = (False, False),
+        devices: Sequence[int] | None = None,
+    ) -> None:
+        if "steps" in (*update.fields, *(parameter.name for parameter in update.kernel.parameters)):
+            raise InputError("a field or parameter cannot be called 'steps', which is taken; rename it")
+        self.devices = (1, 1) if devices is None else device_grid(devices)
+        super().__init__(update, timing, sizes, periodic=periodic, linked=devices is not None)
+        if self.links:
+            self.topology = Topology.grid(self.devices, ports=AXES, periodic=periodic)
+
+    def __repr__(self) -> str:
+        return f"<Stencil {self.name}: {self.lanes} lanes, chain of {self.chain}, on {self.part} at {self.mhz:g} MHz>"
+
+    def core(self) -> wiring.Component:
+        return Gearbox(Core(self))
+
+    def emulator(self) -> hardware.Emulator:
+        return Emulator(self).respond
+
+    def tiling(self, shape: Sequence[int], steps: int) -> Tiling:
+        """How a grid of that shape is shared out. It is refused if it is too small or too large."""
+        if len(shape) != 2:
+            raise InputError(f"{self.name} takes a grid of two dimensions, not one of shape {tuple(shape)}")
+        return Tiling(self, (shape[0], shape[1]), self.devices, steps)
+
+    def compute(self, host: Host, /, *args: Any, steps: int = 1, raw: bool = False, **kwargs: Any) -> Any:
+        given, parameters, tables = self.bind(list(self.update.fields), args, kwargs, raw)
+        grids = {name: replace(field, name=name).as_array(given[name]) for name, field in self.update.fields.items()}
+        try:
+            shape = np.broadcast_shapes(*(grid.shape for grid in grids.values()))
+        except ValueError:
+            shapes = ", ".join(f"{name} is {grid.shape}" for name, grid in grids.items())
+            raise InputError(f"the fields differ in shape: {shapes}") from None
+        tiles = self.tiling(shape, steps).tiles
+        grids = {name: np.broadcast_to(grid, shape) for name, grid in grids.items()}
+        shares = host.run_each([self._program(tile, grids, parameters, tables, raw) for tile in tiles])
+        results = {name: np.empty(shape, share.dtype) for name, share in shares[0].items()}
+        for tile, share in zip(tiles, shares, strict=True):
+            for name, result in results.items():
+                tile.put(result, share[name])
+        return tuple(results.values()) if self.kernel.returns_tuple else results.popitem()[1]
+
+    def example(self, rng: np.random.Generator) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Arguments of `model` for a small grid with ragged words, and three passes."""
+        rows, words = 2 * self.radius + 3, self.reach + 2
+        shape = (rows * self.devices[0], words * self.lanes * self.devices[1] + 2 * self.radius - 1)
+        grids = {name: rng.uniform(0.25, 1, shape) for name in self.update.fields}
+        return (), example_values(self, {}, 0, rng) | grids | {"steps": 2 * self.chain + 1}
+
+    def _program(
+        self, tile: Tile, grids: Grids, parameters: Mapping[str, Patterns], tables: Mapping[str, Patterns], raw: bool
+    ) -> Program[Grids]:
+        """One job, which gives each field's tile as [rows, words, lanes]."""
+        header, fields = tile.header, self.update.fields
+        beats = yield self._job(tile, grids, parameters, tables, raw)
+        cells = self.to_cells(self.gear.to_words(beats, np.zeros(len(beats), np.bool_))[0])
+        rows = tile.rows.length
+        cuts = [part.start * rows for part in yields(header)[1:]]
+        tiles = {
+            name: np.concatenate([part.reshape(rows, -1, self.lanes) for part in np.split(patterns, cuts)], axis=1)
+            for name, patterns in cells.items()
+        }
+        return tiles if raw else {name: fields[name].format.decode(tile) for name, tile in tiles.items()}
+
+    def _job(
+        self, tile: Tile, grids: Grids, parameters: Mapping[str, Patterns], tables: Mapping[str, Patterns], raw: bool
+    ) -> Job:
+        header, fields = tile.header, self.update.fields
+        frames = {name: replace(fields[name], name=name).encode(tile.frame(g), raw) for name, g in grids.items()}
+        parts = [self.to_words({name: f[:, strip] for name, f in frames.items()}) for strip in strips(header)]
+        words = np.concatenate([self.encode_header(header), *parts])
+        beats, last = self.gear.to_beats(words, np.arange(len(words)) == len(words) - 1)
+        return Job(
+            words=beats,
+            last=last,
+            replies=header.replies * self.gear.beats,
+            parameters=parameters,
+            tables=tables,
+            work=header.passes * header.fed * self.lanes * self.chain,
+            silence=header.lag + self.flight,
+        )

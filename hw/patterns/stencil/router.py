@@ -1,0 +1,108 @@
+"""The halo exchange: results and neighbours' words, each to all the places that need it."""
+
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from tailrace.hw.fabric.elastic import ResultQueue
+from tailrace.hw.fabric.mux import select
+from tailrace.hw.patterns.stencil import header
+from tailrace.hw.patterns.stencil.banks import SLACK
+from tailrace.hw.patterns.stencil.engine import AXES, Engine
+
+OUTBOX_DEPTH = 16
+VERTICAL = AXES[0]
+
+
+class Router(wiring.Component):
+    """Moves one word a cycle to `here`, while that has `room`, and a copy to each side whose halo it is in.
+
+    A corner goes west or east first, and the neighbour passes it on. So words from the north and south wait
+    only for memory, words from the west and east for those too, and results for all: no cycle of waits can form.
+    Words for the other `bank` belong to the next pass, and stay in their link, as do all unless it `exchanges`.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        sides = wiring.Signature({side: Out(stream.Signature(engine.packet)) for side in engine.sides})
+        super().__init__(
+            {
+                "header": In(header.LAYOUT),
+                "bank": In(1),
+                "exchanges": In(1),
+                "results": In(stream.Signature(engine.parcel)),
+                "here": Out(stream.Signature(engine.parcel, always_ready=True)),
+                "room": In(1),
+                "arriving": In(sides),
+                "leaving": Out(sides),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, engine = Module(), self._engine
+        outboxes = {side: ResultQueue(engine.packet, depth=OUTBOX_DEPTH, burst=SLACK) for side in engine.sides}
+        parcel, is_result = self._choose(m, {side: outbox.room for side, outbox in outboxes.items()})
+        m.d.comb += [self.here.valid.eq(parcel.to.here), self.here.payload.eq(parcel)]
+
+        previous = Signal(engine.word.size, reset_less=True)
+        m.d.sync += previous.eq(Mux(is_result, parcel.word.as_value(), previous))
+        for side, outbox in outboxes.items():
+            m.submodules[f"{side}_outbox"] = outbox
+            packet, word = outbox.i.payload, parcel.word.as_value()
+            if side not in VERTICAL:
+                m.d.comb += [packet.north.eq(parcel.to.north), packet.south.eq(parcel.to.south)]
+                if engine.periodic[1]:
+                    word = self._borrow(previous, word, self.header[f"{side}_borrow"])
+            m.d.comb += [
+                outbox.reserve.eq(outbox.i.valid),
+                outbox.i.valid.eq(parcel.to[side] & self.exchanges),
+                packet.word.eq(word),
+                packet.address.eq(parcel.address + self.header[f"{side}_offset"]),
+                packet.bank.eq(self.bank),
+            ]
+            wiring.connect(m, outbox.o, wiring.flipped(getattr(self.leaving, side)))
+        return m
+
+    def _choose(self, m: Module, rooms: dict[str, Value]) -> tuple[data.View, Value]:
+        """The word that was taken in the cycle before. Halos go first, since they are few."""
+        engine = self._engine
+        has_room, can_turn, can_send = Signal(), Signal(), Signal()
+        m.d.sync += [
+            has_room.eq(self.room),
+            can_turn.eq(self.room & Cat(room for side, room in rooms.items() if side in VERTICAL).all()),
+            can_send.eq(self.room & Cat(rooms.values()).all()),
+        ]
+        chosen, is_free = [], Const(1)
+        for side in engine.sides:
+            port, parcel = getattr(self.arriving, side), Signal(engine.parcel, name=f"from_{side}")
+            may_go = self.exchanges & (port.payload.bank == self.bank) & (has_room if side in VERTICAL else can_turn)
+            m.d.comb += [
+                port.ready.eq(is_free & may_go),
+                parcel.word.eq(port.payload.word),
+                parcel.address.eq(port.payload.address),
+                parcel.to.here.eq(1),
+                parcel.to.north.eq(port.payload.north),
+                parcel.to.south.eq(port.payload.south),
+            ]
+            chosen.append((port.valid & may_go, parcel.as_value()))
+            is_free = is_free & ~(port.valid & may_go)
+        m.d.comb += self.results.ready.eq(is_free & can_send)
+
+        value = self.results.payload.as_value()
+        for goes, candidate in reversed(chosen):
+            value = Mux(goes, candidate, value)
+        taken, valid, is_result = Signal(engine.parcel, reset_less=True), Signal(), Signal()
+        m.d.sync += [
+            taken.eq(value),
+            is_result.eq(self.results.valid & self.results.ready),
+            valid.eq(~is_free | self.results.valid & can_send),
+        ]
+        parcel = Signal(engine.parcel, name="parcel")
+        m.d.comb += [parcel.eq(taken), parcel.to.eq(Mux(valid, taken.to.as_value(), 0))]
+        return parcel, is_result
+
+    def _borrow(self, previous: Value, word: Value, count: Value) -> Value:
+        """The word that starts `count` cells before this one."""
+        engine, both = self._engine, Cat(previous, word)
+        starts = range(len(word), 0, -engine.cell.size)
+        return select(count[: (engine.lanes - 1).bit_length()], [both[k : k + len(word)] for k in starts])

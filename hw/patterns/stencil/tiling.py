@@ -1,0 +1,229 @@
+"""The host's plan: a tile of the grid for each device, and the header that describes it."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tailrace.cores.errors import InputError
+from tailrace.hw.patterns.stencil.engine import LEAST_SPAN, Engine, whole
+from tailrace.hw.patterns.stencil.header import FIELD_BITS, Header
+
+MOST_STEPS = 1 << 31
+
+
+@dataclass(frozen=True)
+class Share:
+    """One device's stretch of an axis, in rows or words, with the halo before it and after it."""
+
+    start: int
+    length: int
+    before: int
+    after: int
+
+    @property
+    def end(self) -> int:
+        """Where the device's own stretch ends in its frame."""
+        return self.before + self.length
+
+    @property
+    def framed(self) -> int:
+        return self.end + self.after
+
+    @property
+    def origin(self) -> int:
+        """Where the frame starts in the grid."""
+        return self.start - self.before
+
+
+@dataclass(frozen=True)
+class Axis:
+    """`cells` cells in units of `unit`, shared among `devices`."""
+
+    cells: int
+    unit: int
+    devices: int
+    periodic: bool
+
+    @property
+    def units(self) -> int:
+        return -(-self.cells // self.unit)
+
+    @property
+    def gap(self) -> int:
+        """How far a periodic axis's last word reaches beyond its end. Those lanes repeat the first cells."""
+        return -self.cells % self.unit if self.periodic else 0
+
+    @property
+    def deepest_halo(self) -> float:
+        """In cells. A halo comes from one neighbour, and across a gap from one more of that one's words."""
+        if self.devices == 1 and not self.periodic:
+            return math.inf
+        return (self.units // self.devices - bool(self.gap)) * self.unit
+
+    def share(self, device: int, halo: int) -> Share:
+        device %= self.devices
+        start, stop = (k * self.units // self.devices for k in (device, device + 1))
+        before, after = (halo * (self.periodic or inner) for inner in (device > 0, device < self.devices - 1))
+        return Share(start, stop - start, before, after)
+
+    def free(self, share: Share, radius: int, length: int) -> tuple[int, int]:
+        """The cells that are updated, in a frame of that many units."""
+        if self.periodic:
+            return 0, length * self.unit
+        first, end = (min(max(cell - share.origin * self.unit, 0), length * self.unit) for cell in (radius, self.cells - radius))
+        return first, end
+
+
+class Tiling:
+    """A grid of that shape on a grid of devices, for so many steps."""
+
+    def __init__(self, engine: Engine, shape: tuple[int, int], devices: tuple[int, int], steps: int) -> None:
+        self.engine, self.shape, self.devices = engine, shape, devices
+        self.steps = whole("steps", steps, 0, MOST_STEPS)
+        self.rows, self.columns = self._axis(0, 1), self._axis(1, engine.lanes)
+
+        # Small tiles have no room for the halos of a whole chain, so a pass then leaves some stages idle.
+        halo = min(self.rows.deepest_halo, self.columns.deepest_halo, engine.chain * engine.radius)
+        self.passes = max(1, math.ceil(self.steps / (int(halo) // engine.radius)))
+        self.depth = max(1, math.ceil(self.steps / self.passes))
+        self._halo_rows = self.depth * engine.radius
+        self._halo_words = engine.words(self._halo_rows)
+        self._margin = self._halo_words + bool(self.columns.gap)
+
+        strips = [self._strips(self.columns.share(k, self._halo_words)) for k in range(devices[1])]
+        self._pitch = max((count - 1) * stride + span for count, stride, span in strips)
+        if (words := self._pitch * max(tile.rows.framed for tile in self.tiles)) >= engine.memory.words:
+            raise InputError(
+                f"a tile of this grid takes {words:,} words, and a bank of memory holds {engine.memory.words:,}; "
+                "split it among more devices"
+            )
+
+    def _axis(self, number: int, unit: int) -> Axis:
+        engine, cells, devices = self.engine, self.shape[number], self.devices[number]
+        axis, name = Axis(cells, unit, devices, engine.periodic[number]), ("rows", "columns")[number]
+        if cells < (least := 1 if axis.periodic else 2 * engine.radius + 1):
+            raise InputError(f"a grid of {cells} {name} has no cell to update; it needs {least} or more")
+        # One device can take a tiny periodic grid several times over.
+        while devices == 1 and axis.deepest_halo < engine.radius:
+            axis = Axis(axis.cells + cells, unit, devices, axis.periodic)
+        if axis.deepest_halo < engine.radius:
+            each = -(-engine.radius // unit) + (axis.periodic and unit > 1)
+            raise InputError(
+                f"a grid of {cells} {name} is too small to split {devices} ways: that takes "
+                f"{(devices * each - 1) * unit + 1} {name} or more"
+                + f", since a device holds whole words of {unit} cells" * (unit > 1)
+                + "; use fewer devices"
+            )
+        return axis
+
+    def _strips(self, columns: Share) -> tuple[int, int, int]:
+        """How many there are, their stride, and their span."""
+        if columns.framed <= self.engine.span:
+            return 1, 0, max(columns.framed, LEAST_SPAN)
+        inner = columns.framed - 2 * self._margin
+        count = math.ceil(inner / (self.engine.span - 2 * self._margin))
+        stride = math.ceil(inner / count)
+        return count, stride, stride + 2 * self._margin
+
+    @cached_property
+    def tiles(self) -> list["Tile"]:
+        """By device, in row-major order."""
+        return [Tile(self, place, *self._shares(*place)) for place in np.ndindex(self.devices)]
+
+    def _shares(self, down: int, across: int) -> tuple[Share, Share]:
+        return self.rows.share(down, self._halo_rows), self.columns.share(across, self._halo_words)
+
+    def header(self, tile: "Tile") -> Header:
+        engine, rows, columns, pitch = self.engine, tile.rows, tile.columns, self._pitch
+        (down, across), (count, stride, span) = tile.place, self._strips(columns)
+        (north, west), (south, east) = (self._shares(down + k, across + k) for k in (-1, 1))
+        free_top, free_bottom = self.rows.free(rows, engine.radius, rows.framed)
+        free_left, free_right = self.columns.free(columns, engine.radius, pitch)
+        gap = self.columns.gap
+        west_borrow = engine.lanes - gap if gap and across == 0 else 0
+        east_borrow = gap if across == self.columns.devices - 1 else 0
+        west_from = columns.before + bool(west_borrow)
+        loaded, lag = count * rows.framed * span, engine.chain * (engine.radius * span + engine.reach)
+        fed = loaded - rows.after * span + lag
+        assert not fed >> FIELD_BITS  # strips overlap by at most half, and a bank has under 2**30 words
+        return Header(
+            passes=self.passes,
+            steps=self.depth,
+            final_steps=self.steps - (self.passes - 1) * self.depth,
+            pitch=pitch,
+            last_row=rows.framed - 1,
+            span=span,
+            stride=stride,
+            last_origin=(count - 1) * stride,
+            sound_from=self._margin,
+            sound_until=max(span - self._margin, 0),
+            loaded=loaded,
+            fed=fed,
+            lag=lag,
+            stored=rows.framed * columns.framed,
+            replies=rows.length * columns.length,
+            top=rows.before,
+            bottom=rows.end,
+            left=columns.before,
+            right=columns.end,
+            free_top=free_top,
+            free_bottom=free_bottom,
+            free_left=free_left // engine.lanes,
+            free_left_lane=free_left % engine.lanes,
+            free_right=free_right // engine.lanes,
+            free_right_lane=free_right % engine.lanes,
+            north_until=2 * rows.before,
+            south_from=rows.end - rows.after,
+            west_from=west_from,
+            west_until=west_from + columns.before,
+            east_from=columns.end - columns.after,
+            north_offset=(north.end - rows.before) * pitch,
+            south_offset=(rows.after - rows.end) * pitch,
+            west_offset=west.end - west_from,
+            east_offset=columns.after - columns.end,
+            west_borrow=west_borrow,
+            east_borrow=east_borrow,
+        )
+
+
+@dataclass(frozen=True)
+class Tile:
+    """The part of the grid that the device at `place` updates."""
+
+    tiling: Tiling
+    place: tuple[int, ...]
+    rows: Share
+    columns: Share
+
+    @cached_property
+    def header(self) -> Header:
+        return self.tiling.header(self)
+
+    def frame(self, grid: NDArray[np.generic]) -> NDArray[np.generic]:
+        """The tile with its halos, as [rows, pitch, lanes]. Beyond an edge the grid starts again."""
+        lanes = self.tiling.engine.lanes
+        rows = self.rows.origin + np.arange(self.rows.framed)
+        columns = self.columns.origin * lanes + np.arange(self.header.pitch * lanes)
+        cells = grid[np.ix_(rows % grid.shape[0], columns % grid.shape[1])]
+        return cells.reshape(len(rows), -1, lanes)
+
+    def put(self, grid: NDArray[np.generic], tile: NDArray[np.generic]) -> None:
+        """Enter the tile's cells, [rows, words, lanes], without those that lie beyond the grid."""
+        cells = tile.reshape(len(tile), -1)
+        place = grid[self.rows.start :, self.columns.start * tile.shape[2] :][: len(cells), : cells.shape[1]]
+        place[...] = cells[: len(place), : place.shape[1]]
+
+
+def strips(header: Header) -> list[slice]:
+    """The columns of the frame that each strip reads."""
+    origins = range(0, header.last_origin + 1, header.stride or 1)
+    return [slice(origin, origin + header.span) for origin in origins]
+
+
+def yields(header: Header) -> list[slice]:
+    """The columns of the tile that each strip gives."""
+    cuts = [strip.start + header.sound_from - header.left for strip in strips(header)[1:]]
+    return [slice(*ends) for ends in zip([0, *cuts], [*cuts, header.right - header.left], strict=True)]

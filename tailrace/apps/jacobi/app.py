@@ -1,0 +1,52 @@
+"""The design `jacobi`: its hardware with its host program."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tailrace.apps import Check
+from tailrace.apps.jacobi.grids import Grid, as_grid, check_values, example
+from tailrace.apps.jacobi.reference import arithmetic, reference
+from tailrace.hw.designs.jacobi.kernel import update
+from tailrace.hw.designs.jacobi.presets import PRESETS, Preset, configure
+from tailrace.hw.hardware import Host, timing_for
+from tailrace.hw.patterns.stencil.pattern import Stencil
+
+__all__ = ["PRESETS", "Jacobi", "build", "check"]
+
+
+class Jacobi(Stencil):
+    """From a grid and `steps=`, the grid after that many. Its outer ring stays as it is."""
+
+    def __init__(self, preset: Preset) -> None:
+        self.format = preset.format
+        timing = timing_for(preset.part, preset.mhz)
+        super().__init__(update(preset.format), timing, preset.sizes, devices=preset.devices)
+
+    def compute(  # type: ignore[override]
+        self, host: Host, /, grid: ArrayLike | None = None, *, steps: int = 1, raw: bool = False
+    ) -> Grid:
+        if grid is None:
+            grid = self.format.encode(example()) if raw else example()
+        elif not raw:
+            check_values(grid := as_grid(grid, "the grid"), self.format, "the grid")
+        result: Grid = super().compute(host, grid, steps=steps, raw=raw)
+        return result
+
+
+def build(preset: str, **options: Any) -> Jacobi:
+    """The preset's hardware, as `configure` changes it."""
+    return Jacobi(configure(preset, **options))
+
+
+def check(host: Host) -> list[Check]:
+    """A random grid with a ragged last word, for a pass through memory and one that leaves stages idle."""
+    hardware = host.hardware
+    assert isinstance(hardware, Jacobi)
+    format, steps, (down, across) = hardware.format, hardware.chain + 1, hardware.devices
+    grid = np.random.default_rng(0).uniform(0, 0.4, (6 * down, 2 * hardware.lanes * across + 3))
+    error = np.abs(hardware.compute(host, grid, steps=steps) - reference(grid, steps, format)).max()
+    # Against binary64, a step's roundings add up to less than the last place of 1.
+    bound = 0 if arithmetic(format) else (steps + 1) * 2.0 ** -min(format.fraction_bits, 51)
+    return [Check(f"{steps} steps", float(error), bound)]

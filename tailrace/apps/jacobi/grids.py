@@ -1,0 +1,94 @@
+"""A user's grid: read from a file, checked against a format, and written back."""
+
+import io
+import math
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tailrace.cores.errors import InputError
+from tailrace.cores.formats import Fixed, Float, Format
+
+Grid: TypeAlias = NDArray[Any]
+
+MOST_CELLS = 1 << 28
+
+
+def example() -> Grid:
+    """A cold plate with one hot edge, and a warm spot that fades."""
+    i, j = np.indices((48, 64))
+    grid = np.pad(0.5 * np.exp(-((i - 30) ** 2 + (j - 20) ** 2) / 40)[1:-1, 1:-1], 1)
+    grid[0] = 1
+    return grid
+
+
+def read_grid(path: Path | None) -> Grid:
+    """The array of an .npy file, which stays on disk until it is used, or the one array of an .npz."""
+    if path is None:
+        return example()
+    try:
+        loaded = np.load(path, mmap_mode="r")
+        if isinstance(loaded, np.lib.npyio.NpzFile):
+            with loaded:
+                loaded = _only_array(path, loaded)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+        raise InputError(f"{path} is no .npy file of numbers, or is damaged; write it with np.save") from None
+    return as_grid(loaded, str(path))
+
+
+def _only_array(path: Path, archive: Any) -> Any:
+    if len(archive.files) != 1:
+        raise InputError(f"{path} holds {len(archive.files)} arrays; save the grid alone, with np.save")
+    if archive.zip.infolist()[0].file_size > 8 * MOST_CELLS + 4096:
+        raise InputError(f"{path} holds more than the limit of {MOST_CELLS:,} cells")
+    return archive[archive.files[0]]
+
+
+def as_grid(values: ArrayLike, name: str) -> Grid:
+    """The array, if its shape and type are those of a grid."""
+    try:
+        grid = np.asarray(values)
+    except ValueError:
+        raise InputError(f"the rows of {name} differ in length") from None
+    if grid.dtype.kind not in "biuf":
+        raise InputError(f"{name} holds {grid.dtype}; a grid holds real numbers")
+    if grid.ndim != 2:
+        raise InputError(f"{name} is not 2D: it has the shape {grid.shape}")
+    check_shape(grid.shape, name)
+    return grid
+
+
+def check_shape(shape: tuple[int, ...], name: str) -> None:
+    size = "x".join(map(str, shape))
+    if min(shape) < 3:
+        raise InputError(f"{name} is too small: {size} has no cell inside its outer ring; give at least 3x3")
+    if math.prod(shape) > MOST_CELLS:
+        raise InputError(f"{name} is {size}, which is over the limit of {MOST_CELLS:,} cells")
+
+
+def check_values(grid: Grid, format: Format, name: str) -> None:
+    """Refuses a value that is not finite, or that the format would saturate, wrap or make infinite."""
+    for place in (np.unravel_index(extreme(grid), grid.shape) for extreme in (np.argmin, np.argmax)):
+        value = float(grid[place])
+        where = f"{name} has {value:g} in row {place[0]}, column {place[1]}"
+        if not math.isfinite(value):
+            raise InputError(f"{where}; every cell must be finite")
+        error = abs(float(format.decode(format.encode(value))) - value)
+        if error >= (2.0**-format.fraction_bits if isinstance(format, Fixed) else math.inf):
+            raise InputError(f"{where}, beyond the range of {format}; scale the grid, or choose another format")
+
+
+def to_npy(grid: Grid, format: Format) -> bytes:
+    """As float32 if that holds every value of the format, and otherwise as float64."""
+    fits = isinstance(format, Float) and format.exponent_bits <= 8 and format.fraction_bits <= 23
+    buffer = io.BytesIO()
+    np.save(buffer, np.ascontiguousarray(grid, np.float32 if fits else np.float64))
+    return buffer.getvalue()
