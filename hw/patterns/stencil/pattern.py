@@ -117,11 +117,12 @@ class Stencil(Engine):
             raise InputError(f"the fields differ in shape: {shapes}") from None
         tiles = self.tiling(shape, steps).tiles
         grids = {name: np.broadcast_to(grid, shape) for name, grid in grids.items()}
-        shares = host.run_each([self._program(tile, grids, parameters, tables, raw) for tile in tiles])
-        results = {name: np.empty(shape, share.dtype) for name, share in shares[0].items()}
-        for tile, share in zip(tiles, shares, strict=True):
+        devices = dict(zip(np.ndindex(self.devices), host.devices, strict=True))
+        shares = host.run({devices[t.place]: self._program(t, grids, parameters, tables, raw) for t in tiles})
+        results = {name: np.empty(shape, share.dtype) for name, share in shares[devices[0, 0]].items()}
+        for tile in tiles:
             for name, result in results.items():
-                tile.put(result, share[name])
+                tile.put(result, shares[devices[tile.place]][name])
         return tuple(results.values()) if self.kernel.returns_tuple else results.popitem()[1]
 
     def example(self, rng: np.random.Generator) -> tuple[tuple[Any, ...], dict[str, Any]]:

@@ -1,7 +1,7 @@
 """The host's plan: a tile of the grid for each device, and the header that describes it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -73,17 +73,20 @@ class Axis:
         """The cells that are updated, in a frame of that many units."""
         if self.periodic:
             return 0, length * self.unit
-        first, end = (min(max(cell - share.origin * self.unit, 0), length * self.unit) for cell in (radius, self.cells - radius))
-        return first, end
+        first, end = (cell - share.origin * self.unit for cell in (radius, self.cells - radius))
+        return max(first, 0), min(max(end, 0), length * self.unit)
 
 
 class Tiling:
-    """A grid of that shape on a grid of devices, for so many steps."""
+    """A grid of that shape on a grid of devices, for so many steps.
+
+    A tile is whole words wide, so a narrow grid may leave the last columns of devices without one.
+    """
 
     def __init__(self, engine: Engine, shape: tuple[int, int], devices: tuple[int, int], steps: int) -> None:
-        self.engine, self.shape, self.devices = engine, shape, devices
+        self.engine, self.shape = engine, shape
         self.steps = whole("steps", steps, 0, MOST_STEPS)
-        self.rows, self.columns = self._axis(0, 1), self._axis(1, engine.lanes)
+        self.rows, self.columns = self._axis(0, 1, devices[0]), self._axis(1, engine.lanes, devices[1])
 
         # Small tiles have no room for the halos of a whole chain, so a pass then leaves some stages idle.
         halo = min(self.rows.deepest_halo, self.columns.deepest_halo, engine.chain * engine.radius)
@@ -93,7 +96,7 @@ class Tiling:
         self._halo_words = engine.words(self._halo_rows)
         self._margin = self._halo_words + bool(self.columns.gap)
 
-        strips = [self._strips(self.columns.share(k, self._halo_words)) for k in range(devices[1])]
+        strips = [self._strips(self.columns.share(k, self._halo_words)) for k in range(self.columns.devices)]
         self._pitch = max((count - 1) * stride + span for count, stride, span in strips)
         if (words := self._pitch * max(tile.rows.framed for tile in self.tiles)) >= engine.memory.words:
             raise InputError(
@@ -101,22 +104,24 @@ class Tiling:
                 "split it among more devices"
             )
 
-    def _axis(self, number: int, unit: int) -> Axis:
-        engine, cells, devices = self.engine, self.shape[number], self.devices[number]
-        axis, name = Axis(cells, unit, devices, engine.periodic[number]), ("rows", "columns")[number]
-        if cells < (least := 1 if axis.periodic else 2 * engine.radius + 1):
+    def _axis(self, number: int, unit: int, devices: int) -> Axis:
+        radius, cells, name = self.engine.radius, self.shape[number], ("rows", "columns")[number]
+        axis = Axis(cells, unit, devices, self.engine.periodic[number])
+        if cells < (least := 1 if axis.periodic else 2 * radius + 1):
             raise InputError(f"a grid of {cells} {name} has no cell to update; it needs {least} or more")
-        # One device can take a tiny periodic grid several times over.
-        while devices == 1 and axis.deepest_halo < engine.radius:
-            axis = Axis(axis.cells + cells, unit, devices, axis.periodic)
-        if axis.deepest_halo < engine.radius:
-            each = -(-engine.radius // unit) + (axis.periodic and unit > 1)
-            raise InputError(
-                f"a grid of {cells} {name} is too small to split {devices} ways: that takes "
-                f"{(devices * each - 1) * unit + 1} {name} or more"
-                + f", since a device holds whole words of {unit} cells" * (unit > 1)
-                + "; use fewer devices"
-            )
+        reach = -(-radius // unit)
+        if devices > 1:
+            # A ring cannot leave a device out, so there each needs whole words.
+            least = (devices * (reach + (unit > 1)) - 1) * unit + 1 if axis.periodic else (devices + 2) * radius
+            if axis.deepest_halo < radius if axis.periodic else cells < least:
+                raise InputError(
+                    f"a grid of {cells} {name} is too small to split {devices} ways; "
+                    f"give it {least} {name} or more, or use fewer devices"
+                )
+        if not axis.periodic:
+            return replace(axis, devices=min(devices, axis.units // reach))
+        while axis.deepest_halo < radius:  # one device takes a tiny grid several times over
+            axis = replace(axis, cells=axis.cells + cells)
         return axis
 
     def _strips(self, columns: Share) -> tuple[int, int, int]:
@@ -130,8 +135,9 @@ class Tiling:
 
     @cached_property
     def tiles(self) -> list["Tile"]:
-        """By device, in row-major order."""
-        return [Tile(self, place, *self._shares(*place)) for place in np.ndindex(self.devices)]
+        """In row-major order."""
+        places = np.ndindex(self.rows.devices, self.columns.devices)
+        return [Tile(self, place, *self._shares(*place)) for place in places]
 
     def _shares(self, down: int, across: int) -> tuple[Share, Share]:
         return self.rows.share(down, self._halo_rows), self.columns.share(across, self._halo_words)
