@@ -31,7 +31,7 @@ Ranges: TypeAlias = Mapping[str, Interval]
 
 MOST_ELEMENTS = 4096
 # Options of `model` and `simulate`, which take parameters by keyword too.
-RESERVED_NAMES = ("raw", "simulator", "cable")
+RESERVED_NAMES = ("raw", "simulator")
 
 
 def trace(

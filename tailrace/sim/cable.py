@@ -1,7 +1,8 @@
 """A cable between two ports, with the transceivers at its ends."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from numbers import Real
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +27,9 @@ class Cable:
     bit_error_rate: float = 0
 
     def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if not isinstance(value, Real):
+                raise InputError(f"a cable's {name} is a number, not {value!r}")
         if not 0 < self.microseconds <= 1000:
             raise InputError(f"a cable's latency is above 0 and at most 1,000 µs, not {self.microseconds}")
         if not self.gbps >= 0.1:

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self, TypeVar
 import numpy as np
 
 from tailrace.cores.errors import InputError, TailraceError
-from tailrace.export import build
+from tailrace.export import Build, build
 from tailrace.hw.fabric.link.plan import FRAME_WORDS
 from tailrace.hw.fabric.link.topology import End
 from tailrace.hw.fabric.packing import Words
@@ -56,6 +56,7 @@ class Cluster(TimedHost):
 
     `stalls` is the chance in each cycle of a gap or stall on each stream, memory channel and cable. With
     `ranks`, each simulates one device and runs that one's program. `cycles` and `traffic` are of all devices.
+    `built` is the Verilog, if another cluster of the same core has it already.
     """
 
     def __init__(
@@ -68,6 +69,7 @@ class Cluster(TimedHost):
         seed: int = 0,
         long_run: bool | None = None,
         ranks: Ranks | None = None,
+        built: Build | None = None,
     ) -> None:
         super().__init__(hardware)
         check_simulator(simulator)
@@ -78,9 +80,7 @@ class Cluster(TimedHost):
             raise InputError(
                 f"mpiexec started {ranks.size} ranks for {len(self.devices)} devices; start one for each device"
             )
-        if not isinstance(cable, Cable | None):
-            raise InputError(f"a cable is a tr.Cable, such as tr.Cable(microseconds=2); not {cable!r}")
-        self._simulator, self._long_run, self._ranks = simulator, long_run, ranks
+        self._simulator, self._long_run, self._ranks, self._built = simulator, long_run, ranks, built
         self._cable, self._stalls, self._seed = cable or Cable(), stalls, seed
         self._own = {name: k for name, k in self.devices.items() if not ranks or k == ranks.rank}
         self._ports = hardware.links.ports if hardware.links else ()
@@ -152,7 +152,7 @@ class Cluster(TimedHost):
     def _launch(self, work: int = 0) -> None:
         if self._nodes:
             return
-        built = build(self.hardware)
+        built = self._built or build(self.hardware)
         long_run = work >= LONG_RUN if self._long_run is None else self._long_run
         program = build_node(built, self._simulator, long_run=long_run)
         for device in self._own.values():

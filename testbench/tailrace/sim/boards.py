@@ -6,7 +6,8 @@ import numpy as np
 from amaranth.hdl import Module, Signal
 from amaranth.lib import data, wiring
 
-from tailrace.hw.courier import Courier
+from tailrace.export import build
+from tailrace.hw.courier import Courier, Errand, Message
 from tailrace.hw.fabric.bursts import BurstReader, BurstWriter
 from tailrace.hw.fabric.core import core_members
 from tailrace.hw.fabric.dram import Dram
@@ -15,6 +16,7 @@ from tailrace.hw.fabric.link.plan import Channel, LinkPlan
 from tailrace.hw.fabric.link.topology import Topology
 from tailrace.hw.fabric.packing import pack, unpack
 from tailrace.hw.hardware import Hardware, Job, timing_for
+from tailrace.sim.cluster import Cluster
 
 TIMING = timing_for("xcvu9p", 300)
 DRAM = Dram(banks=2, latency=20, bank_bytes=5000 * 64)
@@ -29,6 +31,8 @@ PLAN = LinkPlan(
     )
 )
 
+_BUILDS = {}
+
 
 def line(devices, plan=PLAN, periodic=False):
     return Courier(plan, Topology.grid([devices], ports=[("west", "east")], periodic=periodic), TIMING)
@@ -38,6 +42,44 @@ def elements(channel, count, seed=0, plan=PLAN):
     (width,) = (each.width for each in plan.channels if each.name == channel)
     rng = random.Random(f"{channel} {seed}")
     return np.array([rng.getrandbits(width) for _ in range(count)], object)
+
+
+def transfer(channel, count, hops=1):
+    """Errands for one message along a line: eastwards from device 0, or for negative hops westwards to it."""
+    send, receive = (
+        Errand([Message(channel, elements(channel, count), abs(hops))]),
+        Errand((), {channel: count}),
+    )
+    return {max(0, -hops): [send], max(0, hops): [receive]}
+
+
+def chatter(devices, *, messages, seed=0):
+    """Errands in which all devices of a line send on all channels at once, and the deliveries that are due.
+
+    Two senders' messages on `far` could arrive in either order, so each device hears only one.
+    """
+    rng = random.Random(seed)
+    sends, due = [[] for _ in range(devices)], [{} for _ in range(devices)]
+    routes = [(name, k - 1, k) for k in range(1, devices) for name in ("whole", "narrow")]
+    routes += [("wide", k, k - 1) for k in range(1, devices)] + [
+        ("far", max(0, k - 2), k) for k in range(1, devices)
+    ]
+    for number, (name, source, target) in enumerate(rng.sample(routes * messages, len(routes) * messages)):
+        sent = elements(name, rng.choice([1, 2, 7, 32, 33, 90]), seed=(seed, number))
+        sends[source].append(Message(name, sent, abs(target - source)))
+        values, lasts = due[target].setdefault(name, ([], []))
+        values += sent.tolist()
+        lasts += [0] * (len(sent) - 1) + [1]
+    counts = [{name: len(values) for name, (values, _) in own.items()} for own in due]
+    return {k: [Errand(sends[k], counts[k])] for k in range(devices)}, [[own] for own in due]
+
+
+def run(hardware, *inputs, **options):
+    """The results, and the cluster that gave them."""
+    if (core := (hardware.name, hardware.links)) not in _BUILDS:
+        _BUILDS[core] = build(hardware)
+    with Cluster(hardware, built=_BUILDS[core], **options) as cluster:
+        return hardware.compute(cluster, *inputs), cluster
 
 
 def write(address, values):

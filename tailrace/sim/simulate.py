@@ -1,0 +1,33 @@
+"""A user's inputs through the Verilog, on one simulated device or on a cluster."""
+
+from typing import Any
+
+from tailrace.cores.errors import InputError
+from tailrace.hw.hardware import Hardware
+from tailrace.sim.cable import Cable
+from tailrace.sim.cluster import Cluster
+from tailrace.sim.host import DeviceHost
+from tailrace.sim.mpi import ranks
+
+
+def simulate(hardware: Hardware, /, *args: Any, simulator: str = "verilator", **kwargs: Any) -> Any:
+    """Run the hardware's Verilog under "verilator" or "icarus". Arguments and results are its `model`'s.
+
+    Several devices are joined by copies of `cable=tr.Cable(...)`, or of the default one. Under mpiexec they
+    take a rank each, and every rank gets the results.
+    """
+    # Any other value is for a kernel's own parameter of that name.
+    cable = kwargs.pop("cable") if isinstance(kwargs.get("cable"), Cable) else None
+    if cable and not hardware.topology.cables:
+        raise InputError(f"{hardware.name} has no cables; leave out cable=, or give it several devices")
+    if not (hardware.memory or hardware.links):
+        with DeviceHost(hardware, simulator) as host:
+            return hardware.compute(host, *args, **kwargs)
+    peers = ranks() if hardware.topology.devices > 1 else None
+    try:
+        with Cluster(hardware, simulator, cable=cable, ranks=peers) as cluster:
+            return hardware.compute(cluster, *args, **kwargs)
+    except BaseException:
+        if peers:
+            peers.fail(1)  # or the others would wait for this one for ever
+        raise

@@ -1,0 +1,116 @@
+"""The links' RTL, on the devices of a cluster."""
+
+import random
+
+import pytest
+from amaranth.hdl import Module
+from amaranth.sim import Simulator
+
+from tailrace.hw.courier import Errand, Message
+from tailrace.hw.fabric.link.links import Links
+from tailrace.hw.fabric.link.plan import Channel, LinkPlan
+from tailrace.sim.cable import Cable
+from tailrace.sim.cluster import Cluster
+from tailrace.sim.replay import Recording
+from testbench.tailrace.sim.boards import chatter, elements, line, run, transfer
+
+NOISY = Cable(bit_error_rate=1e-4)
+
+
+@pytest.mark.parametrize(
+    "conditions",
+    [
+        {},
+        {"stalls": 0.6},
+        {"cable": Cable(bit_error_rate=1e-5), "stalls": 0.1},
+        {"cable": Cable(microseconds=0.05, bit_error_rate=1e-4)},
+        {"cable": Cable(microseconds=3, gbps=20, bit_error_rate=1e-5)},
+    ],
+)
+def test_nothing_is_lost_repeated_or_reordered(conditions):
+    errands, expected = chatter(3, messages=12)
+    deliveries, cluster = run(line(3), errands, **conditions)
+    assert deliveries == expected
+    assert (cluster.traffic.rejected_frames > 0) == ("cable" in conditions)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(40))
+def test_nothing_is_lost_under_any_conditions(seed):
+    rng = random.Random(seed)
+    cable = Cable(
+        microseconds=10 ** rng.uniform(-2, 0.4),
+        gbps=rng.choice([30, 100]),
+        bit_error_rate=10 ** rng.uniform(-6, -3.6),
+    )
+    errands, expected = chatter(4, messages=30, seed=seed)
+    assert run(line(4), errands, cable=cable, stalls=rng.choice([0, 0.1, 0.7]), seed=seed)[0] == expected
+
+
+@pytest.mark.parametrize(("channel", "words", "hops"), [("whole", 1, 1), ("wide", 2, -1)])
+def test_payload_fills_92_percent_of_a_cable(channel, words, hops):
+    short, long = (run(line(2), transfer(channel, count // words, hops))[1].cycles for count in (1000, 3000))
+    assert 0.92 <= 2000 / (long - short) < 1
+
+
+def test_a_channel_that_is_not_read_holds_up_no_other():
+    unread, other = elements("whole", 512 - 32), elements("narrow", 600)
+    errands = {
+        0: [Errand([Message("whole", unread), Message("narrow", other)])],
+        1: [Errand(receives={"narrow": len(other)}), Errand(receives={"whole": len(unread)})],
+    }
+    first, second = run(line(2), errands, cable=NOISY)[0][1]
+    assert (first["narrow"][0], second["whole"][0]) == (other.tolist(), unread.tolist())
+
+
+def test_a_word_that_is_partly_filled_leaves_without_last():
+    sent = elements("narrow", 8)
+    errands = {0: [Errand([Message("narrow", sent, last=False)])], 1: [Errand(receives={"narrow": 8})]}
+    assert run(line(2), errands)[0][1] == [{"narrow": (sent.tolist(), [0] * 8)}]
+
+
+def test_each_hop_adds_the_cable_and_the_same_few_cycles():
+    one, two, three = (run(line(4), transfer("far", 1, hops))[1].cycles for hops in (1, 2, 3))
+    assert 150 < two - one == three - two < 190
+
+
+def test_an_idle_link_is_silent():
+    hardware = line(2)
+    with Cluster(hardware) as cluster:
+        hardware.compute(cluster, transfer("whole", 100))
+        counts = []
+        for _ in range(12):
+            hardware.compute(cluster, {})
+            counts.append(cluster.traffic.link_words)
+    assert counts[-1] == counts[6] > 100
+
+
+def test_a_ring_of_one_survives_a_reset_in_flight_under_cocotb():
+    hardware, counts = line(1, periodic=True), {"far": 5, "narrow": 20, "wide": 4}
+    errands = [
+        Errand([Message(name, elements(name, count), 2)], {name: count}) for name, count in counts.items()
+    ]
+    hardware.compute(recording := Recording(hardware), {0: errands})
+    assert recording.replay("icarus") == (29, 29)
+
+
+@pytest.mark.parametrize(("far", "miswired"), [("west", False), ("east", True)])
+def test_a_port_ignores_a_peer_with_other_channels(far, miswired):
+    out, back = (
+        Channel("out", 256, send="east", receive="west"),
+        Channel("back", 256, send="west", receive="east"),
+    )
+    m = Module()
+    m.submodules.links = links = Links(LinkPlan((out, back), window=64))
+    tx, rx = links.ports.cable_east.tx, getattr(links.ports, f"cable_{far}").rx
+    m.d.comb += [rx.valid.eq(tx.valid), rx.payload.eq(tx.payload), tx.ready.eq(1), links.send_out.valid.eq(1)]
+
+    async def bench(ctx):
+        await ctx.tick().repeat(70)
+        assert ctx.get(links.ports.status.ports[far].miswired) == miswired
+        assert (ctx.get(links.receive_out.valid), ctx.get(links.receive_back.valid)) == (not miswired, 0)
+
+    simulator = Simulator(m)
+    simulator.add_clock(1e-6)
+    simulator.add_testbench(bench)
+    simulator.run()
