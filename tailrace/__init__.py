@@ -14,9 +14,11 @@ from tailrace.hw.hls.tracer import cast
 from tailrace.hw.patterns.all_pairs import all_pairs
 from tailrace.hw.patterns.reduce import reduce
 from tailrace.hw.patterns.stencil.pattern import stencil
+from tailrace.sim.cable import Cable
 from tailrace.sim.host import simulate
 
 __all__ = [
+    "Cable",
     "Fixed",
     "Float",
     "InputError",

@@ -4,7 +4,7 @@ import enum
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module, util
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,14 +13,14 @@ import typer
 from tailrace import apps
 from tailrace.cli import options
 from tailrace.cli.designs import progress
-from tailrace.cli.output import show, show_json, show_table
+from tailrace.cli.output import check_plot, show, show_json, show_table
 from tailrace.cli.target import Request, Target, design_options, resolve
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.cores.formats import DEFAULT_FORMAT, parse_format
 from tailrace.explore.area import synthesized
 from tailrace.explore.study import Cost, Failure, Study, Trial
 from tailrace.explore.sweep import Recipe, sweep
-from tailrace.files import check_writable, write_atomically
+from tailrace.files import write_atomically
 from tailrace.hw.hls import library
 from tailrace.hw.hls.pipeline import Pipeline
 
@@ -77,7 +77,7 @@ def command(
     if bound is not None and not 0 <= bound < math.inf:
         raise InputError(f"--error takes a bound such as 1e-6, not {bound}")
     if plot:
-        _check_plot(plot)
+        check_plot(plot)
     items = [item.strip() for option in formats or () for item in option.split(",")]
     named = [item for item in items if "=" not in item]
     request = Request([item for item in items if "=" in item], part, mhz, None, settings)
@@ -106,14 +106,6 @@ def command(
 
         write_atomically(plot, render(study, bound, plot))
     _check_outcome(study, bound)
-
-
-def _check_plot(path: Path) -> None:
-    if path.suffix.lower() not in (".png", ".svg"):
-        raise InputError(f"--plot writes a .png or .svg file, not {path}")
-    if util.find_spec("matplotlib") is None:
-        raise TailraceError("--plot needs Matplotlib; install it with: pip install 'tailrace[plot]'")
-    check_writable(path)
 
 
 def _recipe(text: str, request: Request, named: Sequence[str]) -> tuple[Recipe, dict[str, Any]]:

@@ -5,6 +5,8 @@ import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from importlib import util
+from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -12,6 +14,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from tailrace.cores.errors import InputError, TailraceError
+from tailrace.files import check_writable
 from tailrace.hw.hardware import Hardware
 
 _UNLIMITED = 10_000  # columns
@@ -62,6 +66,15 @@ def headline(hardware: Hardware) -> str:
     """What was built, in one line."""
     latency = "" if hardware.latency is None else f", latency {hardware.latency}"
     return f"{hardware.name} for {hardware.part} at {hardware.mhz:g} MHz{latency}"
+
+
+def check_plot(path: Path) -> None:
+    """Raises, before a long run, what drawing into that file would raise after it."""
+    if path.suffix.lower() not in (".png", ".svg"):
+        raise InputError(f"--plot writes a .png or .svg file, not {path}")
+    if util.find_spec("matplotlib") is None:
+        raise TailraceError("--plot needs Matplotlib; install it with: pip install 'tailrace[plot]'")
+    check_writable(path)
 
 
 def _finite(value: Any) -> Any:

@@ -13,7 +13,9 @@ def update(format: Format) -> StencilKernel:
     """The mean of four neighbours. In fixed point it is exact until its one rounding, and cannot overflow."""
     working = format
     if isinstance(format, Fixed):
-        working = replace(format, integer_bits=format.integer_bits + 2, fraction_bits=format.fraction_bits + 2)
+        working = replace(
+            format, integer_bits=format.integer_bits + 2, fraction_bits=format.fraction_bits + 2
+        )
 
     def jacobi(u: Any) -> Any:
         return (cast(u[1, 0], working) + u[-1, 0] + u[0, -1] + u[0, 1]) * 0.25

@@ -40,7 +40,9 @@ class _Builder:
             Signal(name=name) for name in ("starts", "runs", "is_first", "bank")
         )
         self.is_final, self.settled, self.listens = Signal(), Signal(), Signal(init=1)
-        self.incoming = Cat(core.i.payload.data[f][k] for k in range(engine.lanes) for f in engine.cell.members)
+        self.incoming = Cat(
+            core.i.payload.data[f][k] for k in range(engine.lanes) for f in engine.cell.members
+        )
         self.header = self._sequence()
         self.banks = [self._banks(stripe) for stripe in range(engine.stripes)]
         self.m.submodules.results = results = ResultQueue(
@@ -87,7 +89,11 @@ class _Builder:
 
     def _walker(self, name: str, advance: Value) -> Walker:
         self.m.submodules[name] = walker = Walker(self.engine)
-        self.m.d.comb += [walker.header.eq(self.header), walker.restart.eq(self.starts), walker.advance.eq(advance)]
+        self.m.d.comb += [
+            walker.header.eq(self.header),
+            walker.restart.eq(self.starts),
+            walker.advance.eq(advance),
+        ]
         return walker
 
     def _feed(self, room: Value) -> data.View:
@@ -121,7 +127,9 @@ class _Builder:
         m.d.comb += settings.steps.eq(Mux(self.is_final, self.header.final_steps, self.header.steps))
         engine.connect_settings(m, self.core, settings)
         for number in range(engine.chain):
-            m.submodules[f"stage{number}"] = stage = (ultra if number < engine.ultra_stages else block).instance()
+            m.submodules[f"stage{number}"] = stage = (
+                ultra if number < engine.ultra_stages else block
+            ).instance()
             m.d.comb += [stage.item.eq(item), stage.settings.eq(settings)]
             item, settings = stage.next_item, stage.next_settings
         return item
@@ -162,7 +170,9 @@ class _Builder:
             replies.reserve.eq(replies.i.valid),
             replies.i.valid.eq(here.valid & self.is_final),
             replies.i.payload.last.eq(delivered.last),
-            replies.i.payload.data.eq(Cat(cell[f] for f in engine.cell.members for cell in here.payload.word)),
+            replies.i.payload.data.eq(
+                Cat(cell[f] for f in engine.cell.members for cell in here.payload.word)
+            ),
         ]
         for stripe, banks in enumerate(self.banks):
             m.d.comb += [

@@ -30,7 +30,10 @@ class Emulator:
         self._tables |= job.tables
         words, _flags = engine.gear.to_words(job.words, job.last)
         header = engine.decode_header(words)
-        frame = {name: _framed(header, cells) for name, cells in engine.to_cells(words[engine.header_words :]).items()}
+        frame = {
+            name: _framed(header, cells)
+            for name, cells in engine.to_cells(words[engine.header_words :]).items()
+        }
         for remaining in range(header.passes, 0, -1):
             for _step in range(header.steps if remaining > 1 else header.final_steps):
                 frame = self._step(header, frame, job.parameters)
@@ -38,10 +41,14 @@ class Emulator:
                 yield from self._exchange(header, frame)
         rows, lanes = slice(header.top, header.bottom), engine.lanes
         tiles = {
-            name: cells[rows].reshape(-1, header.pitch, lanes)[:, header.left :] for name, cells in frame.items()
+            name: cells[rows].reshape(-1, header.pitch, lanes)[:, header.left :]
+            for name, cells in frame.items()
         }
         replies = np.concatenate(
-            [engine.to_words({name: tile[:, part] for name, tile in tiles.items()}) for part in yields(header)]
+            [
+                engine.to_words({name: tile[:, part] for name, tile in tiles.items()})
+                for part in yields(header)
+            ]
         )
         return engine.gear.to_beats(replies, np.zeros(len(replies), np.bool_))[0]
 
@@ -49,7 +56,9 @@ class Emulator:
         """Cells at the rim of the frame lack neighbours. They go stale here, and become junk on the device."""
         engine, radius = self._engine, self._engine.radius
         left = max(header.free_left * engine.lanes + header.free_left_lane, radius)
-        right = min(header.free_right * engine.lanes + header.free_right_lane, header.pitch * engine.lanes - radius)
+        right = min(
+            header.free_right * engine.lanes + header.free_right_lane, header.pitch * engine.lanes - radius
+        )
         top, bottom = max(header.free_top, radius), min(header.free_bottom, header.last_row + 1 - radius)
         updated = {name: cells.copy() for name, cells in frame.items()}
         if right <= left:
@@ -58,10 +67,14 @@ class Emulator:
         for start in range(top, bottom, height):
             stop = min(start + height, bottom)
             arguments = {
-                variable.name: frame[field][start + row : stop + row, left + column : right + column].reshape(1, -1)
+                variable.name: frame[field][start + row : stop + row, left + column : right + column].reshape(
+                    1, -1
+                )
                 for (field, row, column), variable in engine.update.taps.items()
             }
-            results = engine.evaluate(arguments | {"held": np.zeros((1, 1), np.uint64)}, parameters, self._tables)
+            results = engine.evaluate(
+                arguments | {"held": np.zeros((1, 1), np.uint64)}, parameters, self._tables
+            )
             for name, cells in updated.items():
                 cells[start:stop, left:right] = results[name].reshape(stop - start, -1)
         return updated
@@ -76,7 +89,11 @@ class Emulator:
         west, east = header.left, header.right - header.east_from
         north, south = header.top, header.bottom - header.south_from
         across = {
-            "west": (west, columns(header.west_from, header.west_until, header.west_borrow), columns(0, west)),
+            "west": (
+                west,
+                columns(header.west_from, header.west_until, header.west_borrow),
+                columns(0, west),
+            ),
             "east": (
                 east,
                 columns(header.east_from, header.right, header.east_borrow),
@@ -89,7 +106,10 @@ class Emulator:
         }
         for axis in across, down:
             sides = {side: (edge, halo) for side, (depth, edge, halo) in axis.items() if depth}
-            sent = {side: {f: cells[edge].copy() for f, cells in frame.items()} for side, (edge, _) in sides.items()}
+            sent = {
+                side: {f: cells[edge].copy() for f, cells in frame.items()}
+                for side, (edge, _) in sides.items()
+            }
             if self._engine.links:
                 for side, edges in sent.items():
                     yield Send(f"{side}ward", edges)

@@ -69,7 +69,13 @@ class Engine(Compiled):
     memory: Dram
 
     def __init__(
-        self, update: StencilKernel, timing: Timing, sizes: Sizes, *, periodic: tuple[bool, bool], linked: bool
+        self,
+        update: StencilKernel,
+        timing: Timing,
+        sizes: Sizes,
+        *,
+        periodic: tuple[bool, bool],
+        linked: bool,
     ) -> None:
         self.update, self.periodic, self.radius = update, periodic, update.radius
         self.lanes, self.chain = sizes.lanes, sizes.chain
@@ -99,9 +105,13 @@ class Engine(Compiled):
                 f"a width of {sizes.width} leaves too little between the halos; give {least * self.lanes} or more"
             )
 
-        self.sides = tuple(s for axis, wraps in zip(AXES, periodic, strict=True) if linked or wraps for s in axis)
+        self.sides = tuple(
+            s for axis, wraps in zip(AXES, periodic, strict=True) if linked or wraps for s in axis
+        )
         if linked:
-            channels = (Channel(f"{side}ward", self.packet, send=side, receive=OPPOSITE[side]) for side in OPPOSITE)
+            channels = (
+                Channel(f"{side}ward", self.packet, send=side, receive=OPPOSITE[side]) for side in OPPOSITE
+            )
             self.links = LinkPlan(tuple(channels))
         super().__init__(update.kernel, update.circuit, timing)
 
@@ -131,7 +141,9 @@ class Engine(Compiled):
     @cached_property
     def item(self) -> data.StructLayout:
         """What passes from stage to stage."""
-        return data.StructLayout({"valid": 1, "slot": range(self.span), "word": self.word, "held": self.lanes})
+        return data.StructLayout(
+            {"valid": 1, "slot": range(self.span), "word": self.word, "held": self.lanes}
+        )
 
     @cached_property
     def settings(self) -> data.StructLayout:

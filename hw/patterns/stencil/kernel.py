@@ -59,7 +59,9 @@ class Field:
                 f"an offset into {self._name} is a constant integer, or a slice with both ends such as -1:2"
             ) from None
         if not offsets or max(abs(offsets[0]), abs(offsets[-1])) > LARGEST_RADIUS:
-            raise InputError(f"offsets into {self._name} lie from -{LARGEST_RADIUS} to {LARGEST_RADIUS}: {index}")
+            raise InputError(
+                f"offsets into {self._name} lie from -{LARGEST_RADIUS} to {LARGEST_RADIUS}: {index}"
+            )
         return np.array(offsets if is_slice else offsets[0])
 
     def __array__(self, *args: Any, **options: Any) -> Any:
@@ -103,7 +105,9 @@ class StencilKernel:
             taps.value(Tap(name, 0, 0))
         kernel = tracing.run(taps.arguments, [Field(name, taps) for name in names])
         if len(kernel.results) != len(names) or any(r.shape or r.format == Boolean() for r in kernel.results):
-            raise InputError(f"{kernel.name} must return one number for each of its fields: {', '.join(names)}")
+            raise InputError(
+                f"{kernel.name} must return one number for each of its fields: {', '.join(names)}"
+            )
         used = {tap: v for tap, v in taps.variables.items() if tap[1:] == (0, 0) or kernel.uses(v)}
         if len(used) == len(names):
             raise InputError(f"{kernel.name} reads no neighbour, so it is no stencil; use tr.compile")

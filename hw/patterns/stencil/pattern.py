@@ -66,8 +66,12 @@ def stencil(
 def device_grid(devices: Any) -> tuple[int, int]:
     """Rows and columns of devices, checked."""
     if isinstance(devices, str) or not isinstance(devices, Sequence) or len(devices) != 2:
-        raise InputError(f"devices is the rows and columns of a grid of FPGAs, such as (2, 2); not {devices!r}")
-    rows, columns = (whole("the number of devices along an axis", count, 1, MOST_DEVICES) for count in devices)
+        raise InputError(
+            f"devices is the rows and columns of a grid of FPGAs, such as (2, 2); not {devices!r}"
+        )
+    rows, columns = (
+        whole("the number of devices along an axis", count, 1, MOST_DEVICES) for count in devices
+    )
     if rows * columns > MOST_DEVICES:
         raise InputError(f"there can be 1 to {MOST_DEVICES} devices, not {rows}x{columns}")
     return rows, columns
@@ -109,7 +113,10 @@ class Stencil(Engine):
 
     def compute(self, host: Host, /, *args: Any, steps: int = 1, raw: bool = False, **kwargs: Any) -> Any:
         given, parameters, tables = self.bind(list(self.update.fields), args, kwargs, raw)
-        grids = {name: replace(field, name=name).as_array(given[name]) for name, field in self.update.fields.items()}
+        grids = {
+            name: replace(field, name=name).as_array(given[name])
+            for name, field in self.update.fields.items()
+        }
         try:
             shape = np.broadcast_shapes(*(grid.shape for grid in grids.values()))
         except ValueError:
@@ -133,7 +140,12 @@ class Stencil(Engine):
         return (), example_values(self, {}, 0, rng) | grids | {"steps": 2 * self.chain + 1}
 
     def _program(
-        self, tile: Tile, grids: Grids, parameters: Mapping[str, Patterns], tables: Mapping[str, Patterns], raw: bool
+        self,
+        tile: Tile,
+        grids: Grids,
+        parameters: Mapping[str, Patterns],
+        tables: Mapping[str, Patterns],
+        raw: bool,
     ) -> Program[Grids]:
         """One job, which gives each field's tile as [rows, words, lanes]."""
         header, fields = tile.header, self.update.fields
@@ -142,16 +154,25 @@ class Stencil(Engine):
         rows = tile.rows.length
         cuts = [part.start * rows for part in yields(header)[1:]]
         tiles = {
-            name: np.concatenate([part.reshape(rows, -1, self.lanes) for part in np.split(patterns, cuts)], axis=1)
+            name: np.concatenate(
+                [part.reshape(rows, -1, self.lanes) for part in np.split(patterns, cuts)], axis=1
+            )
             for name, patterns in cells.items()
         }
         return tiles if raw else {name: fields[name].format.decode(tile) for name, tile in tiles.items()}
 
     def _job(
-        self, tile: Tile, grids: Grids, parameters: Mapping[str, Patterns], tables: Mapping[str, Patterns], raw: bool
+        self,
+        tile: Tile,
+        grids: Grids,
+        parameters: Mapping[str, Patterns],
+        tables: Mapping[str, Patterns],
+        raw: bool,
     ) -> Job:
         header, fields = tile.header, self.update.fields
-        frames = {name: replace(fields[name], name=name).encode(tile.frame(g), raw) for name, g in grids.items()}
+        frames = {
+            name: replace(fields[name], name=name).encode(tile.frame(g), raw) for name, g in grids.items()
+        }
         parts = [self.to_words({name: f[:, strip] for name, f in frames.items()}) for strip in strips(header)]
         words = np.concatenate([self.encode_header(header), *parts])
         beats, last = self.gear.to_beats(words, np.arange(len(words)) == len(words) - 1)

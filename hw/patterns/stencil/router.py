@@ -40,7 +40,9 @@ class Router(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m, engine = Module(), self._engine
-        outboxes = {side: ResultQueue(engine.packet, depth=OUTBOX_DEPTH, burst=SLACK) for side in engine.sides}
+        outboxes = {
+            side: ResultQueue(engine.packet, depth=OUTBOX_DEPTH, burst=SLACK) for side in engine.sides
+        }
         parcel, is_result = self._choose(m, {side: outbox.room for side, outbox in outboxes.items()})
         m.d.comb += [self.here.valid.eq(parcel.to.here), self.here.payload.eq(parcel)]
 
@@ -75,7 +77,11 @@ class Router(wiring.Component):
         chosen, is_free = [], Const(1)
         for side in engine.sides:
             port, parcel = getattr(self.arriving, side), Signal(engine.parcel, name=f"from_{side}")
-            may_go = self.exchanges & (port.payload.bank == self.bank) & (has_room if side in VERTICAL else can_turn)
+            may_go = (
+                self.exchanges
+                & (port.payload.bank == self.bank)
+                & (has_room if side in VERTICAL else can_turn)
+            )
             m.d.comb += [
                 port.ready.eq(is_free & may_go),
                 parcel.word.eq(port.payload.word),

@@ -50,7 +50,12 @@ class Stage(wiring.Component):
         self._engine, self._lane, self._ultra = engine, lane, ultra
         item, settings = engine.item, engine.settings
         super().__init__(
-            {"item": In(item), "settings": In(settings), "next_item": Out(item), "next_settings": Out(settings)}
+            {
+                "item": In(item),
+                "settings": In(settings),
+                "next_item": Out(item),
+                "next_settings": Out(settings),
+            }
         )
 
     def elaborate(self, platform: object) -> Module:
@@ -66,7 +71,9 @@ class Stage(wiring.Component):
         valid = delay_bit(m, self.item.valid, BUFFER_LATENCY, name="arriving", reset=True)
         item = engine.item(taps(m, self.item.as_value(), BUFFER_LATENCY, name="item")[-1])
         above = self._line_buffer(m, valid, item)
-        rows = [self._slide(m, valid, word, f"row{age}") for age, word in enumerate([item.word, *above.words])]
+        rows = [
+            self._slide(m, valid, word, f"row{age}") for age, word in enumerate([item.word, *above.words])
+        ]
         held = self._slide(m, valid, above.held[-1], "held")[engine.reach]
         cells = [[cell for word in reversed(row) for cell in engine.word(word)] for row in reversed(rows)]
 

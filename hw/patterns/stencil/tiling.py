@@ -112,7 +112,9 @@ class Tiling:
         reach = -(-radius // unit)
         if devices > 1:
             # A ring cannot leave a device out, so there each needs whole words.
-            least = (devices * (reach + (unit > 1)) - 1) * unit + 1 if axis.periodic else (devices + 2) * radius
+            least = (
+                (devices * (reach + (unit > 1)) - 1) * unit + 1 if axis.periodic else (devices + 2) * radius
+            )
             if axis.deepest_halo < radius if axis.periodic else cells < least:
                 raise InputError(
                     f"a grid of {cells} {name} is too small to split {devices} ways; "

@@ -20,7 +20,7 @@ class Jacobi(Stencil):
     """From a grid and `steps=`, the grid after that many. Its outer ring stays as it is."""
 
     def __init__(self, preset: Preset) -> None:
-        self.format = preset.format
+        self.preset, self.format = preset, preset.format
         timing = timing_for(preset.part, preset.mhz)
         super().__init__(update(preset.format), timing, preset.sizes, devices=preset.devices)
 

@@ -83,7 +83,9 @@ def check_values(grid: Grid, format: Format, name: str) -> None:
             raise InputError(f"{where}; every cell must be finite")
         error = abs(float(format.decode(format.encode(value))) - value)
         if error >= (2.0**-format.fraction_bits if isinstance(format, Fixed) else math.inf):
-            raise InputError(f"{where}, beyond the range of {format}; scale the grid, or choose another format")
+            raise InputError(
+                f"{where}, beyond the range of {format}; scale the grid, or choose another format"
+            )
 
 
 def to_npy(grid: Grid, format: Format) -> bytes:

@@ -1,0 +1,180 @@
+"""`tailrace run jacobi`."""
+
+import pickle
+import zlib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+import typer
+
+from tailrace.apps.jacobi.app import Jacobi
+from tailrace.apps.jacobi.grids import Grid, check_values, read_grid, to_npy
+from tailrace.apps.jacobi.reference import reference
+from tailrace.cli import cluster, options
+from tailrace.cli.designs import Engine, OutputOption
+from tailrace.cli.output import check_plot, show, show_json, working
+from tailrace.cli.target import Request, design_options
+from tailrace.cores.errors import InputError
+from tailrace.files import check_writable, write_atomically
+from tailrace.hw.designs.jacobi.presets import Preset, configure, read_devices
+from tailrace.sim import mpi
+from tailrace.sim.cable import Cable
+from tailrace.sim.cluster import Cluster
+
+STEPS = 10
+
+GridArgument: TypeAlias = Annotated[
+    Path | None,
+    typer.Argument(
+        metavar="[GRID.npy]", help="A 2D array, whose outer ring is the boundary. By default, an example."
+    ),
+]
+StepsOption: TypeAlias = Annotated[int, typer.Option("--steps", metavar="T", help="How many time steps.")]
+DevicesOption: TypeAlias = Annotated[
+    str | None,
+    typer.Option("--devices", metavar="ROWSxCOLUMNS", help="The mesh of FPGAs, such as 2x3, or their count."),
+]
+
+
+def command(
+    path: GridArgument = None,
+    steps: StepsOption = STEPS,
+    output: OutputOption = None,
+    plot: Annotated[
+        Path | None, typer.Option("--plot", metavar="FILE", help="Draw the result, as .png or .svg.")
+    ] = None,
+    engine: Annotated[
+        Engine,
+        typer.Option(
+            "--engine", case_sensitive=False, help="The simulated Verilog, its bit-exact model, or NumPy."
+        ),
+    ] = Engine.RTL,
+    devices: DevicesOption = None,
+    latency: cluster.LatencyOption = Cable.microseconds,
+    rate: cluster.RateOption = Cable.gbps,
+    bit_error_rate: cluster.BitErrorOption = Cable.bit_error_rate,
+    stalls: cluster.StallsOption = 0,
+    seed: cluster.SeedOption = 0,
+    formats: options.FormatOption = None,
+    part: options.PartOption = None,
+    mhz: options.MhzOption = None,
+    preset: options.PresetOption = None,
+    settings: options.SetOption = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Replace each inner cell of a grid by the mean of its four neighbours, step after step."""
+    ranks = mpi.ranks()
+    hardware = Jacobi(configured(Request(formats, part, mhz, preset, settings), devices, ranks))
+    cable = Cable(microseconds=latency, gbps=rate, bit_error_rate=bit_error_rate)
+    if engine is not Engine.RTL and (stalls or cable != Cable()):
+        raise InputError(f"the engine {engine.value} has no cables and no stalls; choose the engine rtl")
+    grid = read_grid(path)
+    tiles = hardware.tiling(grid.shape, steps).tiles
+    check_values(grid, hardware.format, str(path or "the example"))
+    if ranks:
+        request = pickle.dumps((hardware.preset, grid.shape, steps, engine, cable, stalls, seed))
+        digest = zlib.crc32(np.ascontiguousarray(grid).data, zlib.crc32(request))
+        ranks.check_alike(digest, "their input or their options")
+        output, plot = (None, None) if ranks.rank else (output, plot)
+    _check_outputs(output, plot)
+
+    report = {"engine": engine.value, **describe(hardware, grid.shape, steps), "busy_devices": len(tiles)}
+    report |= dict.fromkeys(("cycles", "updates_per_cycle", "seconds"))
+    with working(f"stepping {grid.shape[0]:,}x{grid.shape[1]:,} cells"):
+        if engine is Engine.GOLDEN:
+            result = reference(grid, steps, hardware.format)
+        elif engine is Engine.MODEL:
+            result = hardware.model(grid, steps=steps)
+        else:
+            with Cluster(hardware, cable=cable, stalls=stalls, seed=seed, ranks=ranks) as host:
+                result = hardware.compute(host, grid, steps=steps)
+            report |= speed(hardware, report["updates"], host.cycles) | asdict(host.traffic)
+    report["overflowed"] = int(np.count_nonzero(~np.isfinite(result)))
+
+    if output:
+        write_atomically(output, to_npy(result, hardware.format))
+    if plot:
+        _draw(result, f"{path.name if path else 'The example'} after {counted(steps, 'step')}", plot)
+    if as_json:
+        show_json(report)
+    else:
+        _show(report, [written for written in (output, plot) if written])
+
+
+def configured(request: Request, devices: str | None, ranks: mpi.Ranks | None = None) -> Preset:
+    """The preset that the options ask for. By default there is a device for each rank."""
+    chosen = design_options(request)
+    given = {read_devices(each) for each in (devices, chosen.pop("devices", None)) if each is not None}
+    if len(given) > 1:
+        raise InputError("--devices and --set devices differ; give one of them")
+    return configure(devices=given.pop() if given else ranks and ranks.size, **chosen)
+
+
+def describe(hardware: Jacobi, shape: tuple[int, ...], steps: int) -> dict[str, Any]:
+    """The job and the machine. Only a step of a cell inside the ring counts among the `updates`."""
+    return {
+        "design": "jacobi",
+        "shape": shape,
+        "steps": steps,
+        "updates": (shape[0] - 2) * (shape[1] - 2) * steps,
+        "format": str(hardware.format),
+        "part": hardware.part,
+        "mhz": float(hardware.mhz),
+        "lanes": hardware.lanes,
+        "chain": hardware.chain,
+        "devices": hardware.topology.devices,
+        "mesh": hardware.devices,
+    }
+
+
+def speed(hardware: Jacobi, updates: int, cycles: int) -> dict[str, Any]:
+    return {"cycles": cycles, "updates_per_cycle": updates / cycles, "seconds": cycles / hardware.mhz / 1e6}
+
+
+def summary(report: dict[str, Any]) -> str:
+    """What `describe` says of the job, in a few words."""
+    where = " on {}x{} devices".format(*report["mesh"]) * (report["devices"] > 1)
+    cells = "{:,}x{:,} cells".format(*report["shape"])
+    return f"{counted(report['steps'], 'step')} of {cells} in {report['format']}{where}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _check_outputs(output: Path | None, plot: Path | None) -> None:
+    if output:
+        check_writable(output)
+    if plot:
+        check_plot(plot)
+    if output and plot and output.resolve() == plot.resolve():
+        raise InputError(f"-o and --plot both name {plot}; give each a file of its own")
+
+
+def _draw(grid: Grid, title: str, path: Path) -> None:
+    from tailrace.apps.jacobi.plot import render  # Matplotlib is an extra
+
+    write_atomically(path, render(grid, title, path))
+
+
+def _show(report: dict[str, Any], written: list[Path]) -> None:
+    show(f"jacobi, engine {report['engine']}: {summary(report)}")
+    if idle := report["devices"] - report["busy_devices"]:
+        show(
+            f"A tile is whole words of {report['lanes']} cells wide, which leaves {counted(idle, 'device')} idle."
+        )
+    if report["cycles"] is not None:
+        show(
+            f"{report['cycles']:,} simulated cycles, {report['updates_per_cycle']:,.2f} updates a cycle: "
+            f"{1e3 * report['seconds']:.3g} ms on {report['part']} at an assumed {report['mhz']:g} MHz"
+        )
+    if report.get("flipped_bits"):
+        bits, frames = counted(report["flipped_bits"], "bit"), counted(report["rejected_frames"], "frame")
+        show(f"The cables flipped {bits}, and the CRC rejected {frames}.")
+    if report["overflowed"]:
+        show(
+            f"A sum overflowed, and left {counted(report['overflowed'], 'cell')} not finite; scale the grid."
+        )
+    show(*[f"Wrote {path}" for path in written] or ["Nothing was written; name a file with -o."])
