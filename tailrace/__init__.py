@@ -15,7 +15,7 @@ from tailrace.hw.patterns.all_pairs import all_pairs
 from tailrace.hw.patterns.reduce import reduce
 from tailrace.hw.patterns.stencil.pattern import stencil
 from tailrace.sim.cable import Cable
-from tailrace.sim.host import simulate
+from tailrace.sim.simulate import simulate
 
 __all__ = [
     "Cable",

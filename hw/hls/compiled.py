@@ -29,10 +29,14 @@ class Compiled(Hardware):
     def __init__(self, kernel: Kernel, circuit: Circuit, timing: Timing, latency: int | None = None) -> None:
         self.name, self.kernel, self.circuit, self.timing = kernel.name, kernel, circuit, timing
         self._loaders = loaders(kernel)
-        self.staging = Staging(circuit, timing, latency)
+        self.staging = self._schedule(latency)
         self._defaults = {
             p.name: _encode_once(p, p.default) for p in kernel.parameters if p.default is not None
         }
+
+    def _schedule(self, latency: int | None) -> Staging:
+        """The circuit, pipelined."""
+        return Staging(self.circuit, self.timing, latency)
 
     @cached_property
     def _model(self) -> Model:

@@ -1,6 +1,7 @@
 """One cell's update."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from tailrace.cores.formats import Fixed, Format
@@ -9,6 +10,7 @@ from tailrace.hw.hls.tracer import cast
 from tailrace.hw.patterns.stencil.kernel import StencilKernel
 
 
+@cache
 def update(format: Format) -> StencilKernel:
     """The mean of four neighbours. In fixed point it is exact until its one rounding, and cannot overflow."""
     working = format

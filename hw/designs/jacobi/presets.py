@@ -18,12 +18,12 @@ SETTINGS = ("lanes", "chain", "width", "devices")
 class Preset:
     """One bitstream, and the grid of devices that hold it. Without `devices` it has no links.
 
-    A lane in fixed point is far smaller, so such a format gets `fixed_chain` steps where there is one.
+    A lane in fixed point is far smaller, so such a format gets `fixed_sizes` where there are any.
     """
 
     format: Format
     sizes: Sizes
-    fixed_chain: int | None = None
+    fixed_sizes: Sizes | None = None
     devices: tuple[int, int] | None = None
     part: Part | str = DEFAULT_PART
     mhz: float | None = None
@@ -33,7 +33,9 @@ _BINARY32, _E8M23 = parse_format("binary32"), parse_format("e8m23")
 PRESETS = {
     "small": Preset(format=_BINARY32, sizes=Sizes(lanes=4, chain=2)),
     "paper": Preset(format=_BINARY32, sizes=Sizes(lanes=16, chain=1), devices=(1, 1)),
-    "vu9p": Preset(format=_E8M23, sizes=Sizes(lanes=16, chain=30), fixed_chain=120, devices=(1, 1)),
+    "vu9p": Preset(
+        format=_E8M23, sizes=Sizes(lanes=13, chain=40), fixed_sizes=Sizes(lanes=16, chain=120), devices=(1, 1)
+    ),
     "board": Preset(format=_E8M23, sizes=Sizes(lanes=4, chain=4), part="ecp5-85k"),
 }
 
@@ -53,13 +55,12 @@ def configure(
         raise InputError(f"jacobi has no setting {unknown[0]!r}; it has {', '.join(SETTINGS)}")
     chosen = PRESETS[name]
     format = chosen.format if format is None else parse_format(format)
-    if isinstance(format, Fixed) and chosen.fixed_chain:
-        settings.setdefault("chain", chosen.fixed_chain)
+    sizes = chosen.fixed_sizes if isinstance(format, Fixed) and chosen.fixed_sizes else chosen.sizes
     devices = settings.pop("devices", None)
     return replace(
         chosen,
         format=format,
-        sizes=replace(chosen.sizes, **settings),
+        sizes=replace(sizes, **settings),
         devices=chosen.devices if devices is None else read_devices(devices),
         part=part or chosen.part,
         mhz=mhz,

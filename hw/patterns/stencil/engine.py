@@ -13,6 +13,7 @@ from amaranth.utils import ceil_log2
 
 from tailrace.cores.errors import InputError
 from tailrace.cores.graph.datapath import layout, write_layout
+from tailrace.cores.graph.staging import Staging
 from tailrace.cores.graph.storage import Area, memory
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.limbs import Patterns
@@ -36,6 +37,8 @@ WALKER_LATENCY = 3
 BLOCK_DEPTH = 512
 """A block RAM is no smaller for fewer words."""
 
+MOST_LANES, MOST_CHAIN = 256, 1024
+
 _BANK_BYTES = 64
 _MOST_STRIPES = 2
 _ULTRA_DEPTH, _ULTRA_BITS = 4096, 72
@@ -57,8 +60,8 @@ class Sizes:
     width: int | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "lanes", whole("lanes", self.lanes, 1, 256))
-        object.__setattr__(self, "chain", whole("chain", self.chain, 1, 1024))
+        object.__setattr__(self, "lanes", whole("lanes", self.lanes, 1, MOST_LANES))
+        object.__setattr__(self, "chain", whole("chain", self.chain, 1, MOST_CHAIN))
         if self.width is not None:
             object.__setattr__(self, "width", whole("width", self.width, 1, 1 << 20))
 
@@ -114,6 +117,9 @@ class Engine(Compiled):
             )
             self.links = LinkPlan(tuple(channels))
         super().__init__(update.kernel, update.circuit, timing)
+
+    def _schedule(self, latency: int | None) -> Staging:
+        return self.update.staging(self.timing)
 
     def words(self, cells: int) -> int:
         """How many words hold that many cells of a row."""

@@ -1,9 +1,9 @@
 """One cell's update, traced on fields that are indexed by offset."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,8 @@ import numpy as np
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import Boolean
 from tailrace.cores.graph.circuit import Circuit, Port
+from tailrace.cores.graph.staging import Staging
+from tailrace.cores.graph.timing import Timing
 from tailrace.cores.graph.word import select
 from tailrace.cores.operators.convert import cast
 from tailrace.hw.hls.kernel import Kernel, Variable
@@ -117,6 +119,11 @@ class StencilKernel:
     def radius(self) -> int:
         """The farthest offset along either axis."""
         return max(abs(offset) for tap in self.taps for offset in (tap.row, tap.column))
+
+    @cached_property
+    def staging(self) -> Callable[[Timing], Staging]:
+        """The circuit, pipelined once for each clock, however many sizes of engine are tried around it."""
+        return cache(partial(Staging, self.circuit))
 
     @cached_property
     def circuit(self) -> Circuit:

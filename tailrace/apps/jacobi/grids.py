@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import zipfile
 import zlib
 from pathlib import Path
@@ -42,6 +43,13 @@ def read_grid(path: Path | None) -> Grid:
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
         raise InputError(f"{path} is no .npy file of numbers, or is damaged; write it with np.save") from None
     return as_grid(loaded, str(path))
+
+
+def read_shape(text: str) -> tuple[int, int]:
+    """From "2000x3000", or from one number for a square."""
+    if not (match := re.fullmatch(r"\s*(\d{1,9})\s*(?:[xX×*]\s*(\d{1,9})\s*)?", text)):
+        raise InputError(f"a size is rows by columns, such as 2000x3000; not {text!r}")
+    return int(match[1]), int(match[2] or match[1])
 
 
 def _only_array(path: Path, archive: Any) -> Any:

@@ -1,0 +1,95 @@
+"""What an engine takes, predicted without simulating or synthesizing: cycles, and the part's resources."""
+
+import math
+
+from tailrace.cores.graph.area import datapath_area
+from tailrace.cores.graph.storage import Area, delay_line, memory, multiplexer
+from tailrace.hw.fabric.bursts import BURST_BITS
+from tailrace.hw.fabric.link.plan import FRAME_WORDS, WORD_BITS
+from tailrace.hw.patterns.pairs.area import queue
+from tailrace.hw.patterns.stencil import header
+from tailrace.hw.patterns.stencil.engine import BLOCK_DEPTH, BUFFER_LATENCY, WALKER_LATENCY, Engine
+from tailrace.hw.patterns.stencil.router import OUTBOX_DEPTH
+from tailrace.hw.patterns.stencil.tiling import Tile, Tiling
+
+# Cycles through the registers and queues on the way, beyond the latency of the memory or the cable.
+_TO_HOST, _FROM_MEMORY, _TO_MEMORY, _OVER_LINK = 6, 6, 11, 20
+
+
+def cycles(tiling: Tiling, *, latency: int = 0, rate: float = 1) -> int:
+    """From the first word in to the last word out, if the host never stalls.
+
+    A cable takes `latency` cycles, and carries `rate` words a cycle. All devices wait for the slowest.
+    """
+    engine, tiles = tiling.engine, tiling.tiles
+    extra, dram = engine.gear.beats - 1, engine.memory.latency
+    sweep = max(tile.header.fed for tile in tiles) + engine.flight
+    exchange = max(tile.header.fed + _ending(tile, latency, rate) for tile in tiles) + engine.flight
+    loading = max(tile.header.loaded for tile in tiles) * extra
+    unloading = max(tile.header.replies for tile in tiles) * extra
+    geared = loading + unloading if tiling.passes > 1 else max(loading, unloading)
+    between = exchange + dram + _TO_MEMORY + dram + _FROM_MEMORY
+    return round(
+        engine.header_words * engine.gear.beats + geared + (tiling.passes - 1) * between + sweep + _TO_HOST
+    )
+
+
+def _ending(tile: Tile, latency: int, rate: float) -> float:
+    """What a pass takes beyond its sweep. The last burst must gather, and the last halo cross its links."""
+    engine, rows, columns, burst = tile.tiling.engine, tile.rows, tile.columns, 1 << BURST_BITS
+    halo = (rows.before + rows.after) * columns.framed
+    if not engine.links:
+        return halo + burst
+    # Whole rows come faster than a link takes them.
+    each = math.ceil(engine.packet.size / WORD_BITS) * (1 + 1 / FRAME_WORDS) / rate
+    hops = bool(halo) + bool(columns.before or columns.after)
+    return halo * (each - 1) + max(hops * (latency + _OVER_LINK), burst)
+
+
+def lane_area(engine: Engine) -> Area:
+    """An estimate from the netlist, whose LUTs may be off by a quarter."""
+    return datapath_area(engine.staging) + Area(ffs=engine.cell.size)
+
+
+def area(engine: Engine, lane: Area) -> Area:
+    """Of one device, from that of one `Lane`."""
+    ultra = engine.ultra_stages
+    buffers = engine.line_buffer(ultra=True) * ultra + engine.line_buffer(ultra=False) * (
+        engine.chain - ultra
+    )
+    stages = (lane * engine.lanes + _stage(engine)) * engine.chain
+    return stages + buffers + _control(engine) + _links(engine)
+
+
+def _stage(engine: Engine) -> Area:
+    """Without its lanes and its line buffer."""
+    arriving = BUFFER_LATENCY * engine.item.size + (BUFFER_LATENCY - 1) * engine.lines.size
+    window = (2 * engine.radius + 1) * engine.reach * engine.word.size
+    beside = delay_line(engine.staging.latency, engine.item.size - engine.word.size, engine.timing.family)
+    return beside + Area(luts=engine.lanes, ffs=arriving + window + engine.settings.size)
+
+
+def _control(engine: Engine) -> Area:
+    family, word, parcel = engine.timing.family, engine.word.size, engine.parcel.size
+    run = engine.address_bits + BURST_BITS
+    banks = queue(BLOCK_DEPTH, engine.memory.word_bits, family) + queue(BLOCK_DEPTH, run, family)
+    outboxes = queue(OUTBOX_DEPTH, engine.packet.size, family) * len(engine.sides)
+    queues = (
+        queue(engine.queue_depth, parcel, family)
+        + queue(2, parcel, family)
+        + queue(OUTBOX_DEPTH, word, family)
+    )
+    choices = multiplexer(len(engine.sides) + 1, parcel, family) + multiplexer(3, word, family)
+    words = delay_line(WALKER_LATENCY, word, family) * 2 + Area(ffs=parcel)
+    # Each field of the header is held, and counted down or compared about twice.
+    counters = Area(luts=header.LAYOUT.size * 2, ffs=header.LAYOUT.size * 2)
+    return banks * engine.stripes + outboxes + queues + choices + words + counters
+
+
+def _links(engine: Engine) -> Area:
+    """Each link's two buffers, and for each bit of its words the CRCs, choices and registers on the way."""
+    if not engine.links:
+        return Area()
+    family, depths = engine.timing.family, (engine.links.window, engine.links.channels[0].depth)
+    logic = Area(luts=WORD_BITS * 72 / family.lut_inputs, ffs=WORD_BITS * 10 + engine.packet.size)
+    return sum((memory(depth, WORD_BITS + 1, family) for depth in depths), logic) * len(engine.links.ports)

@@ -1,0 +1,61 @@
+"""`tailrace explore jacobi`: what each format costs, and how far it strays from binary64."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tailrace.apps.jacobi.app import Jacobi
+from tailrace.apps.jacobi.grids import check_values, read_grid
+from tailrace.apps.jacobi.run import STEPS, counted
+from tailrace.cores.errors import TailraceError
+from tailrace.cores.formats import parse_format
+from tailrace.explore.study import Advance, Cost, Failure, Study, Trial
+from tailrace.golden import jacobi as golden
+from tailrace.hw.designs.jacobi.presets import Preset, configure
+from tailrace.hw.hardware import timing_for
+from tailrace.hw.patterns.stencil import forecast
+from tailrace.hw.patterns.stencil.engine import whole
+from tailrace.hw.patterns.stencil.tiling import MOST_STEPS
+
+FORMATS = ("bfloat16", "binary16", "e8m23", "binary32", "e8m31", "q2.14", "q2.22", "q2.30")
+
+
+def study(
+    path: Path | None, formats: Sequence[str], options: Mapping[str, Any], *, relative: bool, advance: Advance
+) -> Study:
+    """A run of the model in each format, for as many steps as the setting `steps` says."""
+    settings = dict(options)
+    steps = whole("steps", settings.pop("steps", STEPS), 0, MOST_STEPS)
+    presets = [configure(format=format, **settings) for format in formats or FORMATS]
+    grid = read_grid(path)
+    check_values(grid, parse_format("binary64"), str(path))
+    expected = golden.jacobi(grid, steps, golden.Floating())
+    scale = float(np.abs(expected).max()) if relative and expected.any() else 1
+
+    def row(number: int, preset: Preset) -> Trial | Failure:
+        name, bits = str(preset.format), preset.format.width
+        advance(number / len(presets), name)
+        try:
+            hardware = Jacobi(preset)
+            error = float(np.abs(hardware.model(grid, steps=steps) - expected).max()) / scale
+        except TailraceError as failure:
+            return Failure(format=name, bits=bits, reason=str(failure))
+        cost = Cost.of(forecast.area(hardware, forecast.lane_area(hardware)), hardware.timing.part)
+        figures = {"lanes": hardware.lanes, "chain": hardware.chain}
+        return Trial(format=name, bits=bits, error=error, figures=figures, hardware=hardware, cost=cost)
+
+    measure = "worst error of a cell" + ", over the largest cell" * relative
+    timing = timing_for(presets[0].part, presets[0].mhz)
+    return Study(
+        name="jacobi",
+        part=timing.part,
+        mhz=timing.mhz,
+        rows=[row(*numbered) for numbered in enumerate(presets)],
+        measure=measure,
+        headings={"lanes": "lanes", "chain": "chain"},
+        subject=f"{path.name if path else 'the built-in example'}, {counted(steps, 'step')}",
+        notes=[f"Shown is the {measure}, against NumPy in binary64. The area is the whole design's."],
+        facts={"shape": grid.shape, "steps": steps},
+    )
