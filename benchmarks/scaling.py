@@ -1,7 +1,8 @@
 """The design jacobi, preset `paper`, against the size of the mesh and on up to 25 devices: simulated RTL.
 
 A step's cycles are the difference between runs of three steps and of two, so that loading drops out. Each
-result must equal NumPy's. The whole takes about 20 minutes; `python -m benchmarks.scaling PART ...` runs parts.
+result must equal NumPy's. The whole takes about 20 minutes. `python -m benchmarks.scaling PART ...` runs
+single parts.
 """
 
 import functools

@@ -43,7 +43,7 @@ Delivery = dict[str, tuple[list[int], list[int]]]
 
 
 class Courier(Hardware):
-    """A channel is read until the count of its elements since reset equals its entry in the parameter `wanted`."""
+    """A channel is read until it has given as many elements since reset as the parameter `wanted` says."""
 
     name = "courier"
     links: LinkPlan

@@ -51,7 +51,7 @@ class Dram:
     @property
     def address_bits(self) -> int:
         """Of a byte's address."""
-        return ceil_log2(max(self.bank_bytes, PAGE_BYTES))
+        return (max(self.bank_bytes, PAGE_BYTES) - 1).bit_length()
 
     @property
     def command(self) -> data.StructLayout:

@@ -36,7 +36,8 @@ class Cable:
             raise InputError(f"a cable's rate is at least 0.1 Gb/s, not {self.gbps}")
         if not 0 <= self.bit_error_rate <= 1e-3:
             raise InputError(
-                f"a bit-error rate is from 0 to 0.001, where hardly a frame is whole; not {self.bit_error_rate}"
+                f"a bit-error rate is from 0 to 0.001, which spoils nearly every frame; "
+                f"not {self.bit_error_rate}"
             )
 
     def cycles(self, mhz: float) -> int:

@@ -17,10 +17,12 @@ from tailrace.hw.fabric.link.plan import FRAME_WORDS
 from tailrace.hw.fabric.link.topology import End
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Hardware, Job, Program
+from tailrace.sim import deadlock
 from tailrace.sim.cable import Cable, Flights, Noise
+from tailrace.sim.harness import build_node
 from tailrace.sim.host import LONG_RUN, TimedHost
 from tailrace.sim.mpi import Ranks
-from tailrace.sim.node import NEVER, Node, build_node
+from tailrace.sim.node import NEVER, Node
 from tailrace.sim.pipes import CHUNK
 from tailrace.sim.program import check_simulator
 
@@ -29,12 +31,11 @@ T = TypeVar("T")
 PATIENCE = 10_000
 """Cycles in which no word moves on any device, after which they count as deadlocked."""
 _ROUND_TRIPS = 50  # more, for a damaged frame to get through
-_NAMED = 8  # streams, in the message
 
 
 @dataclass
 class Traffic:
-    """Words to and from memory, words on cables, the bits that flipped there, and frames that failed the CRC."""
+    """Words to and from memory, words on cables, bits that flipped there, and frames that failed the CRC."""
 
     memory_words: int = 0
     link_words: int = 0
@@ -78,7 +79,7 @@ class Cluster(TimedHost):
             raise InputError(f"the chance of a stall is from 0 to 0.99, not {stalls}")
         if ranks and ranks.size != len(self.devices):
             raise InputError(
-                f"mpiexec started {ranks.size} ranks for {len(self.devices)} devices; start one for each device"
+                f"mpiexec started {ranks.size} ranks for {len(self.devices)} devices; start one a device"
             )
         self._simulator, self._long_run, self._ranks, self._built = simulator, long_run, ranks, built
         self._cable, self._stalls, self._seed = cable or Cable(), stalls, seed
@@ -218,29 +219,9 @@ class Cluster(TimedHost):
         return self._ranks.all_to_all([own] * self._ranks.size) if self._ranks else [own]
 
     def _deadlock(self, still: int) -> TailraceError:
-        own = [wait for device, node in self._nodes.items() for wait in self._waits(device, node)]
-        waits = sorted(wait for share in self._share(own) for wait in share)
-        lines = [f"  device {device} {what}" for _, device, what in waits[:_NAMED]]
-        if len(waits) > _NAMED:
-            lines.append(f"  and {len(waits) - _NAMED} more")
-        return TailraceError("\n".join([f"deadlock: no word moved for {still:,} cycles", *lines]))
-
-    def _waits(self, device: int, node: Node) -> Iterator[tuple[int, int, str]]:
-        """What the device waits for, each with a rank: the likeliest cause is lowest."""
-        if node.state.latest_rejection > max(node.state.latest_move, self._horizon - self._patience / 2):
-            yield -1, device, "gets only damaged frames; lower the bit-error rate"
-        if plan := self.hardware.links:
-            raised = [bit for k, bit in enumerate(plan.status_bits()) if node.link_status >> k & 1]
-            for channel in plan.channels:
-                if (channel.name, "blocked") in raised:
-                    far = self.hardware.topology.peers.get(End(device, channel.send))
-                    to = f"to device {far.device}" if far else f"by port {channel.send}, which has no cable"
-                    yield 0, device, f"cannot send on {channel.name} {to}"
-                far = self.hardware.topology.peers.get(End(device, channel.receive))
-                if node.job and (channel.name, "starved") in raised:
-                    source = f"device {far.device}" if far else f"port {channel.receive}, which has no cable"
-                    yield 1 if far else 3, device, f"waits to receive on {channel.name} from {source}"
-        if node.unaccepted:
-            yield 2, device, f"takes no more on s_axis, with {node.unaccepted:,} left to send"
-        elif node.due:
-            yield 2, device, f"gives no more on m_axis, with {node.due:,} still due"
+        own = [
+            wait
+            for device, node in self._nodes.items()
+            for wait in deadlock.waits(self.hardware, device, node, since=self._horizon - still // 2)
+        ]
+        return deadlock.error(still, [wait for share in self._share(own) for wait in share])

@@ -2,19 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from tailrace.cores.errors import InputError
 from tailrace.cores.limbs import Patterns
 from tailrace.export import Build, build
 from tailrace.hw.fabric.address_map import AddressMap, Write
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Hardware, Host, Job
-from tailrace.sim.cable import Cable
 from tailrace.sim.device import PATIENCE, Device, Ticket
-from tailrace.sim.mpi import ranks
 
 # From this many evaluations on, an optimised simulator repays its longer build.
 LONG_RUN = 2_000_000
@@ -104,28 +100,3 @@ class DeviceHost(TimedHost):
             self.work[engine] += running[engine].work
             self.busy[engine] += self.cycles - (self._tickets[engine].cycle or 0)
         return {engine: np.concatenate(self._received.pop(engine)) for engine in ended}
-
-
-def simulate(
-    hardware: Hardware, /, *args: Any, simulator: str = "verilator", cable: Cable | None = None, **kwargs: Any
-) -> Any:
-    """Run the hardware's Verilog under "verilator" or "icarus". Arguments and results are its `model`'s.
-
-    Several devices are joined by copies of `cable`. Under mpiexec they take a rank each, and every rank gets
-    the results.
-    """
-    from tailrace.sim.cluster import Cluster  # which builds on this module
-
-    if cable is not None and not hardware.topology.cables:
-        raise InputError(f"{hardware.name} has no cables; leave out cable=, or give it several devices")
-    if not (hardware.memory or hardware.links or hardware.topology.devices > 1):
-        with DeviceHost(hardware, simulator) as host:
-            return hardware.compute(host, *args, **kwargs)
-    peers = ranks() if hardware.topology.devices > 1 else None
-    try:
-        with Cluster(hardware, simulator, cable=cable, ranks=peers) as cluster:
-            return hardware.compute(cluster, *args, **kwargs)
-    except BaseException:
-        if peers:
-            peers.fail(1)  # or the others would wait for this one for ever
-        raise

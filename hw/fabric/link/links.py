@@ -16,8 +16,8 @@ from tailrace.hw.fabric.shared import Shared
 class Links(wiring.Component):
     """What goes into `send[name]` comes out of `receive[name]` on the device at the far end of the cable.
 
-    Nothing is lost, repeated or reordered, whatever stalls and whichever bits the cable flips. Connect `ports`
-    to the core's `links`. Both ends of a cable must have been reset since either last sent.
+    Nothing is lost, repeated or reordered, whatever stalls, and although the cable flips bits. Connect
+    `ports` to the core's `links`. Both ends of a cable must have been reset since either last sent.
     """
 
     def __init__(self, plan: LinkPlan) -> None:
@@ -37,7 +37,8 @@ class Links(wiring.Component):
         def kind(leaving: tuple[Lane, ...], entering: tuple[Lane, ...]) -> Shared:
             return Shared(partial(Port, leaving, entering, plan.window), "link")
 
-        exits, entries = {}, {}
+        exits: dict[str, stream.Interface] = {}
+        entries: dict[str, stream.Interface] = {}
         for name in plan.ports:
             cable = getattr(self.ports, f"cable_{name}")
             leaving, entering = plan.leaving(name), plan.entering(name)

@@ -77,11 +77,6 @@ class Channel:
         return math.ceil(self.width / WORD_BITS)
 
     @property
-    def capacity(self) -> int:
-        """Elements that can be sent in full words before any is read."""
-        return (self.depth - FRAME_WORDS) * self.elements_a_word // self.words_an_element
-
-    @property
     def sent(self) -> data.StructLayout:
         """The payload that a sender gives."""
         return data.StructLayout({**self.received.members, **({"hops": HOP_BITS} if self.relayed else {})})

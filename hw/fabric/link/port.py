@@ -142,7 +142,7 @@ def _note(trailer: Value) -> data.View:
 
 
 def _frame(m: Module, outboxes: Sequence["_Outbox"], inboxes: Sequence["_Inbox"], sender: Sender) -> None:
-    """A frame ends when it is full, after a word that is not, after `last`, or when its channel has no more."""
+    """A frame ends when it is full, after a word that is not, after `last`, or when its channel runs dry."""
     sources = [outbox.o for outbox in outboxes]
     turn, is_open, has_words = Signal(range(len(sources))), Signal(), Signal()
     length, note = Signal(range(FRAME_WORDS)), Signal(_NOTE)

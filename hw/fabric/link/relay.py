@@ -10,7 +10,7 @@ from tailrace.hw.fabric.link.port import Lane
 
 
 class Relay(wiring.Component):
-    """Between a channel's two ports and its own device. Each message travels behind a word of its `hops` left.
+    """Between a channel's two ports and its own device. A message travels behind a word of its `hops` left.
 
     A message that is `entering` on its last hop goes to `o`. Any other takes turns at `leaving` with those of
     `i`, a whole message each. Words go on as they come, so a message may be of any length.

@@ -1,6 +1,6 @@
 """Frames across a cable that damages some: each arrives once and in order, by go-back-N.
 
-A frame is payload words and then a *trailer*, the word with `last`. Stored frames are numbered by their words.
+A frame is payload words and then a *trailer*, the word with `last`. Stored frames are numbered by the word.
 A receiver that finds a gap toggles the *round* that it wants, and its peer goes back to the first word that
 is missing. An *empty* frame is not stored: it answers a peer, probes for an answer, or cuts short the frame
 in progress. Nothing is sent again on a guess, so no timeout depends on the cable, and an idle link is silent.

@@ -74,7 +74,8 @@ class Topology:
             assert plan is not None
             if (sent := plan.leaving(near.port)) != (expected := plan.entering(far.port)):
                 raise InputError(
-                    f"a cable is wrongly wired: {near} sends {_names(sent)}, but {far} receives {_names(expected)}"
+                    f"a cable is wrongly wired: {near} sends {_names(sent)}, "
+                    f"but {far} receives {_names(expected)}"
                 )
 
 

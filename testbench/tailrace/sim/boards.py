@@ -95,7 +95,7 @@ def fence():
 
 
 class Store(Hardware):
-    """Writes and reads the second bank. A fence waits for the writer to be idle. It counts finished writes."""
+    """Writes and reads the second bank. A fence waits for the writer to be idle. `done` counts writes."""
 
     name, timing, memory = "store", TIMING, DRAM
     takes = data.StructLayout({"kind": 2, **DRAM.command.members, "value": 64})

@@ -39,7 +39,8 @@ def rough_passage(ranks=None):
     results, cluster = run(
         line(3), errands, cable=Cable(bit_error_rate=1e-4), stalls=0.2, seed=5, ranks=ranks
     )
-    return [results, cluster.cycles, vars(cluster.traffic)]
+    _, with_an_idle_device = run(line(3), transfer("whole", 50), ranks=ranks)
+    return [results, cluster.cycles, vars(cluster.traffic), with_an_idle_device.cycles]
 
 
 def failure(hardware, errands, **options):
@@ -61,7 +62,7 @@ def test_ranks_give_the_results_and_cycles_of_one_process(tmp_path):
 
 @pytest.mark.slow
 def test_every_rank_names_a_deadlock_and_a_wrong_number_of_ranks(tmp_path):
-    miscounted = "mpiexec started 2 ranks for 3 devices; start one for each device"
+    miscounted = "mpiexec started 2 ranks for 3 devices; start one a device"
     assert under_mpiexec(2, stuck_and_miscounted, tmp_path) == [[*stuck_and_miscounted(), miscounted]] * 2
 
 
@@ -79,6 +80,17 @@ def test_a_deadlock_names_a_port_without_a_cable():
     assert "device 1 cannot send on narrow by port east, which has no cable" in failure(
         line(2), errands, cable=FAST
     )
+
+
+def test_a_hopeless_cable_is_named_as_the_cause():
+    message = failure(line(2), transfer("whole", 500), cable=Cable(bit_error_rate=1e-3))
+    assert "gets only damaged frames; lower the bit-error rate" in message.splitlines()[1]
+
+
+def test_long_messages_that_chase_each_other_round_a_ring_are_named():
+    errand = Errand([Message("far", elements("far", 600), hops=2)], {"far": 600})
+    message = failure(line(3, periodic=True), dict.fromkeys(range(3), (errand,)), cable=FAST)
+    assert "device 2 cannot send on far to device 0" in message
 
 
 def test_the_model_names_a_deadlock_too():

@@ -6,6 +6,7 @@ import pytest
 
 import tailrace as tr
 from tailrace.cores.errors import InputError, TailraceError
+from tailrace.hw.fabric import bursts
 from tailrace.hw.fabric.dram import Dram
 from tailrace.sim.replay import Recording
 from testbench.tailrace.sim.boards import DRAM, Store, fence, read, run, write
@@ -73,6 +74,12 @@ def test_a_command_of_several_bursts_is_done_once():
 def test_a_burst_beyond_the_bank_is_reported(orders):
     with pytest.raises(TailraceError, match=r"device 0: a burst at address 0x4e[12].0 of bank 1 goes beyond"):
         run(Store(), orders)
+
+
+def test_a_burst_across_a_page_is_reported(monkeypatch):
+    monkeypatch.setattr(bursts, "BURST_BITS", 8)
+    with pytest.raises(TailraceError, match="a burst at address 0xfc0 of bank 1 crosses a 4 KiB boundary"):
+        tr.simulate(Store(), read(63, 2), simulator="icarus")
 
 
 @pytest.mark.parametrize("option", [{"banks": 0}, {"word_bytes": 48}, {"latency": 1}, {"bank_bytes": 100}])

@@ -1,0 +1,96 @@
+"""Joins a design to node.v and its banks to dram.v, and compiles the three into one simulator."""
+
+import math
+from importlib import resources
+
+from tailrace.export import Build
+from tailrace.sim import icarus, verilator
+from tailrace.sim.pipes import CHUNK
+from tailrace.sim.program import Ports, Program
+from tailrace.tools.toolchain import require
+
+_BANK = {
+    "ar": ("addr", "len"),
+    "r": ("data", "last"),
+    "aw": ("addr", "len"),
+    "w": ("data", "strb", "last"),
+    "b": (),
+}
+_MAIN = """\
+#include "Vtop.h"
+double sc_time_stamp() { return 0; }
+int main(int argc, char** argv) {
+    VerilatedContext context;
+    context.threads(1);
+    context.commandArgs(argc, argv);
+    Vtop top{&context};
+    for (top.aclk = 0; !context.gotFinish(); top.aclk ^= 1) top.eval_step();
+}
+"""
+
+
+def build_node(built: Build, simulator: str, *, long_run: bool) -> Program:
+    """The program for every node of that hardware."""
+    hardware, ports, sources = built.hardware, Ports.of(built.verilog), resources.files("tailrace.sim")
+    macros = {
+        "CHUNK": CHUNK,
+        "IN_BYTES": ports.in_bytes,
+        "OUT_BYTES": ports.out_bytes,
+        "BANKS": hardware.memory.banks if hardware.memory else 0,
+        "PORTS": len(hardware.links.ports) if hardware.links else 0,
+        "STATUS_WORDS": status_words(built),
+        "INSTANCES": " \\\n".join(_instances(built)),
+    }
+    bench = "".join(f"`define {name} {value}\n" for name, value in macros.items())
+    bench += "".join((sources / name).read_text(encoding="utf-8") for name in ("dram.v", "node.v"))
+    if simulator == "icarus":
+        compiled = icarus.build(built.verilog, bench=bench, roots=["node$bench"], defines={})
+        return Program(simulator, require("vvp"), ("-n", compiled))
+    options = ("+define+TAILRACE_SKIP_IDLE",)
+    recipe = verilator.Recipe(_MAIN, options, optimize=long_run, bench=bench, top="node$bench")
+    return Program(simulator, verilator.build(built.verilog, recipe))
+
+
+def status_words(built: Build) -> int:
+    """Of 32 bits, that hold `link_status`."""
+    return math.ceil(built.hardware.links.status.size / 32) if built.hardware.links else 1
+
+
+def _instances(built: Build) -> list[str]:
+    """Verilog that joins the design and its banks to the signals of node.v."""
+    memory, links = built.hardware.memory, built.hardware.links
+    widths = {port.name: port.width for port in built.verilog.ports}
+    joined = {"aclk": "aclk", "aresetn": "aresetn"}
+    joined |= {
+        f"{s}_axis_t{name}": f"{s}_t{name}" for s in "sm" for name in ("data", "valid", "ready", "last")
+    }
+    lines = []
+    if built.address_map:
+        own = ("awaddr", "awvalid", "awready", "wdata", "wvalid", "wready", "bresp", "bvalid")
+        joined |= {f"s_axil_{name}": name for name in own} | {"s_axil_wstrb": "4'hf", "s_axil_bready": "1'b1"}
+    else:
+        lines.append("assign {awready, wready, bvalid, bresp} = 0;")
+    for k, port in enumerate(links.ports if links else ()):
+        joined |= {f"m_axis_{port}_t{name}": f"tx_{name}[{k}]" for name in ("data", "valid", "ready", "last")}
+        receives = {"data": f"rx_word[{k}][255:0]", "last": f"rx_word[{k}][256]", "valid": f"rx_valid[{k}]"}
+        joined |= {f"s_axis_{port}_t{name}": signal for name, signal in receives.items()}
+    if links:
+        joined["link_status"] = "flags"
+        lines.append(f"wire [{links.status.size - 1}:0] flags;")
+    lines.append(f"assign status = {'flags' if links else 0};")
+    for k in range(memory.banks if memory else 0):
+        assert memory is not None
+        prefix = f"m_axi_{k}_"
+        bus = [prefix + channel + name for channel, own in _BANK.items() for name in (*own, "valid", "ready")]
+        lines += [f"wire [{widths[name] - 1}:0] {name};" for name in bus]
+        joined |= {name: name for name in bus}
+        own_ports = {"clock": "aclk", "stalls": f"bank_stalls[{k}]", "moved": f"bank_moved[{k}]"}
+        own_ports |= {"fault": f"bank_fault[{k}]"} | {name.removeprefix(prefix): name for name in bus}
+        sizes = f"{memory.word_bytes}, 64'd{memory.words}, {memory.latency}"
+        lines.append(_instance(f"dram$bank #({sizes}) bank_{k}", own_ports))
+    idle = {port.name: f"{port.width}'d0" for port in built.verilog.ports if port.direction == "input"}
+    return [*lines, _instance(f"{built.verilog.top} top", idle | joined)]
+
+
+def _instance(head: str, ports: dict[str, str]) -> str:
+    return f"{head} ({', '.join(f'.{port}({signal})' for port, signal in ports.items())});"
