@@ -14,7 +14,7 @@ _CHUNK = 1 << 15
 
 @dataclass(frozen=True)
 class Floating:
-    """One of NumPy's floats. Without `subnormals`, what would round below the normal numbers is a signed zero."""
+    """One of NumPy's floats. Without `subnormals`, what rounds below the normal ones is a signed zero."""
 
     dtype: type[np.floating[Any]] = np.float64
     subnormals: bool = True

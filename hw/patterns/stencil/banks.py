@@ -18,8 +18,8 @@ SLACK = 3
 class Banks(wiring.Component):
     """After `fetch`, the frame's strips come out of `o`, from the bank that is not `target`.
 
-    Words on `i` are stored in the target, in any order. The last of them wait for `drain`. `target` may change
-    only when every word has been read and it is `idle`.
+    Words on `i` are stored in the target, in any order. The last of them wait for `drain`. `target` may
+    change only when every word has been read and it is `idle`.
     """
 
     def __init__(self, dram: Dram) -> None:

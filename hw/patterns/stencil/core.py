@@ -97,7 +97,7 @@ class _Builder:
         return walker
 
     def _feed(self, room: Value) -> data.View:
-        """The frame's words from the host or from memory, and then any words, until the last result is out."""
+        """The frame's words from the host or from memory, and then junk until the last result is out."""
         m, port, feeds = self.m, self.core.i, Signal()
         loaded = Countdown(m, "loaded", load=self.starts, count=self.header.loaded, tick=feeds)
         fed = Countdown(m, "fed", load=self.starts, count=self.header.fed, tick=feeds)
@@ -150,7 +150,7 @@ class _Builder:
         return Countdown(m, "emerged", load=self.starts, count=self.header.fed, tick=item.valid).done
 
     def _deliver(self, results: stream.Interface) -> Value:
-        """To memory and the neighbours, or in the final pass to the host. Gives whether all words have come."""
+        """To memory and the neighbours, or in the final pass to the host. Gives whether all have come."""
         m, engine, port = self.m, self.engine, self.core.o
         m.submodules.router = router = Router(engine)
         m.submodules.head = head = Buffer(engine.parcel)

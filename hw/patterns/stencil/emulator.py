@@ -53,7 +53,7 @@ class Emulator:
         return engine.gear.to_beats(replies, np.zeros(len(replies), np.bool_))[0]
 
     def _step(self, header: Header, frame: Cells, parameters: Mapping[str, Patterns]) -> Cells:
-        """Cells at the rim of the frame lack neighbours. They go stale here, and become junk on the device."""
+        """Cells at the rim of the frame lack neighbours. Here they go stale; the device makes junk."""
         engine, radius = self._engine, self._engine.radius
         left = max(header.free_left * engine.lanes + header.free_left_lane, radius)
         right = min(

@@ -88,7 +88,7 @@ class Engine(Compiled):
         self.takes = data.StructLayout({name: data.ArrayLayout(w, self.lanes) for name, w in widths.items()})
         self.gear = Gear.of(self.takes)
 
-        # A word that is wider than a bank's lies in stripes. Each stripe is read from one bank and written to another.
+        # A word wider than a bank's lies in stripes, each read from one bank and written to another.
         self.stripes = math.ceil(self.word.size / (8 * _BANK_BYTES))
         if self.stripes > _MOST_STRIPES:
             most = 8 * _BANK_BYTES * _MOST_STRIPES
@@ -105,7 +105,8 @@ class Engine(Compiled):
         self.span = max(BLOCK_DEPTH, least) if sizes.width is None else self.words(sizes.width)
         if self.span < least:
             raise InputError(
-                f"a width of {sizes.width} leaves too little between the halos; give {least * self.lanes} or more"
+                f"a width of {sizes.width} leaves too little between the halos; "
+                f"give {least * self.lanes} or more"
             )
 
         self.sides = tuple(

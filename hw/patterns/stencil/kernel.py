@@ -24,7 +24,7 @@ LARGEST_RADIUS = 64
 
 
 class Tap(NamedTuple):
-    """A field of the cell that lies so many rows below, and columns to the right of, the one being updated."""
+    """A field of the cell so many rows below, and columns to the right of, the one being updated."""
 
     field: str
     row: int
@@ -37,7 +37,7 @@ class Tap(NamedTuple):
 
 
 class Field:
-    """What the function sees of a field: `u[0, 0]` is the cell itself, and `u[-1:2, -1:2]` a block around it."""
+    """A field as the function sees it: `u[0, 0]` is the cell itself, and `u[-1:2, -1:2]` a block."""
 
     def __init__(self, name: str, taps: "_Taps") -> None:
         self._name, self._taps = name, taps

@@ -48,9 +48,9 @@ def stencil(
     """Compile one cell's update into an engine that steps a whole 2D grid.
 
     Each positional argument is a field, indexed by offset as in `u[-1, 0]`; the function returns each one's
-    next value. `lanes` cells pass `chain` time steps in every cycle. `edges` is "fixed", which keeps the outer
-    ring as deep as the radius, or "periodic", or one for each axis. With `devices`, as (rows, columns), that
-    many FPGAs share the grid and exchange halos. Rows of over `width` cells go through in strips.
+    next value. `lanes` cells pass `chain` time steps in every cycle. `edges` is "fixed", which keeps the
+    outer ring as deep as the radius, or "periodic", or one for each axis. With `devices`, as (rows, columns),
+    that many FPGAs share the grid and exchange halos. Rows of over `width` cells go through in strips.
     """
     timing, sizes = timing_for(part, mhz), Sizes(lanes=lanes, chain=chain, width=width)
     kinds = [edges] * 2 if isinstance(edges, str) or not isinstance(edges, Sequence) else edges
@@ -97,7 +97,8 @@ class Stencil(Engine):
             self.topology = Topology.grid(self.devices, ports=AXES, periodic=periodic)
 
     def __repr__(self) -> str:
-        return f"<Stencil {self.name}: {self.lanes} lanes, chain of {self.chain}, on {self.part} at {self.mhz:g} MHz>"
+        sizes = f"{self.lanes} lanes, chain of {self.chain}"
+        return f"<Stencil {self.name}: {sizes}, on {self.part} at {self.mhz:g} MHz>"
 
     def core(self) -> wiring.Component:
         return Gearbox(Core(self))

@@ -18,8 +18,9 @@ class Router(wiring.Component):
     """Moves one word a cycle to `here`, while that has `room`, and a copy to each side whose halo it is in.
 
     A corner goes west or east first, and the neighbour passes it on. So words from the north and south wait
-    only for memory, words from the west and east for those too, and results for all: no cycle of waits can form.
-    Words for the other `bank` belong to the next pass, and stay in their link, as do all unless it `exchanges`.
+    only for memory, words from the west and east for those too, and results for all: no cycle of waits can
+    form. Words for the other `bank` belong to the next pass, and stay in their link, as do all unless it
+    `exchanges`.
     """
 
     def __init__(self, engine: Engine) -> None:

@@ -100,8 +100,8 @@ class Tiling:
         self._pitch = max((count - 1) * stride + span for count, stride, span in strips)
         if (words := self._pitch * max(tile.rows.framed for tile in self.tiles)) >= engine.memory.words:
             raise InputError(
-                f"a tile of this grid takes {words:,} words, and a bank of memory holds {engine.memory.words:,}; "
-                "split it among more devices"
+                f"a tile of this grid takes {words:,} words, and a bank of memory holds "
+                f"{engine.memory.words:,}; split it among more devices"
             )
 
     def _axis(self, number: int, unit: int, devices: int) -> Axis:
@@ -147,7 +147,7 @@ class Tiling:
     def header(self, tile: "Tile") -> Header:
         engine, rows, columns, pitch = self.engine, tile.rows, tile.columns, self._pitch
         (down, across), (count, stride, span) = tile.place, self._strips(columns)
-        (north, west), (south, east) = (self._shares(down + k, across + k) for k in (-1, 1))
+        north, west = self._shares(down - 1, across - 1)
         free_top, free_bottom = self.rows.free(rows, engine.radius, rows.framed)
         free_left, free_right = self.columns.free(columns, engine.radius, pitch)
         gap = self.columns.gap

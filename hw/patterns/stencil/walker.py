@@ -10,7 +10,7 @@ from tailrace.hw.patterns.stencil.engine import WALKER_LATENCY, Engine
 
 
 class Countdown:
-    """Loaded with a count of at least one, it is `done` after that many ticks, and `last` before the final one."""
+    """Loaded with a positive count, it is `done` after that many ticks, and `last` before the final one."""
 
     def __init__(self, m: Module, name: str, *, load: Value, count: Value, tick: Value) -> None:
         left = Signal(len(count), name=f"{name}_left", reset_less=True)

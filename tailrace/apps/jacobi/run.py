@@ -162,9 +162,7 @@ def _draw(grid: Grid, title: str, path: Path) -> None:
 def _show(report: dict[str, Any], written: list[Path]) -> None:
     show(f"jacobi, engine {report['engine']}: {summary(report)}")
     if idle := report["devices"] - report["busy_devices"]:
-        show(
-            f"A tile is whole words of {report['lanes']} cells wide, which leaves {counted(idle, 'device')} idle."
-        )
+        show(f"Tiles are whole words of {report['lanes']} cells wide, so {counted(idle, 'device')} got none.")
     if report["cycles"] is not None:
         show(
             f"{report['cycles']:,} simulated cycles, {report['updates_per_cycle']:,.2f} updates a cycle: "

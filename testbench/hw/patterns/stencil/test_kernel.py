@@ -9,7 +9,7 @@ from testbench.hw.patterns.stencil.cases import BYTE
 def test_a_slice_is_a_block_of_neighbours():
     weights = np.arange(15).reshape(3, 5)
     engine = tr.stencil(lambda u: np.sum(weights * u[-1:2, -2:3]), format="q16.0")
-    grid = np.random.default_rng(0).integers(0, 9, (5, 5))
+    grid = np.random.default_rng(0).integers(0, 9, (6, 5))
     assert engine.radius == 2
     assert engine.model(grid)[2, 2] == np.sum(weights * grid[1:4])
 

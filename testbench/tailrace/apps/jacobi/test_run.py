@@ -58,7 +58,7 @@ def test_overflow_and_idle_devices_are_reported(tailrace):
     np.save("grid.npy", np.full((4, 4), 3e38))
     out = tailrace("run jacobi grid.npy --engine model --devices 1x2").out
     assert "4 cells not finite" in out
-    assert "1 device idle" in out
+    assert "1 device got none" in out
 
 
 @pytest.mark.parametrize(
