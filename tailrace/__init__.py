@@ -14,9 +14,12 @@ from tailrace.hw.hls.tracer import cast
 from tailrace.hw.patterns.all_pairs import all_pairs
 from tailrace.hw.patterns.reduce import reduce
 from tailrace.hw.patterns.scan import scan
-from tailrace.sim.host import simulate
+from tailrace.hw.patterns.stencil.pattern import stencil
+from tailrace.sim.cable import Cable
+from tailrace.sim.simulate import simulate
 
 __all__ = [
+    "Cable",
     "Fixed",
     "Float",
     "InputError",
@@ -30,6 +33,7 @@ __all__ = [
     "reduce",
     "scan",
     "simulate",
+    "stencil",
     "synthesize",
     "tabulate",
     "verilog",

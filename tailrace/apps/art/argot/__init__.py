@@ -1,0 +1,1 @@
+"""Point sources, by the octree method of ARGOT."""
