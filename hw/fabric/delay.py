@@ -1,5 +1,7 @@
 """Delay lines for data. They have no reset, so they fit shift-register LUTs and RAM."""
 
+from typing import Any
+
 from amaranth.hdl import Module, Mux, Signal, Value
 from amaranth.lib.memory import Memory
 
@@ -28,3 +30,8 @@ def delay(m: Module, value: Value, cycles: int, *, name: str) -> Value:
     newest = taps(m, oldest, 1, name=f"{name}_newest")[1]
     m.d.comb += [write.addr.eq(newest), write.data.eq(value), write.en.eq(1), read.addr.eq(oldest)]
     return taps(m, read.data, 1, name=name)[1]
+
+
+def registered(m: Module, value: Any, cycles: int = 1, *, name: str) -> Any:
+    """A structure as it was that many cycles ago."""
+    return value.shape()(delay(m, Value.cast(value), cycles, name=name))

@@ -12,9 +12,9 @@ from amaranth.lib import wiring
 
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.limbs import Patterns
+from tailrace.hw.commands import are
 from tailrace.hw.designs.slater.arithmetic import Arithmetic
-from tailrace.hw.designs.slater.commands import Kind, are
-from tailrace.hw.designs.slater.machine import TUPLE, Indices, Machine, Memories, Sizes, Work, in_rounds
+from tailrace.hw.designs.slater.machine import TUPLE, Indices, Kind, Machine, Memories, Sizes, Work, in_rounds
 from tailrace.hw.designs.slater.mesh import Padding
 from tailrace.hw.designs.slater.sweeps import Sweeps, latency
 from tailrace.hw.fabric.core import core_members

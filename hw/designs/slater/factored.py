@@ -3,6 +3,7 @@
 Each engine has two slots for Y. While its lanes do the outer sums over one, its sweeps fill the other.
 """
 
+import enum
 from functools import cached_property
 from typing import Any
 
@@ -16,11 +17,20 @@ from tailrace.cores.graph.model import Model
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.graph.word import select
 from tailrace.cores.limbs import Patterns
+from tailrace.hw.commands import are
 from tailrace.hw.designs.slater import sweeps, tile
-from tailrace.hw.designs.slater.commands import Kind, are
 from tailrace.hw.designs.slater.factored_core import FactoredCore
 from tailrace.hw.designs.slater.fixed import FixedArithmetic
-from tailrace.hw.designs.slater.machine import Indices, Machine, Memories, Sizes, Work, chunks, in_rounds
+from tailrace.hw.designs.slater.machine import (
+    Indices,
+    Kind,
+    Machine,
+    Memories,
+    Sizes,
+    Work,
+    chunks,
+    in_rounds,
+)
 from tailrace.hw.designs.slater.mesh import HALF_WORD, Padding
 from tailrace.hw.designs.slater.tile import INNER, SAMPLE, TERM_PLACES, Chain
 from tailrace.hw.fabric.packing import Words
@@ -145,7 +155,7 @@ class Factored(Machine):
         circuit = tile.lanes(1)
         return Model(circuit), 64 - circuit.results[0].width
 
-    def _bodies(self) -> dict[Kind, dict[str, Any]]:
+    def _bodies(self) -> dict[enum.IntEnum, dict[str, Any]]:
         bodies, load = super()._bodies(), self.chain.bus["load"].shape.members
         bases = data.ArrayLayout(data.ArrayLayout(load["address"], 2), self.sizes.engines)
         bodies[Kind.SAMPLES] |= {"tile": load["tile"], "row": load["address"]}

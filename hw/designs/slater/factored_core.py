@@ -6,14 +6,14 @@ from typing import Any
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 
-from tailrace.hw.designs.slater.commands import Kind
-from tailrace.hw.designs.slater.machine import Machine
+from tailrace.hw.designs.slater.machine import Kind, Machine
 from tailrace.hw.designs.slater.mesh import HALF_WORD
-from tailrace.hw.designs.slater.sweeps import Sweeps, memory, registered
+from tailrace.hw.designs.slater.sweeps import Sweeps
 from tailrace.hw.designs.slater.tile import INNER, Chain, Tile
 from tailrace.hw.fabric.core import core_members
-from tailrace.hw.fabric.delay import delay
+from tailrace.hw.fabric.delay import delay, registered
 from tailrace.hw.fabric.elastic import ResultQueue, delay_bit
+from tailrace.hw.fabric.memory import memory
 from tailrace.hw.fabric.shared import Shared
 
 

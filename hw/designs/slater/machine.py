@@ -1,5 +1,10 @@
-"""What the architectures have in common: orbitals and one λ's table on chip, and engines in lockstep."""
+"""What the architectures have in common: orbitals and one λ's table on chip, and engines in lockstep.
 
+The device obeys commands in order. A job starts with its loads, which nothing checks against work in flight.
+The last command of its work has `last` set, and so has that one's reply.
+"""
+
+import enum
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,10 +21,10 @@ from tailrace.cores.graph.model import Model
 from tailrace.cores.graph.staging import Staging
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.limbs import Patterns
+from tailrace.hw.commands import Commands
 from tailrace.hw.designs.slater.arithmetic import Arithmetic, Table
-from tailrace.hw.designs.slater.commands import Commands, Kind
 from tailrace.hw.designs.slater.mesh import MOST_POINTS, WORD, Padding, positions
-from tailrace.hw.fabric.packing import Words, pack
+from tailrace.hw.fabric.packing import Words
 
 Indices: TypeAlias = NDArray[np.int64]
 
@@ -27,6 +32,15 @@ TUPLE = 4
 """Orbitals in an integral."""
 # The model runs this many steps, of all its rows, at a time.
 _MODEL_STEPS = 1 << 17
+
+
+class Kind(enum.IntEnum):
+    """Of a command. Those that do work name each orbital by its first address."""
+
+    SAMPLES = 0  # a word of an orbital
+    RECORD = 1  # an entry of the table of the sweeps
+    SWEEP = 2  # a sweep for each engine
+    OUTER = 3  # an outer sum for each engine, over the Y of an earlier sweep
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +86,7 @@ class Machine(ABC):
 
     @cached_property
     def commands(self) -> Commands:
-        return Commands({kind: data.StructLayout(body) for kind, body in self._bodies().items()})
+        return Commands(self._bodies())
 
     @cached_property
     def reply(self) -> data.StructLayout:
@@ -106,15 +120,13 @@ class Machine(ABC):
         fields = {name: x.reshape(self.directions, -1).T for name, x in table.fields.items()}
         return self.commands.pack(Kind.RECORD, address=np.arange(len(fields["live"])), **fields)
 
-    def emulator(self) -> Callable[[Words], Words]:
-        """A new device, which gives the replies to a job's commands."""
+    def emulator(self) -> Callable[[Words], Patterns]:
+        """A new device, which gives the results [reply, engine] of a job's commands."""
         memories = Memories(self)
 
-        def respond(words: Words) -> Words:
+        def respond(words: Words) -> Patterns:
             memories.load(words)
-            return pack(
-                self.reply, {"results": self._results(memories, words).reshape(-1, self.sizes.engines)}
-            )
+            return self._results(memories, words).reshape(-1, self.sizes.engines)
 
         return respond
 
@@ -134,7 +146,7 @@ class Machine(ABC):
     def _results(self, memories: "Memories", words: Words) -> Patterns:
         """Of a job's work, in the order of the replies and the engines."""
 
-    def _bodies(self) -> dict[Kind, dict[str, Any]]:
+    def _bodies(self) -> dict[enum.IntEnum, dict[str, Any]]:
         bases = data.ArrayLayout(data.ArrayLayout(range(self.depth), self.streams), self.sizes.engines)
         values = data.ArrayLayout(self.arithmetic.sample.width, WORD)
         return {
@@ -157,7 +169,7 @@ class Memories:
 
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
-        empty = np.zeros((0, 1 + machine.commands.word.size // 8), np.uint8)
+        empty = np.zeros((0, machine.commands.word.size // 8), np.uint8)
         samples, records = (machine.commands.unpack(kind, empty) for kind in (Kind.SAMPLES, Kind.RECORD))
         self._samples = np.zeros((machine.depth, WORD), samples["values"].dtype)
         shape = machine.passes * machine.finest.steps, machine.directions

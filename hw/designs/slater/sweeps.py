@@ -8,16 +8,15 @@ from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
-from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from tailrace.cores.graph.datapath import Datapath
-from tailrace.hw.designs.slater.commands import Kind
-from tailrace.hw.designs.slater.machine import Machine
+from tailrace.hw.designs.slater.machine import Kind, Machine
 from tailrace.hw.designs.slater.mesh import HALF_WORD, WORD
 from tailrace.hw.fabric.core import beat
-from tailrace.hw.fabric.delay import delay, taps
+from tailrace.hw.fabric.delay import delay, registered, taps
 from tailrace.hw.fabric.elastic import Buffer, delay_bit
+from tailrace.hw.fabric.memory import memory
 from tailrace.hw.fabric.mux import select
 from tailrace.hw.fabric.shared import Shared
 
@@ -40,21 +39,6 @@ def step_layout(machine: Machine) -> data.StructLayout:
 def load_layout(machine: Machine, kind: Kind) -> data.StructLayout:
     """A write to a memory."""
     return data.StructLayout({"en": 1, **machine.commands.bodies[kind].members})
-
-
-def registered(m: Module, value: Any, cycles: int = 1, *, name: str) -> Any:
-    """A structure as it was that many cycles ago."""
-    return value.shape()(delay(m, Value.cast(value), cycles, name=name))
-
-
-def memory(m: Module, name: str, depth: int, *, en: Value, address: Value, word: Value) -> Any:
-    """The read port of a memory that is written so. What it reads during a write there does not matter."""
-    m.submodules[name] = entries = Memory(
-        shape=len(word), depth=max(depth, 2), init=[], attrs={"no_rw_check": 1}
-    )
-    write = entries.write_port()
-    m.d.comb += [write.en.eq(en), write.addr.eq(address), write.data.eq(word)]
-    return entries.read_port()
 
 
 class Sweeps(wiring.Component):

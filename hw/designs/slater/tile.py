@@ -19,8 +19,8 @@ from tailrace.cores.graph.word import Graph, select
 from tailrace.cores.operators import fixed
 from tailrace.cores.scaled import truncated_product
 from tailrace.hw.designs.slater.mesh import HALF_WORD, WORD
-from tailrace.hw.designs.slater.sweeps import memory, registered
-from tailrace.hw.fabric.delay import delay, taps
+from tailrace.hw.fabric.delay import delay, registered, taps
+from tailrace.hw.fabric.memory import memory
 
 SAMPLE = Fixed(1, 31)
 INNER = Fixed(1, 35)

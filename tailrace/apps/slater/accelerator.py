@@ -9,7 +9,7 @@ from tailrace.hw.designs.slater.arithmetic import Table
 from tailrace.hw.designs.slater.hardware import SlaterHardware
 from tailrace.hw.designs.slater.machine import TUPLE, Indices, Machine
 from tailrace.hw.designs.slater.mesh import Array, Basis, Factors
-from tailrace.hw.fabric.packing import Words, unpack
+from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Host, Program
 from tailrace.sim.host import TimedHost
 from tailrace.sim.mpi import Ranks
@@ -105,8 +105,8 @@ class _Driver:
             self._padding, by_orbital[np.searchsorted(self._held, orbitals, sorter=by_orbital)]
         )
         steps = work.replies * machine.passes * self._padding.steps
-        beats = yield self._hardware.job(np.vstack([*loads, work.words]), work.replies, steps)
-        patterns = unpack(machine.reply, self._hardware.replies(beats))["results"].ravel()[work.places]
+        beats = yield self._hardware.job(np.vstack([*loads, work.words]), work.replies, work=steps)
+        patterns = self._hardware.replies_of(beats)["results"].ravel()[work.places]
         exponents = table.exponent + self._basis.exponents[orbitals].sum(axis=1)
         return np.asarray(np.ldexp(machine.result.decode(patterns), exponents))
 

@@ -42,7 +42,7 @@ class Reckoning(TimedHost):
     def start(self, engine: str, job: Job) -> None:
         gears = self._slater.gear_in, self._slater.gear_out
         beats = max(gear.beats for gear in gears)
-        self.cycles += self._slater.machine.cycles(self._padding, self._slater.commands(job), beats)
+        self.cycles += self._slater.machine.cycles(self._padding, self._slater.commands_of(job), beats)
         self.bytes += job.words.size + job.replies * gears[1].beat_bytes
 
     def wait(self, running: Mapping[str, Job]) -> dict[str, Words]:

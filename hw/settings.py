@@ -1,0 +1,39 @@
+"""Checks of the sizes that a user asks for."""
+
+import math
+import re
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+from tailrace.cores.errors import InputError
+
+
+def whole(name: str, value: Any, least: int, greatest: int) -> int:
+    """The value, if it is an integer in that range."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= greatest:
+        raise InputError(f"{name} is a whole number from {least:,} to {greatest:,}, not {value!r}")
+    return int(value)
+
+
+def read_grid(name: str, value: Any, *, axes: int, most: int) -> tuple[int, ...]:
+    """Counts along each axis, from (2, 3) or "2x3". A mere count gives the squarest grid, the longest first."""
+    counts = value
+    if isinstance(value, str) and re.fullmatch(r"\s*\d{1,9}\s*([xX×*,]\s*\d{1,9}\s*)*", value):
+        counts = [int(digits) for digits in re.findall(r"\d+", value)]
+    elif isinstance(value, Integral):
+        counts = [value]
+    if isinstance(counts, str) or not isinstance(counts, Sequence) or len(counts) not in (1, axes):
+        example = "x".join("21111"[:axes])
+        raise InputError(f"{name} are a count, or one for each of {axes} axes, such as {example}; not {value!r}")
+    grid = [whole(f"the number of {name}", count, 1, most) for count in counts]
+    if math.prod(grid) > most:
+        raise InputError(f"there can be 1 to {most} {name}, not {'x'.join(map(str, grid))}")
+    return tuple(grid) if len(grid) == axes else _squarest(grid[0], axes)
+
+
+def _squarest(count: int, axes: int) -> tuple[int, ...]:
+    if axes == 1:
+        return (count,)
+    grids = ((k, *_squarest(count // k, axes - 1)) for k in range(1, count + 1) if count % k == 0)
+    return min(tuple(sorted(grid, reverse=True)) for grid in grids)
