@@ -51,7 +51,7 @@ def stromgren_front(time: float, photons: float, density: float, recombination: 
 
 
 def _centres(shape: tuple[int, ...]) -> Reals:
-    return np.moveaxis(np.indices(shape), 0, -1) + 0.5
+    return np.moveaxis(np.indices(shape) + 0.5, 0, -1).astype(np.float64)
 
 
 def _dilution(centres: Reals, source: Reals) -> Reals:

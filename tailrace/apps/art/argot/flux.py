@@ -25,7 +25,7 @@ __all__ = ["THETA", "Share", "Sources", "point_flux", "trace_share"]
 THETA = 0.7
 # In cells. A nearer source is diluted as if it were this far: 1/NEAREST² is the mean of 1/d² over a cell
 # with the source at its centre.
-NEAREST = 7.674124222443732**-0.5
+NEAREST = 7.67412422244374**-0.5
 FARTHEST = 1e12  # cells from the mesh's corner, along an axis; there the octree still resolves 1e-3 cells
 HELD_BYTES = 2**28  # of segments that wait for the other ranks'
 
@@ -52,8 +52,6 @@ class Share:
             for batch in self._batches:
                 (depths,) = self._ranks.all_reduce([batch.depths], [lambda a, b: np.minimum(a + b, OPAQUE)])
                 _deposit(self._flux, batch._replace(depths=depths))
-        if not np.isfinite(self._flux).all():
-            raise InputError("the flux overflows binary64; give luminosities and dx in other units")
         return np.ascontiguousarray(np.moveaxis(self._flux, 0, 3))
 
 
@@ -98,6 +96,8 @@ def trace_share(
             f"source {remote[0]}, at {sources.positions[remote[0]].tolist()}, is more than {FARTHEST:.0e} "
             f"cells from the mesh; give positions in the units of dx, which is {dx:g}"
         )
+    if not math.isfinite(float(sources.luminosities.sum()) / dx / dx):
+        raise InputError("the flux would overflow binary64; give luminosities and dx in other units")
     flux = np.zeros((kappa.shape[3], *kappa.shape[:3]))
     batches = _batches(kappa, dx, sources, theta, find_gpu() if gpu else CPU, ranks, on_progress)
     if not ranks:
@@ -140,12 +140,13 @@ def _batches(
     for cells, nodes in octree.walk(tree, shape, theta, processor.batch):
         centres = octree.cell_centres(cells, shape)
         vectors = tree.centres.take(nodes, axis=1) - centres
-        spheres = 4 * np.pi * dx * dx * np.maximum(octree.squared_lengths(vectors), NEAREST**2)
-        undimmed = tree.luminosities.take(nodes, axis=1) / spheres
-        yield _Batch(*map(processor.fetch, (cells, undimmed, trace(medium, centres, vectors, *segment))))
+        spheres = 4 * np.pi * np.maximum(octree.squared_lengths(vectors), NEAREST**2)
+        undimmed = tree.luminosities.take(nodes, axis=1) / spheres / dx / dx
+        depths = trace(medium, centres, vectors, *segment)
         if on_progress:
             done += int(tree.populations[nodes].sum())
             on_progress(done / pairs)
+        yield _Batch(*map(processor.fetch, (cells, undimmed, depths)))
 
 
 def _deposit(flux: Reals, batch: _Batch) -> None:

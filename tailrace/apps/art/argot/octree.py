@@ -75,7 +75,8 @@ def cell_centres(cells: Integers, shape: tuple[int, ...]) -> Reals:
 
 def squared_lengths(vectors: Reals) -> Reals:
     x, y, z = vectors
-    return np.add(x * x + y * y, z * z)
+    squares: Reals = x * x + y * y + z * z
+    return squares
 
 
 def walk(tree: Octree, shape: tuple[int, ...], theta: float, batch: int) -> Iterator[Rays]:

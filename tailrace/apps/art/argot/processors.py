@@ -14,7 +14,7 @@ class Processor(NamedTuple):
     batch: int  # rays at a time: they fit a CPU's cache, or fill a GPU
 
 
-CPU = Processor(np.asarray, np.asarray, 2**13)
+CPU = Processor(np.asarray, np.asarray, 2**14)
 
 
 def find_gpu() -> Processor:

@@ -12,6 +12,7 @@ Reals: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
 
 MOST_SOURCES = 2**20
+_BRIGHTEST = 1e300  # so that the sum of all stays finite
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class Sources:
         places = places.astype(np.float64)
         powers = np.broadcast_to(powers, (count, frequencies)).astype(np.float64)
         _require(np.isfinite(places), places, f"{origin}: positions", "finite")
-        _require(np.isfinite(powers) & (powers >= 0), powers, f"{origin}: luminosities", "finite, 0 or more")
+        in_range = (powers >= 0) & (powers <= _BRIGHTEST)
+        _require(in_range, powers, f"{origin}: luminosities", f"from 0 to {_BRIGHTEST:g}")
         return cls(places, powers)
 
 
