@@ -199,7 +199,7 @@ class Engine(Compiled):
 
     @property
     def header_words(self) -> int:
-        return math.ceil(header.LAYOUT.size / self.word.size)
+        return math.ceil(float(header.LAYOUT.size / self.word.size))
 
     def encode_header(self, header: Header) -> Words:
         """Its bits fill the cells of the first words, from the lowest up."""

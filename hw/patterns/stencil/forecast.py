@@ -41,7 +41,7 @@ def _ending(tile: Tile, latency: int, rate: float) -> float:
     if not engine.links:
         return halo + burst
     # Whole rows come faster than a link takes them.
-    each = math.ceil(engine.packet.size / WORD_BITS) * (1 + 1 / FRAME_WORDS) / rate
+    each = engine.links.channels[0].words_an_element * (1 + 1 / FRAME_WORDS) / rate
     hops = bool(halo) + bool(columns.before or columns.after)
     return halo * (each - 1) + max(hops * (latency + _OVER_LINK), burst)
 
@@ -83,7 +83,7 @@ def _control(engine: Engine) -> Area:
     words = delay_line(WALKER_LATENCY, word, family) * 2 + Area(ffs=parcel)
     # Each field of the header is held, and counted down or compared about twice.
     counters = Area(luts=header.LAYOUT.size * 2, ffs=header.LAYOUT.size * 2)
-    return banks * engine.stripes + outboxes + queues + choices + words + counters
+    return sum((outboxes, queues, choices, words, counters), banks * int(engine.stripes))
 
 
 def _links(engine: Engine) -> Area:

@@ -215,7 +215,7 @@ class Tile:
         lanes = self.tiling.engine.lanes
         rows = self.rows.origin + np.arange(self.rows.framed)
         columns = self.columns.origin * lanes + np.arange(self.header.pitch * lanes)
-        cells = grid[np.ix_(rows % grid.shape[0], columns % grid.shape[1])]
+        cells: NDArray[np.generic] = grid[np.ix_(rows % grid.shape[0], columns % grid.shape[1])]
         return cells.reshape(len(rows), -1, lanes)
 
     def put(self, grid: NDArray[np.generic], tile: NDArray[np.generic]) -> None:

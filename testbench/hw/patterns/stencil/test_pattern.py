@@ -1,5 +1,6 @@
 """The options, and the model against NumPy."""
 
+import re
 import runpy
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import tailrace as tr
 from tailrace.cores.errors import InputError
 from testbench.hw.patterns.stencil.cases import BYTE, box, check, lopsided
 
+ROOT = Path(__file__).parents[4]
 EDGES = st.sampled_from(["fixed", "periodic"])
 
 
@@ -67,9 +69,16 @@ def test_bad_arguments():
 
 
 def test_the_wave_example_follows_a_standing_wave():
-    path = Path(__file__).parents[4] / "examples" / "wave.py"
+    path = ROOT / "examples" / "wave.py"
     i, j = np.indices((40, 40)) * np.pi / 20
     ripple, phase = np.sin(i + j), 0.25 * np.sqrt(2) * np.pi / 20
     u, _ = runpy.run_path(str(path))["engine"].model(ripple, ripple * np.cos(phase), steps=30, courant=0.25)
     assert np.abs(u - ripple * np.cos(30 * phase)).max() < 5e-4
     assert len(path.read_text().splitlines()) < 40
+
+
+def test_the_manual_runs():
+    (example,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs" / "stencil.md").read_text("utf-8"), re.DOTALL
+    )
+    exec(example, {})
