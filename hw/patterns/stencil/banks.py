@@ -18,13 +18,13 @@ SLACK = 3
 class Banks(wiring.Component):
     """After `fetch`, the frame's strips come out of `o`, from the bank that is not `target`.
 
-    Words on `i` are stored in the target, in any order. The last of them wait for `drain`. `target` may
-    change only when every word has been read and it is `idle`.
+    Words on `i`, of that many `bits`, are stored in the target in any order. The last of them wait for
+    `drain`. `target` may change only when every word has been read and it is `idle`.
     """
 
-    def __init__(self, dram: Dram) -> None:
-        self._dram, self._address_bits = dram, dram.command["address"].width
-        placed = data.StructLayout({"word": dram.word_bits, "address": self._address_bits})
+    def __init__(self, dram: Dram, bits: int) -> None:
+        self._dram, self._bits, self._address_bits = dram, bits, dram.command["address"].width
+        placed = data.StructLayout({"word": bits, "address": self._address_bits})
         super().__init__(
             {
                 "header": In(header.LAYOUT),
@@ -64,7 +64,7 @@ class Banks(wiring.Component):
     def _write(self, m: Module, writer: BurstWriter) -> None:
         """Words with consecutive addresses gather in a run, which becomes a burst when it is complete."""
         run = data.StructLayout({"address": self._address_bits, "count": BURST_BITS + 1})
-        m.submodules.words = words = ResultQueue(self._dram.word_bits, depth=BLOCK_DEPTH, burst=SLACK)
+        m.submodules.words = words = ResultQueue(self._bits, depth=BLOCK_DEPTH, burst=SLACK)
         m.submodules.runs = runs = ResultQueue(run, depth=BLOCK_DEPTH)  # they never outnumber the words
         m.submodules.next_run = next_run = Buffer(run)
 
@@ -97,10 +97,12 @@ class Banks(wiring.Component):
             writer.command.payload.address.eq(next_run.o.payload.address),
             writer.command.payload.count.eq(next_run.o.payload.count),
             next_run.o.ready.eq(writer.command.ready),
+            writer.i.valid.eq(words.o.valid),
+            writer.i.payload.eq(words.o.payload),
+            words.o.ready.eq(writer.i.ready),
             self.idle.eq(~words.o.valid & writer.idle),
         ]
         wiring.connect(m, runs.o, next_run.i)
-        wiring.connect(m, words.o, writer.i)
 
 
 def _steer(m: Module, bus: wiring.PureInterface, banks: list[wiring.PureInterface], chosen: Value) -> None:

@@ -76,8 +76,9 @@ class _Builder:
         return frame
 
     def _banks(self, stripe: int) -> Banks:
-        m = self.m
-        m.submodules[f"banks{stripe}"] = banks = Banks(self.engine.memory)
+        m, dram = self.m, self.engine.memory
+        bits = min(dram.word_bits, self.engine.word.size - stripe * dram.word_bits)
+        m.submodules[f"banks{stripe}"] = banks = Banks(dram, bits)
         for own, outer in zip(banks.memory, self.core.memory[2 * stripe :], strict=False):
             wiring.connect(m, own, wiring.flipped(outer))
         m.d.comb += [

@@ -72,7 +72,7 @@ def _stage(engine: Engine) -> Area:
 def _control(engine: Engine) -> Area:
     family, word, parcel = engine.timing.family, engine.word.size, engine.parcel.size
     run = engine.address_bits + BURST_BITS
-    banks = queue(BLOCK_DEPTH, engine.memory.word_bits, family) + queue(BLOCK_DEPTH, run, family)
+    banks = queue(BLOCK_DEPTH, word // engine.stripes, family) + queue(BLOCK_DEPTH, run, family)
     outboxes = queue(OUTBOX_DEPTH, engine.packet.size, family) * len(engine.sides)
     queues = (
         queue(engine.queue_depth, parcel, family)

@@ -30,10 +30,11 @@ def test_bad_sizes(tailrace, options, message):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", ["--preset paper", "--preset board"])
+@pytest.mark.parametrize("options", ["--preset board", "--preset vu9p", "--preset vu9p --format q2.30"])
 def test_resources_against_yosys(tailrace, options):
     predicted, counted = (
         tailrace(f"{command} jacobi {options} --json").json for command in ("plan", "synth")
     )
-    for name in "luts", "ffs", "brams":
+    for name in "luts", "ffs", "brams", "urams":
         assert predicted[name] == pytest.approx(counted[name], rel=0.1)
+    assert all(counted[name] <= limit for name, limit in predicted["budget"].items())
