@@ -41,7 +41,7 @@ def _ending(tile: Tile, latency: int, rate: float) -> float:
     if not engine.links:
         return halo + burst
     # Whole rows come faster than a link takes them.
-    each = math.ceil(engine.packet.size / WORD_BITS) * (1 + 1 / FRAME_WORDS) / rate
+    each = engine.links.channels[0].words_an_element * (1 + 1 / FRAME_WORDS) / rate
     hops = bool(halo) + bool(columns.before or columns.after)
     return halo * (each - 1) + max(hops * (latency + _OVER_LINK), burst)
 
@@ -72,7 +72,7 @@ def _stage(engine: Engine) -> Area:
 def _control(engine: Engine) -> Area:
     family, word, parcel = engine.timing.family, engine.word.size, engine.parcel.size
     run = engine.address_bits + BURST_BITS
-    banks = queue(BLOCK_DEPTH, engine.memory.word_bits, family) + queue(BLOCK_DEPTH, run, family)
+    banks = queue(BLOCK_DEPTH, word // engine.stripes, family) + queue(BLOCK_DEPTH, run, family)
     outboxes = queue(OUTBOX_DEPTH, engine.packet.size, family) * len(engine.sides)
     queues = (
         queue(engine.queue_depth, parcel, family)
@@ -83,7 +83,7 @@ def _control(engine: Engine) -> Area:
     words = delay_line(WALKER_LATENCY, word, family) * 2 + Area(ffs=parcel)
     # Each field of the header is held, and counted down or compared about twice.
     counters = Area(luts=header.LAYOUT.size * 2, ffs=header.LAYOUT.size * 2)
-    return banks * engine.stripes + outboxes + queues + choices + words + counters
+    return sum((outboxes, queues, choices, words, counters), banks * int(engine.stripes))
 
 
 def _links(engine: Engine) -> Area:
