@@ -9,7 +9,7 @@ import time
 import numpy as np
 
 import tailrace as tr
-from benchmarks.support import heading, row
+from benchmarks.support import heading, route, row, run_parts
 from tailrace.apps.slater import hydrogen
 from tailrace.apps.slater.accelerator import Accelerator
 from tailrace.apps.slater.app import build
@@ -92,17 +92,11 @@ def resources() -> None:
 
 def board() -> None:
     """`board`, placed and routed."""
-    used = tr.synthesize(build("board"), route=True)
-    heading("", ["LUTs", "flip-flops", "multipliers", "BRAM18", "routed MHz"])
-    row("board", used.luts, used.ffs, used.dsps, used.brams, f"{used.mhz:.1f}")
-
-
-PARTS = {part.__name__: part for part in (accuracy, production, resources, board)}
+    route(build("board"))
 
 
 def main(*parts: str) -> None:
-    for part in parts or PARTS:
-        PARTS[part]()
+    run_parts(parts, accuracy, production, resources, board)
 
 
 if __name__ == "__main__":

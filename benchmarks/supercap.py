@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import tailrace as tr
-from benchmarks.support import find_data, heading, row
+from benchmarks.support import find_data, heading, route, row
 from tailrace.apps.supercap import solver
 from tailrace.apps.supercap.accelerator import Accelerator
 from tailrace.apps.supercap.app import Supercap, build
@@ -139,9 +139,7 @@ def resources() -> None:
 
 def board() -> None:
     """`board`, placed and routed."""
-    used = tr.synthesize(build("board"), route=True)
-    heading("", ["LUTs", "flip-flops", "multipliers", "BRAM18", "routed MHz"])
-    row("board", used.luts, used.ffs, used.dsps, used.brams, f"{used.mhz:.1f}")
+    route(build("board"))
 
 
 ON_DATA = {

@@ -1,8 +1,11 @@
 """What several benchmarks share."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+
+import tailrace as tr
+from tailrace.hw.hardware import Hardware
 
 
 def find_data(name: str) -> Path | None:
@@ -30,3 +33,17 @@ def heading(first: str, others: Iterable[str]) -> None:
     print()
     row(first, *names)
     print("|---|" + "--:|" * len(names))
+
+
+def run_parts(names: Sequence[str], *parts: Callable[[], None]) -> None:
+    """Those that are named, or else all."""
+    known = {part.__name__: part for part in parts}
+    for name in names or known:
+        known[name]()
+
+
+def route(hardware: Hardware) -> None:
+    """A table of a preset for a board, placed and routed."""
+    used = tr.synthesize(hardware, route=True)
+    heading("", ["LUTs", "flip-flops", "multipliers", "BRAM18", "routed MHz"])
+    row("board", used.luts, used.ffs, used.dsps, used.brams, f"{used.mhz:.1f}")

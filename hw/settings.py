@@ -25,7 +25,9 @@ def read_grid(name: str, value: Any, *, axes: int, most: int) -> tuple[int, ...]
         counts = [value]
     if isinstance(counts, str) or not isinstance(counts, Sequence) or len(counts) not in (1, axes):
         example = "x".join("21111"[:axes])
-        raise InputError(f"{name} are a count, or one for each of {axes} axes, such as {example}; not {value!r}")
+        raise InputError(
+            f"{name} are a count, or one for each of {axes} axes, such as {example}; not {value!r}"
+        )
     grid = [whole(f"the number of {name}", count, 1, most) for count in counts]
     if math.prod(grid) > most:
         raise InputError(f"there can be 1 to {most} {name}, not {'x'.join(map(str, grid))}")

@@ -12,6 +12,7 @@ DESIGNS = {
     "supercap": "charges on a supercapacitor's electrodes, by Ewald sums and conjugate gradient",
     "slater": "two-electron integrals over numerical orbitals, by Simpson's rule",
     "jacobi": "Jacobi steps on a 2D grid, on one FPGA or on a mesh of them",
+    "art": "radiative transfer on a 3D mesh, by parallel rays, on one FPGA or on a grid of them",
 }
 """A summary of each design. Its `App` is the module `app` in the package of that name."""
 

@@ -77,6 +77,20 @@ def check_plot(path: Path) -> None:
     check_writable(path)
 
 
+def check_outputs(output: Path | None, plot: Path | None) -> None:
+    """Raises, before a long run, what writing a result and its picture would raise after it."""
+    if output:
+        check_writable(output)
+    if plot:
+        check_plot(plot)
+    if output and plot and output.resolve() == plot.resolve():
+        raise InputError(f"-o and --plot both name {plot}; give each a file of its own")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def _finite(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _finite(item) for key, item in value.items()}

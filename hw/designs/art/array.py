@@ -51,7 +51,12 @@ def passages(sizes: Sizes, devices: Triple) -> Iterator[Passage]:
 def link_plan(sizes: Sizes, devices: Triple, width: int) -> LinkPlan | None:
     """A channel for each element of a face that may have a device beyond it."""
     channels = tuple(
-        Channel(channel, width * sizes.lanes, send=PORTS[heading // 2][1 - heading % 2], receive=PORTS[heading // 2][heading % 2])
+        Channel(
+            channel,
+            width * sizes.lanes,
+            send=PORTS[heading // 2][1 - heading % 2],
+            receive=PORTS[heading // 2][heading % 2],
+        )
         for heading, _, _, channel in passages(sizes, devices)
         if channel
     )
@@ -77,7 +82,9 @@ class Array(wiring.Component):
         for number in range(sizes.count):
             inflows = [each.heading for each in self._passages if each.receiver == number]
             outflows = [each.heading for each in self._passages if each.sender == number]
-            elements.append(Element(self._kernels, sizes, lane, self._commands.bodies[Kind.CELLS], inflows, outflows))
+            elements.append(
+                Element(self._kernels, sizes, lane, self._commands.bodies[Kind.CELLS], inflows, outflows)
+            )
             m.submodules[f"element{number}"] = elements[-1]
         if self._plan:
             m.submodules.links = links = Links(self._plan)
@@ -119,7 +126,11 @@ class Array(wiring.Component):
             m.submodules[name] = queue = ResultQueue(shape, depth=depth)
             bit = addressed(f"for_{name}", kind, condition)
             rooms.append(queue.room | ~bit)
-            m.d.comb += [queue.reserve.eq(bit & ready), queue.i.valid.eq(queue.reserve), queue.i.payload.eq(payload)]
+            m.d.comb += [
+                queue.reserve.eq(bit & ready),
+                queue.i.valid.eq(queue.reserve),
+                queue.i.payload.eq(payload),
+            ]
             return queue.o
 
         for k, element in enumerate(elements):
@@ -128,15 +139,28 @@ class Array(wiring.Component):
                 element.load.payload.eq(cells),
             ]
             tasks, inflow = element.tasks, element.inflow[HOST]
-            task = Cat(*(step[name] for name in tasks.payload.order.shape().members), step.sources[k], step.sinks[k])
+            task = Cat(
+                *(step[name] for name in tasks.payload.order.shape().members), step.sources[k], step.sinks[k]
+            )
             is_active = next_step.sources[k] != Route.IDLE
-            wiring.connect(m, queued(f"tasks{k}", Kind.STEP, is_active, task, tasks.payload.shape(), QUEUED_STEPS), tasks)
-            words = queued(f"rays{k}", Kind.RAYS, next_rays.element == k, rays.intensity, inflow.payload.shape(), self._sizes.queue_depth)
+            wiring.connect(
+                m, queued(f"tasks{k}", Kind.STEP, is_active, task, tasks.payload.shape(), QUEUED_STEPS), tasks
+            )
+            words = queued(
+                f"rays{k}",
+                Kind.RAYS,
+                next_rays.element == k,
+                rays.intensity,
+                inflow.payload.shape(),
+                self._sizes.queue_depth,
+            )
             wiring.connect(m, words, inflow)
 
         layout = data.StructLayout({"givers": len(elements), "words": len(step.words), "last": 1})
         givers, next_givers = (Cat(sink == Route.HOST for sink in each.sinks) for each in (step, next_step))
-        turns = queued("turns", Kind.STEP, next_givers.any(), Cat(givers, step.words, command.last), layout, QUEUED_STEPS)
+        turns = queued(
+            "turns", Kind.STEP, next_givers.any(), Cat(givers, step.words, command.last), layout, QUEUED_STEPS
+        )
         m.d.comb += ready.eq(Cat(rooms).all())
         with m.If(ready):
             m.d.sync += command.eq(inbox.o.payload)

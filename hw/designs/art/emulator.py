@@ -52,9 +52,18 @@ class Device:
 
     def _load(self, cells: Mapping[str, Patterns]) -> None:
         sizes = self._sizes
-        x, y, group = (index[:, np.newaxis] for index in np.unravel_index(cells["address"].astype(np.int64), (sizes.block, sizes.block, sizes.groups)))
+        x, y, group = (
+            index[:, np.newaxis]
+            for index in np.unravel_index(
+                cells["address"].astype(np.int64), (sizes.block, sizes.block, sizes.groups)
+            )
+        )
         z = group * sizes.lanes + (np.arange(sizes.lanes) - x - y) % sizes.lanes
-        self._cells[:, cells["element"][:, np.newaxis], x, y, z] = cells["kappa"], cells["source"], 0 * cells["source"]
+        self._cells[:, cells["element"][:, np.newaxis], x, y, z] = (
+            cells["kappa"],
+            cells["source"],
+            0 * cells["source"],
+        )
 
     def _shape(self, step: Step) -> tuple[int, int]:
         return step["last_row"] + 1, (step["last_group"] + 1) * self._sizes.lanes
@@ -71,8 +80,12 @@ class Device:
         if source == Route.VOID:
             new[...] = 0
         elif source == Route.HOST:
-            words, self._from_host[element] = np.split(self._from_host[element], [new.size // self._sizes.lanes])
-            new[...] = from_lanes(words.reshape(*new.shape[:-1], -1, self._sizes.lanes), _offset(new, step["layer"], edge))
+            words, self._from_host[element] = np.split(
+                self._from_host[element], [new.size // self._sizes.lanes]
+            )
+            new[...] = from_lanes(
+                words.reshape(*new.shape[:-1], -1, self._sizes.lanes), _offset(new, step["layer"], edge)
+            )
         elif channel := self._entering[element, heading].channel:
             new[...] = yield Receive(channel)
         else:
@@ -85,7 +98,9 @@ class Device:
         layers = np.moveaxis(self._cells, 2 + step["axis"], 2)[:, :, step["layer"], :rows, :columns]
         kappa, source, total = layers[:, active].reshape(3, 1, -1)
         inputs = {"kappa": kappa, "source": source, "total": total, "intensity": planes.reshape(1, -1)}
-        results = self._kernels.model(inputs | {name: np.array([[step[name]]], np.uint64) for name in ("length", "weight")})
+        results = self._kernels.model(
+            inputs | {name: np.array([[step[name]]], np.uint64) for name in ("length", "weight")}
+        )
         layers[2, active] = totals = results["result_1"].reshape(planes.shape)
         return results["result_0"].reshape(planes.shape), totals
 
@@ -107,7 +122,9 @@ class Device:
 
 def _edge(plane: Patterns, crossing: int, index: int) -> Patterns:
     """A view of the rays that change elements."""
-    return plane if crossing == Crossing.FACE else plane[index] if crossing == Crossing.ROW else plane[:, index]
+    return (
+        plane if crossing == Crossing.FACE else plane[index] if crossing == Crossing.ROW else plane[:, index]
+    )
 
 
 def _offset(rays: Patterns, layer: int, edge: int) -> Any:

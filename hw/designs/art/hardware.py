@@ -24,7 +24,10 @@ class ArtHardware(Commanded):
         self.preset, self.sizes, self.format = preset, preset.sizes, preset.format
         self.timing, width = timing_for(preset.part, preset.mhz), preset.format.width
         self.kernels = Kernels(self.format, self.timing)
-        self.commands, self.reply = protocol.commands(self.sizes, width), array.reply_layout(self.sizes, width)
+        self.commands, self.reply = (
+            protocol.commands(self.sizes, width),
+            array.reply_layout(self.sizes, width),
+        )
         self.links = array.link_plan(self.sizes, preset.devices, width)
         self.topology = Topology.grid(preset.devices, ports=array.PORTS)
 

@@ -32,7 +32,9 @@ def optics(format: Float) -> Function:
     """
     bits = min(format.fraction_bits, TABLE_BITS)
     at_end = tabulate(lambda t: -np.expm1(-t) / np.minimum(t, 1), domain=(0, 32), error=2.0**-bits)
-    on_average = tabulate(lambda t: (1 + np.expm1(-t) / t) / np.minimum(t, 1), domain=(0, 2.0 ** (bits + 2)), error=2.0**-bits)
+    on_average = tabulate(
+        lambda t: (1 + np.expm1(-t) / t) / np.minimum(t, 1), domain=(0, 2.0 ** (bits + 2)), error=2.0**-bits
+    )
 
     def optics(kappa: Any, length: Any) -> tuple[Any, Any]:
         tau = abs(kappa * length)
@@ -59,12 +61,16 @@ class Kernels:
 
     def __init__(self, format: Float, timing: Timing) -> None:
         self.format, self._timing = format, timing
+        self.bits = min(format.fraction_bits, TABLE_BITS)  # that a step is good for
 
     @cached_property
     def pipelines(self) -> tuple[Pipeline, ...]:
         """`optics`, `transport` and `gather`."""
         formats = {"total": TOTAL, "mean": self.format, "weight": self.format}
-        kernels = (*(trace(f, format=self.format) for f in (optics(self.format), transport)), trace(gather, format=formats))
+        kernels = (
+            *(trace(f, format=self.format) for f in (optics(self.format), transport)),
+            trace(gather, format=formats),
+        )
         return tuple(Pipeline(kernel, self._timing) for kernel in kernels)
 
     @property
@@ -75,7 +81,9 @@ class Kernels:
 
 @cache
 def _model(format: Float) -> Model:
-    def step(kappa: Any, source: Any, length: Any, weight: Any, intensity: Any, total: Any) -> tuple[Any, Any]:
+    def step(
+        kappa: Any, source: Any, length: Any, weight: Any, intensity: Any, total: Any
+    ) -> tuple[Any, Any]:
         onward, mean = transport(intensity, source, *optics(format)(kappa, length))
         return onward, gather(total, mean, weight)
 

@@ -67,12 +67,16 @@ class Lane(wiring.Component):
             m.d.comb += [datapath.arguments[name].eq(value) for name, value in arguments.items()]
             return datapath.results
 
-        cells = memory(m, "cells", self._cells, en=load.en, address=load.address, word=Cat(load.kappa, load.source))
+        cells = memory(
+            m, "cells", self._cells, en=load.en, address=load.address, word=Cat(load.kappa, load.source)
+        )
         m.d.comb += cells.addr.eq(self.cell)
         kappa, source = data.ArrayLayout(len(load.kappa), 2)(delay(m, cells.data, 1, name="medium"))
         shares = run(0, kappa=kappa, length=self.length)
 
-        rays = memory(m, "rays", 1 << len(self.ray), en=arrival.en, address=arrival.ray, word=arrival.intensity)
+        rays = memory(
+            m, "rays", 1 << len(self.ray), en=arrival.en, address=arrival.ray, word=arrival.intensity
+        )
         m.d.comb += rays.addr.eq(self.ray)
         moved = run(
             1,
@@ -95,7 +99,10 @@ class Lane(wiring.Component):
         )
         m.d.comb += totals.addr.eq(read)
         total = run(
-            2, total=delay(m, totals.data, 1, name="earlier"), mean=delay(m, moved.result_1, 1, name="mean"), weight=self.weight
+            2,
+            total=delay(m, totals.data, 1, name="earlier"),
+            mean=delay(m, moved.result_1, 1, name="mean"),
+            weight=self.weight,
         )
         m.d.comb += self.total.eq(delay(m, Mux(load.en, 0, total.result), 1, name="total"))
         return m

@@ -12,6 +12,7 @@ from tailrace.hw.settings import read_grid, whole
 MOST_DEVICES = 64
 MOST_ELEMENTS = 64
 LARGEST_BLOCK = 64
+_FORMAT = Float(8, 23)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +20,7 @@ class Preset:
     """One bitstream, for each of a grid of devices."""
 
     sizes: Sizes
-    format: Float = Float(8, 23)
+    format: Float = _FORMAT
     devices: Triple = (1, 1, 1)
     part: Part | str = DEFAULT_PART
     mhz: float | None = None
@@ -53,7 +54,12 @@ def configure(
     x, y, z = read_grid("elements", given["elements"], axes=3, most=MOST_ELEMENTS)
     sizes = Sizes(elements=(x, y, z), block=block, lanes=_power_of_two("lanes", given["lanes"], 1, block))
     parsed = chosen.format if format is None else parse_format(format)
-    if not isinstance(parsed, Float) or parsed.exponent_bits < 8 or parsed.fraction_bits < 7 or parsed.width > 64:
+    if (
+        not isinstance(parsed, Float)
+        or parsed.exponent_bits < 8
+        or parsed.fraction_bits < 7
+        or parsed.width > 64
+    ):
         raise InputError(
             f"art takes a Float of up to 64 bits, with at least 8 for the exponent and 7 for the fraction, not {format}"
         )

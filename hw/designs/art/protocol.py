@@ -88,9 +88,15 @@ class Sizes:
 def order_layout(sizes: Sizes, width: int) -> data.StructLayout:
     """What a step is for any element. After it the element `rest`s for that many cycles."""
     coordinate = range(max(sizes.block, 2))
-    moves = {f"{end}_{name}": shape for end in ("enter", "leave") for name, shape in {"crossing": 2, "heading": 3}.items()}
+    moves = {
+        f"{end}_{name}": shape
+        for end in ("enter", "leave")
+        for name, shape in {"crossing": 2, "heading": 3}.items()
+    }
     place = {"axis": 2, "layer": coordinate, "last_row": coordinate, "last_group": coordinate}
-    return data.StructLayout({**place, **moves, "reports": 1, "rest": REST_BITS, "length": width, "weight": width})
+    return data.StructLayout(
+        {**place, **moves, "reports": 1, "rest": REST_BITS, "length": width, "weight": width}
+    )
 
 
 def commands(sizes: Sizes, width: int) -> Commands:

@@ -35,12 +35,18 @@ class Sequencer(wiring.Component):
     def __init__(self, sizes: Sizes, width: int) -> None:
         self._sizes = sizes
         super().__init__(
-            {"i": In(stream.Signature(task_layout(sizes, width))), "o": Out(stream.Signature(beat_layout(sizes, width)))}
+            {
+                "i": In(stream.Signature(task_layout(sizes, width))),
+                "o": Out(stream.Signature(beat_layout(sizes, width))),
+            }
         )
 
     def elaborate(self, platform: object) -> Module:
         m, lane_bits = Module(), exact_log2(self._sizes.lanes)
-        task, beat = Signal(self.i.payload.shape(), reset_less=True), Signal(self.o.payload.shape(), reset_less=True)
+        task, beat = (
+            Signal(self.i.payload.shape(), reset_less=True),
+            Signal(self.o.payload.shape(), reset_less=True),
+        )
         order = task.order
         row, group = Signal.like(order.last_row), Signal.like(order.last_group)
         is_busy, parity, rest = Signal(), Signal(), Signal(REST_BITS)
@@ -52,14 +58,26 @@ class Sequencer(wiring.Component):
 
         def end(crossing: Value, heading: Value, route: Value, *, leaves: bool) -> Value:
             is_high = heading[0] ^ leaves
-            every = (crossing == Crossing.FACE) | (crossing == Crossing.ROW) & Mux(is_high, is_last_row, row == 0)
+            every = (crossing == Crossing.FACE) | (crossing == Crossing.ROW) & Mux(
+                is_high, is_last_row, row == 0
+            )
             outermost = (crossing == Crossing.COLUMN) & Mux(is_high, is_last_group, group == 0)
             completes = every | outermost & row[:lane_bits].all()
-            ports = Cat(*((route == Route.NEIGHBOUR) & (heading == k) for k in range(HEADINGS)), route == Route.HOST)
-            return Cat(Mux(completes if leaves else every | outermost, ports, 0), completes, every, outermost, heading[0])
+            ports = Cat(
+                *((route == Route.NEIGHBOUR) & (heading == k) for k in range(HEADINGS)), route == Route.HOST
+            )
+            return Cat(
+                Mux(completes if leaves else every | outermost, ports, 0),
+                completes,
+                every,
+                outermost,
+                heading[0],
+            )
 
         with m.If(advances):
-            m.d.sync += [beat[name].eq(order[name]) for name in ("axis", "layer", "reports", "length", "weight")]
+            m.d.sync += [
+                beat[name].eq(order[name]) for name in ("axis", "layer", "reports", "length", "weight")
+            ]
             m.d.sync += [
                 self.o.valid.eq(is_busy),
                 beat.row.eq(row),
@@ -72,7 +90,11 @@ class Sequencer(wiring.Component):
                 beat.by_column.eq(order.enter_crossing == Crossing.COLUMN),
             ]
             with m.If(is_busy):
-                m.d.sync += [group.eq(Mux(is_last_group, 0, group + 1)), rest.eq(order.rest), is_busy.eq(~is_final)]
+                m.d.sync += [
+                    group.eq(Mux(is_last_group, 0, group + 1)),
+                    rest.eq(order.rest),
+                    is_busy.eq(~is_final),
+                ]
                 with m.If(is_last_group):
                     m.d.sync += [row.eq(Mux(is_last_row, 0, row + 1)), parity.eq(parity ^ is_last_row)]
             with m.Elif(~is_free):

@@ -1,7 +1,5 @@
 """What an engine takes, predicted without simulating or synthesizing: cycles, and the part's resources."""
 
-import math
-
 from tailrace.cores.graph.area import datapath_area
 from tailrace.cores.graph.storage import Area, delay_line, memory, multiplexer
 from tailrace.hw.fabric.bursts import BURST_BITS

@@ -68,12 +68,18 @@ def mean_intensity(
         waiting = {key: words for key, words in waiting.items() if (key[:3] // tiling.span != tile).any()}
         for (*place, heading), words in (item for parcels in given.values() for item in parcels.items()):
             if heading == _REPORT:
-                layers = words.reshape(-1, tiling.extent[1], tiling.extent[2] // hardware.sizes.lanes, words.shape[1])
-                totals[tiling.cells(np.array(place))][: len(layers)] += from_lanes(layers, np.indices(layers.shape[:2]).sum(axis=0))
+                layers = words.reshape(
+                    -1, tiling.extent[1], tiling.extent[2] // hardware.sizes.lanes, words.shape[1]
+                )
+                totals[tiling.cells(np.array(place))][: len(layers)] += from_lanes(
+                    layers, np.indices(layers.shape[:2]).sum(axis=0)
+                )
             else:
                 waiting[(*(place + MOVES[heading]).tolist(), heading)] = words
         on_progress(progress)
-    return np.asarray(np.ldexp(totals[tuple(map(slice, depth.shape))].astype(np.float64), exponent - TOTAL.fraction_bits))
+    return np.asarray(
+        np.ldexp(totals[tuple(map(slice, depth.shape))].astype(np.float64), exponent - TOTAL.fraction_bits)
+    )
 
 
 def _scale(depth: Array, source: Array) -> int:
@@ -92,7 +98,9 @@ class _Job:
         self._hardware, self._tiling, self._places, self._schedule = hardware, tiling, places, schedule
         order, routes = schedule.order, tiling.routes(places).T
         # [step, element]
-        self._is_active = (places.T[order["axis"]] == schedule.block[:, np.newaxis]) & tiling.holds_cells(places)
+        self._is_active = (places.T[order["axis"]] == schedule.block[:, np.newaxis]) & tiling.holds_cells(
+            places
+        )
         self._sources, self._sinks = (
             np.where(schedule.words(end)[:, np.newaxis] > 0, routes[heading], Route.VOID)
             for end, heading in {"enter": order["enter_heading"] ^ 1, "leave": order["leave_heading"]}.items()
@@ -133,9 +141,13 @@ class _Job:
         x, y, group = np.indices((*extent[:2], extent[2] // sizes.lanes))
         for element in np.flatnonzero(self._tiling.holds_cells(self._places)):
             own = self._tiling.cells(self._places[element])
-            kappa, source = (to_lanes(array[own], (x + y)[..., 0], sizes.lanes).reshape(-1, sizes.lanes) for array in cells)
+            kappa, source = (
+                to_lanes(array[own], (x + y)[..., 0], sizes.lanes).reshape(-1, sizes.lanes) for array in cells
+            )
             address = sizes.address(x, y, group).ravel()
-            yield self._hardware.commands.pack(Kind.CELLS, element=element, address=address, kappa=kappa, source=source)
+            yield self._hardware.commands.pack(
+                Kind.CELLS, element=element, address=address, kappa=kappa, source=source
+            )
 
     def _host_words(self, routes: Integers, end: str) -> tuple[Integers, Integers, Integers]:
         """The step, the element and the heading of each word that takes the host's way, in order."""

@@ -44,9 +44,13 @@ class Medium:
     ) -> "Medium":
         """With point sources, `source` may be left out. `origin` is for messages."""
         if (positions is None) != (luminosities is None):
-            raise InputError(f"{origin} needs both positions and luminosities for its point sources, or neither")
+            raise InputError(
+                f"{origin} needs both positions and luminosities for its point sources, or neither"
+            )
         if source is None and positions is None:
-            raise InputError(f"{origin} has no source, and no point sources; give source, with the shape of kappa")
+            raise InputError(
+                f"{origin} has no source, and no point sources; give source, with the shape of kappa"
+            )
         opacity = _field(kappa, "kappa", origin)
         emission = np.zeros_like(opacity) if source is None else _field(source, "source", origin)
         if emission.shape != opacity.shape:
@@ -58,8 +62,18 @@ class Medium:
             raise InputError(f"{origin}: dx is the side of a cubic cell, one positive number, not {dx}")
         by_frequency = (*opacity.shape[:3], -1)
         frequencies = opacity.reshape(by_frequency).shape[3]
-        points = None if positions is None or luminosities is None else Sources.of(positions, luminosities, frequencies, origin)
-        return cls(opacity.reshape(by_frequency), emission.reshape(by_frequency), float(size.flat[0]), points, opacity.shape)
+        points = (
+            None
+            if positions is None or luminosities is None
+            else Sources.of(positions, luminosities, frequencies, origin)
+        )
+        return cls(
+            opacity.reshape(by_frequency),
+            emission.reshape(by_frequency),
+            float(size.flat[0]),
+            points,
+            opacity.shape,
+        )
 
     @property
     def frequencies(self) -> int:
@@ -89,7 +103,9 @@ def read_medium(path: Path | None) -> Medium:
             if any(member.file_size > 16 * MOST_VALUES for member in archive.zip.infolist()):
                 raise InputError(f"{path} has an array of more than the limit of {MOST_VALUES:,} values")
             names = {name: name.strip().lower() for name in archive}
-            arrays: dict[str, Any] = {known: archive[name] for name, known in names.items() if known in _NAMES}
+            arrays: dict[str, Any] = {
+                known: archive[name] for name, known in names.items() if known in _NAMES
+            }
     except InputError:
         raise
     except OSError as error:
@@ -99,7 +115,9 @@ def read_medium(path: Path | None) -> Medium:
     if "kappa" not in arrays or len(set(names.values())) < len(names):
         raise InputError(f"{path} needs one array kappa, but has {', '.join(names) or 'none'}; {advice}")
     if unused := [name for name, known in names.items() if known not in _NAMES]:
-        warnings.warn(f"{path}: ignoring {', '.join(unused)}; only {', '.join(_NAMES)} are read", stacklevel=2)
+        warnings.warn(
+            f"{path}: ignoring {', '.join(unused)}; only {', '.join(_NAMES)} are read", stacklevel=2
+        )
     return Medium.of(**arrays, origin=str(path))
 
 
@@ -110,7 +128,11 @@ def _field(values: ArrayLike, name: str, origin: str) -> Array:
             f"{origin}: {name} must be real numbers indexed [x, y, z] or [x, y, z, frequency], "
             f"not {array.dtype} of the shape {array.shape}"
         )
-    if math.prod(array.shape[3:]) > MOST_FREQUENCIES or max(array.shape) > LONGEST_SIDE or array.size > MOST_VALUES:
+    if (
+        math.prod(array.shape[3:]) > MOST_FREQUENCIES
+        or max(array.shape) > LONGEST_SIDE
+        or array.size > MOST_VALUES
+    ):
         raise InputError(
             f"{origin}: {name} has the shape {array.shape}; the limits are {MOST_FREQUENCIES} frequencies, "
             f"along the last axis, {LONGEST_SIDE:,} cells a side and {MOST_VALUES:,} values"
@@ -118,5 +140,7 @@ def _field(values: ArrayLike, name: str, origin: str) -> Array:
     array = array.astype(np.float64)
     if not (is_sound := (array >= 0) & (array < np.inf)).all():
         cell = np.unravel_index(is_sound.argmin(), array.shape)
-        raise InputError(f"{origin}: {name}[{', '.join(map(str, cell))}] is {array[cell]}; it must be finite and not negative")
+        raise InputError(
+            f"{origin}: {name}[{', '.join(map(str, cell))}] is {array[cell]}; it must be finite and not negative"
+        )
     return np.abs(array)

@@ -60,7 +60,9 @@ def march(vectors: Array, shape: Sequence[int]) -> Steps:
         passed = np.cumsum(crossed == axis) - (crossed == axis)
         share, leave = np.diff(depth[ranking], prepend=0), 2 * crossed + is_back[crossed]
         layer = layers - 1 - passed if is_back[axis] else passed
-        parts.append((np.full(len(share), number), layer, share / abs(vector[axis]), share, np.roll(leave, 1), leave))
+        parts.append(
+            (np.full(len(share), number), layer, share / abs(vector[axis]), share, np.roll(leave, 1), leave)
+        )
     return Steps(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -68,7 +70,9 @@ def count_steps(vectors: Array, shape: Sequence[int]) -> int:
     """Of all rays."""
     cells = int(np.prod(shape))
     return sum(
-        cells // shape[axis] * (shape[axis] + sum(len(_side_crossings(vector, axis, side, shape[axis])) for side in lateral(axis)))
+        cells
+        // shape[axis]
+        * (shape[axis] + sum(len(_side_crossings(vector, axis, side, shape[axis])) for side in lateral(axis)))
         for vector, axis in zip(vectors, major_axes(vectors).tolist(), strict=True)
     )
 

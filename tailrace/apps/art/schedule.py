@@ -40,7 +40,9 @@ class Schedule:
     def words(self, end: str) -> Integers:
         """How many "enter" or "leave" a block in each step."""
         rows, groups = self.order["last_row"] + 1, self.order["last_group"] + 1
-        return np.asarray(np.choose(self.order[f"{end}_crossing"], [0, self.beats, groups, rows // self.lanes]))
+        return np.asarray(
+            np.choose(self.order[f"{end}_crossing"], [0, self.beats, groups, rows // self.lanes])
+        )
 
 
 class Sweep:
@@ -67,12 +69,24 @@ class Sweep:
         for end, heading in {"enter": steps.enter[own], "leave": steps.leave[own]}.items():
             sideways = np.where(heading // 2 == _LATERAL[axis, 0], Crossing.ROW, Crossing.COLUMN)
             onward = np.where(self._at_face[end][own], Crossing.FACE, Crossing.LAYER)
-            order |= {f"{end}_crossing": np.where(heading // 2 == axis, onward, sideways), f"{end}_heading": heading}
+            order |= {
+                f"{end}_crossing": np.where(heading // 2 == axis, onward, sideways),
+                f"{end}_heading": heading,
+            }
 
-        first, end = np.minimum(np.array([tile[0], tile[0] + 1]) * tiling.span[0] * tiling.extent[0], tiling.shape[0])
+        first, end = np.minimum(
+            np.array([tile[0], tile[0] + 1]) * tiling.span[0] * tiling.extent[0], tiling.shape[0]
+        )
         block, layer = np.divmod(np.arange(first, end), tiling.extent[0])
-        reports = {"layer": layer, "reports": 1, "enter_crossing": Crossing.FACE, "leave_crossing": Crossing.FACE}
-        order = {name: np.append(x, np.broadcast_to(reports.get(name, 0), len(layer))) for name, x in order.items()}
+        reports = {
+            "layer": layer,
+            "reports": 1,
+            "enter_crossing": Crossing.FACE,
+            "leave_crossing": Crossing.FACE,
+        }
+        order = {
+            name: np.append(x, np.broadcast_to(reports.get(name, 0), len(layer))) for name, x in order.items()
+        }
         block = np.append(self._block[own], block)
         order |= self._shapes(order, block)
         return Schedule(

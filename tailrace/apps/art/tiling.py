@@ -60,8 +60,13 @@ class Tiling:
         face = int(np.prod(self.shape)) // min(self.shape)
         most = _DIRECTIONS if self.tiles.max() == 1 else min(max(_WAITING_RAYS // face, 16), _DIRECTIONS)
         for signs in np.unique(is_back, axis=0):
-            ranges = (range(count)[:: -1 if back else 1] for count, back in zip(self.tiles, signs, strict=True))
-            tiles, alike = list(map(np.array, itertools.product(*ranges))), vectors[(is_back == signs).all(axis=1)]
+            ranges = (
+                range(count)[:: -1 if back else 1] for count, back in zip(self.tiles, signs, strict=True)
+            )
+            tiles, alike = (
+                list(map(np.array, itertools.product(*ranges))),
+                vectors[(is_back == signs).all(axis=1)],
+            )
             count = -(-len(alike) // most)
             yield from (Pass(alike[start::count], tiles) for start in range(count))
 

@@ -1,0 +1,78 @@
+"""The whole radiation field: the diffuse part on the devices, and meanwhile the point sources on the host."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+from tailrace.apps.art import accelerator
+from tailrace.apps.art.argot.flux import THETA, trace_share
+from tailrace.apps.art.medium import Medium
+from tailrace.apps.art.rays import Array
+from tailrace.golden import art as golden
+from tailrace.hw.hardware import Host
+from tailrace.sim.mpi import Ranks
+
+
+class Field(NamedTuple):
+    """The `diffuse` mean intensity and the point sources' `flux`, each in the medium's shape."""
+
+    diffuse: Array
+    flux: Array
+
+    @property
+    def total(self) -> Array:
+        """The mean intensity of both."""
+        return np.asarray(self.diffuse + self.flux / (4 * np.pi))
+
+
+class _AbandonedError(Exception):
+    """The devices have failed, so nobody waits for the point sources."""
+
+
+def radiation(
+    host: Host | None,
+    medium: Medium,
+    vectors: Array,
+    *,
+    theta: float = THETA,
+    gpu: bool = False,
+    ranks: Ranks | None = None,
+    on_progress: Callable[[float], None] = lambda share: None,
+) -> Field:
+    """Without a host, the diffuse part is the golden one. Frequencies go through one after another."""
+    is_abandoned = False
+
+    def check_wanted(_: float) -> None:
+        if is_abandoned:
+            raise _AbandonedError
+
+    def diffuse(frequency: int) -> Array:
+        def advance(share: float) -> None:
+            if points and points.done():
+                points.result()  # a fault there need not wait for the devices
+            on_progress((frequency + share) / medium.frequencies)
+
+        depth, source = medium.depth(frequency), medium.source[..., frequency]
+        if host is None:
+            return golden.mean_intensity(depth, source, 1, vectors)
+        return accelerator.mean_intensity(host, depth, source, vectors, advance)
+
+    with ThreadPoolExecutor(1) as thread:
+        points = medium.points and thread.submit(
+            trace_share,
+            medium.kappa,
+            medium.dx,
+            medium.points,
+            theta=theta,
+            gpu=gpu,
+            ranks=ranks,
+            on_progress=check_wanted,
+        )
+        try:
+            intensity = np.stack(list(map(diffuse, range(medium.frequencies))), axis=-1)
+            flux = points.result().merge() if points else np.zeros_like(intensity)
+        finally:
+            is_abandoned = True
+    return Field(intensity.reshape(medium.shape), flux.reshape(medium.shape))

@@ -1,0 +1,87 @@
+"""`tailrace plan art`."""
+
+from dataclasses import replace
+
+from tailrace.apps.art import rays
+from tailrace.apps.art.app import Art, build
+from tailrace.apps.art.forecast import forecast
+from tailrace.apps.art.medium import read_medium
+from tailrace.apps.art.rays import NSIDE
+from tailrace.apps.art.run import (
+    DevicesOption,
+    MediumArgument,
+    NsideOption,
+    Report,
+    describe,
+    speed,
+    speed_line,
+    summary,
+)
+from tailrace.cli import cluster, options
+from tailrace.cli.output import show, show_json, show_table, working
+from tailrace.cli.plan import BudgetOption, WattsOption, check_positive, read_budget
+from tailrace.cli.synth import RESOURCES
+from tailrace.cli.target import Request
+from tailrace.hw.designs.art.resources import ResourceModel
+from tailrace.sim.cable import Cable
+
+
+def command(
+    path: MediumArgument = None,
+    nside: NsideOption = NSIDE,
+    devices: DevicesOption = None,
+    latency: cluster.LatencyOption = Cable.microseconds,
+    budget: BudgetOption = None,
+    watts: WattsOption = None,
+    formats: options.FormatOption = None,
+    part: options.PartOption = None,
+    mhz: options.MhzOption = None,
+    preset: options.PresetOption = None,
+    settings: options.SetOption = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Predict the cycles and resources of the diffuse field, with the given lanes and with every other count."""
+    hardware = build(
+        **cluster.grid_options(Request(formats, part, mhz, preset, settings), devices, None, axes=3)
+    )
+    limits, cable = read_budget(hardware.timing.part, budget or ()), Cable(microseconds=latency)
+    check_positive("--watts", watts)
+    medium, vectors = read_medium(path), rays.directions(nside)
+    job = describe(hardware, medium, vectors)
+
+    def predict(lanes: int) -> Report:
+        sized = Art(replace(hardware.preset, sizes=replace(hardware.sizes, lanes=lanes)))
+        cycles = medium.frequencies * forecast(sized, medium.shape[:3], vectors, cable)
+        report = {"lanes": lanes, **speed(sized, job["ray_steps"], cycles), **resources(sized.sizes).counts()}
+        joules = watts and watts * job["devices"] * report["seconds"]
+        return report | {"joules": joules, "fits": all(report[name] <= most for name, most in limits.items())}
+
+    with working("planning"):
+        resources = ResourceModel(hardware.kernels, hardware.timing.family, hardware.preset.devices)
+        choices = {1 << k: predict(1 << k) for k in range(hardware.sizes.block.bit_length())}
+    picked = min(
+        (each for each in choices.values() if each["fits"]), key=lambda each: each["cycles"], default=None
+    )
+    report = {**job, "predicted": True, **choices[hardware.sizes.lanes], "budget": limits, "watts": watts}
+    report |= {"picked": picked, "choices": list(choices.values())}
+    if as_json:
+        show_json(report)
+    else:
+        _show(report)
+
+
+def _show(report: Report) -> None:
+    energy = f", and {report['joules']:.3g} J" if report["joules"] else ""
+    show(f"art: {summary(report)}", speed_line(report, "predicted") + energy)
+    headers = ("predicted", "lanes an element", "steps a cycle", *RESOURCES.values())
+    rows = [
+        (
+            "the quickest that fits" if each is report["picked"] else "" if each["fits"] else "too large",
+            str(each["lanes"]),
+            f"{each['steps_per_cycle']:,.1f}",
+            *(f"{each[key]:,}" for key in RESOURCES),
+        )
+        for each in report["choices"]
+    ]
+    budget = ("budget", "", "", *(f"{report['budget'][key]:,}" for key in RESOURCES))
+    show_table(headers, [*rows, budget], numeric=headers[1:])

@@ -1,0 +1,179 @@
+"""`tailrace run art`."""
+
+import io
+import pickle
+import zlib
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+import typer
+
+from tailrace.apps.art import rays
+from tailrace.apps.art.app import Art, build
+from tailrace.apps.art.argot.flux import THETA
+from tailrace.apps.art.field import Field, radiation
+from tailrace.apps.art.medium import Medium, read_medium
+from tailrace.apps.art.rays import NSIDE, Array
+from tailrace.cli import cluster, options
+from tailrace.cli.designs import Engine, EngineOption, OutputOption, progress
+from tailrace.cli.output import check_outputs, counted, show, show_json
+from tailrace.cli.target import Request
+from tailrace.files import write_atomically
+from tailrace.hw.hardware import Host, ModelHost
+from tailrace.sim import mpi
+from tailrace.sim.cable import Cable
+from tailrace.sim.cluster import Cluster
+from tailrace.sim.host import LONG_RUN
+
+Report: TypeAlias = dict[str, Any]
+
+MediumArgument: TypeAlias = Annotated[
+    Path | None,
+    typer.Argument(
+        metavar="[MEDIUM.npz]",
+        help="kappa and source as [x, y, z] or [x, y, z, frequency]; optionally dx, positions and luminosities. "
+        "By default, an example.",
+    ),
+]
+NsideOption: TypeAlias = Annotated[
+    int, typer.Option("--nside", metavar="N", help="HEALPix's Nside, for 12 N² directions.")
+]
+DevicesOption: TypeAlias = Annotated[
+    str | None,
+    typer.Option("--devices", metavar="XxYxZ", help="The grid of FPGAs, such as 2x1x1, or their count."),
+]
+
+
+def command(
+    path: MediumArgument = None,
+    nside: NsideOption = NSIDE,
+    output: OutputOption = None,
+    plot: Annotated[
+        Path | None, typer.Option("--plot", metavar="FILE", help="Draw slices of J, as .png or .svg.")
+    ] = None,
+    theta: Annotated[
+        float,
+        typer.Option("--theta", metavar="ANGLE", min=0, help="The octree's opening angle; 0 sums directly."),
+    ] = THETA,
+    gpu: Annotated[bool, typer.Option("--gpu", help="Trace the point sources on a GPU.")] = False,
+    engine: EngineOption = Engine.RTL,
+    devices: DevicesOption = None,
+    latency: cluster.LatencyOption = Cable.microseconds,
+    rate: cluster.RateOption = Cable.gbps,
+    bit_error_rate: cluster.BitErrorOption = Cable.bit_error_rate,
+    stalls: cluster.StallsOption = 0,
+    seed: cluster.SeedOption = 0,
+    formats: options.FormatOption = None,
+    part: options.PartOption = None,
+    mhz: options.MhzOption = None,
+    preset: options.PresetOption = None,
+    settings: options.SetOption = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Compute the mean intensity J in each cell. As .npz, the result also has its two parts."""
+    ranks = mpi.ranks()
+    hardware = build(
+        **cluster.grid_options(Request(formats, part, mhz, preset, settings), devices, ranks, axes=3)
+    )
+    cable = cluster.cable_for(
+        engine, stalls, Cable(microseconds=latency, gbps=rate, bit_error_rate=bit_error_rate)
+    )
+    medium, vectors = read_medium(path), rays.directions(nside)
+    if ranks:
+        request = pickle.dumps((hardware.preset, medium, nside, engine, cable, stalls, seed))
+        ranks.check_alike(zlib.crc32(request), "their input or their options")
+        output, plot = (None, None) if ranks.rank else (output, plot)
+    check_outputs(output, plot)
+
+    report = {"engine": engine.value, **describe(hardware, medium, vectors)}
+    report |= dict.fromkeys(("cycles", "steps_per_cycle", "seconds"))
+    with ExitStack() as stack:
+        host: Host | None = ModelHost(hardware) if engine is Engine.MODEL else None
+        if engine is Engine.RTL:
+            long_run = report["ray_steps"] >= LONG_RUN
+            host = stack.enter_context(
+                Cluster(hardware, cable=cable, stalls=stalls, seed=seed, long_run=long_run, ranks=ranks)
+            )
+        advance = stack.enter_context(progress("tracing"))
+        field = radiation(
+            host,
+            medium,
+            vectors,
+            theta=theta,
+            gpu=gpu,
+            ranks=ranks,
+            on_progress=lambda share: advance(share, "of the rays"),
+        )
+    if isinstance(host, Cluster):
+        report |= speed(hardware, report["ray_steps"], host.cycles) | asdict(host.traffic)
+    report["largest"] = float(field.total.max())
+
+    if output:
+        write_atomically(output, _saved(field, output))
+    if plot:
+        from tailrace.apps.art.plot import render  # Matplotlib is an extra
+
+        title = f"Mean intensity in {path.name if path else 'the example'}, from {len(vectors):,} directions"
+        write_atomically(plot, render(field.total, medium.dx, title, plot))
+    if as_json:
+        show_json(report)
+        return
+    show(f"art, engine {engine.value}: {summary(report)}", f"The largest J is {report['largest']:.6g}.")
+    if report["cycles"] is not None:
+        show(speed_line(report, "simulated"))
+    show(
+        *[f"Wrote {each}" for each in (output, plot) if each] or ["Nothing was written; name a file with -o."]
+    )
+
+
+def describe(hardware: Art, medium: Medium, vectors: Array) -> Report:
+    """The job and the machine. `ray_steps` counts a ray in a cell once for each frequency, and no padding."""
+    return {
+        "design": "art",
+        "shape": medium.shape[:3],
+        "frequencies": medium.frequencies,
+        "directions": len(vectors),
+        "ray_steps": rays.count_steps(vectors, medium.shape[:3]) * medium.frequencies,
+        "point_sources": len(medium.points.positions) if medium.points else 0,
+        "format": str(hardware.format),
+        "part": hardware.part,
+        "mhz": float(hardware.mhz),
+        **vars(hardware.sizes),
+        "devices": hardware.topology.devices,
+        "mesh": hardware.preset.devices,
+    }
+
+
+def speed(hardware: Art, steps: int, cycles: int) -> Report:
+    return {"cycles": cycles, "steps_per_cycle": steps / cycles, "seconds": cycles / hardware.mhz / 1e6}
+
+
+def summary(report: Report) -> str:
+    """What `describe` says of the job, in a few words."""
+    bands = f", {report['frequencies']} frequencies" * (report["frequencies"] > 1)
+    points = f", {counted(report['point_sources'], 'point source')}" * bool(report["point_sources"])
+    where = " on {}x{}x{} devices".format(*report["mesh"]) * (report["devices"] > 1)
+    return (
+        "{}x{}x{} cells".format(*report["shape"])
+        + f", {report['directions']:,} directions{bands}{points}{where}"
+    )
+
+
+def speed_line(report: Report, kind: str) -> str:
+    """About the cycles, which are of that kind."""
+    return (
+        f"{report['cycles']:,} {kind} cycles, {report['steps_per_cycle']:,.2f} ray steps a cycle: "
+        f"{1e3 * report['seconds']:.3g} ms on {report['part']} at an assumed {report['mhz']:g} MHz"
+    )
+
+
+def _saved(field: Field, path: Path) -> bytes:
+    buffer = io.BytesIO()
+    if path.suffix.lower() == ".npz":
+        np.savez(buffer, J=field.total, diffuse=field.diffuse, flux=field.flux)
+    else:
+        np.save(buffer, field.total)
+    return buffer.getvalue()
