@@ -67,7 +67,7 @@ def scaling() -> None:
 
 
 def identity() -> None:
-    """The same bits on any devices. A mesh takes tiles wherever it has over 32 cells a device along an axis."""
+    """The same bits on any devices. Over 32 cells a device along an axis, a mesh takes tiles."""
     heading("small, 48 directions", COLUMNS)
     for shape in (50, 37, 41), (64, 64, 64):
         name = "×".join(map(str, shape))

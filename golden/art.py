@@ -19,9 +19,9 @@ def mean_intensity(kappa: Array, source: Array, dx: float, directions: Array) ->
         axis = int(np.argmax(size >= size.max() - 1e-12))
         # Mirrored and turned, the rays go up every axis, and mostly along the first.
         mirror = tuple(slice(None, None, -1 if component < 0 else 1) for component in direction)
-        views = (np.moveaxis(array[mirror], axis, 0) for array in (depth, source, total))
+        depths, sources, totals = (np.moveaxis(array[mirror], axis, 0) for array in (depth, source, total))
         start = np.where(direction < 0, 1 - LAUNCH, LAUNCH)
-        _trace(*views, np.delete(start, axis), np.delete(size, axis) / size[axis])
+        _trace(depths, sources, totals, np.delete(start, axis), np.delete(size, axis) / size[axis])
     return total / len(directions)
 
 

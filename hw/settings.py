@@ -17,7 +17,7 @@ def whole(name: str, value: Any, least: int, greatest: int) -> int:
 
 
 def read_grid(name: str, value: Any, *, axes: int, most: int) -> tuple[int, ...]:
-    """Counts along each axis, from (2, 3) or "2x3". A mere count gives the squarest grid, the longest first."""
+    """Counts along each axis, from (2, 3) or "2x3". A mere count gives the squarest grid, longest first."""
     counts = value
     if isinstance(value, str) and re.fullmatch(r"\s*\d{1,9}\s*([xX×*,]\s*\d{1,9}\s*)*", value):
         counts = [int(digits) for digits in re.findall(r"\d+", value)]

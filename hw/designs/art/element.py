@@ -167,7 +167,7 @@ class Element(wiring.Component):
             ]
 
     def _move(self, m: Module, lanes: Sequence[Any], beat: Any, is_real: Value) -> list[Value]:
-        """Hands each ray to its next lane, a cycle after this beat. A cycle later it gives those that leave."""
+        """Hands each ray to its next lane a cycle after this beat, and gives those that leave after two."""
         now, en = registered(m, beat, name="moving"), delay(m, is_real, 1, name="moves")
         leaving = []
         for number, (lane, is_outermost) in enumerate(

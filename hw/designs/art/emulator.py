@@ -18,7 +18,7 @@ Step = Mapping[str, Any]
 
 
 class Device:
-    """A plane is [row, column]. Rays that change elements keep that shape, except on their way to the host."""
+    """A plane is [row, column]. Rays that change elements keep that shape, but on their way to the host."""
 
     def __init__(self, kernels: Kernels, sizes: Sizes, devices: Triple, commands: Commands) -> None:
         self._kernels, self._sizes, self._commands = kernels, sizes, commands

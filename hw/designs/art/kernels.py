@@ -14,7 +14,7 @@ from tailrace.cores.graph.timing import Timing
 from tailrace.hw.hls.lower import to_circuit
 from tailrace.hw.hls.pipeline import Pipeline
 from tailrace.hw.hls.tabulate import tabulate
-from tailrace.hw.hls.trace import Function, trace
+from tailrace.hw.hls.trace import Formats, Function, trace
 from tailrace.hw.hls.tracer import cast
 
 TOTAL = Fixed(0, 64, signed=False, rounding="trunc", overflow="wrap")
@@ -66,7 +66,7 @@ class Kernels:
     @cached_property
     def pipelines(self) -> tuple[Pipeline, ...]:
         """`optics`, `transport` and `gather`."""
-        formats = {"total": TOTAL, "mean": self.format, "weight": self.format}
+        formats: Formats = {"total": TOTAL, "mean": self.format, "weight": self.format}
         kernels = (
             *(trace(f, format=self.format) for f in (optics(self.format), transport)),
             trace(gather, format=formats),

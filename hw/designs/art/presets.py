@@ -61,7 +61,8 @@ def configure(
         or parsed.width > 64
     ):
         raise InputError(
-            f"art takes a Float of up to 64 bits, with at least 8 for the exponent and 7 for the fraction, not {format}"
+            f"art takes a Float of up to 64 bits, with at least 8 for the exponent and 7 for the fraction, "
+            f"not {format}"
         )
     x, y, z = read_grid("devices", 1 if devices is None else devices, axes=3, most=MOST_DEVICES)
     return Preset(sizes=sizes, format=parsed, devices=(x, y, z), part=part or chosen.part, mhz=mhz)

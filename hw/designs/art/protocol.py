@@ -4,8 +4,8 @@ All rays of a direction cross the same faces in the same order, so they move as 
 every ray of the plane through one segment, in one layer of an element's block. The plane has *rows* along the
 first of the two other axes, and each row has *groups* of as many columns as there are lanes.
 
-Cell (x, y, z) belongs to lane (x + y + z) mod lanes. So each group has a cell in every lane, and whatever face
-a ray crosses, it moves on to the next lane or to the one before.
+Cell (x, y, z) belongs to lane (x + y + z) mod lanes. So each group has a cell in every lane, and whatever
+face a ray crosses, it moves on to the next lane or to the one before.
 
 A job loads its cells, takes its steps, and has the totals reported. Its last reply has `last` set.
 """
@@ -124,7 +124,7 @@ def lateral(axis: int) -> tuple[int, int]:
 
 
 def to_lanes(values: NDArray[Any], offset: ArrayLike, lanes: int) -> NDArray[Any]:
-    """Lines of cells [..., cell] as [..., group, lane]. `offset` [...] is the sum of their other coordinates."""
+    """Lines of cells [..., cell] as [..., group, lane]. `offset` [...] sums their other coordinates."""
     grouped = values.reshape(*values.shape[:-1], -1, lanes)
     index = (np.arange(lanes) - np.asarray(offset)[..., np.newaxis, np.newaxis]) % lanes
     return np.take_along_axis(grouped, np.broadcast_to(index, grouped.shape), -1)

@@ -23,7 +23,7 @@ Parcels: TypeAlias = dict[tuple[int, ...], Patterns]
 """Words from or for the host, by a block's place and a heading."""
 
 _REPORT = HEADINGS  # in place of a heading
-# A thinner cell is made this thick, with the same emission; a thicker one is made this thin. No format shows it.
+# Optical depths are clipped to these, which no format can tell. A thin cell keeps its emission.
 _THINNEST, _THICKEST = 2.0**-60, 2.0**60
 
 

@@ -28,7 +28,7 @@ def _visit(hardware: ArtHardware, tiling: Tiling, visit: Visit, hop: int, crossi
     blocks = np.minimum(tiling.span, tiling.blocks - visit.tile * tiling.span)
     words = math.prod(np.minimum(blocks, elements) * tiling.extent) // hardware.sizes.lanes
 
-    # A stretch is one direction in one layer of blocks. It waits for the layer, and for the stretch before it.
+    # A stretch is one direction in one layer of blocks. It waits for the layer, and for its own plane.
     axis, traced = schedule.order["axis"], schedule.direction >= 0
     starts = np.flatnonzero(
         traced & ((np.diff(schedule.direction, prepend=-1) != 0) | (np.diff(schedule.block, prepend=-1) != 0))

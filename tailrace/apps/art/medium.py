@@ -55,11 +55,11 @@ class Medium:
         emission = np.zeros_like(opacity) if source is None else _field(source, "source", origin)
         if emission.shape != opacity.shape:
             raise InputError(
-                f"{origin}: kappa has the shape {opacity.shape}, but source has {emission.shape}; they must be equal"
+                f"{origin}: kappa has the shape {opacity.shape}, but source {emission.shape}; they must be equal"
             )
         size = np.asarray(dx)
         if size.dtype.kind not in "iuf" or len(np.unique(size)) != 1 or not 0 < size.flat[0] < math.inf:
-            raise InputError(f"{origin}: dx is the side of a cubic cell, one positive number, not {dx}")
+            raise InputError(f"{origin}: dx is the side of a cubic cell, one positive number, not {size}")
         by_frequency = (*opacity.shape[:3], -1)
         frequencies = opacity.reshape(by_frequency).shape[3]
         points = (
@@ -137,10 +137,9 @@ def _field(values: ArrayLike, name: str, origin: str) -> Array:
             f"{origin}: {name} has the shape {array.shape}; the limits are {MOST_FREQUENCIES} frequencies, "
             f"along the last axis, {LONGEST_SIDE:,} cells a side and {MOST_VALUES:,} values"
         )
-    array = array.astype(np.float64)
+    array = np.array(array, np.float64)
     if not (is_sound := (array >= 0) & (array < np.inf)).all():
         cell = np.unravel_index(is_sound.argmin(), array.shape)
-        raise InputError(
-            f"{origin}: {name}[{', '.join(map(str, cell))}] is {array[cell]}; it must be finite and not negative"
-        )
-    return np.abs(array)
+        where = ", ".join(map(str, cell))
+        raise InputError(f"{origin}: {name}[{where}] is {array[cell]}; it must be finite and not negative")
+    return np.abs(array, out=array)

@@ -40,7 +40,7 @@ def command(
     settings: options.SetOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Predict the cycles and resources of the diffuse field, with the given lanes and with every other count."""
+    """Predict the cycles and resources of the diffuse field, with each number of lanes."""
     hardware = build(
         **cluster.grid_options(Request(formats, part, mhz, preset, settings), devices, None, axes=3)
     )

@@ -14,7 +14,7 @@ _DECADES = 6  # the most that the colours span
 
 
 def render(intensity: Array, dx: float, title: str, path: Path) -> bytes:
-    """The three planes through the centre, in a row for each frequency; as PNG or SVG, by the path's suffix."""
+    """The three planes through the centre, in a row for each frequency. The path's suffix is the format."""
     bands = np.moveaxis(intensity.reshape(*intensity.shape[:3], -1), 3, 0)
     figure = Figure(figsize=(11, 0.5 + 3.2 * len(bands)), layout="compressed")
     figure.suptitle(title, x=0.01, ha="left", fontweight="bold", parse_math=False)
@@ -29,7 +29,7 @@ def render(intensity: Array, dx: float, title: str, path: Path) -> bytes:
             else Normalize(0, peak or 1)
         )
         for axis, values, axes in zip((2, 1, 0), slices, row, strict=True):
-            across, up = "xyz".replace("xyz"[axis], "")
+            across, up = (name for name in "xyz" if name != "xyz"[axis])
             extent = (0, values.shape[0] * dx, 0, values.shape[1] * dx)
             image = axes.imshow(
                 np.maximum(values.T, norm.vmin or 0), norm=norm, cmap="inferno", origin="lower", extent=extent

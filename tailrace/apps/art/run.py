@@ -34,8 +34,8 @@ MediumArgument: TypeAlias = Annotated[
     Path | None,
     typer.Argument(
         metavar="[MEDIUM.npz]",
-        help="kappa and source as [x, y, z] or [x, y, z, frequency]; optionally dx, positions and luminosities. "
-        "By default, an example.",
+        help="kappa and source as [x, y, z] or [x, y, z, frequency]; optionally dx, positions and "
+        "luminosities. By default, an example.",
     ),
 ]
 NsideOption: TypeAlias = Annotated[

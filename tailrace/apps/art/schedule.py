@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tailrace.apps.art import rays
 from tailrace.apps.art.rays import Array, Integers
@@ -24,7 +25,7 @@ _LATERAL = np.array([lateral(axis) for axis in range(3)])
 
 @dataclass(frozen=True)
 class Schedule:
-    """Arrays with an entry for each step. `order` has the fields of a command, but for the two that are real."""
+    """Arrays with an entry for each step. `order` has the whole numbers of its command."""
 
     order: dict[str, Integers]
     block: Integers  # the step is for every block with this place along its axis
@@ -78,7 +79,7 @@ class Sweep:
             np.array([tile[0], tile[0] + 1]) * tiling.span[0] * tiling.extent[0], tiling.shape[0]
         )
         block, layer = np.divmod(np.arange(first, end), tiling.extent[0])
-        reports = {
+        reports: dict[str, Integers | int] = {
             "layer": layer,
             "reports": 1,
             "enter_crossing": Crossing.FACE,
@@ -93,18 +94,20 @@ class Sweep:
             order,
             block,
             np.pad(steps.direction[own], (0, len(layer)), constant_values=-1),
-            *(np.pad(x[own], (0, len(layer))) for x in (steps.length, steps.share)),
-            lanes=tiling.sizes.lanes,
+            np.pad(steps.length[own], (0, len(layer))),
+            np.pad(steps.share[own], (0, len(layer))),
+            tiling.sizes.lanes,
         )
 
     def _blocks_before(self, tile: Integers, own: Integers) -> Integers:
         """For these steps, how many of the tile's blocks their direction has passed."""
         tiling, axis = self._tiling, self._axis[own]
         first, end = tile * tiling.span, np.minimum((tile + 1) * tiling.span, tiling.blocks)
-        return np.where(self._is_back[own], end[axis] - 1 - self._block[own], self._block[own] - first[axis])
+        block = self._block[own]
+        return np.asarray(np.where(self._is_back[own], end[axis] - 1 - block, block - first[axis]))
 
     def _shapes(self, order: dict[str, Integers], block: Integers) -> dict[str, Integers]:
-        """Each step's plane, and its rest. A ray may move back by a row; with a new axis, cells come in a new order."""
+        """Each step's plane, and its rest: a ray may move back a row, and a new axis reorders the cells."""
         rows, columns = self._tiling.extent[_LATERAL[order["axis"]]].T
         groups = columns // self._tiling.sizes.lanes
         rest = np.maximum(self._spacing + groups - rows * groups, 0)
@@ -113,7 +116,7 @@ class Sweep:
         return {"last_row": rows - 1, "last_group": groups - 1, "rest": rest}
 
 
-def _turns(axes: Integers, is_back: Integers, costs: Integers) -> Integers:
+def _turns(axes: Integers, is_back: NDArray[np.bool_], costs: Integers) -> Integers:
     """Each direction's place among those of its major heading.
 
     Neighbours in that order take about as long and mostly drift the same way, so blocks seldom wait for each
