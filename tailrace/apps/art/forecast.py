@@ -4,48 +4,62 @@ import math
 
 import numpy as np
 
-from tailrace.apps.art.accelerator import Visit, visits
-from tailrace.apps.art.rays import Array
+from tailrace.apps.art.accelerator import visits
+from tailrace.apps.art.rays import Array, Integers
+from tailrace.apps.art.schedule import Schedule
 from tailrace.apps.art.tiling import Tiling
 from tailrace.hw.designs.art.hardware import ArtHardware
+from tailrace.hw.designs.art.protocol import Crossing
 from tailrace.sim.cable import Cable
 
 # Cycles from a ray's last kernel into the next element's sequencer, and what a link adds beside its cable.
-_HANDOVER, _LINK = 8, 40
+_HANDOVER, _LINK = 6, 40
 
 
 def forecast(hardware: ArtHardware, shape: tuple[int, ...], vectors: Array, cable: Cable) -> int:
-    """For one frequency."""
-    tiling = Tiling(shape, hardware.sizes, hardware.preset.devices)
-    hop = hardware.times.gather + _HANDOVER
-    crossing = (cable.cycles(hardware.mhz) + _LINK) * (hardware.topology.devices > 1)
-    return sum(_visit(hardware, tiling, visit, hop, crossing) for visit in visits(hardware, tiling, vectors))
+    """For one frequency. In a tile, loading, tracing and reporting follow each other."""
+    sizes, hop = hardware.sizes, hardware.times.gather + _HANDOVER
+    tiling, cycles = Tiling(shape, sizes, hardware.preset.devices), 0
+    for tile, schedule, _ in visits(hardware, tiling, vectors):
+        blocks = np.minimum(tiling.span, tiling.blocks - tile * tiling.span)
+        # Along each axis, the cycles from the first block to each.
+        ways = [
+            hop * np.arange(count) + (cable.cycles(hardware.mhz) + _LINK) * (np.arange(count) // elements)
+            for count, elements in zip(blocks, sizes.elements, strict=True)
+        ]
+        words = math.prod(np.minimum(blocks, sizes.elements) * tiling.extent) // sizes.lanes
+        moving = words * (hardware.gear_in.beats + hardware.gear_out.beats) + 2 * hop
+        cycles += int(moving + _tracing(schedule, ways, tile * tiling.span))
+    return cycles
 
 
-def _visit(hardware: ArtHardware, tiling: Tiling, visit: Visit, hop: int, crossing: int) -> int:
-    """Loading, tracing and reporting follow each other. The first device has the most cells."""
-    schedule, elements = visit.schedule, np.array(hardware.sizes.elements)
-    blocks = np.minimum(tiling.span, tiling.blocks - visit.tile * tiling.span)
-    words = math.prod(np.minimum(blocks, elements) * tiling.extent) // hardware.sizes.lanes
+def _tracing(schedule: Schedule, ways: list[Integers], corner: Integers) -> int:
+    """Follows each *stretch*, which is one direction in one layer of blocks.
 
-    # A stretch is one direction in one layer of blocks. It waits for the layer, and for its own plane.
-    axis, traced = schedule.order["axis"], schedule.direction >= 0
-    starts = np.flatnonzero(
-        traced & ((np.diff(schedule.direction, prepend=-1) != 0) | (np.diff(schedule.block, prepend=-1) != 0))
-    )
-    durations = np.add.reduceat((schedule.beats + schedule.order["rest"]) * traced, starts)
-    clock = 0
-    for major in np.unique(axis[traced]):
-        layers: dict[int, int] = {}
-        planes: dict[int, int] = {}
-        for start, duration in zip(
-            starts[axis[starts] == major].tolist(), durations[axis[starts] == major].tolist(), strict=True
+    It starts when its blocks are free and its plane has come. No block ends before those that feed it rays.
+    """
+    order, clocks = schedule.order, np.zeros(list(map(len, ways)), np.int64)
+    is_new = (np.diff(schedule.direction, prepend=-1) != 0) | (np.diff(schedule.block, prepend=-1) != 0)
+    bounds = np.flatnonzero(np.append(is_new, True))
+    planes: dict[int, tuple[int, Integers]] = {}  # the layer that each direction has left, and when
+    for start, end in zip(bounds[:-1].tolist(), bounds[1:].tolist(), strict=True):
+        if (direction := int(schedule.direction[start])) < 0:
+            break
+        axis, beats = int(order["axis"][start]), schedule.beats[start]
+        place = int(schedule.block[start] - corner[axis])
+        layer = clocks[(slice(None),) * axis + (slice(place, place + 1),)]
+        if direction in planes:
+            before, left = planes[direction]
+            np.maximum(layer, left + abs(ways[axis][place] - ways[axis][before]), out=layer)
+        layer += (beats + order["rest"][start:end]).sum()
+        for heading in np.unique(
+            order["enter_heading"][start:end][order["enter_crossing"][start:end] >= Crossing.ROW]
         ):
-            layer, direction = schedule.block[start], schedule.direction[start]
-            layers[layer] = max(layers.get(layer, 0), planes.get(direction, 0)) + duration
-            planes[direction] = layers[layer] - schedule.beats[start] + hop + crossing
-        # Whenever the directions drift another way, the blocks beside each other swap their lead.
-        drifts, beside = min(4, len(planes)), np.delete(blocks, major) - 1
-        lag = hop * beside.max() + crossing * (beside // np.delete(elements, major)).max()
-        clock += max(layers.values()) + drifts * lag
-    return int(words * (hardware.gear_in.beats + hardware.gear_out.beats) + clock + 2 * hop + crossing)
+            flip = slice(None, None, -1 if heading % 2 else 1)
+            line, way = (
+                np.moveaxis(layer, heading // 2, -1)[..., flip],
+                ways[heading // 2][flip] * (1 - 2 * (heading % 2)),
+            )
+            line[...] = np.maximum.accumulate(line - way, axis=-1) + way
+        planes[direction] = place, layer - beats
+    return int(clocks.max())

@@ -55,7 +55,7 @@ class Medium:
         emission = np.zeros_like(opacity) if source is None else _field(source, "source", origin)
         if emission.shape != opacity.shape:
             raise InputError(
-                f"{origin}: kappa has the shape {opacity.shape}, but source {emission.shape}; they must be equal"
+                f"{origin}: kappa has the shape {opacity.shape}, but source {emission.shape}; match them"
             )
         size = np.asarray(dx)
         if size.dtype.kind not in "iuf" or len(np.unique(size)) != 1 or not 0 < size.flat[0] < math.inf:
