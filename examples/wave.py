@@ -1,4 +1,4 @@
-"""A ripple on a periodic pond, by the wave equation to fourth order in space, on four FPGAs."""
+"""A ripple on a periodic pond, by the wave equation to fourth order in space. Add `devices=` for more FPGAs."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ def wave(u, before, *, courant):
     return 2 * u[0, 0] - before[0, 0] + courant * courant * laplacian, u[0, 0]
 
 
-engine = tr.stencil(wave, lanes=2, chain=2, edges="periodic", devices=(2, 2), format="binary32")
+engine = tr.stencil(wave, lanes=2, chain=2, edges="periodic", format="binary32")
 
 if __name__ == "__main__":
     cells, steps, courant = 60, 50, 0.25

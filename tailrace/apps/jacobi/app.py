@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from tailrace.apps import Check
 from tailrace.apps.jacobi.grids import Grid, as_grid, check_values, example
 from tailrace.apps.jacobi.reference import arithmetic, reference
+from tailrace.cores.formats import Fixed
 from tailrace.hw.designs.jacobi.kernel import update
 from tailrace.hw.designs.jacobi.presets import PRESETS, Preset, configure
 from tailrace.hw.hardware import Host, timing_for
@@ -45,8 +46,10 @@ def check(host: Host) -> list[Check]:
     hardware = host.hardware
     assert isinstance(hardware, Jacobi)
     format, steps, (down, across) = hardware.format, hardware.chain + 1, hardware.devices
-    grid = np.random.default_rng(0).uniform(0, 0.4, (6 * down, 2 * hardware.lanes * across + 3))
+    # Any format holds these values, and none of their means is flushed.
+    low, high = (0, 0.4) if isinstance(format, Fixed) else (1, 1.9)
+    grid = np.random.default_rng(0).uniform(low, high, (6 * down, 2 * hardware.lanes * across + 3))
     error = np.abs(hardware.compute(host, grid, steps=steps) - reference(grid, steps, format)).max()
-    # Against binary64, a step's roundings add up to less than the last place of 1.
-    bound = 0 if arithmetic(format) else (steps + 1) * 2.0 ** -min(format.fraction_bits, 51)
+    # Against binary64, a step's roundings add up to less than two last places of 1.
+    bound = 0 if arithmetic(format) else (steps + 1) * 2.0 ** (1 - min(format.fraction_bits, 51))
     return [Check(f"{steps} steps", float(error), bound)]

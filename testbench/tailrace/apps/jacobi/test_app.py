@@ -68,6 +68,7 @@ def test_devices(typed, mesh):
     ("options", "message"),
     [
         ({"preset": "huge"}, "choose from small, paper, vu9p, board"),
+        ({"format": "e2m5"}, "widen its exponent"),
         ({"depth": 3}, "it has lanes, chain, width, devices"),
         ({"devices": "2x2x2"}, "rows by columns"),
         ({"devices": "0x2"}, "from 1 to 64"),
