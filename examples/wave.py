@@ -1,4 +1,4 @@
-"""A ripple on a periodic pond, by the wave equation to fourth order in space. Add `devices=` for more FPGAs."""
+"""A ripple on a periodic pond, by the wave equation to fourth order in space."""
 
 import numpy as np
 

@@ -1,4 +1,7 @@
 import io
+import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +30,20 @@ def test_four_devices_on_noisy_cables_equal_numpy(tailrace):
     assert report["updates_per_cycle"] == 11 * 20 * 5 / report["cycles"]
     assert (report["engine"], report["devices"], report["mesh"]) == ("rtl", 4, [2, 2])
     assert report["rejected_frames"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("columns", [22, 4], ids=["all busy", "two idle"])
+def test_a_device_a_rank_gives_the_same_bits_and_cycles(tailrace, columns):
+    np.save("grid.npy", GRID[:, :columns])
+    line = "run jacobi grid.npy --steps 5 --bit-error-rate 1e-4 --stalls 0.1 --json"
+    alone = tailrace(f"{line} --devices 2x2").json
+    launch = [Path(sys.executable).with_name("mpiexec"), "-n", "4", sys.executable, "-m", "tailrace"]
+    ranks = subprocess.run(
+        [*launch, *line.split(), "-o", "out.npy"], capture_output=True, check=True, timeout=600
+    )
+    assert json.loads(ranks.stdout) == alone
+    assert Path("out.npy").read_bytes() == saved(stepped(GRID[:, :columns], 5))
 
 
 @pytest.mark.parametrize("engine", ["model", "golden"])
