@@ -100,6 +100,7 @@ def errors() -> None:
         f"bit-error rate {rate:g}": {"cable": tr.Cable(bit_error_rate=rate)}
         for rate in (1e-7, 1e-6, 1e-5, 1e-4)
     }
+    cases["a cable of 1 µs"] = {"cable": tr.Cable(microseconds=1)}
     cases["1e-05, and stalls in half the cycles"] = {"cable": tr.Cable(bit_error_rate=1e-5), "stalls": 0.5}
     for name, conditions in cases.items():
         traffic = send(SIZES[-1], 1, **conditions).traffic
