@@ -1,7 +1,8 @@
 """Every cell of a grid from its neighbours, step after step."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -126,7 +127,8 @@ class Stencil(Engine):
         tiles = self.tiling(shape, steps).tiles
         grids = {name: np.broadcast_to(grid, shape) for name, grid in grids.items()}
         devices = dict(zip(np.ndindex(self.devices), host.devices, strict=True))
-        shares = host.run({devices[t.place]: self._program(t, grids, parameters, tables, raw) for t in tiles})
+        job = partial(self._job, grids=grids, parameters=parameters, tables=tables, raw=raw)
+        shares = host.run({devices[tile.place]: self._program(tile, job, raw) for tile in tiles})
         results = {name: np.empty(shape, share.dtype) for name, share in shares[devices[0, 0]].items()}
         for tile in tiles:
             for name, result in results.items():
@@ -140,17 +142,10 @@ class Stencil(Engine):
         grids = {name: rng.uniform(0.25, 1, shape) for name in self.update.fields}
         return (), example_values(self, {}, 0, rng) | grids | {"steps": 2 * self.chain + 1}
 
-    def _program(
-        self,
-        tile: Tile,
-        grids: Grids,
-        parameters: Mapping[str, Patterns],
-        tables: Mapping[str, Patterns],
-        raw: bool,
-    ) -> Program[Grids]:
-        """One job, which gives each field's tile as [rows, words, lanes]."""
+    def _program(self, tile: Tile, job: Callable[[Tile], Job], raw: bool) -> Program[Grids]:
+        """Gives each field's tile as [rows, words, lanes]. Only the rank that runs the job makes it."""
         header, fields = tile.header, self.update.fields
-        beats = yield self._job(tile, grids, parameters, tables, raw)
+        beats = yield job(tile)
         cells = self.to_cells(self.gear.to_words(beats, np.zeros(len(beats), np.bool_))[0])
         rows = tile.rows.length
         cuts = [part.start * rows for part in yields(header)[1:]]
