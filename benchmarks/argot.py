@@ -3,13 +3,16 @@
 `python -m benchmarks.argot PART ...` runs single parts.
 """
 
+import runpy
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
+import tailrace as tr
+from benchmarks.plots import FOLDER
 from benchmarks.support import heading, row
-from tailrace import TailraceError
 from tailrace.apps.art.argot import octree
 from tailrace.apps.art.argot.flux import THETA, Sources, point_flux
 from tailrace.apps.art.argot.processors import CPU, find_gpu
@@ -78,7 +81,7 @@ def speed() -> None:
     """On one core, and on a GPU if there is one, after a first call has compiled its kernels."""
     try:
         find_gpu()
-    except TailraceError as error:
+    except tr.TailraceError as error:
         print(f"\nThe GPU is skipped: {error}.")
         gpu = False
     else:
@@ -96,7 +99,26 @@ def speed() -> None:
         row(*cells)
 
 
-PARTS = {part.__name__: part for part in (exact, angle, speed)}
+def stromgren() -> None:
+    """The example, through the bit-exact model. It stops the benchmark if the front is 5 % off."""
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "stromgren.py"))
+    kpc, myr, box = example["KPC"], example["MYR"], example["BOX"]
+    history = list(example["grow"](tr.design("art").model))
+    heading("Myr", ["formula, kpc", "front by ionised volume", "front by cells over half ionised"])
+    worst = 0.0
+    for age, x in zip(example["AGES"], history, strict=True):
+        if round(age / myr) >= 10:
+            expected = golden.stromgren_front(age, 5e48, 1e-3, 2.59e-13)
+            errors = box * np.cbrt(3 * np.array([x.mean(), (x > 0.5).mean()]) / (4 * np.pi)) / expected - 1
+            row(round(age / myr), f"{expected / kpc:.3f}", *(f"{error:+.1%}" for error in errors))
+            worst = np.maximum(worst, np.abs(errors).max())
+    example["draw"](history, FOLDER / "stromgren.png")
+    print("\nDrawn in docs/plots/stromgren.png.")
+    if not worst <= 0.05:
+        raise SystemExit(f"the front is {worst:.1%} from the formula")
+
+
+PARTS = {part.__name__: part for part in (exact, angle, speed, stromgren)}
 
 
 def main(*parts: str) -> None:
