@@ -12,7 +12,7 @@ import numpy as np
 
 import tailrace as tr
 from benchmarks.plots import FOLDER
-from benchmarks.support import heading, row
+from benchmarks.support import heading, row, run_parts
 from tailrace.apps.art.argot import octree
 from tailrace.apps.art.argot.flux import THETA, Sources, point_flux
 from tailrace.apps.art.argot.processors import CPU, find_gpu
@@ -118,12 +118,8 @@ def stromgren() -> None:
         raise SystemExit(f"the front is {worst:.1%} from the formula")
 
 
-PARTS = {part.__name__: part for part in (exact, angle, speed, stromgren)}
-
-
 def main(*parts: str) -> None:
-    for part in parts or PARTS:
-        PARTS[part]()
+    run_parts(parts, exact, angle, speed, stromgren)
 
 
 if __name__ == "__main__":

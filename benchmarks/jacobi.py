@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import tailrace as tr
-from benchmarks.support import heading, row
+from benchmarks.support import heading, route, row, run_parts
 from tailrace.apps.jacobi.app import Jacobi, build
 from tailrace.apps.jacobi.reference import reference
 from tailrace.golden.jacobi import fixed_points, mode
@@ -106,17 +106,11 @@ def resources() -> None:
 
 def board() -> None:
     """`board`, placed and routed."""
-    used = tr.synthesize(build("board"), route=True)
-    heading("", ["LUTs", "flip-flops", "multipliers", "BRAM18", "routed MHz"])
-    row("board", used.luts, used.ffs, used.dsps, used.brams, f"{used.mhz:.1f}")
-
-
-PARTS = {part.__name__: part for part in (bits, solutions, paper, vu9p, resources, board)}
+    route(build("board"))
 
 
 def main(*parts: str) -> None:
-    for part in parts or PARTS:
-        PARTS[part]()
+    run_parts(parts, bits, solutions, paper, vu9p, resources, board)
 
 
 if __name__ == "__main__":

@@ -2,11 +2,22 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 from tailrace.cores.errors import InputError
+
+MOST_DEVICES = 64
+
+_Preset = TypeVar("_Preset")
+
+
+def find_preset(design: str, presets: Mapping[str, _Preset], name: str) -> _Preset:
+    """By its name, in any letter case."""
+    if (key := str(name).strip().lower()) not in presets:
+        raise InputError(f"{design} has no preset {name!r}; choose from {', '.join(presets)}")
+    return presets[key]
 
 
 def whole(name: str, value: Any, least: int, greatest: int) -> int:

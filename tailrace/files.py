@@ -1,4 +1,4 @@
-"""Write a user's output files whole or not at all."""
+"""A user's files: outputs are written whole or not at all, and a failure names the file."""
 
 import errno
 import os
@@ -50,6 +50,15 @@ def check_writable(path: str | Path) -> None:
             probe = _nearest(_target(Path(path))) / f".tailrace-{secrets.token_hex(8)}"
             probe.touch()
             probe.unlink()
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns the system's refusal of that file into a message."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
 
 
 def _is_stream(path: Path) -> bool:

@@ -1,15 +1,14 @@
 """The running sums of a kernel over a stream, at one term a cycle."""
 
 from collections.abc import Mapping
-from numbers import Integral
 
-from tailrace.cores.errors import InputError
 from tailrace.cores.formats import DEFAULT_FORMAT
 from tailrace.cores.limbs import Patterns
 from tailrace.cores.parts import DEFAULT_PART, Part
 from tailrace.hw.hardware import timing_for
 from tailrace.hw.hls.trace import Formats, Function, Ranges, Shapes, trace
 from tailrace.hw.patterns.accumulating import Accumulating
+from tailrace.hw.settings import whole
 
 LONGEST_STRIDE = 64
 
@@ -31,11 +30,10 @@ def scan(
     Each sum is what `reduce` gives for the terms so far. With a `stride`, that many sums take turns: a term
     joins those that came `stride`, 2 × `stride`, ... places before it.
     """
-    if not isinstance(stride, Integral) or not 1 <= stride <= LONGEST_STRIDE:
-        raise InputError(f"stride is a whole number from 1 to {LONGEST_STRIDE}, not {stride!r}")
+    stride = whole("stride", stride, 1, LONGEST_STRIDE)
     timing = timing_for(part, mhz)
     kernel = trace(function, format=format, shapes=shapes, ranges=ranges)
-    return Scan(kernel, timing, latency, window, int(stride))
+    return Scan(kernel, timing, latency, window, stride)
 
 
 class Scan(Accumulating):

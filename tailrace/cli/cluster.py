@@ -4,10 +4,10 @@ from typing import Annotated, Any, TypeAlias
 
 import typer
 
-from tailrace.cli.designs import MOST_DEVICES, Engine
+from tailrace.cli.designs import Engine
 from tailrace.cli.target import Request, design_options
 from tailrace.cores.errors import InputError
-from tailrace.hw.settings import read_grid
+from tailrace.hw.settings import MOST_DEVICES, read_grid
 from tailrace.sim.cable import Cable
 from tailrace.sim.mpi import Ranks
 

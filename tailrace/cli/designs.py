@@ -15,12 +15,12 @@ from tailrace import apps
 from tailrace.cli import BAD_INPUT, FAILED
 from tailrace.cli.output import console, show
 from tailrace.cores.errors import InputError, TailraceError
+from tailrace.hw.settings import MOST_DEVICES
 from tailrace.sim import mpi
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "token_normalize_func": str.lower}
 PASSES_ON = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
 """The context of a command that leaves its arguments to a design."""
-MOST_DEVICES = 64
 
 
 class Engine(enum.Enum):
@@ -39,6 +39,9 @@ EngineOption: TypeAlias = Annotated[
 ]
 OutputOption: TypeAlias = Annotated[
     Path | None, typer.Option("-o", "--output", metavar="FILE", help="Where the result goes.")
+]
+PlotOption: TypeAlias = Annotated[
+    Path | None, typer.Option("--plot", metavar="FILE", help="Draw the result, as .png or .svg.")
 ]
 DevicesOption: TypeAlias = Annotated[
     int | None,

@@ -2,8 +2,6 @@
 
 import math
 import warnings
-import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,10 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tailrace.arrays import read_arrays
 from tailrace.cli.options import find
 from tailrace.columns import read_columns
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import real_array
+from tailrace.files import reading
 from tailrace.hw.hls.kernel import Variable
 
 Array: TypeAlias = NDArray[np.float64]
@@ -25,15 +25,16 @@ MOST_INPUTS = 1_000_000
 
 def read_inputs(path: Path, arguments: Sequence[Variable]) -> list[Array]:
     """For each argument an array [inputs, *its shape], inside its declared range."""
-    try:
-        _check_size(path, path.stat().st_size)
+    with reading(path):
+        if path.stat().st_size > MOST_BYTES:
+            raise InputError(
+                f"{path} holds more than the limit of {MOST_BYTES >> 20} MiB; give a sample of it"
+            )
         if path.suffix.lower() in (".npy", ".npz"):
             arrays = _aligned(path, arguments, _read_numpy(path, arguments))
         else:
             names = [name for argument in arguments for name in _column_names(argument)]
             arrays = _split(read_columns(path, names, MOST_INPUTS), arguments)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
     for argument, array in zip(arguments, arrays, strict=True):
         least, greatest = argument.range
         if (outside := array[(array < least) | (array > greatest)]).size:
@@ -42,11 +43,6 @@ def read_inputs(path: Path, arguments: Sequence[Variable]) -> list[Array]:
                 f"{greatest:g}; widen the range"
             )
     return arrays
-
-
-def _check_size(path: Path, size: int) -> None:
-    if size > MOST_BYTES:
-        raise InputError(f"{path} holds more than the limit of {MOST_BYTES >> 20} MiB; give a sample of it")
 
 
 def _column_names(argument: Variable) -> list[str]:
@@ -60,21 +56,11 @@ def _split(table: NDArray[Any], arguments: Sequence[Variable]) -> list[Array]:
 
 
 def _read_numpy(path: Path, arguments: Sequence[Variable]) -> list[NDArray[Any]]:
-    try:
-        loaded = np.load(path, mmap_mode="r")
-        if isinstance(loaded, np.lib.npyio.NpzFile):
-            with loaded:
-                assert loaded.zip
-                _check_size(path, sum(member.file_size for member in loaded.zip.infolist()))
-                if loaded.files != ["arr_0"]:
-                    return _by_name(path, loaded, arguments)
-                loaded = loaded["arr_0"]
-    except InputError:
-        raise
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise InputError(
-            f"{path} is damaged, or holds something other than numbers; write it with np.save or np.savez"
-        ) from None
+    loaded = read_arrays(path, MOST_BYTES, "write it with np.save or np.savez")
+    if isinstance(loaded, dict):
+        if list(loaded) != ["arr_0"]:
+            return _by_name(path, loaded, arguments)
+        loaded = loaded["arr_0"]
     if loaded.dtype.names:
         return _by_name(path, {name: loaded[name] for name in loaded.dtype.names}, arguments)
     if len(arguments) == 1:

@@ -1,6 +1,5 @@
-"""A study as a picture: error against area. Only this module needs Matplotlib."""
+"""A study as a picture: error against area. It needs Matplotlib."""
 
-import io
 import itertools
 import math
 from collections.abc import Sequence
@@ -16,6 +15,7 @@ from matplotlib.ticker import StrMethodFormatter
 from matplotlib.transforms import Bbox
 
 from tailrace.explore.study import Failure, Study, Trial
+from tailrace.pictures import to_bytes
 
 _MEETS, _MISSES, _CHOSEN, _FLOOR = "#1f5fa8", "#8a8f98", "#d1600f", "#3a9a5c"
 _STYLE = {
@@ -24,7 +24,6 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "lines.markeredgewidth": 1.4,
-    "svg.hashsalt": "tailrace",
 }
 
 _Point = tuple[float, float]
@@ -33,9 +32,7 @@ _Point = tuple[float, float]
 def render(study: Study, bound: float | None, path: Path) -> bytes:
     """As PNG or SVG, by the path's suffix."""
     with rc_context(_STYLE):  # type: ignore[arg-type]
-        buffer = io.BytesIO()
-        draw(study, bound).savefig(buffer, format=path.suffix[1:].lower(), dpi=150, metadata={"Date": None})
-    return buffer.getvalue()
+        return to_bytes(draw(study, bound), path)
 
 
 def draw(study: Study, bound: float | None) -> Figure:

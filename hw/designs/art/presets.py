@@ -7,9 +7,8 @@ from tailrace.cores.errors import InputError
 from tailrace.cores.formats import Float, Format, parse_format
 from tailrace.cores.parts import DEFAULT_PART, Part
 from tailrace.hw.designs.art.protocol import Sizes, Triple
-from tailrace.hw.settings import read_grid, whole
+from tailrace.hw.settings import MOST_DEVICES, find_preset, read_grid, whole
 
-MOST_DEVICES = 64
 MOST_ELEMENTS = 64
 LARGEST_BLOCK = 64
 _FORMAT = Float(8, 23)
@@ -44,9 +43,7 @@ def configure(
     **settings: Any,
 ) -> Preset:
     """A preset with the user's changes."""
-    if (name := str(preset).strip().lower()) not in PRESETS:
-        raise InputError(f"art has no preset {preset!r}; choose from {', '.join(PRESETS)}")
-    chosen = PRESETS[name]
+    chosen = find_preset("art", PRESETS, preset)
     if unknown := settings.keys() - vars(chosen.sizes).keys():
         raise InputError(f"art has no setting {min(unknown)!r}; it has elements, block, lanes and devices")
     given = vars(chosen.sizes) | settings

@@ -1,15 +1,14 @@
 """The design's sizes."""
 
-import math
-import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import Fixed, Format, parse_format
 from tailrace.cores.parts import DEFAULT_PART, Part
-from tailrace.hw.patterns.stencil.engine import Sizes, whole
-from tailrace.hw.patterns.stencil.pattern import MOST_DEVICES, device_grid
+from tailrace.hw.patterns.stencil.engine import Sizes
+from tailrace.hw.patterns.stencil.pattern import device_grid
+from tailrace.hw.settings import find_preset
 
 SETTINGS = ("lanes", "chain", "width", "devices")
 
@@ -49,11 +48,9 @@ def configure(
     **settings: Any,
 ) -> Preset:
     """A preset with the user's changes."""
-    if (name := str(preset).strip().lower()) not in PRESETS:
-        raise InputError(f"jacobi has no preset {preset!r}; choose from {', '.join(PRESETS)}")
     if unknown := [setting for setting in settings if setting not in SETTINGS]:
         raise InputError(f"jacobi has no setting {unknown[0]!r}; it has {', '.join(SETTINGS)}")
-    chosen = PRESETS[name]
+    chosen = find_preset("jacobi", PRESETS, preset)
     format = chosen.format if format is None else parse_format(format)
     sizes = chosen.fixed_sizes if isinstance(format, Fixed) and chosen.fixed_sizes else chosen.sizes
     devices = settings.pop("devices", None)
@@ -61,20 +58,7 @@ def configure(
         chosen,
         format=format,
         sizes=replace(sizes, **settings),
-        devices=chosen.devices if devices is None else read_devices(devices),
+        devices=chosen.devices if devices is None else device_grid(devices),
         part=part or chosen.part,
         mhz=mhz,
     )
-
-
-def read_devices(devices: Any) -> tuple[int, int]:
-    """From (2, 3) or "2x3". A mere count gives the squarest grid, with no more columns than rows."""
-    if isinstance(devices, str):
-        if not (match := re.fullmatch(r"\s*(\d{1,9})\s*(?:[xX×*,]\s*(\d{1,9})\s*)?", devices)):
-            raise InputError(f"devices are rows by columns, such as 2x3, or a count; not {devices!r}")
-        devices = (int(match[1]), int(match[2])) if match[2] else int(match[1])
-    if isinstance(devices, tuple | list):
-        return device_grid(devices)
-    count = whole("the number of devices", devices, 1, MOST_DEVICES)
-    columns = max(k for k in range(1, math.isqrt(count) + 1) if count % k == 0)
-    return count // columns, columns

@@ -1,7 +1,6 @@
 """The design's sizes, and its hardware from them."""
 
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 from tailrace.cores.errors import InputError
@@ -14,6 +13,7 @@ from tailrace.hw.designs.slater.floating import FloatArithmetic
 from tailrace.hw.designs.slater.machine import Machine, Sizes
 from tailrace.hw.designs.slater.mesh import HALF_WORD, MOST_POINTS
 from tailrace.hw.hardware import timing_for
+from tailrace.hw.settings import find_preset, whole
 
 ARCHITECTURES = ("f1", "f2", "fixed", "factored")
 PAPER_FORMAT = Float(11, 31)
@@ -70,9 +70,7 @@ def configure(
     **settings: Any,
 ) -> Preset:
     """A preset with the user's changes. A `Fixed` format turns f1 into the fixed-point architecture."""
-    if (name := str(preset).strip().lower()) not in PRESETS:
-        raise InputError(f"slater has no preset {preset!r}; choose from {', '.join(PRESETS)}")
-    chosen = PRESETS[name]
+    chosen = find_preset("slater", PRESETS, preset)
     wanted = str(architecture or chosen.architecture).strip().lower()
     if wanted not in ARCHITECTURES:
         raise InputError(
@@ -87,13 +85,9 @@ def configure(
             raise InputError(
                 f"slater's {wanted} has no setting {setting!r}; it has architecture, {', '.join(known)}"
             )
-        least, greatest = _LIMITS[setting]
-        if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= greatest:
-            raise InputError(f"{setting} is a whole number from {least} to {greatest:,}, not {value!r}")
+        settings[setting] = whole(setting, value, *_LIMITS[setting])
     lanes = (chosen.sizes.lanes or _FEW_LANES) * (wanted == "factored")
-    sizes = replace(
-        chosen.sizes, **{"lanes": lanes} | {setting: int(value) for setting, value in settings.items()}
-    )
+    sizes = replace(chosen.sizes, **{"lanes": lanes} | settings)
     return Preset(architecture=wanted, sizes=sizes, format=parsed, part=part or chosen.part, mhz=mhz)
 
 

@@ -11,6 +11,7 @@ from tailrace.hw.designs.supercap import published, tabulated
 from tailrace.hw.hardware import timing_for
 from tailrace.hw.patterns.pairs.engine import Sizes, check_size
 from tailrace.hw.patterns.pairs.pattern import PairPattern
+from tailrace.hw.settings import find_preset
 
 ARCHITECTURES = {"published": published.KERNELS, "tabulated": tabulated.KERNELS}
 
@@ -85,15 +86,13 @@ def configure(
 
     `lanes` gives the short range that many, and the other kernels as many as keep the preset's ratio.
     """
-    if (name := str(preset).strip().lower()) not in PRESETS:
-        raise InputError(f"supercap has no preset {preset!r}; choose from {', '.join(PRESETS)}")
-    chosen = PRESETS[name]
+    chosen = find_preset("supercap", PRESETS, preset)
     wanted = str(architecture or ("published" if format else chosen.architecture)).strip().lower()
     if wanted not in ARCHITECTURES:
         raise InputError(
             f"supercap has no architecture {architecture!r}; choose {' or '.join(ARCHITECTURES)}"
         )
-    if name == "small" and wanted == "published":
+    if chosen is PRESETS["small"] and wanted == "published":
         chosen = _SMALL_PUBLISHED
     if format is not None:
         if chosen.architecture != "published" or not isinstance(parsed := parse_format(format), Float):
@@ -103,7 +102,7 @@ def configure(
             )
         chosen = replace(chosen, format=parsed)
     if wanted != chosen.architecture:
-        raise InputError(f"the preset {name} has the {chosen.architecture} architecture; small has either")
+        raise InputError(f"the preset {preset} has the {chosen.architecture} architecture; small has either")
     return _with_settings(replace(chosen, part=part or chosen.part, mhz=mhz), settings)
 
 

@@ -3,13 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from numbers import Integral
 from typing import Any, NamedTuple
 
 from amaranth.hdl import unsigned
 from amaranth.lib import data
 
-from tailrace.cores.errors import InputError
 from tailrace.cores.graph.model import Model
 from tailrace.cores.graph.timing import Timing
 from tailrace.hw.fabric import totals
@@ -21,6 +19,7 @@ from tailrace.hw.hls.pipeline import Pipeline
 from tailrace.hw.patterns.pairs.commands import Commands
 from tailrace.hw.patterns.pairs.kernel import ROLES, Circuits, Pairing, PairKernel
 from tailrace.hw.patterns.summed import Summed
+from tailrace.hw.settings import whole
 
 # One byte is left for a `Switch`.
 STREAM_BITS = HOST_BITS - 8
@@ -49,10 +48,7 @@ class Sizes:
 
 def check_size(name: str, value: Any, like: str | None = None) -> int:
     """The value, if it is within the limits of that field of `Sizes`, or of the field that it is `like`."""
-    least, greatest = _LIMITS[like or name]
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= greatest:
-        raise InputError(f"{name} is a whole number from {least} to {greatest:,}, not {value!r}")
-    return int(value)
+    return whole(name, value, *_LIMITS[like or name])
 
 
 class Feedback(NamedTuple):

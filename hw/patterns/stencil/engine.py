@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -26,6 +25,7 @@ from tailrace.hw.hls.compiled import Compiled
 from tailrace.hw.patterns.stencil import header
 from tailrace.hw.patterns.stencil.header import Header
 from tailrace.hw.patterns.stencil.kernel import StencilKernel
+from tailrace.hw.settings import whole
 
 AXES = (("north", "south"), ("west", "east"))
 OPPOSITE = {near: far for axis in AXES for near, far in (axis, axis[::-1])}
@@ -42,13 +42,6 @@ MOST_LANES, MOST_CHAIN = 256, 1024
 _BANK_BYTES = 64
 _MOST_STRIPES = 2
 _ULTRA_DEPTH, _ULTRA_BITS = 4096, 72
-
-
-def whole(name: str, value: Any, least: int, greatest: int) -> int:
-    """The value, if it is an integer in that range."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= greatest:
-        raise InputError(f"{name} is a whole number from {least:,} to {greatest:,}, not {value!r}")
-    return int(value)
 
 
 @dataclass(frozen=True, kw_only=True)

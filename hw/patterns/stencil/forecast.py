@@ -1,9 +1,10 @@
 """What an engine takes, predicted without simulating or synthesizing: cycles, and the part's resources."""
 
 from tailrace.cores.graph.area import datapath_area
-from tailrace.cores.graph.storage import Area, delay_line, memory, multiplexer
+from tailrace.cores.graph.storage import Area, delay_line, multiplexer
 from tailrace.hw.fabric.bursts import BURST_BITS
-from tailrace.hw.fabric.link.plan import FRAME_WORDS, WORD_BITS
+from tailrace.hw.fabric.link.area import links_area
+from tailrace.hw.fabric.link.plan import FRAME_WORDS
 from tailrace.hw.patterns.pairs.area import queue
 from tailrace.hw.patterns.stencil import header
 from tailrace.hw.patterns.stencil.engine import BLOCK_DEPTH, BUFFER_LATENCY, WALKER_LATENCY, Engine
@@ -56,7 +57,7 @@ def area(engine: Engine, lane: Area) -> Area:
         engine.chain - ultra
     )
     stages = (lane * engine.lanes + _stage(engine)) * engine.chain
-    return stages + buffers + _control(engine) + _links(engine)
+    return stages + buffers + _control(engine) + links_area(engine.links, engine.timing.family)
 
 
 def _stage(engine: Engine) -> Area:
@@ -82,12 +83,3 @@ def _control(engine: Engine) -> Area:
     # Each field of the header is held, and counted down or compared about twice.
     counters = Area(luts=header.LAYOUT.size * 2, ffs=header.LAYOUT.size * 2)
     return sum((outboxes, queues, choices, words, counters), banks * int(engine.stripes))
-
-
-def _links(engine: Engine) -> Area:
-    """Each link's two buffers, and for each bit of its words the CRCs, choices and registers on the way."""
-    if not engine.links:
-        return Area()
-    family, depths = engine.timing.family, (engine.links.window, engine.links.channels[0].depth)
-    logic = Area(luts=WORD_BITS * 72 / family.lut_inputs, ffs=WORD_BITS * 10 + engine.packet.size)
-    return sum((memory(depth, WORD_BITS + 1, family) for depth in depths), logic) * len(engine.links.ports)

@@ -21,15 +21,15 @@ from tailrace.hw.hardware import Host, Job, Program, timing_for
 from tailrace.hw.hls.trace import Formats, Function, Ranges, Shapes, Tracing
 from tailrace.hw.patterns.stencil.core import Core
 from tailrace.hw.patterns.stencil.emulator import Emulator
-from tailrace.hw.patterns.stencil.engine import AXES, Engine, Sizes, whole
+from tailrace.hw.patterns.stencil.engine import AXES, Engine, Sizes
 from tailrace.hw.patterns.stencil.kernel import StencilKernel
 from tailrace.hw.patterns.stencil.tiling import Tile, Tiling, strips, yields
 from tailrace.hw.patterns.summed import example_values
+from tailrace.hw.settings import MOST_DEVICES, read_grid
 
 Grids: TypeAlias = dict[str, NDArray[Any]]
 
 EDGES = ("fixed", "periodic")
-MOST_DEVICES = 64
 
 
 def stencil(
@@ -66,15 +66,7 @@ def stencil(
 
 def device_grid(devices: Any) -> tuple[int, int]:
     """Rows and columns of devices, checked."""
-    if isinstance(devices, str) or not isinstance(devices, Sequence) or len(devices) != 2:
-        raise InputError(
-            f"devices is the rows and columns of a grid of FPGAs, such as (2, 2); not {devices!r}"
-        )
-    rows, columns = (
-        whole("the number of devices along an axis", count, 1, MOST_DEVICES) for count in devices
-    )
-    if rows * columns > MOST_DEVICES:
-        raise InputError(f"there can be 1 to {MOST_DEVICES} devices, not {rows}x{columns}")
+    rows, columns = read_grid("devices", devices, axes=2, most=MOST_DEVICES)
     return rows, columns
 
 

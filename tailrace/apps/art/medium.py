@@ -2,17 +2,15 @@
 
 import math
 import warnings
-import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tailrace.apps.art.argot.flux import Sources
 from tailrace.apps.art.rays import Array
+from tailrace.arrays import read_arrays
 from tailrace.cores.errors import InputError
 
 MOST_FREQUENCIES = 6
@@ -97,21 +95,11 @@ def read_medium(path: Path | None) -> Medium:
     if path is None:
         return example()
     advice = "write it as np.savez(file, kappa=..., source=...)"
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            assert archive.zip
-            if any(member.file_size > 16 * MOST_VALUES for member in archive.zip.infolist()):
-                raise InputError(f"{path} has an array of more than the limit of {MOST_VALUES:,} values")
-            names = {name: name.strip().lower() for name in archive}
-            arrays: dict[str, Any] = {
-                known: archive[name] for name, known in names.items() if known in _NAMES
-            }
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise InputError(f"{path} is no .npz file of numbers, or is damaged; {advice}") from None
+    archive = read_arrays(path, 3 * 8 * MOST_VALUES, advice)
+    if not isinstance(archive, dict):
+        raise InputError(f"{path} holds one array without a name; {advice}")
+    names = {name: name.strip().lower() for name in archive}
+    arrays = {known: archive[name] for name, known in names.items() if known in _NAMES}
     if "kappa" not in arrays or len(set(names.values())) < len(names):
         raise InputError(f"{path} needs one array kappa, but has {', '.join(names) or 'none'}; {advice}")
     if unused := [name for name, known in names.items() if known not in _NAMES]:
@@ -142,4 +130,5 @@ def _field(values: ArrayLike, name: str, origin: str) -> Array:
         cell = np.unravel_index(is_sound.argmin(), array.shape)
         where = ", ".join(map(str, cell))
         raise InputError(f"{origin}: {name}[{where}] is {array[cell]}; it must be finite and not negative")
-    return np.abs(array, out=array)
+    np.abs(array, out=array)  # -0 becomes 0
+    return array

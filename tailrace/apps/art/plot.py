@@ -1,14 +1,13 @@
-"""Slices of the mean intensity as a picture. Only this module needs Matplotlib."""
+"""Slices of the mean intensity as a picture. It needs Matplotlib."""
 
-import io
 from pathlib import Path
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from tailrace.apps.art.rays import Array
+from tailrace.pictures import to_bytes
 
 _DECADES = 6  # the most that the colours span
 
@@ -38,7 +37,4 @@ def render(intensity: Array, dx: float, title: str, path: Path) -> bytes:
                 xlabel=across, ylabel=up, title=f"{'xyz'[axis]} = {(band.shape[axis] // 2 + 0.5) * dx:.4g}"
             )
         figure.colorbar(image, ax=row, label=f"J, frequency {frequency}" if len(bands) > 1 else "J")
-    buffer = io.BytesIO()
-    with rc_context({"svg.hashsalt": "tailrace"}):
-        figure.savefig(buffer, format=path.suffix[1:].lower(), dpi=150, metadata={"Date": None})
-    return buffer.getvalue()
+    return to_bytes(figure, path)

@@ -18,7 +18,7 @@ from tailrace.apps.art.field import Field, radiation
 from tailrace.apps.art.medium import Medium, read_medium
 from tailrace.apps.art.rays import NSIDE, Array
 from tailrace.cli import cluster, options
-from tailrace.cli.designs import Engine, EngineOption, OutputOption, progress
+from tailrace.cli.designs import Engine, EngineOption, OutputOption, PlotOption, progress
 from tailrace.cli.output import check_outputs, counted, show, show_json
 from tailrace.cli.target import Request
 from tailrace.files import write_atomically
@@ -51,9 +51,7 @@ def command(
     path: MediumArgument = None,
     nside: NsideOption = NSIDE,
     output: OutputOption = None,
-    plot: Annotated[
-        Path | None, typer.Option("--plot", metavar="FILE", help="Draw slices of J, as .png or .svg.")
-    ] = None,
+    plot: PlotOption = None,
     theta: Annotated[
         float,
         typer.Option("--theta", metavar="ANGLE", min=0, help="The octree's opening angle; 0 sums directly."),

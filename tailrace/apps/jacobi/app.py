@@ -36,7 +36,7 @@ class Jacobi(Stencil):
         return result
 
 
-def build(preset: str, **options: Any) -> Jacobi:
+def build(preset: str = "small", **options: Any) -> Jacobi:
     """The preset's hardware, as `configure` changes it."""
     return Jacobi(configure(preset, **options))
 

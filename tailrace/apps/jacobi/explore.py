@@ -16,8 +16,8 @@ from tailrace.golden import jacobi as golden
 from tailrace.hw.designs.jacobi.presets import Preset, configure
 from tailrace.hw.hardware import timing_for
 from tailrace.hw.patterns.stencil import forecast
-from tailrace.hw.patterns.stencil.engine import whole
 from tailrace.hw.patterns.stencil.tiling import MOST_STEPS
+from tailrace.hw.settings import whole
 
 FORMATS = ("bfloat16", "binary16", "e8m23", "binary32", "e8m31", "q2.14", "q2.22", "q2.30")
 

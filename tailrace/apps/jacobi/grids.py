@@ -3,14 +3,13 @@
 import io
 import math
 import re
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tailrace.arrays import read_arrays
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import Fixed, Float, Format
 
@@ -31,17 +30,11 @@ def read_grid(path: Path | None) -> Grid:
     """The array of an .npy file, which stays on disk until it is used, or the one array of an .npz."""
     if path is None:
         return example()
-    try:
-        loaded = np.load(path, mmap_mode="r")
-        if isinstance(loaded, np.lib.npyio.NpzFile):
-            with loaded:
-                loaded = _only_array(path, loaded)
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise InputError(f"{path} is no .npy file of numbers, or is damaged; write it with np.save") from None
+    loaded = read_arrays(path, 8 * MOST_CELLS + 4096, "write it with np.save")
+    if isinstance(loaded, dict):
+        if len(loaded) != 1:
+            raise InputError(f"{path} holds {len(loaded)} arrays; save the grid alone, with np.save")
+        (loaded,) = loaded.values()
     return as_grid(loaded, str(path))
 
 
@@ -50,14 +43,6 @@ def read_shape(text: str) -> tuple[int, int]:
     if not (match := re.fullmatch(r"\s*(\d{1,9})\s*(?:[xX×*]\s*(\d{1,9})\s*)?", text)):
         raise InputError(f"a size is rows by columns, such as 2000x3000; not {text!r}")
     return int(match[1]), int(match[2] or match[1])
-
-
-def _only_array(path: Path, archive: Any) -> Any:
-    if len(archive.files) != 1:
-        raise InputError(f"{path} holds {len(archive.files)} arrays; save the grid alone, with np.save")
-    if archive.zip.infolist()[0].file_size > 8 * MOST_CELLS + 4096:
-        raise InputError(f"{path} holds more than the limit of {MOST_CELLS:,} cells")
-    return archive[archive.files[0]]
 
 
 def as_grid(values: ArrayLike, name: str) -> Grid:

@@ -15,7 +15,6 @@ from tailrace.apps.jacobi.run import (
     DevicesOption,
     GridArgument,
     StepsOption,
-    configured,
     describe,
     speed,
     summary,
@@ -28,6 +27,7 @@ from tailrace.cli.target import Request
 from tailrace.cores.errors import InputError
 from tailrace.cores.graph.storage import Area
 from tailrace.export import build
+from tailrace.hw.designs.jacobi.presets import configure
 from tailrace.hw.patterns.stencil import forecast
 from tailrace.hw.patterns.stencil.engine import MOST_CHAIN, MOST_LANES, Sizes
 from tailrace.netlist import Verilog
@@ -64,7 +64,11 @@ def command(
     """Predict the cycles and resources of a run, the best lanes and chain for a budget, and the scaling."""
     if path and size:
         raise InputError("give either a grid or its --size")
-    hardware = Jacobi(configured(Request(formats, part, mhz, preset, settings), devices))
+    hardware = Jacobi(
+        configure(
+            **cluster.grid_options(Request(formats, part, mhz, preset, settings), devices, None, axes=2)
+        )
+    )
     limits = read_budget(hardware.timing.part, budget or ())
     check_positive("--watts", watts)
     shape = read_grid(path).shape if size is None else read_shape(size)

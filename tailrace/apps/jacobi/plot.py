@@ -1,14 +1,13 @@
-"""A grid as a picture. Only this module needs Matplotlib."""
+"""A grid as a picture. It needs Matplotlib."""
 
-import io
 import math
 from pathlib import Path
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from tailrace.apps.jacobi.grids import Grid
+from tailrace.pictures import to_bytes
 
 _PIXELS = 2000  # the most along an axis that are worth drawing
 _SLIMMEST = 4  # a grid whose sides differ by more is stretched
@@ -28,7 +27,4 @@ def render(grid: Grid, title: str, path: Path) -> bytes:
     )
     axes.set_title(title, loc="left", fontweight="bold", parse_math=False)
     figure.colorbar(image)
-    buffer = io.BytesIO()
-    with rc_context({"svg.hashsalt": "tailrace"}):
-        figure.savefig(buffer, format=path.suffix[1:].lower(), dpi=150, metadata={"Date": None})
-    return buffer.getvalue()
+    return to_bytes(figure, path)

@@ -9,16 +9,14 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 import typer
 
-from tailrace.apps.jacobi.app import Jacobi
+from tailrace.apps.jacobi.app import Jacobi, build
 from tailrace.apps.jacobi.grids import Grid, check_values, read_grid, to_npy
 from tailrace.apps.jacobi.reference import reference
 from tailrace.cli import cluster, options
-from tailrace.cli.designs import Engine, OutputOption
-from tailrace.cli.output import check_plot, show, show_json, working
-from tailrace.cli.target import Request, design_options
-from tailrace.cores.errors import InputError
-from tailrace.files import check_writable, write_atomically
-from tailrace.hw.designs.jacobi.presets import Preset, configure, read_devices
+from tailrace.cli.designs import Engine, OutputOption, PlotOption
+from tailrace.cli.output import check_outputs, counted, show, show_json, working
+from tailrace.cli.target import Request
+from tailrace.files import write_atomically
 from tailrace.sim import mpi
 from tailrace.sim.cable import Cable
 from tailrace.sim.cluster import Cluster
@@ -42,9 +40,7 @@ def command(
     path: GridArgument = None,
     steps: StepsOption = STEPS,
     output: OutputOption = None,
-    plot: Annotated[
-        Path | None, typer.Option("--plot", metavar="FILE", help="Draw the result, as .png or .svg.")
-    ] = None,
+    plot: PlotOption = None,
     engine: Annotated[
         Engine,
         typer.Option(
@@ -66,10 +62,12 @@ def command(
 ) -> None:
     """Replace each inner cell of a grid by the mean of its four neighbours, step after step."""
     ranks = mpi.ranks()
-    hardware = Jacobi(configured(Request(formats, part, mhz, preset, settings), devices, ranks))
-    cable = Cable(microseconds=latency, gbps=rate, bit_error_rate=bit_error_rate)
-    if engine is not Engine.RTL and (stalls or cable != Cable()):
-        raise InputError(f"the engine {engine.value} has no cables and no stalls; choose the engine rtl")
+    hardware = build(
+        **cluster.grid_options(Request(formats, part, mhz, preset, settings), devices, ranks, axes=2)
+    )
+    cable = cluster.cable_for(
+        engine, stalls, Cable(microseconds=latency, gbps=rate, bit_error_rate=bit_error_rate)
+    )
     grid = read_grid(path)
     tiles = hardware.tiling(grid.shape, steps).tiles
     check_values(grid, hardware.format, str(path or "the example"))
@@ -78,7 +76,7 @@ def command(
         digest = zlib.crc32(np.ascontiguousarray(grid).data, zlib.crc32(request))
         ranks.check_alike(digest, "their input or their options")
         output, plot = (None, None) if ranks.rank else (output, plot)
-    _check_outputs(output, plot)
+    check_outputs(output, plot)
 
     report = {"engine": engine.value, **describe(hardware, grid.shape, steps), "busy_devices": len(tiles)}
     report |= dict.fromkeys(("cycles", "updates_per_cycle", "seconds"))
@@ -101,15 +99,6 @@ def command(
         show_json(report)
     else:
         _show(report, [written for written in (output, plot) if written])
-
-
-def configured(request: Request, devices: str | None, ranks: mpi.Ranks | None = None) -> Preset:
-    """The preset that the options ask for. By default there is a device for each rank."""
-    chosen = design_options(request)
-    given = {read_devices(each) for each in (devices, chosen.pop("devices", None)) if each is not None}
-    if len(given) > 1:
-        raise InputError("--devices and --set devices differ; give one of them")
-    return configure(devices=given.pop() if given else ranks and ranks.size, **chosen)
 
 
 def describe(hardware: Jacobi, shape: tuple[int, ...], steps: int) -> dict[str, Any]:
@@ -138,19 +127,6 @@ def summary(report: dict[str, Any]) -> str:
     where = " on {}x{} devices".format(*report["mesh"]) * (report["devices"] > 1)
     cells = "{:,}x{:,} cells".format(*report["shape"])
     return f"{counted(report['steps'], 'step')} of {cells} in {report['format']}{where}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def _check_outputs(output: Path | None, plot: Path | None) -> None:
-    if output:
-        check_writable(output)
-    if plot:
-        check_plot(plot)
-    if output and plot and output.resolve() == plot.resolve():
-        raise InputError(f"-o and --plot both name {plot}; give each a file of its own")
 
 
 def _draw(grid: Grid, title: str, path: Path) -> None:

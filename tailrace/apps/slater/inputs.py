@@ -1,10 +1,7 @@
 """The user's files: orbitals, each one's l, and tuples, as .npy or as text."""
 
 import warnings
-import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +9,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailrace.apps.slater.problem import COLUMNS, MOST_SAMPLES, Locate, Problem
+from tailrace.arrays import read_arrays
 from tailrace.columns import read_rows
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import real_array
+from tailrace.files import reading
 from tailrace.hw.designs.slater.mesh import Array
 
 _HEADINGS = (*COLUMNS[:-1], "lambda|lam|λ|l|k")
+_ARRAYS = ("orbitals", "tuples", "radius")
 _PIECE = 1 << 18  # tuples
 
 
 def read_orbitals(path: Path, radius: float) -> Problem:
     """A function in each row or, in text, in each column."""
-    with _reading(path):
+    with reading(path):
         orbitals = _mapped(path) if _is_numpy(path) else _by_function(path, _table(path)[0])
         return Problem.of(orbitals, radius, str(path))
 
 
 def read_angular(path: Path, problem: Problem) -> Problem:
     """The problem with an l for each orbital, from one column or one row."""
-    with _reading(path):
+    with reading(path):
         table, lines = (_mapped(path), None) if _is_numpy(path) else _table(path)
     if sum(length > 1 for length in table.shape) > 1:
         raise InputError(f"{path} has the shape {table.shape}; give each orbital's l and nothing else")
@@ -43,7 +43,7 @@ def read_angular(path: Path, problem: Problem) -> Problem:
 
 def read_tuples(path: Path) -> Iterator[tuple[NDArray[Any], Locate]]:
     """Rows of five numbers, in pieces of bounded size."""
-    with _reading(path):
+    with reading(path):
         if not _is_numpy(path):
             for rows in read_rows(path, _HEADINGS):
                 yield rows.values, lambda row, lines=rows.lines: f"{path}, line {lines[row]}"  # type: ignore[misc]
@@ -60,17 +60,11 @@ def read_tuples(path: Path) -> Iterator[tuple[NDArray[Any], Locate]]:
 def read_archive(path: Path) -> tuple[Problem, Iterator[tuple[NDArray[Any], Locate]]]:
     """A whole problem from an .npz, with its tuples as `read_tuples` gives them."""
     advice = "write it as np.savez(file, orbitals=U, tuples=T, radius=15)"
-    try:
-        with _reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            assert archive.zip
-            if sum(member.file_size for member in archive.zip.infolist()) > 8 * MOST_SAMPLES:
-                raise InputError(f"{path} has more than the limit of {MOST_SAMPLES:,} values")
-            arrays = {name.lower(): array for name, array in archive.items()}
-            orbitals, tuples, radius = (real_array(arrays[name]) for name in ("orbitals", "tuples", "radius"))
-    except InputError:
-        raise
-    except (KeyError, ValueError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise InputError(f"{path} is damaged, or lacks an array; {advice}") from None
+    archive = read_arrays(path, 8 * MOST_SAMPLES, advice)
+    arrays = {name.lower(): array for name, array in archive.items()} if isinstance(archive, dict) else {}
+    if missing := [name for name in _ARRAYS if name not in arrays]:
+        raise InputError(f"{path} has no array {missing[0]}; {advice}")
+    orbitals, tuples, radius = (real_array(arrays[name]) for name in _ARRAYS)
     if radius.size != 1 or not tuples.size or tuples.shape[1:] != (len(COLUMNS),):
         raise InputError(
             f"{path} must have one radius, and a row {' '.join(COLUMNS)} for each tuple; {advice}"
@@ -117,20 +111,9 @@ def _is_numpy(path: Path) -> bool:
 
 
 def _mapped(path: Path) -> NDArray[Any]:
-    try:
-        array: NDArray[Any] = np.lib.format.open_memmap(path, mode="r")
-    except ValueError:
-        raise InputError(
-            f"{path} is damaged, or holds something other than numbers; write it with np.save"
-        ) from None
+    array = read_arrays(path, 8 * MOST_SAMPLES, "write it with np.save")
+    if isinstance(array, dict):
+        raise InputError(f"{path} is an .npz archive; write one array with np.save")
     if array.dtype.kind not in "iuf":
         raise InputError(f"{path} holds {array.dtype}; give real numbers")
     return array
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}") from None

@@ -10,7 +10,7 @@ from tailrace.apps.supercap.forecast import Forecast, Trend
 from tailrace.apps.supercap.run import FolderArgument, SpecialiseOption
 from tailrace.apps.supercap.sizing import size
 from tailrace.cli import options
-from tailrace.cli.designs import MOST_DEVICES, DevicesOption, count_devices
+from tailrace.cli.designs import DevicesOption, count_devices
 from tailrace.cli.output import show, show_json, show_table, working
 from tailrace.cli.plan import (
     BANDWIDTH,
@@ -24,6 +24,7 @@ from tailrace.cli.synth import RESOURCES
 from tailrace.cli.target import Request, design_options
 from tailrace.cores.parts import parse_part
 from tailrace.hw.designs.supercap.presets import configure
+from tailrace.hw.settings import MOST_DEVICES
 
 Report = dict[str, Any]
 

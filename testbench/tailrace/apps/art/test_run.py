@@ -66,7 +66,7 @@ def test_an_npz_has_both_parts(capsys):
         (MEDIUM | {"positions": [1, 1, 1]}, [], "needs both positions and luminosities"),
         ({"kappa": KAPPA}, [], "has no source"),
         ({"opacity": KAPPA}, [], "needs one array kappa, but has opacity"),
-        (None, [], "is no .npz file of numbers"),
+        (None, [], "is no .npy or .npz file of numbers"),
         (MEDIUM, ["--nside", "0"], "nside is a whole number from 1"),
         (MEDIUM, ["--engine", "model", "--stalls", "0.1"], "has no cables and no stalls"),
     ],

@@ -7,7 +7,7 @@ import tailrace as tr
 from tailrace.apps.jacobi.reference import reference
 from tailrace.cores.errors import InputError
 from tailrace.golden.jacobi import fixed_points, mode
-from tailrace.hw.designs.jacobi.presets import read_devices
+from tailrace.hw.designs.jacobi.presets import configure
 from tailrace.sim.cluster import Cluster
 
 
@@ -61,7 +61,7 @@ def test_a_sum_in_fixed_point_cannot_overflow():
     ("typed", "mesh"), [("2x3", (2, 3)), (" 2 X 3 ", (2, 3)), ("2×3", (2, 3)), ([1, 4], (1, 4)), (6, (3, 2))]
 )
 def test_devices(typed, mesh):
-    assert read_devices(typed) == mesh
+    assert configure(devices=typed).devices == mesh
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_devices(typed, mesh):
         ({"preset": "huge"}, "choose from small, paper, vu9p, board"),
         ({"format": "e2m5"}, "widen its exponent"),
         ({"depth": 3}, "it has lanes, chain, width, devices"),
-        ({"devices": "2x2x2"}, "rows by columns"),
+        ({"devices": "2x2x2"}, "one for each of 2 axes"),
         ({"devices": "0x2"}, "from 1 to 64"),
     ],
 )

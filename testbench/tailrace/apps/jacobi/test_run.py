@@ -89,7 +89,7 @@ def test_overflow_and_idle_devices_are_reported(tailrace):
         (saved(np.full((3, 3), 1e39)), "", "beyond the range of binary32"),
         (saved(np.full((3, 3), 2)), "--format q2.30", "beyond the range of q2.30"),
         (saved(np.ones((3, 3), complex)), "", "holds complex128"),
-        (saved(np.ones((3, 3), object)), "", "no .npy file of numbers"),
+        (saved(np.ones((3, 3), object)), "", "no .npy or .npz file of numbers"),
         (saved(GRID)[:-4], "", "is damaged"),
         (b"", "", "is damaged"),
         (b"1,2,3\n4,5,6\n7,8,9\n", "", "write it with np.save"),
