@@ -12,7 +12,7 @@ import numpy as np
 
 import tailrace as tr
 from benchmarks.plots import GUIDE, plot
-from benchmarks.support import heading, row
+from benchmarks.support import heading, row, run_parts
 from tailrace.export import Build, build
 from tailrace.hw.courier import Courier, Errand, Message
 from tailrace.hw.fabric.link.plan import WORD_BITS, Channel, LinkPlan
@@ -116,12 +116,8 @@ def resources() -> None:
         row(part, port.luts, port.ffs, port.brams, f"{used.mhz:.1f}" if route else "")
 
 
-PARTS = {"latency": latency, "throughput": throughput, "errors": errors, "resources": resources}
-
-
 def main(*parts: str) -> None:
-    for part in parts or PARTS:
-        PARTS[part]()
+    run_parts(parts, latency, throughput, errors, resources)
 
 
 if __name__ == "__main__":

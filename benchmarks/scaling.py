@@ -12,7 +12,7 @@ import sys
 import numpy as np
 
 from benchmarks.plots import GUIDE, plot
-from benchmarks.support import heading, row
+from benchmarks.support import heading, row, run_parts
 from tailrace.apps.jacobi.app import build
 from tailrace.apps.jacobi.reference import reference
 from tailrace.sim.cluster import Cluster
@@ -81,12 +81,8 @@ def strong() -> None:
         axes.plot(list(speedups), list(speedups.values()), label="simulated")
 
 
-PARTS = {"strong": strong, "weak": weak, "mesh": mesh}
-
-
 def main(*parts: str) -> None:
-    for part in parts or PARTS:
-        PARTS[part]()
+    run_parts(parts, strong, weak, mesh)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from typing import Any
 
 from tailrace.cli.options import find
 from tailrace.cores.errors import InputError
+from tailrace.files import reading
 from tailrace.hw.hardware import Hardware
 from tailrace.hw.hls.blame import blaming_the_user
 
@@ -32,9 +33,8 @@ def as_script(path: Path) -> Iterator[None]:
 def load(path: Path, name: str) -> tuple[str, Any]:
     """The name as the file spells it, and the function or compiled hardware. Call it inside `as_script`."""
     try:
-        compile(path.read_bytes(), path, "exec")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+        with reading(path):
+            compile(path.read_bytes(), path, "exec")
     except SyntaxError as error:
         line = f"\n    {error.text.strip()}" if error.text else ""
         raise InputError(f"{path}:{error.lineno or 1}: {error.msg}{line}") from None

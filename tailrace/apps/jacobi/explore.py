@@ -8,7 +8,8 @@ import numpy as np
 
 from tailrace.apps.jacobi.app import Jacobi
 from tailrace.apps.jacobi.grids import check_values, read_grid
-from tailrace.apps.jacobi.run import STEPS, counted
+from tailrace.apps.jacobi.run import STEPS
+from tailrace.cli.output import counted
 from tailrace.cores.errors import TailraceError
 from tailrace.cores.formats import parse_format
 from tailrace.explore.study import Advance, Cost, Failure, Study, Trial

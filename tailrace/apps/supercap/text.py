@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tailrace.cores.errors import InputError
+from tailrace.files import reading
 
 MAX_FILE_BYTES = 256 * 2**20
 
@@ -80,7 +81,7 @@ class Line:
 def read_lines(path: Path) -> Iterator[Line]:
     """The lines that hold fields or a comment. There is at least one."""
     empty = True
-    try:
+    with reading(path):
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
         with path.open(encoding="utf-8-sig", errors="replace") as file:
@@ -93,8 +94,6 @@ def read_lines(path: Path) -> Iterator[Line]:
                 if line.fields or line.comment:
                     empty = False
                     yield line
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
     if empty:
         raise InputError(f"{path}, line 1: the file is empty")
 
