@@ -74,6 +74,7 @@ def test_waiting_for_nothing_ends(device):
 
 
 def test_an_interrupt_stops_a_long_wait(device):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         device.receive(patience=2**60)
