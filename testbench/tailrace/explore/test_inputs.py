@@ -44,7 +44,7 @@ def test_a_single_value_serves_every_input_and_other_arrays_are_named(tmp_path):
         ({"m": M, "v": V.T}, r"must end in \(2,\)"),
         ({"m": M[:0], "v": V[:0]}, "has 0 inputs"),
         ({"m": M * 1j, "v": V}, "of type complex128"),
-        ({"m": M.astype(object), "v": V}, "something other than numbers"),
+        ({"m": M.astype(object), "v": V}, "is no .npy or .npz file of numbers"),
         ({"m": M * 4, "v": V}, "m = 12.0, outside its declared range"),
         ({"arr_0": np.ones((3, 5))}, "the 3 columns m, v_0, v_1"),
     ],

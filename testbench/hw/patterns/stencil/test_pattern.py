@@ -45,7 +45,7 @@ def test_the_model_equals_numpy(function, shape, steps, **options):
         ({"chain": 8, "width": 20}, "give 36 or more"),
         ({"edges": "open"}, '"fixed", "periodic"'),
         ({"edges": ["fixed"]}, "one of those for each axis"),
-        ({"devices": 4}, r"such as \(2, 2\)"),
+        ({"devices": (2, 2, 2)}, "one for each of 2 axes"),
         ({"devices": (9, 9)}, "1 to 64 devices"),
         ({"shapes": {"u": (3,)}}, "a field of each component"),
     ],
