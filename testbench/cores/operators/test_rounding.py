@@ -37,7 +37,7 @@ def test_every_input_of_a_tiny_format(name, format):
     check(name, format, judge.every_pattern(format, judge.OPERATIONS[name].arity))
 
 
-@pytest.mark.parametrize("format", quick_if(["e3m2", "e3m2s", *EIGHT_BITS], ["e3m2", "e3m2s", "e4m3s"]))
+@pytest.mark.parametrize("format", quick_if(["e3m2", "e3m2s", *EIGHT_BITS], ["e3m2", "e3m2s"]))
 def test_every_input_of_fma(format):
     format = parse_format(format)
     model, (a, b) = tr.compile(tr.fma, format=format).model, judge.every_pattern(format, 2)

@@ -90,7 +90,7 @@ def test_a_cutoff_reaches_across_a_periodic_box():
     assert np.array_equal(engine.model(position=x), pairs.sum(axis=1) - 1)
 
 
-@SIMULATORS
+@pytest.mark.parametrize("simulator", [pytest.param("verilator", marks=pytest.mark.slow), "icarus"])
 def test_the_verilog_sums_floats_in_tiles(simulator):
     engine = tr.all_pairs(pull, shapes=BODY, lanes=3, capacity=10, format="bfloat16")
     assert engine.gear_out.beats == 1

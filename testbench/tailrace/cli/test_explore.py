@@ -104,6 +104,7 @@ def test_without_matplotlib_a_plot_says_how_to_install_it_before_any_work(tailra
     assert status == 1 and "pip install 'tailrace[plot]'" in err
 
 
+@pytest.mark.slow
 def test_supercap_has_a_row_for_a_solve_that_does_not_converge(tailrace, monkeypatch):
     monkeypatch.setattr(explore, "read_or_make", lambda folder: replace(example(), step_limit=19))
     report = tailrace("explore supercap --format e8m7,e8m31 --error 1e-7 --json").json

@@ -86,7 +86,7 @@ def test_atoms_stay_on_the_device_and_only_the_charges_travel():
     assert sum(len(job.words) for job in jobs) < system.atoms
 
 
-@pytest.mark.parametrize("simulator", ["verilator", "icarus"])
+@pytest.mark.parametrize("simulator", [pytest.param("verilator", marks=pytest.mark.slow), "icarus"])
 @pytest.mark.parametrize("options", [{}, {"format": "e8m15"}], ids=ARCHITECTURES)
 def test_the_verilog_matches_the_reference_under_cocotb(options, simulator):
     recording = Recording(tr.design("supercap", lanes=2 - len(options), **options))
@@ -95,6 +95,7 @@ def test_the_verilog_matches_the_reference_under_cocotb(options, simulator):
     assert len(checks) == 3 and all(check.error <= check.bound for check in checks)
 
 
+@pytest.mark.slow
 def test_the_verilog_passes_lint(small, tmp_path):
     (tmp_path / "design.v").write_text(tr.verilog(small))
     assert "Warning" not in require("verilator").run("--lint-only", "design.v", cwd=tmp_path)

@@ -28,7 +28,7 @@ def results(system, hardware):
 @pytest.mark.parametrize(
     ("architecture", "specialised"),
     [
-        ("published", False),
+        pytest.param("published", False, marks=pytest.mark.slow),
         ("published", True),
         ("tabulated", False),
         pytest.param("tabulated", True, marks=pytest.mark.slow),

@@ -65,6 +65,7 @@ def compare(capsys, count, *options):
     return alone
 
 
+@pytest.mark.slow
 def test_ranks_give_the_charges_and_cycles_of_one_process(folder, capsys):
     run = compare(capsys, 2, *NARROW_OPTIONS)
     assert run["steps"] > 1

@@ -21,7 +21,7 @@ from testbench.tailrace.apps.supercap.several import NARROW_OPTIONS, bitstream, 
 PLAN = ["plan", "supercap", *NARROW_OPTIONS]
 
 
-@pytest.mark.parametrize("architecture", ["published", "tabulated"])
+@pytest.mark.parametrize("architecture", [pytest.param("published", marks=pytest.mark.slow), "tabulated"])
 def test_cycles_are_those_of_the_rtl(architecture, tmp_path):
     hardware = bitstream(architecture)
     for system, count in (example(), 1), (read_system(three_atoms(tmp_path)), 2):
