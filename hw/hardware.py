@@ -14,6 +14,8 @@ from amaranth.lib import data, wiring
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.limbs import Patterns
 from tailrace.cores.parts import Part, parse_part
+from tailrace.hw.fabric.chunks.plan import PortPlan
+from tailrace.hw.fabric.chunks.store import Store
 from tailrace.hw.fabric.dram import Dram
 from tailrace.hw.fabric.link.messages import Exchange, Post
 from tailrace.hw.fabric.link.plan import LinkPlan
@@ -34,6 +36,7 @@ class Job:
     tables: Mapping[str, Patterns] = field(default_factory=dict)
     work: int = 0  # evaluations of the kernel
     silence: int = 0  # cycles for which a cluster's device may compute while no word moves on any port
+    store: Store | None = None  # where its chunks are
 
 
 Program: TypeAlias = Generator[Job, Words, T]
@@ -50,7 +53,7 @@ def timing_for(part: Part | str, mhz: float | None) -> Timing:
 class Hardware(ABC):
     """A core, and its host side. `latency` is None where it depends on the data.
 
-    Each device of its `topology` holds that core, with this `memory` and these `links`.
+    Each device of its `topology` holds that core, with this `memory`, these `links` and this `store_port`.
     """
 
     name: str
@@ -58,6 +61,7 @@ class Hardware(ABC):
     latency: int | None = None
     memory: Dram | None = None
     links: LinkPlan | None = None
+    store_port: PortPlan | None = None
     topology: Topology = Topology()
 
     @property
@@ -117,7 +121,7 @@ class Host(ABC):
     """Runs host programs on some form of the hardware. `on_job` is told of each job that ends."""
 
     def __init__(self, hardware: Hardware) -> None:
-        self.hardware = hardware
+        self.hardware, self.store = hardware, Store()
         self.on_job: Callable[[Job], None] = lambda job: None
         # Each of several devices counts as an engine.
         count = hardware.topology.devices

@@ -27,6 +27,24 @@ def whole(name: str, value: Any, least: int, greatest: int) -> int:
     return int(value)
 
 
+def power_of_two(name: str, value: Any, least: int, greatest: int) -> int:
+    """The value, if it is one in that range."""
+    if (number := whole(name, value, least, greatest)).bit_count() != 1:
+        raise InputError(f"{name} is a power of two from {least:,} to {greatest:,}, not {value}")
+    return number
+
+
+def read_bytes(name: str, value: Any) -> int:
+    """From a count, or from text such as "64 MiB", "1.5MB" or "64k". A mere letter is a power of 1,024."""
+    match = re.fullmatch(
+        r"\s*(\d{1,13}(?:\.\d*)?(?:e\+?\d\d?)?)\s*(?:([kmg])(i?))?(b?)\s*", str(value).lower()
+    )
+    if not match:
+        raise InputError(f"{name} is a number of bytes, such as 65536 or 64MiB, not {value!r}")
+    number, prefix, binary, unit = match.groups()
+    return int(float(number) * (1000 if unit and not binary else 1024) ** " kmg".index(prefix or " "))
+
+
 def read_grid(name: str, value: Any, *, axes: int, most: int) -> tuple[int, ...]:
     """Counts along each axis, from (2, 3) or "2x3". A mere count gives the squarest grid, longest first."""
     counts = value

@@ -154,7 +154,7 @@ def _by_header(preamble: Sequence[_Line], names: Sequence[str]) -> _Layout | Non
         columns = [place[0] for place in places]
         for separator in _SEPARATORS:
             layout, cells = _Layout(first, separator, len(headings), columns), first.cells(separator)
-            if layout.fits(cells) and any(_is_number(cells[column]) for column in columns):
+            if layout.fits(cells) and any(is_number(cells[column]) for column in columns):
                 if repeated := [name for name, place in zip(names, places, strict=True) if len(place) > 1]:
                     raise header.error(f"several columns are called {repeated[0]}; rename all but one")
                 return layout
@@ -180,7 +180,7 @@ def _by_order(preamble: Sequence[_Line], names: Sequence[str]) -> _Layout:
     separator, cells = _numeric_cells(first)
     for above in preamble[: preamble.index(first)]:
         headings = above.headings()
-        is_as_wide, numbers = len(headings) == len(cells), list(map(_is_number, headings))
+        is_as_wide, numbers = len(headings) == len(cells), list(map(is_number, headings))
         is_row = any(numbers[:1]) or (
             is_as_wide and any(numbers) and (separator or headings[0][:1].isdigit())
         )
@@ -200,7 +200,7 @@ def _by_order(preamble: Sequence[_Line], names: Sequence[str]) -> _Layout:
 def _numeric_cells(line: _Line) -> tuple[str | None, list[str]]:
     """The separator that cuts it into the most numbers and nothing else, and those; there may be none."""
     cuts = ((separator, _trimmed(line.cells(separator))) for separator in (",", None, ";", "|"))
-    numeric = [(separator, cells) for separator, cells in cuts if all(map(_is_number, cells))]
+    numeric = [(separator, cells) for separator, cells in cuts if all(map(is_number, cells))]
     separator, cells = max(numeric, key=lambda cut: len(cut[1]), default=(None, []))
     return separator if len(cells) > 1 else None, cells
 
@@ -224,16 +224,16 @@ def _trimmed(cells: list[str]) -> list[str]:
     return list(itertools.dropwhile(lambda cell: not cell.strip(), reversed(cells)))[::-1]
 
 
-def _number(cell: str) -> float:
+def read_number(cell: str) -> float:
     try:
         return float(cell)
     except ValueError:
         return float(_FORTRAN_EXPONENT.sub("e", cell.strip().replace("−", "-").replace(",", ".")))
 
 
-def _is_number(cell: str) -> bool:
+def is_number(cell: str) -> bool:
     try:
-        _number(cell)
+        read_number(cell)
     except ValueError:
         return False
     return True
@@ -247,7 +247,7 @@ class _Numbers:
 
     def read(self, cell: str, line: _Line) -> float:
         try:
-            value = _number(cell)
+            value = read_number(cell)
         except ValueError:
             what = f"`{cell.strip()[:40]}` is not a number" if cell.strip() else "a cell is empty"
             raise line.error(f"{what}; write one such as 1.5e-3") from None

@@ -11,7 +11,8 @@ from tailrace.cores.errors import InputError
 from tailrace.files import check_writable, write_atomically
 from tailrace.hw.fabric.address_map import AddressMap
 from tailrace.hw.fabric.axi import AxiTop
-from tailrace.hw.hardware import Hardware
+from tailrace.hw.fabric.chunks.plan import REPLY, REQUEST, STATUS
+from tailrace.hw.hardware import Hardware, describe_fields
 from tailrace.hw.hls.bare import Bare
 from tailrace.hw.hls.pipeline import Pipeline
 from tailrace.netlist import Verilog, to_verilog
@@ -57,6 +58,12 @@ class Build:
         }
         if hardware.memory:
             manifest["memory"] = asdict(hardware.memory)
+        if hardware.store_port:
+            words = {"requests": REQUEST, "replies": REPLY}
+            manifest["store"] = hardware.store_port.describe() | {
+                **{name: describe_fields(layout, {}) for name, layout in words.items()},
+                "status": describe_fields(STATUS, {}, align=1),
+            }
         if hardware.links:
             cables = [[end._asdict() for end in cable] for cable in hardware.topology.cables]
             manifest["links"] = hardware.links.describe() | {

@@ -25,6 +25,7 @@ class AxiTop(wiring.Component):
     `s_axil_*` exists only if the core has parameters or tables. The reset is synchronous and takes one cycle;
     `s_axis_tready` and every valid output are low for as long as it lasts. Bank k of the core's memory is
     `m_axi_k_*`. Each port of its `links` is `m_axis_<port>_*` and `s_axis_<port>_*`, beside `link_status`.
+    Its `store` is `m_axis_store_*` and `s_axis_store_*`, beside `store_status`.
     """
 
     def __init__(self, core: wiring.Component, links: LinkPlan | None = None) -> None:
@@ -41,7 +42,11 @@ class AxiTop(wiring.Component):
         if self.address_map:
             bus = axi_lite(self.address_map.address_bits)
             members |= {f"s_axil_{name}": member.flip() for name, member in bus.members.items()}
-        self._wires = [*_memory_wires(core), *(_link_wires(core, links) if links else ())]
+        self._wires = [
+            *_memory_wires(core),
+            *_store_wires(core),
+            *(_link_wires(core, links) if links else ()),
+        ]
         super().__init__(members | {name: flow(len(inner)) for name, flow, inner in self._wires})
 
     def elaborate(self, platform: object) -> Module:
@@ -104,6 +109,16 @@ def _link_wires(core: wiring.Component, plan: LinkPlan) -> Iterator[_Wire]:
         yield from _stream_wires(f"m_axis_{port}_t", Out, cable.tx)
         yield from _stream_wires(f"s_axis_{port}_t", In, cable.rx)
     yield "link_status", Out, core.links.status.as_value()
+
+
+def _store_wires(core: wiring.Component) -> Iterator[_Wire]:
+    if store := getattr(core, "store", None):
+        yield "m_axis_store_tdata", Out, store.requests.payload.as_value()
+        yield "m_axis_store_tvalid", Out, store.requests.valid
+        yield "m_axis_store_tready", In, store.requests.ready
+        yield "s_axis_store_tdata", In, store.replies.payload.as_value()
+        yield "s_axis_store_tvalid", In, store.replies.valid
+        yield "store_status", Out, store.status.as_value()
 
 
 def _stream_wires(prefix: str, flow: wiring.Flow, port: stream.Interface) -> Iterator[_Wire]:

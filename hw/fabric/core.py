@@ -4,6 +4,7 @@ A *core* is a `wiring.Component` in the `sync` domain with streams `i` and `o` o
 `parameters`, a structure whose `init` gives its reset values, and `tables`, a `TablePort` for each loadable
 table. A field of a stream or of `parameters` is unsigned, or an array of any dimension of unsigned values.
 A core with DRAM has `memory`, a `Dram.bank` for each bank, and one with links has their plan's `links`.
+One with a chunk port has `store`, a `STORE_PORT`.
 """
 
 from collections.abc import Mapping

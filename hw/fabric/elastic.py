@@ -68,8 +68,8 @@ class ResultQueue(wiring.Component):
             Value.cast(self.o.payload).eq(read.data),
         ]
         m.d.sync += [
-            shortfall.eq(shortfall + _difference(self.reserve, leaves)),
-            backlog.eq(backlog + _difference(leaves, self.i.valid)),
+            shortfall.eq(shortfall + difference(self.reserve, leaves)),
+            backlog.eq(backlog + difference(leaves, self.i.valid)),
         ]
         return m
 
@@ -85,7 +85,7 @@ def _position(m: Module, name: str, depth: int, advance: Value) -> tuple[Value, 
     return position, following
 
 
-def _difference(up: Value, down: Value) -> Value:
+def difference(up: Value, down: Value) -> Value:
     """`up - down`. For single bits it takes no adder of its own."""
     return Cat(up ^ down, ~up & down).as_signed() if len(up) == 1 else up - down
 

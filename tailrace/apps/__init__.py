@@ -13,6 +13,8 @@ DESIGNS = {
     "slater": "two-electron integrals over numerical orbitals, by Simpson's rule",
     "jacobi": "Jacobi steps on a 2D grid, on one FPGA or on a mesh of them",
     "art": "radiative transfer on a 3D mesh, by parallel rays, on one FPGA or on a grid of them",
+    "spgemm": "the product of two sparse matrices, row by row, from a store of chunks",
+    "gradient": "a field's gradient on each triangle of a mesh, from a store of chunks",
 }
 """A summary of each design. Its `App` is the module `app` in the package of that name."""
 

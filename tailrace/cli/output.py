@@ -87,6 +87,10 @@ def check_outputs(output: Path | None, plot: Path | None) -> None:
         raise InputError(f"-o and --plot both name {plot}; give each a file of its own")
 
 
+def show_written(*paths: Path | None) -> None:
+    show(*[f"Wrote {path}" for path in paths if path] or ["Nothing was written; name a file with -o."])
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 

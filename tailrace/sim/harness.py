@@ -1,14 +1,18 @@
-"""Joins a design to node.v and its banks to dram.v, and compiles the three into one simulator."""
+"""Joins a design to node.v, its banks to dram.v and a chunk port to store.v, and compiles
+them into one simulator."""
 
 import math
 from importlib import resources
 
 from tailrace.export import Build
+from tailrace.hw.patterns.scripted import Scripted
 from tailrace.sim import icarus, verilator
 from tailrace.sim.pipes import CHUNK
 from tailrace.sim.program import Ports, Program
 from tailrace.tools.toolchain import require
 
+QUIET = 64
+"""Beyond the memory's latency, the most cycles that a design with a chunk port can work without a sign."""
 _BANK = {
     "ar": ("addr", "len"),
     "r": ("data", "last"),
@@ -41,8 +45,12 @@ def build_node(built: Build, simulator: str, *, long_run: bool) -> Program:
         "STATUS_WORDS": status_words(built),
         "INSTANCES": " \\\n".join(_instances(built)),
     }
+    files = ["dram.v", "node.v"]
+    if hardware.store_port:
+        macros["STORE"] = 1
+        files.append("store.v")
     bench = "".join(f"`define {name} {value}\n" for name, value in macros.items())
-    bench += "".join((sources / name).read_text(encoding="utf-8") for name in ("dram.v", "node.v"))
+    bench += "".join((sources / name).read_text(encoding="utf-8") for name in files)
     if simulator == "icarus":
         compiled = icarus.build(built.verilog, bench=bench, roots=["node$bench"], defines={})
         return Program(simulator, require("vvp"), ("-n", compiled))
@@ -88,6 +96,18 @@ def _instances(built: Build) -> list[str]:
         own_ports |= {"fault": f"bank_fault[{k}]"} | {name.removeprefix(prefix): name for name in bus}
         sizes = f"{memory.word_bytes}, 64'd{memory.words}, {memory.latency}"
         lines.append(_instance(f"dram$bank #({sizes}) bank_{k}", own_ports))
+    if isinstance(hardware := built.hardware, Scripted):
+        ends = {
+            "request": "m_axis_store_tdata",
+            "request_valid": "m_axis_store_tvalid",
+            "status": "store_status",
+        }
+        ends |= {"reply": "s_axis_store_tdata", "reply_valid": "s_axis_store_tvalid"}
+        lines += [f"wire [{widths[name] - 1}:0] {name};" for name in ends.values()]
+        joined |= {name: name for name in ends.values()} | {"m_axis_store_tready": "1'b1"}
+        dram = hardware.store_port.dram
+        sizes = f"{dram.word_bytes}, {hardware.elements}, {dram.latency + QUIET}"
+        lines.append(_instance(f"store$port #({sizes}) store", ends))
     idle = {port.name: f"{port.width}'d0" for port in built.verilog.ports if port.direction == "input"}
     return [*lines, _instance(f"{built.verilog.top} top", idle | joined)]
 

@@ -66,6 +66,13 @@ class Ranks:
         _wait(self._all.Ialltoallv([sent, sizes], [received, incoming]))
         return [pickle.loads(part.data) for part in np.split(received, np.cumsum(incoming)[:-1])]
 
+    def barrier(self) -> None:
+        _wait(self._all.Ibarrier())
+
+    def window(self, size: int) -> Any:
+        """So many bytes on every rank, for one-sided operations."""
+        return self._mpi.Win.Allocate(size, comm=self._all)
+
     def check_alike(self, digest: int, what: str) -> None:
         """Ranks that set out differently would add up a wrong result, or wait for each other for ever."""
         least, greatest = self.all_reduce([np.array([digest])] * 2, [np.minimum, np.maximum])

@@ -1,5 +1,5 @@
-// A device of a cluster, with its host's streams, its memory and its ends of the cables. It serves both
-// simulators. node.py describes the protocol, and defines the macros.
+// A device of a cluster, with its host's streams, its memory, and its ends of the cables or of a store.
+// It serves both simulators. node.py describes the protocol, and defines the macros.
 //
 // At each rising edge it notes what moved in the cycle that ends, answers the host and hears its next request
 // if the clock is to stop here, and then drives the next cycle.
@@ -81,6 +81,11 @@ module node$bench (
         latest_move = cycle;
       end
 
+`ifdef STORE
+      store.observe(replies, cycle);
+      if (store.is_moving) latest_move = cycle;
+`endif
+
       total = 0;
       for (index = 0; index < BANKS; index = index + 1) begin
         total = total + bank_moved[index];
@@ -107,6 +112,9 @@ module node$bench (
 
   task answer;
     begin
+`ifdef STORE
+      store.answer(replies);
+`endif
       $fwrite(replies, "%u%u%u%u%u", cycle, inputs_in - inputs_out, output_count, departure_count, first_input);
       $fwrite(replies, "%u%u%u%u%u", latest_output, latest_move, memory_words, rejected, latest_rejection);
       $fwrite(replies, "%u%u%u", fault, faulty_bank, status);
@@ -138,6 +146,9 @@ module node$bench (
           {arrival_cycle, port} = arrival[383:288];
           arrivals[port*CHUNK+arrival_cycle%CHUNK] = {1'b1, arrival[256:0]};
         end
+`ifdef STORE
+        store.hear(requests);
+`endif
       end
     end
   endtask
@@ -167,6 +178,10 @@ module node$bench (
         if (stall_chance != 0) repeat (6) held = {held[4:0], stalls(0)};
         bank_stalls[index] <= held;
       end
+
+`ifdef STORE
+      store.drive(cycle);
+`endif
 
       phase = phase[31:0] + rate;  // a cable takes a word when this carries
       for (index = 0; index < PORTS; index = index + 1) begin
@@ -198,6 +213,9 @@ module node$bench (
     if (aresetn) begin
       observe;
       cycle = cycle + 1;
+`ifdef STORE
+      store.skip(cycle, latest_move, horizon);
+`endif
     end
     if (cycle == horizon || fault != 0 || stops_when_done && due == 0 && inputs_out == inputs_in) begin
       if (aresetn) answer;

@@ -8,6 +8,7 @@ import numpy as np
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.cores.limbs import Patterns
 from tailrace.export import build
+from tailrace.hw.fabric.chunks.store import Chunk
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Hardware, Job, ModelHost
 
@@ -18,9 +19,16 @@ class Recording(ModelHost):
     def __init__(self, hardware: Hardware) -> None:
         super().__init__(hardware)
         self.rounds: list[tuple[dict[str, Job], dict[str, Words]]] = []
+        self._stores: list[
+            tuple[dict[int, Chunk], dict[int, Chunk]]
+        ] = []  # before each round, and its writes
 
     def wait(self, running: Mapping[str, Job]) -> dict[str, Words]:
+        before = dict(self.store.chunks)
         replies = super().wait(running)
+        self._stores.append(
+            (before, {id: new for id, new in self.store.chunks.items() if new is not before.get(id)})
+        )
         self.rounds.append((dict(running), {engine: words.copy() for engine, words in replies.items()}))
         return replies
 
@@ -40,7 +48,7 @@ class Recording(ModelHost):
         built, steps = build(self.hardware), []
         parameters: dict[str, Patterns] = {}
         tables: dict[str, Patterns] = {}
-        for jobs, _ in self.rounds:
+        for (jobs, _), (chunks, results) in zip(self.rounds, self._stores, strict=True):
             routed = [self.hardware.route(engine, job) for engine, job in jobs.items()]
             writes = [
                 write
@@ -52,7 +60,14 @@ class Recording(ModelHost):
             words = np.concatenate([job.words for job in routed])
             last = np.concatenate([job.last for job in routed])
             steps.append(
-                Step(words=words, last=last, count=sum(job.replies for job in routed), writes=writes)
+                Step(
+                    words=words,
+                    last=last,
+                    count=sum(job.replies for job in routed),
+                    writes=writes,
+                    chunks=chunks,
+                    results=results,
+                )
             )
         if not any(step.count for step in steps):
             raise TailraceError(f"{self.hardware.name} gave no word to compare")

@@ -12,7 +12,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import metadata, resources
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from numpy.typing import ArrayLike
 
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.hw.fabric.address_map import Write
+from tailrace.hw.fabric.chunks.store import Chunk
 from tailrace.hw.fabric.packing import Flags, Words
 from tailrace.netlist import Verilog
 from tailrace.sim import icarus, verilator
@@ -40,13 +41,16 @@ _WAVE_FORMATS = ("vcd", "fst")
 class Step:
     """AXI4-Lite `writes`, then `words` in and `count` words out.
 
-    `last` is every input word's tlast, or just the final one's.
+    `last` is every input word's tlast, or just the final one's. A chunk port is served from `chunks`, and
+    must write exactly the `results`.
     """
 
     words: Words
     count: int
     last: ArrayLike = True
     writes: Sequence[Write] = ()
+    chunks: Mapping[int, Chunk] = field(default_factory=dict)
+    results: Mapping[int, Chunk] = field(default_factory=dict)
 
 
 def run_bench(
@@ -72,7 +76,7 @@ def run_bench(
     ports = Ports.of(verilog)
     job = {"seed": seed, "patience": patience, "steps": [_encode(ports, step) for step in steps]}
     job["banks"] = _named(verilog, r"(m_axi_\d+)_awaddr")
-    job["cables"] = {port: (loops or {}).get(port) for port in _named(verilog, r"m_axis_(\w+)_tdata")}
+    job["cables"] = {port: (loops or {}).get(port) for port in _named(verilog, r"m_axis_(\w+)_tlast")}
     program = (_for_icarus if simulator == "icarus" else _for_verilator)(verilog, wave_format)
 
     with tempfile.TemporaryDirectory(prefix="tailrace-") as name:
@@ -110,7 +114,11 @@ def _wave_format(waves: Path) -> str:
 
 def _encode(ports: Ports, step: Step) -> dict[str, object]:
     words = [record[::-1].tobytes().hex() for record in ports.records(step.words, step.last)]
-    return {"writes": ports.pairs(step.writes).tolist(), "words": words, "count": int(step.count)}
+    stored = {
+        name: {id: [chunk.metadata, chunk.data.hex()] for id, chunk in chunks.items()}
+        for name, chunks in {"chunks": step.chunks, "results": step.results}.items()
+    }
+    return {"writes": ports.pairs(step.writes).tolist(), "words": words, "count": int(step.count), **stored}
 
 
 def _decode(ports: Ports, words: list[str]) -> tuple[Words, Flags]:

@@ -4,17 +4,20 @@ from typing import Any
 
 from tailrace.cores.errors import InputError
 from tailrace.hw.hardware import Hardware
+from tailrace.hw.patterns.scripted import Scripted
 from tailrace.sim.cable import Cable
 from tailrace.sim.cluster import Cluster
 from tailrace.sim.host import DeviceHost
 from tailrace.sim.mpi import ranks
+from tailrace.sim.served import ServedHost
 
 
 def simulate(hardware: Hardware, /, *args: Any, simulator: str = "verilator", **kwargs: Any) -> Any:
     """Run the hardware's Verilog under "verilator" or "icarus". Arguments and results are its `model`'s.
 
     Several devices are joined by copies of `cable=tr.Cable(...)`, or of the default one. Under mpiexec they
-    take a rank each, and every rank gets the results.
+    take a rank each, and every rank gets the results. A design with a store of chunks takes its `latency=`,
+    which is "none", "local" or "remote".
     """
     # Any other value is for a kernel's own parameter of that name.
     cable = kwargs.pop("cable") if isinstance(kwargs.get("cable"), Cable) else None
@@ -25,7 +28,11 @@ def simulate(hardware: Hardware, /, *args: Any, simulator: str = "verilator", **
             return hardware.compute(host, *args, **kwargs)
     peers = ranks() if hardware.topology.devices > 1 else None
     try:
-        with Cluster(hardware, simulator, cable=cable, ranks=peers) as cluster:
+        with (
+            ServedHost(hardware, simulator, latency=kwargs.pop("latency", "none"), ranks=peers)
+            if isinstance(hardware, Scripted)
+            else Cluster(hardware, simulator, cable=cable, ranks=peers)
+        ) as cluster:
             return hardware.compute(cluster, *args, **kwargs)
     except BaseException:
         if peers:

@@ -7,7 +7,7 @@ from tailrace.cores.errors import InputError
 from tailrace.cores.formats import Float, Format, parse_format
 from tailrace.cores.parts import DEFAULT_PART, Part
 from tailrace.hw.designs.art.protocol import Sizes, Triple
-from tailrace.hw.settings import MOST_DEVICES, find_preset, read_grid, whole
+from tailrace.hw.settings import MOST_DEVICES, find_preset, power_of_two, read_grid
 
 MOST_ELEMENTS = 64
 LARGEST_BLOCK = 64
@@ -47,9 +47,9 @@ def configure(
     if unknown := settings.keys() - vars(chosen.sizes).keys():
         raise InputError(f"art has no setting {min(unknown)!r}; it has elements, block, lanes and devices")
     given = vars(chosen.sizes) | settings
-    block = _power_of_two("block", given["block"], 2, LARGEST_BLOCK)
+    block = power_of_two("block", given["block"], 2, LARGEST_BLOCK)
     x, y, z = read_grid("elements", given["elements"], axes=3, most=MOST_ELEMENTS)
-    sizes = Sizes(elements=(x, y, z), block=block, lanes=_power_of_two("lanes", given["lanes"], 1, block))
+    sizes = Sizes(elements=(x, y, z), block=block, lanes=power_of_two("lanes", given["lanes"], 1, block))
     parsed = chosen.format if format is None else parse_format(format)
     if (
         not isinstance(parsed, Float)
@@ -63,9 +63,3 @@ def configure(
         )
     x, y, z = read_grid("devices", 1 if devices is None else devices, axes=3, most=MOST_DEVICES)
     return Preset(sizes=sizes, format=parsed, devices=(x, y, z), part=part or chosen.part, mhz=mhz)
-
-
-def _power_of_two(name: str, value: Any, least: int, greatest: int) -> int:
-    if (number := whole(name, value, least, greatest)).bit_count() != 1:
-        raise InputError(f"{name} is a power of two from {least} to {greatest}, not {value}")
-    return number

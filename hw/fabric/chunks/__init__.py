@@ -1,0 +1,1 @@
+"""A store of chunks, and the port through which a kernel reads and writes it for itself."""

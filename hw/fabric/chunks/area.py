@@ -1,0 +1,64 @@
+"""What a chunk port and its helpers take of a part, predicted without synthesis."""
+
+from amaranth.utils import ceil_log2
+
+from tailrace.cores.graph.storage import Area, memory, multiplexer
+from tailrace.cores.parts import Family
+from tailrace.hw.fabric.chunks.feeder import ORDERS
+from tailrace.hw.fabric.chunks.items import Items
+from tailrace.hw.fabric.chunks.plan import SERIAL_BITS, PortPlan
+from tailrace.hw.fabric.chunks.store import ID_BITS
+from tailrace.hw.fabric.chunks.writer import LABELS
+from tailrace.hw.fabric.elastic import SHALLOW
+from tailrace.hw.patterns.pairs.area import queue
+
+# The serials, regions and counts of three rings, with their adders and the registers on their way.
+_CONTROL = Area(luts=3000, ffs=2600)
+
+
+def fifo_area(depth: int, width: int, family: Family) -> Area:
+    """Of `streams.fifo`."""
+    if depth <= SHALLOW:
+        return queue(depth, width, family)
+    bits = ceil_log2(depth)
+    return (
+        memory(1 << bits, width, family)
+        + queue(5, width, family)
+        + Area(luts=4 * bits, ffs=2 * width + 4 * bits)
+    )
+
+
+def feeder_area(plan: PortPlan, payload_bits: int, family: Family) -> Area:
+    order = payload_bits + 25
+    return queue(plan.queue, plan.word_bits, family) + queue(ORDERS, order, family) + Area(luts=60, ffs=order)
+
+
+def unpack_area(items: Items, family: Family) -> Area:
+    width = items.layout.size
+    return multiplexer(items.per_word, width, family) + Area(ffs=(items.per_word + 1) * width)
+
+
+def outbox_area(plan: PortPlan, family: Family) -> Area:
+    label = plan.packet["label"].width
+    return (
+        queue(2 * plan.chunk, plan.word_bits, family)
+        + queue(LABELS, label, family)
+        + Area(luts=60, ffs=plan.word_bits)
+    )
+
+
+def port_area(plan: PortPlan, tokens: Items, units: int, family: Family) -> Area:
+    """With the choice among its units' packets."""
+    bits, side, operand = ceil_log2(plan.slots), plan.side_slots, tokens.layout["operand"].width
+    laps = SERIAL_BITS - bits
+    tables = (
+        memory(plan.slots, ID_BITS - bits + SERIAL_BITS, family)
+        + memory(plan.slots, laps, family)
+        + memory(plan.slots, 11, family)
+        + memory(side, laps + 2, family) * 2
+        + memory(side, 11, family)
+    )
+    waiting = fifo_area(plan.ahead, operand + bits + 3, family) + fifo_area(side, 2, family)
+    packets = multiplexer(units, plan.packet.size, family) + queue(2, plan.packet.size, family)
+    script = feeder_area(plan, 0, family) + unpack_area(tokens, family)
+    return _CONTROL + tables + waiting + packets + script + Area(ffs=plan.word_bits)

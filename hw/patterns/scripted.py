@@ -1,0 +1,196 @@
+"""Hardware that reads its input from a store of chunks for itself, and writes its results there.
+
+The host publishes the data and a *script*, whose tokens name the chunks of data in the order of their use.
+A run of tokens goes to one *unit* of the kernel, and leads to one result.
+"""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from amaranth.hdl import Module
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from tailrace.cores.errors import InputError
+from tailrace.cores.formats import Float, Format, parse_format
+from tailrace.cores.limbs import Patterns
+from tailrace.cores.parts import DEFAULT_PART, Part
+from tailrace.hw.fabric.chunks.items import Integers, Items
+from tailrace.hw.fabric.chunks.plan import STORE_PORT, PortPlan
+from tailrace.hw.fabric.chunks.port import JOB, RECEIPT, ChunkPort, handle_layout, tokens
+from tailrace.hw.fabric.chunks.store import INDEX_BITS, Chunk, Shelf, Store
+from tailrace.hw.fabric.core import core_members
+from tailrace.hw.fabric.delay import delay
+from tailrace.hw.fabric.link.topology import Topology
+from tailrace.hw.fabric.packing import Words, pack, unpack
+from tailrace.hw.fabric.shared import Shared
+from tailrace.hw.fabric.streams import deal
+from tailrace.hw.hardware import Emulator, Hardware, Host, Job, Program, describe_fields, timing_for
+from tailrace.hw.settings import MOST_DEVICES, power_of_two, read_bytes, whole
+
+_BINARY32 = Float(8, 23, subnormals=True)
+_POWERS_OF_TWO = {"chunk": (2, 32), "slots": (4, 1 << 16), "ahead": (4, 1 << 20)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preset:
+    """One bitstream on so many `devices`. Each may use `memory` bytes, which is no part of the bitstream."""
+
+    elements: int
+    port: PortPlan
+    format: Float = _BINARY32
+    memory: int = 64 << 20
+    devices: int = 1
+    part: Part | str = DEFAULT_PART
+    mhz: float | None = None
+
+    def changed(
+        self,
+        design: str,
+        limits: Mapping[str, tuple[int, int]],
+        *,
+        format: Format | str | None = None,
+        part: Part | str | None = None,
+        mhz: float | None = None,
+        **settings: Any,
+    ) -> Self:
+        """With a user's options. `limits` are those of `elements`, and of the design's own settings."""
+        limits = {**limits, "devices": (1, MOST_DEVICES)}
+        known = [*limits, "memory", *_POWERS_OF_TWO]
+        if unknown := [name for name in settings if name not in known]:
+            raise InputError(f"{design} has no setting {unknown[0]!r}; it has {', '.join(known)}")
+        if not isinstance(parsed := self.format if format is None else parse_format(format), Float):
+            raise InputError(f"{design} takes a Float such as binary32, not {format}")
+        own: dict[str, Any] = {
+            name: whole(name, settings[name], *limits[name]) for name in limits.keys() & settings
+        }
+        sizes = {
+            name: power_of_two(name, settings[name], *_POWERS_OF_TWO[name])
+            for name in _POWERS_OF_TWO.keys() & settings
+        }
+        port = replace(self.port, **sizes)
+        port = replace(port, queue=max(port.queue, 2 * port.chunk))
+        port.regions(memory := read_bytes("memory", settings.get("memory", self.memory)))
+        return replace(self, **own, port=port, format=parsed, memory=memory, part=part or self.part, mhz=mhz)
+
+
+@dataclass(frozen=True)
+class Script:
+    """Tokens, in chunks of those `lengths`. Each device has so many `chunks`, for so many `results`."""
+
+    tokens: Mapping[str, Patterns]
+    lengths: Integers
+    chunks: Integers
+    results: Integers
+
+
+def unit_members(plan: PortPlan, operand_bits: int, elements: int) -> dict[str, wiring.Member]:
+    """The ports of a unit with so many elements. It is dealt a run of `handles` when it `wants` one."""
+    return {
+        "handles": In(stream.Signature(handle_layout(plan, operand_bits))),
+        "wants": Out(1),
+        "reader": Out(plan.reader),
+        "packets": Out(stream.Signature(plan.packet)),
+        "active": Out(range(elements + 1)),
+    }
+
+
+class Scripted(Hardware):
+    """A design adds its `units`, the `interpret`er that models them, and `compute`."""
+
+    store_port: PortPlan
+
+    def __init__(self, preset: Preset, operand_bits: int) -> None:
+        self.format, self.elements, self.capacity = preset.format, preset.elements, preset.memory
+        self.store_port, self.memory, self.operand_bits = preset.port, preset.port.dram, operand_bits
+        self.timing, self.topology = timing_for(preset.part, preset.mhz), Topology(preset.devices)
+        self.regions = preset.port.regions(preset.memory)
+
+    @cached_property
+    def tokens(self) -> Items:
+        return tokens(self.store_port, self.operand_bits)
+
+    @abstractmethod
+    def units(self) -> list[Shared]:
+        """Components with `unit_members`."""
+
+    @abstractmethod
+    def interpret(self, store: Store, chunk: Integers, operand: Patterns) -> int:
+        """Does to the store what a device would for those tokens, and gives how many chunks it wrote."""
+
+    def core(self) -> wiring.Component:
+        return _Core(self)
+
+    def publish(self, host: Host, shelf: Shelf, chunks: Sequence[Chunk] = (), *, room: int = 0) -> None:
+        """Replaces a shelf of the host's store by those chunks, or by `room` for so many."""
+        if (count := max(len(chunks), room)) > 1 << INDEX_BITS:
+            raise InputError(
+                f"the input needs {count:,} chunks of one kind; the limit is {1 << INDEX_BITS:,}"
+            )
+        host.store.create(shelf, count, self.store_port.chunk_bytes, chunks)
+
+    def follow(self, host: Host, script: Script, *, work: int) -> None:
+        """Publishes the script, and has each device follow its share, to so many evaluations in all."""
+        self.publish(host, Shelf.SCRIPT, self.tokens.to_chunks(script.tokens, script.lengths))
+        regions = {f"{name}_base": base for name, (base, _) in self.regions.items()}
+        regions |= {f"{name}_mask": count - 1 for name, (_, count) in self.regions.items()}
+
+        def program(first: int, count: int, results: int) -> Program[None]:
+            if count:
+                words = pack(
+                    JOB, {"first": Shelf.SCRIPT.first + first, "count": count, "results": results, **regions}
+                )
+                share = work * count // len(script.lengths)
+                yield Job(words=words, last=np.ones(1, np.bool_), replies=1, work=share, store=host.store)
+
+        firsts = np.cumsum(script.chunks) - script.chunks
+        host.run_each(list(map(program, firsts.tolist(), script.chunks.tolist(), script.results.tolist())))
+
+    def emulator(self) -> Emulator:
+        def respond(engine: str, job: Job) -> Words:
+            assert job.store
+            first, count = (int(unpack(JOB, job.words)[name][0]) for name in ("first", "count"))
+            script, _ = self.tokens.from_chunks(job.store.read(range(first, first + count)))
+            written = self.interpret(job.store, script["chunk"].astype(np.int64), script["operand"])
+            return pack(RECEIPT, {"chunks": written})
+
+        return respond
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "elements": self.elements,
+            "format": str(self.format),
+            "inputs": describe_fields(JOB, {}),
+            "outputs": describe_fields(RECEIPT, {}),
+            "parameters": [],
+        }
+
+
+class _Core(wiring.Component):
+    def __init__(self, hardware: Scripted) -> None:
+        self._hardware = hardware
+        super().__init__(core_members(JOB, RECEIPT, memory=hardware.memory) | {"store": Out(STORE_PORT)})
+
+    def elaborate(self, platform: object) -> Module:
+        m, hardware = Module(), self._hardware
+        units = [shared.instance() for shared in hardware.units()]
+        m.submodules.port = port = ChunkPort(hardware.store_port, hardware.operand_bits, units=len(units))
+        for outer, inner in (
+            (self.i, port.i),
+            (self.o, port.o),
+            (self.memory[0], port.memory[0]),
+            (self.store, port.store),
+        ):
+            wiring.connect(m, wiring.flipped(outer), inner)
+        for k, unit in enumerate(units):
+            m.submodules[f"unit{k}"] = unit
+            wiring.connect(m, unit.reader, port.readers[k])
+            wiring.connect(m, unit.packets, port.packets[k])
+        sinks, wanting = [unit.handles for unit in units], [unit.wants for unit in units]
+        deal(m, port.handles, sinks, wanting, ends=port.handles.payload.payload.ends_run)
+        m.d.comb += port.active.eq(delay(m, sum(unit.active for unit in units), 1, name="active"))
+        return m

@@ -1,0 +1,16 @@
+"""Runs of elements in an array, as in the rows of a sparse matrix."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def places_in_runs(lengths: NDArray[Any]) -> NDArray[np.int64]:
+    """Each element's place in its run, for runs of those lengths: [2, 3] gives [0, 1, 0, 1, 2]."""
+    return np.asarray(np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths))
+
+
+def starts_of_runs(values: NDArray[Any]) -> NDArray[np.int64]:
+    """Where each run of equal values begins. None is negative."""
+    return np.flatnonzero(np.diff(values, prepend=-1))

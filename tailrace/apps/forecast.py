@@ -1,0 +1,37 @@
+"""The cycles of hardware behind a chunk port, predicted from what a job asks of each of its parts."""
+
+from typing import NamedTuple
+
+from tailrace.hw.patterns.scripted import Scripted
+from tailrace.sim.server import JITTER, Latency
+
+_FILLING = 1200  # cycles through the port, the kernel and back, beyond the store's latency
+
+
+class Load(NamedTuple):
+    """Of all devices together. The kernel needs so many `cycles` of one, if it never waits for data."""
+
+    cycles: float
+    memory_words: float
+    tokens: float
+    script_chunks: float
+    fetched_chunks: float
+    written_chunks: float
+    rounds: int = 1
+
+
+def predict(hardware: Scripted, load: Load, latency: Latency) -> int:
+    """The tightest limit sets the pace. Each round also waits for its script, its data and its last write."""
+    read, write = ((1 + JITTER) * cycles + latency.stretch * (not cycles) for cycles in latency.cycles)
+    slots = {name: count for name, (_, count) in hardware.regions.items()}
+    # A queue lets its length through in each latency.
+    limits = (
+        load.cycles,
+        load.memory_words,
+        load.tokens,
+        read * (load.tokens / hardware.store_port.ahead),
+        read * (load.script_chunks / slots["script"]),
+        read * (load.fetched_chunks / (slots["data"] / 2)),
+        write * (load.written_chunks / slots["results"]),
+    )
+    return round(max(limits) / hardware.topology.devices + load.rounds * (2 * read + write + _FILLING))

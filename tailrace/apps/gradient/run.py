@@ -1,0 +1,145 @@
+"""`tailrace run gradient`."""
+
+import pickle
+import warnings
+import zlib
+from pathlib import Path
+from typing import Annotated, TypeAlias
+
+import numpy as np
+import typer
+
+from tailrace.apps.gradient.accelerator import Accelerator
+from tailrace.apps.gradient.app import build
+from tailrace.apps.gradient.files import read_field, read_mesh, to_file
+from tailrace.apps.gradient.mesh import Array, Mesh
+from tailrace.apps.gradient.ordering import Order
+from tailrace.cli import options, store
+from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOption, PlotOption
+from tailrace.cli.output import check_outputs, counted, show, show_json, show_written
+from tailrace.cli.store import Report
+from tailrace.cli.target import Request
+from tailrace.files import write_atomically
+from tailrace.golden import gradient as golden
+from tailrace.sim import mpi
+from tailrace.sim.server import Latency
+
+UNIT = "triangles"
+
+MeshArgument: TypeAlias = Annotated[
+    Path | None,
+    typer.Argument(
+        metavar="[MESH]",
+        help="A TsunAWI or FESOM folder, a fort.14, or what meshio reads. By default, an example.",
+    ),
+]
+OrderOption: TypeAlias = Annotated[
+    Order,
+    typer.Option(
+        "--order",
+        case_sensitive=False,
+        help="Of the nodes: along a Hilbert curve, by reverse Cuthill-McKee, or as given.",
+    ),
+]
+
+
+def command(
+    path: MeshArgument = None,
+    field_path: Annotated[
+        Path | None,
+        typer.Option("--field", metavar="F.npy", help="A value for each node. By default, the depth."),
+    ] = None,
+    output: OutputOption = None,
+    plot: PlotOption = None,
+    spherical: Annotated[
+        bool, typer.Option("--spherical", help="The nodes are in degrees; the gradient is then per metre.")
+    ] = False,
+    dry: Annotated[
+        bool,
+        typer.Option(
+            "--dry", help="Give zero where a corner is dry: its depth plus --field is not positive."
+        ),
+    ] = False,
+    order: OrderOption = Order.HILBERT,
+    engine: EngineOption = Engine.RTL,
+    latency: store.LatencyOption = Latency.NONE,
+    memory: store.MemoryOption = None,
+    seed: store.SeedOption = 0,
+    devices: DevicesOption = None,
+    formats: options.FormatOption = None,
+    part: options.PartOption = None,
+    mhz: options.MhzOption = None,
+    preset: options.PresetOption = None,
+    settings: options.SetOption = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Compute both components of a field's gradient on each triangle. The result is .npy, or .vtu."""
+    ranks = mpi.ranks()
+    hardware = build(
+        **store.hardware_options(Request(formats, part, mhz, preset, settings), memory, devices, ranks)
+    )
+    mesh = read_mesh(path)
+    field = read_field(field_path, mesh) if field_path else depth(mesh, path)
+    wet = (depth(mesh, path) + field if field_path else field) > 0 if dry else None
+    if ranks:
+        request = (
+            hardware.preset,
+            mesh.points,
+            mesh.triangles,
+            field,
+            wet,
+            spherical,
+            order,
+            engine,
+            latency,
+            seed,
+        )
+        ranks.check_alike(zlib.crc32(pickle.dumps(request)), "their input or their options")
+        output, plot = (None, None) if ranks.rank else (output, plot)
+    check_outputs(output, plot)
+
+    report = {"engine": engine.value, **store.describe(hardware, latency), **describe(mesh, order)}
+    with store.connect(hardware, engine, latency, seed, ranks) as host:
+        if host:
+            accelerator = Accelerator(hardware, mesh, order=order, spherical=spherical)
+            gradient = accelerator(host, field, wet)
+            report["miss_rate"] = accelerator.traversal.missed_references / mesh.triangles.size
+        else:
+            mesh.coefficients(spherical=spherical)  # which refuses a degenerate triangle
+            gradient = golden.gradient(mesh.points, mesh.triangles, field, spherical=spherical)
+            gradient[[] if wet is None else ~wet[mesh.triangles].all(axis=1)] = 0
+    report |= store.measured(report, UNIT, host)
+
+    if output:
+        write_atomically(output, to_file(mesh, field, gradient, output))
+    if plot:
+        from tailrace.apps.gradient.plot import render  # Matplotlib is an extra
+
+        shown, where = field_path.name if field_path else "The depth", path and path.resolve().name
+        title = f"{shown} on {where or 'the example'}"
+        write_atomically(plot, render(mesh, field, gradient, title, plot, spherical=spherical))
+    if as_json:
+        show_json(report)
+        return
+    show(f"gradient, engine {engine.value}: {summary(report)}")
+    store.show_speed(report, UNIT, "simulated")
+    show_written(output, plot)
+
+
+def depth(mesh: Mesh, path: Path | None) -> Array:
+    """The mesh's own, or else zero."""
+    if mesh.depth is None:
+        warnings.warn(f"{path} has no depth, so it is taken as zero; give a field with --field", stacklevel=2)
+        return np.zeros(len(mesh.points))
+    return mesh.field(mesh.depth, f"the depth of {path}")
+
+
+def describe(mesh: Mesh, order: Order) -> Report:
+    """The job."""
+    return {"nodes": len(mesh.points), UNIT: len(mesh.triangles), "order": order.value}
+
+
+def summary(report: Report) -> str:
+    """What `describe` says of the job, in a few words."""
+    misses = f", of whose corners {report['miss_rate']:.1%} miss the window" if "miss_rate" in report else ""
+    return f"{report['nodes']:,} nodes and {counted(report[UNIT], 'triangle')}{misses}"

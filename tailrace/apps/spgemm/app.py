@@ -1,0 +1,43 @@
+"""The design `spgemm`: its hardware with its host program."""
+
+from typing import Any
+
+import numpy as np
+
+from tailrace.apps import Check
+from tailrace.apps.spgemm.accelerator import multiply
+from tailrace.apps.spgemm.matrices import Matrix, as_matrix, example, factors
+from tailrace.golden import spgemm as golden
+from tailrace.hw.designs.spgemm.hardware import SpgemmHardware
+from tailrace.hw.designs.spgemm.presets import PRESETS, configure
+from tailrace.hw.hardware import Host
+
+__all__ = ["PRESETS", "Spgemm", "build", "check"]
+
+
+class Spgemm(SpgemmHardware):
+    """From sparse or dense matrices A and B, their product as SciPy's CSR. B is A, or A's transpose."""
+
+    def compute(self, host: Host, /, a: Any = None, b: Any = None) -> Matrix:
+        first = example() if a is None else as_matrix(a, "A")
+        return multiply(host, *factors(first, None if b is None else as_matrix(b, "B")))
+
+
+def build(preset: str = "small", **options: Any) -> Spgemm:
+    """The preset's hardware, as `configure` changes it."""
+    return Spgemm(configure(preset, **options))
+
+
+def check(host: Host) -> list[Check]:
+    """A few random rows, some of them empty, and one that takes two chunks."""
+    hardware, rng = host.hardware, np.random.default_rng(0)
+    assert isinstance(hardware, Spgemm)
+    shapes = (7, 6), (6, hardware.plan.entries.per_chunk + 5)
+    a, b = (
+        rng.uniform(0.5, 1, shape) * (rng.random(shape) < share)
+        for shape, share in zip(shapes, (0.5, 0.08), strict=True)
+    )
+    a[1], a[2, 0], b[0], b[3] = 0, 1, 0.5, 0
+    a, b = as_matrix(a, "A"), as_matrix(b, "B")
+    bound = 8 * 2.0 ** -min(hardware.format.precision, 52)
+    return [Check("product", golden.error(multiply(host, a, b), a, b), bound)]

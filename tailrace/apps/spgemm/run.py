@@ -1,0 +1,82 @@
+"""`tailrace run spgemm`."""
+
+import pickle
+import zlib
+from pathlib import Path
+from typing import Annotated, TypeAlias
+
+import typer
+
+from tailrace.apps.spgemm.accelerator import multiply
+from tailrace.apps.spgemm.app import build
+from tailrace.apps.spgemm.matrices import Matrix, count_products, read_factors, to_file
+from tailrace.cli import options, store
+from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOption
+from tailrace.cli.output import check_outputs, counted, show, show_json, show_written
+from tailrace.cli.store import Report
+from tailrace.cli.target import Request
+from tailrace.files import write_atomically
+from tailrace.golden import spgemm as golden
+from tailrace.sim import mpi
+from tailrace.sim.server import Latency
+
+UNIT = "products"
+
+FirstArgument: TypeAlias = Annotated[
+    Path | None, typer.Argument(metavar="[A]", help="Matrix Market, or SciPy's .npz. By default, an example.")
+]
+SecondArgument: TypeAlias = Annotated[
+    Path | None, typer.Argument(metavar="[B]", help="By default A, or its transpose if A is not square.")
+]
+
+
+def command(
+    first: FirstArgument = None,
+    second: SecondArgument = None,
+    output: OutputOption = None,
+    engine: EngineOption = Engine.RTL,
+    latency: store.LatencyOption = Latency.NONE,
+    memory: store.MemoryOption = None,
+    seed: store.SeedOption = 0,
+    devices: DevicesOption = None,
+    formats: options.FormatOption = None,
+    part: options.PartOption = None,
+    mhz: options.MhzOption = None,
+    preset: options.PresetOption = None,
+    settings: options.SetOption = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Multiply two sparse matrices. The result is Matrix Market, or .npz."""
+    ranks = mpi.ranks()
+    hardware = build(
+        **store.hardware_options(Request(formats, part, mhz, preset, settings), memory, devices, ranks)
+    )
+    a, b = read_factors(first, second)
+    if ranks:
+        request = pickle.dumps((hardware.preset, a, b, engine, latency, seed))
+        ranks.check_alike(zlib.crc32(request), "their input or their options")
+        output = None if ranks.rank else output
+    check_outputs(output, None)
+
+    with store.connect(hardware, engine, latency, seed, ranks) as host:
+        c = multiply(host, a, b) if host else golden.product(a, b)
+    report = {"engine": engine.value, **store.describe(hardware, latency), **describe(a, b), "entries": c.nnz}
+    report |= store.measured(report, UNIT, host)
+    if output:
+        write_atomically(output, to_file(c, output))
+    if as_json:
+        show_json(report)
+        return
+    show(f"spgemm, engine {engine.value}: {summary(report)}, into {c.nnz:,} stored entries")
+    store.show_speed(report, UNIT, "simulated")
+    show_written(output)
+
+
+def describe(a: Matrix, b: Matrix) -> Report:
+    """The job."""
+    return {"shape": (a.shape[0], b.shape[1]), UNIT: int(count_products(a, b).sum())}
+
+
+def summary(report: Report) -> str:
+    """What `describe` says of the job, in a few words."""
+    return "{} for a matrix of {:,}x{:,}".format(counted(report[UNIT], "product"), *report["shape"])
