@@ -28,9 +28,9 @@ class SpreadStore(Store):
     All ranks `create` and `close` together. Each call's transfers overlap, so pass many ids at once.
     """
 
-    def __init__(self, ranks: Ranks, patience: float = PATIENCE) -> None:
+    def __init__(self, ranks: Ranks) -> None:
         super().__init__()
-        self._ranks, self._patience = ranks, patience
+        self._ranks, self.patience = ranks, PATIENCE
         self._shelves: dict[int, _Shelf] = {}
 
     def create(self, shelf: Shelf, count: int, chunk_bytes: int, chunks: Sequence[Chunk] = ()) -> None:
@@ -52,7 +52,7 @@ class SpreadStore(Store):
             self._free(shelf)
 
     def acquire(self, ids: Sequence[int], *, write: bool = False) -> None:
-        wanted, taken, deadline = list(ids), list[int](), time.monotonic() + self._patience
+        wanted, taken, deadline = list(ids), list[int](), time.monotonic() + self.patience
         while True:
             refusals = [excludes(lock, write=write) for lock in self._add(wanted, WRITER if write else 1)]
             taken += (id for id, is_refused in zip(wanted, refusals, strict=True) if not is_refused)
