@@ -1,18 +1,19 @@
 """`tailrace explore art`: each format's error against binary64, and the design's area."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tailrace.apps.art import rays
-from tailrace.apps.art.app import build
+from tailrace.apps.art.app import Art, build
 from tailrace.apps.art.field import radiation
 from tailrace.apps.art.medium import read_medium
-from tailrace.cores.errors import TailraceError
-from tailrace.cores.formats import parse_format
-from tailrace.explore.study import Advance, Cost, Failure, Study, Trial
+from tailrace.cores.graph.storage import Area
+from tailrace.explore.designs import try_formats
+from tailrace.explore.study import Advance, Study
 from tailrace.hw.designs.art.resources import ResourceModel
 from tailrace.hw.hardware import ModelHost
 
@@ -26,35 +27,22 @@ def study(
     """The diffuse field by the model in each format. `nside` may be among the options."""
     settings = dict(options)
     medium, vectors = read_medium(path), rays.directions(settings.pop("nside", NSIDE))
-    chosen, timing = list(map(parse_format, formats or FORMATS)), build(**settings).timing
+    timing = build(**settings).timing
     golden = radiation(None, medium, vectors).diffuse
     scale = (golden.max() or 1) if relative else 1
 
-    def row(number: int) -> Trial | Failure:
-        format = chosen[number]
-        advance(number / len(chosen), str(format))
-        try:
-            hardware = build(format=format, **settings)
-            error = float(
-                np.abs(radiation(ModelHost(hardware), medium, vectors).diffuse - golden).max() / scale
-            )
-        except TailraceError as failure:
-            return Failure(format=str(format), bits=format.width, reason=str(failure))
-        area = ResourceModel(hardware.kernels, timing.family, hardware.preset.devices)(hardware.sizes)
-        return Trial(
-            format=str(format),
-            bits=format.width,
-            error=error,
-            hardware=hardware,
-            cost=Cost.of(area, timing.part),
-        )
+    def error(hardware: Art) -> float:
+        return float(np.abs(radiation(ModelHost(hardware), medium, vectors).diffuse - golden).max() / scale)
+
+    def area(hardware: Art) -> Area:
+        return ResourceModel(hardware.kernels, timing.family, hardware.preset.devices)(hardware.sizes)
 
     measure = "worst error of J, relative to the largest J" if relative else "worst error of J"
     return Study(
         name="art",
         part=timing.part,
         mhz=timing.mhz,
-        rows=list(map(row, range(len(chosen)))),
+        rows=try_formats(formats or FORMATS, partial(build, **settings), error, area, advance),
         measure=measure,
         headings={},
         subject=f"{path.name if path else 'the built-in example'}, {len(vectors):,} directions",

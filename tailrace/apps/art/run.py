@@ -19,7 +19,7 @@ from tailrace.apps.art.medium import Medium, read_medium
 from tailrace.apps.art.rays import NSIDE, Array
 from tailrace.cli import cluster, options
 from tailrace.cli.designs import Engine, EngineOption, OutputOption, PlotOption, progress
-from tailrace.cli.output import check_outputs, counted, show, show_json
+from tailrace.cli.output import check_outputs, counted, show, show_json, show_written
 from tailrace.cli.target import Request
 from tailrace.files import write_atomically
 from tailrace.hw.hardware import Host, ModelHost
@@ -122,9 +122,7 @@ def command(
     show(f"art, engine {engine.value}: {summary(report)}", f"The largest J is {report['largest']:.6g}.")
     if report["cycles"] is not None:
         show(speed_line(report, "simulated"))
-    show(
-        *[f"Wrote {each}" for each in (output, plot) if each] or ["Nothing was written; name a file with -o."]
-    )
+    show_written(output, plot)
 
 
 def describe(hardware: Art, medium: Medium, vectors: Array) -> Report:

@@ -14,7 +14,7 @@ from tailrace.apps.jacobi.grids import Grid, check_values, read_grid, to_npy
 from tailrace.apps.jacobi.reference import reference
 from tailrace.cli import cluster, options
 from tailrace.cli.designs import Engine, OutputOption, PlotOption
-from tailrace.cli.output import check_outputs, counted, show, show_json, working
+from tailrace.cli.output import check_outputs, counted, show, show_json, show_written, working
 from tailrace.cli.target import Request
 from tailrace.files import write_atomically
 from tailrace.sim import mpi
@@ -98,7 +98,8 @@ def command(
     if as_json:
         show_json(report)
     else:
-        _show(report, [written for written in (output, plot) if written])
+        _show(report)
+        show_written(output, plot)
 
 
 def describe(hardware: Jacobi, shape: tuple[int, ...], steps: int) -> dict[str, Any]:
@@ -135,7 +136,7 @@ def _draw(grid: Grid, title: str, path: Path) -> None:
     write_atomically(path, render(grid, title, path))
 
 
-def _show(report: dict[str, Any], written: list[Path]) -> None:
+def _show(report: dict[str, Any]) -> None:
     show(f"jacobi, engine {report['engine']}: {summary(report)}")
     if idle := report["devices"] - report["busy_devices"]:
         show(f"Tiles are whole words of {report['lanes']} cells wide, so {counted(idle, 'device')} got none.")
@@ -151,4 +152,3 @@ def _show(report: dict[str, Any], written: list[Path]) -> None:
         show(
             f"A sum overflowed, and left {counted(report['overflowed'], 'cell')} not finite; scale the grid."
         )
-    show(*[f"Wrote {path}" for path in written] or ["Nothing was written; name a file with -o."])

@@ -14,7 +14,7 @@ from tailrace.apps.slater.app import Slater, build
 from tailrace.apps.slater.listing import Listing, results_file
 from tailrace.cli import options
 from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOption, count_devices, progress
-from tailrace.cli.output import show, show_json, show_table
+from tailrace.cli.output import show, show_json, show_table, show_written
 from tailrace.cli.target import Request, design_options
 from tailrace.cores.errors import InputError
 from tailrace.files import check_writable, write_atomically
@@ -150,4 +150,4 @@ def _show(report: Report, output: Path | None, tuples: Indices, values: Array) -
         show_table(headers, rows, numeric=headers)
     if report["cycles"] is not None:
         show(speed(report, "simulated"))
-    show(f"Wrote {output}" if output else "Nothing was written; name a file with -o.")
+    show_written(output)

@@ -18,7 +18,7 @@ from tailrace.apps.supercap.reference import GoldenOperator
 from tailrace.apps.supercap.system import Array, System
 from tailrace.cli import options
 from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOption, count_devices, progress
-from tailrace.cli.output import show, show_json, show_table
+from tailrace.cli.output import show, show_json, show_table, show_written
 from tailrace.cli.target import Request, design_options
 from tailrace.cores.errors import InputError
 from tailrace.files import check_writable, write_atomically
@@ -158,4 +158,4 @@ def _show(report: dict[str, Any], output: Path | None) -> None:
             f"{report['cycles']:,} simulated cycles{each}: {1e3 * report['seconds']:.3g} ms "
             f"on {report['part']} at an assumed {report['mhz']:g} MHz"
         )
-    show(f"Wrote {output}" if output else "Nothing was written; name a file with -o.")
+    show_written(output)

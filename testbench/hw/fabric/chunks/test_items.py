@@ -31,7 +31,15 @@ def test_regions_lie_apart_within_the_capacity(slots):
 
 @pytest.mark.parametrize(
     ("typed", "count"),
-    [(4096, 4096), (1e6, 10**6), ("64k", 65536), (" 4 MiB ", 4 << 20), ("1.5MB", 1_500_000), ("2gib", 2 << 30), ("9 B", 9)],
+    [
+        (4096, 4096),
+        (1e6, 10**6),
+        ("64k", 65536),
+        (" 4 MiB ", 4 << 20),
+        ("1.5MB", 1_500_000),
+        ("2gib", 2 << 30),
+        ("9 B", 9),
+    ],
 )
 def test_sizes_as_people_type_them(typed, count):
     assert read_bytes("memory", typed) == count

@@ -35,7 +35,9 @@ def test_a_plane_has_its_slope_in_either_orientation_and_a_constant_none():
 
 
 @pytest.mark.parametrize("order", ["hilbert", "RCM", "file"])
-@pytest.mark.parametrize("options", [{"window": 64}, {"window": 128, "elements": 16, "devices": 3, "chunk": 2}])
+@pytest.mark.parametrize(
+    "options", [{"window": 64}, {"window": 128, "elements": 16, "devices": 3, "chunk": 2}]
+)
 def test_no_bit_depends_on_the_order_the_window_or_the_elements(order, options):
     assert np.array_equal(design(**options).model(order=order), design().model())
 
@@ -60,7 +62,12 @@ def test_the_hilbert_curve_steps_from_neighbour_to_neighbour():
 
 @pytest.mark.parametrize(
     ("name", "spherical"),
-    [("bahamas", False), ("fesom_pi", True), ("thetis_tohoku/japan_sea.msh", False), ("tsunawi_okushiri", False)],
+    [
+        ("bahamas", False),
+        ("fesom_pi", True),
+        ("thetis_tohoku/japan_sea.msh", False),
+        ("tsunawi_okushiri", False),
+    ],
 )
 def test_real_meshes_in_the_model(data, name, spherical):
     mesh, hardware = read_mesh(data / "meshes" / name), design()
@@ -88,7 +95,11 @@ def test_the_verilog_writes_the_models_chunks_under_stalls_and_disorder(simulato
 
 @pytest.mark.parametrize(
     ("options", "latency", "order"),
-    [({}, "none", "file"), ({"memory": 512}, "remote", "hilbert"), ({"memory": 1024, "devices": 2}, "local", "rcm")],
+    [
+        ({}, "none", "file"),
+        ({"memory": 512}, "remote", "hilbert"),
+        ({"memory": 1024, "devices": 2}, "local", "rcm"),
+    ],
 )
 def test_no_bit_depends_on_the_latency_the_memory_or_the_devices(options, latency, order):
     slopes = tr.simulate(design(**TINY | options), order=order, latency=latency)

@@ -36,7 +36,10 @@ def write(files):
         FOLDER | {"nodhn.out": " -1. 1*1., 2\n 4"},
         FOLDER | {"nodhn.out": None, "AUX3D.OUT": "2\n0\n-5\n1\n-1\n-2\n-4\n"},
         {"fort.14": FORT},
-        {"fort.14": FORT.replace("a title", "").replace("2 4\n", "2 4 ! NE, NP\n").replace("\n", "\r\n") + "1 = open\n"},
+        {
+            "fort.14": FORT.replace("a title", "").replace("2 4\n", "2 4 ! NE, NP\n").replace("\n", "\r\n")
+            + "1 = open\n"
+        },
         {"fort.14": FORT.replace("a title", "2024 3")},
         {"sea.msh": GMSH},
     ],
@@ -47,14 +50,19 @@ def test_meshes_as_they_are_really_written(tailrace, files):
 
 
 def test_repeat_counts_are_expanded(tailrace):
-    assert not tailrace(f"run gradient {write(FOLDER | {'nodhn.out': '2*0. 2*5'})} --engine golden -o G.npy").status
+    assert not tailrace(
+        f"run gradient {write(FOLDER | {'nodhn.out': '2*0. 2*5'})} --engine golden -o G.npy"
+    ).status
     assert np.load("G.npy").tolist() == [[0, 5], [0, 5]]
 
 
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        (FOLDER | {"elem2d.out": "2\n1 2 3\n"}, "elem2d.out, line 2: the file ends after 1 of its 2 triangles"),
+        (
+            FOLDER | {"elem2d.out": "2\n1 2 3\n"},
+            "elem2d.out, line 2: the file ends after 1 of its 2 triangles",
+        ),
         (FOLDER | {"elem2d.out": "2\n1 2 3\n2 3 5\n"}, "line 3: element 2 has the node 5, which is missing"),
         (FOLDER | {"elem2d.out": "2\n1 2 3\n\n2 2 4\n"}, "line 4: element 2 is degenerate"),
         (FOLDER | {"elem2d.out": "0\n"}, "the mesh has no triangles"),
@@ -100,7 +108,9 @@ def test_metres_are_no_degrees(tailrace):
 def test_plan_and_explore(tailrace):
     plan = tailrace("plan gradient --latency remote --json").json
     assert 631_000 < plan["cycles"] < 700_000 and len(plan["choices"]) == 5
-    assert tailrace("explore gradient --format bfloat16,e8m23 --error 1e-4 --json").json["cheapest"] == "e8m23"
+    assert (
+        tailrace("explore gradient --format bfloat16,e8m23 --error 1e-4 --json").json["cheapest"] == "e8m23"
+    )
 
 
 @pytest.mark.slow
@@ -108,6 +118,8 @@ def test_ranks_give_the_bits_and_cycles_of_one_process(tailrace):
     options = ["--latency", "remote", "--memory", "8k", "--json", "-o"]
     alone = tailrace("run gradient --devices 2", *options, "alone.npy").json
     launcher = [Path(sys.executable).with_name("mpiexec"), "-n", "2", sys.executable, "-m", "tailrace"]
-    done = subprocess.run([*launcher, "run", "gradient", *options, "ranks.npy"], capture_output=True, check=True, timeout=500)
+    done = subprocess.run(
+        [*launcher, "run", "gradient", *options, "ranks.npy"], capture_output=True, check=True, timeout=500
+    )
     assert json.loads(done.stdout) == alone
     assert Path("ranks.npy").read_bytes() == Path("alone.npy").read_bytes()

@@ -28,7 +28,9 @@ def design(**options):
 def ragged(rows, columns, seed, density=0.3):
     """Its rows are from empty to nearly full, and some stored values are zero."""
     rng = np.random.default_rng(seed)
-    pattern = rng.random((rows, columns)) < rng.choice([0, density / 4, density, 0.9], (rows, 1), p=[0.2, 0.4, 0.3, 0.1])
+    pattern = rng.random((rows, columns)) < rng.choice(
+        [0, density / 4, density, 0.9], (rows, 1), p=[0.2, 0.4, 0.3, 0.1]
+    )
     matrix = as_matrix(pattern, "A")
     matrix.data = rng.uniform(-2, 2, matrix.nnz) * (rng.random(matrix.nnz) > 0.1)
     return matrix
@@ -61,7 +63,9 @@ def test_the_error_follows_the_format(format, bound):
 
 
 @pytest.mark.filterwarnings("ignore:.*underflow")
-@pytest.mark.parametrize("name", ["west0067", "Erdos971", pytest.param("zenios", marks=slow), pytest.param("rajat01", marks=slow)])
+@pytest.mark.parametrize(
+    "name", ["west0067", "Erdos971", pytest.param("zenios", marks=slow), pytest.param("rajat01", marks=slow)]
+)
 def test_real_matrices_in_the_model(data, name):
     a, b = read_factors(data / "matrices" / f"{name}.mtx", None)
     assert golden.error(design().model(a, b), a, b) < 1e-6
@@ -95,12 +99,16 @@ def test_no_bit_depends_on_the_latency_the_memory_or_the_devices(options, latenc
     activity = host.activity()
     assert 0 < activity["memory_bytes"] <= hardware.capacity and activity["evicted_chunks"] > 0
     assert activity["busy"] + sum(activity["stalls"].values()) == pytest.approx(1)
-    assert (activity["stalls"]["store_reads"] + activity["stalls"]["store_writes"] > 0.99) == (latency != "none")
+    assert (activity["stalls"]["store_reads"] + activity["stalls"]["store_writes"] > 0.99) == (
+        latency != "none"
+    )
 
 
 @slow
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("options", [{}, {"elements": 11, "blocks": 5, "cache": 4, "memory": "40k"}, {"mhz": 30, "elements": 1}])
+@pytest.mark.parametrize(
+    "options", [{}, {"elements": 11, "blocks": 5, "cache": 4, "memory": "40k"}, {"mhz": 30, "elements": 1}]
+)
 def test_ragged_matrices_in_rtl(options, seed):
     a, b = ragged(150, 200, seed, density=0.05), ragged(200, 700 >> 2 * seed, seed + 9, density=0.1)
     assert_same(tr.simulate(design(**options), a, b, latency="local"), design().model(a, b))
@@ -124,7 +132,9 @@ def test_plan_knows_the_cycles(latency):
     a, hardware = finite_elements((20, 20)), design()
     with ServedHost(hardware, latency=latency) as host:
         hardware.compute(host, a)
-    assert predict(hardware, Forecast(hardware.plan, a, a).load(hardware), latency) == pytest.approx(host.cycles, 0.15)
+    assert predict(hardware, Forecast(hardware.plan, a, a).load(hardware), latency) == pytest.approx(
+        host.cycles, 0.15
+    )
 
 
 def test_values_beyond_the_format_are_refused_or_counted():

@@ -47,8 +47,14 @@ def test_files_as_they_are_really_written(tmp_path, text, expected):
         (BANNER + "9 9 999999999999\n", "the number of entries is 1e+12"),
         (BANNER.replace("real", "complex") + BODY, "has `complex` where spgemm takes real"),
         (BANNER.replace("general", "symmetric") + BODY, "line 2: a symmetric matrix is square"),
-        (BANNER.replace("general", "symmetric") + "2 2 2\n2 1 1\n1 2 1\n", "line 4: this entry's mirror image"),
-        (BANNER.replace("general", "skew-symmetric") + "2 2 1\n1 1 7\n", "line 3: a skew-symmetric matrix has a zero"),
+        (
+            BANNER.replace("general", "symmetric") + "2 2 2\n2 1 1\n1 2 1\n",
+            "line 4: this entry's mirror image",
+        ),
+        (
+            BANNER.replace("general", "skew-symmetric") + "2 2 1\n1 1 7\n",
+            "line 3: a skew-symmetric matrix has a zero",
+        ),
         ("Title   KEY\n  5  1  1  3  0\nRUA   5  5  13  0\n", "this is a Harwell-Boeing file"),
         (BODY, "line 1: a Matrix Market file begins with a banner"),
         ("", "line 1: a Matrix Market file begins with a banner"),
@@ -108,6 +114,8 @@ def test_ranks_give_the_bits_and_cycles_of_one_process(tailrace):
     options = ["--latency", "local", "--memory", "64k", "--set", "blocks=3", "--json", "-o"]
     alone = tailrace("run spgemm --devices 3", *options, "alone.mtx").json
     launcher = [Path(sys.executable).with_name("mpiexec"), "-n", "3", sys.executable, "-m", "tailrace"]
-    done = subprocess.run([*launcher, "run", "spgemm", *options, "ranks.mtx"], capture_output=True, check=True, timeout=500)
+    done = subprocess.run(
+        [*launcher, "run", "spgemm", *options, "ranks.mtx"], capture_output=True, check=True, timeout=500
+    )
     assert json.loads(done.stdout) == alone
     assert Path("ranks.mtx").read_bytes() == Path("alone.mtx").read_bytes()

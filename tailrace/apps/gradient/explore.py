@@ -1,0 +1,45 @@
+"""`tailrace explore gradient`: each format's error against binary64, and the design's area."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tailrace.apps.gradient.app import Gradient, build
+from tailrace.apps.gradient.files import read_mesh
+from tailrace.apps.gradient.run import depth
+from tailrace.explore.designs import try_formats
+from tailrace.explore.study import Advance, Study
+from tailrace.golden.gradient import gradient
+from tailrace.hw.designs.gradient.resources import area
+
+FORMATS = ("bfloat16", "binary16", "e8m15", "e8m23", "binary32", "e8m31", "binary64")
+
+
+def study(
+    path: Path | None, formats: Sequence[str], options: Mapping[str, Any], *, relative: bool, advance: Advance
+) -> Study:
+    """The gradient of the depth, in the plane, by the model in each format."""
+    mesh, timing = read_mesh(path), build(**options).timing
+    mesh.coefficients(spherical=False)  # which refuses a degenerate triangle
+    inputs = mesh.points, mesh.triangles, depth(mesh, path)
+    expected = gradient(*inputs)
+    scale = (np.abs(expected).max() or 1) if relative else 1
+
+    def error(hardware: Gradient) -> float:
+        return float(np.abs(hardware.model(*inputs) - expected).max() / scale)
+
+    measure = "worst error of a component" + ", over the largest one" * relative
+    return Study(
+        name="gradient",
+        part=timing.part,
+        mhz=timing.mhz,
+        rows=try_formats(formats or FORMATS, partial(build, **options), error, area, advance),
+        measure=measure,
+        headings={},
+        subject=f"{path.name if path else 'the built-in example'}, {len(expected):,} triangles",
+        notes=[f"Shown is the {measure}, for the depth against binary64. The area is the whole design's."],
+        facts={"triangles": len(expected)},
+    )

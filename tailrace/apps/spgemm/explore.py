@@ -1,0 +1,41 @@
+"""`tailrace explore spgemm`: each format's error against binary64, and the design's area."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tailrace.apps.spgemm.app import Spgemm, build
+from tailrace.apps.spgemm.matrices import read_factors
+from tailrace.explore.designs import try_formats
+from tailrace.explore.study import Advance, Study
+from tailrace.golden import spgemm as golden
+from tailrace.hw.designs.spgemm.resources import area
+
+FORMATS = ("bfloat16", "binary16", "e8m15", "e8m23", "binary32", "e8m31", "binary64")
+
+
+def study(
+    path: Path | None, formats: Sequence[str], options: Mapping[str, Any], *, relative: bool, advance: Advance
+) -> Study:
+    """The matrix times itself, or its transpose, by the model in each format."""
+    (a, b), timing = read_factors(path, None), build(**options).timing
+
+    def error(hardware: Spgemm) -> float:
+        c = hardware.model(a, b)
+        return golden.error(c, a, b) if relative else float(np.abs((c - a @ b).data).max(initial=0))
+
+    measure = "worst error of an entry" + ", over the sum of its products' sizes" * relative
+    return Study(
+        name="spgemm",
+        part=timing.part,
+        mhz=timing.mhz,
+        rows=try_formats(formats or FORMATS, partial(build, **options), error, area, advance),
+        measure=measure,
+        headings={},
+        subject=f"{path.name if path else 'the built-in example'}, {a.nnz:,} stored entries",
+        notes=[f"Shown is the {measure}, against SciPy in binary64. The area is the whole design's."],
+        facts={"shape": a.shape},
+    )
