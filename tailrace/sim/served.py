@@ -24,7 +24,7 @@ from tailrace.hw.patterns.scripted import Scripted
 from tailrace.sim import program
 from tailrace.sim.cluster import PATIENCE
 from tailrace.sim.harness import build_node
-from tailrace.sim.host import LONG_RUN, TimedHost
+from tailrace.sim.host import TimedHost
 from tailrace.sim.mpi import Ranks
 from tailrace.sim.node import NEVER, Node
 from tailrace.sim.server import Latency, Request, Server, Transfers
@@ -32,6 +32,7 @@ from tailrace.sim.spread import SpreadStore
 
 T = TypeVar("T")
 
+_LONG_RUN = 20_000  # evaluations, each of which may take many cycles of all elements
 _STEPS = 20  # of progress
 _REQUEST = struct.Struct("<QQIIBBBx")
 _REPLY = struct.Struct(">QQQBBQ")
@@ -145,9 +146,7 @@ class ServedHost(TimedHost):
         if engine not in self._nodes:
             self._built, port = self._built or build(self.hardware), self._scripted.store_port
             if self._long_run is None:
-                self._long_run = (
-                    job.work * len(self.devices) >= LONG_RUN // 8
-                )  # each takes cycles of many elements
+                self._long_run = job.work * len(self.devices) >= _LONG_RUN
             server = Server(
                 self._latency,
                 np.random.default_rng([self._seed, self._own[engine]]),
