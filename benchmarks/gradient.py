@@ -31,7 +31,7 @@ IS_SPHERICAL = {
 
 
 def meshes() -> None:
-    """A random field on each: on `vu9p`, and then on `small` with a remote store and a tenth of the memory."""
+    """A random field on each: on `vu9p`, and on `small` with a remote store and a tenth of the memory."""
     if not (folder := find_data("meshes")):
         return
     heading("vu9p", ["triangles", "missed", "cycles", "triangles a cycle", "error", "small, remote"])
@@ -44,10 +44,11 @@ def meshes() -> None:
             gradient(*inputs, spherical=spherical),
         )
         cramped = simulate(build(memory=footprint(run)), *inputs, spherical=spherical, latency=Latency.REMOTE)
+        missed = Traversal(hardware, mesh, Order.HILBERT.nodes(mesh)).missed_references
         row(
             name,
             len(expected),
-            f"{Traversal(hardware, mesh, Order.HILBERT.nodes(mesh)).missed_references / mesh.triangles.size:.2%}",
+            f"{missed / mesh.triangles.size:.2%}",
             run.cycles,
             f"{len(expected) / run.cycles:.2f}",
             f"{np.abs(run.result - expected).max() / np.abs(expected).max():.1e}",
@@ -63,7 +64,8 @@ def latency() -> None:
         Traversal(hardware, mesh, Order.HILBERT.nodes(mesh)),
     )
     print(
-        f"\n{len(mesh.triangles):,} triangles; {traversal.missed_references / mesh.triangles.size:.2%} of corners miss."
+        f"\n{len(mesh.triangles):,} triangles; "
+        f"{traversal.missed_references / mesh.triangles.size:.2%} of corners miss."
     )
     runs = irregular.latencies(
         hardware, inputs, len(mesh.triangles), partial(predict, hardware, traversal.load())

@@ -8,8 +8,8 @@ from tailrace.hw.designs.art.kernels import TOTAL, Kernels
 from tailrace.hw.designs.art.lane import Times
 from tailrace.hw.designs.art.protocol import Sizes, Triple
 from tailrace.hw.designs.art.sequencer import task_layout
+from tailrace.hw.fabric.area import queue
 from tailrace.hw.fabric.link.area import links_area
-from tailrace.hw.patterns.pairs.area import queue
 
 
 class ResourceModel:

@@ -4,8 +4,8 @@ from tailrace.cores.graph.area import datapath_area
 from tailrace.cores.graph.storage import Area, memory
 from tailrace.hw.designs.gradient.element import READ, queue_depth
 from tailrace.hw.designs.gradient.hardware import GradientHardware
+from tailrace.hw.fabric.area import queue
 from tailrace.hw.fabric.chunks.area import feeder_area, outbox_area, port_area, unpack_area
-from tailrace.hw.patterns.pairs.area import queue
 
 
 def area(hardware: GradientHardware) -> Area:

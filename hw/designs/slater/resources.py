@@ -8,7 +8,7 @@ from tailrace.hw.designs.slater.factored_core import queue_depth
 from tailrace.hw.designs.slater.machine import Machine
 from tailrace.hw.designs.slater.mesh import HALF_WORD, WORD
 from tailrace.hw.designs.slater.tile import INNER, SAMPLE, Chain
-from tailrace.hw.patterns.pairs.area import queue
+from tailrace.hw.fabric.area import queue
 
 
 class ResourceModel:

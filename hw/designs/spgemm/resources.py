@@ -6,10 +6,10 @@ from tailrace.hw.designs.spgemm import element
 from tailrace.hw.designs.spgemm.hardware import SpgemmHardware
 from tailrace.hw.designs.spgemm.merger import entry_layout
 from tailrace.hw.designs.spgemm.protocol import BLOCK
-from tailrace.hw.fabric.chunks.area import feeder_area, fifo_area, outbox_area, port_area, unpack_area
+from tailrace.hw.fabric.area import fifo_area, queue
+from tailrace.hw.fabric.chunks.area import feeder_area, outbox_area, port_area, unpack_area
 from tailrace.hw.fabric.chunks.plan import SERIAL_BITS
 from tailrace.hw.fabric.chunks.port import handle_layout
-from tailrace.hw.patterns.pairs.area import queue
 
 # An element's comparisons, masks and counters, and the registers of its stages.
 _CONTROL = Area(luts=600, ffs=900)

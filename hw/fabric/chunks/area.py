@@ -4,28 +4,15 @@ from amaranth.utils import ceil_log2
 
 from tailrace.cores.graph.storage import Area, memory, multiplexer
 from tailrace.cores.parts import Family
+from tailrace.hw.fabric.area import fifo_area, queue
 from tailrace.hw.fabric.chunks.feeder import ORDERS
 from tailrace.hw.fabric.chunks.items import Items
 from tailrace.hw.fabric.chunks.plan import SERIAL_BITS, PortPlan
 from tailrace.hw.fabric.chunks.store import ID_BITS
 from tailrace.hw.fabric.chunks.writer import LABELS
-from tailrace.hw.fabric.elastic import SHALLOW
-from tailrace.hw.patterns.pairs.area import queue
 
 # The serials, regions and counts of three rings, with their adders and the registers on their way.
 _CONTROL = Area(luts=3000, ffs=2600)
-
-
-def fifo_area(depth: int, width: int, family: Family) -> Area:
-    """Of `streams.fifo`."""
-    if depth <= SHALLOW:
-        return queue(depth, width, family)
-    bits = ceil_log2(depth)
-    return (
-        memory(1 << bits, width, family)
-        + queue(5, width, family)
-        + Area(luts=4 * bits, ffs=2 * width + 4 * bits)
-    )
 
 
 def feeder_area(plan: PortPlan, payload_bits: int, family: Family) -> Area:

@@ -9,8 +9,8 @@ from tailrace.cores.graph.datapath import layout
 from tailrace.cores.graph.storage import Area, delay_line, memory, multiplexer
 from tailrace.cores.parts import Family
 from tailrace.hw.fabric import totals
+from tailrace.hw.fabric.area import queue
 from tailrace.hw.fabric.delay import LONGEST_IN_REGISTERS
-from tailrace.hw.fabric.elastic import SHALLOW
 from tailrace.hw.patterns.pairs.commands import Command
 from tailrace.hw.patterns.pairs.engine import READ_LATENCY, Engine, record_layout, sums_layout
 from tailrace.hw.patterns.pairs.lane import item_layout
@@ -101,13 +101,6 @@ class EngineArea:
         logic = Area(luts=width + address * totals.LATENCY) + multiplexer(totals.LATENCY + 1, width, family)
         registers = Area(ffs=width * (totals.LATENCY + 2) + address * totals.LATENCY)
         return memory(_rounded(depth), width, family) + logic + registers + delay_line(3, width, family)
-
-
-def queue(depth: int, width: int, family: Family) -> Area:
-    """A `ResultQueue`, with its two pointers and two counts. A deep one forwards the word being written."""
-    is_deep, counters = depth > SHALLOW, 4 * (ceil_log2(depth) + 1)
-    logic = Area(luts=2 * counters + is_deep * width, ffs=counters + is_deep * width)
-    return memory(depth, width, family, is_clocked=is_deep) + logic
 
 
 def _delay(cycles: int, width: int, family: Family) -> Area:

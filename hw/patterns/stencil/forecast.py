@@ -2,10 +2,10 @@
 
 from tailrace.cores.graph.area import datapath_area
 from tailrace.cores.graph.storage import Area, delay_line, multiplexer
+from tailrace.hw.fabric.area import queue
 from tailrace.hw.fabric.bursts import BURST_BITS
 from tailrace.hw.fabric.link.area import links_area
 from tailrace.hw.fabric.link.plan import FRAME_WORDS
-from tailrace.hw.patterns.pairs.area import queue
 from tailrace.hw.patterns.stencil import header
 from tailrace.hw.patterns.stencil.engine import BLOCK_DEPTH, BUFFER_LATENCY, WALKER_LATENCY, Engine
 from tailrace.hw.patterns.stencil.router import OUTBOX_DEPTH
