@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from tailrace.cores.graph.storage import Area, multiplexer
 from tailrace.hw.assembly import Assembly
 from tailrace.hw.fabric.address_map import BUS_BITS
-from tailrace.hw.patterns.pairs.area import EngineArea, queue
+from tailrace.hw.fabric.area import queue
+from tailrace.hw.patterns.pairs.area import EngineArea
 
 
 class ResourceModel:

@@ -160,7 +160,11 @@ def _by_meshio(path: Path) -> Mesh:
         )
     if not (blocks := [block.data for block in read.cells if block.type == "triangle" and len(block.data)]):
         raise InputError(f"{path} has no triangles")
-    triangles, locate = np.concatenate(blocks), lambda at: f"{path}: triangle {at + 1}"
+    triangles = np.concatenate(blocks)
+
+    def locate(at: int) -> str:
+        return f"{path}: triangle {at + 1}"
+
     for at, _ in np.argwhere((triangles < 0) | (triangles >= len(read.points)))[:1]:
         raise InputError(f"{locate(at)} has a node that is missing")
     named = {name.lower(): values for name, values in read.point_data.items()}
