@@ -11,5 +11,7 @@ def to_bytes(figure: Figure, path: Path) -> bytes:
     """As PNG or SVG, by the path's suffix. The same figure gives the same bytes."""
     buffer = io.BytesIO()
     with rc_context({"svg.hashsalt": "tailrace"}):
-        figure.savefig(buffer, format=path.suffix[1:].lower(), dpi=150, metadata={"Date": None})
+        figure.savefig(
+            buffer, format=path.suffix[1:].lower(), dpi=150, bbox_inches="tight", metadata={"Date": None}
+        )
     return buffer.getvalue()
