@@ -68,10 +68,10 @@ def latency() -> None:
 
 
 def elements() -> None:
-    """With the row cache of `vu9p` and each latency, on a matrix of 17,496 rows."""
-    a = finite_elements((18, 18, 18))
+    """With the row cache of `vu9p` and each latency, on a matrix of 12,288 rows."""
+    a = finite_elements((16, 16, 16))
     cases = {each.value: (int(count_products(a, a).sum()), [a], each) for each in Latency}
-    irregular.sweep("spgemm", "products", {n: build("vu9p", elements=n) for n in (8, 16, 32, 64)}, cases)
+    irregular.sweep("spgemm", "products", {n: build("vu9p", elements=n) for n in (4, 8, 16, 32, 64)}, cases)
 
 
 def cache() -> None:

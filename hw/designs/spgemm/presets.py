@@ -25,7 +25,7 @@ class Preset(scripted.Preset):
 PRESETS = {
     "small": Preset(elements=4, cache=256, port=PortPlan(slots=8192, ahead=16384)),
     "paper": Preset(elements=16, cache=0, port=PortPlan(slots=32768, ahead=65536, queue=512)),
-    "vu9p": Preset(elements=32, cache=2048, port=PortPlan(slots=32768, ahead=262144)),
+    "vu9p": Preset(elements=40, cache=2048, port=PortPlan(slots=32768, ahead=262144)),
     "board": Preset(
         elements=2,
         cache=32,
