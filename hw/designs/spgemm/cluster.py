@@ -118,7 +118,9 @@ class Cluster(wiring.Component):
             word=fed.word,
         )
         later, parcel = registered(m, fed, 2, name="later"), Signal(fed.shape(), reset_less=True)
-        m.d.comb += lines.addr.eq(address)
+        # With one address for both ports, Yosys 0.69 fails on UltraScale: it puts a deep memory into LUTs.
+        wanted = Mux(feeder.o.payload.payload.fills, 0, Cat(feeder.number, feeder.o.payload.payload.line))
+        m.d.comb += lines.addr.eq(delay(m, wanted, 1, name="wanted"))
         m.d.sync += [
             parcel.eq(later),
             parcel.word.eq(Mux(later.payload.fills, later.word, delay(m, lines.data, 1, name="cached"))),
