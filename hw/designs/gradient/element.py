@@ -96,7 +96,7 @@ class Element(wiring.Component):
         ]
         wiring.connect(m, feeder.reader, wiring.flipped(self.reader))
         unpack = Unpack(feeder.o.payload.shape(), node=plan.nodes, triangle=plan.triangles)
-        return through(m, orders.o, feeder=feeder, unpack=unpack)
+        return through(m, orders.o, feeder=feeder, unpack=unpack, items=Buffer(unpack.o.payload.shape()))
 
     def _window(self, m: Module, items: Any, addresses: Value) -> Value:
         """Stores each node, and gives the values at a triangle's addresses, which come a cycle after it."""

@@ -16,7 +16,8 @@ def area(hardware: GradientHardware) -> Area:
         + memory(plan.depth, plan.format.width, family) * 3
         + feeder_area(port, hardware.operand_bits, family)
         + unpack_area(plan.nodes, family)
-        + Area(luts=2 * plan.triangles.layout.size, ffs=(READ + 1) * plan.triangles.layout.size)
+        + Area(luts=plan.triangles.layout.size, ffs=(READ + 1) * plan.triangles.layout.size)
+        + queue(2, plan.triangles.layout.size + plan.format.width + hardware.operand_bits, family)
         + queue(queue_depth(plan), plan.results.layout.size + 1, family)
         + outbox_area(port, family)
     )
