@@ -4,6 +4,7 @@ Only the names in `__all__` are public.
 """
 
 from tailrace.apps import design
+from tailrace.boards.host import run
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.cores.formats import Fixed, Float
 from tailrace.export import synthesize, verilog
@@ -31,6 +32,7 @@ __all__ = [
     "design",
     "fma",
     "reduce",
+    "run",
     "scan",
     "simulate",
     "stencil",

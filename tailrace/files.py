@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -41,6 +41,16 @@ def write_atomically(path: str | Path, content: str | bytes | Iterable[bytes]) -
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def write_folder(folder: Path, files: Mapping[str, str | bytes]) -> list[Path]:
+    """Checks that every file can be written before it writes any, and gives their paths."""
+    paths = {folder / name: content for name, content in files.items()}
+    for path in paths:
+        check_writable(path)
+    for path, content in paths.items():
+        write_atomically(path, content)
+    return list(paths)
 
 
 def check_writable(path: str | Path) -> None:

@@ -1,6 +1,7 @@
 """The top module: a core behind AXI4-Stream, AXI4-Lite and AXI4 ports."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from amaranth.hdl import ClockDomain, Const, Module, Signal, Value
 from amaranth.lib import stream, wiring
@@ -92,15 +93,22 @@ def _memory_wires(core: wiring.Component) -> Iterator[_Wire]:
     """All bursts have the ID 0, so that they stay in order."""
     for number, bank in enumerate(getattr(core, "memory", ())):
         prefix, size = f"m_axi_{number}_", exact_log2(len(bank.write.w.payload.strb))
-        for bus in bank.write, bank.read:
-            for channel, member in bus.signature.members.items():
-                yield from _stream_wires(prefix + channel, member.flow, getattr(bus, channel))
+        yield from bank_wires(prefix, bank)
         for channel in "aw", "ar":
             yield f"{prefix}{channel}id", Out, Const(0, 1)
             yield f"{prefix}{channel}size", Out, Const(size, 3)
             yield f"{prefix}{channel}burst", Out, Const(INCREMENTING, 2)
         for channel in "b", "r":
             yield f"{prefix}{channel}id", In, Signal(name="ignored")
+
+
+def bank_wires(prefix: str, bank: Any) -> Iterator[_Wire]:
+    """AXI4's names for the signals of a `Dram.bank`, with their directions as the manager has them."""
+    for bus, outward in (bank.write, ("aw", "w")), (bank.read, ("ar",)):
+        for channel in bus.signature.members:
+            yield from _stream_wires(
+                prefix + channel, Out if channel in outward else In, getattr(bus, channel)
+            )
 
 
 def _link_wires(core: wiring.Component, plan: LinkPlan) -> Iterator[_Wire]:

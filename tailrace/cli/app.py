@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-COMMANDS = ("list", "setup", "verilog", "sim", "synth", "run", "plan", "explore")
+COMMANDS = ("list", "setup", "verilog", "sim", "synth", "run", "plan", "explore", "report", "build", "export")
 """Each is the function `command` in the module of that name. Its docstring is its help."""
 
 app = typer.Typer(

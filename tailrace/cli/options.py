@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated, TypeAlias
 
 import typer
@@ -41,6 +42,12 @@ SetOption: TypeAlias = Annotated[
 ]
 BareOption: TypeAlias = Annotated[
     bool, typer.Option("--bare", help="Only a clock, the arguments and the results, without AXI ports.")
+]
+FolderOption: TypeAlias = Annotated[
+    Path, typer.Option("-o", "--output", metavar="DIR", help="Where the files go.")
+]
+BaudOption: TypeAlias = Annotated[
+    int, typer.Option("--baud", metavar="RATE", min=300, help="Of the board's serial line.")
 ]
 JsonOption: TypeAlias = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 

@@ -31,6 +31,9 @@ class Request:
     mhz: float | None = None
     preset: str | None = None
     settings: Sequence[str] | None = None
+    defaults: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # of `part` and `mhz`, for what is compiled here
 
     @property
     def timing(self) -> dict[str, Any]:
@@ -78,7 +81,10 @@ def design_options(request: Request) -> dict[str, Any]:
             raise InputError(f"{name} is no setting; give it as --{name} {settings[name]}")
     if "name" in settings:
         raise InputError("name is no setting; name the top module with --name")
-    options = {name: number_or_text(value) for name, value in settings.items()} | request.timing
+    options = {name: number_or_text(value) for name, value in settings.items()} | {
+        **request.defaults,
+        **request.timing,
+    }
     formats = _formats(request)
     if formats.keys() - {_EVERY_ARGUMENT}:
         raise InputError("a design has one format; give it as --format FORMAT")
@@ -145,7 +151,7 @@ def _compile(name: str, function: Function, request: Request, settings: dict[str
         elif typed and (option := option.lower().removesuffix("s") + "s") in ("shapes", "ranges"):
             options[option][argument(typed, f"--set {key}")] = tuple(numbers(key, settings.pop(key)))
 
-    pipeline = compile(function, format=common | own, **request.timing, **options)
+    pipeline = compile(function, format=common | own, **{**request.defaults, **request.timing}, **options)
     pipeline.name = name
     parameters = _take_parameters(settings, pipeline)
     if settings:

@@ -7,6 +7,8 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from tailrace.boards.host import BoardHost
+from tailrace.cores.errors import InputError
 from tailrace.export import build
 from tailrace.hw.assembly import Assembly
 from tailrace.hw.hardware import Hardware, Host, ModelHost, Program
@@ -83,18 +85,37 @@ class Devices(Generic[H]):
 
 @contextmanager
 def connect(
-    hardware: Sequence[H], *, simulated: bool, long_run: bool, ranks: Ranks | None = None
+    hardware: Sequence[H],
+    *,
+    simulated: bool,
+    long_run: bool,
+    ranks: Ranks | None = None,
+    port: tuple[str, int] | None = None,
 ) -> Iterator[Devices[H]]:
     """The devices behind `open_hosts`."""
-    with open_hosts(hardware, simulated=simulated, long_run=long_run, ranks=ranks) as hosts:
+    with open_hosts(hardware, simulated=simulated, long_run=long_run, ranks=ranks, port=port) as hosts:
         yield Devices(hardware, hosts, ranks)
 
 
 @contextmanager
 def open_hosts(
-    hardware: Sequence[Hardware], *, simulated: bool, long_run: bool, ranks: Ranks | None = None
+    hardware: Sequence[Hardware],
+    *,
+    simulated: bool,
+    long_run: bool,
+    ranks: Ranks | None = None,
+    port: tuple[str, int] | None = None,
 ) -> Iterator[dict[int, Host]]:
-    """A device for each, as simulated RTL or as its model. A rank has only the one of its own number."""
+    """A device for each, as simulated RTL or as its model. A rank has only the one of its own number.
+
+    With a serial `port` and its rate, the one device is a board.
+    """
+    if port:
+        if len(hardware) > 1:
+            raise InputError("--port drives one board; leave out --devices")
+        with BoardHost(hardware[0], *port) as host:
+            yield {0: host}
+        return
     build_once = cache(build)
     with ExitStack() as stack:
         hosts: dict[int, Host] = {}

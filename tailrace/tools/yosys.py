@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from tailrace.cores.errors import TailraceError
@@ -96,6 +97,18 @@ def count_cells(text: str, top: str, family: Family) -> Counter[str]:
 def map_netlist(text: str, top: str, family: Family) -> Path:
     """The mapped design as a JSON file for nextpnr."""
     return _synthesize(text, top, family, then="write_json netlist.json") / "netlist.json"
+
+
+def run_script(files: Mapping[str, str], script: str) -> Path:
+    """The folder in which Yosys has run that one of the files."""
+    yosys = toolchain.require("yosys")
+
+    def build(folder: Path) -> None:
+        for name, text in files.items():
+            (folder / name).write_text(text, encoding="utf-8")
+        yosys.run("-q", "-l", "yosys.log", script, cwd=folder)
+
+    return cache.cached("yosys", (yosys.version, script, *chain(*files.items())), build)
 
 
 def _synthesize(text: str, top: str, family: Family, *, until: str = "", then: str) -> Path:

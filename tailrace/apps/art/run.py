@@ -17,7 +17,10 @@ from tailrace.apps.art.argot.flux import THETA
 from tailrace.apps.art.field import Field, radiation
 from tailrace.apps.art.medium import Medium, read_medium
 from tailrace.apps.art.rays import NSIDE, Array
+from tailrace.boards.host import BoardHost
+from tailrace.boards.top import BAUD
 from tailrace.cli import cluster, options
+from tailrace.cli.boards import PortOption, engine_name, for_port
 from tailrace.cli.designs import Engine, EngineOption, OutputOption, PlotOption, progress
 from tailrace.cli.output import check_outputs, counted, show, show_json, show_written
 from tailrace.cli.target import Request
@@ -64,6 +67,8 @@ def command(
     bit_error_rate: cluster.BitErrorOption = Cable.bit_error_rate,
     stalls: cluster.StallsOption = 0,
     seed: cluster.SeedOption = 0,
+    port: PortOption = None,
+    baud: options.BaudOption = BAUD,
     formats: options.FormatOption = None,
     part: options.PartOption = None,
     mhz: options.MhzOption = None,
@@ -74,7 +79,9 @@ def command(
     """Compute the mean intensity J in each cell. As .npz, the result also has its two parts."""
     ranks = mpi.ranks()
     hardware = build(
-        **cluster.grid_options(Request(formats, part, mhz, preset, settings), devices, ranks, axes=3)
+        **cluster.grid_options(
+            for_port(Request(formats, part, mhz, preset, settings), port, engine), devices, ranks, axes=3
+        )
     )
     cable = cluster.cable_for(
         engine, stalls, Cable(microseconds=latency, gbps=rate, bit_error_rate=bit_error_rate)
@@ -86,11 +93,13 @@ def command(
         output, plot = (None, None) if ranks.rank else (output, plot)
     check_outputs(output, plot)
 
-    report = {"engine": engine.value, **describe(hardware, medium, vectors)}
+    report = {"engine": engine_name(engine, port), **describe(hardware, medium, vectors)}
     report |= dict.fromkeys(("cycles", "steps_per_cycle", "seconds"))
     with ExitStack() as stack:
         host: Host | None = ModelHost(hardware) if engine is Engine.MODEL else None
-        if engine is Engine.RTL:
+        if port:
+            host = stack.enter_context(BoardHost(hardware, port, baud))
+        elif engine is Engine.RTL:
             long_run = report["ray_steps"] >= LONG_RUN
             host = stack.enter_context(
                 Cluster(hardware, cable=cable, stalls=stalls, seed=seed, long_run=long_run, ranks=ranks)
@@ -119,7 +128,7 @@ def command(
     if as_json:
         show_json(report)
         return
-    show(f"art, engine {engine.value}: {summary(report)}", f"The largest J is {report['largest']:.6g}.")
+    show(f"art, engine {report['engine']}: {summary(report)}", f"The largest J is {report['largest']:.6g}.")
     if report["cycles"] is not None:
         show(speed_line(report, "simulated"))
     show_written(output, plot)

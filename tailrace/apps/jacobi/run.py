@@ -12,7 +12,10 @@ import typer
 from tailrace.apps.jacobi.app import Jacobi, build
 from tailrace.apps.jacobi.grids import Grid, check_values, read_grid, to_npy
 from tailrace.apps.jacobi.reference import reference
+from tailrace.boards.host import BoardHost
+from tailrace.boards.top import BAUD
 from tailrace.cli import cluster, options
+from tailrace.cli.boards import PortOption, engine_name, for_port
 from tailrace.cli.designs import Engine, OutputOption, PlotOption
 from tailrace.cli.output import check_outputs, counted, show, show_json, show_written, working
 from tailrace.cli.target import Request
@@ -53,6 +56,8 @@ def command(
     bit_error_rate: cluster.BitErrorOption = Cable.bit_error_rate,
     stalls: cluster.StallsOption = 0,
     seed: cluster.SeedOption = 0,
+    port: PortOption = None,
+    baud: options.BaudOption = BAUD,
     formats: options.FormatOption = None,
     part: options.PartOption = None,
     mhz: options.MhzOption = None,
@@ -63,7 +68,9 @@ def command(
     """Replace each inner cell of a grid by the mean of its four neighbours, step after step."""
     ranks = mpi.ranks()
     hardware = build(
-        **cluster.grid_options(Request(formats, part, mhz, preset, settings), devices, ranks, axes=2)
+        **cluster.grid_options(
+            for_port(Request(formats, part, mhz, preset, settings), port, engine), devices, ranks, axes=2
+        )
     )
     cable = cluster.cable_for(
         engine, stalls, Cable(microseconds=latency, gbps=rate, bit_error_rate=bit_error_rate)
@@ -78,11 +85,18 @@ def command(
         output, plot = (None, None) if ranks.rank else (output, plot)
     check_outputs(output, plot)
 
-    report = {"engine": engine.value, **describe(hardware, grid.shape, steps), "busy_devices": len(tiles)}
+    report = {
+        "engine": engine_name(engine, port),
+        **describe(hardware, grid.shape, steps),
+        "busy_devices": len(tiles),
+    }
     report |= dict.fromkeys(("cycles", "updates_per_cycle", "seconds"))
     with working(f"stepping {grid.shape[0]:,}x{grid.shape[1]:,} cells"):
         if engine is Engine.GOLDEN:
             result = reference(grid, steps, hardware.format)
+        elif port:
+            with BoardHost(hardware, port, baud) as board:
+                result = hardware.compute(board, grid, steps=steps)
         elif engine is Engine.MODEL:
             result = hardware.model(grid, steps=steps)
         else:

@@ -12,7 +12,9 @@ from tailrace.apps.slater import arguments
 from tailrace.apps.slater.accelerator import Accelerator
 from tailrace.apps.slater.app import Slater, build
 from tailrace.apps.slater.listing import Listing, results_file
+from tailrace.boards.top import BAUD
 from tailrace.cli import options
+from tailrace.cli.boards import PortOption, engine_name, for_port
 from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOption, count_devices, progress
 from tailrace.cli.output import show, show_json, show_table, show_written
 from tailrace.cli.target import Request, design_options
@@ -41,6 +43,8 @@ def command(
     output: OutputOption = None,
     engine: EngineOption = Engine.RTL,
     devices: DevicesOption = None,
+    port: PortOption = None,
+    baud: options.BaudOption = BAUD,
     formats: options.FormatOption = None,
     part: options.PartOption = None,
     mhz: options.MhzOption = None,
@@ -50,7 +54,7 @@ def command(
 ) -> None:
     """Compute two-electron Slater integrals. The result has a row for each tuple, as text or .npy."""
     selection = arguments.Selection(orbitals, tuples, radius, angular, symmetry, limit)
-    hardware = build(**design_options(Request(formats, part, mhz, preset, settings)))
+    hardware = build(**design_options(for_port(Request(formats, part, mhz, preset, settings), port, engine)))
     ranks = mpi.ranks()
     devices = count_devices(devices, ranks)
     if engine is Engine.GOLDEN and devices > 1:
@@ -63,9 +67,11 @@ def command(
         if ranks:
             request = pickle.dumps((hardware.preset, problem.basis.orbitals, radius, listing.digest, engine))
             ranks.check_alike(zlib.crc32(request), "their input or their options")
-        report: Report = {"design": "slater", "engine": engine.value, "integrals": listing.count}
+        report: Report = {"design": "slater", "engine": engine_name(engine, port), "integrals": listing.count}
         first: list[tuple[Indices, Array]] = []
-        with _integrator(hardware, devices, problem.basis, listing, engine, report) as integrate:
+        with _integrator(
+            hardware, devices, problem.basis, listing, engine, (port, baud) if port else None, report
+        ) as integrate:
 
             def batches() -> Iterator[tuple[Indices, Array]]:
                 for batch in listing.batches():
@@ -86,7 +92,13 @@ def command(
 
 @contextmanager
 def _integrator(
-    hardware: Slater, devices: int, basis: Basis, listing: Listing, engine: Engine, report: Report
+    hardware: Slater,
+    devices: int,
+    basis: Basis,
+    listing: Listing,
+    engine: Engine,
+    port: tuple[str, int] | None,
+    report: Report,
 ) -> Iterator[Callable[[Indices], Array]]:
     """The engine's way from tuples to integrals. Afterwards the report has what it counted."""
     report |= dict.fromkeys(("cycles", "cycles_per_integral", "seconds"))
@@ -109,7 +121,7 @@ def _integrator(
             return
         ranks, long_run = mpi.ranks(), listing.count * basis.points >= _LONG_RUN
         with open_hosts(
-            [hardware] * devices, simulated=engine is Engine.RTL, long_run=long_run, ranks=ranks
+            [hardware] * devices, simulated=engine is Engine.RTL, long_run=long_run, ranks=ranks, port=port
         ) as hosts:
             accelerator = Accelerator(hardware, basis, hosts, ranks)
             accelerator.on_progress = count

@@ -16,7 +16,9 @@ from tailrace.apps.supercap.assignment import assign
 from tailrace.apps.supercap.charges import charges_text, product_text, read_charges
 from tailrace.apps.supercap.reference import GoldenOperator
 from tailrace.apps.supercap.system import Array, System
+from tailrace.boards.top import BAUD
 from tailrace.cli import options
+from tailrace.cli.boards import PortOption, engine_name, for_port
 from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOption, count_devices, progress
 from tailrace.cli.output import show, show_json, show_table, show_written
 from tailrace.cli.target import Request, design_options
@@ -55,6 +57,8 @@ def command(
     engine: EngineOption = Engine.RTL,
     devices: DevicesOption = None,
     specialise: SpecialiseOption = False,
+    port: PortOption = None,
+    baud: options.BaudOption = BAUD,
     formats: options.FormatOption = None,
     part: options.PartOption = None,
     mhz: options.MhzOption = None,
@@ -63,7 +67,9 @@ def command(
     as_json: options.JsonOption = False,
 ) -> None:
     """Solve for the charges on the electrodes of a supercapacitor."""
-    configured = configure(**design_options(Request(formats, part, mhz, preset, settings)))
+    configured = configure(
+        **design_options(for_port(Request(formats, part, mhz, preset, settings), port, engine))
+    )
     ranks = mpi.ranks()
     devices = count_devices(devices, ranks)
     if engine is Engine.GOLDEN and (devices > 1 or specialise):
@@ -78,8 +84,12 @@ def command(
         check_writable(output)
     hardware = [] if engine is Engine.GOLDEN else assign(system, configured, devices, specialised=specialise)
 
-    report: dict[str, Any] = {"design": "supercap", "engine": engine.value, "atoms": system.atoms}
-    with _operator(system, hardware, engine, report) as operator:
+    report: dict[str, Any] = {
+        "design": "supercap",
+        "engine": engine_name(engine, port),
+        "atoms": system.atoms,
+    }
+    with _operator(system, hardware, engine, (port, baud) if port else None, report) as operator:
         text = _solve(system, operator, report) if charges is None else _apply(operator, charges, report)
     if output is not None:
         write_atomically(output, text)
@@ -91,7 +101,11 @@ def command(
 
 @contextmanager
 def _operator(
-    system: System, hardware: Sequence[Supercap], engine: Engine, report: dict[str, Any]
+    system: System,
+    hardware: Sequence[Supercap],
+    engine: Engine,
+    port: tuple[str, int] | None,
+    report: dict[str, Any],
 ) -> Iterator[solver.Operator]:
     """The engine's operator. Afterwards the report has what it counted."""
     report |= dict.fromkeys(("cycles", "cycles_per_product", "seconds"))
@@ -100,7 +114,7 @@ def _operator(
         return
     architecture, simulated = hardware[0].preset.architecture, engine is Engine.RTL
     long_run = system.atoms * (system.atoms + 2 * len(system.ewald.modes())) >= _LONG_RUN
-    with connect(hardware, simulated=simulated, long_run=long_run, ranks=mpi.ranks()) as devices:
+    with connect(hardware, simulated=simulated, long_run=long_run, ranks=mpi.ranks(), port=port) as devices:
         accelerator = Accelerator(system, architecture, devices)
         yield accelerator
     report |= {

@@ -1,0 +1,1 @@
+"""Bitstreams for boards, and host programs on a board behind a serial port."""

@@ -1,0 +1,135 @@
+"""The boards of amaranth-boards, and the clock, reset and pins around a design's Verilog."""
+
+import difflib
+import inspect
+import pkgutil
+import re
+import warnings
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import amaranth_boards
+from amaranth.build import Platform
+from amaranth.hdl import ClockDomain, ClockSignal, Elaboratable, Instance, Module, Signal
+from amaranth.lib.cdc import ResetSynchronizer
+
+from tailrace.cores.errors import InputError
+from tailrace.netlist import Verilog
+
+# Their part, and their clock as a share of the one that a design is scheduled for at speed grade 8.
+BITSTREAMS = {"ulx3s-85f": ("ecp5-85k", 0.75), "ecpix5-85": ("ecp5-85k", 0.9)}
+
+# The limits of an ECP5's PLL, in MHz.
+_DETECTOR, _OSCILLATOR, _OUTPUT = (10, 400), (400, 800), (10, 400)
+_DIVIDERS = range(1, 81)
+
+
+class Pll(NamedTuple):
+    """The output is fed back, so it runs at the input times `multiplier` over `divider`."""
+
+    mhz: float
+    multiplier: int
+    divider: int
+
+    @classmethod
+    def nearest(cls, source: float, wanted: float) -> "Pll":
+        """The fastest that is not above the wanted one."""
+        choices = (
+            cls(source * m / d, m, d) for d in _DIVIDERS if source / d >= _DETECTOR[0] for m in _DIVIDERS
+        )
+        if not (fitting := [each for each in choices if _OUTPUT[0] <= each.mhz <= min(wanted, _OUTPUT[1])]):
+            raise InputError(f"the board has no clock as slow as {wanted:g} MHz; ask for 25 or more")
+        return max(fitting, key=lambda each: each.mhz)
+
+
+@dataclass(frozen=True)
+class Board:
+    """One with a `part` gets a PLL and a bitstream. Any other runs on its own oscillator."""
+
+    name: str
+    platform: type[Platform]
+    part: str | None = None
+    share: float = 1
+
+    @property
+    def oscillator(self) -> float:
+        """In MHz."""
+        return float(self.platform().default_clk_frequency / 1e6)
+
+
+def find_board(name: str) -> Board:
+    """By the name of its platform, in any letter case and with any punctuation."""
+    platforms = _platforms()
+    if (key := _key(name)) not in platforms:
+        close = difflib.get_close_matches(key, platforms, n=3)
+        hint = f" Did you mean {' or '.join(platforms[each].__name__ for each in close)}?" if close else ""
+        raise InputError(
+            f"unknown board {name!r}.{hint} Name {', '.join(BITSTREAMS)}, or a platform of amaranth-boards"
+        )
+    platform = platforms[key]
+    if not any(resource.name == "uart" for resource in platform.resources) or not platform.default_clk:
+        raise InputError(f"{platform.__name__} has no UART, or no clock; choose another board")
+    own = next((own for own in BITSTREAMS if _key(own) == key), None)
+    return Board(own, platform, *BITSTREAMS[own]) if own else Board(platform.__name__, platform)
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", name.lower()).removesuffix("platform")
+
+
+def _platforms() -> dict[str, Any]:
+    with warnings.catch_warnings(action="ignore"):
+        modules = [
+            import_module(f"{amaranth_boards.__name__}.{each.name}")
+            for each in pkgutil.iter_modules(amaranth_boards.__path__)
+            if not each.ispkg
+        ]
+    found = (getattr(module, name) for module in modules for name in getattr(module, "__all__", ()))
+    return {
+        _key(each.__name__): each for each in found if inspect.isclass(each) and not inspect.isabstract(each)
+    }
+
+
+class Pins(Elaboratable):
+    """A `BoardTop`'s Verilog on a platform. It is in reset until the PLL has locked, if there is one."""
+
+    def __init__(self, verilog: Verilog, pll: Pll | None) -> None:
+        self._verilog, self._pll = verilog, pll
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.domains.sync = sync = ClockDomain()
+        oscillator, is_locked = platform.request(platform.default_clk).i, Signal(init=1)
+        if pll := self._pll:
+            divider = int(_OSCILLATOR[1] // pll.mhz)
+            m.submodules.pll = Instance(
+                "EHXPLLL",
+                p_CLKI_DIV=pll.divider,
+                p_CLKFB_DIV=pll.multiplier,
+                p_CLKOP_DIV=divider,
+                p_CLKOP_CPHASE=divider - 1,
+                p_CLKOP_ENABLE="ENABLED",
+                p_FEEDBK_PATH="CLKOP",
+                a_ICP_CURRENT="12",
+                a_LPF_RESISTOR="8",
+                a_MFG_ENABLE_FILTEROPAMP="1",
+                a_MFG_GMCREF_SEL="2",
+                i_CLKI=oscillator,
+                i_CLKFB=sync.clk,
+                i_RST=0,
+                i_STDBY=0,
+                o_CLKOP=sync.clk,
+                o_LOCK=is_locked,
+            )
+        else:
+            m.d.comb += sync.clk.eq(oscillator)
+        m.submodules.reset = ResetSynchronizer(~is_locked)
+        uart = platform.request("uart", next(number for name, number in platform.resources if name == "uart"))
+        if ("uart_tx_enable", 0) in platform.resources:
+            m.d.comb += platform.request("uart_tx_enable").o.eq(1)
+        platform.add_file(f"{self._verilog.top}.v", self._verilog.text)
+        m.submodules.board = Instance(
+            self._verilog.top, i_clk=ClockSignal(), i_rst=sync.rst, i_rx=uart.rx.i, o_tx=uart.tx.o
+        )
+        return m
