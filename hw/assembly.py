@@ -24,6 +24,10 @@ class Assembly(Hardware):
     def _takes(self) -> data.StructLayout:
         return switch.tagged([engine.gear_in.layout for engine in self.engines.values()])
 
+    @cached_property
+    def _gives(self) -> data.StructLayout:
+        return switch.tagged([engine.gear_out.layout for engine in self.engines.values()])
+
     def core(self) -> wiring.Component:
         return switch.Switch({name: engine.core() for name, engine in self.engines.items()})
 
@@ -32,11 +36,10 @@ class Assembly(Hardware):
         return lambda engine, job: emulators[engine](engine, job)
 
     def describe(self) -> dict[str, Any]:
-        gives = switch.tagged([engine.gear_out.layout for engine in self.engines.values()])
         engines = {name: engine.describe() for name, engine in self.engines.items()}
         return {
             "inputs": describe_fields(self._takes, {}),
-            "outputs": describe_fields(gives, {}),
+            "outputs": describe_fields(self._gives, {}),
             "parameters": [
                 {**parameter, "name": f"{name}_{parameter['name']}"}
                 for name, engine in engines.items()
@@ -52,6 +55,9 @@ class Assembly(Hardware):
             parameters={f"{engine}_{name}": value for name, value in job.parameters.items()},
             tables={f"{engine}_{name}": value for name, value in job.tables.items()},
         )
+
+    def tag(self, engine: str, words: Words) -> Words:
+        return switch.tag(self._gives, list(self.engines).index(engine), words)
 
     def sort(self, words: Words) -> dict[str, Words]:
         parts = switch.split(words, len(self.engines))

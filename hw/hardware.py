@@ -102,6 +102,10 @@ class Hardware(ABC):
         """The job as the core's own ports take it."""
         return job
 
+    def tag(self, engine: str, words: Words) -> Words:
+        """An engine's words as the core's output gives them."""
+        return words
+
     def sort(self, words: Words) -> dict[str, Words]:
         """Words from the core's output, by the engine that gave them."""
         return {self.name: words}

@@ -7,6 +7,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from itertools import pairwise
+from typing import Any
 
 from tailrace.cores.graph.netlist import BITWISE, Cell, nets_of
 from tailrace.cores.graph.staging import Staging
@@ -27,7 +28,14 @@ _HALF_DSP = {"stratix10": 18}
 
 def datapath_area(staging: Staging) -> Area:
     """Its `Datapath`, which leaves out the register of the results."""
-    return _Tally(staging).area()
+    total = sum(areas_by_origin(staging).values(), Area())
+    absorbed = min(total.dsps * _FFS_IN_DSP.get(staging.timing.family.name, 0), total.ffs)
+    return total + Area(ffs=-absorbed)
+
+
+def areas_by_origin(staging: Staging) -> dict[Any, Area]:
+    """The same, by the origin of the cells. A register counts for the cell that it follows."""
+    return _Tally(staging).areas()
 
 
 class _Tally:
@@ -40,20 +48,32 @@ class _Tally:
         self._needed: set[Hashable] = set()
         self._adder_gates: set[Hashable] = set()
 
-    def area(self) -> Area:
-        staging, family = self._staging, self._family
-        total = sum(map(self._cell, staging.netlist.cells), Area())
+    def areas(self) -> dict[Any, Area]:
+        staging, family, driver = self._staging, self._family, self._staging.netlist.driver
+        areas: dict[Any, Area] = defaultdict(Area)
+        origins: list[Any] = []  # of each gate, in their order
+        for cell in staging.netlist.cells:
+            areas[cell.origin] += self._cell(cell)
+            origins += [cell.origin] * (len(self._cones) - len(origins))
         for bits in staging.netlist.results.values():
             self._needed.update(self._wires(bits, staging.latency - 1))
         self._needed.update((net, 0) for net, ages in self._ages.items() if max(ages))
-        delays = Counter(b - a for ages in self._ages.values() for a, b in pairwise(sorted({0, *ages})))
-        total = sum((delay_line(cycles, count, family) for cycles, count in delays.items()), total)
-        luts = self._luts()
-        if family.name not in _XILINX:
-            return total + Area(luts=len(luts))
-        in_adders, elsewhere = len(luts & self._adder_gates), len(luts - self._adder_gates)
-        absorbed = min(total.dsps * _FFS_IN_DSP.get(family.name, 0), total.ffs)
-        return total + Area(luts=_ADDER_LUT * in_adders + _LOGIC_LUT * elsewhere, ffs=-absorbed)
+        delays = Counter(
+            (driver[net].origin, b - a)
+            for net, ages in self._ages.items()
+            for a, b in pairwise(sorted({0, *ages}))
+        )
+        for (origin, cycles), count in delays.items():
+            areas[origin] += delay_line(cycles, count, family)
+        luts, prices = self._luts(), (_LOGIC_LUT, _ADDER_LUT) if family.name in _XILINX else (1, 1)
+        gates = Counter(
+            (origin, gate in self._adder_gates)
+            for gate, origin in zip(self._cones, origins, strict=True)
+            if gate in luts
+        )
+        for (origin, is_in_adder), count in gates.items():
+            areas[origin] += Area(luts=count * prices[is_in_adder])
+        return areas
 
     def _cell(self, cell: Cell) -> Area:
         """Notes its gates, and gives what it takes beside them."""

@@ -58,7 +58,7 @@ class Datapath(wiring.Component):
     results: Any
 
     def __init__(self, staging: Staging) -> None:
-        self._staging = staging
+        self.staging = staging
         self.delay = staging.latency - 1
         circuit = staging.netlist.circuit
         writes = {name: write_layout(table) for name, table in circuit.loadable_tables.items()}
@@ -72,7 +72,7 @@ class Datapath(wiring.Component):
         )
 
     def elaborate(self, platform: object) -> Module:
-        return _Emitter(self, self._staging).module
+        return _Emitter(self, self.staging).module
 
 
 class _Emitter:

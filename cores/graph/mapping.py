@@ -28,7 +28,7 @@ def _rewrite(circuit: Circuit, timing: Timing, *, cut: bool) -> Circuit:
     inputs = [word for port in circuit.arguments + circuit.parameters for word in port.words.flat]
     new: dict[Word, Word] = {}
     for word in inputs + circuit.words:
-        operands = tuple(new[operand] for operand in word.operands)
+        graph.origin, operands = word.origin, tuple(new[operand] for operand in word.operands)
         value = (_cut if cut else _expand)(word, operands, needed[word], timing)
         if value is None:
             new[word] = graph.make(word.op, operands, word.least, word.greatest, word.detail)

@@ -48,11 +48,15 @@ class Table:
 
 
 class Graph:
-    """Owns words. They are numbered in the order of their making, so operands come first."""
+    """Owns words. They are numbered in the order of their making, so operands come first.
+
+    Each remembers the `origin` that was set when it was made, which says in a report what it is for.
+    """
 
     def __init__(self) -> None:
         self.words: list[Word] = []
         self.updates: dict[Word, Word] = {}
+        self.origin: Any = None
         self._known: dict[Hashable, Word] = {}
 
     def word(self, value: Operand) -> Word:
@@ -81,14 +85,25 @@ class Graph:
 class Word:
     """One integer between `least` and `greatest`. Bit operations see it in two's complement."""
 
-    __slots__ = ("detail", "graph", "greatest", "least", "number", "op", "operands", "signed", "width")
+    __slots__ = (
+        "detail",
+        "graph",
+        "greatest",
+        "least",
+        "number",
+        "op",
+        "operands",
+        "origin",
+        "signed",
+        "width",
+    )
 
     def __init__(
         self, graph: Graph, op: Op, operands: tuple[Word, ...], least: int, greatest: int, detail: Any
     ) -> None:
         self.graph, self.op, self.operands, self.detail = graph, op, operands, detail
         self.least, self.greatest = least, greatest
-        self.number = len(graph.words)
+        self.number, self.origin = len(graph.words), graph.origin
         self.signed = least < 0
         self.width = width_of(least, greatest)
 

@@ -1,10 +1,11 @@
 """The kernel graph: operations on real numbers, each of which rounds to its own format."""
 
+import inspect
 import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,6 +18,27 @@ Interval: TypeAlias = tuple[float, float]
 
 MOST_OPERATIONS = 20_000
 UNBOUNDED = (-math.inf, math.inf)
+
+
+_LIBRARIES = ("tailrace.", "numpy.", "scipy.")
+
+
+class Origin(NamedTuple):
+    """The line of a user's or a design's source that first asked for a node, if there is one."""
+
+    file: str
+    line: int
+    operation: str
+    number: int
+
+
+def _origin(operation: str, number: int) -> Origin:
+    frame = inspect.currentframe()
+    while frame and (module := str(frame.f_globals.get("__name__"))) != "tailrace.hw.hls.trace":
+        if module.startswith("tailrace.hw.designs") or not module.startswith(_LIBRARIES):
+            return Origin(frame.f_code.co_filename, frame.f_lineno, operation, number)
+        frame = frame.f_back
+    return Origin("", 0, operation, number)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +54,7 @@ class Node:
     is_boolean: bool
     detail: Any
     number: int
+    origin: Origin
 
 
 class KernelGraph:
@@ -57,7 +80,7 @@ class KernelGraph:
                     f"the kernel has over {MOST_OPERATIONS:,} operations, more than any part holds; "
                     "loops are unrolled, so stream their data instead"
                 )
-            self._known[key] = Node(*key, len(self._known))
+            self._known[key] = Node(*key, len(self._known), _origin(primitive, len(self._known)))
         return self._known[key]
 
 

@@ -153,7 +153,9 @@ def _complete(graph: Graph, kernel: Kernel, values: dict[Node, Any]) -> None:
     bounds = intervals(kernel)
     for node in kernel.nodes:
         if node not in values:
+            graph.origin = node.origin
             values[node] = _lower_node(graph, node, [values[operand] for operand in node.operands], bounds)
+    graph.origin = None
 
 
 def to_circuit(kernel: Kernel) -> Circuit:

@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from html import escape
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from tailrace.cores.formats import DEFAULT_FORMAT
+from tailrace.cores.graph.area import datapath_area
 from tailrace.cores.graph.datapath import Datapath, layout
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.parts import DEFAULT_PART, Part
@@ -58,6 +60,23 @@ class Pipeline(Compiled):
 
     def __repr__(self) -> str:
         return f"<Pipeline {self.name}: {self.latency} cycles on {self.part} at {self.mhz:g} MHz>"
+
+    def _repr_html_(self) -> str:
+        """A summary for a notebook."""
+        kernel, used = self.kernel, datapath_area(self.staging).counts()
+        groups = {"arguments": kernel.arguments, "parameters": kernel.parameters, "results": kernel.results}
+        rows = {
+            **{
+                name: ", ".join(f"{v.name}{list(v.shape) or ''}: {v.format}" for v in group)
+                for name, group in groups.items()
+            },
+            "timing": f"a latency of {self.latency} cycles on {self.part} at {self.mhz:g} MHz",
+            "estimated area": "{luts:,} LUTs, {ffs:,} flip-flops, {dsps:,} DSPs, {brams:,} BRAM18".format(
+                **used
+            ),
+        }
+        cells = (f"<tr><th>{name}</th><td>{escape(text)}</td></tr>" for name, text in rows.items() if text)
+        return f"<table><caption>Pipeline {escape(self.name)}</caption>{''.join(cells)}</table>"
 
     def component(self) -> wiring.Component:
         """A new, pure Amaranth component in `sync`.

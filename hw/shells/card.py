@@ -22,8 +22,6 @@ from tailrace.hw.shells.records import WRITE_BYTES, play
 GLOBAL = Dram(banks=1, bank_bytes=1 << 36)
 """Each buffer, from its own address. That must be a multiple of 4 KiB."""
 CONTROL_BITS = 12
-START, DONE, IDLE, READY = 1, 2, 4, 8
-"""Bits of the register at address 0."""
 _FIRST_ARGUMENT, _ARGUMENT_BYTES = 0x10, 12
 
 
@@ -57,14 +55,15 @@ def result_words(out_bytes: int) -> int:
 class CardKernel(wiring.Component):
     """A start plays the input buffer's records, and ends once the output buffer is full.
 
-    The design keeps its state from one start to the next. Its links and its store pass through.
+    It has no interrupt. The design keeps its state from one start to the next.
+    Its links and its store pass through.
     """
 
     def __init__(self, hardware: Hardware) -> None:
         self._top, self._arguments = AxiTop(hardware.core(), hardware.links), arguments(hardware)
         self._reader, self._writer = BurstReader(GLOBAL), BurstWriter(GLOBAL)
         self._bus = GLOBAL.bank.create()
-        members = {"ap_clk": In(1), "ap_rst_n": In(1), "interrupt": Out(1)}
+        members = {"ap_clk": In(1), "ap_rst_n": In(1)}
         members |= {
             f"s_axi_control_{name}": each.flip() for name, each in axi_lite(CONTROL_BITS).members.items()
         }
@@ -150,7 +149,10 @@ class CardKernel(wiring.Component):
         wiring.connect(m, through(m, words, outbox=Buffer(bits)), sink)
 
     def _control(self, m: Module, begins: Value, is_running: Value, is_over: Value) -> dict[str, Value]:
-        """The registers of the protocol ap_ctrl_hs, and the arguments, which it gives."""
+        """The registers of the protocol ap_ctrl_hs, and the arguments, which it gives.
+
+        The bits at address 0 are start, done (until it is read), idle and ready.
+        """
 
         def bus(name: str) -> Any:
             return getattr(self, f"s_axi_control_{name}")
@@ -167,17 +169,14 @@ class CardKernel(wiring.Component):
         def written(address: int, lane: int = 0) -> Value:
             return takes & (bus("awaddr")[2:] == address >> 2) & bus("wstrb")[lane]
 
-        is_started, is_done, is_enabled, enables, status = Signal(), Signal(), Signal(), Signal(2), Signal(2)
-        m.d.comb += [begins.eq(is_started & ~is_running), self.interrupt.eq(is_enabled & status.any())]
+        is_started, is_done = Signal(), Signal()
+        m.d.comb += begins.eq(is_started & ~is_running)
         m.d.sync += [
             is_started.eq(written(0) & bus("wdata")[0] | is_started & ~is_over),
             is_running.eq(begins | is_running & ~is_over),
             is_done.eq(is_over | is_done & ~(reads & (bus("araddr")[2:] == 0))),
-            is_enabled.eq(Mux(written(4), bus("wdata")[0], is_enabled)),
-            enables.eq(Mux(written(8), bus("wdata"), enables)),
-            status.eq(status ^ Mux(written(12), bus("wdata"), 0) | Mux(is_over, enables, 0)),
         ]
-        words, values = [Cat(is_started, is_done, ~is_started, is_done), is_enabled, enables, status], {}
+        words, values = [Cat(is_started, is_done, ~is_started, is_done), *[Const(0)] * 3], {}
         for name, address, _ in self._arguments:
             values[name] = Cat(
                 held(

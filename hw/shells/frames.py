@@ -8,7 +8,7 @@ frame. Places in the streams count modulo 2¹⁶, so a frame that is lost or rep
 import enum
 import struct
 import zlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from amaranth.lib import data
 
@@ -46,7 +46,7 @@ class Reply(NamedTuple):
     cycle: int
 
 
-_CODES = {Request: "BBIHHH", Reply: "BBIHHHQQ"}
+_CODES: dict[Any, str] = {Request: "BBIHHH", Reply: "BBIHHHQQ"}
 REQUEST, REPLY = (
     data.StructLayout(
         {name: 8 * struct.calcsize(f"<{code}") for name, code in zip(kind._fields, codes, strict=True)}

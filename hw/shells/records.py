@@ -1,4 +1,4 @@
-"""One ordered stream of *records* drives a design: each is an input word, or a write to its AXI4-Lite port."""
+"""A stream of *records* drives a design: each is an input word, or a write to its AXI4-Lite port."""
 
 from typing import Any
 

@@ -33,7 +33,7 @@ def build_for(
     """Raises if the design does not fit, or misses the clock."""
     if board.part and hardware.timing.part.family.name != "ecp5":
         raise InputError(
-            f"{hardware.name} is scheduled for {hardware.part}; for {board.name}, choose the part {board.part}"
+            f"{hardware.name} is scheduled for {hardware.part}; choose the board's part, {board.part}"
         )
     if not board.part and clock not in (None, board.oscillator):
         raise InputError(
@@ -55,8 +55,9 @@ def build_for(
     if timing.mhz < mhz:
         raise TailraceError(
             f"{hardware.name} misses timing on {board.name}: it routes at {timing.mhz:.1f} MHz, which is "
-            f"{1e3 / timing.mhz - 1e3 / mhz:.2f} ns too slow for {mhz:g}; give --clock {int(timing.mhz)} or less, or "
-            f"schedule it for more than --mhz {hardware.mhz:g}. The slowest path:\n{timing.critical_path}"
+            f"{1e3 / timing.mhz - 1e3 / mhz:.2f} ns too slow for {mhz:g}; "
+            f"give --clock {int(timing.mhz)} or less, or schedule it for more than --mhz {hardware.mhz:g}. "
+            f"The slowest path:\n{timing.critical_path}"
         )
     files[name] = router.pack(configuration).read_bytes()
     return Built(files=files, clock=mhz, fingerprint=fingerprint(design), bitstream=name, timing=timing)

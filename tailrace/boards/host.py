@@ -57,8 +57,9 @@ class BoardHost(Host):
             self._line.exchange(begins=True)
             if self._line.latest.fingerprint != fingerprint(self._design):
                 raise TailraceError(
-                    f"the board on {port} does not hold this {self.hardware.name}, for {self.hardware.part} at "
-                    f"{self.hardware.mhz:g} MHz; build and load it with the same options and version of tailrace"
+                    f"the board on {port} does not hold this {self.hardware.name}, "
+                    f"for {self.hardware.part} at {self.hardware.mhz:g} MHz; "
+                    "build and load it with the same options and version of tailrace"
                 )
             self._resources = stack.pop_all()
         return self
@@ -98,8 +99,8 @@ class BoardHost(Host):
     def _check(self, faults: Fault) -> None:
         if Fault.BEYOND_MEMORY in faults:
             raise InputError(
-                f"the input needs more than the {bank_bytes(self.hardware) >> 10} KiB that a board has for each "
-                "bank of memory; give a smaller one"
+                f"the input needs more than the {bank_bytes(self.hardware) >> 10} KiB that a board has "
+                "for each bank of memory; give a smaller one"
             )
         if faults:
             raise TailraceError(f"the design on {self._line.name} refused a write to its settings")

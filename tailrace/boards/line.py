@@ -18,7 +18,7 @@ _SHORTEST, _LONGEST = 16, 1024  # bytes in a frame: half as many after a loss, a
 
 
 class Line:
-    """A session with the board, whose design it resets. Add to `unsent`, `exchange`, and take from `unread`."""
+    """A session with the board. Add to `unsent`, `exchange`, and take from `unread`."""
 
     def __init__(self, port: str, baud: int) -> None:
         self.name, self._baud = port, baud
@@ -57,8 +57,8 @@ class Line:
             self._length, pause = max(self._length // 2, _SHORTEST), min(2 * pause, PATIENCE / 20)
         if begins:
             raise TailraceError(
-                f"no board answers on {self.name} at {self._baud:,} baud; load a bitstream from `tailrace build`, "
-                "and give the rate that it was built for"
+                f"no board answers on {self.name} at {self._baud:,} baud; load a bitstream "
+                "from `tailrace build`, and give the rate that it was built for"
             )
         raise TailraceError(
             f"the board on {self.name} has stopped answering, or its line is too noisy; check the cable"

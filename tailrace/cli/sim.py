@@ -2,22 +2,18 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import numpy as np
 import typer
 
 from tailrace import apps
 from tailrace.cli import options
 from tailrace.cli.output import headline, show, show_json, show_table, working
-from tailrace.cli.target import Request, Target, resolve
-from tailrace.cores.errors import InputError, TailraceError
-from tailrace.hw.hls.pipeline import Pipeline
-from tailrace.sim import accuracy, stimulus
+from tailrace.cli.target import Request, resolve
+from tailrace.cli.trial import SEED, try_out
+from tailrace.cores.errors import TailraceError
+from tailrace.sim import accuracy
 from tailrace.sim.program import check_simulator
-from tailrace.sim.replay import Recording
-
-SEED = 0
 
 
 def command(
@@ -39,23 +35,10 @@ def command(
     """Check the Verilog under cocotb, and measure its error."""
     check_simulator(simulator := simulator.strip().lower())
     found = resolve(target, Request(formats, part, mhz, preset, settings), takes_parameters=True)
-    hardware, rng = found.hardware, np.random.default_rng(SEED)
-    recording = Recording(hardware)
-    checks: list[apps.Check] = []
-    errors: list[accuracy.WorstError] = []
-    parameters: dict[str, Any] = {}
+    hardware = found.hardware
     with working(f"running the model of {hardware.name}"):
-        if found.design:
-            checks = apps.load(found.design).check(recording)
-        elif isinstance(hardware, Pipeline):
-            errors, parameters = _run_kernel(found, hardware, recording, rng)
-        elif example := getattr(hardware, "example", None):
-            args, kwargs = example(rng)
-            hardware.compute(recording, *args, **kwargs)
-        else:
-            raise InputError(
-                f"{hardware.name} makes no input of its own; name the design itself, or use tr.simulate"
-            )
+        trial = try_out(found)
+    recording, checks, errors, parameters = trial.recording, trial.checks, trial.errors, trial.parameters
     with working(f"simulating {hardware.name} under {simulator}"):
         sent, received = recording.replay(simulator, waves=waves, seed=SEED)
 
@@ -73,7 +56,7 @@ def command(
                 "words_in": sent,
                 "words_out": received,
                 "parameters": parameters,
-                "errors": [asdict(error) for error in errors],
+                "errors": [{k: v for k, v in asdict(error).items() if k != "each"} for error in errors],
                 "checks": [asdict(check) for check in checks],
             }
         )
@@ -90,22 +73,6 @@ def command(
             show("Passed.")
     if failures:
         raise TailraceError(failures[0])
-
-
-def _run_kernel(
-    target: Target, pipeline: Pipeline, recording: Recording, rng: np.random.Generator
-) -> tuple[list[accuracy.WorstError], dict[str, Any]]:
-    """The worst errors, if the function is known, and the parameters' values."""
-    held = stimulus.parameters(pipeline, target.parameters, rng)
-    promise = accuracy.promise(target.core) if target.core else None
-    errors = []
-    for kind, arguments in stimulus.batches(pipeline, held, rng).items():
-        results = pipeline.compute(recording, *arguments, raw=True, **held)
-        if target.reference is not None:
-            errors += accuracy.measure(
-                target.reference, pipeline.kernel, arguments, held, results, kind, promise
-            )
-    return errors, {p.name: p.format.decode(held[p.name]).tolist() for p in pipeline.kernel.parameters}
 
 
 def _show_errors(errors: list[accuracy.WorstError]) -> None:

@@ -1,7 +1,7 @@
 """`tailrace synth`."""
 
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, TypeAlias
 
 import typer
 
@@ -16,13 +16,15 @@ from tailrace.synthesis import Counts, Resources
 RESOURCES = {"luts": "LUTs", "ffs": "flip-flops", "dsps": "DSPs", "brams": "BRAM18", "urams": "URAM"}
 """The heading of each field that `Counts` and `Part` share."""
 
+RouteOption: TypeAlias = Annotated[
+    bool, typer.Option("--route", help="Also place and route on an ECP5, for its clock.")
+]
+
 
 def command(
     target: options.TargetArgument,
     bare: options.BareOption = False,
-    route: Annotated[
-        bool, typer.Option("--route", help="Also place and route on an ECP5, for its clock.")
-    ] = False,
+    route: RouteOption = False,
     formats: options.FormatOption = None,
     part: options.PartOption = None,
     mhz: options.MhzOption = None,

@@ -47,6 +47,7 @@ class WorstError:
     at: str
     promise: str | None
     breach: str | None
+    each: Sequence[float]  # every case's error
 
 
 def promise(core: str) -> Promise:
@@ -110,6 +111,7 @@ def measure(
             count=len(wanted),
             median=statistics.median(ulps),
             ulps=max(ulps),
+            each=ulps,
             at=describe(ulps.index(max(ulps))),
             promise=str(promise) if promise else None,
             breach=next((describe(case) for case in range(len(cases)) if not is_kept(case)), None),

@@ -13,7 +13,7 @@ from tailrace.tools.toolchain import require
 
 QUIET = 64
 """Beyond the memory's latency, the most cycles that a design with a chunk port can work without a sign."""
-_BANK = {
+BANK = {
     "ar": ("addr", "len"),
     "r": ("data", "last"),
     "aw": ("addr", "len"),
@@ -89,7 +89,7 @@ def _instances(built: Build) -> list[str]:
     for k in range(memory.banks if memory else 0):
         assert memory is not None
         prefix = f"m_axi_{k}_"
-        bus = [prefix + channel + name for channel, own in _BANK.items() for name in (*own, "valid", "ready")]
+        bus = [prefix + channel + name for channel, own in BANK.items() for name in (*own, "valid", "ready")]
         lines += [f"wire [{widths[name] - 1}:0] {name};" for name in bus]
         joined |= {name: name for name in bus}
         own_ports = {"clock": "aclk", "stalls": f"bank_stalls[{k}]", "moved": f"bank_moved[{k}]"}

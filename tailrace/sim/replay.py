@@ -19,14 +19,12 @@ class Recording(ModelHost):
     def __init__(self, hardware: Hardware) -> None:
         super().__init__(hardware)
         self.rounds: list[tuple[dict[str, Job], dict[str, Words]]] = []
-        self._stores: list[
-            tuple[dict[int, Chunk], dict[int, Chunk]]
-        ] = []  # before each round, and its writes
+        self.stores: list[tuple[dict[int, Chunk], dict[int, Chunk]]] = []  # before each round, and its writes
 
     def wait(self, running: Mapping[str, Job]) -> dict[str, Words]:
         before = dict(self.store.chunks)
         replies = super().wait(running)
-        self._stores.append(
+        self.stores.append(
             (before, {id: new for id, new in self.store.chunks.items() if new is not before.get(id)})
         )
         self.rounds.append((dict(running), {engine: words.copy() for engine, words in replies.items()}))
@@ -48,7 +46,7 @@ class Recording(ModelHost):
         built, steps = build(self.hardware), []
         parameters: dict[str, Patterns] = {}
         tables: dict[str, Patterns] = {}
-        for (jobs, _), (chunks, results) in zip(self.rounds, self._stores, strict=True):
+        for (jobs, _), (chunks, results) in zip(self.rounds, self.stores, strict=True):
             routed = [self.hardware.route(engine, job) for engine, job in jobs.items()]
             writes = [
                 write

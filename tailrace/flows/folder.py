@@ -1,0 +1,150 @@
+"""The files for each flow. Only names that tailrace has made into plain identifiers go into them."""
+
+import json
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from importlib import metadata, resources
+from typing import Any
+
+import jinja2
+
+from tailrace.constraints import clock_constraint, floorplan
+from tailrace.cores.errors import InputError
+from tailrace.export import build, stem
+from tailrace.flows import Flow
+from tailrace.flows.vectors import vectors
+from tailrace.hw.shells import card
+from tailrace.netlist import Port, Verilog, to_verilog
+from tailrace.sim import harness
+from tailrace.sim.program import Ports
+from tailrace.sim.replay import Recording
+from tailrace.sim.runner import PATIENCE
+
+_AMD = {
+    "xcvu9p": "xcvu9p-flga2104-2L-e",
+    "xcu280": "xcu280-fsvh2892-2L-e",
+    "xc7a100t": "xc7a100tcsg324-1",
+    "xc7k325t": "xc7k325tffg900-2",
+}
+_INTEL = {"stratix10": "1SG280LN2F43E1VG"}
+# Each flow's own name for the parts that it serves.
+_PARTS = {
+    Flow.VIVADO: _AMD,
+    Flow.VITIS: {name: _AMD[name] for name in ("xcvu9p", "xcu280")},
+    Flow.QUARTUS: _INTEL,
+    Flow.FUSESOC: _AMD | _INTEL | {"ecp5-85k": "LFE5U-85F-8BG381C", "ecp5-45k": "LFE5U-45F-8BG381C"},
+}
+_SCRIPTS = {
+    Flow.VIVADO: {"package.tcl": "vivado.tcl"},
+    Flow.VITIS: {"package.tcl": "vivado.tcl", "kernel.xml": "kernel.xml"},
+    Flow.QUARTUS: {"project.tcl": "quartus.tcl", "{}_hw.tcl": "component.tcl"},
+    Flow.FUSESOC: {"{}.core": "fusesoc.core"},
+}
+_LARGE = 32
+"""From so many instances of shared modules on, a design gets a floorplan."""
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+
+
+def check_part(flow: Flow, part: str) -> None:
+    if part not in _PARTS[flow]:
+        raise InputError(f"{flow.value} does not serve {part}; choose the part {' or '.join(_PARTS[flow])}")
+
+
+def export(recording: Recording, flow: Flow) -> dict[str, str]:
+    """The folder's files by name, for the hardware whose model made that recording."""
+    hardware, for_card = recording.hardware, flow is Flow.VITIS
+    check_part(flow, hardware.part)
+    if hardware.topology.devices > 1:
+        raise InputError(f"the exported bench holds one device, not {hardware.topology.devices}; ask for one")
+    built, name = build(hardware), stem(hardware)
+    verilog = to_verilog(card.CardKernel(hardware), name) if for_card else built.verilog
+    clock, manifest, made = (
+        "ap_clk" if for_card else "aclk",
+        built.manifest(),
+        vectors(built, recording, for_card=for_card),
+    )
+    manifest["ports"] = [vars(port) for port in verilog.ports]
+
+    constraints = dict([clock_constraint(hardware.timing.part, clock, hardware.mhz)])
+    if sum(module.instances for module in verilog.shared) >= _LARGE:
+        constraints |= floorplan(hardware.timing.part, _instances(verilog))
+    context = {
+        "name": name,
+        "version": metadata.version("tailrace"),
+        "flow": flow.value,
+        "part": _PARTS[flow][hardware.part],
+        "family": hardware.timing.family.name,
+        "mhz": f"{hardware.mhz:g}",
+        "clock": clock,
+        "reset": "ap_rst_n" if for_card else "aresetn",
+        "constraints": list(constraints),
+        "ports": verilog.ports,
+        "buses": _buses(verilog.ports),
+        "streams": Ports.of(built.verilog),
+        "hardware": hardware,
+        "banks": {
+            f"m_axi_{k}": hardware.memory for k in range(hardware.memory.banks if hardware.memory else 0)
+        }
+        | ({"m_axi_gmem": card.GLOBAL} if for_card else {}),
+        "bank_channels": harness.BANK,
+        "loops": {near.port: far.port for near, far in hardware.topology.peers.items()},
+        "arguments": card.arguments(hardware) if for_card else [],
+        "vectors": made,
+        "tables": list(made.files()),
+        "patience": PATIENCE + made.patience,
+        "macros": _macros(manifest),
+    }
+    templates = {"README.md": "README.md", "bench.v": "bench.v", "{}.h": "header.h", **_SCRIPTS[flow]}
+    return {
+        f"{name}.v": verilog.text,
+        f"{name}.json": json.dumps(manifest, indent=2) + "\n",
+        **{
+            file.format(name): _TEMPLATES.get_template(f"{each}.jinja").render(context)
+            for file, each in templates.items()
+        },
+        **constraints,
+        **made.files(),
+        "dram.v": (resources.files("tailrace.sim") / "dram.v").read_text(encoding="utf-8"),
+    }
+
+
+def _buses(ports: Iterable[Port]) -> dict[str, list[Port]]:
+    """The ports of each AXI interface, by its prefix."""
+    buses = defaultdict(list)
+    for port in ports:
+        if re.match(r"[sm]_axi", port.name):
+            buses[port.name.rpartition("_")[0]].append(port)
+    return buses
+
+
+def _instances(verilog: Verilog) -> list[list[str]]:
+    """Those of each shared module in the top one, in their order."""
+    top = verilog.modules[0]
+    return [re.findall(rf"^  {child} (\w+) \($", top.text, re.MULTILINE) for child in top.children]
+
+
+def _macros(manifest: dict[str, Any]) -> dict[str, tuple[dict[str, int], str]]:
+    """For each field, parameter and table: a C identifier, its numbers, and its format."""
+    macros: dict[str, tuple[dict[str, int], str]] = {}
+    kinds = {"inputs": "IN", "outputs": "OUT", "parameters": "PARAMETER", "tables": "TABLE"}
+    groups = {prefix: manifest.get(kind, []) for kind, prefix in kinds.items()}
+    groups |= {
+        kind.upper(): each["body"] for kind, each in manifest.get("commands", {}).items() if "body" in each
+    }
+    for prefix, fields in groups.items():
+        for each in fields:
+            name = f"{prefix}_{re.sub(r'[^A-Za-z0-9]', '_', each['name'])}".upper()
+            while name in macros:
+                name += "_"
+            numbers = {key: each[key] for key in ("address", "offset", "width", "stride") if key in each}
+            macros[name] = numbers | {"count": math.prod(each.get("shape", ()))}, each.get("format", "")
+    return macros

@@ -1,0 +1,132 @@
+"""The pipelines inside any hardware, and what each line of their source takes."""
+
+import linecache
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from amaranth.hdl import Elaboratable, Fragment, Module
+
+from tailrace.cores.graph.area import areas_by_origin
+from tailrace.cores.graph.datapath import Datapath
+from tailrace.cores.graph.netlist import nets_of
+from tailrace.cores.graph.staging import Staging
+from tailrace.cores.graph.storage import Area
+from tailrace.cores.graph.word import Op
+from tailrace.hw.fabric.shared import Shared
+from tailrace.hw.hardware import Hardware
+from tailrace.hw.hls.kernel import Origin
+
+MOST_ROWS = 48
+"""Of a drawing. With more operations, each line of source gets one."""
+
+
+@dataclass(frozen=True)
+class Line:
+    """`place` is empty for what no line asked for: the ports, and a pattern's own logic."""
+
+    place: str
+    text: str
+    area: Area
+
+
+@dataclass(frozen=True)
+class Row:
+    """An operation or a line, and the bits that its cells give in each stage."""
+
+    label: str
+    place: str
+    bits: Counter[int]
+
+
+@dataclass(frozen=True)
+class Drawing:
+    copies: int
+    latency: int
+    rows: list[Row]
+    registers: list[int]  # bits, at the end of each stage
+    lines: list[Line]
+
+    @classmethod
+    def of(cls, staging: Staging, copies: int) -> "Drawing":
+        cells = [cell for cell in staging.netlist.cells if cell.op is not Op.INPUT]
+        is_fine = len({cell.origin for cell in cells}) <= MOST_ROWS
+        rows: dict[tuple[str, str, int], Counter[int]] = defaultdict(Counter)
+        for cell in cells:
+            origin = cell.origin
+            label = "ports and sums" if origin is None else origin.operation if is_fine else "line"
+            rows[label, _place(origin), origin.number if origin and is_fine else 0][staging.stage(cell)] += (
+                cell.width
+            )
+
+        areas: dict[tuple[str, str], Area] = defaultdict(Area)
+        for origin, area in sorted(
+            areas_by_origin(staging).items(), key=lambda item: item[0][:2] if item[0] else ("", 0)
+        ):
+            areas[_place(origin), linecache.getline(origin.file, origin.line).strip() if origin else ""] += (
+                area
+            )
+        return cls(
+            copies,
+            int(staging.latency),
+            sorted(
+                (Row(label, place, bits) for (label, place, _), bits in rows.items()),
+                key=lambda row: min(row.bits),
+            )[: 4 * MOST_ROWS],
+            _registers(staging),
+            [Line(place, text, area) for (place, text), area in areas.items()],
+        )
+
+
+def drawings(hardware: Hardware) -> list[Drawing]:
+    """One for each distinct pipeline in its core."""
+    return [Drawing.of(staging, copies) for staging, copies in _Census().of(hardware.core()).items()]
+
+
+class _Census:
+    """A platform that counts datapaths, and elaborates each shared module once."""
+
+    def __init__(self) -> None:
+        self._shared: dict[Shared, Counter[Staging]] = {}
+        self._open: list[Counter[Staging]] = []
+
+    def of(self, design: Elaboratable) -> Counter[Staging]:
+        self._open.append(found := Counter[Staging]())
+        found.update(list(_stagings(Fragment.get(design, self))))
+        return self._open.pop()
+
+    def get_shared_instance(self, shared: Shared, *_: Any) -> Module:
+        if shared not in self._shared:
+            self._shared[shared] = self.of(shared.copy())
+        self._open[-1].update(self._shared[shared])
+        return Module()
+
+
+def _stagings(fragment: Fragment) -> Iterator[Staging]:
+    yield from (each.staging for each in fragment.origins or () if isinstance(each, Datapath))
+    for inner, *_ in fragment.subfragments:
+        yield from _stagings(inner)
+
+
+def _place(origin: Origin | None) -> str:
+    return f"{Path(origin.file).name}:{origin.line}" if origin and origin.file else ""
+
+
+def _registers(staging: Staging) -> list[int]:
+    """A net is held from its own stage to its last reader's."""
+    netlist = staging.netlist
+    last = dict.fromkeys(nets_of(netlist.results.values()), int(staging.latency))
+    for cell in netlist.cells:
+        for net in cell.nets_read:
+            last[net] = max(last.get(net, 0), staging.stage(cell))
+    spans = Counter(
+        (staging.stage(netlist.driver[net]), end)
+        for net, end in last.items()
+        if not netlist.driver[net].static
+    )
+    return [
+        sum(count for (start, end), count in spans.items() if start <= stage < end)
+        for stage in range(staging.latency)
+    ]

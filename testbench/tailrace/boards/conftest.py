@@ -1,0 +1,3 @@
+from testbench.tailrace.cli.conftest import tailrace
+
+__all__ = ["tailrace"]

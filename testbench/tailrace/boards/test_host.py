@@ -1,0 +1,141 @@
+import os
+import random
+import select
+import threading
+import tty
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tailrace as tr
+from tailrace.apps import load
+from tailrace.boards import line
+from tailrace.boards.host import BoardHost
+from tailrace.boards.simulated import simulated_board
+from tailrace.boards.top import design_of
+
+slow = pytest.mark.slow
+X = np.random.default_rng(0).integers(0, 1 << 16, (2, 1500))
+
+
+def scale(x, y, *, k):
+    return k * x + y
+
+
+PIPE = tr.compile(scale, format=tr.Fixed(16, 0, overflow="wrap"), part="ecp5-85k")
+
+
+@pytest.fixture(scope="module")
+def board():
+    with simulated_board(design_of(PIPE)) as port:
+        yield port
+
+
+@contextmanager
+def relayed(port, tamper):
+    """A terminal whose bytes pass `tamper` on their way to the board's and back."""
+    near, host = os.openpty()
+    far, is_over = os.open(port, os.O_RDWR | os.O_NOCTTY), threading.Event()
+    tty.setraw(host)
+
+    def pump():
+        while not is_over.is_set():
+            for source in select.select([near, far], [], [], 0.02)[0]:
+                if data := os.read(source, 4096):
+                    os.write(far if source == near else near, tamper(data))
+
+    (thread := threading.Thread(target=pump)).start()
+    try:
+        yield os.ttyname(host)
+    finally:
+        is_over.set()
+        thread.join()
+        for each in near, host, far:
+            os.close(each)
+
+
+def test_a_kernel_gives_the_models_bits_run_after_run(board):
+    for k, count in (3, 1500), (0xC0DB, 1), (5, 0):
+        x, y = X[:, :count]
+        assert np.array_equal(
+            tr.run(PIPE, x, y, k=k, raw=True, port=Path(board)), PIPE.model(x, y, k=k, raw=True)
+        )
+
+
+def test_the_places_in_the_streams_wrap_round(board):
+    x, y = np.tile(X, 25)
+    assert np.array_equal(tr.run(PIPE, x, y, k=7, raw=True, port=board), PIPE.model(x, y, k=7, raw=True))
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=slow) for seed in range(1, 6))])
+def test_bytes_that_are_lost_changed_or_repeated_change_no_bit(board, seed):
+    rng, faults = random.Random(seed), []
+
+    def tamper(data):
+        for _ in range(sum(rng.random() < 1.5e-3 for _ in data)):
+            at, kind = rng.randrange(len(data) + 1), len(faults) % 4
+            faults.append(kind)
+            data = (
+                data[:at]
+                + [b"", bytes([rng.randrange(256)]), b"\xc0", data[at : at + 1] * 2][kind]
+                + data[at + 1 :]
+            )
+        return data
+
+    with relayed(board, tamper) as port:
+        x, y = X[:, :800]
+        assert np.array_equal(tr.run(PIPE, x, y, k=3, raw=True, port=port), PIPE.model(x, y, k=3, raw=True))
+    assert len(faults) >= 4
+
+
+@pytest.mark.parametrize(("budget", "message"), [(0, "no board answers on"), (3000, "has stopped answering")])
+def test_a_silent_board_is_an_error(board, monkeypatch, budget, message):
+    passed = []
+
+    def tamper(data):
+        passed.append(len(data))
+        if sum(passed) <= budget:
+            return data
+        monkeypatch.setattr(line, "PATIENCE", 0.3)
+        return b""
+
+    monkeypatch.setattr(line, "PATIENCE", 2.0 if budget else 0.3)
+    with relayed(board, tamper) as port, pytest.raises(tr.TailraceError, match=message):
+        tr.run(PIPE, *X, k=3, raw=True, port=port)
+
+
+def test_a_board_that_lost_its_session_is_an_error(board):
+    with BoardHost(PIPE, board) as host:
+        host._line._session ^= 1  # as if the board had been switched off and on
+        with pytest.raises(tr.TailraceError, match="was reset during the run"):
+            PIPE.compute(host, 1, 2, k=3)
+
+
+def test_another_design_is_refused(board):
+    other = tr.compile(lambda x, y, *, k: k * x - y, format=tr.Fixed(16, 0, overflow="wrap"), part="ecp5-85k")
+    with pytest.raises(tr.TailraceError, match="does not hold this"):
+        tr.run(other, 1, 2, k=3, port=board)
+
+
+def test_a_missing_port_is_bad_input(tmp_path):
+    with pytest.raises(tr.InputError, match="cannot open"):
+        tr.run(PIPE, 1, 2, k=3, port=tmp_path / "ttyUSB9")
+
+
+@slow
+@pytest.mark.parametrize("name", ["supercap", "slater", "jacobi", "art"])
+def test_the_designs_pass_their_checks_over_the_line(name):
+    with BoardHost(tr.design(name, preset="board"), "simulated") as host:
+        assert all(check.error <= check.bound for check in load(name).check(host))
+
+
+@slow
+def test_run_drives_a_board_and_refuses_a_grid_beyond_its_memory(tailrace):
+    assert tailrace("run jacobi --port simulated -o board.npy --json").json["engine"] == "board"
+    assert not tailrace("run jacobi --preset board --engine model -o model.npy").status
+    assert Path("board.npy").read_bytes() == Path("model.npy").read_bytes()
+    np.save("large.npy", np.ones((140, 140)))
+    status, _, err = tailrace("run jacobi large.npy --port simulated")
+    assert status == 2 and "more than the 64 KiB" in err
