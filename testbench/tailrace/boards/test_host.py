@@ -64,6 +64,7 @@ def test_a_kernel_gives_the_models_bits_run_after_run(board):
         )
 
 
+@slow
 def test_the_places_in_the_streams_wrap_round(board):
     x, y = np.tile(X, 25)
     assert np.array_equal(tr.run(PIPE, x, y, k=7, raw=True, port=board), PIPE.model(x, y, k=7, raw=True))

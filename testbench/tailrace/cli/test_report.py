@@ -57,10 +57,9 @@ def test_a_designs_pipelines_are_counted_through_its_shared_modules():
 
 def test_a_notebook_shows_a_summary():
     pipe = tr.compile(lambda x, *, k: k * x, format="e5m6")
+    pipe.name = "<i>"
     page = Page(pipe._repr_html_())
-    assert (
-        "Pipeline <lambda>" in page.text and "k: e5m6" in page.text and f"{pipe.latency} cycles" in page.text
-    )
+    assert "Pipeline <i>" in page.text and "k: e5m6" in page.text and f"{pipe.latency} cycles" in page.text
 
 
 @pytest.mark.slow

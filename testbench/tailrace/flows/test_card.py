@@ -34,7 +34,8 @@ async def twice(dut):
             channel.set_pause_generator(random.random() < 0.3 for _ in itertools.count())
     records, results = table("records"), table("results")
     writes = next(k for k, record in enumerate(records) if record[-1] != 2)
-    for sent, wanted in (records[: writes + 70], results[:70]), (records[writes + 70 : writes + 75], results[70:75]):
+    first, second = records[: writes + 70], records[writes + 70 : writes + 75]
+    for sent, wanted in (first, results[:70]), (second, results[70:75]):
         source, target = 5 << 32, (7 << 32) + 4096
         ram.write(source, b"".join(sent))
         for address, value in zip((0x10, 0x1C, 0x28, 0x34), (source, len(sent), target, len(wanted))):
