@@ -90,16 +90,19 @@ class AxiTop(wiring.Component):
 
 
 def _memory_wires(core: wiring.Component) -> Iterator[_Wire]:
-    """All bursts have the ID 0, so that they stay in order."""
     for number, bank in enumerate(getattr(core, "memory", ())):
-        prefix, size = f"m_axi_{number}_", exact_log2(len(bank.write.w.payload.strb))
-        yield from bank_wires(prefix, bank)
-        for channel in "aw", "ar":
-            yield f"{prefix}{channel}id", Out, Const(0, 1)
-            yield f"{prefix}{channel}size", Out, Const(size, 3)
-            yield f"{prefix}{channel}burst", Out, Const(INCREMENTING, 2)
-        for channel in "b", "r":
-            yield f"{prefix}{channel}id", In, Signal(name="ignored")
+        yield from manager_wires(f"m_axi_{number}_", bank)
+
+
+def manager_wires(prefix: str, bank: Any) -> Iterator[_Wire]:
+    """A whole AXI4 manager. All bursts have the ID 0, so that they stay in order."""
+    yield from bank_wires(prefix, bank)
+    for channel in "aw", "ar":
+        yield f"{prefix}{channel}id", Out, Const(0, 1)
+        yield f"{prefix}{channel}size", Out, Const(exact_log2(len(bank.write.w.payload.strb)), 3)
+        yield f"{prefix}{channel}burst", Out, Const(INCREMENTING, 2)
+    for channel in "b", "r":
+        yield f"{prefix}{channel}id", In, Signal(name="ignored")
 
 
 def bank_wires(prefix: str, bank: Any) -> Iterator[_Wire]:

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 from amaranth.hdl import Cat, ClockDomain, Const, DomainRenamer, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import exact_log2
 
-from tailrace.hw.fabric.axi import INCREMENTING, AxiTop, bank_wires
+from tailrace.hw.fabric.axi import AxiTop, manager_wires
 from tailrace.hw.fabric.axi_lite import axi_lite
 from tailrace.hw.fabric.bursts import BurstReader, BurstWriter
 from tailrace.hw.fabric.dram import Dram
@@ -74,10 +73,7 @@ class CardKernel(wiring.Component):
         super().__init__(members)
 
     def _outer_wires(self) -> Iterator[tuple[str, wiring.Flow, Value]]:
-        yield from bank_wires("m_axi_gmem_", self._bus)
-        for channel in "aw", "ar":
-            yield f"m_axi_gmem_{channel}size", Out, Const(exact_log2(GLOBAL.word_bytes), 3)
-            yield f"m_axi_gmem_{channel}burst", Out, Const(INCREMENTING, 2)
+        yield from manager_wires("m_axi_gmem_", self._bus)
         for name, member in self._top.signature.members.items():
             if name.startswith(("m_axi_", "m_axis_", "s_axis_")) and not name[2:].startswith("axis_t"):
                 yield name, member.flow, getattr(self._top, name)
