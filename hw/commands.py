@@ -85,5 +85,7 @@ class Commanded(Hardware):
                 kind.name.lower(): {"kind": 1 << kind, "body": describe_fields(body, formats)}
                 for kind, body in self.commands.bodies.items()
             },
+            "inputs": describe_fields(self.commands.word, {}),
             "outputs": describe_fields(self.reply, formats),
+            "parameters": [],
         }

@@ -1,5 +1,6 @@
 """Checks of the sizes that a user asks for."""
 
+import enum
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from tailrace.cores.errors import InputError
 MOST_DEVICES = 64
 
 _Preset = TypeVar("_Preset")
+_Choice = TypeVar("_Choice", bound=enum.Enum)
 
 
 def find_preset(design: str, presets: Mapping[str, _Preset], name: str) -> _Preset:
@@ -18,6 +20,15 @@ def find_preset(design: str, presets: Mapping[str, _Preset], name: str) -> _Pres
     if (key := str(name).strip().lower()) not in presets:
         raise InputError(f"{design} has no preset {name!r}; choose from {', '.join(presets)}")
     return presets[key]
+
+
+def choice(kind: type[_Choice], name: Any) -> _Choice:
+    """The member of an enumeration whose value that is, in any letter case."""
+    try:
+        return name if isinstance(name, kind) else kind(str(name).strip().lower())
+    except ValueError:
+        choices = ", ".join(each.value for each in kind)
+        raise InputError(f"there is no {kind.__name__.lower()} {name!r}; choose from {choices}") from None
 
 
 def whole(name: str, value: Any, least: int, greatest: int) -> int:

@@ -15,7 +15,6 @@ import pytest
 import typer
 from scipy import io
 
-from tailrace.apps import DESIGNS
 from tailrace.apps.spgemm.matrices import finite_elements
 from tailrace.apps.supercap.metalwalls import read_system
 from tailrace.cli.app import app
@@ -89,8 +88,7 @@ def test_a_pages_commands_parse(page):
         name, *arguments = shlex.split(line.partition("tailrace ")[2])
         program = typer.main.get_command(app).commands[name]
         if name in ("run", "plan"):
-            assert (design := arguments.pop(0)) in DESIGNS
-            own = typer.Typer()
+            design, own = arguments.pop(0), typer.Typer()
             own.command(context_settings=CONTEXT)(import_module(f"tailrace.apps.{design}.{name}").command)
             program = typer.main.get_command(own)
         assert not program.make_context(name, arguments).args

@@ -87,6 +87,15 @@ def check_outputs(output: Path | None, plot: Path | None) -> None:
         raise InputError(f"-o and --plot both name {plot}; give each a file of its own")
 
 
+def cycles_line(report: Mapping[str, Any], kind: str, rate: str) -> str:
+    """A report's cycles, which are of that kind, with their `rate` in words, their time and any energy."""
+    energy = f", and {report['joules']:.3g} J" if report.get("joules") else ""
+    return (
+        f"{report['cycles']:,} {kind} cycles{', ' * bool(rate)}{rate}: {1e3 * report['seconds']:.3g} ms "
+        f"on {report['part']} at an assumed {report['mhz']:g} MHz{energy}"
+    )
+
+
 def show_written(*paths: Path | None) -> None:
     show(*[f"Wrote {path}" for path in paths if path] or ["Nothing was written; name a file with -o."])
 

@@ -8,7 +8,7 @@ import typer
 
 from tailrace.apps.forecast import Load, predict
 from tailrace.cli.designs import Engine, count_devices, progress
-from tailrace.cli.output import counted, show, show_table, working
+from tailrace.cli.output import counted, cycles_line, show, show_table, working
 from tailrace.cli.synth import RESOURCES
 from tailrace.cli.target import Request, design_options
 from tailrace.cores.errors import InputError
@@ -100,11 +100,7 @@ def show_speed(report: Report, unit: str, kind: str) -> None:
     """The cycles, which are of that kind, and what they were spent on."""
     if not report["cycles"]:
         return
-    energy = f", and {report['joules']:.3g} J" if report.get("joules") else ""
-    show(
-        f"{report['cycles']:,} {kind} cycles, {report[f'{unit}_per_cycle']:,.2f} {unit} a cycle: "
-        f"{1e3 * report['seconds']:.3g} ms on {report['part']} at an assumed {report['mhz']:g} MHz{energy}"
-    )
+    show(cycles_line(report, kind, f"{report[f'{unit}_per_cycle']:,.3g} {unit} a cycle"))
     if stalls := report.get("stalls"):
         waits = ", ".join(f"{share:.0%} for {reason.replace('_', ' ')}" for reason, share in stalls.items())
         show(

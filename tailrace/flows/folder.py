@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from importlib import metadata, resources
 from typing import Any
 
@@ -42,6 +42,8 @@ _SCRIPTS = {
     Flow.QUARTUS: {"project.tcl": "quartus.tcl", "{}_hw.tcl": "component.tcl"},
     Flow.FUSESOC: {"{}.core": "fusesoc.core"},
 }
+_NUMBERS = ("address", "offset", "width", "stride", "kind", "code", "core")
+_SHORT_NAMES = {"inputs": "in", "outputs": "out", "parameters": "parameter", "tables": "table", "body": ""}
 _LARGE = 32
 """From so many instances of shared modules on, a design gets a floorplan."""
 
@@ -133,18 +135,25 @@ def _instances(verilog: Verilog) -> list[list[str]]:
 
 
 def _macros(manifest: dict[str, Any]) -> dict[str, tuple[dict[str, int], str]]:
-    """For each field, parameter and table: a C identifier, its numbers, and its format."""
+    """For each field, parameter, table and kind of command: a C identifier, its numbers, and its format."""
     macros: dict[str, tuple[dict[str, int], str]] = {}
-    kinds = {"inputs": "IN", "outputs": "OUT", "parameters": "PARAMETER", "tables": "TABLE"}
-    groups = {prefix: manifest.get(kind, []) for kind, prefix in kinds.items()}
-    groups |= {
-        kind.upper(): each["body"] for kind, each in manifest.get("commands", {}).items() if "body" in each
-    }
-    for prefix, fields in groups.items():
-        for each in fields:
-            name = f"{prefix}_{re.sub(r'[^A-Za-z0-9]', '_', each['name'])}".upper()
+    for path, each in _records((), manifest):
+        if numbers := {key: each[key] for key in _NUMBERS if isinstance(each.get(key), int)}:
+            name = re.sub(r"[^A-Za-z0-9]", "_", "_".join(path)).upper()
             while name in macros:
                 name += "_"
-            numbers = {key: each[key] for key in ("address", "offset", "width", "stride") if key in each}
-            macros[name] = numbers | {"count": math.prod(each.get("shape", ()))}, each.get("format", "")
+            count = {"count": math.prod(each["shape"])} if "shape" in each else {}
+            macros[name] = numbers | count, each.get("format", "")
     return macros
+
+
+def _records(
+    path: tuple[str, ...], record: dict[str, Any]
+) -> Iterator[tuple[tuple[str, ...], dict[str, Any]]]:
+    """Those inside one of a manifest's, at any depth, each with the names that lead to it."""
+    for key, value in record.items():
+        for each in value if isinstance(value, list) else [value]:
+            if isinstance(each, dict) and key not in ("ports", "links"):
+                own = (*path, *filter(None, [_SHORT_NAMES.get(key, key), each.get("name")]))
+                yield own, each
+                yield from _records(own, each)

@@ -5,6 +5,7 @@ import math
 import os
 import pickle
 import time
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
@@ -73,8 +74,9 @@ class Ranks:
         """So many bytes on every rank, for one-sided operations."""
         return self._mpi.Win.Allocate(size, comm=self._all)
 
-    def check_alike(self, digest: int, what: str) -> None:
+    def check_alike(self, *inputs: object, what: str = "their input or their options") -> None:
         """Ranks that set out differently would add up a wrong result, or wait for each other for ever."""
+        digest = zlib.crc32(pickle.dumps(inputs))
         least, greatest = self.all_reduce([np.array([digest])] * 2, [np.minimum, np.maximum])
         if least != greatest:
             raise InputError(f"the ranks differ in {what}; give them all the same")

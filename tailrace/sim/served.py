@@ -21,6 +21,7 @@ from tailrace.hw.fabric.chunks.store import Chunk
 from tailrace.hw.fabric.packing import Words, unpack
 from tailrace.hw.hardware import Job, Program
 from tailrace.hw.patterns.scripted import Scripted
+from tailrace.hw.settings import choice
 from tailrace.sim import program
 from tailrace.sim.cluster import PATIENCE
 from tailrace.sim.harness import build_node
@@ -97,7 +98,7 @@ class ServedHost(TimedHost):
                 f"mpiexec started {ranks.size} ranks for {len(self.devices)} devices; start one a device"
             )
         self._scripted, self._simulator, self._long_run, self._built = hardware, simulator, long_run, built
-        self._latency, self._seed, self._ranks = Latency.named(latency), seed, ranks
+        self._latency, self._seed, self._ranks = choice(Latency, latency), seed, ranks
         self._own = {name: k for name, k in self.devices.items() if not ranks or k == ranks.rank}
         self._nodes: dict[str, _ServedNode] = {}
         self._began: dict[str, int] = {}

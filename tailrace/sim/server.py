@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tailrace.cores.errors import InputError, TailraceError
+from tailrace.cores.errors import TailraceError
 from tailrace.hw.fabric.chunks.items import CONTINUES
 from tailrace.hw.fabric.chunks.store import Chunk, Store
 
@@ -23,13 +23,6 @@ class Latency(enum.Enum):
     NONE = "none"
     LOCAL = "local"
     REMOTE = "remote"
-
-    @classmethod
-    def named(cls, name: "Latency | str") -> "Latency":
-        try:
-            return name if isinstance(name, cls) else cls(str(name).strip().lower())
-        except ValueError:
-            raise InputError(f"the latency is none, local or remote, not {name!r}") from None
 
     @property
     def cycles(self) -> tuple[int, int]:

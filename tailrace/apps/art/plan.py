@@ -71,8 +71,7 @@ def command(
 
 
 def _show(report: Report) -> None:
-    energy = f", and {report['joules']:.3g} J" if report["joules"] else ""
-    show(f"art: {summary(report)}", speed_line(report, "predicted") + energy)
+    show(f"art: {summary(report)}", speed_line(report, "predicted"))
     headers = ("predicted", "lanes an element", "steps a cycle", *RESOURCES.values())
     rows = [
         (

@@ -1,8 +1,6 @@
 """`tailrace run art`."""
 
 import io
-import pickle
-import zlib
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
@@ -22,7 +20,7 @@ from tailrace.boards.top import BAUD
 from tailrace.cli import cluster, options
 from tailrace.cli.boards import PortOption, engine_name, for_port
 from tailrace.cli.designs import Engine, EngineOption, OutputOption, PlotOption, progress
-from tailrace.cli.output import check_outputs, counted, show, show_json, show_written
+from tailrace.cli.output import check_outputs, counted, cycles_line, show, show_json, show_written
 from tailrace.cli.target import Request
 from tailrace.files import write_atomically
 from tailrace.hw.hardware import Host, ModelHost
@@ -88,8 +86,7 @@ def command(
     )
     medium, vectors = read_medium(path), rays.directions(nside)
     if ranks:
-        request = pickle.dumps((hardware.preset, medium, nside, engine, cable, stalls, seed))
-        ranks.check_alike(zlib.crc32(request), "their input or their options")
+        ranks.check_alike(hardware.preset, medium, nside, engine, cable, stalls, seed)
         output, plot = (None, None) if ranks.rank else (output, plot)
     check_outputs(output, plot)
 
@@ -169,10 +166,7 @@ def summary(report: Report) -> str:
 
 def speed_line(report: Report, kind: str) -> str:
     """About the cycles, which are of that kind."""
-    return (
-        f"{report['cycles']:,} {kind} cycles, {report['steps_per_cycle']:,.2f} ray steps a cycle: "
-        f"{1e3 * report['seconds']:.3g} ms on {report['part']} at an assumed {report['mhz']:g} MHz"
-    )
+    return cycles_line(report, kind, f"{report['steps_per_cycle']:,.2f} ray steps a cycle")
 
 
 def _saved(field: Field, path: Path) -> bytes:

@@ -13,6 +13,7 @@ from tailrace.golden.gradient import gradient
 from tailrace.hw.designs.gradient.hardware import GradientHardware
 from tailrace.hw.designs.gradient.presets import PRESETS, configure
 from tailrace.hw.hardware import Host
+from tailrace.hw.settings import choice
 
 __all__ = ["PRESETS", "Gradient", "build", "check"]
 
@@ -39,7 +40,7 @@ class Gradient(GradientHardware):
         )
         values = mesh.field(np.asarray(mesh.depth if field is None else field), "the field")
         is_wet = None if wet is None else mesh.field(wet, "wet") != 0
-        return Accelerator(self, mesh, order=Order.named(order), spherical=spherical)(host, values, is_wet)
+        return Accelerator(self, mesh, order=choice(Order, order), spherical=spherical)(host, values, is_wet)
 
 
 def build(preset: str = "small", **options: Any) -> Gradient:

@@ -7,7 +7,6 @@ from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from tailrace.apps.gradient.mesh import Array, Mesh
-from tailrace.cores.errors import InputError
 from tailrace.hw.fabric.chunks.items import Integers
 
 _CURVE_BITS = 24
@@ -17,13 +16,6 @@ class Order(enum.Enum):
     HILBERT = "hilbert"
     RCM = "rcm"
     FILE = "file"
-
-    @classmethod
-    def named(cls, name: "Order | str") -> "Order":
-        try:
-            return name if isinstance(name, cls) else cls(str(name).strip().lower())
-        except ValueError:
-            raise InputError(f"the order is hilbert, rcm or file, not {name!r}") from None
 
     def nodes(self, mesh: Mesh) -> Integers:
         """The nodes, in this order."""

@@ -1,8 +1,6 @@
 """`tailrace run gradient`."""
 
-import pickle
 import warnings
-import zlib
 from pathlib import Path
 from typing import Annotated, TypeAlias
 
@@ -82,19 +80,8 @@ def command(
     field = read_field(field_path, mesh) if field_path else depth(mesh, path)
     wet = (depth(mesh, path) + field if field_path else field) > 0 if dry else None
     if ranks:
-        request = (
-            hardware.preset,
-            mesh.points,
-            mesh.triangles,
-            field,
-            wet,
-            spherical,
-            order,
-            engine,
-            latency,
-            seed,
-        )
-        ranks.check_alike(zlib.crc32(pickle.dumps(request)), "their input or their options")
+        inputs = mesh.points, mesh.triangles, field, wet
+        ranks.check_alike(hardware.preset, *inputs, spherical, order, engine, latency, seed)
         output, plot = (None, None) if ranks.rank else (output, plot)
     check_outputs(output, plot)
 

@@ -20,7 +20,7 @@ from tailrace.apps.jacobi.run import (
     summary,
 )
 from tailrace.cli import cluster, options
-from tailrace.cli.output import show, show_json, show_table, working
+from tailrace.cli.output import cycles_line, show, show_json, show_table, working
 from tailrace.cli.plan import BudgetOption, WattsOption, check_positive, read_budget
 from tailrace.cli.synth import RESOURCES
 from tailrace.cli.target import Request
@@ -149,12 +149,8 @@ def _fits(used: Report, limits: Mapping[str, int]) -> bool:
 
 
 def _show(report: Report) -> None:
-    energy = f" and {report['joules']:.3g} J" if report["joules"] else ""
-    show(
-        f"jacobi, predicted for {summary(report)}",
-        f"{report['cycles']:,} cycles, {report['updates_per_cycle']:,.2f} updates a cycle: "
-        f"{1e3 * report['seconds']:.3g} ms{energy} on {report['part']} at {report['mhz']:g} MHz",
-    )
+    rate = f"{report['updates_per_cycle']:,.2f} updates a cycle"
+    show(f"jacobi: {summary(report)}", cycles_line(report, "predicted", rate))
     picked, headings = report["picked"], {key: key for key in ("lanes", "chain", "cycles")} | RESOURCES
     bitstreams = {"as asked": report, "picked": picked, "budget": report["budget"]}
     rows = (

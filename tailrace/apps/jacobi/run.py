@@ -1,7 +1,5 @@
 """`tailrace run jacobi`."""
 
-import pickle
-import zlib
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
@@ -17,7 +15,7 @@ from tailrace.boards.top import BAUD
 from tailrace.cli import cluster, options
 from tailrace.cli.boards import PortOption, engine_name, for_port
 from tailrace.cli.designs import Engine, OutputOption, PlotOption
-from tailrace.cli.output import check_outputs, counted, show, show_json, show_written, working
+from tailrace.cli.output import check_outputs, counted, cycles_line, show, show_json, show_written, working
 from tailrace.cli.target import Request
 from tailrace.files import write_atomically
 from tailrace.sim import mpi
@@ -79,9 +77,7 @@ def command(
     tiles = hardware.tiling(grid.shape, steps).tiles
     check_values(grid, hardware.format, str(path or "the example"))
     if ranks:
-        request = pickle.dumps((hardware.preset, grid.shape, steps, engine, cable, stalls, seed))
-        digest = zlib.crc32(np.ascontiguousarray(grid).data, zlib.crc32(request))
-        ranks.check_alike(digest, "their input or their options")
+        ranks.check_alike(hardware.preset, np.asarray(grid), steps, engine, cable, stalls, seed)
         output, plot = (None, None) if ranks.rank else (output, plot)
     check_outputs(output, plot)
 
@@ -155,10 +151,7 @@ def _show(report: dict[str, Any]) -> None:
     if idle := report["devices"] - report["busy_devices"]:
         show(f"Tiles are whole words of {report['lanes']} cells wide, so {counted(idle, 'device')} got none.")
     if report["cycles"] is not None:
-        show(
-            f"{report['cycles']:,} simulated cycles, {report['updates_per_cycle']:,.2f} updates a cycle: "
-            f"{1e3 * report['seconds']:.3g} ms on {report['part']} at an assumed {report['mhz']:g} MHz"
-        )
+        show(cycles_line(report, "simulated", f"{report['updates_per_cycle']:,.2f} updates a cycle"))
     if report.get("flipped_bits"):
         bits, frames = counted(report["flipped_bits"], "bit"), counted(report["rejected_frames"], "frame")
         show(f"The cables flipped {bits}, and the CRC rejected {frames}.")

@@ -126,8 +126,7 @@ def _show(report: Report) -> None:
         f"slater, {report['architecture']}{where}: {report['integrals']:,} integrals",
         speed(report, "predicted"),
     )
-    energy = f" and {report['joules']:.3g} J" if report["joules"] else ""
-    show(f"With a link of {report['bandwidth']:g} GB/s: {1e3 * report['seconds_with_link']:.3g} ms{energy}.")
+    show(f"With a link of {report['bandwidth']:g} GB/s: {1e3 * report['seconds_with_link']:.3g} ms.")
     headers = ("predicted", "engines", "cycles an integral", *RESOURCES.values())
     rows = [
         (

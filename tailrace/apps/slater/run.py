@@ -1,7 +1,5 @@
 """`tailrace run slater`."""
 
-import pickle
-import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,7 +14,7 @@ from tailrace.boards.top import BAUD
 from tailrace.cli import options
 from tailrace.cli.boards import PortOption, engine_name, for_port
 from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOption, count_devices, progress
-from tailrace.cli.output import show, show_json, show_table, show_written
+from tailrace.cli.output import cycles_line, show, show_json, show_table, show_written
 from tailrace.cli.target import Request, design_options
 from tailrace.cores.errors import InputError
 from tailrace.files import check_writable, write_atomically
@@ -65,8 +63,7 @@ def command(
     limits = build(format="binary64") if engine is Engine.GOLDEN else hardware
     with selection.open(limits.machine) as (problem, listing):
         if ranks:
-            request = pickle.dumps((hardware.preset, problem.basis.orbitals, radius, listing.digest, engine))
-            ranks.check_alike(zlib.crc32(request), "their input or their options")
+            ranks.check_alike(hardware.preset, problem.basis.orbitals, radius, listing.digest, engine)
         report: Report = {"design": "slater", "engine": engine_name(engine, port), "integrals": listing.count}
         first: list[tuple[Indices, Array]] = []
         with _integrator(
@@ -146,10 +143,7 @@ def describe(hardware: Slater, devices: int, count: int, cycles: int | None) -> 
 
 def speed(report: Report, kind: str) -> str:
     """A line about the cycles, which are of that kind."""
-    return (
-        f"{report['cycles']:,} {kind} cycles, {report['cycles_per_integral']:,.2f} an integral: "
-        f"{1e3 * report['seconds']:.3g} ms on {report['part']} at an assumed {report['mhz']:g} MHz"
-    )
+    return cycles_line(report, kind, f"{report['cycles_per_integral']:,.2f} an integral")
 
 
 def _show(report: Report, output: Path | None, tuples: Indices, values: Array) -> None:

@@ -1,7 +1,5 @@
 """`tailrace run spgemm`."""
 
-import pickle
-import zlib
 from pathlib import Path
 from typing import Annotated, TypeAlias
 
@@ -53,8 +51,7 @@ def command(
     )
     a, b = read_factors(first, second)
     if ranks:
-        request = pickle.dumps((hardware.preset, a, b, engine, latency, seed))
-        ranks.check_alike(zlib.crc32(request), "their input or their options")
+        ranks.check_alike(hardware.preset, a, b, engine, latency, seed)
         output = None if ranks.rank else output
     check_outputs(output, None)
 

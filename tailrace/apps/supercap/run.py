@@ -1,7 +1,5 @@
 """`tailrace run supercap`."""
 
-import pickle
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,7 +18,7 @@ from tailrace.boards.top import BAUD
 from tailrace.cli import options
 from tailrace.cli.boards import PortOption, engine_name, for_port
 from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOption, count_devices, progress
-from tailrace.cli.output import show, show_json, show_table, show_written
+from tailrace.cli.output import cycles_line, show, show_json, show_table, show_written
 from tailrace.cli.target import Request, design_options
 from tailrace.cores.errors import InputError
 from tailrace.files import check_writable, write_atomically
@@ -77,8 +75,7 @@ def command(
     system = read_or_make(folder)
     charges = None if apply is None else read_charges(apply, system.atoms)
     if ranks:
-        request = pickle.dumps((configured, system, charges, engine, specialise))
-        ranks.check_alike(zlib.crc32(request), "their input or their options")
+        ranks.check_alike(configured, system, charges, engine, specialise)
         output = None if ranks.rank else output
     if output is not None:
         check_writable(output)
@@ -167,9 +164,6 @@ def _show(report: dict[str, Any], output: Path | None) -> None:
             for name, k in report["kernels"].items()
         ]
         show_table(headers, kernels, numeric=headers[1:])
-        each = f", {report['cycles_per_product']:,} a product" if report["cycles_per_product"] else ""
-        show(
-            f"{report['cycles']:,} simulated cycles{each}: {1e3 * report['seconds']:.3g} ms "
-            f"on {report['part']} at an assumed {report['mhz']:g} MHz"
-        )
+        each = report["cycles_per_product"]
+        show(cycles_line(report, "simulated", f"{each:,} a product" if each else ""))
     show_written(output)

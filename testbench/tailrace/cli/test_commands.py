@@ -9,6 +9,7 @@ import pytest
 
 import tailrace as tr
 from tailrace import export
+from tailrace.apps import DESIGNS
 from tailrace.hw.hls.library import CORES
 
 SMALL = "--format e5m6"
@@ -114,3 +115,9 @@ def test_synth_routes(tailrace):
     line = f"synth add {SMALL} --bare --route --part ecp5-85k --mhz 50"
     assert tailrace(f"{line} --json").json["mhz"] > 50
     assert "meets the 50 MHz" in tailrace(line).out
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_every_design_describes_itself_for_the_manifest(design):
+    described = tr.design(design, preset="board").describe()
+    assert described["inputs"] and described["outputs"] and isinstance(described["parameters"], list)

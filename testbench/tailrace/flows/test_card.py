@@ -44,7 +44,7 @@ async def twice(dut):
         await control.write_dword(0, 1)
         while not await control.read_dword(0) & 2:
             pass
-        assert ram.read(target, 64 * len(wanted)) == b"".join(wanted)
+        assert ram.read(target, 64 * len(wanted)) == b"".join(each.ljust(64, bytes(1)) for each in wanted)
 """
 RUNNER = """
 from cocotb_tools.runner import get_results, get_runner

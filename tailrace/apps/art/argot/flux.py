@@ -48,7 +48,9 @@ class Share:
     def merge(self) -> Reals:
         """The flux, [x, y, z, frequency]. All ranks call this together, and all get the same bits."""
         if self._ranks:
-            self._ranks.check_alike(self._digest, "the medium, the point sources, theta or the use of a GPU")
+            self._ranks.check_alike(
+                self._digest, what="the medium, the point sources, theta or the use of a GPU"
+            )
             for batch in self._batches:
                 (depths,) = self._ranks.all_reduce([batch.depths], [lambda a, b: np.minimum(a + b, OPAQUE)])
                 _deposit(self._flux, batch._replace(depths=depths))
