@@ -81,10 +81,10 @@ class Commanded(Hardware):
         return {
             "beats_in": self.gear_in.beats,
             "beats_out": self.gear_out.beats,
-            "commands": {
-                kind.name.lower(): {"kind": 1 << kind, "body": describe_fields(body, formats)}
+            "commands": [
+                {"name": kind.name.lower(), "code": 1 << kind, "body": describe_fields(body, formats)}
                 for kind, body in self.commands.bodies.items()
-            },
+            ],
             "inputs": describe_fields(self.commands.word, {}),
             "outputs": describe_fields(self.reply, formats),
             "parameters": [],

@@ -42,7 +42,7 @@ _SCRIPTS = {
     Flow.QUARTUS: {"project.tcl": "quartus.tcl", "{}_hw.tcl": "component.tcl"},
     Flow.FUSESOC: {"{}.core": "fusesoc.core"},
 }
-_NUMBERS = ("address", "offset", "width", "stride", "kind", "code", "core")
+_NUMBERS = ("address", "offset", "width", "stride", "code", "core")
 _SHORT_NAMES = {"inputs": "in", "outputs": "out", "parameters": "parameter", "tables": "table", "body": ""}
 _LARGE = 32
 """From so many instances of shared modules on, a design gets a floorplan."""
