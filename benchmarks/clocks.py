@@ -32,7 +32,7 @@ KERNELS: dict[str, tuple[Any, dict[str, Any]]] = {
 def main() -> None:
     heading(f"e8m31, for {CORE_MHZ} MHz", ("MHz", "latency", "LUTs", "multipliers", "smallest peer, MHz"))
     for name in baselines.UNITS:
-        pipe = tr.compile(CORES[name], part=PART, mhz=CORE_MHZ)
+        pipe = tr.compile(CORES[name], format="e8m31", part=PART, mhz=CORE_MHZ)
         used = tr.synthesize(pipe, bare=True, route=True)
         peer = baselines.SMALLEST_PEERS[name].mhz if name in baselines.SMALLEST_PEERS else ""
         row(name, f"{used.mhz:.1f}", pipe.latency, used.luts, used.dsps, peer)

@@ -57,7 +57,7 @@ def _children_seconds() -> float:
 
 def model_rate(*, raw: bool) -> float:
     """Values of `slab` in a second of one processor core, at best of three."""
-    pipe = tr.compile(slab)
+    pipe = tr.compile(slab, format="e8m31")
     z, q = np.random.default_rng(0).uniform(-6, 6, (2, VALUES))
     if raw:
         z, q = map(tr.Float(8, 31).encode, (z, q))

@@ -61,7 +61,8 @@ def cost(used: Resources) -> str:
 
 def main() -> None:
     table = tr.tabulate(sheet, domain=(0, 6), error=2**-30, relative=True)
-    pipes = {"operators": tr.compile(slab), "tabulated": tr.compile(lambda z, q: q * table(z))}
+    kernels = {"operators": slab, "tabulated": lambda z, q: q * table(z)}
+    pipes = {name: tr.compile(kernel, format="e8m31") for name, kernel in kernels.items()}
     print("| slab in e8m31 | LUTs | DSPs | BRAM18 | area | share | latency |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for ports, bare in (("bare", True), ("AXI", False)):

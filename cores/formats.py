@@ -197,13 +197,27 @@ def parse_format(format: Format | str) -> Format:
         options: dict[str, Any] = {"rounding": match[4] or "nearest", "overflow": match[5] or "saturate"}
         return Fixed(int(match[2]), int(match[3]), signed=not match[1], **options)
     raise InputError(
-        f"unknown format {format!r}; use {', '.join(_STANDARD)}, a float such as e8m31, "
+        f"unknown format {format!r}; use {', '.join(_STANDARD)}, a float such as e11m31, "
         "or fixed point such as q8.24 or uq0.32"
     )
 
 
+def refuse_masked(values: object, name: str = "the array") -> None:
+    """Refuse masked elements, in nested lists too. `np.asarray` would pass on the numbers under the mask."""
+    if isinstance(values, list | tuple):
+        if any(issubclass(kind, list | tuple | np.ma.MaskedArray) for kind in set(map(type, values))):
+            for item in values:
+                refuse_masked(item, name)
+    elif isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise InputError(
+            f"{name} has masked elements, and hardware has no masks; "
+            "replace them with .filled(value), or leave them out with .compressed()"
+        )
+
+
 def real_array(values: ArrayLike) -> NDArray[np.float64]:
     """A user's numbers as float64."""
+    refuse_masked(values)
     try:
         array = np.asarray(values)
         return array.astype(
@@ -215,8 +229,9 @@ def real_array(values: ArrayLike) -> NDArray[np.float64]:
 
 def pattern_array(patterns: ArrayLike, format: Format | Boolean) -> Patterns:
     """A user's bit patterns, checked against the format's width."""
+    refuse_masked(patterns)
     # NumPy would take a list with integers on both sides of 2**63 for floats.
-    array = patterns if isinstance(patterns, np.ndarray) else np.array(patterns, dtype=object)
+    array = np.asarray(patterns) if isinstance(patterns, np.ndarray) else np.array(patterns, dtype=object)
     if array.dtype.kind not in "iub" and not all(isinstance(item, Integral) for item in array.flat):
         raise InputError(f"bit patterns are integers; encode values as {format} first")
     if array.size and not 0 <= int(array.min()) <= int(array.max()) < 1 << format.width:
@@ -250,4 +265,4 @@ _STANDARD = {
     "binary32": Float(8, 23, subnormals=True),
     "binary64": Float(11, 52, subnormals=True),
 }
-DEFAULT_FORMAT = Float(8, 31)
+DEFAULT_FORMAT = Float(11, 31)  # binary64's range, which physical constants in SI units need

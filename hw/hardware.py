@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from amaranth.lib import data, wiring
 
+from tailrace.cores.formats import refuse_masked
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.limbs import Patterns
 from tailrace.cores.parts import Part, parse_part
@@ -78,9 +79,9 @@ class Hardware(ABC):
         """A new, pure Amaranth component in `sync`, with streams `i` and `o`."""
         return self.core()
 
-    def model(self, *args: Any, **kwargs: Any) -> Any:
+    def model(self, /, *args: Any, **kwargs: Any) -> Any:
         """What the hardware would give, bit for bit."""
-        return self.compute(ModelHost(self), *args, **kwargs)
+        return ModelHost(self).call(*args, **kwargs)
 
     @abstractmethod
     def core(self) -> wiring.Component:
@@ -130,6 +131,12 @@ class Host(ABC):
         # Each of several devices counts as an engine.
         count = hardware.topology.devices
         self.devices = {f"{hardware.name}[{k}]" if count > 1 else hardware.name: k for k in range(count)}
+
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The hardware's results for a user's inputs."""
+        for name, value in (*((f"argument {k}", x) for k, x in enumerate(args, 1)), *kwargs.items()):
+            refuse_masked(value, name)
+        return self.hardware.compute(self, *args, **kwargs)
 
     def run(self, programs: Mapping[str, Program[T]]) -> dict[str, T]:
         """Each engine's program, all at once. An engine gets its next job when its last has ended."""

@@ -11,6 +11,7 @@ from amaranth.hdl import Module
 from amaranth.lib import data, wiring
 
 from tailrace.cores.errors import InputError
+from tailrace.cores.formats import refuse_masked
 from tailrace.cores.graph.circuit import Circuit
 from tailrace.cores.graph.datapath import layout
 from tailrace.cores.graph.model import Model
@@ -88,6 +89,7 @@ class Compiled(Hardware):
             raise InputError(f"name a loadable table of {self.name}; it has {', '.join(tables) or 'none'}")
         if callable(function):
             return self._loaders[name](function)
+        refuse_masked(function, str(name))
         entries, depth, width = (
             np.array(function, dtype=object),
             len(tables[name].entries),

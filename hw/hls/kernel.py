@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tailrace.cores.errors import InputError
-from tailrace.cores.formats import Boolean, Fixed, Float, Format, pattern_array
+from tailrace.cores.formats import Boolean, Fixed, Float, Format, pattern_array, refuse_masked
 from tailrace.cores.limbs import Patterns
 
 Interval: TypeAlias = tuple[float, float]
@@ -101,6 +101,7 @@ class Variable:
 
     def as_array(self, values: ArrayLike) -> NDArray[Any]:
         """A user's values or patterns, checked to be [..., *shape]."""
+        refuse_masked(values, self.name)
         try:
             array = np.asarray(values)
         except ValueError:

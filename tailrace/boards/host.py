@@ -32,7 +32,7 @@ def run(hardware: Hardware, /, *args: Any, port: str | PathLike[str], baud: int 
     `port` is the board's serial port, such as "/dev/ttyUSB0", or "simulated".
     """
     with BoardHost(hardware, fspath(port), baud) as host:
-        return hardware.compute(host, *args, **kwargs)
+        return host.call(*args, **kwargs)
 
 
 class BoardHost(Host):

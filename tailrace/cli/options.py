@@ -19,7 +19,7 @@ FormatOption: TypeAlias = Annotated[
     typer.Option(
         "--format",
         metavar="FORMAT",
-        help="The number format, by default e8m31. Repeat it as x=FORMAT to give one argument its own.",
+        help="The number format, by default e11m31. Repeat it as x=FORMAT to give one argument its own.",
     ),
 ]
 PartOption: TypeAlias = Annotated[

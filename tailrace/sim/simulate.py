@@ -25,7 +25,7 @@ def simulate(hardware: Hardware, /, *args: Any, simulator: str = "verilator", **
         raise InputError(f"{hardware.name} has no cables; leave out cable=, or give it several devices")
     if not (hardware.memory or hardware.links):
         with DeviceHost(hardware, simulator) as host:
-            return hardware.compute(host, *args, **kwargs)
+            return host.call(*args, **kwargs)
     peers = ranks() if hardware.topology.devices > 1 else None
     try:
         with (
@@ -33,7 +33,7 @@ def simulate(hardware: Hardware, /, *args: Any, simulator: str = "verilator", **
             if isinstance(hardware, Scripted)
             else Cluster(hardware, simulator, cable=cable, ranks=peers)
         ) as cluster:
-            return hardware.compute(cluster, *args, **kwargs)
+            return cluster.call(*args, **kwargs)
     except BaseException:
         if peers:
             peers.fail(1)  # or the others would wait for this one for ever

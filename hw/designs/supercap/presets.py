@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tailrace.cores.errors import InputError
-from tailrace.cores.formats import DEFAULT_FORMAT, Float, Format, parse_format
+from tailrace.cores.formats import Float, Format, parse_format
 from tailrace.cores.parts import DEFAULT_PART, Part
 from tailrace.hw.designs.supercap import published, tabulated
 from tailrace.hw.hardware import timing_for
@@ -13,6 +13,7 @@ from tailrace.hw.patterns.pairs.engine import Sizes, check_size
 from tailrace.hw.patterns.pairs.pattern import PairPattern
 from tailrace.hw.settings import find_preset
 
+PAPER_FORMAT = Float(8, 31)
 ARCHITECTURES = {"published": published.KERNELS, "tabulated": tabulated.KERNELS}
 
 
@@ -26,7 +27,7 @@ class Preset:
     capacity: int  # atoms on chip, and in the published architecture modes too
     mode_capacity: int = 0
     runs: int = 512
-    format: Float = DEFAULT_FORMAT
+    format: Float = PAPER_FORMAT
     part: Part | str = DEFAULT_PART
     mhz: float | None = None
 

@@ -147,3 +147,8 @@ def test_the_latency_can_be_pinned():
 def test_bad_calls(pipe, args, kwargs, message):
     with pytest.raises(tr.InputError, match=message):
         pipe.model(*args, **kwargs)
+
+
+def test_the_default_format_has_the_range_of_binary64():
+    pipe = tr.compile(lambda m, big_m, r: 6.674e-11 * m * big_m / r**2)
+    assert pipe.model(5.972e24, 1.989e30, 1.496e11) == pytest.approx(3.5422e22, rel=1e-4)

@@ -117,7 +117,7 @@ def test_against_mpfr_where_binary64_fails(function, domain, judge, error):
 def test_a_float_too_narrow_for_large_values_adds_its_rounding_there_and_says_so():
     table = tr.tabulate(sheet, domain=(0, 6), error=1e-9)
     with pytest.warns(UserWarning, match=r"e8m31 cannot hold sheet to 1e-09 everywhere.* 1.86e-09"):
-        pipe = tr.compile(table)
+        pipe = tr.compile(table, format="e8m31")
     z = tr.cast(np.linspace(0, 6, 20_000), "e8m31")
     assert np.all(np.abs(pipe.model(z) - sheet(z)) <= 1e-9 + np.where(sheet(z) < 8, 0, 2**-29))
 
@@ -255,7 +255,7 @@ def test_the_verilog_starts_with_the_function_and_loads_another(loadable):
 @pytest.mark.parametrize(
     ("load", "message"),
     [
-        (np.sqrt, "sqrt does not fit the table: near x = .*e-38 it bends"),
+        (np.sqrt, "sqrt does not fit the table: near x = .*e-308 it bends"),
         (lambda x: np.where(x < 0.3, 0, 1), "near x = 0.29.* jumps"),
         (lambda x: x + 100, "beyond the range"),
         (lambda x: 1 / x, "it is infinite"),

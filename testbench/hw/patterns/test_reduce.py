@@ -43,13 +43,13 @@ def test_no_order_changes_a_bit_over_the_whole_exponent_range():
 
 def test_a_wide_window_survives_any_cancellation():
     assert tr.reduce(identity).model([1e30, 1.0, -1e30]) == 0
-    assert tr.reduce(identity, window=300).model([1e30, 2.0**-120, -1e30]) == 2.0**-120
+    assert tr.reduce(identity, format="e8m31", window=300).model([1e30, 2.0**-120, -1e30]) == 2.0**-120
 
 
 def test_terms_that_are_not_finite_and_overflow_are_reported():
     rows = [[1, np.inf], [-np.inf, 1], [np.inf, -np.inf], [np.nan, 1], [3e38, 3e38], [-3e38, -3e38], [1, -1]]
     with pytest.warns(RuntimeWarning, match="6 sums of identity are not finite"):
-        sums = tr.reduce(identity).model(rows)
+        sums = tr.reduce(identity, format="e8m31").model(rows)
     np.testing.assert_equal(sums, [np.inf, -np.inf, np.nan, np.nan, np.inf, -np.inf, 0.0])
 
 

@@ -69,7 +69,7 @@ def test_a_range_makes_a_sine_smaller(tailrace):
 
 def test_a_bare_cast(tailrace):
     ports = tailrace("verilog cast --set to=Binary16 --bare --enable --json").json["ports"]
-    assert {port["name"]: port["width"] for port in ports} == {"clk": 1, "ce": 1, "x": 40, "result": 16}
+    assert {port["name"]: port["width"] for port in ports} == {"clk": 1, "ce": 1, "x": 43, "result": 16}
 
 
 @pytest.mark.parametrize(("name", "options"), [("cube", SMALL), ("erf", SMALL), ("ready", ""), ("pairs", "")])
