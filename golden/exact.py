@@ -173,6 +173,18 @@ def _power(x: Any, y: Any) -> Any:
     return mp.power(x, y)
 
 
+def _division(ufunc: np.ufunc, exact: Callable[[Any, Any], Any]) -> Callable[[Real, Real], Real]:
+    """Beside an infinite divisor a remainder can be the dividend itself, for which no stand-in will do."""
+
+    def rule(a: Real, b: Real) -> Real:
+        rough = real(_on_stand_ins(ufunc.__name__, [a, b]))
+        if b.value and mp.isfinite(a.value) and mp.isfinite(b.value):
+            return Real(exact(a.value, b.value), rough.is_negative)
+        return a if ufunc is not np.floor_divide and mp.isfinite(rough.value) and a.value else rough
+
+    return rule
+
+
 def _arctan2(y: Real, x: Real) -> Real:
     """On an axis and at infinity, the angle is a whole number of eighths of a turn."""
     if all(each.value and mp.isfinite(each.value) for each in (y, x)):
@@ -254,6 +266,9 @@ _DIRECT: dict[str, Callable[..., Any]] = {
     "fmax": _extreme(operator.gt, keeps_nan=False),
     "clip": lambda x, least, greatest: apply("minimum", apply("maximum", x, least), greatest),
     "logaddexp": lambda a, b: np.maximum(a, b) + np.log1p(np.exp(real(0) if a == b else -abs(a - b))),
+    "fmod": _division(np.fmod, lambda a, b: mp.sign(a) * (abs(a) % abs(b))),
+    "remainder": _division(np.remainder, operator.mod),
+    "floor_divide": _division(np.floor_divide, lambda a, b: mp.floor(a / b)),
     "arctan2": _arctan2,
     "arctan": lambda x: _arctan2(x, real(1)),
 }

@@ -1,20 +1,26 @@
 """Quotients and roots of unsigned integers, a bit at a time and without restoring: one adder for each bit.
 
-Each gives its result rounded down, and whether that is inexact.
+Each gives its result rounded down, and then the remainder or whether there is one.
 """
 
 from tailrace.cores.graph.word import Word, add, join, select
 
 
-def long_division(dividend: Word, divisor: Word, bits: int) -> tuple[Word, Word]:
-    """dividend / divisor, provided that it has at most so many bits."""
+def quotient_and_remainder(dividend: Word, divisor: Word, bits: int) -> tuple[Word, Word]:
+    """divmod(dividend, divisor), provided that the quotient has at most `bits` bits."""
     quotient, fits = dividend.graph.word(0), dividend.graph.word(1)
     remainder = dividend >> bits
     for position in reversed(range(bits)):
         remainder = add(join(remainder, dividend[position], 1), divisor ^ -fits, fits).wrap(divisor.width + 1)
         fits = remainder >= 0
         quotient = join(quotient, fits, 1)
-    return quotient, (remainder + select(fits, 0, divisor)).any()
+    return quotient, remainder + select(fits, 0, divisor)
+
+
+def long_division(dividend: Word, divisor: Word, bits: int) -> tuple[Word, Word]:
+    """dividend / divisor, provided that it has at most `bits` bits."""
+    quotient, remainder = quotient_and_remainder(dividend, divisor, bits)
+    return quotient, remainder.any()
 
 
 def constant_division(dividend: Word, divisor: int, places: int) -> tuple[Word, Word]:

@@ -11,6 +11,7 @@ import numpy as np
 import scipy.special
 
 from tailrace.cores.errors import InputError
+from tailrace.cores.formats import parse_format
 from tailrace.hw.hls.tracer import (
     UFUNCS,
     Scalar,
@@ -102,8 +103,23 @@ def _power(x: Any, exponent: Any) -> Any:
     return half * half * x if exponent % 2 else half * half
 
 
+def _floor_divide(a: Any, b: Any) -> Any:
+    """NumPy's steps, each of which rounds. It takes those of binary16 in binary32."""
+    if (format := context(a, b)[1]) == parse_format("binary16"):
+        return cast(_floor_divide(*(cast(cast(x, format), "binary32") for x in (a, b))), format)
+    rest = np.fmod(a, b)
+    quotient = (a - rest) / b - ((rest != 0) & ((b < 0) != (rest < 0)))
+    whole = np.floor(quotient)
+    whole = where(quotient - whole > 0.5, whole + 1, whole)
+    signed = where(np.signbit(a) ^ np.signbit(b), -abs(whole), abs(whole))
+    return where(b == 0, where(np.signbit(b), -a, a) * math.inf, signed)
+
+
 UFUNCS.update(
     {
+        np.fmod: _primitive("fmod"),
+        np.remainder: _primitive("remainder"),
+        np.floor_divide: _floor_divide,
         np.add: _arithmetic("add", "or"),
         np.multiply: _arithmetic("multiply", "and"),
         np.subtract: _primitive("subtract"),

@@ -281,8 +281,6 @@ def _folding(ufunc: np.ufunc) -> Callable[..., Any]:
 
 def unsupported(name: str) -> str:
     """The message for a function that has no rule."""
-    if name in ("remainder", "floor_divide", "fmod"):
-        return f"{name} cannot be traced. Write np.floor(a / b) for //, and a - b * np.floor(a / b) for %"
     return (
         f"{name} cannot be traced. Write it with arithmetic, np.where and functions such as "
         "sqrt, exp, log, sin, arctan2, tanh, erf and ndtr"

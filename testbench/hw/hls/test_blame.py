@@ -42,7 +42,6 @@ CASES = [
         "np.max cannot take this list or array; make an array of traced values with np.stack",
     ),
     (lambda x: scipy.special.erf(np.array([x, x])), "with np.stack"),
-    (lambda x: x % 2, "a - b * np.floor(a / b) for %"),
     (lambda x: x[0], "if an argument is a vector, say so"),
     (lambda x: (v := x * np.ones(2))[v > 0], "use np.where on the whole array"),
     (lambda x: x > 0 & x, "put each in parentheses"),
