@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tailrace.cores.errors import InputError
-from tailrace.files import check_writable, write_atomically
+from tailrace.folders import digest, write_folder
 from tailrace.hw.fabric.address_map import AddressMap
 from tailrace.hw.fabric.axi import AxiTop
 from tailrace.hw.fabric.chunks.plan import REPLY, REQUEST, STATUS
@@ -48,6 +48,7 @@ class Build:
             "generator": f"tailrace {metadata.version('tailrace')}",
             "name": hardware.name,
             "module": self.verilog.top,
+            "sha256": digest(self.verilog.text),
             "interface": "bare" if self.is_bare else "axi",
             "part": hardware.part,
             "mhz": float(hardware.mhz),
@@ -72,26 +73,18 @@ class Build:
             }
         return dict(json.loads(json.dumps(manifest)))
 
-    def save(self, folder: Path) -> tuple[Path, Path]:
-        """Writes the Verilog and the manifest, and gives their paths. A failure leaves both as they were."""
-        source, manifest = (folder / f"{stem(self.hardware)}.{suffix}" for suffix in ("v", "json"))
-        check_writable(source)
-        check_writable(manifest)
-        before = manifest.read_bytes() if manifest.is_file() else None
-        write_atomically(manifest, json.dumps(self.manifest(), indent=2) + "\n")
-        try:
-            write_atomically(source, self.verilog.text)
-        except BaseException:
-            if before is None:
-                manifest.unlink()
-            else:
-                manifest.write_bytes(before)
-            raise
-        return source, manifest
+    def files(self) -> dict[str, str]:
+        """The Verilog and the manifest, each named after the top module."""
+        top = self.verilog.top
+        return {f"{top}.v": self.verilog.text, f"{top}.json": json.dumps(self.manifest(), indent=2) + "\n"}
+
+    def save(self, folder: Path) -> list[Path]:
+        """Writes those files, and gives their paths. A failure leaves both as they were."""
+        return write_folder(folder, self.files(), checksums=False)
 
 
 def stem(hardware: Hardware) -> str:
-    """The name of its files and, unless another is chosen, of its top module."""
+    """The name of its top module, unless another is chosen."""
     return "tailrace_" + re.sub(r"[^A-Za-z0-9_]", "_", hardware.name)[:64]
 
 

@@ -1,4 +1,4 @@
-"""A user's files: outputs are written whole or not at all, and a failure names the file."""
+"""A user's files: an output is written whole or not at all and never over an input, and failures name it."""
 
 import errno
 import os
@@ -6,51 +6,71 @@ import secrets
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
+from typing import TypeAlias
 
 from tailrace.cores.errors import InputError
 
+Content: TypeAlias = str | bytes | Iterable[bytes]
 
-def write_atomically(path: str | Path, content: str | bytes | Iterable[bytes]) -> None:
+# The path of each file that the running command has read, by its device and inode.
+_inputs: ContextVar[dict[tuple[int, int], Path] | None] = ContextVar("inputs", default=None)
+
+
+@contextmanager
+def protecting_inputs() -> Iterator[None]:
+    """Inside, a file that has gone through `reading` or `note_input` cannot be written, by any name."""
+    token = _inputs.set({})
+    try:
+        yield
+    finally:
+        _inputs.reset(token)
+
+
+def note_input(path: Path) -> None:
+    if (inputs := _inputs.get()) is not None:
+        with suppress(OSError, ValueError):  # whoever opens it reports that
+            inputs.setdefault(_identity(path), path)
+
+
+def write_atomically(path: str | Path, content: Content) -> None:
     """Writes bytes, whole or in pieces, or text as UTF-8, making the folder if need be.
 
     A failure leaves what was there. A symbolic link is followed and kept. A device or a pipe, such as
     /dev/stdout, is written as it is.
     """
-    data = content.encode() if isinstance(content, str) else content
-    pieces = [data] if isinstance(data, bytes) else data
-    with _reporting(path):
-        if _is_stream(Path(path)):
-            sys.stdout.flush()
-            descriptor = _descriptor(Path(path))
-            # Opening a redirected standard output anew would write at an offset of its own.
-            with open(path if descriptor is None else os.dup(descriptor), "wb") as stream:  # noqa: PTH123
-                stream.writelines(pieces)
-            return
-        target = _target(Path(path))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".tailrace-{secrets.token_hex(8)}")
-        try:
-            with draft.open("xb") as file:
-                file.writelines(pieces)
-                file.flush()
-                os.fsync(file.fileno())
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-        finally:
+    write_together({Path(path): content})
+
+
+def write_together(files: Mapping[Path, Content]) -> None:
+    """As `write_atomically` for each file. None is replaced until all are on the disk."""
+    drafts: dict[Path, tuple[Path, Path]] = {}
+    try:
+        for path, content in files.items():
+            data = content.encode() if isinstance(content, str) else content
+            pieces = [data] if isinstance(data, bytes) else data
+            with _reporting(path):
+                if _is_stream(path):
+                    _write_stream(path, pieces)
+                    continue
+                target = _target(path)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                draft = target.with_name(f".tailrace-{secrets.token_hex(8)}")
+                with draft.open("xb") as file:
+                    drafts[path] = draft, target
+                    file.writelines(pieces)
+                    file.flush()
+                    os.fsync(file.fileno())
+                if target.exists():
+                    shutil.copymode(target, draft)
+        for path, (draft, target) in drafts.items():
+            with _reporting(path):
+                draft.replace(target)
+    finally:
+        for draft, _ in drafts.values():
             draft.unlink(missing_ok=True)
-
-
-def write_folder(folder: Path, files: Mapping[str, str | bytes]) -> list[Path]:
-    """Checks that every file can be written before it writes any, and gives their paths."""
-    paths = {folder / name: content for name, content in files.items()}
-    for path in paths:
-        check_writable(path)
-    for path, content in paths.items():
-        write_atomically(path, content)
-    return list(paths)
 
 
 def check_writable(path: str | Path) -> None:
@@ -64,11 +84,25 @@ def check_writable(path: str | Path) -> None:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turns the system's refusal of that file into a message."""
+    """Notes the file as an input, and turns the system's refusal of it into a message."""
+    note_input(path)
     try:
         yield
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def _write_stream(path: Path, pieces: Iterable[bytes]) -> None:
+    sys.stdout.flush()
+    descriptor = _descriptor(path)
+    # Opening a redirected standard output anew would write at an offset of its own.
+    with open(path if descriptor is None else os.dup(descriptor), "wb") as stream:  # noqa: PTH123
+        stream.writelines(pieces)
 
 
 def _is_stream(path: Path) -> bool:
@@ -89,6 +123,8 @@ def _target(path: Path) -> Path:
         raise OSError(errno.ELOOP, "its symbolic links form a loop")
     if target.is_dir():
         raise OSError(errno.EISDIR, "it is a folder")
+    if target.exists() and (source := (_inputs.get() or {}).get(_identity(target))):
+        raise OSError(errno.EEXIST, f"that would replace the input {source}")
     if target.exists() and not os.access(target, os.W_OK):
         raise OSError(errno.EACCES, "it is read-only")
     if not (folder := _nearest(target)).is_dir():

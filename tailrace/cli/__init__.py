@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tailrace.cores.errors import InputError, TailraceError
+from tailrace.files import protecting_inputs
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -15,7 +16,7 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command and gives its exit status. Whatever goes wrong becomes a short message."""
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), protecting_inputs():
             warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
             return _run(arguments)
     except KeyboardInterrupt:

@@ -11,7 +11,8 @@ from tailrace.cli import options
 from tailrace.cli.output import headline, show, show_json, working
 from tailrace.cli.plan import check_positive
 from tailrace.cli.target import Request, resolve
-from tailrace.files import check_writable, write_folder
+from tailrace.files import check_writable
+from tailrace.folders import write_folder
 
 
 def command(

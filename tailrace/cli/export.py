@@ -9,8 +9,9 @@ from tailrace.cli import options
 from tailrace.cli.output import headline, show, show_json, working
 from tailrace.cli.target import Request, resolve
 from tailrace.cli.trial import try_out
-from tailrace.files import check_writable, write_folder
+from tailrace.files import check_writable
 from tailrace.flows import Flow
+from tailrace.folders import write_folder
 
 
 def command(

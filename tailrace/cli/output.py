@@ -77,10 +77,18 @@ def check_plot(path: Path) -> None:
     check_writable(path)
 
 
-def check_outputs(output: Path | None, plot: Path | None) -> None:
-    """Raises, before a long run, what writing a result and its picture would raise after it."""
+def check_outputs(output: Path | None, suffixes: Sequence[str], plot: Path | None = None) -> None:
+    """Raises, before a long run, what writing a result and its picture would raise after it.
+
+    Call it once the inputs are read. The result has one of the `suffixes`, or none, as /dev/stdout.
+    """
     if output:
         check_writable(output)
+        if output.suffix and not output.name.lower().endswith(tuple(suffixes)):
+            raise InputError(
+                f"cannot write {output}: the result has no format {output.suffix}; "
+                f"end the name with {' or '.join(suffixes)}"
+            )
     if plot:
         check_plot(plot)
     if output and plot and output.resolve() == plot.resolve():

@@ -6,12 +6,12 @@ from typing import Annotated
 import typer
 
 from tailrace.cli import options
-from tailrace.cli.output import headline, show, show_json, working
+from tailrace.cli.output import check_outputs, headline, show, show_json, working
 from tailrace.cli.synth import RESOURCES, RouteOption
 from tailrace.cli.target import Request, resolve
 from tailrace.cli.trial import try_out
 from tailrace.export import stem, synthesize
-from tailrace.files import check_writable, write_atomically
+from tailrace.files import write_atomically
 
 
 def command(
@@ -32,7 +32,8 @@ def command(
 
     found = resolve(target, Request(formats, part, mhz, preset, settings), takes_parameters=True)
     hardware, name = found.hardware, f"{stem(found.hardware)}.html"
-    check_writable(output := output / name if output and output.is_dir() else output or Path(name))
+    output = output / name if output and output.is_dir() else output or Path(name)
+    check_outputs(output, (".html", ".htm"))
     with working(f"synthesizing {'and routing ' * route}{hardware.name}"):
         resources = synthesize(hardware, route=route)
     with working(f"running the model of {hardware.name}"):

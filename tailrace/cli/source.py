@@ -1,24 +1,33 @@
 """Take a kernel from a user's Python file."""
 
+import functools
+import os
 import runpy
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 from tailrace.cli.options import find
 from tailrace.cores.errors import InputError
-from tailrace.files import reading
+from tailrace.files import note_input, reading
 from tailrace.hw.hardware import Hardware
 from tailrace.hw.hls.blame import blaming_the_user
 
 _MODULE = "__kernel__"  # not __main__, so that a script's own work is left undone
+_is_in_script = ContextVar("is_in_script", default=False)
 
 
 @contextmanager
 def as_script(path: Path) -> Iterator[None]:
-    """Code inside can import the file's neighbours. It sees no arguments, and prints to standard error."""
+    """Code inside can import the file's neighbours. It sees no arguments, and prints to standard error.
+
+    The files that it reads, such as a table of weights, count among the command's inputs.
+    """
+    _watch_opened_files()
+    token = _is_in_script.set(True)
     arguments, search_path = sys.argv, sys.path
     sys.argv, sys.path = [str(path)], [str(path.resolve().parent), *search_path]
     try:
@@ -28,6 +37,7 @@ def as_script(path: Path) -> Iterator[None]:
         raise InputError(f'{path} calls exit; put that code under `if __name__ == "__main__":`') from None
     finally:
         sys.argv, sys.path = arguments, search_path
+        _is_in_script.reset(token)
 
 
 def load(path: Path, name: str) -> tuple[str, Any]:
@@ -54,6 +64,17 @@ def load(path: Path, name: str) -> tuple[str, Any]:
             "or a pattern returns"
         )
     return found, value
+
+
+@functools.cache  # a hook cannot be removed
+def _watch_opened_files() -> None:
+    def hook(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and _is_in_script.get():
+            file, _, flags = arguments
+            if not isinstance(file, int) and not flags & os.O_WRONLY:
+                note_input(Path(os.fsdecode(file)))
+
+    sys.addaudithook(hook)
 
 
 def _is_own_kernel(value: Any) -> bool:

@@ -1,10 +1,10 @@
 """The files for each flow. Only names that tailrace has made into plain identifiers go into them."""
 
-import json
 import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from importlib import metadata, resources
 from typing import Any
 
@@ -69,12 +69,8 @@ def export(recording: Recording, flow: Flow) -> dict[str, str]:
         raise InputError(f"the exported bench holds one device, not {hardware.topology.devices}; ask for one")
     built, name = build(hardware), stem(hardware)
     verilog = to_verilog(card.CardKernel(hardware), name) if for_card else built.verilog
-    clock, manifest, made = (
-        "ap_clk" if for_card else "aclk",
-        built.manifest(),
-        vectors(built, recording, for_card=for_card),
-    )
-    manifest["ports"] = [vars(port) for port in verilog.ports]
+    clock, made = "ap_clk" if for_card else "aclk", vectors(built, recording, for_card=for_card)
+    shipped = replace(built, verilog=verilog)
 
     constraints = dict([clock_constraint(hardware.timing.part, clock, hardware.mhz)])
     if sum(module.instances for module in verilog.shared) >= _LARGE:
@@ -103,12 +99,11 @@ def export(recording: Recording, flow: Flow) -> dict[str, str]:
         "vectors": made,
         "tables": list(made.files()),
         "patience": PATIENCE + made.patience,
-        "macros": _macros(manifest),
+        "macros": _macros(shipped.manifest()),
     }
     templates = {"README.md": "README.md", "bench.v": "bench.v", "{}.h": "header.h", **_SCRIPTS[flow]}
     return {
-        f"{name}.v": verilog.text,
-        f"{name}.json": json.dumps(manifest, indent=2) + "\n",
+        **shipped.files(),
         **{
             file.format(name): _TEMPLATES.get_template(f"{each}.jinja").render(context)
             for file, each in templates.items()

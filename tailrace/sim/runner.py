@@ -22,6 +22,7 @@ from find_libpython import find_libpython
 from numpy.typing import ArrayLike
 
 from tailrace.cores.errors import InputError, TailraceError
+from tailrace.files import check_writable
 from tailrace.hw.fabric.address_map import Write
 from tailrace.hw.fabric.chunks.store import Chunk
 from tailrace.hw.fabric.packing import Flags, Words
@@ -109,6 +110,7 @@ def _wave_format(waves: Path) -> str:
         raise InputError(f"cannot tell the format of {waves}: end its name with .vcd or .fst")
     if waves.is_dir() or not waves.parent.is_dir():
         raise InputError(f"cannot write {waves}: name a file in a folder that exists")
+    check_writable(waves)
     return wave_format
 
 

@@ -1,18 +1,16 @@
 """`tailrace run art`."""
 
-import io
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
-import numpy as np
 import typer
 
 from tailrace.apps.art import rays
 from tailrace.apps.art.app import Art, build
 from tailrace.apps.art.argot.flux import THETA
-from tailrace.apps.art.field import Field, radiation
+from tailrace.apps.art.field import radiation
 from tailrace.apps.art.medium import Medium, read_medium
 from tailrace.apps.art.rays import NSIDE, Array
 from tailrace.boards.host import BoardHost
@@ -24,6 +22,7 @@ from tailrace.cli.output import check_outputs, counted, cycles_line, show, show_
 from tailrace.cli.target import Request
 from tailrace.files import write_atomically
 from tailrace.hw.hardware import Host, ModelHost
+from tailrace.results import NUMPY, array_file
 from tailrace.sim import mpi
 from tailrace.sim.cable import Cable
 from tailrace.sim.cluster import Cluster
@@ -88,7 +87,7 @@ def command(
     if ranks:
         ranks.check_alike(hardware.preset, medium, nside, engine, cable, stalls, seed)
         output, plot = (None, None) if ranks.rank else (output, plot)
-    check_outputs(output, plot)
+    check_outputs(output, NUMPY, plot)
 
     report = {"engine": engine_name(engine, port), **describe(hardware, medium, vectors)}
     report |= dict.fromkeys(("cycles", "steps_per_cycle", "seconds"))
@@ -116,7 +115,8 @@ def command(
     report["largest"] = float(field.total.max())
 
     if output:
-        write_atomically(output, _saved(field, output))
+        parts = {"J": field.total, "diffuse": field.diffuse, "flux": field.flux}
+        write_atomically(output, array_file(output, parts))
     if plot:
         from tailrace.apps.art.plot import render  # Matplotlib is an extra
 
@@ -167,12 +167,3 @@ def summary(report: Report) -> str:
 def speed_line(report: Report, kind: str) -> str:
     """About the cycles, which are of that kind."""
     return cycles_line(report, kind, f"{report['steps_per_cycle']:,.2f} ray steps a cycle")
-
-
-def _saved(field: Field, path: Path) -> bytes:
-    buffer = io.BytesIO()
-    if path.suffix.lower() == ".npz":
-        np.savez(buffer, J=field.total, diffuse=field.diffuse, flux=field.flux)
-    else:
-        np.save(buffer, field.total)
-    return buffer.getvalue()

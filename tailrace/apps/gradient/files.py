@@ -11,8 +11,9 @@ from tailrace.apps.gradient.mesh import MOST_NODES, MOST_TRIANGLES, Array, Mesh,
 from tailrace.arrays import read_arrays
 from tailrace.columns import Rows, read_columns
 from tailrace.cores.errors import InputError
-from tailrace.files import reading
+from tailrace.files import Content, reading
 from tailrace.records import Records, open_records
+from tailrace.results import array_file
 
 MOST_BYTES = 1 << 32
 """Of a file for meshio, which reads it whole."""
@@ -48,12 +49,10 @@ def read_field(path: Path, mesh: Mesh) -> Array:
     return mesh.field(values, str(path))
 
 
-def to_file(mesh: Mesh, field: Array, gradient: Array, path: Path) -> bytes:
-    """As .vtu if that is the path's suffix, with the mesh and the field, or else as .npy."""
+def to_file(mesh: Mesh, field: Array, gradient: Array, path: Path) -> Content:
+    """As .vtu if that is the path's suffix, with the mesh and the field, or else as one array."""
     if path.suffix.lower() != ".vtu":
-        buffer = io.BytesIO()
-        np.save(buffer, gradient)
-        return buffer.getvalue()
+        return array_file(path, {"gradient": gradient})
     import meshio  # slow to load
 
     points, vectors = (np.pad(array, [(0, 0), (0, 1)]) for array in (mesh.points, gradient))

@@ -19,6 +19,7 @@ from tailrace.cli.store import Report
 from tailrace.cli.target import Request
 from tailrace.files import write_atomically
 from tailrace.golden import gradient as golden
+from tailrace.results import NUMPY, TEXT
 from tailrace.sim import mpi
 from tailrace.sim.server import Latency
 
@@ -71,7 +72,7 @@ def command(
     settings: options.SetOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Compute both components of a field's gradient on each triangle. The result is .npy, or .vtu."""
+    """Compute both components of a field's gradient on each triangle. The result is NumPy's, .vtu or text."""
     ranks = mpi.ranks()
     hardware = build(
         **store.hardware_options(Request(formats, part, mhz, preset, settings), memory, devices, ranks)
@@ -83,7 +84,7 @@ def command(
         inputs = mesh.points, mesh.triangles, field, wet
         ranks.check_alike(hardware.preset, *inputs, spherical, order, engine, latency, seed)
         output, plot = (None, None) if ranks.rank else (output, plot)
-    check_outputs(output, plot)
+    check_outputs(output, (*NUMPY, ".vtu", *TEXT), plot)
 
     report = {"engine": engine.value, **store.describe(hardware, latency), **describe(mesh, order)}
     with store.connect(hardware, engine, latency, seed, ranks) as host:

@@ -1,6 +1,5 @@
 """A user's grid: read from a file, checked against a format, and written back."""
 
-import io
 import math
 import re
 from pathlib import Path
@@ -81,9 +80,7 @@ def check_values(grid: Grid, format: Format, name: str) -> None:
             )
 
 
-def to_npy(grid: Grid, format: Format) -> bytes:
+def narrowed(grid: Grid, format: Format) -> Grid:
     """As float32 if that holds every value of the format, and otherwise as float64."""
     fits = isinstance(format, Float) and format.exponent_bits <= 8 and format.fraction_bits <= 23
-    buffer = io.BytesIO()
-    np.save(buffer, np.ascontiguousarray(grid, np.float32 if fits else np.float64))
-    return buffer.getvalue()
+    return np.ascontiguousarray(grid, np.float32 if fits else np.float64)

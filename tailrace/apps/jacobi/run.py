@@ -8,7 +8,7 @@ import numpy as np
 import typer
 
 from tailrace.apps.jacobi.app import Jacobi, build
-from tailrace.apps.jacobi.grids import Grid, check_values, read_grid, to_npy
+from tailrace.apps.jacobi.grids import Grid, check_values, narrowed, read_grid
 from tailrace.apps.jacobi.reference import reference
 from tailrace.boards.host import BoardHost
 from tailrace.boards.top import BAUD
@@ -18,6 +18,7 @@ from tailrace.cli.designs import Engine, OutputOption, PlotOption
 from tailrace.cli.output import check_outputs, counted, cycles_line, show, show_json, show_written, working
 from tailrace.cli.target import Request
 from tailrace.files import write_atomically
+from tailrace.results import NUMPY, TEXT, array_file
 from tailrace.sim import mpi
 from tailrace.sim.cable import Cable
 from tailrace.sim.cluster import Cluster
@@ -79,7 +80,7 @@ def command(
     if ranks:
         ranks.check_alike(hardware.preset, np.asarray(grid), steps, engine, cable, stalls, seed)
         output, plot = (None, None) if ranks.rank else (output, plot)
-    check_outputs(output, plot)
+    check_outputs(output, NUMPY + TEXT, plot)
 
     report = {
         "engine": engine_name(engine, port),
@@ -102,7 +103,7 @@ def command(
     report["overflowed"] = int(np.count_nonzero(~np.isfinite(result)))
 
     if output:
-        write_atomically(output, to_npy(result, hardware.format))
+        write_atomically(output, array_file(output, {"grid": narrowed(result, hardware.format)}))
     if plot:
         _draw(result, f"{path.name if path else 'The example'} after {counted(steps, 'step')}", plot)
     if as_json:

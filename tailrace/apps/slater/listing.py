@@ -12,11 +12,11 @@ from tailrace.apps.slater.problem import COLUMNS
 from tailrace.cores.errors import TailraceError
 from tailrace.hw.designs.slater.machine import Indices
 from tailrace.hw.designs.slater.mesh import Array
+from tailrace.results import text_rows
 
 BATCH = 1 << 20
 """Tuples that are sorted together."""
 _TUPLE_BYTES = 2 * len(COLUMNS)
-_LINES = 1 << 16  # of text at a time
 
 
 class Listing:
@@ -57,10 +57,9 @@ def results_file(
         header, shape = io.BytesIO(), (count, len(COLUMNS) + 1) if with_tuples else (count,)
         np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": shape})
         yield header.getvalue()
-    line = b"%d " * len(COLUMNS) * with_tuples + b"%.16e\n"
     for tuples, values in batches:
         table = np.column_stack([tuples, values]) if with_tuples else values
-        for rows in np.split(table, range(_LINES, len(table), _LINES)):
-            yield (
-                rows.astype("<f8").tobytes() if is_numpy else line * len(rows) % tuple(rows.ravel().tolist())
-            )
+        if is_numpy:
+            yield table.astype("<f8").tobytes()
+        else:
+            yield from text_rows(path, table, integers=len(COLUMNS) * with_tuples)

@@ -14,13 +14,14 @@ from tailrace.boards.top import BAUD
 from tailrace.cli import options
 from tailrace.cli.boards import PortOption, engine_name, for_port
 from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOption, count_devices, progress
-from tailrace.cli.output import cycles_line, show, show_json, show_table, show_written
+from tailrace.cli.output import check_outputs, cycles_line, show, show_json, show_table, show_written
 from tailrace.cli.target import Request, design_options
 from tailrace.cores.errors import InputError
-from tailrace.files import check_writable, write_atomically
+from tailrace.files import write_atomically
 from tailrace.golden.slater import integrals
 from tailrace.hw.designs.slater.machine import Indices
 from tailrace.hw.designs.slater.mesh import Array, Basis
+from tailrace.results import TEXT
 from tailrace.sim import mpi
 from tailrace.sim.devices import open_hosts
 
@@ -58,10 +59,9 @@ def command(
     if engine is Engine.GOLDEN and devices > 1:
         raise InputError("the golden engine has no devices to share its work; choose the engine rtl or model")
     output = None if ranks and ranks.rank else output
-    if output is not None:
-        check_writable(output)
     limits = build(format="binary64") if engine is Engine.GOLDEN else hardware
     with selection.open(limits.machine) as (problem, listing):
+        check_outputs(output, (".npy", *TEXT))
         if ranks:
             ranks.check_alike(hardware.preset, problem.basis.orbitals, radius, listing.digest, engine)
         report: Report = {"design": "slater", "engine": engine_name(engine, port), "integrals": listing.count}

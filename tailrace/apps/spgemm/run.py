@@ -53,7 +53,7 @@ def command(
     if ranks:
         ranks.check_alike(hardware.preset, a, b, engine, latency, seed)
         output = None if ranks.rank else output
-    check_outputs(output, None)
+    check_outputs(output, (".mtx", ".mm", ".npz"))
 
     with store.connect(hardware, engine, latency, seed, ranks) as host:
         c = multiply(host, a, b) if host else golden.product(a, b)

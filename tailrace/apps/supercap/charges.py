@@ -7,8 +7,17 @@ import numpy as np
 
 from tailrace.apps.supercap.system import Array
 from tailrace.apps.supercap.text import Table, read_lines
+from tailrace.files import Content
+from tailrace.results import NUMPY, array_file
 
 _STEP = re.compile(r"[#\s]*step\s+[+-]?\d", re.IGNORECASE)
+
+
+def to_file(path: Path, values: Array, *, is_product: bool) -> Content:
+    """By the suffix: an array of NumPy, a bare column for a spreadsheet, or else the text below."""
+    if path.suffix.lower() in (*NUMPY, ".csv", ".tsv"):
+        return array_file(path, {"product" if is_product else "charges": values})
+    return product_text(values) if is_product else charges_text(values)
 
 
 def charges_text(charges: Array) -> str:

@@ -11,18 +11,19 @@ from tailrace.apps.supercap import solver
 from tailrace.apps.supercap.accelerator import Accelerator
 from tailrace.apps.supercap.app import Supercap, read_or_make
 from tailrace.apps.supercap.assignment import assign
-from tailrace.apps.supercap.charges import charges_text, product_text, read_charges
+from tailrace.apps.supercap.charges import read_charges, to_file
 from tailrace.apps.supercap.reference import GoldenOperator
 from tailrace.apps.supercap.system import Array, System
 from tailrace.boards.top import BAUD
 from tailrace.cli import options
 from tailrace.cli.boards import PortOption, engine_name, for_port
 from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOption, count_devices, progress
-from tailrace.cli.output import cycles_line, show, show_json, show_table, show_written
+from tailrace.cli.output import check_outputs, cycles_line, show, show_json, show_table, show_written
 from tailrace.cli.target import Request, design_options
 from tailrace.cores.errors import InputError
-from tailrace.files import check_writable, write_atomically
+from tailrace.files import write_atomically
 from tailrace.hw.designs.supercap.presets import configure
+from tailrace.results import NUMPY, TEXT
 from tailrace.sim import mpi
 from tailrace.sim.devices import connect
 
@@ -77,8 +78,7 @@ def command(
     if ranks:
         ranks.check_alike(configured, system, charges, engine, specialise)
         output = None if ranks.rank else output
-    if output is not None:
-        check_writable(output)
+    check_outputs(output, TEXT + NUMPY)
     hardware = [] if engine is Engine.GOLDEN else assign(system, configured, devices, specialised=specialise)
 
     report: dict[str, Any] = {
@@ -87,9 +87,9 @@ def command(
         "atoms": system.atoms,
     }
     with _operator(system, hardware, engine, (port, baud) if port else None, report) as operator:
-        text = _solve(system, operator, report) if charges is None else _apply(operator, charges, report)
+        values = _solve(system, operator, report) if charges is None else _apply(operator, charges, report)
     if output is not None:
-        write_atomically(output, text)
+        write_atomically(output, to_file(output, values, is_product=charges is not None))
     if as_json:
         show_json(report)
     else:
@@ -130,7 +130,7 @@ def _operator(
         }
 
 
-def _solve(system: System, operator: solver.Operator, report: dict[str, Any]) -> str:
+def _solve(system: System, operator: solver.Operator, report: dict[str, Any]) -> Array:
     with progress("solving") as advance:
         solution = solver.solve(
             system,
@@ -139,15 +139,15 @@ def _solve(system: System, operator: solver.Operator, report: dict[str, Any]) ->
         )
     totals = system.electrode_totals(solution.charges)
     report |= {"steps": solution.steps, "residual": solution.residual, "electrode_charges": totals}
-    return charges_text(solution.charges)
+    return solution.charges
 
 
-def _apply(operator: solver.Operator, charges: Array, report: dict[str, Any]) -> str:
+def _apply(operator: solver.Operator, charges: Array, report: dict[str, Any]) -> Array:
     with progress("multiplying") as advance:
         product = solver.product(operator, charges)
         advance(1, "one product")
     report["steps"] = 0
-    return product_text(product)
+    return product
 
 
 def _show(report: dict[str, Any], output: Path | None) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import tailrace as tr
-from tailrace import export
 from tailrace.apps import DESIGNS
 from tailrace.hw.hls.library import CORES
 
@@ -39,11 +38,11 @@ def test_verilog_goes_to_standard_output_alone(tailrace):
 def test_a_folder_gets_the_verilog_and_its_manifest(tailrace):
     assert tailrace(f"verilog SUB {SMALL} --name my_top --part ECP5-85K --mhz 50 -o", "[b]a/:x:").status == 0
     folder = Path("[b]a/:x:")
-    assert sorted(path.name for path in folder.iterdir()) == ["tailrace_sub.json", "tailrace_sub.v"]
-    manifest = json.loads((folder / "tailrace_sub.json").read_text())
+    assert sorted(path.name for path in folder.iterdir()) == ["my_top.json", "my_top.v"]
+    manifest = json.loads((folder / "my_top.json").read_text())
     assert (manifest["module"], manifest["part"], manifest["mhz"]) == ("my_top", "ecp5-85k", 50)
     assert [(field["name"], field["offset"]) for field in manifest["inputs"]] == [("a", 0), ("b", 16)]
-    assert re.findall(r"^module (\w+)", (folder / "tailrace_sub.v").read_text(), re.M) == ["my_top"]
+    assert re.findall(r"^module (\w+)", (folder / "my_top.v").read_text(), re.M) == ["my_top"]
     assert "wrote [b]a/:x:/tailrace_sub.v" in tailrace(f"verilog sub {SMALL} -o", str(folder)).out
 
 
@@ -85,12 +84,14 @@ def test_a_failed_write_leaves_the_folder_as_it_was(is_first, tailrace, monkeypa
         tailrace(f"verilog add {SMALL} -o out")
     before = {path: path.read_bytes() for path in Path("out").iterdir()}
 
-    def write(path, text, really=export.write_atomically):
-        if path.suffix == ".v":
-            raise tr.InputError("the disk is full")
-        really(path, text)
+    synced = []
 
-    monkeypatch.setattr(export, "write_atomically", write)
+    def sync_only_one(descriptor):
+        if synced:
+            raise OSError(28, "No space left on device")
+        synced.append(descriptor)
+
+    monkeypatch.setattr("os.fsync", sync_only_one)
     assert tailrace("verilog add --format e4m3 -o out").status == 2
     assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
 

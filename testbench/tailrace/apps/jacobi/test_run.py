@@ -60,7 +60,7 @@ def test_a_device_a_rank_gives_the_same_bits_and_cycles(tailrace, columns):
 def test_however_the_grid_was_saved(tailrace, content, engine):
     Path("grid.npy").write_bytes(content)
     assert (
-        tailrace(f"run jacobi grid.npy --steps 3 --engine {engine} -o grid.npy --json").json["cycles"] is None
+        tailrace(f"run jacobi grid.npy --steps 3 --engine {engine} -o out.npy --json").json["cycles"] is None
     )
     assert Path("grid.npy").read_bytes() == saved(stepped(GRID, 3))
 
