@@ -62,7 +62,7 @@ def test_however_the_grid_was_saved(tailrace, content, engine):
     assert (
         tailrace(f"run jacobi grid.npy --steps 3 --engine {engine} -o out.npy --json").json["cycles"] is None
     )
-    assert Path("grid.npy").read_bytes() == saved(stepped(GRID, 3))
+    assert Path("out.npy").read_bytes() == saved(stepped(GRID, 3))
 
 
 def test_the_plot_of_the_example(tailrace):
