@@ -1,0 +1,1 @@
+"""Whole NumPy functions as hardware: control flow, loop nests, and arrays in device memory."""
