@@ -10,6 +10,7 @@ import platformdirs
 from filelock import FileLock
 
 from tailrace.cores.errors import TailraceError
+from tailrace.tools import seal
 
 
 def root() -> Path:
@@ -25,14 +26,13 @@ def cached(kind: str, key: Iterable[str | bytes], build: Callable[[Path], None])
     """The folder that `build` fills, built at most once for each `kind` and `key`. Do not write to it.
 
     `build` gets an empty folder at its final path, so what it makes may refer to that path. The folder
-    counts only once `build` has returned: what a failed or killed build leaves is never handed out.
+    counts only once `build` has returned: what a failed or killed build leaves is never handed out. One
+    whose files have since been damaged or deleted is built again.
     """
     folder = root() / kind / _digest(key)
-    # The mark is inside the folder, so that deleting any folder of the cache is safe.
-    complete = folder / ".complete"
     lock = FileLock(folder.with_suffix(".lock"))
     try:
-        if complete.exists():
+        if seal.is_intact(folder):
             return folder
         folder.parent.mkdir(parents=True, exist_ok=True)
         lock.acquire()
@@ -41,9 +41,8 @@ def cached(kind: str, key: Iterable[str | bytes], build: Callable[[Path], None])
             f"cannot write to the cache {root()}: {error.strerror}; set TAILRACE_CACHE to a writable folder"
         ) from None
     try:
-        if not complete.exists():
+        if not seal.is_intact(folder):
             _fill(folder, build)
-            complete.touch()
     finally:
         lock.release()
     return folder
@@ -51,9 +50,11 @@ def cached(kind: str, key: Iterable[str | bytes], build: Callable[[Path], None])
 
 def _fill(folder: Path, build: Callable[[Path], None]) -> None:
     shutil.rmtree(folder, ignore_errors=True)
+    folder.unlink(missing_ok=True)  # whatever else has its name
     folder.mkdir()
     try:
         build(folder)
+        seal.apply(folder)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -144,16 +145,25 @@ def _install(name: str, prefix: Path) -> None:
         wanted += f" (with {' and '.join(each.split('|')[0] for each in requirement.companions)})"
     print(f"tailrace: PATH has no {wanted}; installing it from conda-forge into {prefix}", file=sys.stderr)
 
-    async def fetch() -> None:
-        downloads = cache.root() / "downloads"
-        records = await rattler.solve(
+    async def solve() -> list[rattler.RepoDataRecord]:
+        return await rattler.solve(
             ["conda-forge"],
             requirement.packages,
-            gateway=rattler.Gateway(cache_dir=downloads / "index"),
+            gateway=rattler.Gateway(cache_dir=index),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
-        await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
 
+    async def fetch() -> None:
+        try:
+            records = await solve()
+        except Exception:  # the stored index may be damaged
+            shutil.rmtree(index, ignore_errors=True)
+            records = await solve()
+        # Installed files are hard links to their packages' files, so damage to one would be to both.
+        with tempfile.TemporaryDirectory(prefix="packages-", dir=prefix) as packages:
+            await rattler.install(records, prefix, cache_dir=Path(packages), show_progress=False)
+
+    index = cache.root() / "downloads" / "index"
     try:
         with ThreadPoolExecutor(1) as thread:  # this thread may run an event loop already, as in a notebook
             thread.submit(lambda: asyncio.run(fetch())).result()

@@ -1,3 +1,5 @@
+import os
+import shutil
 import subprocess
 import sys
 import time
@@ -6,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tailrace.cores.errors import TailraceError
+from tailrace.tools import seal
 from tailrace.tools.cache import cached
 
 
@@ -72,3 +75,40 @@ def test_a_cache_that_cannot_be_written_names_the_remedy(tmp_path, monkeypatch):
     monkeypatch.setenv("TAILRACE_CACHE", str(tmp_path / "file"))
     with pytest.raises(TailraceError, match="set TAILRACE_CACHE"):
         product(["key"], "text")
+
+
+def flip(path):
+    """As a failing disk would: the size and the time stay."""
+    status = path.stat()
+    path.write_bytes(path.read_bytes().swapcase())
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+DAMAGE = {
+    "deleted": lambda folder: (folder / "product").unlink(),
+    "emptied": lambda folder: (folder / "product").write_text(""),
+    "changed": lambda folder: flip(folder / "product"),
+    "another mode": lambda folder: (folder / "product").chmod(0o755),
+    "all emptied": lambda folder: [path.write_text("") for path in folder.iterdir()],
+    "all junk": lambda folder: [path.write_bytes(b"\xff{") for path in folder.iterdir()],
+    "another record": lambda folder: (folder / ".complete").write_text("[1]"),
+    "a file": lambda folder: (shutil.rmtree(folder), folder.write_text("")),
+}
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_entry_is_built_again(damage, is_large, monkeypatch):
+    if is_large:
+        monkeypatch.setattr(seal, "_LARGE", 0)
+    DAMAGE[damage](cached("test", ["key"], writing("first")))
+    assert product(["key"], "second") == "second"
+    assert product(["key"], "third") == "second"
+
+
+def test_a_copy_of_the_cache_is_still_good(tmp_path, monkeypatch):
+    monkeypatch.setattr(seal, "_LARGE", 0)
+    product(["key"], "first")
+    shutil.copytree(tmp_path / "test", tmp_path / "copy" / "test")
+    monkeypatch.setenv("TAILRACE_CACHE", str(tmp_path / "copy"))
+    assert product(["key"], "second") == "first"

@@ -62,6 +62,10 @@ def test_an_installed_tool_is_kept_and_finds_its_companions(path, monkeypatch, c
     assert require("vvp").run() == "Icarus Verilog version 13.0\n"
     assert capsys.readouterr().err.count("installing") == 1
 
+    require("vvp").path.write_text("")
+    assert require("vvp").run() == "Icarus Verilog version 13.0\n"
+    assert capsys.readouterr().err.count("installing") == 1
+
 
 def test_a_failed_run_shows_the_tail_of_its_log(path):
     script = (
