@@ -99,7 +99,7 @@ def build(hardware: Hardware, *, name: str | None = None, bare: bool = False, en
     name = stem(hardware) if name is None else name
     if not bare:
         top = AxiTop(hardware.core(), hardware.links)
-        return Build(hardware, to_verilog(top, name), top.address_map, is_bare=False)
+        return Build(hardware, to_verilog(top, name, hardware.timing.family), top.address_map, is_bare=False)
     if not isinstance(hardware, Pipeline):
         raise InputError(f"{hardware.name} needs its streams; only a core or a compiled function can be bare")
     return Build(hardware, to_verilog(Bare(hardware, enable=enable), name), AddressMap((), ()), is_bare=True)

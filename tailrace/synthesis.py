@@ -1,16 +1,14 @@
 """What a design costs on a part, from Yosys, and on ECP5 how fast it runs, from nextpnr."""
 
 import math
-import os
 from collections import Counter
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tailrace.cores.errors import InputError
 from tailrace.cores.parts import Part
-from tailrace.netlist import Module, Verilog
+from tailrace.netlist import Verilog
 from tailrace.netlist.names import escaped
 from tailrace.tools import nextpnr, toolchain, yosys
 
@@ -20,7 +18,7 @@ _WRAPPER = "registered$ports"  # no design's module has a dollar in its name
 
 @dataclass(frozen=True, kw_only=True)
 class Counts:
-    """`luts` includes those that serve as shift registers and RAM. `brams` is in blocks of 18 kb."""
+    """`luts` includes inverters, shift registers and RAM in LUTs. `brams` is in blocks of 18 kb."""
 
     luts: int
     ffs: int
@@ -44,6 +42,7 @@ class Resources(Counts):
 
     shared: tuple[SharedResources, ...]
     tools: Mapping[str, str] = field(hash=False)  # their versions, by name
+    command: str  # after which Yosys's `stat` lists `cells`
     caveat: str | None = None
     mhz: float | None = None
     critical_path: str | None = field(default=None, repr=False)
@@ -52,7 +51,7 @@ class Resources(Counts):
 def measure(verilog: Verilog, part: Part, *, route_mhz: float | None = None) -> Resources:
     """Synthesizes, and with `route_mhz` also places and routes for that clock. Results are cached.
 
-    Each module is mapped once and on its own, so nothing is optimised across a shared module's ports. Routing
+    Each module is mapped once, unflattened, so nothing is optimised across a shared module's ports. Routing
     takes the flattened design with a register on every port; the counts leave those registers out.
     """
     if route_mhz is None:
@@ -76,18 +75,11 @@ def measure(verilog: Verilog, part: Part, *, route_mhz: float | None = None) -> 
 
 def _count(verilog: Verilog, part: Part) -> Resources:
     tools = {"yosys": toolchain.require("yosys").version}
-    modules = {module.name: module for module in verilog.modules}
     flow = yosys.flow(part.family)
-
-    def own_cells(module: Module) -> Counter[str]:
-        text = module.text + "".join(_black_box(modules[child]) for child in module.children)
-        return yosys.count_cells(text, module.name, part.family)
-
-    longest_first = sorted(verilog.modules, key=lambda module: -len(module.text))
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        own = dict(
-            zip((module.name for module in longest_first), pool.map(own_cells, longest_first), strict=True)
-        )
+    # Mapping follows the order of Yosys's internal names. Only one run on the whole text, as a user would
+    # make it, gives the user's counts.
+    own = yosys.count_cells(verilog.text, verilog.top, part.family)
+    modules = {module.name for module in verilog.modules}
 
     def cells(name: str) -> dict[str, int]:
         total = Counter[str]()
@@ -104,15 +96,12 @@ def _count(verilog: Verilog, part: Part) -> Resources:
             **flow.resources(cells(module.name)),
         )
         for module in verilog.shared
+        if module.name in own  # Yosys drops a module whose outputs nothing reads
     )
     whole = cells(verilog.top)
     counts: dict[str, Any] = flow.resources(whole)
-    return Resources(shared=shared, tools=tools, caveat=flow.caveat, cells=whole, **counts)
-
-
-def _black_box(module: Module) -> str:
-    ports = ", ".join(f"{port.direction} [{port.width - 1}:0] {port.name}" for port in module.ports)
-    return f"(* blackbox *) module {module.name} ({ports}); endmodule\n"
+    command = flow.synthesis(verilog.top, flatten=False)
+    return Resources(shared=shared, tools=tools, command=command, caveat=flow.caveat, cells=whole, **counts)
 
 
 def _wrapper(verilog: Verilog) -> str:

@@ -52,11 +52,15 @@ def _block_rams(bits: int, widest: int, price: int) -> list[_Block]:
 
 _XILINX = [*_block_rams(1 << 14, 36, 129), *_block_rams(1 << 15, 72, 257)]
 _BLOCKS = {
-    "xcup": [*_XILINX, *(_Block(4096, 72, byte, 1024, Area(urams=1)) for byte in (8, 9))],
+    "xcup": _XILINX,
     "xc7": _XILINX,
     "ecp5": _block_rams(1 << 14, 36, 128),
     "stratix10": [_Block(8192 >> k, w, w, 1, Area(brams=0.5)) for k, w in enumerate((1, 2, 5, 10, 20, 40))],
 }
+_ULTRA_RAMS = {"xcup": [_Block(4096, 72, byte, 1024, Area(urams=1)) for byte in (8, 9)]}
+# Verilog gets UltraRAM only by asking for it, and Yosys then refuses it for other families. So only a memory
+# of at least this many bits asks.
+_LEAST_ULTRA_BITS = 1 << 20
 _LUT_RAMS = {
     "xcup": [_Block(32, 14, 14, 16, Area(luts=8)), _Block(64, 7, 7, 16, Area(luts=8))],
     "xc7": [_Block(32, 6, 6, 8, Area(luts=4)), _Block(64, 3, 3, 8, Area(luts=4))],
@@ -83,7 +87,9 @@ def delay_line(cycles: int, width: int, family: Family) -> Area:
 def memory(depth: int, width: int, family: Family, *, is_clocked: bool = True, is_rom: bool = False) -> Area:
     """A read port and a write port. One that is read without a clock is in LUTs, and a ROM in block RAM."""
     lut_rams = [] if is_rom else _LUT_RAMS[family.name]
-    blocks = [block for block in _BLOCKS[family.name] if is_clocked and not (is_rom and block.area.urams)]
+    blocks = _BLOCKS[family.name] if is_clocked else []
+    if is_clocked and not is_rom and depth * width >= _LEAST_ULTRA_BITS:
+        blocks = blocks + _ULTRA_RAMS.get(family.name, [])
 
     def fill(block: _Block) -> int:
         return 100 * depth * width // (block.cells(depth, width) * block.depth * block.width)

@@ -83,4 +83,5 @@ def _show(hardware: Hardware, resources: Resources) -> None:
         show(f"The clock of {hardware.mhz:g} MHz is assumed, not measured: no open tool routes {part.name}.")
     if resources.caveat:
         show(resources.caveat)
+    show(f"To count for yourself, give Yosys the Verilog and: {resources.command}; stat")
     show(f"Tools: {', '.join(f'{name} {version}' for name, version in resources.tools.items())}")

@@ -34,8 +34,7 @@ def _contenders(study: Study, bound: float | None) -> list[Trial]:
 def _count(trials: Sequence[Trial], study: Study, advance: Advance) -> dict[str, Trial]:
     designs = [build(trial.hardware, bare=_can_be_bare(trial.hardware)).verilog for trial in trials]
     counted = {}
-    # `measure` already maps the modules of one design side by side.
-    with ThreadPoolExecutor(1 if any(design.shared for design in designs) else os.cpu_count()) as pool:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
         for used, trial in zip(
             pool.map(lambda each: measure(each, study.part), designs), trials, strict=True
         ):

@@ -68,7 +68,9 @@ def export(recording: Recording, flow: Flow) -> dict[str, str]:
     if hardware.topology.devices > 1:
         raise InputError(f"the exported bench holds one device, not {hardware.topology.devices}; ask for one")
     built, name = build(hardware), stem(hardware)
-    verilog = to_verilog(card.CardKernel(hardware), name) if for_card else built.verilog
+    verilog = (
+        to_verilog(card.CardKernel(hardware), name, hardware.timing.family) if for_card else built.verilog
+    )
     clock, made = "ap_clk" if for_card else "aclk", vectors(built, recording, for_card=for_card)
     shipped = replace(built, verilog=verilog)
 

@@ -14,10 +14,12 @@ from typing import Literal
 from amaranth import hdl
 from amaranth.lib import wiring
 
+from tailrace.cores.parts import Family
 from tailrace.hw.fabric.shared import Shared
-from tailrace.netlist.cells import Submodule
+from tailrace.netlist.cells import Memory, Submodule
 from tailrace.netlist.lower import CONTROLS, SHARED, lower
 from tailrace.netlist.names import Namespace, check_module_name, check_port_name
+from tailrace.netlist.styles import ram_style
 from tailrace.netlist.write import write_module
 
 __all__ = ["Module", "Port", "Verilog", "to_verilog"]
@@ -64,17 +66,18 @@ class Verilog:
         return self.modules[1:]
 
 
-def to_verilog(component: wiring.Component, name: str) -> Verilog:
+def to_verilog(component: wiring.Component, name: str, family: Family | None = None) -> Verilog:
     """The component as module `name`, with its hierarchy flattened except for `Shared` modules.
 
     The ports are the members of its signature that have any bits, nested names joined by "__". So the
     component must make its clock domains from its own ports. The same component gives the same text.
+    With a `family`, deep memories ask for the kind of RAM that suits it.
     """
     check_module_name(name)
     ports = [("__".join(map(str, path)), flow, signal) for path, flow, signal in _members(component)]
     for port, _, _ in ports:
         check_port_name(port, name)
-    platform = _Platform(name)
+    platform = _Platform(name, family)
     with _without_garbage_collection():
         platform.define(name, component, ports)
     return Verilog(tuple(platform.modules()))
@@ -86,8 +89,8 @@ _Ports = list[tuple[str, wiring.Flow, hdl.Signal]]
 class _Platform:
     """Writes each shared module when elaboration first meets it."""
 
-    def __init__(self, top: str) -> None:
-        self._top = top
+    def __init__(self, top: str, family: Family | None) -> None:
+        self._top, self._family = top, family
         self._module_names = Namespace([top])
         self._shared: dict[Shared, str] = {}
         self._definitions: dict[str, tuple[tuple[Port, ...], str, Counter[str]]] = {}  # children first
@@ -119,6 +122,9 @@ class _Platform:
             inputs={port: signal for port, flow, signal in ports if flow is wiring.In},
             outputs={port: signal for port, flow, signal in ports if flow is wiring.Out},
         )
+        for cell in netlist.cells:
+            if isinstance(cell, Memory) and self._family and (style := ram_style(cell, self._family)):
+                cell.attributes = {"ram_style": style, **cell.attributes}
         self._definitions[name] = (
             tuple(
                 Port(port, "input" if flow is wiring.In else "output", len(signal))

@@ -3,7 +3,6 @@
 import json
 import math
 import re
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain
@@ -17,7 +16,7 @@ from tailrace.tools import cache, toolchain
 _Costs = Mapping[str, Mapping[str, float]]
 
 _XILINX_COSTS: _Costs = {
-    "LUT[1-6]|SRL16E|SRLC32E|RAM(32|64)X1S": {"luts": 1},
+    "LUT[1-6]|INV|SRL16E|SRLC32E|RAM(32|64)X1S": {"luts": 1},
     "RAM(32|64)X1D|RAM128X1S": {"luts": 2},
     "RAM(32|64)M|RAM128X1D|RAM256X1S": {"luts": 4},
     "RAM32M16|RAM64M8|RAM32X16DR8|RAM64X8SW|RAM256X1D|RAM512X1S": {"luts": 8},
@@ -26,7 +25,7 @@ _XILINX_COSTS: _Costs = {
     "RAMB18E[12]": {"brams": 1},
     "RAMB36E[12]": {"brams": 2},
     "URAM288": {"urams": 1},
-    "CARRY[48]|MUXF[789]|INV|BUFG": {},
+    "CARRY[48]|MUXF[789]|BUFG": {},
 }
 _ECP5_COSTS: _Costs = {
     "LUT4": {"luts": 1},
@@ -38,12 +37,12 @@ _ECP5_COSTS: _Costs = {
     "PFUMX|L6MUX21": {},
 }
 _INTEL_COSTS: _Costs = {
-    "MISTRAL_(ALUT[2-6]|ALUT_ARITH|MLAB)": {"luts": 1},
+    "MISTRAL_(ALUT[2-6]|ALUT_ARITH|NOT|MLAB)": {"luts": 1},
     "MISTRAL_FF": {"ffs": 1},
     "MISTRAL_MUL27X27": {"dsps": 1},
     "MISTRAL_MUL(18X18|9X9)": {"dsps": 1 / 2},
     "MISTRAL_M10K": {"brams": 1 / 2},
-    "MISTRAL_(NOT|CLKBUF)": {},
+    "MISTRAL_CLKBUF": {},
 }
 
 
@@ -54,6 +53,12 @@ class Flow:
     command: str
     costs: _Costs
     caveat: str | None = None
+    flattens: bool = True  # unless told otherwise
+
+    def synthesis(self, top: str, *, flatten: bool) -> str:
+        """The Yosys command for that top module."""
+        option = "" if flatten == self.flattens else " -flatten" if flatten else " -noflatten"
+        return f"{self.command}{option} -top {top}"
 
     def resources(self, cells: Mapping[str, int]) -> dict[str, int]:
         """The luts, ffs, dsps, brams and urams that these cells take."""
@@ -70,8 +75,8 @@ class Flow:
 
 
 _FLOWS = {
-    "xcup": Flow("synth_xilinx -family xcup -flatten -noiopad -uram", _XILINX_COSTS),
-    "xc7": Flow("synth_xilinx -family xc7 -flatten -noiopad", _XILINX_COSTS),
+    "xcup": Flow("synth_xilinx -family xcup -noiopad", _XILINX_COSTS, flattens=False),
+    "xc7": Flow("synth_xilinx -family xc7 -noiopad", _XILINX_COSTS, flattens=False),
     "ecp5": Flow("synth_ecp5", _ECP5_COSTS),
     "stratix10": Flow(
         "synth_intel_alm -family cyclonev -noiopad",
@@ -86,17 +91,19 @@ def flow(family: Family) -> Flow:
     return _FLOWS[family.name]
 
 
-def count_cells(text: str, top: str, family: Family) -> Counter[str]:
-    """How many cells of each type module `top` maps to. A black box counts as a cell."""
+def count_cells(text: str, top: str, family: Family) -> dict[str, dict[str, int]]:
+    """For each module, how many cells of each type it maps to. An instance of a module counts as a cell."""
     # The last step only checks and names what is already there.
-    folder = _synthesize(text, top, family, until="check", then="tee -q -o cells.json stat -json")
-    report = json.loads((folder / "cells.json").read_text(encoding="utf-8"))
-    return Counter(report["modules"][f"\\{top}"]["num_cells_by_type"])
+    then = "tee -q -o cells.json stat -json"
+    folder = _synthesize(text, top, flow(family).synthesis(top, flatten=False), until="check", then=then)
+    modules = json.loads((folder / "cells.json").read_text(encoding="utf-8"))["modules"]
+    return {name.removeprefix("\\"): module["num_cells_by_type"] for name, module in modules.items()}
 
 
 def map_netlist(text: str, top: str, family: Family) -> Path:
-    """The mapped design as a JSON file for nextpnr."""
-    return _synthesize(text, top, family, then="write_json netlist.json") / "netlist.json"
+    """The mapped and flattened design as a JSON file for nextpnr."""
+    command = flow(family).synthesis(top, flatten=True)
+    return _synthesize(text, top, command, then="write_json netlist.json") / "netlist.json"
 
 
 def run_script(files: Mapping[str, str], script: str) -> Path:
@@ -111,9 +118,8 @@ def run_script(files: Mapping[str, str], script: str) -> Path:
     return cache.cached("yosys", (yosys.version, script, *chain(*files.items())), build)
 
 
-def _synthesize(text: str, top: str, family: Family, *, until: str = "", then: str) -> Path:
+def _synthesize(text: str, top: str, command: str, *, until: str = "", then: str) -> Path:
     yosys = toolchain.require("yosys")
-    command = f"{flow(family).command} -top {top}"
     if command.startswith("synth_xilinx"):
         steps = [*_XILINX_LIBRARY, f"hierarchy -check -top {top}", f"{command} -run prepare:{until}"]
     else:

@@ -1,4 +1,5 @@
 import importlib.metadata
+import json
 import random
 from dataclasses import replace
 
@@ -12,10 +13,10 @@ from tailrace.cores.parts import PARTS
 from tailrace.hw.fabric.shared import Shared
 from tailrace.netlist import to_verilog
 from tailrace.synthesis import measure
-from tailrace.tools import nextpnr, yosys
+from tailrace.tools import nextpnr, toolchain, yosys
 from testbench.tailrace.netlist.harness import Block
 
-ECP5 = PARTS["ecp5-45k"]
+ECP5, VU9P = PARTS["ecp5-45k"], PARTS["xcvu9p"]
 slow = pytest.mark.slow
 
 
@@ -62,7 +63,7 @@ def test_every_part_has_a_flow_that_refuses_unknown_cells():
             yosys.flow(part.family).resources({"MYSTERY": 3})
 
 
-def ram(depth, width, **options):
+def ram(depth, width, family=None, **options):
     def body(m, self):
         m.submodules.ram = ram = memory.Memory(shape=width, depth=depth, init=[], **options)
         write, read = ram.write_port(), ram.read_port()
@@ -72,13 +73,49 @@ def ram(depth, width, **options):
             self.q.eq(read.data),
         ]
 
-    return to_verilog(Block(body, {"a": In(40), "d": In(width), "q": Out(width)}), "top")
+    return to_verilog(Block(body, {"a": In(40), "d": In(width), "q": Out(width)}), "top", family)
+
+
+@pytest.mark.parametrize(
+    ("depth", "part", "asks"), [(32768, VU9P, True), (8192, VU9P, False), (32768, PARTS["xc7k325t"], False)]
+)
+def test_only_a_large_memory_on_a_part_with_ultraram_asks_for_it(depth, part, asks):
+    assert ('ram_style = "ultra"' in ram(depth, 72, part.family).text) == asks
 
 
 @slow
-def test_a_large_memory_reaches_uram():
-    found = measure(ram(32768, 72), PARTS["xcvu9p"])
-    assert (found.urams, found.brams) == (8, 0)
+@pytest.mark.parametrize(("family", "urams", "brams"), [(VU9P.family, 8, 0), (None, 0, 128)])
+def test_ultraram_is_counted_only_where_the_verilog_asks_for_it(family, urams, brams):
+    found = measure(ram(32768, 72, family), VU9P)
+    assert (found.urams, found.brams) == (urams, brams)
+
+
+@slow
+def test_a_deep_memory_with_one_address_reaches_block_ram():
+    def body(m, self):
+        m.submodules.ram = ram = memory.Memory(shape=72, depth=3200, init=[], attrs={"no_rw_check": 1})
+        write, read = ram.write_port(), ram.read_port()
+        m.d.comb += [Cat(write.en, write.addr, write.data).eq(self.a), read.addr.eq(write.addr)]
+        m.d.comb += self.q.eq(read.data)
+
+    assert measure(to_verilog(Block(body, {"a": In(85), "q": Out(72)}), "top", VU9P.family), VU9P).brams == 14
+
+
+def test_a_users_own_yosys_gives_the_same_cells_and_inverters_are_luts(tmp_path):
+    def body(m, self):
+        inverted = Signal(8, reset_less=True)
+        m.d.sync += inverted.eq(~self.time)
+        m.d.comb += self.q.eq(inverted)
+
+    lane = Shared(lambda: Block(body, {"time": In(8), "q": Out(8)}, clocked=False), "lane")
+    found = measure(verilog := to_verilog(row_of(lane, 3, clocked=True), "top"), VU9P)
+    assert (found.luts, found.cells["INV"]) == (24, 24)
+    assert found.command == "synth_xilinx -family xcup -noiopad -top top"
+    (tmp_path / "top.v").write_text(verilog.text)
+    script = f"read_verilog top.v; {found.command}; tee -q -o cells.json stat -json"
+    toolchain.require("yosys").run("-q", "-p", script, cwd=tmp_path)
+    theirs = json.loads((tmp_path / "cells.json").read_text())["design"]["num_cells_by_type"]
+    assert theirs == {**found.cells, "top_lane": 3}
 
 
 def test_a_memorys_attributes_reach_synthesis():

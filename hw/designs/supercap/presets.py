@@ -68,7 +68,7 @@ def _tabulated(lanes: tuple[int, int], alone: tuple[int, int], **sizes: Any) -> 
 PRESETS = {
     "small": _tabulated((4, 4), (8, 8), capacity=4096, mode_capacity=4096, runs=2048),
     "paper": _published(4, capacity=65536, runs=32768),
-    "vu9p": _tabulated((194, 127), (312, 272), capacity=65536, mode_capacity=16384, runs=32768),
+    "vu9p": _tabulated((190, 127), (312, 272), capacity=65536, mode_capacity=16384, runs=32768),
     "board": _tabulated((2, 2), (4, 4), capacity=2048, mode_capacity=1024, part="ecp5-85k"),
 }
 _SMALL_PUBLISHED = _published(1, capacity=8192, runs=4096)

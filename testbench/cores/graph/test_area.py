@@ -19,7 +19,7 @@ def test_a_datapath_takes_about_what_yosys_counts(part):
     [
         ("xcvu9p", 65536, 27, 0, 6),
         ("xcvu9p", 65536, 40, 0, 9),
-        ("xcvu9p", 4096, 46, 0, 1),
+        ("xcvu9p", 4096, 46, 12, 0),
         ("xcvu9p", 1024, 41, 3, 0),
         ("xcvu9p", 160, 16, 0, 0),
         ("xc7k325t", 65536, 40, 160, 0),
