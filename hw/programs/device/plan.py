@@ -1,0 +1,84 @@
+"""The sizes of a device's memory system."""
+
+from dataclasses import dataclass
+
+from amaranth.utils import ceil_log2, exact_log2
+
+from tailrace.cores.parts import Family, Part
+from tailrace.hw.fabric.dram import Dram
+from tailrace.hw.programs.device.ports import ADDRESS_BITS
+
+LEAST_LINES = 16
+BURST_LINES = 8
+"""The longest burst, and the longest turn that a port has at the cache."""
+
+# Below this many LUTs, a part comes with a 16-bit DDR3 chip rather than with 64-bit modules.
+_LARGE_PART = 150_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemoryPlan:
+    """One bank of `dram` behind a cache of `cache_bytes`, a power of two. A line is a word of the DRAM."""
+
+    dram: Dram
+    cache_bytes: int
+    family: Family
+
+    def __post_init__(self) -> None:
+        if self.cache_bytes.bit_count() != 1 or self.lines < LEAST_LINES:
+            raise ValueError(
+                f"a cache holds a power of two of bytes, from {LEAST_LINES * self.line_bytes}; "
+                f"not {self.cache_bytes}"
+            )
+
+    @classmethod
+    def of(cls, part: Part, cache_bytes: int | None = None) -> "MemoryPlan":
+        """With the part's DRAM. The cache is 256 kB on a large part and 64 kB on a small one, unless given."""
+        if part.luts >= _LARGE_PART:
+            dram, default = Dram(banks=1), 256 << 10
+        else:
+            dram, default = Dram(banks=1, word_bytes=16, latency=24), 64 << 10
+        return cls(dram=dram, cache_bytes=cache_bytes or default, family=part.family)
+
+    @property
+    def line_bytes(self) -> int:
+        return self.dram.word_bytes
+
+    @property
+    def line_bits(self) -> int:
+        """The widest that a port can be."""
+        return self.dram.word_bits
+
+    @property
+    def lines(self) -> int:
+        return self.cache_bytes // self.line_bytes
+
+    @property
+    def offset_bits(self) -> int:
+        """Of a byte's place in its line."""
+        return exact_log2(self.line_bytes)
+
+    @property
+    def line_address_bits(self) -> int:
+        return ADDRESS_BITS - self.offset_bits
+
+    @property
+    def index_bits(self) -> int:
+        """Of a line's place in the cache."""
+        return exact_log2(self.lines)
+
+    @property
+    def ram_registers(self) -> int:
+        """Registers between a block RAM and a comparison: one if the RAM takes as long as five LUTs."""
+        delays = self.family.delays
+        return int(delays.block_ram > 5 * delays.lut)
+
+    @property
+    def hit_latency(self) -> int:
+        """Cycles from a request to its response, if nothing waits. Coalescing takes one more."""
+        return 9 + self.ram_registers
+
+    @property
+    def depth(self) -> int:
+        """The depth that lets a load port give a response in every cycle while all its requests miss."""
+        return 1 << ceil_log2(self.dram.latency + self.hit_latency + 3 * BURST_LINES)

@@ -1,0 +1,138 @@
+"""What a program's engine sees of its device: load and store ports, registers, and the start of a run."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+ADDRESS_BITS = 32
+"""Of a byte's address in the bank."""
+STATUS_BITS = 32
+STATUS_ADDRESS = 0
+"""Where the device stores the status of a run that has ended."""
+NOT_ENDED, BUS_ERROR = 0, 2
+"""The statuses that are not the engine's own."""
+
+
+@dataclass(frozen=True)
+class LoadPort:
+    """Gives one `response` for each `request`, in order, at up to one a cycle.
+
+    An access is naturally aligned, of at least `granule` bytes and at most `width` bits. Its bytes are the
+    low ones of the response, and the others are junk. With `enable` low, memory is not touched and all of the
+    response is junk. The engine has at most `depth` requests whose responses it has not taken. A request
+    should come from registers; `response.valid` does, and `response.ready` may be late.
+
+    A port that can `coalesce` asks the cache once for each run of requests to one line, and buffers lines.
+    The other kind asks for each request, enabled or not, and buffers only elements. It is the one for
+    addresses that jump about.
+    """
+
+    width: int
+    granule: int
+    depth: int
+    coalesce: bool
+
+    def __post_init__(self) -> None:
+        _check(self.width, self.depth)
+        if self.granule.bit_count() != 1 or not 0 < 8 * self.granule <= self.width:
+            raise ValueError(f"a port of {self.width} bits cannot have a granule of {self.granule} bytes")
+
+    @property
+    def signature(self) -> wiring.Signature:
+        """As the engine sees it."""
+        request = data.StructLayout({"address": ADDRESS_BITS, "enable": 1})
+        return wiring.Signature(
+            {
+                "request": Out(stream.Signature(request, always_ready=True)),
+                "response": In(stream.Signature(self.width)),
+            }
+        )
+
+
+@dataclass(frozen=True)
+class StorePort:
+    """Stores the bytes of each `request` that have their `strobe` set, in order, at up to one a cycle.
+
+    The address's bits below the port's width are ignored. Successive requests to one line are merged.
+    `retired` is high for a cycle for each request whose room is free again, and the engine has at most
+    `depth` requests that have not retired. A request should come from registers.
+    """
+
+    width: int
+    depth: int
+
+    def __post_init__(self) -> None:
+        _check(self.width, self.depth)
+
+    @property
+    def signature(self) -> wiring.Signature:
+        """As the engine sees it."""
+        request = data.StructLayout({"address": ADDRESS_BITS, "data": self.width, "strobe": self.width // 8})
+        return wiring.Signature(
+            {"request": Out(stream.Signature(request, always_ready=True)), "retired": In(1)}
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnginePorts:
+    """An engine's ports: `load_k`, `store_k` and `register_k` for each of these, and those below.
+
+    - `start` is high for a cycle, just after a reset. The registers, of the given widths, then keep still.
+    - `done` is high for a cycle, with the `status`. The engine requests nothing after it, and needs no fence.
+    - `region`, below `regions`, numbers the statement now running. Cycles and bytes are counted for each.
+    - While `fence` is high the engine requests nothing. Load ports forget their current line, and store ports
+      hand over theirs. The engine lowers it after a cycle in which `settled` is high.
+    - `settled` says that every store requested in an earlier cycle is ordered before any load or store
+      requested from now on. Between fences nothing is promised of different ports, except that a load whose
+      response was taken is ordered before a later store.
+    - `progress` lets a simulator tell a stuck engine from a busy one: it must be high now and then. Left
+      alone, it is always high.
+    """
+
+    loads: tuple[LoadPort, ...] = ()
+    stores: tuple[StorePort, ...] = ()
+    registers: tuple[int, ...] = ()
+    regions: int = 1
+
+    @property
+    def memory_members(self) -> dict[str, wiring.Member]:
+        """The part of the signature that faces the memory system."""
+        return {
+            **{f"load_{k}": Out(port.signature) for k, port in enumerate(self.loads)},
+            **{f"store_{k}": Out(port.signature) for k, port in enumerate(self.stores)},
+            "fence": Out(1),
+            "settled": In(1),
+        }
+
+    @property
+    def signature(self) -> wiring.Signature:
+        """The engine's."""
+        return wiring.Signature(
+            {
+                **self.memory_members,
+                **{f"register_{k}": In(width) for k, width in enumerate(self.registers)},
+                "start": In(1),
+                "done": Out(1),
+                "status": Out(STATUS_BITS),
+                "region": Out(range(max(self.regions, 2))),
+                "progress": Out(1, init=1),
+            }
+        )
+
+    def loads_of(self, engine: wiring.Component) -> list[Any]:
+        return [getattr(engine, f"load_{k}") for k in range(len(self.loads))]
+
+    def stores_of(self, engine: wiring.Component) -> list[Any]:
+        return [getattr(engine, f"store_{k}") for k in range(len(self.stores))]
+
+    def registers_of(self, engine: wiring.Component) -> list[Any]:
+        return [getattr(engine, f"register_{k}") for k in range(len(self.registers))]
+
+
+def _check(width: int, depth: int) -> None:
+    if width < 8 or width.bit_count() != 1:
+        raise ValueError(f"a port's width is a power of two, from 8 bits; not {width}")
+    if depth < 1:
+        raise ValueError(f"a port's depth is at least 1, not {depth}")
