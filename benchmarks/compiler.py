@@ -69,6 +69,25 @@ def model_rate(*, raw: bool) -> float:
     return VALUES / min(seconds)
 
 
+def runge_kutta(y: Any, *, h: Any = 0.01) -> Any:
+    """A classical fourth-order step of a body's position and velocity in a central field."""
+
+    def slope(y: Any) -> Any:
+        return np.concatenate([y[3:], -y[:3] / np.linalg.norm(y[:3]) ** 3])
+
+    k1 = slope(y)
+    k2 = slope(y + h / 2 * k1)
+    k3 = slope(y + h / 2 * k2)
+    return y + h / 6 * (k1 + 2 * k2 + 2 * k3 + slope(y + h * k3))
+
+
+def first_model_seconds(format: str) -> float:
+    """The first call of a large kernel's model, which compiles it."""
+    pipe, start = tr.compile(runge_kutta, shapes={"y": 6}, format=format), time.process_time()
+    pipe.model(np.ones((1000, 6)))
+    return time.process_time() - start
+
+
 def report() -> None:
     start_up = start_up_seconds()
     print(f"| from cold, with {start_up:.1f} s of start-up | slowest core | seconds | `slab`, seconds |")
@@ -87,6 +106,10 @@ def report() -> None:
     print("\n| model of `slab` | million values a second, on one core |\n|---|--:|")
     for label, raw in (("float64 arrays", False), ("bit patterns", True)):
         print(f"| {label} | {model_rate(raw=raw) / 1e6:.1f} |")
+
+    print("\n| first call of the model of a Runge-Kutta step | seconds |\n|---|--:|")
+    for format in "e11m31", "binary64":
+        print(f"| {format} | {first_model_seconds(format):.1f} |")
 
 
 def main() -> None:

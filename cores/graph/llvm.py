@@ -12,6 +12,9 @@ from tailrace.cores.graph.circuit import Circuit
 from tailrace.cores.graph.word import Op, Table, Word
 from tailrace.cores.limbs import LIMB_BITS, limb_count
 
+# Without its optimiser, which would merge them, LLVM takes quadratic time on a long basic block.
+BLOCK_INSTRUCTIONS = 256
+
 
 class Slot(NamedTuple):
     """An array that the function reads or writes, with `width` bits in each element."""
@@ -62,6 +65,13 @@ class _Writer:
                 f"%offset{number} = mul i64 %step, %stride{number}",
                 f"%slot{number} = getelementptr i8, ptr %base{number}, i64 %offset{number}",
             ]
+        blocks = []
+        for start in range(0, len(self.body), BLOCK_INSTRUCTIONS):
+            blocks += [
+                f"br label %block{start}",
+                f"block{start}:",
+                *self.body[start : start + BLOCK_INSTRUCTIONS],
+            ]
         lines = [
             "define void @run(ptr %slots, i64 %steps, i64 %rows) {",
             "entry:",
@@ -72,8 +82,10 @@ class _Writer:
             *step,
             "br label %each_row",
             "each_row:",
-            "%row = phi i64 [0, %each_step], [%next_row, %each_row]",
-            *self.body,
+            "%row = phi i64 [0, %each_step], [%next_row, %end_row]",
+            *blocks,
+            "br label %end_row",
+            "end_row:",
             "%next_row = add nuw nsw i64 %row, 1",
             "%more_rows = icmp slt i64 %next_row, %rows",
             "br i1 %more_rows, label %each_row, label %end_step, !llvm.loop !1",

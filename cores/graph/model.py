@@ -1,6 +1,8 @@
 """The bit-exact model: a circuit compiled to machine code and run on arrays."""
 
 import ctypes
+import threading
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import llvmlite.binding as llvm
@@ -12,8 +14,11 @@ from tailrace.cores.graph.llvm import Slot, translate
 from tailrace.cores.graph.word import Table, Word
 from tailrace.cores.limbs import Patterns, from_limbs, limb_count, to_limbs
 
-# LLVM's optimiser takes more than linear time. Beyond this many words it costs more than it saves.
-OPTIMIZED_WORDS = 12_000
+# LLVM's optimiser takes about a millisecond a word, and makes the code some four times as fast. A small
+# circuit gets it at once, a larger one when it has been evaluated so often that this pays, and a huge one
+# never, since the time grows faster than the size.
+SMALL_WORDS, HUGE_WORDS = 1_000, 12_000
+HOT_EVALUATIONS = 1 << 21
 
 
 class Model:
@@ -22,6 +27,8 @@ class Model:
     def __init__(self, circuit: Circuit) -> None:
         self._circuit = circuit
         self._programs: dict[frozenset[Word], _Program] = {}
+        self._evaluations: Counter[frozenset[Word]] = Counter()
+        self._lock = threading.Lock()
 
     def __call__(
         self,
@@ -43,7 +50,8 @@ class Model:
             for index, word in np.ndenumerate(port.words):
                 arrays[word] = np.ascontiguousarray(limbs[:, :, *index])
         steps, rows = np.broadcast_shapes(shape, *(array.shape[:2] for array in arrays.values()))
-        program = self._program(frozenset(word for word, array in arrays.items() if array.shape[1] == 1))
+        uniform = frozenset(word for word, array in arrays.items() if array.shape[1] == 1)
+        program = self._program(uniform, steps * rows)
 
         def memory(slot: Slot) -> NDArray[np.uint64]:
             if isinstance(slot.owner, Table):
@@ -64,16 +72,22 @@ class Model:
             results[port.name] = patterns.reshape(*[steps] * every_step, rows, *port.words.shape)
         return results
 
-    def _program(self, uniform: frozenset[Word]) -> "_Program":
-        if uniform not in self._programs:
-            self._programs[uniform] = _Program(self._circuit, uniform)
-        return self._programs[uniform]
+    def _program(self, uniform: frozenset[Word], evaluations: int) -> "_Program":
+        words = len(self._circuit.words)
+        with self._lock:
+            self._evaluations[uniform] += evaluations
+            is_hot = self._evaluations[uniform] >= HOT_EVALUATIONS
+            optimize = words <= (HUGE_WORDS if is_hot else SMALL_WORDS)
+            if uniform not in self._programs or self._programs[uniform].is_optimized != optimize:
+                self._programs[uniform] = _Program(self._circuit, uniform, optimize)
+            return self._programs[uniform]
 
 
 class _Program:
     """Machine code for one circuit and one choice of inputs that all rows share."""
 
-    def __init__(self, circuit: Circuit, uniform: frozenset[Word]) -> None:
+    def __init__(self, circuit: Circuit, uniform: frozenset[Word], optimize: bool) -> None:
+        self.is_optimized = optimize
         assembly, self.slots = translate(circuit, uniform)
         self.tables = {
             slot: _table_memory(slot.owner.entries, slot.width)
@@ -82,7 +96,7 @@ class _Program:
         }
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
-        level = 2 if len(circuit.words) <= OPTIMIZED_WORDS else 0
+        level = 2 if optimize else 0
         machine = llvm.Target.from_default_triple().create_target_machine(
             cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten(), opt=level, jit=True
         )
