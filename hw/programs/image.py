@@ -1,0 +1,205 @@
+"""The host's side of a run: from inputs to memory and registers, and from memory afterwards to outputs."""
+
+import linecache
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tailrace.cores.errors import TailraceError
+from tailrace.cores.formats import Float
+from tailrace.cores.limbs import from_limbs, to_limbs
+from tailrace.hw.programs.bounds import Bounds
+from tailrace.hw.programs.heap import ALIGNMENT, EXHAUSTED
+from tailrace.hw.programs.ir.statements import Array
+from tailrace.hw.programs.ir.values import ADDRESS, Integer, Value, as_value, constant, substitute
+from tailrace.hw.programs.link import HEADER, Failure, Linked, Status
+
+Datum: TypeAlias = int | NDArray[Any]
+"""An integer, the bit pattern of another number, or an array of patterns with `Array.element_bytes` each."""
+Bank: TypeAlias = bytes | bytearray | memoryview | NDArray[np.uint8]
+
+CAPACITY = ADDRESS.greatest + 1 - ALIGNMENT
+"""The most bytes in a bank. Its end must be an address too."""
+SPARE_BYTES = 1 << 24
+"""The least room for arrays whose sizes depend on data."""
+
+
+class Source(NamedTuple):
+    """The number of the input that holds an output, and the flat index there of its first element."""
+
+    input: int
+    offset: int
+
+
+class Outputs(list[Datum]):
+    """What a routine gave. `sources` has a `Source` for each output that is a view of an input."""
+
+    def __init__(self, outputs: Sequence[Datum], sources: Sequence[Source | None]) -> None:
+        super().__init__(outputs)
+        self.sources = list(sources)
+
+
+class Image:
+    """Memory and registers at the start of one run.
+
+    `registers` has the bit pattern of each of the routine's. The heap has room for all arrays whose sizes
+    follow from the registers, and `spare` bytes at most for those that data decides.
+    """
+
+    def __init__(self, linked: Linked, inputs: Sequence[Datum], *, spare: int | None = None) -> None:
+        self.linked, self._inputs = linked, inputs
+        self._known: dict[Value, Value] = {}
+        self._arrays: dict[int, tuple[int, NDArray[Any]]] = {}  # by input: its address and its elements
+        address = _aligned(linked.header_end)
+        for number, (input, given) in enumerate(zip(linked.inputs, inputs, strict=True)):
+            if isinstance(input, Array):
+                assert isinstance(given, np.ndarray) and given.itemsize == input.element_bytes
+                for value, known in zip((input.memory, *input.shape), (address, *given.shape), strict=True):
+                    self._set(value, known)
+                self._arrays[number] = address, given
+                address = _aligned(address + max(given.nbytes, 1))
+                if address > CAPACITY:
+                    raise MemoryError(f"the arguments of {linked.name} do not fit in the device's 4 GiB")
+            else:
+                self._set(input, int(given))
+        self._spare = max(SPARE_BYTES, 4 * address) if spare is None else spare
+        heap, self._most = self._heap_bytes(CAPACITY - address)
+        self.size = address + heap
+        for register, known in zip(linked.registers[-2:], (address, self.size), strict=True):
+            self._set(register, known)
+        self._most += address
+        self.registers = {x: self._known[x].detail % (1 << x.type.width) for x in linked.registers}
+
+    def bank(self) -> NDArray[np.uint8]:
+        """New memory with the input arrays in it, and zeros elsewhere."""
+        bank = np.zeros(self.size, dtype=np.uint8)
+        for address, elements in self._arrays.values():
+            np.ndarray(elements.shape, elements.dtype, bank, address)[...] = elements
+        return bank
+
+    def outputs(self, bank: Bank) -> Outputs:
+        """From the memory after the run. Arrays are views of it, or of a copy if it is read-only.
+
+        Every NaN becomes the positive quiet one. If a check stopped the run, its exception is raised.
+        """
+        memory = np.frombuffer(bank, dtype=np.uint8)
+        if len(memory) < self.size:
+            raise TailraceError(f"the bank has {len(memory):,} bytes, and this run's had {self.size:,}")
+        if failure := self._failure(memory):
+            raise _exception(failure)
+        memory = memory if memory.flags.writeable else memory.copy()
+        outputs = self.linked.outputs
+        return Outputs(
+            [self._array(x, memory) if isinstance(x, Array) else self._number(x, memory) for x in outputs],
+            [self._source(x, memory) if isinstance(x, Array) else None for x in outputs],
+        )
+
+    def run(self, device: Callable[["Image"], Bank]) -> Outputs:
+        """The outputs, given what runs an image and returns its memory.
+
+        If data asks for more than the spare room, the run is made again with more, up to the whole bank.
+        """
+        bank = device(self)
+        failure = self._failure(np.frombuffer(bank, dtype=np.uint8))
+        if failure and failure.message == EXHAUSTED and self.size < self._most:
+            return Image(self.linked, self._inputs, spare=16 * self._spare).run(device)
+        return self.outputs(bank)
+
+    def _set(self, register: Value, number: int) -> None:
+        type = register.type
+        assert not isinstance(type, Integer) or type.least <= number <= type.greatest, (register, number)
+        known = as_value(number) if isinstance(type, Integer) else constant(number, type)
+        assert self._known.setdefault(register, known) is known, f"{register!r} is given two values"
+
+    def _heap_bytes(self, available: int) -> tuple[int, int]:
+        """The heap's size, and the greatest that could be of use."""
+        bounds, demand = Bounds(self.linked.body, self._known), self.linked.demand
+        # What cannot fit gets no room: either it never runs, or its check stops the run.
+        stacked = [r for r in map(bounds, demand.stacked) if r.least <= available]
+        growing = list(map(bounds, demand.growing))
+        least = max([0, *(r.least for r in stacked)]) + sum(r.least for r in growing)
+        most = min(max([0, *(r.greatest for r in stacked)]) + sum(r.greatest for r in growing), available)
+        return min(_aligned(least + self._spare), most), most
+
+    def _failure(self, memory: NDArray[np.uint8]) -> Failure | None:
+        status = int.from_bytes(memory[:4], "little")
+        if status == Status.DONE:
+            return None
+        if 0 <= status - Status.FAILED < len(self.linked.checks):
+            return self.linked.checks[status - Status.FAILED]
+        causes = {
+            int(
+                Status.RUNNING
+            ): "has not ended; wait until bit 1 of register 0 is set, and then read the banks",
+            int(Status.BUS_ERROR): "was stopped because memory answered an access with an error",
+        }
+        cause = causes.get(status, f"left the unknown status {status}; is this its bank, and its hardware?")
+        raise TailraceError(f"the run of {self.linked.name} {cause}")
+
+    def _number(self, value: Value, memory: NDArray[np.uint8]) -> int:
+        if value not in self.linked.header:
+            number: int = substitute(value, self._known).detail
+            return number
+        place = self.linked.header[value]
+        start = HEADER + place.offset.detail * place.element_bytes
+        pattern = int.from_bytes(memory[start : start + place.element_bytes], "little")
+        if isinstance(place.element, Integer):
+            return place.element.wrapped(pattern)
+        pattern %= 1 << place.element.width
+        if isinstance(place.element, Float) and _is_nan(pattern, place.element):
+            return _quiet_nan(place.element)
+        return pattern
+
+    def _array(self, array: Array, memory: NDArray[np.uint8]) -> NDArray[Any]:
+        size = array.element_bytes
+        is_signed = isinstance(array.element, Integer) and array.element.signed
+        dtype = np.dtype(f"V{size}" if size > 8 else f"<{'i' if is_signed else 'u'}{size}")
+        shape = [self._number(length, memory) for length in array.shape]
+        if 0 in shape:
+            return np.zeros(shape, dtype)
+        start = self._number(array.memory, memory) + size * self._number(array.offset, memory)
+        strides = [size * self._number(stride, memory) for stride in array.strides]
+        elements: NDArray[Any] = np.ndarray(shape, dtype, memory, start, strides)
+        if isinstance(array.element, Float):
+            _quieten(elements, array.element)
+        return elements
+
+    def _source(self, array: Array, memory: NDArray[np.uint8]) -> Source | None:
+        start = self._number(array.memory, memory)
+        numbers = (number for number, (address, _) in self._arrays.items() if address == start)
+        return next((Source(number, self._number(array.offset, memory)) for number in numbers), None)
+
+
+def _aligned(address: int) -> int:
+    return -(-address // ALIGNMENT) * ALIGNMENT
+
+
+def _exception(failure: Failure) -> Exception:
+    if failure.origin is None:
+        return failure.exception(failure.message)
+    file, number = failure.origin
+    source = linecache.getline(file, number).strip()
+    return failure.exception(f"{file}:{number}: {failure.message}" + f"\n    {source}" * bool(source))
+
+
+def _is_nan(patterns: Any, format: Float) -> Any:
+    return patterns & (1 << format.width - 1) - 1 > _infinity(format)
+
+
+def _infinity(format: Float) -> int:
+    return 2 * format.bias + 1 << format.fraction_bits
+
+
+def _quiet_nan(format: Float) -> int:
+    return _infinity(format) | 1 << format.fraction_bits - 1
+
+
+def _quieten(elements: NDArray[Any], format: Float) -> None:
+    """Makes every NaN the positive quiet one, in place."""
+    if elements.dtype.kind == "u":
+        elements[_is_nan(elements, format)] = _quiet_nan(format)
+    else:
+        limbs = elements[..., np.newaxis].view(np.uint64)
+        limbs[_is_nan(from_limbs(limbs, format.width), format)] = to_limbs([_quiet_nan(format)], format.width)

@@ -1,0 +1,44 @@
+"""The bit-exact model of a program: its routine, compiled by LLVM for this processor."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tailrace.hw.programs.image import Datum, Image, Outputs
+from tailrace.hw.programs.ir.rewrite import with_blocks
+from tailrace.hw.programs.ir.statements import Block, Check, Load, Routine, Statement, Store
+from tailrace.hw.programs.ir.text import text
+from tailrace.hw.programs.ir.verify import MalformedError, verify
+from tailrace.hw.programs.link import link
+from tailrace.hw.programs.model.native import Model
+
+__all__ = ["Model", "run"]
+
+JUNK = 0x5B
+
+
+def run(routine: Routine, inputs: Sequence[Datum], *, max_cycles: int | None = None) -> Outputs:
+    """The outputs of a routine in any form, so that a fault is found at the pass that made it.
+
+    Unlike a program's model, it verifies the routine and every index, and starts with junk in the heap.
+    """
+    model = Model(link(replace(verify(routine), body=tuple(_guarded(routine.body)))))
+
+    def device(image: Image) -> NDArray[np.uint8]:
+        bank = image.bank()
+        bank[image.registers[model.linked.registers[-2]] :] = JUNK
+        return model.run(image, bank, max_cycles=max_cycles)
+
+    return Image(model.linked, inputs).run(device)
+
+
+def _guarded(block: Block) -> Iterator[Statement]:
+    for statement in block:
+        if isinstance(statement, Load | Store):
+            for index, length in zip(statement.indices, statement.array.shape, strict=True):
+                is_inside = ~statement.when | (index >= 0) & (index < length)
+                message = f"an index that no check guards is outside its shape, in {text(statement)}"
+                yield Check(is_inside, MalformedError, message, origin=statement.origin)
+        yield with_blocks(statement, _guarded)

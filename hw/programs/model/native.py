@@ -1,0 +1,85 @@
+"""Run a linked routine on this processor."""
+
+import ctypes
+import sys
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tailrace.cores.errors import TailraceError
+from tailrace.cores.graph.jit import MachineCode
+from tailrace.cores.limbs import to_limbs
+from tailrace.hw.programs.image import Datum, Image, Outputs
+from tailrace.hw.programs.link import Linked, Status
+from tailrace.hw.programs.model.control import ENDLESS, translate
+
+TURNS_PER_CYCLE = 64
+"""The hardware is taken to finish no more turns of loops than this in one cycle."""
+PATIENCE = 2.0
+"""Seconds before a run shows its progress."""
+
+_SIGNATURE = ctypes.CFUNCTYPE(
+    ctypes.c_int32, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p
+)
+
+
+class Model:
+    """Machine code that leaves the bits in memory that the hardware would, but for the payloads of NaNs."""
+
+    def __init__(self, linked: Linked) -> None:
+        self.linked = linked
+        assembly, self._callees = translate(linked)
+        self._code = MachineCode(assembly, level=1)
+        self._function = _SIGNATURE(self._code.address("run"))
+
+    def __call__(self, inputs: Sequence[Datum], *, max_cycles: int | None = None) -> Outputs:
+        """The routine's outputs."""
+        return Image(self.linked, inputs).run(
+            lambda image: self.run(image, image.bank(), max_cycles=max_cycles)
+        )
+
+    def run(
+        self, image: Image, bank: NDArray[np.uint8], *, max_cycles: int | None = None
+    ) -> NDArray[np.uint8]:
+        """The bank, changed in place as the device would. Ctrl-C stops the run.
+
+        The model has no clock. With `max_cycles`, it stops only once the hardware must have taken more.
+        """
+        registers = np.concatenate([to_limbs([x], r.type.width)[0] for r, x in image.registers.items()])
+        limit = ENDLESS if max_cycles is None else min(int(max_cycles) * TURNS_PER_CYCLE, ENDLESS)
+        meter = np.array([0, limit], dtype=np.int64)
+        has_ended = threading.Event()
+
+        def work() -> None:
+            addresses = registers.ctypes.data, meter.ctypes.data
+            bank[:4].view("<u4")[0] = self._function(bank.ctypes.data, image.size, *addresses)
+            has_ended.set()
+
+        # Python sees Ctrl-C only on its main thread, and only between calls.
+        threading.Thread(target=work, daemon=True).start()
+        try:
+            if not has_ended.wait(PATIENCE):
+                self._show_progress(has_ended, meter)
+        finally:
+            meter[1] = 0
+        if bank[:4].view("<u4")[0] == Status.RUNNING:
+            raise TailraceError(
+                f"{self.linked.name} did not end within max_cycles={max_cycles:,}; raise that, "
+                "or see whether its loops converge"
+            )
+        return bank
+
+    def _show_progress(self, has_ended: threading.Event, meter: NDArray[np.int64]) -> None:
+        from rich.console import Console  # which takes a while to import, and few runs need it
+        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+        columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+        is_silent = not (sys.stderr and sys.stderr.isatty())
+        with Progress(*columns, console=Console(stderr=True), transient=True, disable=is_silent) as progress:
+            task = progress.add_task("")
+            while not has_ended.wait(0.1):
+                progress.update(
+                    task, description=f"Modelling {self.linked.name}: {meter[0]:,} turns of loops"
+                )
