@@ -5,7 +5,7 @@ circuit, and the loop over them is vectorised; steps are clock cycles, which onl
 apart. Each `Slot` has two entries in `slots`: an address, and the bytes between its steps.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple, assert_never
 
 from tailrace.cores.graph.circuit import Circuit
@@ -39,6 +39,19 @@ def translate(circuit: Circuit, uniform: Collection[Word]) -> tuple[str, list[Sl
     return writer.function(), list(writer.slots)
 
 
+def translate_scalar(circuit: Circuit) -> str:
+    """A function `run` from the scalar arguments of a circuit without state to its one result."""
+    writer = _ScalarWriter({port.word: f"%{port.name}" for port in circuit.arguments})
+    for word in circuit.words:
+        writer.values[word] = writer.compute(word)
+    (port,) = circuit.results
+    bits = _container(port.width)
+    result = writer.get(port.word, bits)
+    arguments = ", ".join(f"i{_container(port.width)} %{port.name}" for port in circuit.arguments)
+    lines = [f"define i{bits} @run({arguments}) {{", *writer.blocks(), f"ret i{bits} {result}", "}"]
+    return "\n".join([*lines, *writer.tables])
+
+
 def _container(width: int) -> int:
     return limb_count(width) * LIMB_BITS
 
@@ -65,13 +78,6 @@ class _Writer:
                 f"%offset{number} = mul i64 %step, %stride{number}",
                 f"%slot{number} = getelementptr i8, ptr %base{number}, i64 %offset{number}",
             ]
-        blocks = []
-        for start in range(0, len(self.body), BLOCK_INSTRUCTIONS):
-            blocks += [
-                f"br label %block{start}",
-                f"block{start}:",
-                *self.body[start : start + BLOCK_INSTRUCTIONS],
-            ]
         lines = [
             "define void @run(ptr %slots, i64 %steps, i64 %rows) {",
             "entry:",
@@ -83,7 +89,7 @@ class _Writer:
             "br label %each_row",
             "each_row:",
             "%row = phi i64 [0, %each_step], [%next_row, %end_row]",
-            *blocks,
+            *self.blocks(),
             "br label %end_row",
             "end_row:",
             "%next_row = add nuw nsw i64 %row, 1",
@@ -100,6 +106,11 @@ class _Writer:
             '!1 = distinct !{!1, !{!"llvm.loop.parallel_accesses", !0}}',
         ]
         return "\n".join(lines)
+
+    def blocks(self) -> Iterator[str]:
+        for start in range(0, len(self.body), BLOCK_INSTRUCTIONS):
+            yield from (f"br label %block{start}", f"block{start}:")
+            yield from self.body[start : start + BLOCK_INSTRUCTIONS]
 
     def emit(self, instruction: str) -> str:
         name = f"%v{len(self.body)}"
@@ -199,3 +210,20 @@ class _Writer:
             restored = self.emit(f"shl i{wide} {value}, {distance}")
             return self.resize(self.emit(f"icmp ne i{wide} {restored}, {x}"), 1, LIMB_BITS)
         return self.resize(value, wide, _container(word.width))
+
+
+class _ScalarWriter(_Writer):
+    """Inputs are the function's arguments, and tables are constants of its module."""
+
+    def __init__(self, arguments: dict[Word, str]) -> None:
+        super().__init__(())
+        self.arguments = arguments
+        self.tables: list[str] = []
+
+    def load(self, slot: Slot, element: str) -> str:
+        if isinstance(slot.owner, Word):
+            return self.arguments[slot.owner]
+        kind, table = f"i{_container(slot.width)}", f"@table{len(self.tables)}"
+        entries = [f"{kind} {int(entry)}" for entry in (*slot.owner.entries, 0)]
+        self.tables.append(f"{table} = private constant [{len(entries)} x {kind}] [{', '.join(entries)}]")
+        return self.emit(f"load {kind}, ptr {self.emit(f'getelementptr {kind}, ptr {table}, i64 {element}')}")

@@ -5,11 +5,11 @@ import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-import llvmlite.binding as llvm
 import numpy as np
 from numpy.typing import NDArray
 
 from tailrace.cores.graph.circuit import Circuit
+from tailrace.cores.graph.jit import MachineCode
 from tailrace.cores.graph.llvm import Slot, translate
 from tailrace.cores.graph.word import Table, Word
 from tailrace.cores.limbs import Patterns, from_limbs, limb_count, to_limbs
@@ -94,24 +94,9 @@ class _Program:
             for slot in self.slots
             if isinstance(slot.owner, Table)
         }
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        level = 2 if optimize else 0
-        machine = llvm.Target.from_default_triple().create_target_machine(
-            cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten(), opt=level, jit=True
-        )
-        module = llvm.parse_assembly(assembly)
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        module.verify()
-        if level:
-            builder = llvm.create_pass_builder(
-                machine, llvm.create_pipeline_tuning_options(speed_level=level)
-            )
-            builder.getModulePassManager().run(module, builder)
-        self._engine = llvm.create_mcjit_compiler(module, machine)  # owns the code
-        self._engine.finalize_object()
+        self._code = MachineCode(assembly, level=2 if optimize else 0)
         signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
-        self._function = signature(self._engine.get_function_address("run"))
+        self._function = signature(self._code.address("run"))
 
     def run(self, memories: Sequence[NDArray[np.uint64]], steps: int, rows: int) -> None:
         pairs = [(array.ctypes.data, array.strides[0] if len(array) > 1 else 0) for array in memories]

@@ -20,8 +20,10 @@ Datum: TypeAlias = int | NDArray[Any]
 """An integer, the bit pattern of another number, or an array of patterns with `Array.element_bytes` each."""
 Bank: TypeAlias = bytes | bytearray | memoryview | NDArray[np.uint8]
 
-CAPACITY = ADDRESS.greatest + 1 - ALIGNMENT
-"""The most bytes in a bank. Its end must be an address too."""
+MARGIN = 1024
+"""Bytes after the heap. Hardware may load so far beyond an array's end, and not use what it gets."""
+CAPACITY = ADDRESS.greatest + 1 - MARGIN
+"""The most bytes before the margin."""
 SPARE_BYTES = 1 << 24
 """The least room for arrays whose sizes depend on data."""
 
@@ -65,11 +67,11 @@ class Image:
             else:
                 self._set(input, int(given))
         self._spare = max(SPARE_BYTES, 4 * address) if spare is None else spare
-        heap, self._most = self._heap_bytes(CAPACITY - address)
-        self.size = address + heap
-        for register, known in zip(linked.registers[-2:], (address, self.size), strict=True):
+        heap, most = self._heap_bytes(CAPACITY - address)
+        self._may_grow = heap < most
+        self.size = address + heap + MARGIN
+        for register, known in zip(linked.registers[-2:], (address, address + heap), strict=True):
             self._set(register, known)
-        self._most += address
         self.registers = {x: self._known[x].detail % (1 << x.type.width) for x in linked.registers}
 
     def bank(self) -> NDArray[np.uint8]:
@@ -103,7 +105,7 @@ class Image:
         """
         bank = device(self)
         failure = self._failure(np.frombuffer(bank, dtype=np.uint8))
-        if failure and failure.message == EXHAUSTED and self.size < self._most:
+        if failure and failure.message == EXHAUSTED and self._may_grow:
             return Image(self.linked, self._inputs, spare=16 * self._spare).run(device)
         return self.outputs(bank)
 

@@ -151,9 +151,7 @@ class _Verifier:
         self.use(known, [axis.count for axis in s.axes])
         for axis in s.axes:
             self.count(axis.count)
-        forbidden = (Allocate, Store) if isinstance(s, Fold) else (Allocate,)
-        for inner in walk(s.body):
-            self.require(not isinstance(inner, forbidden), f"the body has a {type(inner).__name__}")
+        self.require(not any(isinstance(x, Allocate) for x in walk(s.body)), "the body allocates")
         return self.block(s.body, self.define(known, [axis.index for axis in s.axes]))
 
     def fold(self, s: Fold, known: frozenset[Value]) -> list[Value]:

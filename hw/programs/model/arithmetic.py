@@ -4,6 +4,7 @@ binary32 and binary64 are the processor's own `float` and `double`. Any other va
 64-bit limbs: an integer extended according to its range's sign, a bit pattern with zeros.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Mapping
@@ -11,10 +12,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from tailrace.cores.formats import Fixed, Float, parse_format
+from tailrace.cores.graph.jit import MachineCode
+from tailrace.cores.graph.llvm import translate_scalar
+from tailrace.cores.graph.model import HUGE_WORDS
 from tailrace.cores.limbs import LIMB_BITS, limb_count
 from tailrace.hw.programs.ir.operations import Operation
 from tailrace.hw.programs.ir.values import Integer, Type, Value, union
-from tailrace.hw.programs.model.circuits import Function, compiled
 
 NATIVE: dict[Type, str] = {parse_format("binary32"): "float", parse_format("binary64"): "double"}
 
@@ -46,7 +49,7 @@ class Arithmetic:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.names: Mapping[Value, str] = {}
-        self.functions: dict[Operation, Function] = {}
+        self.functions: dict[Operation, MachineCode] = {}
         self.definitions: set[str] = set()
         self._numbers = itertools.count()
 
@@ -227,11 +230,11 @@ class Arithmetic:
 
     def _call(self, value: Value) -> str:
         operation = Operation.of(value)
-        function = self.functions[operation] = compiled(operation)
+        function = self.functions[operation] = _compiled(operation)
         operands = (x for x in value.operands if x.constant is None)
         patterns = ", ".join(f"i{container(x.type)} {self._own_bits(x)}" for x in operands)
         bits = container(value.type)
-        result = self.emit(f"call i{bits} inttoptr (i64 {function.address} to ptr)({patterns})")
+        result = self.emit(f"call i{bits} inttoptr (i64 {function.address('run')} to ptr)({patterns})")
         return self.from_pattern(result, bits, value.type)
 
     def _own_bits(self, x: Value) -> str:
@@ -253,6 +256,13 @@ class Arithmetic:
     def _intrinsic(self, name: str, kind: str, *operands: str) -> str:
         suffix = {"float": "f32", "double": "f64"}.get(kind, kind)
         return self.emit(f"call {kind} @llvm.{name}.{suffix}({', '.join(f'{kind} {x}' for x in operands)})")
+
+
+@functools.lru_cache(maxsize=1024)
+def _compiled(operation: Operation) -> MachineCode:
+    """An operation that the processor lacks, from the hardware's own word graph."""
+    circuit = operation.circuit()
+    return MachineCode(translate_scalar(circuit), level=2 if len(circuit.words) <= HUGE_WORDS else 0)
 
 
 def _double(number: float) -> str:

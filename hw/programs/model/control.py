@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from tailrace.cores.graph.jit import MachineCode
 from tailrace.cores.limbs import limb_count
 from tailrace.hw.programs.ir.statements import (
     Axis,
@@ -26,13 +27,12 @@ from tailrace.hw.programs.ir.statements import (
 from tailrace.hw.programs.ir.values import FALSE, TRUE, Integer, Type, Value, minimum, postorder
 from tailrace.hw.programs.link import Linked, Status
 from tailrace.hw.programs.model.arithmetic import NATIVE, Arithmetic, container, llvm_type
-from tailrace.hw.programs.model.circuits import Function
 
 ENDLESS = 2**63 - 1
 """More turns than any run will make."""
 
 
-def translate(linked: Linked) -> tuple[str, list[Function]]:
+def translate(linked: Linked) -> tuple[str, list[MachineCode]]:
     """The assembly, and the functions that it calls by their addresses."""
     writer = _Writer(linked)
     return writer.function(), list(writer.arithmetic.functions.values())
