@@ -2,7 +2,7 @@
 
 import linecache
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,21 +26,6 @@ CAPACITY = ADDRESS.greatest + 1 - MARGIN
 """The most bytes before the margin."""
 SPARE_BYTES = 1 << 24
 """The least room for arrays whose sizes depend on data."""
-
-
-class Source(NamedTuple):
-    """The number of the input that holds an output, and the flat index there of its first element."""
-
-    input: int
-    offset: int
-
-
-class Outputs(list[Datum]):
-    """What a routine gave. `sources` has a `Source` for each output that is a view of an input."""
-
-    def __init__(self, outputs: Sequence[Datum], sources: Sequence[Source | None]) -> None:
-        super().__init__(outputs)
-        self.sources = list(sources)
 
 
 class Image:
@@ -81,7 +66,7 @@ class Image:
             np.ndarray(elements.shape, elements.dtype, bank, address)[...] = elements
         return bank
 
-    def outputs(self, bank: Bank) -> Outputs:
+    def outputs(self, bank: Bank) -> list[Datum]:
         """From the memory after the run. Arrays are views of it, or of a copy if it is read-only.
 
         Every NaN becomes the positive quiet one. If a check stopped the run, its exception is raised.
@@ -93,12 +78,9 @@ class Image:
             raise _exception(failure)
         memory = memory if memory.flags.writeable else memory.copy()
         outputs = self.linked.outputs
-        return Outputs(
-            [self._array(x, memory) if isinstance(x, Array) else self._number(x, memory) for x in outputs],
-            [self._source(x, memory) if isinstance(x, Array) else None for x in outputs],
-        )
+        return [self._array(x, memory) if isinstance(x, Array) else self._number(x, memory) for x in outputs]
 
-    def run(self, device: Callable[["Image"], Bank]) -> Outputs:
+    def run(self, device: Callable[["Image"], Bank]) -> list[Datum]:
         """The outputs, given what runs an image and returns its memory.
 
         If data asks for more than the spare room, the run is made again with more, up to the whole bank.
@@ -167,11 +149,6 @@ class Image:
         if isinstance(array.element, Float):
             _quieten(elements, array.element)
         return elements
-
-    def _source(self, array: Array, memory: NDArray[np.uint8]) -> Source | None:
-        start = self._number(array.memory, memory)
-        numbers = (number for number, (address, _) in self._arrays.items() if address == start)
-        return next((Source(number, self._number(array.offset, memory)) for number in numbers), None)
 
 
 def _aligned(address: int) -> int:

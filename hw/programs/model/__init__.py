@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.hw.programs.image import Datum, Image, Outputs
+from tailrace.hw.programs.image import Datum, Image
 from tailrace.hw.programs.ir.rewrite import with_blocks
 from tailrace.hw.programs.ir.statements import Block, Check, Load, Routine, Statement, Store
 from tailrace.hw.programs.ir.text import text
@@ -19,7 +19,7 @@ __all__ = ["Model", "run"]
 JUNK = 0x5B
 
 
-def run(routine: Routine, inputs: Sequence[Datum], *, max_cycles: int | None = None) -> Outputs:
+def run(routine: Routine, inputs: Sequence[Datum], *, max_cycles: int | None = None) -> list[Datum]:
     """The outputs of a routine in any form, so that a fault is found at the pass that made it.
 
     Unlike a program's model, it verifies the routine and every index, and starts with junk in the heap.

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tailrace.cores.errors import TailraceError
 from tailrace.cores.graph.jit import MachineCode
 from tailrace.cores.limbs import to_limbs
-from tailrace.hw.programs.image import Datum, Image, Outputs
+from tailrace.hw.programs.image import Datum, Image
 from tailrace.hw.programs.link import Linked, Status
 from tailrace.hw.programs.model.control import ENDLESS, translate
 
@@ -34,7 +34,7 @@ class Model:
         self._code = MachineCode(assembly, level=1)
         self._function = _SIGNATURE(self._code.address("run"))
 
-    def __call__(self, inputs: Sequence[Datum], *, max_cycles: int | None = None) -> Outputs:
+    def __call__(self, inputs: Sequence[Datum], *, max_cycles: int | None = None) -> list[Datum]:
         """The routine's outputs."""
         return Image(self.linked, inputs).run(
             lambda image: self.run(image, image.bank(), max_cycles=max_cycles)
