@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from tailrace.hw.programs.ir.statements import Allocate, Block, Fold, If, Load, Loop, Nest, Statement
 from tailrace.hw.programs.ir.values import Value, substitute, symbol
 
+S = TypeVar("S", bound=Statement)
 T = TypeVar("T")
 
 _BLOCKS = ("then", "otherwise", "body")
@@ -17,10 +18,10 @@ def blocks_of(statement: Statement) -> list[Block]:
     return [getattr(statement, name) for name in _BLOCKS if hasattr(statement, name)]
 
 
-def with_blocks(statement: Statement, change: Callable[[Block], Iterable[Statement]]) -> Statement:
-    """The statement with each block directly inside it changed."""
+def with_blocks(statement: S, change: Callable[[Block], Iterable[Statement]]) -> S:
+    """The statement with each block directly inside it changed. It is the same object if none differs."""
     new: Any = {name: tuple(change(getattr(statement, name))) for name in _BLOCKS if hasattr(statement, name)}
-    return replace(statement, **new) if new else statement
+    return statement if list(new.values()) == blocks_of(statement) else replace(statement, **new)
 
 
 def walk(block: Iterable[Statement]) -> Iterator[Statement]:

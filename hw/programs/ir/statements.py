@@ -180,7 +180,7 @@ class Reduction(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Fold(Statement):
-    """Reductions over every point of one or more axes. The body stores nothing.
+    """Reductions over every point of one or more axes. The body keeps the promises of a `Nest`'s.
 
     `ways` is a power of two, and fixes the order. So many partial results start as the identity. For each
     point, in row-major order, the first of them is `left` and the term is `right`, and their combination goes

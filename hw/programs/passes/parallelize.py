@@ -1,0 +1,64 @@
+"""Prove that the turns of a loop may overlap, or are independent altogether."""
+
+import itertools
+from dataclasses import replace
+
+from tailrace.hw.programs.ir.statements import Axis, Load, Loop, Nest, Statement
+from tailrace.hw.programs.ir.values import FALSE
+from tailrace.hw.programs.passes.dependences import are_independent, has_hazard, may_coincide, may_follow
+from tailrace.hw.programs.passes.effects import accesses, effects, symbols_in
+from tailrace.hw.programs.passes.pipelines import is_pipeline, is_straight
+from tailrace.hw.programs.passes.scopes import Scope, each
+
+
+def _parallel(statement: Statement, scope: Scope) -> list[Statement] | None:
+    if isinstance(statement, Nest):
+        flat = _flattened(statement, scope)
+        return [flat] if is_pipeline(flat) else None
+    if not isinstance(statement, Loop) or (
+        statement.overlaps and any(isinstance(x, Nest) for x in scope.loops)
+    ):
+        return None
+    if nest := _as_nest(statement, scope):
+        return [nest]
+    if not statement.overlaps and is_straight(statement.body) and _may_overlap(statement, scope):
+        return [replace(statement, overlaps=True)]
+    return None
+
+
+parallelize = each(_parallel)
+
+
+def _may_overlap(loop: Loop, scope: Scope) -> bool:
+    pairs = itertools.product(accesses(loop.body), repeat=2)
+    return not has_hazard(loop.body, *scope.inside(loop)) and not any(
+        may_follow(a, b, loop, scope) for a, b in pairs if a.is_store and a is not b
+    )
+
+
+def _as_nest(loop: Loop, scope: Scope) -> Nest | None:
+    """Points run in any order, so they may fail in one way only."""
+    if loop.count is None or loop.carried or loop.stop is not FALSE or len(effects(loop).failures) > 1:
+        return None
+    nest = _flattened(Nest((Axis(loop.index, loop.count),), loop.body, origin=loop.origin), scope)
+    if not is_pipeline(nest) or has_hazard(loop.body, *scope.inside(loop)):
+        return None
+    pairs = itertools.combinations_with_replacement(accesses(loop.body), 2)
+    return nest if are_independent(pairs, loop, scope) else None
+
+
+def _flattened(nest: Nest, scope: Scope) -> Nest:
+    """With the axes of a nest inside it as its own or, failing that, with that nest as a loop."""
+    inners = [statement for statement in nest.body if not is_straight([statement])]
+    if len(inners) != 1 or not isinstance(inner := inners[0], Nest):
+        return nest
+    *ahead, last = nest.body
+    is_fixed = effects(nest).defines.isdisjoint(symbols_in(axis.count for axis in inner.axes))
+    if last is inner and is_fixed and all(isinstance(statement, Load) for statement in ahead):
+        pairs = itertools.product(accesses(tuple(ahead)), accesses(inner))
+        if not any(b.is_store and may_coincide(a, b, *scope.inside(nest)) for a, b in pairs):
+            return replace(inner, axes=nest.axes + inner.axes, body=(*ahead, *inner.body))
+    if len(inner.axes) == 1:
+        loop = Loop(*inner.axes[0], inner.body, overlaps=True, origin=inner.origin)
+        return replace(nest, body=tuple(loop if statement is inner else statement for statement in nest.body))
+    return nest
