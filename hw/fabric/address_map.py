@@ -49,8 +49,9 @@ class Region:
 class AddressMap:
     """Parameters from address 0 up, then each table, aligned to its size rounded up to a power of two.
 
-    Parameters can be read, and written a byte at a time. Tables can only be written, in whole entries: the
-    bytes gather in one register, and writing the entry's most significant byte stores it.
+    Parameters can be read, and written a byte at a time; one changes when all its bytes have been written.
+    Tables can only be written, in whole entries: the bytes gather in one register, and writing the entry's
+    most significant byte stores it.
     """
 
     parameters: tuple[Region, ...]

@@ -54,32 +54,36 @@ class AxiTop(wiring.Component):
         m = Module()
         m.domains.sync = sync = ClockDomain()
         m.submodules.core = core = self.core
+        hold = self._add_registers(m) if self.address_map else Const(0)
         m.d.comb += [
             sync.clk.eq(self.aclk),
             sync.rst.eq(~self.aresetn),
             core.i.payload.data.eq(from_tdata(layout_of(core.i), self.s_axis_tdata)),
             core.i.payload.last.eq(self.s_axis_tlast),
-            core.i.valid.eq(self.s_axis_tvalid),
-            self.s_axis_tready.eq(core.i.ready & self.aresetn),
+            core.i.valid.eq(self.s_axis_tvalid & ~hold),
+            self.s_axis_tready.eq(core.i.ready & ~hold & self.aresetn),
             self.m_axis_tdata.eq(to_tdata(core.o.payload.data)),
             self.m_axis_tlast.eq(core.o.payload.last),
             self.m_axis_tvalid.eq(core.o.valid & self.aresetn),
             core.o.ready.eq(self.m_axis_tready),
         ]
-        if self.address_map:
-            self._add_registers(m)
         for wire in self._wires:
             self._join(m, *wire)
         return m
 
-    def _add_registers(self, m: Module) -> None:
-        m.submodules.registers = registers = Registers(self.core.signature)
+    def _add_registers(self, m: Module) -> Value:
+        """Gives whether the input must wait for a change of settings."""
+        interlock = getattr(self.core, "interlock", None)
+        m.submodules.registers = registers = Registers(self.core.signature, interlock)
+        m.d.comb += registers.accepted.eq(self.core.i.valid & self.core.i.ready)
         for name, member in registers.bus.signature.members.items():
             self._join(m, f"s_axil_{name}", member.flow, getattr(registers.bus, name))
         if self.address_map.parameters:
             m.d.comb += self.core.parameters.eq(registers.parameters)
         if self.address_map.tables:
             wiring.connect(m, registers.tables, self.core.tables)
+        hold: Value = registers.hold
+        return hold
 
     def _join(self, m: Module, name: str, flow: wiring.Flow, inner: Value) -> None:
         outer = getattr(self, name)

@@ -1,11 +1,15 @@
 """A core's parameters and tables behind a 32-bit AXI4-Lite port."""
 
+import math
+from itertools import groupby
+
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2, exact_log2
 
 from tailrace.hw.fabric.address_map import BUS_BITS, BUS_BYTES, AddressMap, Region
+from tailrace.hw.fabric.core import Interlock
 from tailrace.hw.fabric.mux import select
 from tailrace.hw.fabric.packing import elements
 
@@ -29,46 +33,91 @@ def axi_lite(address_bits: int) -> wiring.Signature:
     return wiring.Signature(members)
 
 
+class _Word:
+    """Up to 32 bits of a shadow register, and which of their bytes were written since the core took them."""
+
+    def __init__(self, bits: Value) -> None:
+        self.bits, self.written = bits, Signal(math.ceil(len(bits) / 8), name="written")
+
+
 class Registers(wiring.Component):
     """Drives the `parameters` and `tables` of a core with the given signature, as its `AddressMap` says.
 
-    Address and data may come in either order, and a write takes two cycles. It has reached the core when its
-    response is taken. An unmapped address, or a read from a table, gets SLVERR and changes nothing.
+    Address and data may come in either order, and a write takes two cycles. An unmapped address, or a read
+    from a table, gets SLVERR and changes nothing.
+
+    Writes to a parameter gather in a shadow register, which is what a read gives. Once each of its bytes has
+    been written, in any order, all of it goes to the core in one cycle: that is when the response is taken.
+
+    With an `interlock`, drive `accepted` in each cycle in which the core takes an input, and offer it none
+    while `hold` is high. A parameter, and the next write, then wait until the inputs in flight are through.
     """
 
-    def __init__(self, core: wiring.Signature) -> None:
-        self.map = AddressMap.of(core)
+    def __init__(self, core: wiring.Signature, interlock: Interlock | None = None) -> None:
+        self.map, self._interlock = AddressMap.of(core), interlock
         driven = {
             name: core.members[name].flip() for name in ("parameters", "tables") if name in core.members
         }
-        super().__init__({"bus": In(axi_lite(self.map.address_bits)), **driven})
+        super().__init__(
+            {"bus": In(axi_lite(self.map.address_bits)), "accepted": In(1), "hold": Out(1), **driven}
+        )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        words = []
+        words: list[_Word] = []
+        drained, complete = self._drained(m), []
         if self.map.parameters:
-            for _, _, bits in elements(self.parameters):
-                words += [bits[low : low + BUS_BITS] for low in range(0, len(bits), BUS_BITS)]
-        self._write_channels(m, words)
-        self._read_channels(m, words)
+            shadow = Signal.like(self.parameters, name="shadow")
+            for name, scalars in groupby(elements(shadow), key=lambda element: element[0].name):
+                own = [
+                    _Word(bits[low : low + BUS_BITS])
+                    for *_, bits in scalars
+                    for low in range(0, len(bits), BUS_BITS)
+                ]
+                words += own
+                complete.append(self._commit(m, name, shadow, own, drained))
+        loading = self._write_channels(m, words, drained, is_pending=Cat(complete).any())
+        self._read_channels(m, [word.bits for word in words])
+        if self._interlock:
+            m.d.comb += self.hold.eq(Cat(*complete, *loading).any())
         return m
 
-    def _write_channels(self, m: Module, words: list[Value]) -> None:
+    def _drained(self, m: Module) -> Value:
+        """Whether no input is in flight."""
+        if self._interlock is None:
+            return Const(1)
+        left = Signal(range(-1, self._interlock.latency), name="in_flight", init=-1)
+        m.d.sync += left.eq(Mux(self.accepted, self._interlock.latency - 1, left - ~left[-1]))
+        return left[-1]
+
+    def _commit(self, m: Module, name: str, shadow: data.View, words: list[_Word], drained: Value) -> Value:
+        """Gives whether the parameter has been written whole, and waits for its turn."""
+        is_complete = Signal(name=f"{name}_complete")
+        m.d.comb += is_complete.eq(Cat(word.written for word in words).all())
+        with m.If(is_complete & drained):
+            m.d.sync += [self.parameters[name].eq(shadow[name]), *(word.written.eq(0) for word in words)]
+        return is_complete
+
+    def _write_channels(
+        self, m: Module, words: list[_Word], drained: Value, is_pending: Value
+    ) -> list[Value]:
+        """Gives, for each table of the interlock, whether it is being loaded."""
         bus = self.bus
         writing = Signal()
         has_address, (address,) = _hold(m, bus.awvalid, bus.awready, [bus.awaddr], release=writing)
         has_word, (word, strobes) = _hold(m, bus.wvalid, bus.wready, [bus.wdata, bus.wstrb], release=writing)
         address = address[BYTE_ADDRESS_BITS:]
-        m.d.comb += writing.eq(has_address & has_word & ~bus.bvalid)
+        waits = [bus.bvalid, is_pending] if self._interlock else [bus.bvalid]
 
-        def store(target: Value, selected: Value) -> None:
+        def store(target: Value, selected: Value, written: Value | None = None) -> None:
             for lane, low in enumerate(range(0, len(target), 8)):
                 with m.If(writing & selected & strobes[lane]):
                     m.d.sync += target[low : low + 8].eq(word.word_select(lane, 8))
+                    m.d.sync += [] if written is None else written[lane].eq(1)
 
-        mapped = [_below(address, len(words))]
+        mapped, loading = [_below(address, len(words))], []
         for index, target in enumerate(words):
-            store(target, address == index)
+            store(target.bits, address == index, target.written)
 
         staged = Signal(max((table.width for table in self.map.tables), default=0), reset_less=True)
         parts: list[list[Value]] = [[] for _ in range(0, len(staged), BUS_BITS)]
@@ -79,14 +128,20 @@ class Registers(wiring.Component):
             m.d.comb += [port.addr.eq(entry), port.data.eq(staged)]
             m.d.sync += port.en.eq(writing & selects[-1] & strobes[(table.width - 1) % BUS_BITS // 8])
             mapped += selects
+            if self._interlock and table.name in self._interlock.tables:
+                is_addressed = has_address & Cat(selects).any()
+                loading.append(_loading(m, table, begins=is_addressed, stores=port.en))
+                waits.append(is_addressed & ~(loading[-1] & drained))
             for part, selected in zip(parts, selects, strict=False):
                 part.append(selected)
         for index, part in enumerate(parts):
             store(staged[index * BUS_BITS : (index + 1) * BUS_BITS], Cat(part).any())
 
+        m.d.comb += writing.eq(has_address & has_word & ~Cat(waits).any())
         m.d.sync += bus.bvalid.eq(writing | (bus.bvalid & ~bus.bready))
         with m.If(writing):
             m.d.sync += bus.bresp.eq(Mux(Cat(mapped).any(), OKAY, SLVERR))
+        return loading
 
     def _read_channels(self, m: Module, words: list[Value]) -> None:
         bus = self.bus
@@ -116,6 +171,15 @@ def _hold(
     with m.If(~held):
         m.d.sync += Cat(copies).eq(Cat(payload))
     return held, copies
+
+
+def _loading(m: Module, table: Region, *, begins: Value, stores: Value) -> Value:
+    """High from the cycle after a load `begins` until as many entries have been stored as the table has."""
+    (depth,) = table.shape
+    loading, stored = Signal(name=f"{table.name}_loading"), Signal(range(depth), name=f"{table.name}_stored")
+    ends = stores & (stored == depth - 1)
+    m.d.sync += [loading.eq(begins | loading & ~ends), stored.eq(Mux(ends, 0, stored + stores))]
+    return loading
 
 
 def _decode(table: Region, address: Value) -> tuple[Value, list[Value]]:

@@ -5,9 +5,13 @@ A *core* is a `wiring.Component` in the `sync` domain with streams `i` and `o` o
 table. A field of a stream or of `parameters` is unsigned, or an array of any dimension of unsigned values.
 A core with DRAM has `memory`, a `Dram.bank` for each bank, and one with links has their plan's `links`.
 One with a chunk port has `store`, a `STORE_PORT`.
+
+`parameters` may change in any cycle, a whole parameter at a time. A core that works on jobs keeps a copy for
+the length of each. One that reads them as its inputs pass has the attribute `interlock` instead.
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from amaranth.lib import data, stream, wiring
@@ -32,6 +36,18 @@ class TablePort(wiring.Signature):
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TablePort) and (self.depth, self.width) == (other.depth, other.width)
+
+
+@dataclass(frozen=True)
+class Interlock:
+    """Asks that a core's settings change only while no input is in flight.
+
+    An input is in flight for `latency` cycles after it was taken, whatever the output does. It reads several
+    entries of each of the `tables`, so those must also be loaded whole before the next one is taken.
+    """
+
+    latency: int
+    tables: frozenset[str] = frozenset()
 
 
 def core_members(

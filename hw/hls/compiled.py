@@ -1,13 +1,14 @@
 """What a pipeline and the patterns have in common: a kernel inside a scheduled circuit."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from amaranth.hdl import Module
+from amaranth.hdl import Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 
 from tailrace.cores.errors import InputError
@@ -17,8 +18,9 @@ from tailrace.cores.graph.datapath import layout
 from tailrace.cores.graph.model import Model
 from tailrace.cores.graph.staging import Staging
 from tailrace.cores.graph.timing import Timing
+from tailrace.cores.graph.word import Op
 from tailrace.cores.limbs import Patterns
-from tailrace.hw.fabric.core import TablePort, core_members
+from tailrace.hw.fabric.core import Interlock, TablePort, core_members
 from tailrace.hw.hardware import Hardware
 from tailrace.hw.hls.kernel import Kernel, Variable
 from tailrace.hw.hls.tabulate import loaders
@@ -66,10 +68,26 @@ class Compiled(Hardware):
             tables={name: TablePort(depth=len(t.entries), width=t.width) for name, t in tables.items()},
         )
 
-    def connect_settings(self, m: Module, core: Any, user: Any) -> None:
-        """Drive a datapath's `parameters` and `writes` from a core with those members."""
+    def interlock(self) -> Interlock:
+        """For a core whose inputs go straight into the circuit's datapath."""
+        reads = Counter(word.detail.name for word in self.circuit.words if word.op is Op.LOOKUP)
+        tables = frozenset(name for name in self.circuit.loadable_tables if reads[name] > 1)
+        return Interlock(int(self.staging.latency), tables)
+
+    def connect_settings(self, m: Module, core: Any, user: Any, busy: Value | None = None) -> None:
+        """Drive a datapath's `parameters` and `writes` from a core with those members.
+
+        While the core is `busy` with a job, the datapath keeps the parameters that the job began with.
+        """
         if self.circuit.parameters:
-            m.d.comb += user.parameters.eq(core.parameters)
+            parameters = core.parameters.as_value()
+            if busy is not None:
+                latest, parameters = (
+                    parameters,
+                    Signal(len(parameters), name="job_parameters", reset_less=True),
+                )
+                m.d.sync += parameters.eq(Mux(busy, parameters, latest))
+            m.d.comb += user.parameters.eq(parameters)
         for name in self.circuit.loadable_tables:
             port, write = getattr(core.tables, name), user.writes[name]
             m.d.comb += [write.addr.eq(port.addr), write.data.eq(port.data), write.en.eq(port.en)]

@@ -144,7 +144,7 @@ class _Core(wiring.Component):
     """The datapath between streams. The queue that absorbs back-pressure is its last register."""
 
     def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+        self._pipeline, self.interlock = pipeline, pipeline.interlock()
         super().__init__(pipeline.members(pipeline.takes, pipeline.gives))
 
     def elaborate(self, platform: object) -> Module:

@@ -129,7 +129,7 @@ class _Core(wiring.Component):
     """After a reset, the next word starts a batch."""
 
     def __init__(self, pattern: Accumulating) -> None:
-        self._pattern = pattern
+        self._pattern, self.interlock = pattern, pattern.interlock()
         super().__init__(pattern.members(pattern.takes, pattern.gives))
 
     def elaborate(self, platform: object) -> Module:

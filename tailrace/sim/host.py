@@ -35,18 +35,19 @@ class Settings:
 
     def __init__(self, address_map: AddressMap) -> None:
         self._map = address_map
-        self._registers: dict[int, int] = {}
+        self._parameters: dict[str, list[Write]] = {}
         self._tables: dict[str, Patterns] = {}
 
     def writes(self, job: Job) -> list[Write]:
         """Those that the job still needs. They count as made from now on."""
-        parameters = [
-            write for write in self._map.writes(job.parameters) if write not in self._registers.items()
-        ]
+        parameters = []
+        for name, patterns in job.parameters.items():
+            if (writes := self._map.writes({name: patterns})) != self._parameters.get(name):
+                self._parameters[name] = writes
+                parameters += writes
         news = {
             name: entries for name, entries in job.tables.items() if entries is not self._tables.get(name)
         }
-        self._registers.update(parameters)
         self._tables |= news
         return parameters + self._map.writes(tables=news)
 

@@ -89,11 +89,11 @@ class EngineArea:
 
     @property
     def _settings(self) -> Area:
-        """Its share of the AXI4-Lite registers: a parameter can be read back, and a table's entry gathers."""
+        """Its share of the AXI4-Lite registers: three copies of a parameter, and one of a table's entry."""
         circuit = self._engine.circuit
         parameters = layout(circuit.parameters).size
         entries = sum(table.width for table in circuit.loadable_tables.values())
-        return Area(luts=parameters / 2, ffs=parameters + entries)
+        return Area(luts=parameters * 5 / 8, ffs=parameters * 25 / 8 + entries)
 
     def _totals(self, depth: int, width: int) -> Area:
         """It adds to the word of the memory, or one forwarded from any age. Each stage has a register."""

@@ -23,7 +23,7 @@ from tailrace.hw.patterns.pairs.sequencer import Sequencer
 class Core(wiring.Component):
     """Takes a command a cycle, or a value a cycle of `VALUES`. A stalled `o` holds the schedule back.
 
-    Parameters and tables may change only while no schedule runs.
+    A schedule keeps the parameters that it started with. Tables may change only while none runs.
     """
 
     def __init__(self, engine: Engine) -> None:
@@ -124,7 +124,7 @@ class _Builder:
             m.d.comb += item[name].eq(delay(m, step[name], READ_LATENCY, name=name))
         if engine.pairing != "all":
             m.d.comb += item.address.eq(delay(m, step.start, READ_LATENCY, name="item_address"))
-        engine.connect_settings(m, self.ports, item)
+        engine.connect_settings(m, self.ports, item, self.busy)
 
     def chain(self) -> Any:
         """Gives the slot at its end."""

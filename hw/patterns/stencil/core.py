@@ -126,7 +126,7 @@ class _Builder:
         ultra = Shared(lambda: Stage(engine, lane, ultra=True), "ultra_stage")
         settings = Signal(engine.settings)
         m.d.comb += settings.steps.eq(Mux(self.is_final, self.header.final_steps, self.header.steps))
-        engine.connect_settings(m, self.core, settings)
+        engine.connect_settings(m, self.core, settings, ~self.listens)
         for number in range(engine.chain):
             m.submodules[f"stage{number}"] = stage = (
                 ultra if number < engine.ultra_stages else block

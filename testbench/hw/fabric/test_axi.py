@@ -1,14 +1,20 @@
+from functools import partial
+from itertools import groupby
+
+import numpy as np
 import pytest
 from amaranth.hdl import ClockDomain, Module
 from amaranth.sim import Simulator
 
+import tailrace as tr
 from tailrace.hw.fabric.axi import AxiTop
 from tailrace.hw.fabric.axi_lite import OKAY, SLVERR
 from tailrace.hw.fabric.gearbox import Gearbox
 from tailrace.hw.fabric.switch import Switch
+from tailrace.hw.hardware import ModelHost
 from testbench.hw.fabric.streams import Increment, Lookup
 
-PATIENCE = 20
+PATIENCE = 60
 
 
 class Host:
@@ -28,8 +34,8 @@ class Host:
         for _ in range(cycles):
             await self.ctx.tick("host")
 
-    async def until(self, name):
-        for _ in range(PATIENCE):
+    async def until(self, name, patience=PATIENCE):
+        for _ in range(patience):
             if self.get(name):
                 return
             await self.tick()
@@ -68,7 +74,7 @@ class Host:
         return (await self.take("m_axis_t", "data"))[0]
 
 
-def run(core, program):
+def run(core, program, *others):
     m = Module()
     m.domains.host = domain = ClockDomain()
     m.submodules.top = top = AxiTop(core)
@@ -83,6 +89,8 @@ def run(core, program):
     simulator = Simulator(m)
     simulator.add_clock(1e-6, domain="host")
     simulator.add_testbench(bench)
+    for other in others:
+        simulator.add_testbench(partial(other, top), background=True)
     simulator.run()
 
 
@@ -114,7 +122,10 @@ def test_parameters_are_written_by_the_byte_read_back_and_reset(data_first):
         assert await host.write(0, 0xAABBCCDD, strobes=0b1010, data_first=data_first) == OKAY
         assert await host.write(12, 0xFFFFFFFF, data_first=data_first) == OKAY
         assert await parameters() == [(OKAY, 0xAA00CC34), (OKAY, 0x12), (OKAY, 1), (OKAY, 0x1FF)]
-        assert await host.compute(0) == 0x12AA00CC34 + 1 + 0x1FF
+        assert await host.compute(0) == 0x1200000034 + 1 + 2
+        for address, word, strobes in (4, 0x13, 0b0001), (8, 5, 0b0011), (0, 0x550066, 0b0101):
+            assert await host.write(address, word, strobes=strobes, data_first=data_first) == OKAY
+        assert await host.compute(0) == 0x13AA55CC66 + 5 + 0x1FF
         host.set(aresetn=0)
         await host.tick()
         host.set(aresetn=1)
@@ -145,3 +156,80 @@ def test_parameters_and_tables_reach_a_core_behind_a_switch_and_a_gearbox():
             assert await host.compute(1 | x << 8) == 1 | (narrow[x] + wide[x] + 0x12_0000_003C) << 8
 
     run(Gearbox(Switch({"a": Increment(), "b": Lookup()})), program)
+
+
+def while_streaming(hardware, x, writes):
+    """The runs of equal results, when x is offered in every cycle and the writes are made meanwhile."""
+    results, late = [], []
+
+    async def stream(top, ctx):
+        for port, value in (top.s_axis_tdata, x), (top.s_axis_tvalid, 1), (top.s_axis_tlast, 1):
+            ctx.set(port, value)
+        ctx.set(top.m_axis_tready, 1)
+        taken = 0
+        async for *_, takes, gives, word in ctx.tick("host").sample(
+            top.s_axis_tready, top.m_axis_tvalid, top.m_axis_tdata
+        ):
+            taken += takes
+            late[:] = [taken]
+            results.extend([word] * gives)
+
+    async def program(host):
+        await host.tick(hardware.latency + 3)
+        for address, word in writes(host.top.address_map):
+            assert await host.write(address, word) == OKAY
+        (first,) = late
+        await host.tick(2 * hardware.latency + 5)
+        assert results[first] == results[-1]
+
+    run(hardware.core(), program, stream)
+    return [word for word, _ in groupby(results)]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("pattern", [tr.compile, tr.reduce])
+def test_each_input_sees_the_old_value_of_a_parameter_or_the_new_one(pattern, order):
+    def kernel(x, *, gain=(1.0, 2.0)):
+        return (x * gain[0] + gain[1]) * gain[0] - gain[1] * gain[1]
+
+    hardware, format, new = pattern(kernel, format="q8.32"), tr.Fixed(8, 32), [0.99, -0.3]
+    one, patterns = int(format.encode(1)), format.encode(new)
+    seen = while_streaming(hardware, one, lambda map: map.writes({"gain": patterns})[::order])
+    assert seen == [hardware.model(one, raw=True), hardware.model(one, gain=patterns, raw=True)]
+
+
+def test_an_input_that_reads_a_table_twice_sees_one_function():
+    table = tr.tabulate(np.sin, domain=(0, 1), error=0.01, loadable=True, also=[np.cos])
+    pipe = tr.compile(lambda x: table(x) + table(1 - x), format="q3.9")
+    entries, x = pipe.entries(np.cos), 20
+    seen = while_streaming(pipe, x, lambda map: map.writes(tables={"table": entries}))
+    assert seen == [pipe.model(x, raw=True), pipe.model(x, table=entries, raw=True)]
+
+
+@pytest.mark.parametrize("is_stencil", [False, True])
+def test_a_job_keeps_the_parameters_that_it_began_with(is_stencil):
+    if is_stencil:
+        engine, given = tr.stencil(lambda u, *, k=1: k * u[0, 1], format="q6.2"), np.ones((6, 6))
+    else:
+        engine = tr.all_pairs(lambda a, b, *, k=1: k * b.x, shapes={"x": ()}, capacity=16, format="q6.2")
+        given = np.ones(8)
+    model, jobs, replies = ModelHost(engine), [], []
+    model.on_job = jobs.append
+    model.call(given)
+    (job,) = jobs
+    words = [int.from_bytes(word.tobytes(), "little") for word in job.words]
+
+    async def program(host, interrupts):
+        host.set(m_axis_tready=0)
+        for at, word in enumerate(words):
+            await host.give("s_axis_t", data=word, last=int(job.last[at]))
+            if interrupts and at == (len(words) - 20 if is_stencil else len(words) - 1):
+                assert await host.write(0, 12) == OKAY
+        replies.append([])
+        for _ in range(job.replies):
+            await host.until("m_axis_tvalid", 300)
+            replies[-1] += await host.take("m_axis_t", "data")
+
+    for interrupts in False, True:
+        run(engine.core(), partial(program, interrupts=interrupts))
+    assert replies[0] == replies[1]
