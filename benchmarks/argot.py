@@ -14,12 +14,13 @@ import tailrace as tr
 from benchmarks.plots import FOLDER
 from benchmarks.support import heading, row, run_parts
 from tailrace.apps.art.argot import octree
-from tailrace.apps.art.argot.flux import THETA, Sources, point_flux
+from tailrace.apps.art.argot.flux import Sources, point_flux
 from tailrace.apps.art.argot.processors import CPU, find_gpu
 from tailrace.apps.art.argot.sources import Reals
 from tailrace.golden import argot as golden
 
 SHAPE = (32, 32, 32)
+THETA = 0.7  # as in ARGOT
 
 
 def scene(side: int, count: int, frequencies: int = 1) -> tuple[Reals, Sources]:
@@ -37,7 +38,7 @@ def count_rays(kappa: Reals, sources: Sources, theta: float = THETA) -> int:
 
 def timed(kappa: Reals, sources: Sources, gpu: bool = False) -> tuple[Reals, float]:
     start = time.perf_counter()
-    return point_flux(kappa, 1.0, sources, gpu=gpu), time.perf_counter() - start
+    return point_flux(kappa, 1.0, sources, theta=THETA, gpu=gpu), time.perf_counter() - start
 
 
 def exact() -> None:

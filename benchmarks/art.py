@@ -92,7 +92,7 @@ def sphere() -> None:
     hardware, (distances, which) = build("vu9p"), np.unique(r, return_inverse=True)
     with Cluster(hardware, long_run=True) as cluster:
         for kappa in 0.01, 0.1, 1:
-            intensity = hardware.compute(cluster, kappa * (r < radius), np.ones(r.shape))
+            intensity = hardware.compute(cluster, kappa * (r < radius), np.ones(r.shape), nside=8)
             expected = np.array([exact(distance, kappa) for distance in distances])[which]
             errors = [np.abs(intensity / expected - 1)[zone] for zone in (r < 10, r > 14)]
             figures = (f"{measure(each):.2%}" for each in errors for measure in (np.median, np.max))

@@ -1,5 +1,7 @@
 """The mean intensity of the diffuse field, by parallel rays in binary64."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,14 +9,23 @@ Array = NDArray[np.float64]
 
 LAUNCH = np.array([0.5212, 0.5085, 0.4683])
 """Where in its cell a ray starts, on the two axes along the face."""
+_REPORTED = 1024  # directions between two reports of progress
 
 
-def mean_intensity(kappa: Array, source: Array, dx: float, directions: Array) -> Array:
+def mean_intensity(
+    kappa: Array,
+    source: Array,
+    dx: float,
+    directions: Array,
+    on_progress: Callable[[float], None] = lambda share: None,
+) -> Array:
     """J for arrays [x, y, z], which may have a last axis of frequency. Directions have equal weights."""
     total = np.zeros(kappa.shape)
     with np.errstate(over="ignore"):
         depth = np.minimum(kappa * dx, 1e300)
-    for direction in directions:
+    for done, direction in enumerate(directions):
+        if done % _REPORTED == 0:
+            on_progress(done / len(directions))
         size = np.maximum(np.abs(direction), 1e-31)
         axis = int(np.argmax(size >= size.max() - 1e-12))
         # Mirrored and turned, the rays go up every axis, and mostly along the first.
@@ -35,8 +46,8 @@ def _trace(depth: Array, source: Array, total: Array, start: Array, slopes: Arra
             side = int(walls.argmin())
             there = min(walls[side], layer + 1)
             tau = depth[layer] * ((there - here) * secant)
-            gained = _mean_gain(tau)
-            total[layer] += (there - here) * (intensity * (1 - gained) + source[layer] * gained)
+            kept, gained = _mean_weights(tau)
+            total[layer] += (there - here) * (intensity * kept + source[layer] * gained)
             intensity = intensity * np.exp(-tau) - source[layer] * np.expm1(-tau)
             if there == layer + 1:
                 break
@@ -45,8 +56,8 @@ def _trace(depth: Array, source: Array, total: Array, start: Array, slopes: Arra
             here, walls[side] = there, there + 1 / slopes[side]
 
 
-def _mean_gain(tau: Array) -> Array:
-    """1 - (1 - exp(-τ))/τ, by its series where that cancels."""
+def _mean_weights(tau: Array) -> tuple[Array, Array]:
+    """(1 - exp(-τ))/τ and its complement, by a series where that cancels."""
     thin, thick = np.minimum(tau, 1e-3), np.maximum(tau, 1e-3)
-    series = thin * (1 / 2 - thin * (1 / 6 - thin * (1 / 24 - thin / 120)))
-    return np.where(tau < 1e-3, series, 1 + np.expm1(-thick) / thick)
+    series, kept = thin * (1 / 2 - thin * (1 / 6 - thin * (1 / 24 - thin / 120))), -np.expm1(-thick) / thick
+    return np.where(tau < 1e-3, 1 - series, kept), np.where(tau < 1e-3, series, 1 - kept)

@@ -3,6 +3,8 @@
 A ray's next step waits only for `transport`, which is therefore as short as it can be.
 """
 
+import math
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -21,34 +23,45 @@ TOTAL = Fixed(0, 64, signed=False, rounding="trunc", overflow="wrap")
 """A cell's mean intensity. Its sum is exact, so no order of directions or devices changes a bit."""
 TABLE_BITS = 36
 """The most that the tables of `optics` are good for."""
+THICKEST = 2.0**32
+"""The largest optical depth of a cell."""
+RANGE_BITS = 100
+"""A segment lets through at least 2**-RANGE_BITS of a ray, and above that its share is accurate."""
+_BLOCK_RAM_DISCOUNT = 6
 
 
 @cache
 def optics(format: Float) -> Function:
-    """How far the intensity moves towards the source function: by the segment's end, and on average.
+    """The weights of S - I in the intensity at the segment's end, and in its mean.
 
-    That is w = 1 - exp(-τ), and 1 - w/τ. Both vanish with τ, so each is a table times min(τ, 1), which keeps
-    their relative accuracy down to the vacuum.
+    A thin segment starts from I, and adds the shares w = 1 - exp(-τ) and 1 - w/τ. A thick one starts from S,
+    and takes off exp(-τ) and w/τ, so its weights are negative. Either way nothing cancels, and the results
+    keep their relative accuracy however bright the ray. The thin weights vanish with τ, so each is a table
+    times min(τ, 1).
     """
-    bits = min(format.fraction_bits, TABLE_BITS)
-    at_end = tabulate(lambda t: -np.expm1(-t) / np.minimum(t, 1), domain=(0, 32), error=2.0**-bits)
-    on_average = tabulate(
-        lambda t: (1 + np.expm1(-t) / t) / np.minimum(t, 1), domain=(0, 2.0 ** (bits + 2)), error=2.0**-bits
-    )
+
+    def table(thin: Function, thick: Function, largest: float) -> Function:
+        error = 2.0 ** -min(format.fraction_bits, TABLE_BITS)
+        return tabulate(
+            lambda t: np.where(t < 1, thin(t) / t, thick(t)), domain=(0, largest), error=error, relative=True
+        )
+
+    at_end = table(lambda t: -np.expm1(-t), lambda t: np.exp(-t), math.ceil(RANGE_BITS * math.log(2)))
+    on_average = table(lambda t: 1 + np.expm1(-t) / t, lambda t: -np.expm1(-t) / t, 2 * THICKEST)
 
     def optics(kappa: Any, length: Any) -> tuple[Any, Any]:
         tau = abs(kappa * length)
-        thin = np.minimum(tau, 1)
-        return thin * at_end(tau), thin * on_average(tau)
+        factor = np.where(tau < 1, tau, -1)
+        return factor * at_end(tau), factor * on_average(tau)
 
     return optics
 
 
 def transport(intensity: Any, source: Any, at_end: Any, on_average: Any) -> tuple[Any, Any]:
-    """The intensity at the segment's end, and its mean. No input is negative, and `abs` says so for free."""
-    intensity, source, at_end, on_average = map(abs, (intensity, source, at_end, on_average))
-    gap = source - intensity
-    return abs(intensity + gap * at_end), abs(intensity + gap * on_average)
+    """The intensity at the segment's end, and its mean. None is negative, and `abs` says so for free."""
+    intensity, source = abs(intensity), abs(source)
+    start, gap = np.where(np.signbit(at_end), source, intensity), source - intensity
+    return abs(start + gap * at_end), abs(start + gap * on_average)
 
 
 def gather(total: Any, mean: Any, weight: Any) -> Any:
@@ -71,7 +84,10 @@ class Kernels:
             *(trace(f, format=self.format) for f in (optics(self.format), transport)),
             trace(gather, format=formats),
         )
-        return tuple(Pipeline(kernel, self._timing) for kernel in kernels)
+        # The design runs out of LUTs long before block RAM, so its tables take that at a lower price.
+        part, family = self._timing.part, self._timing.family
+        part = replace(part, family=replace(family, bram_area=family.bram_area // _BLOCK_RAM_DISCOUNT))
+        return tuple(Pipeline(kernel, replace(self._timing, part=part)) for kernel in kernels)
 
     @property
     def model(self) -> Model:

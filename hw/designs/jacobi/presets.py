@@ -33,7 +33,7 @@ PRESETS = {
     "small": Preset(format=_BINARY32, sizes=Sizes(lanes=4, chain=2)),
     "paper": Preset(format=_BINARY32, sizes=Sizes(lanes=16, chain=1), devices=(1, 1)),
     "vu9p": Preset(
-        format=_E8M23, sizes=Sizes(lanes=13, chain=40), fixed_sizes=Sizes(lanes=16, chain=120), devices=(1, 1)
+        format=_E8M23, sizes=Sizes(lanes=12, chain=40), fixed_sizes=Sizes(lanes=16, chain=120), devices=(1, 1)
     ),
     "board": Preset(format=_E8M23, sizes=Sizes(lanes=4, chain=4), part="ecp5-85k"),
 }

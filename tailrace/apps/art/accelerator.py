@@ -1,20 +1,18 @@
-"""A medium's mean intensity through the devices, tile by tile.
+"""One sweep of all directions through the devices, tile by tile.
 
-The host scales the medium, carries rays between tiles as they are, and adds up the totals of the passes.
+The host carries rays between tiles as they are, and adds up the totals of the passes.
 """
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from tailrace.apps.art.rays import Array, Integers
 from tailrace.apps.art.schedule import Schedule, Sweep
-from tailrace.apps.art.tiling import MOVES, Tiling
+from tailrace.apps.art.tiling import MOVES, Pass, Tiling
 from tailrace.cores.limbs import Patterns
 from tailrace.hw.designs.art.hardware import ArtHardware
-from tailrace.hw.designs.art.kernels import TOTAL
 from tailrace.hw.designs.art.protocol import HEADINGS, Kind, Route, from_lanes, to_lanes
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Host, Program
@@ -23,8 +21,6 @@ Parcels: TypeAlias = dict[tuple[int, ...], Patterns]
 """Words from or for the host, by a block's place and a heading."""
 
 _REPORT = HEADINGS  # in place of a heading
-# Optical depths are clipped to these, which no format can tell. A thin cell keeps its emission.
-_THINNEST, _THICKEST = 2.0**-60, 2.0**60
 
 
 class Visit(NamedTuple):
@@ -32,35 +28,29 @@ class Visit(NamedTuple):
 
     tile: Integers
     schedule: Schedule
-    progress: float  # the share of all visits that are done after this one
+    work: float  # in directions through the whole mesh
 
 
-def visits(hardware: ArtHardware, tiling: Tiling, vectors: Array) -> Iterator[Visit]:
+def visits(hardware: ArtHardware, tiling: Tiling, passes: Iterable[Pass]) -> Iterator[Visit]:
     """In the order in which they must run."""
-    done = 0
-    for alike, tiles in tiling.passes(vectors):
-        sweep = Sweep(tiling, alike, hardware.times.spacing)
-        for number, tile in enumerate(tiles, 1):
-            yield Visit(tile, sweep.through(tile), (done + len(alike) * number / len(tiles)) / len(vectors))
-        done += len(alike)
+    for alike, tiles in passes:
+        traced = Sweep(tiling, alike, hardware.times.spacing)
+        yield from (Visit(tile, traced.through(tile), len(alike) / len(tiles)) for tile in tiles)
 
 
-def mean_intensity(
-    host: Host, depth: Array, source: Array, vectors: Array, on_progress: Callable[[float], None]
-) -> Array:
-    """J of one frequency, from each cell's optical depth and source function."""
+def sweep(
+    host: Host, depth: Array, source: Array, vectors: Array, gain: float, on_progress: Callable[[float], None]
+) -> Patterns:
+    """Each cell's `TOTAL` of `gain` times J, which may have wrapped. All values must fit the format."""
     hardware = host.hardware
     assert isinstance(hardware, ArtHardware)
     tiling = Tiling(depth.shape, hardware.sizes, hardware.preset.devices)
-    source = source * (np.minimum(depth, _THINNEST) / _THINNEST)
-    depth = np.clip(depth, _THINNEST, _THICKEST)
-    exponent = _scale(depth, source)
     padding = [(0, int(size)) for size in tiling.blocks * tiling.extent - depth.shape]
-    cells = [np.pad(hardware.format.encode(x), padding) for x in (depth, np.ldexp(source, -exponent))]
-    totals, waiting = np.zeros_like(cells[0]), Parcels()
-    for tile, schedule, progress in visits(hardware, tiling, vectors):
+    cells = [np.pad(hardware.format.encode(x), padding) for x in (depth, source)]
+    totals, waiting, done = np.zeros_like(cells[0]), Parcels(), 0.0
+    for tile, schedule, work in visits(hardware, tiling, tiling.passes(vectors)):
         programs = {
-            name: _Job(hardware, tiling, places, schedule).program(cells, len(vectors), waiting)
+            name: _Job(hardware, tiling, places, schedule).program(cells, len(vectors) / gain, waiting)
             for name, device in host.devices.items()
             if tiling.holds_cells(places := tiling.places(tile, device)).any()
         }
@@ -76,19 +66,9 @@ def mean_intensity(
                 )
             else:
                 waiting[(*(place + MOVES[heading]).tolist(), heading)] = words
-        on_progress(progress)
-    return np.asarray(
-        np.ldexp(totals[tuple(map(slice, depth.shape))].astype(np.float64), exponent - TOTAL.fraction_bits)
-    )
-
-
-def _scale(depth: Array, source: Array) -> int:
-    """A power of two that is over twice any intensity, however thin the medium.
-
-    A ray takes at most three steps in a layer, each shorter than two cells.
-    """
-    gain = float((source * np.minimum(2 * depth, 1)).max())
-    return math.frexp(min(float(source.max()), 3 * max(depth.shape) * gain))[1] + 1
+        done += work
+        on_progress(done / len(vectors))
+    return totals[tuple(map(slice, depth.shape))]
 
 
 class _Job:
@@ -108,15 +88,18 @@ class _Job:
         self._sources[order["reports"] == 1], self._sinks[order["reports"] == 1] = Route.VOID, Route.HOST
         self._sources, self._sinks = self._sources * self._is_active, self._sinks * self._is_active
 
-    def program(self, cells: list[Patterns], directions: int, waiting: Parcels) -> Program[Parcels]:
-        """It takes its rays from those that are `waiting`, and gives what it has for the host."""
+    def program(self, cells: list[Patterns], divisor: float, waiting: Parcels) -> Program[Parcels]:
+        """It takes its rays from those that are `waiting`, and gives what it has for the host.
+
+        A segment's weight in its cell's total is its share of the layer, over `divisor`.
+        """
         hardware, schedule = self._hardware, self._schedule
         steps = np.flatnonzero(self._is_active.any(axis=1))
         commands = hardware.commands.pack(
             Kind.STEP,
             **{name: values[steps] for name, values in schedule.order.items()},
             length=hardware.format.encode(schedule.length[steps]),
-            weight=hardware.format.encode(schedule.share[steps] / directions),
+            weight=hardware.format.encode(schedule.share[steps] / divisor),
             sources=self._sources[steps],
             sinks=self._sinks[steps],
             words=schedule.words("leave")[steps],

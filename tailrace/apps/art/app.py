@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tailrace.apps import Check
-from tailrace.apps.art import rays
-from tailrace.apps.art.argot.flux import THETA
 from tailrace.apps.art.field import radiation
 from tailrace.apps.art.medium import Medium, example
-from tailrace.apps.art.rays import NSIDE, Array
+from tailrace.apps.art.rays import Array
+from tailrace.apps.art.resolution import directions_for
 from tailrace.hw.designs.art.hardware import ArtHardware
 from tailrace.hw.designs.art.presets import PRESETS, configure
 from tailrace.hw.hardware import Host
@@ -29,14 +28,14 @@ class Art(ArtHardware):
         source: ArrayLike | None = None,
         *,
         dx: float = 1.0,
-        nside: int = NSIDE,
+        nside: int | None = None,
         positions: ArrayLike | None = None,
         luminosities: ArrayLike | None = None,
-        theta: float = THETA,
+        theta: float = 0,
     ) -> Array:
         is_empty = kappa is None and source is None and positions is None
         medium = example() if is_empty else Medium.of(np.asarray(kappa), source, dx, positions, luminosities)
-        return radiation(host, medium, rays.directions(nside), theta=theta).total
+        return radiation(host, medium, directions_for(medium, nside), theta=theta).total
 
 
 def build(preset: str = "small", **options: Any) -> Art:

@@ -1,5 +1,6 @@
 """A prediction of the cycles that a medium takes, from the host's own schedule."""
 
+import itertools
 import math
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from tailrace.apps.art.accelerator import visits
 from tailrace.apps.art.rays import Array, Integers
 from tailrace.apps.art.schedule import Schedule
-from tailrace.apps.art.tiling import Tiling
+from tailrace.apps.art.tiling import Pass, Tiling
 from tailrace.hw.designs.art.hardware import ArtHardware
 from tailrace.hw.designs.art.protocol import Crossing
 from tailrace.sim.cable import Cable
@@ -17,10 +18,19 @@ _HANDOVER, _LINK = 6, 40
 
 
 def forecast(hardware: ArtHardware, shape: tuple[int, ...], vectors: Array, cable: Cable) -> int:
-    """For one frequency. In a tile, loading, tracing and reporting follow each other."""
-    sizes, hop = hardware.sizes, hardware.times.gather + _HANDOVER
-    tiling, cycles = Tiling(shape, sizes, hardware.preset.devices), 0
-    for tile, schedule, _ in visits(hardware, tiling, vectors):
+    """For one sweep. In a tile, loading, tracing and reporting follow each other."""
+    tiling, cycles = Tiling(shape, hardware.sizes, hardware.preset.devices), 0
+    # Passes that take the tiles in one order have much the same directions, so the first stands for all.
+    for _, group in itertools.groupby(tiling.passes(vectors), lambda each: id(each.tiles)):
+        first, *others = group
+        directions = sum(len(each.vectors) for each in (first, *others))
+        cycles += _pass(hardware, tiling, first, cable) * directions // len(first.vectors)
+    return cycles
+
+
+def _pass(hardware: ArtHardware, tiling: Tiling, given: Pass, cable: Cable) -> int:
+    sizes, hop, cycles = hardware.sizes, hardware.times.gather + _HANDOVER, 0
+    for tile, schedule, _ in visits(hardware, tiling, [given]):
         blocks = np.minimum(tiling.span, tiling.blocks - tile * tiling.span)
         # Along each axis, the cycles from the first block to each.
         ways = [

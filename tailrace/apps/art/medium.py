@@ -1,8 +1,7 @@
 """A medium, from a user's arrays or file, and every check of it."""
 
 import math
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +27,7 @@ class Medium:
     dx: float
     points: Sources | None
     shape: tuple[int, ...]
+    nside: int | None = None  # that is known to be enough
 
     @classmethod
     def of(
@@ -87,26 +87,26 @@ def example() -> Medium:
     """A glowing cloud in thin gas, and an opaque slab that casts its shadow."""
     x, y, z = np.indices((12, 10, 8)) + 0.5
     is_cloud, is_slab = (x - 3) ** 2 + (y - 5) ** 2 + (z - 4) ** 2 < 5, (abs(x - 7.5) < 1) & (abs(y - 5) < 2)
-    return Medium.of(np.select([is_cloud, is_slab], [0.5, 50], 0.01), is_cloud * 1.0)
+    return replace(Medium.of(np.select([is_cloud, is_slab], [0.5, 50], 0.01), is_cloud * 1.0), nside=8)
 
 
 def read_medium(path: Path | None) -> Medium:
-    """From an .npz, whose names may be in any letter case; or the example."""
+    """From an .npz, or the example."""
     if path is None:
         return example()
     advice = "write it as np.savez(file, kappa=..., source=...)"
     archive = read_arrays(path, 3 * 8 * MOST_VALUES, advice)
     if not isinstance(archive, dict):
         raise InputError(f"{path} holds one array without a name; {advice}")
-    names = {name: name.strip().lower() for name in archive}
-    arrays = {known: archive[name] for name, known in names.items() if known in _NAMES}
-    if "kappa" not in arrays or len(set(names.values())) < len(names):
-        raise InputError(f"{path} needs one array kappa, but has {', '.join(names) or 'none'}; {advice}")
-    if unused := [name for name, known in names.items() if known not in _NAMES]:
-        warnings.warn(
-            f"{path}: ignoring {', '.join(unused)}; only {', '.join(_NAMES)} are read", stacklevel=2
+    if "kappa" not in archive:
+        raise InputError(f"{path} needs an array kappa, but has {', '.join(archive) or 'none'}; {advice}")
+    # Another name may be a misspelling, without which the medium would take a default.
+    if unknown := [name for name in archive if name not in _NAMES]:
+        raise InputError(
+            f"{path} has an array called {unknown[0]!r}; art reads only {', '.join(_NAMES)}, so rename it "
+            "or leave it out"
         )
-    return Medium.of(**arrays, origin=str(path))
+    return Medium.of(**archive, origin=str(path))
 
 
 def _field(values: ArrayLike, name: str, origin: str) -> Array:

@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
-from tailrace.apps.art import rays
 from tailrace.apps.art.app import Art, build
 from tailrace.apps.art.forecast import forecast
 from tailrace.apps.art.medium import read_medium
-from tailrace.apps.art.rays import NSIDE
+from tailrace.apps.art.resolution import directions_for
 from tailrace.apps.art.run import (
     DevicesOption,
     MediumArgument,
@@ -28,7 +27,7 @@ from tailrace.sim.cable import Cable
 
 def command(
     path: MediumArgument = None,
-    nside: NsideOption = NSIDE,
+    nside: NsideOption = None,
     devices: DevicesOption = None,
     latency: cluster.LatencyOption = Cable.microseconds,
     budget: BudgetOption = None,
@@ -46,7 +45,7 @@ def command(
     )
     limits, cable = read_budget(hardware.timing.part, budget or ()), Cable(microseconds=latency)
     check_positive("--watts", watts)
-    medium, vectors = read_medium(path), rays.directions(nside)
+    vectors = directions_for(medium := read_medium(path), nside)
     job = describe(hardware, medium, vectors)
 
     def predict(lanes: int) -> Report:

@@ -13,11 +13,11 @@ from tailrace.hw.settings import whole
 Array: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
 
-NSIDE = 8
 LARGEST_NSIDE = 1024
 # Rays start a little off their cell's centre, so that they miss the mesh's edges.
 _LAUNCH = np.array([0.5212, 0.5085, 0.4683])
 _TIE = 1e-12
+_PIECE = 1 << 16  # directions
 
 
 def directions(nside: int) -> Array:
@@ -68,16 +68,26 @@ def march(vectors: Array, shape: Sequence[int]) -> Steps:
 
 def count_steps(vectors: Array, shape: Sequence[int]) -> int:
     """Of all rays."""
-    cells = int(np.prod(shape))
-    return sum(
-        cells
-        // shape[axis]
-        * (shape[axis] + sum(len(_side_crossings(vector, axis, side, shape[axis])) for side in lateral(axis)))
-        for vector, axis in zip(vectors, major_axes(vectors).tolist(), strict=True)
-    )
+    cells, steps = int(np.prod(shape)), 0
+    for start in range(0, len(vectors), _PIECE):
+        piece = vectors[start : start + _PIECE]
+        axes = major_axes(piece)
+        for axis, layers in enumerate(shape):
+            own = piece[axes == axis]
+            crossings = sum(
+                np.ceil(slope * layers - first).clip(0).sum()
+                for slope, first in (_drift(own.T, axis, side) for side in lateral(axis))
+            )
+            steps += cells // layers * (layers * len(own) + int(crossings))
+    return steps
+
+
+def _drift(vector: Array, axis: int, side: int) -> tuple[Array, Array]:
+    """Along that side's axis, in cells: how far a ray moves in a layer, and how far it is from a face."""
+    return abs(vector[side] / vector[axis]), np.where(vector[side] < 0, _LAUNCH[side], 1 - _LAUNCH[side])
 
 
 def _side_crossings(vector: Array, axis: int, side: int, layers: int) -> Array:
     """The depths, in layers, at which a ray crosses a face along that side's axis."""
-    slope, first = abs(vector[side] / vector[axis]), _LAUNCH[side] if vector[side] < 0 else 1 - _LAUNCH[side]
+    slope, first = map(float, _drift(vector, axis, side))
     return np.asarray(np.arange(first, slope * layers) / (slope or 1))

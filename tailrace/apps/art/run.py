@@ -9,10 +9,10 @@ import typer
 
 from tailrace.apps.art import rays
 from tailrace.apps.art.app import Art, build
-from tailrace.apps.art.argot.flux import THETA
 from tailrace.apps.art.field import radiation
 from tailrace.apps.art.medium import Medium, read_medium
-from tailrace.apps.art.rays import NSIDE, Array
+from tailrace.apps.art.rays import Array
+from tailrace.apps.art.resolution import directions_for
 from tailrace.boards.host import BoardHost
 from tailrace.boards.top import BAUD
 from tailrace.cli import cluster, options
@@ -39,7 +39,10 @@ MediumArgument: TypeAlias = Annotated[
     ),
 ]
 NsideOption: TypeAlias = Annotated[
-    int, typer.Option("--nside", metavar="N", help="HEALPix's Nside, for 12 N² directions.")
+    int | None,
+    typer.Option(
+        "--nside", metavar="N", help="HEALPix's Nside, for 12 N² directions. By default it suits the mesh."
+    ),
 ]
 DevicesOption: TypeAlias = Annotated[
     str | None,
@@ -49,13 +52,13 @@ DevicesOption: TypeAlias = Annotated[
 
 def command(
     path: MediumArgument = None,
-    nside: NsideOption = NSIDE,
+    nside: NsideOption = None,
     output: OutputOption = None,
     plot: PlotOption = None,
     theta: Annotated[
         float,
-        typer.Option("--theta", metavar="ANGLE", min=0, help="The octree's opening angle; 0 sums directly."),
-    ] = THETA,
+        typer.Option("--theta", metavar="ANGLE", min=0, help="Merge sources within this angle, such as 0.7."),
+    ] = 0,
     gpu: Annotated[bool, typer.Option("--gpu", help="Trace the point sources on a GPU.")] = False,
     engine: EngineOption = Engine.RTL,
     devices: DevicesOption = None,
@@ -83,7 +86,7 @@ def command(
     cable = cluster.cable_for(
         engine, stalls, Cable(microseconds=latency, gbps=rate, bit_error_rate=bit_error_rate)
     )
-    medium, vectors = read_medium(path), rays.directions(nside)
+    vectors = directions_for(medium := read_medium(path), nside)
     if ranks:
         ranks.check_alike(hardware.preset, medium, nside, engine, cable, stalls, seed)
         output, plot = (None, None) if ranks.rank else (output, plot)
@@ -108,7 +111,7 @@ def command(
             theta=theta,
             gpu=gpu,
             ranks=ranks,
-            on_progress=lambda share: advance(share, "of the rays"),
+            on_progress=advance,
         )
     if isinstance(host, Cluster):
         report |= speed(hardware, report["ray_steps"], host.cycles) | asdict(host.traffic)

@@ -59,13 +59,15 @@ class Tiling:
         is_back = (vectors < 0) & (self.tiles > 1)
         face = int(np.prod(self.shape)) // min(self.shape)
         most = _DIRECTIONS if self.tiles.max() == 1 else min(max(_WAITING_RAYS // face, 16), _DIRECTIONS)
-        for signs in np.unique(is_back, axis=0):
+        octants = is_back @ np.array([4, 2, 1], np.uint8)
+        for octant in np.flatnonzero(np.bincount(octants)):
+            signs = np.unravel_index(octant, (2, 2, 2))
             ranges = (
                 range(count)[:: -1 if back else 1] for count, back in zip(self.tiles, signs, strict=True)
             )
             tiles, alike = (
                 list(map(np.array, itertools.product(*ranges))),
-                vectors[(is_back == signs).all(axis=1)],
+                vectors[octants == octant],
             )
             count = -(-len(alike) // most)
             yield from (Pass(alike[start::count], tiles) for start in range(count))

@@ -20,13 +20,13 @@ from tailrace.apps.art.argot.sources import Integers, Reals, Sources
 from tailrace.cores.errors import InputError
 from tailrace.sim.mpi import Ranks
 
-__all__ = ["THETA", "Share", "Sources", "point_flux", "trace_share"]
+__all__ = ["Share", "Sources", "point_flux", "trace_share"]
 
-THETA = 0.7
 # In cells. A nearer source is diluted as if it were this far: 1/NEAREST² is the mean of 1/d² over a cell
 # with the source at its centre.
 NEAREST = 7.67412422244374**-0.5
 FARTHEST = 1e12  # cells from the mesh's corner, along an axis; there the octree still resolves 1e-3 cells
+_THICK = 1  # the optical depth of a cell across which no sources are merged
 HELD_BYTES = 2**28  # of segments that wait for the other ranks'
 
 
@@ -62,7 +62,7 @@ def point_flux(
     dx: float,
     sources: Sources,
     *,
-    theta: float = THETA,
+    theta: float = 0,
     gpu: bool = False,
     ranks: Ranks | None = None,
     on_progress: Callable[[float], None] | None = None,
@@ -70,7 +70,8 @@ def point_flux(
     """The flux, indexed like `kappa` by [x, y, z, frequency]. Its bits do not depend on the ranks.
 
     `kappa` must be finite and 0 or more, and `dx` positive. A node of the octree counts as one source where
-    its side is less than `theta` times its distance, so 0 gives the direct sum. `on_progress` is told the
+    its side is less than `theta` times its distance, and no cell among its sources is opaque. That is
+    blind to what lies further along the rays, so the default is the direct sum. `on_progress` is told the
     fraction done.
     """
     return trace_share(kappa, dx, sources, theta=theta, gpu=gpu, ranks=ranks, on_progress=on_progress).merge()
@@ -81,7 +82,7 @@ def trace_share(
     dx: float,
     sources: Sources,
     *,
-    theta: float = THETA,
+    theta: float = 0,
     gpu: bool = False,
     ranks: Ranks | None = None,
     on_progress: Callable[[float], None] | None = None,
@@ -134,6 +135,8 @@ def _batches(
         return
     shape = kappa.shape[:3]
     tree = octree.build(sources.positions[shining] / dx, sources.luminosities[shining], shape)
+    if theta:
+        tree = octree.kept_apart(tree, kappa.max(axis=3) > _THICK / dx)
     pairs, done = math.prod(shape) * int(tree.populations[0]), 0
     tree = octree.Octree(*map(processor.send, tree))
     medium = Medium.of(kappa, dx)

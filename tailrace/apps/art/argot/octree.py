@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tailrace.apps.art.argot.sources import Integers, Reals
 
@@ -17,7 +18,9 @@ class Octree(NamedTuple):
 
     centres: Reals  # [axis, node], weighted by the luminosity of all frequencies
     luminosities: Reals  # [frequency, node]
-    sides: Reals  # 0 for a leaf
+    lows: Reals  # [axis, node]: the least coordinates of its sources
+    highs: Reals
+    sides: Reals  # 0 for a leaf, and infinite for a node that is always opened
     populations: Integers  # how many sources a node stands for
     children: Integers  # [node, octant], or -1
 
@@ -47,6 +50,7 @@ def build(positions: Reals, luminosities: Reals, shape: tuple[int, ...]) -> Octr
         shares = weights[members] / np.add.reduceat(weights[members], starts)[owners]
         centres = positions[firsts] + np.add.reduceat(shares[:, None] * offsets, starts)
         spectra = np.add.reduceat(luminosities[members], starts)
+        lows, highs = (extreme.reduceat(positions[members], starts) for extreme in (np.minimum, np.maximum))
         # The highest bit in which its sources' addresses differ gives a node's side, and their octants.
         differences = np.bitwise_or.reduce(addresses[members] ^ addresses[firsts][owners], axis=1)
         _, heights = np.frexp(np.bitwise_or.reduceat(differences, starts))
@@ -61,9 +65,21 @@ def build(positions: Reals, luminosities: Reals, shape: tuple[int, ...]) -> Octr
         nodes += len(sides)
         children = np.full((len(sides), 8), -1)
         children.flat[taken] = nodes + np.arange(len(taken))
-        generations.append((centres, spectra, sides, populations, children))
-    centres, spectra, *rest = map(np.concatenate, zip(*generations, strict=True))
-    return Octree(centres.T.copy(), spectra.T.copy(), *rest)
+        generations.append((centres, spectra, lows, highs, sides, populations, children))
+    fields = list(map(np.concatenate, zip(*generations, strict=True)))
+    return Octree(*(field.T.copy() for field in fields[:4]), *fields[4:])
+
+
+def kept_apart(tree: Octree, is_opaque: NDArray[np.bool_]) -> Octree:
+    """Always opens a node with an opaque cell in the box around its sources: its centre might lie in that."""
+    counts = np.pad(is_opaque.cumsum(0, np.int32).cumsum(1, np.int32).cumsum(2, np.int32), (1, 0))
+    sizes = np.array(is_opaque.shape)[:, None]
+    ends = [np.clip(x, 0, sizes).astype(np.int64) for x in (np.ceil(tree.lows) - 1, np.floor(tree.highs) + 1)]
+    inside = sum(
+        (-1) ** (1 + x + y + z) * counts[ends[x][0], ends[y][1], ends[z][2]]
+        for x, y, z in np.ndindex(2, 2, 2)
+    )
+    return tree._replace(sides=np.where((inside > 0) & (tree.sides > 0), np.inf, tree.sides))
 
 
 def cell_centres(cells: Integers, shape: tuple[int, ...]) -> Reals:

@@ -9,6 +9,7 @@ from tailrace.apps.art.app import check
 from tailrace.apps.art.field import radiation
 from tailrace.apps.art.forecast import forecast
 from tailrace.apps.art.medium import Medium
+from tailrace.apps.art.resolution import directions_for
 from tailrace.golden.art import mean_intensity
 from tailrace.hw.hardware import ModelHost
 from tailrace.sim.cable import Cable
@@ -54,6 +55,46 @@ def test_it_is_right_from_near_vacuum_to_opaque_in_any_units(opacity, emission):
     kappa, source = np.random.default_rng(1).random((2, 4, 3, 3)) * [[[[opacity]]], [[[emission]]]]
     kappa[0], source[0] = 0, 1e305
     assert error(design().model(kappa, source, nside=1), kappa, source, rays.directions(1)) < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("bright", "wall"), [(1e16, 1e3), (1e16, 20), (1e12, 1e30), (1e60, 1e4), (1e300, 1e300), (1e-30, 50)]
+)
+def test_each_cell_is_right_on_both_sides_of_a_wall(bright, wall):
+    kappa, source = np.full((7, 3, 3), 0.3), np.zeros((7, 3, 3))
+    kappa[3], source[0, 1, 1], source[4:] = wall, bright, 1
+    expected = mean_intensity(kappa, source, 1, rays.directions(2))
+    is_lit = expected > 1e-20 * np.where(np.arange(7) < 4, bright, 1)[:, None, None]
+    values = design().model(kappa, source, nside=2)
+    np.testing.assert_allclose(values[is_lit], expected[is_lit], rtol=2e-5)
+    assert is_lit[4:].all() and (values[~is_lit] <= 1.1 * expected[~is_lit]).all()
+
+
+def test_a_deep_shadow_keeps_its_figures():
+    kappa, source = np.full((9, 2, 2), 6.0), np.zeros((9, 2, 2))
+    source[0] = 1
+    expected = mean_intensity(kappa, source, 1, vectors := np.array([[1.0, 0, 0]]))
+    assert 1e-24 < expected.min() < 1e-18
+    values = radiation(ModelHost(design()), Medium.of(kappa, source), vectors).total
+    np.testing.assert_allclose(values, expected, rtol=2e-5)
+
+
+def test_by_default_one_glowing_cell_lights_all_others_by_the_inverse_square():
+    kappa, source = np.full((12, 7, 7), 1e-4), np.zeros((12, 7, 7))
+    source[1, 3, 3] = 1
+    medium, distance = (
+        Medium.of(kappa, source),
+        np.linalg.norm(np.indices(kappa.shape).T - (1, 3, 3), axis=3).T,
+    )
+    intensity = radiation(None, medium, directions_for(medium, None)).total
+    ratio = (intensity * 4 * np.pi * distance**2 / 1e-4)[distance > 7]
+    assert ratio.min() > 0.4 and np.median(ratio) == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize(("source", "nside"), [(0, 1), (1, 8), (np.eye(24), 42)])
+def test_the_default_directions_follow_the_medium(source, nside):
+    medium = Medium.of(np.ones((24, 24, 24)), source + np.zeros((24, 24, 24)))
+    assert len(directions_for(medium, None)) == 12 * nside**2
 
 
 def test_vacuum_is_dark():

@@ -52,7 +52,7 @@ def one(position):
 
 def assert_direct_sum(kappa, dx, sources):
     expected = golden.point_flux(kappa, dx, sources.positions, sources.luminosities)
-    np.testing.assert_allclose(point_flux(kappa, dx, sources, theta=0), expected, rtol=1e-11)
+    np.testing.assert_allclose(point_flux(kappa, dx, sources), expected, rtol=1e-11)
 
 
 @pytest.mark.parametrize("position", [(8, 6, 5), (8.5, 6.5, 5.5), (0, 0, 0), (3.21, 11.9, 0.77)])
@@ -112,6 +112,16 @@ def test_the_error_falls_with_the_opening_angle():
     assert 0 < narrow < wide / 3 < 0.01
 
 
+@pytest.mark.parametrize("options", [{}, {"theta": 0.7}])
+def test_sources_are_not_merged_into_an_opaque_cell(options):
+    kappa = np.zeros((16, 16, 16, 1))
+    kappa[2, 2, 2] = 100
+    sources = Sources.of([[2.5, 1.5, 2.5], [2.5, 3.5, 2.5]], 1, 1, "test")
+    expected = golden.point_flux(kappa, 1.0, sources.positions, sources.luminosities)
+    assert expected[15, 15, 15] == pytest.approx(1.65e-4, rel=0.01)
+    np.testing.assert_allclose(point_flux(kappa, 1.0, sources, **options), expected, rtol=1e-11)
+
+
 def test_dark_sources_add_nothing():
     kappa, sources = scene((4, 5, 6), 3)
     more = Sources(np.vstack([sources.positions, [[-50, 0, 0]]]), np.vstack([sources.luminosities, [[0, 0]]]))
@@ -167,5 +177,5 @@ def test_a_gpu_gives_the_flux_of_the_cpu():
     kappa, sources = scene((20, 13, 17), 200)
     sources.positions[:100] = np.round(2 * sources.positions[:100]) / 2
     kappa[8:10, 4:9] = 1e30
-    expected = point_flux(kappa, 1.0, sources)
-    np.testing.assert_allclose(point_flux(kappa, 1.0, sources, gpu=True), expected, rtol=1e-13)
+    expected = point_flux(kappa, 1.0, sources, theta=0.7)
+    np.testing.assert_allclose(point_flux(kappa, 1.0, sources, theta=0.7, gpu=True), expected, rtol=1e-13)
