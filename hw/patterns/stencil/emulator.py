@@ -7,10 +7,11 @@ import numpy as np
 
 from tailrace.cores.limbs import Patterns
 from tailrace.hw.fabric.link.messages import Exchange, Receive, Send
+from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Job
 from tailrace.hw.patterns.stencil.engine import OPPOSITE, Engine
 from tailrace.hw.patterns.stencil.header import Header
-from tailrace.hw.patterns.stencil.tiling import strips, yields
+from tailrace.hw.patterns.stencil.tiling import pieces, strips, yields
 
 Cells: TypeAlias = dict[str, Patterns]  # each field's, as [rows, columns]
 
@@ -30,27 +31,31 @@ class Emulator:
         self._tables |= job.tables
         words, _flags = engine.gear.to_words(job.words, job.last)
         header = engine.decode_header(words)
-        frame = {
-            name: _framed(header, cells)
-            for name, cells in engine.to_cells(words[engine.header_words :]).items()
-        }
+        frame = self._frame(header, words[engine.header_words :])
         for remaining in range(header.passes, 0, -1):
             for _step in range(header.steps if remaining > 1 else header.final_steps):
                 frame = self._step(header, frame, job.parameters)
             if remaining > 1:
                 yield from self._exchange(header, frame)
-        rows, lanes = slice(header.top, header.bottom), engine.lanes
+        lanes, replies = engine.lanes, np.empty((header.replies, words.shape[1]), np.uint8)
         tiles = {
-            name: cells[rows].reshape(-1, header.pitch, lanes)[:, header.left :]
+            name: cells[header.top :].reshape(-1, header.pitch, lanes)[:, header.left :]
             for name, cells in frame.items()
         }
-        replies = np.concatenate(
-            [
-                engine.to_words({name: tile[:, part] for name, tile in tiles.items()})
-                for part in yields(header)
-            ]
-        )
+        for rows, columns, place in pieces(header.bottom - header.top, yields(header), lanes):
+            replies[place] = engine.to_words({name: tile[rows, columns] for name, tile in tiles.items()})
         return engine.gear.to_beats(replies, np.zeros(len(replies), np.bool_))[0]
+
+    def _frame(self, header: Header, words: Words) -> Cells:
+        """From its strips. Each field has the narrowest type that holds its patterns."""
+        engine, shape = self._engine, (header.last_row + 1, header.pitch, self._engine.lanes)
+        frame = {
+            name: np.zeros(shape, np.min_scalar_type((1 << field.width) - 1)) for name, field in engine.cell
+        }
+        for rows, columns, place in pieces(shape[0], strips(header), engine.lanes):
+            for name, cells in engine.to_cells(words[place]).items():
+                frame[name][rows, columns] = cells.reshape(-1, header.span, engine.lanes)
+        return {name: cells.reshape(shape[0], -1) for name, cells in frame.items()}
 
     def _step(self, header: Header, frame: Cells, parameters: Mapping[str, Patterns]) -> Cells:
         """Cells at the rim of the frame lack neighbours. Here they go stale; the device makes junk."""
@@ -67,8 +72,8 @@ class Emulator:
         for start in range(top, bottom, height):
             stop = min(start + height, bottom)
             arguments = {
-                variable.name: frame[field][start + row : stop + row, left + column : right + column].reshape(
-                    1, -1
+                variable.name: _widened(
+                    frame[field][start + row : stop + row, left + column : right + column]
                 )
                 for (field, row, column), variable in engine.update.taps.items()
             }
@@ -120,10 +125,6 @@ class Emulator:
                     cells[halo] = received[name]
 
 
-def _framed(header: Header, cells: Patterns) -> Patterns:
-    """One field's frame, from its strips."""
-    rows, parts = header.last_row + 1, strips(header)
-    frame = np.zeros((rows, header.pitch, cells.shape[1]), cells.dtype)
-    for part, strip in zip(parts, cells.reshape(len(parts), rows, header.span, -1), strict=True):
-        frame[:, part] = strip
-    return frame.reshape(rows, -1)
+def _widened(cells: Patterns) -> Patterns:
+    """As one row of arguments for the model."""
+    return cells.astype(np.promote_types(cells.dtype, np.uint64)).reshape(1, -1)

@@ -17,13 +17,14 @@ from tailrace.cores.parts import DEFAULT_PART, Part
 from tailrace.hw import hardware
 from tailrace.hw.fabric.gearbox import Gearbox
 from tailrace.hw.fabric.link.topology import Topology
+from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Host, Job, Program, timing_for
 from tailrace.hw.hls.trace import Formats, Function, Ranges, Shapes, Tracing
 from tailrace.hw.patterns.stencil.core import Core
 from tailrace.hw.patterns.stencil.emulator import Emulator
 from tailrace.hw.patterns.stencil.engine import AXES, Engine, Sizes
 from tailrace.hw.patterns.stencil.kernel import StencilKernel
-from tailrace.hw.patterns.stencil.tiling import Tile, Tiling, strips, yields
+from tailrace.hw.patterns.stencil.tiling import Tile, Tiling, pieces, strips, yields
 from tailrace.hw.patterns.summed import example_values
 from tailrace.hw.settings import MOST_DEVICES, read_grid
 
@@ -120,11 +121,16 @@ class Stencil(Engine):
         grids = {name: np.broadcast_to(grid, shape) for name, grid in grids.items()}
         devices = dict(zip(np.ndindex(self.devices), host.devices, strict=True))
         job = partial(self._job, grids=grids, parameters=parameters, tables=tables, raw=raw)
-        shares = host.run({devices[tile.place]: self._program(tile, job, raw) for tile in tiles})
-        results = {name: np.empty(shape, share.dtype) for name, share in shares[devices[0, 0]].items()}
+        replies = host.run({devices[tile.place]: self._program(tile, job) for tile in tiles})
+        results: Grids = {}
         for tile in tiles:
-            for name, result in results.items():
-                tile.put(result, shares[devices[tile.place]][name])
+            words = replies.pop(devices[tile.place])
+            for piece in pieces(tile.rows.length, yields(tile.header), self.lanes):
+                for name, patterns in self.to_cells(words[piece.words]).items():
+                    values = patterns if raw else self.update.fields[name].format.decode(patterns)
+                    if name not in results:
+                        results[name] = np.empty(shape, values.dtype)
+                    tile.put(results[name], piece, values)
         return tuple(results.values()) if self.kernel.returns_tuple else results.popitem()[1]
 
     def example(self, rng: np.random.Generator) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -134,20 +140,10 @@ class Stencil(Engine):
         grids = {name: rng.uniform(0.25, 1, shape) for name in self.update.fields}
         return (), example_values(self, {}, 0, rng) | grids | {"steps": 2 * self.chain + 1}
 
-    def _program(self, tile: Tile, job: Callable[[Tile], Job], raw: bool) -> Program[Grids]:
-        """Gives each field's tile as [rows, words, lanes]. Only the rank that runs the job makes it."""
-        header, fields = tile.header, self.update.fields
+    def _program(self, tile: Tile, job: Callable[[Tile], Job]) -> Program[Words]:
+        """Gives the tile's words, strip by strip. Only the rank that runs the job makes it."""
         beats = yield job(tile)
-        cells = self.to_cells(self.gear.to_words(beats, np.zeros(len(beats), np.bool_))[0])
-        rows = tile.rows.length
-        cuts = [part.start * rows for part in yields(header)[1:]]
-        tiles = {
-            name: np.concatenate(
-                [part.reshape(rows, -1, self.lanes) for part in np.split(patterns, cuts)], axis=1
-            )
-            for name, patterns in cells.items()
-        }
-        return tiles if raw else {name: fields[name].format.decode(tile) for name, tile in tiles.items()}
+        return self.gear.to_words(beats, np.zeros(len(beats), np.bool_))[0]
 
     def _job(
         self,
@@ -157,13 +153,16 @@ class Stencil(Engine):
         tables: Mapping[str, Patterns],
         raw: bool,
     ) -> Job:
-        header, fields = tile.header, self.update.fields
-        frames = {
-            name: replace(fields[name], name=name).encode(tile.frame(g), raw) for name, g in grids.items()
-        }
-        parts = [self.to_words({name: f[:, strip] for name, f in frames.items()}) for strip in strips(header)]
-        words = np.concatenate([self.encode_header(header), *parts])
-        beats, last = self.gear.to_beats(words, np.arange(len(words)) == len(words) - 1)
+        header = tile.header
+        fields = {name: replace(field, name=name) for name, field in self.update.fields.items()}
+        words = np.empty((self.header_words + header.loaded, self.gear.word_bytes), np.uint8)
+        words[: self.header_words] = self.encode_header(header)
+        for piece in pieces(tile.rows.framed, strips(header), self.lanes):
+            cells = {name: fields[name].encode(tile.frame(grid, piece), raw) for name, grid in grids.items()}
+            words[self.header_words :][piece.words] = self.to_words(cells)
+        ends = np.zeros(len(words), np.bool_)
+        ends[-1] = True
+        beats, last = self.gear.to_beats(words, ends)
         return Job(
             words=beats,
             last=last,

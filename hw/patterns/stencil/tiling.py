@@ -1,8 +1,10 @@
 """The host's plan: a tile of the grid for each device, and the header that describes it."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,7 @@ from tailrace.hw.patterns.stencil.header import FIELD_BITS, Header
 from tailrace.hw.settings import whole
 
 MOST_STEPS = 1 << 31
+_PIECE = 1 << 16  # cells
 
 
 @dataclass(frozen=True)
@@ -211,19 +214,41 @@ class Tile:
     def header(self) -> Header:
         return self.tiling.header(self)
 
-    def frame(self, grid: NDArray[np.generic]) -> NDArray[np.generic]:
-        """The tile with its halos, as [rows, pitch, lanes]. Beyond an edge the grid starts again."""
+    def frame(self, grid: NDArray[np.generic], piece: "Piece") -> NDArray[np.generic]:
+        """A piece of the tile with its halos, as [rows, cells]. Beyond an edge the grid starts again."""
         lanes = self.tiling.engine.lanes
-        rows = self.rows.origin + np.arange(self.rows.framed)
-        columns = self.columns.origin * lanes + np.arange(self.header.pitch * lanes)
+        rows = self.rows.origin + np.arange(piece.rows.start, piece.rows.stop)
+        columns = self.columns.origin * lanes + np.arange(
+            piece.columns.start * lanes, piece.columns.stop * lanes
+        )
         cells: NDArray[np.generic] = grid[np.ix_(rows % grid.shape[0], columns % grid.shape[1])]
-        return cells.reshape(len(rows), -1, lanes)
+        return cells
 
-    def put(self, grid: NDArray[np.generic], tile: NDArray[np.generic]) -> None:
-        """Enter the tile's cells, [rows, words, lanes], without those that lie beyond the grid."""
-        cells = tile.reshape(len(tile), -1)
-        place = grid[self.rows.start :, self.columns.start * tile.shape[2] :][: len(cells), : cells.shape[1]]
+    def put(self, grid: NDArray[np.generic], piece: "Piece", values: NDArray[np.generic]) -> None:
+        """Enter a piece of the tile, [words, lanes], without the cells that lie beyond the grid."""
+        cells = values.reshape(piece.rows.stop - piece.rows.start, -1)
+        top, left = self.rows.start + piece.rows.start, self.columns.start + piece.columns.start
+        place = grid[top:, left * values.shape[1] :][: len(cells), : cells.shape[1]]
         place[...] = cells[: len(place), : place.shape[1]]
+
+
+class Piece(NamedTuple):
+    """Some `rows` of a strip, whose `columns` count words, and the `words` of the stream that they are."""
+
+    rows: slice
+    columns: slice
+    words: slice
+
+
+def pieces(height: int, columns: list[slice], lanes: int) -> Iterator[Piece]:
+    """Strips of that height in the order of a stream. Converting a piece at a time takes little memory."""
+    word = 0
+    for strip in columns:
+        width = strip.stop - strip.start
+        step = max(1, _PIECE // max(width * lanes, 1))
+        for top in range(0, height if width else 0, step):
+            count = min(step, height - top)
+            yield Piece(slice(top, top + count), strip, slice(word, word := word + count * width))
 
 
 def strips(header: Header) -> list[slice]:

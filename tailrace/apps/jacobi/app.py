@@ -1,13 +1,15 @@
 """The design `jacobi`: its hardware with its host program."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tailrace.apps import Check
-from tailrace.apps.jacobi.grids import Grid, as_grid, check_values, example
+from tailrace.apps.jacobi.grids import Grid, as_grid, example
 from tailrace.apps.jacobi.reference import arithmetic, reference
+from tailrace.apps.jacobi.scaling import exponent_for, scaled
 from tailrace.cores.formats import Fixed
 from tailrace.hw.designs.jacobi.kernel import update
 from tailrace.hw.designs.jacobi.presets import PRESETS, Preset, configure
@@ -28,12 +30,12 @@ class Jacobi(Stencil):
     def compute(  # type: ignore[override]
         self, host: Host, /, grid: ArrayLike | None = None, *, steps: int = 1, raw: bool = False
     ) -> Grid:
-        if grid is None:
-            grid = self.format.encode(example()) if raw else example()
-        elif not raw:
-            check_values(grid := as_grid(grid, "the grid"), self.format, "the grid")
-        result: Grid = super().compute(host, grid, steps=steps, raw=raw)
-        return result
+        step = partial(super().compute, host, steps=steps, raw=raw)
+        if raw:
+            patterns: Grid = step(self.format.encode(example()) if grid is None else grid)
+            return patterns
+        values = example() if grid is None else as_grid(grid, "the grid")
+        return scaled(step, values, exponent_for(values, self.format, "the grid"))
 
 
 def build(preset: str = "small", **options: Any) -> Jacobi:

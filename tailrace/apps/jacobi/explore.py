@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from tailrace.apps.jacobi.app import Jacobi
-from tailrace.apps.jacobi.grids import check_values, read_grid
+from tailrace.apps.jacobi.grids import read_grid
 from tailrace.apps.jacobi.run import STEPS
+from tailrace.apps.jacobi.scaling import exponent_for, scaled
 from tailrace.cli.output import counted
 from tailrace.cores.errors import TailraceError
 from tailrace.cores.formats import parse_format
@@ -31,8 +32,8 @@ def study(
     steps = whole("steps", settings.pop("steps", STEPS), 0, MOST_STEPS)
     presets = [configure(format=format, **settings) for format in formats or FORMATS]
     grid = read_grid(path)
-    check_values(grid, parse_format("binary64"), str(path))
-    expected = golden.jacobi(grid, steps, golden.Floating())
+    exponent = exponent_for(grid, parse_format("binary64"), str(path))
+    expected = scaled(lambda u: golden.jacobi(u, steps, golden.Floating()), grid, exponent)
     scale = float(np.abs(expected).max()) if relative and expected.any() else 1
 
     def row(number: int, preset: Preset) -> Trial | Failure:

@@ -1,4 +1,4 @@
-"""A user's grid: read from a file, checked against a format, and written back."""
+"""A user's grid: read from a file, checked, and written back."""
 
 import math
 import re
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tailrace.arrays import read_arrays
 from tailrace.cores.errors import InputError
-from tailrace.cores.formats import Fixed, Float, Format
+from tailrace.cores.formats import Float, Format, refuse_masked
 
 Grid: TypeAlias = NDArray[Any]
 
@@ -46,6 +46,7 @@ def read_shape(text: str) -> tuple[int, int]:
 
 def as_grid(values: ArrayLike, name: str) -> Grid:
     """The array, if its shape and type are those of a grid."""
+    refuse_masked(values, name)
     try:
         grid = np.asarray(values)
     except ValueError:
@@ -66,21 +67,7 @@ def check_shape(shape: tuple[int, ...], name: str) -> None:
         raise InputError(f"{name} is {size}, which is over the limit of {MOST_CELLS:,} cells")
 
 
-def check_values(grid: Grid, format: Format, name: str) -> None:
-    """Refuses a value that is not finite, or that the format would saturate, wrap or make infinite."""
-    for place in (np.unravel_index(extreme(grid), grid.shape) for extreme in (np.argmin, np.argmax)):
-        value = float(grid[place])
-        where = f"{name} has {value:g} in row {place[0]}, column {place[1]}"
-        if not math.isfinite(value):
-            raise InputError(f"{where}; every cell must be finite")
-        error = abs(float(format.decode(format.encode(value))) - value)
-        if error >= (2.0**-format.fraction_bits if isinstance(format, Fixed) else math.inf):
-            raise InputError(
-                f"{where}, beyond the range of {format}; scale the grid, or choose another format"
-            )
-
-
-def narrowed(grid: Grid, format: Format) -> Grid:
-    """As float32 if that holds every value of the format, and otherwise as float64."""
+def narrowed(grid: Grid, format: Format, exponent: int) -> Grid:
+    """As float32 if that holds every value of the format at that scale, and otherwise as float64."""
     fits = isinstance(format, Float) and format.exponent_bits <= 8 and format.fraction_bits <= 23
-    return np.ascontiguousarray(grid, np.float32 if fits else np.float64)
+    return np.ascontiguousarray(grid, np.float32 if fits and not exponent else np.float64)

@@ -1,6 +1,7 @@
 """`tailrace run jacobi`."""
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
@@ -8,8 +9,9 @@ import numpy as np
 import typer
 
 from tailrace.apps.jacobi.app import Jacobi, build
-from tailrace.apps.jacobi.grids import Grid, check_values, narrowed, read_grid
+from tailrace.apps.jacobi.grids import Grid, narrowed, read_grid
 from tailrace.apps.jacobi.reference import reference
+from tailrace.apps.jacobi.scaling import exponent_for, scaled
 from tailrace.boards.host import BoardHost
 from tailrace.boards.top import BAUD
 from tailrace.cli import cluster, options
@@ -76,7 +78,7 @@ def command(
     )
     grid = read_grid(path)
     tiles = hardware.tiling(grid.shape, steps).tiles
-    check_values(grid, hardware.format, str(path or "the example"))
+    exponent = exponent_for(grid, hardware.format, str(path or "the example"))
     if ranks:
         ranks.check_alike(hardware.preset, np.asarray(grid), steps, engine, cable, stalls, seed)
         output, plot = (None, None) if ranks.rank else (output, plot)
@@ -86,11 +88,12 @@ def command(
         "engine": engine_name(engine, port),
         **describe(hardware, grid.shape, steps),
         "busy_devices": len(tiles),
+        "scale_exponent": exponent,
     }
     report |= dict.fromkeys(("cycles", "updates_per_cycle", "seconds"))
     with working(f"stepping {grid.shape[0]:,}x{grid.shape[1]:,} cells"):
         if engine is Engine.GOLDEN:
-            result = reference(grid, steps, hardware.format)
+            result = scaled(partial(reference, steps=steps, format=hardware.format), grid, exponent)
         elif port:
             with BoardHost(hardware, port, baud) as board:
                 result = hardware.compute(board, grid, steps=steps)
@@ -103,7 +106,7 @@ def command(
     report["overflowed"] = int(np.count_nonzero(~np.isfinite(result)))
 
     if output:
-        write_atomically(output, array_file(output, {"grid": narrowed(result, hardware.format)}))
+        write_atomically(output, array_file(output, {"grid": narrowed(result, hardware.format, exponent)}))
     if plot:
         _draw(result, f"{path.name if path else 'The example'} after {counted(steps, 'step')}", plot)
     if as_json:
@@ -156,7 +159,5 @@ def _show(report: dict[str, Any]) -> None:
     if report.get("flipped_bits"):
         bits, frames = counted(report["flipped_bits"], "bit"), counted(report["rejected_frames"], "frame")
         show(f"The cables flipped {bits}, and the CRC rejected {frames}.")
-    if report["overflowed"]:
-        show(
-            f"A sum overflowed, and left {counted(report['overflowed'], 'cell')} not finite; scale the grid."
-        )
+    if exponent := report["scale_exponent"]:
+        show(f"To fit the range of {report['format']}, the grid went through times 2**{exponent}.")

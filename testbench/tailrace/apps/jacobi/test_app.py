@@ -1,5 +1,7 @@
 """The design against NumPy, bit for bit, and against the exact solutions."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -49,6 +51,34 @@ def test_fixed_points_and_decay():
     for steady in fixed_points(grid.shape).values():
         np.testing.assert_array_equal(design.model(steady, steps=9), steady)
     np.testing.assert_allclose(design.model(grid, steps=9), factor**9 * grid, atol=2e-7)
+
+
+@pytest.mark.parametrize("format", ["binary32", "e8m23", "binary16", "binary64"])
+def test_a_constant_stays_whatever_its_size(format):
+    design = tr.design("jacobi", format=format)
+    for value in (
+        5e-324,
+        1e-60,
+        2e-38,
+        1e-5,
+        16383,
+        16384,
+        -1e38,
+        np.nextafter(2.0**126, 0),
+        np.finfo(float).max,
+    ):
+        result = design.model(np.full((4, 4), value), steps=2)
+        np.testing.assert_allclose(result, value, rtol=2.0**-design.format.fraction_bits, atol=0)
+
+
+def test_the_model_takes_a_few_times_the_grids_own_memory():
+    design, grid = tr.design("jacobi"), np.ones((1000, 2100), np.float32)
+    design.model(grid[:3])
+    tracemalloc.start()
+    design.model(grid, steps=1)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 20 * grid.size
 
 
 def test_a_sum_in_fixed_point_cannot_overflow():

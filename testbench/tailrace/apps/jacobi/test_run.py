@@ -71,11 +71,18 @@ def test_the_plot_of_the_example(tailrace):
     assert "The example after 1 step" in Path("heat.svg").read_text()
 
 
-def test_overflow_and_idle_devices_are_reported(tailrace):
-    np.save("grid.npy", np.full((4, 4), 3e38))
-    out = tailrace("run jacobi grid.npy --engine model --devices 1x2").out
-    assert "4 cells not finite" in out
-    assert "1 device got none" in out
+def test_idle_devices_are_reported(tailrace):
+    np.save("grid.npy", np.ones((4, 4)))
+    assert "1 device got none" in tailrace("run jacobi grid.npy --engine model --devices 1x2").out
+
+
+@pytest.mark.parametrize("engine", ["model", "golden"])
+@pytest.mark.parametrize("exponent", [-1000, -200, -140, 125, 130, 1000])
+def test_a_grid_beyond_the_formats_range_gives_the_same_digits(tailrace, engine, exponent):
+    np.save("grid.npy", np.ldexp(GRID.astype(np.float64), exponent))
+    report = tailrace(f"run jacobi grid.npy --steps 3 --engine {engine} -o out.npy --json").json
+    assert report["scale_exponent"] * exponent < 0
+    assert np.array_equal(np.ldexp(np.load("out.npy"), -exponent), stepped(GRID, 3))
 
 
 @pytest.mark.parametrize(
@@ -86,7 +93,7 @@ def test_overflow_and_idle_devices_are_reported(tailrace):
         (saved(np.ones((2, 9))), "", "at least 3x3"),
         (saved(np.pad([[np.nan]], (1, 2))), "", "nan in row 1, column 1; every cell must be finite"),
         (saved(np.pad([[-np.inf]], 1)), "--engine golden", "must be finite"),
-        (saved(np.full((3, 3), 1e39)), "", "beyond the range of binary32"),
+        (saved(np.full((3, 3), 1e-12)), "--format q2.30", "nothing larger, but q2.30 counts in 9.3e-10"),
         (saved(np.full((3, 3), 2)), "--format q2.30", "beyond the range of q2.30"),
         (saved(np.ones((3, 3), complex)), "", "holds complex128"),
         (saved(np.ones((3, 3), object)), "", "no .npy or .npz file of numbers"),
