@@ -48,3 +48,13 @@ def make_complex(real: Any, imaginary: Any) -> Any:
     result = np.empty(np.broadcast(real, imaginary).shape, np.result_type(real, imaginary, 1j))
     result.real, result.imag = real, imaginary
     return result[()]
+
+
+def on_host(function: Callable[..., Any], *constants: Any) -> Any:
+    """The result of a call that Python makes at compile time, as a constant."""
+    return function(*constants)
+
+
+def fraction(numerator: Any, bits: int, dtype: DTypeLike) -> Any:
+    """A uint64 scalar below 2**bits, over 2**bits, rounded once to the format that stands for the dtype."""
+    return np.dtype(dtype).type(int(numerator) / 2**bits)

@@ -57,7 +57,7 @@ def as_statements(steps, arrays, turn):
             otherwise, then = (
                 tuple(as_statements(b, end, turn)) for b, end in zip(blocks, ends, strict=True)
             )
-            arrays |= {name: vector(name) for name in NAMES if ends[0][name] != ends[1][name]}
+            arrays |= {name: vector(name) for name in NAMES if any(e[name] != arrays[name] for e in ends)}
             parts = zip(flat(arrays), flat(ends[1]), flat(ends[0]), strict=True)
             yield If(
                 condition,
