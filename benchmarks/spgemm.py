@@ -4,8 +4,8 @@ The whole takes about an hour. `python -m benchmarks.spgemm PART ...` runs singl
 """
 
 import sys
-import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -14,14 +14,20 @@ from benchmarks.irregular import footprint, simulate
 from benchmarks.support import find_data, heading, route, row, run_parts
 from tailrace.apps.forecast import predict
 from tailrace.apps.spgemm.app import build
+from tailrace.apps.spgemm.factors import Factors
 from tailrace.apps.spgemm.forecast import Forecast
-from tailrace.apps.spgemm.matrices import Matrix, count_products, finite_elements, read_factors
+from tailrace.apps.spgemm.matrices import Matrix, count_products, finite_elements
 from tailrace.golden import spgemm as golden
 from tailrace.hw.designs.spgemm.resources import area
 from tailrace.sim.server import Latency
 
 LARGE = (31, 30, 30)
 """Nodes with three unknowns each: 83,700 rows and 6.3 million entries, about as in the paper's consph."""
+
+
+def read(path: Path) -> tuple[Matrix, Matrix]:
+    factors = Factors.read(path, None)
+    return factors.a, factors.b
 
 
 def is_same(c: Matrix, other: Matrix) -> bool:
@@ -38,11 +44,12 @@ def matrices() -> None:
         "vu9p",
         ["products", "cycles", "by plan", "products a cycle", "error", "SciPy's float32", "small, remote"],
     )
-    hardware = build("vu9p")
+    hardware, rates = build("vu9p"), []
     for path in sorted(folder.glob("*.mtx")):
-        a, b = read_factors(path, None)
+        a, b = read(path)
         run, products = simulate(hardware, a, b), int(count_products(a, b).sum())
         cramped = simulate(build(memory=footprint(run)), a, b, latency=Latency.REMOTE)
+        rates.append(products / run.cycles)
         others = golden.product(a.astype(np.float32), b.astype(np.float32)), cramped.result
         row(
             path.stem,
@@ -53,6 +60,7 @@ def matrices() -> None:
             f"{np.abs(run.result - a @ b).max() / np.abs(a @ b).max():.1e}",
             *("equal" if is_same(run.result, other) else "DIFFERENT" for other in others),
         )
+    print(f"\nThe median is {np.median(rates):.2f} products a cycle.")
 
 
 def latency() -> None:
@@ -78,7 +86,7 @@ def cache() -> None:
     """s3rmt3m3 without a row cache, and with one."""
     if not (folder := find_data("matrices")):
         return
-    a, b = read_factors(folder / "s3rmt3m3.mtx", None)
+    a, b = read(folder / "s3rmt3m3.mtx")
     heading("s3rmt3m3", ["cycles", "products a cycle", "memory occupied"])
     for preset, count in ("paper", 16), ("vu9p", 32), ("vu9p", 40), ("vu9p", 48), ("vu9p", 64):
         run = simulate(build(preset, elements=count), a, b)
@@ -101,7 +109,6 @@ def board() -> None:
 
 
 def main(*parts: str) -> None:
-    warnings.filterwarnings("ignore", ".*underflow")
     run_parts(parts, matrices, latency, elements, cache, resources, board)
 
 

@@ -14,3 +14,9 @@ def places_in_runs(lengths: NDArray[Any]) -> NDArray[np.int64]:
 def starts_of_runs(values: NDArray[Any]) -> NDArray[np.int64]:
     """Where each run of equal values begins. None is negative."""
     return np.flatnonzero(np.diff(values, prepend=-1))
+
+
+def batches(lengths: NDArray[Any], size: int) -> list[int]:
+    """Cuts between runs, from 0 to their count. A batch has under `size` elements besides its last run."""
+    cuts = starts_of_runs((np.cumsum(lengths) - lengths) // size)
+    return [*cuts.tolist(), len(lengths)]

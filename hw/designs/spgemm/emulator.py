@@ -44,11 +44,10 @@ def _rows(plan: Plan, store: Store, chunk: Integers, operand: Patterns) -> int:
 
     products = plan.product.model(operand[token[order]], entries["value"][at[order]], raw=True)
     starts = starts_of_runs(place[order])
-    totals, terms = np.zeros(len(starts), products.dtype), np.diff(starts, append=len(order))
-    going = np.arange(len(starts))
-    for k in range(terms.max()):
-        going = going[terms[going] > k]
-        totals[going] = plan.accumulate.model(totals[going], products[starts[going] + k], raw=True)
+    is_first = np.zeros(len(order), np.uint64)
+    is_first[starts] = 1
+    running = plan.sums({"product": products[:, None], "is_first": is_first[:, None]}, every_step=True)
+    totals = running["total"][np.append(starts[1:], len(order)) - 1, 0]
 
     sizes = np.bincount(row[token[order[starts]]])
     pieces = plan.entries.pieces(sizes)

@@ -13,10 +13,15 @@ from typing import Any
 from amaranth.lib import data
 
 from tailrace.cores.formats import Float
+from tailrace.cores.graph.circuit import Circuit, Port
+from tailrace.cores.graph.model import Model
 from tailrace.cores.graph.timing import Timing
+from tailrace.cores.graph.word import Graph, select
+from tailrace.cores.operators.unpacked import pack, unpack
 from tailrace.hw.designs.spgemm.presets import Preset
 from tailrace.hw.fabric.chunks.items import Items
 from tailrace.hw.fabric.chunks.store import ID_BITS
+from tailrace.hw.hls.lower import inline
 from tailrace.hw.hls.pipeline import Pipeline
 from tailrace.hw.hls.trace import trace
 
@@ -63,3 +68,14 @@ class Plan:
     @cached_property
     def accumulate(self) -> Pipeline:
         return Pipeline(trace(accumulate, format=self.format), self.timing)
+
+    @cached_property
+    def sums(self) -> Model:
+        """For the model: `accumulate` step after step, from zero wherever a product `is_first`."""
+        graph, format = Graph(), self.format
+        term, is_first = Port.input(graph, "product", format.width), Port.input(graph, "is_first", 1)
+        earlier = graph.state(0, (1 << format.width) - 1)
+        total = unpack(select(is_first.word, 0, earlier), format)
+        graph.updates[earlier] = pack(inline(accumulate, total=total, product=unpack(term.word, format)))
+        result = Port.of("total", format.width, [graph.updates[earlier]])
+        return Model(Circuit(graph=graph, arguments=(term, is_first), results=(result,)))

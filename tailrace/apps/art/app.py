@@ -34,7 +34,7 @@ class Art(ArtHardware):
         theta: float = 0,
     ) -> Array:
         is_empty = kappa is None and source is None and positions is None
-        medium = example() if is_empty else Medium.of(np.asarray(kappa), source, dx, positions, luminosities)
+        medium = example() if is_empty else Medium.of(kappa, source, dx, positions, luminosities)
         return radiation(host, medium, directions_for(medium, nside), theta=theta).total
 
 

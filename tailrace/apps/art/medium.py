@@ -11,6 +11,7 @@ from tailrace.apps.art.argot.flux import Sources
 from tailrace.apps.art.rays import Array
 from tailrace.arrays import read_arrays
 from tailrace.cores.errors import InputError
+from tailrace.cores.formats import refuse_masked
 
 MOST_FREQUENCIES = 6
 MOST_VALUES = 1 << 27
@@ -32,7 +33,7 @@ class Medium:
     @classmethod
     def of(
         cls,
-        kappa: ArrayLike,
+        kappa: ArrayLike | None,
         source: ArrayLike | None = None,
         dx: ArrayLike = 1.0,
         positions: ArrayLike | None = None,
@@ -109,8 +110,12 @@ def read_medium(path: Path | None) -> Medium:
     return Medium.of(**archive, origin=str(path))
 
 
-def _field(values: ArrayLike, name: str, origin: str) -> Array:
-    array = np.asarray(values)
+def _field(values: ArrayLike | None, name: str, origin: str) -> Array:
+    refuse_masked(values, name)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError(f"{origin}: the rows of {name} differ in length") from None
     if array.dtype.kind not in "biuf" or array.ndim not in (3, 4) or not array.size:
         raise InputError(
             f"{origin}: {name} must be real numbers indexed [x, y, z] or [x, y, z, frequency], "

@@ -1,26 +1,37 @@
 """The design `spgemm`: its hardware with its host program."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tailrace.apps import Check
 from tailrace.apps.spgemm.accelerator import multiply
-from tailrace.apps.spgemm.matrices import Matrix, as_matrix, example, factors
+from tailrace.apps.spgemm.factors import Factors
+from tailrace.apps.spgemm.matrices import Entries, Matrix, as_matrix
+from tailrace.apps.spgemm.scaling import BINARY64, in_range
 from tailrace.golden import spgemm as golden
 from tailrace.hw.designs.spgemm.hardware import SpgemmHardware
 from tailrace.hw.designs.spgemm.presets import PRESETS, configure
 from tailrace.hw.hardware import Host
 
-__all__ = ["PRESETS", "Spgemm", "build", "check"]
+__all__ = ["PRESETS", "Spgemm", "build", "check", "product"]
 
 
 class Spgemm(SpgemmHardware):
     """From sparse or dense matrices A and B, their product as SciPy's CSR. B is A, or A's transpose."""
 
     def compute(self, host: Host, /, a: Any = None, b: Any = None) -> Matrix:
-        first = example() if a is None else as_matrix(a, "A")
-        return multiply(host, *factors(first, None if b is None else as_matrix(b, "B")))
+        return product(host, Factors.of(a, b)).tocsr()
+
+
+def product(host: Host | None, factors: Factors) -> Entries:
+    """On the host's hardware, or without one by SciPy in binary64."""
+    factors.check_size()
+    if host is None:
+        return factors.restore(in_range(golden.product, factors, BINARY64))
+    assert isinstance(host.hardware, SpgemmHardware)
+    return factors.restore(in_range(partial(multiply, host), factors, host.hardware.format))
 
 
 def build(preset: str = "small", **options: Any) -> Spgemm:

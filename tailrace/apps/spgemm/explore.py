@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tailrace.apps.spgemm.app import Spgemm, build
-from tailrace.apps.spgemm.matrices import read_factors
+from tailrace.apps.spgemm.app import Spgemm, build, product
+from tailrace.apps.spgemm.factors import Factors
 from tailrace.explore.designs import try_formats
 from tailrace.explore.study import Advance, Study
 from tailrace.golden import spgemm as golden
@@ -21,7 +21,9 @@ def study(
     path: Path | None, formats: Sequence[str], options: Mapping[str, Any], *, relative: bool, advance: Advance
 ) -> Study:
     """The matrix times itself, or its transpose, by the model in each format."""
-    (a, b), timing = read_factors(path, None), build(**options).timing
+    factors, timing = Factors.read(path, None), build(**options).timing
+    a, b = factors.a, factors.b
+    product(None, factors)  # what binary64 refuses, no format can be judged on
 
     def error(hardware: Spgemm) -> float:
         c = hardware.model(a, b)
@@ -37,5 +39,5 @@ def study(
         headings={},
         subject=f"{path.name if path else 'the built-in example'}, {a.nnz:,} stored entries",
         notes=[f"Shown is the {measure}, against SciPy in binary64. The area is the whole design's."],
-        facts={"shape": a.shape},
+        facts={"shape": factors.shape},
     )

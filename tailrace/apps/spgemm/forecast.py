@@ -1,7 +1,5 @@
 """What a product asks of the hardware. The shapes of C's rows come from a sample of them."""
 
-import math
-
 import numpy as np
 
 from tailrace.apps.forecast import Load
@@ -41,12 +39,14 @@ class Forecast:
         for columns in filter(len, parts):
             keys = set((columns >> OFFSET_BITS).tolist())
             blocks |= keys
-            passed = len(blocks) * int(plan.entries.pieces(len(columns))[0]) - len(keys)
+            passed = max(
+                min(len(blocks), plan.blocks) * int(plan.entries.pieces(len(columns))[0]) - len(keys), 0
+            )
             cycles += max(len(columns) + passed, merger.round_trip(plan))
         entries = len(np.unique(np.concatenate(parts)))
-        rounds = math.ceil(len(blocks) / plan.blocks)
+        rounds = 1 + (len(blocks) > plan.blocks)
         return (
-            cycles + entries + len(blocks) + 2 * merger.round_trip(plan),
+            rounds * cycles + entries + len(blocks) + 2 * merger.round_trip(plan),
             entries,
             int(plan.entries.pieces(entries)[0]),
             rounds,

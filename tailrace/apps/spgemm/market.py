@@ -14,7 +14,7 @@ MOST_SIDE = MOST_ENTRIES = 1 << 27
 _CHOICES = (
     ("matrix",),
     ("coordinate", "array"),
-    ("real", "double", "integer", "pattern"),
+    ("real", "double", "integer", "unsigned-integer", "pattern"),
     ("general", "symmetric", "skew-symmetric"),
 )
 _EXAMPLE = "%%MatrixMarket matrix coordinate real general"
@@ -49,6 +49,11 @@ def read_market(path: Path) -> Any:
 
     for at in np.flatnonzero(~np.isfinite(values))[:1]:
         raise records.error(f"the value is {values[at]}; it must be finite", lines[at])
+    if field.endswith("integer"):
+        for at in np.flatnonzero((values % 1 != 0) | (values < 0) & (field != "integer"))[:1]:
+            raise records.error(
+                f"{values[at]:g} is no {field}; if it is meant, call the matrix real", lines[at]
+            )
     if not count:
         rows, columns, values, lines = (each[values != 0] for each in (rows, columns, values, lines))
     if symmetry != "general":
@@ -73,6 +78,8 @@ def _banner(records: Records) -> list[str]:
             for word, choices in zip([*words, "", "", "", ""], _CHOICES, strict=False):
                 if word not in choices:
                     raise records.error(f"the banner has `{word}` where spgemm takes {' or '.join(choices)}")
+            if words[1:3] == ["array", "pattern"]:
+                raise records.error("a pattern has no values for an array; call it coordinate, or real")
             return words[1:4]
         if records.number == 3 and re.match(r"[RCP][SUHZR][AE]\s+\d", line, re.IGNORECASE):
             raise records.error(
@@ -90,5 +97,5 @@ def _array(records: Records, height: int, width: int, symmetry: str) -> tuple[An
     skipped = {"general": -width, "symmetric": 0, "skew-symmetric": 1}[symmetry]
     count = height * width if symmetry == "general" else (height - skipped) * (height - skipped + 1) // 2
     values, lines = records.values(count, "entries")
-    columns, rows = np.triu_indices(width, skipped, height)
+    columns, rows = np.triu_indices(width if count else 0, skipped, height if count else 0)
     return rows, columns, values, lines

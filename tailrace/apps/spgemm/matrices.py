@@ -11,9 +11,14 @@ from scipy import sparse
 from tailrace.apps.spgemm.market import MOST_ENTRIES, MOST_SIDE, read_market
 from tailrace.arrays import read_arrays
 from tailrace.cores.errors import InputError
+from tailrace.cores.formats import refuse_masked
 
 Matrix: TypeAlias = Any
 """SciPy's CSR in binary64, with sorted columns and no duplicates."""
+Entries: TypeAlias = Any
+"""SciPy's COO in binary64, whose memory does not grow with its shape."""
+
+_SHORT_SIDE = 1 << 20
 
 
 def finite_elements(nodes: tuple[int, ...], unknowns: int = 3) -> Matrix:
@@ -31,10 +36,11 @@ def example() -> Matrix:
     return finite_elements((9, 8))
 
 
-def as_matrix(values: Any, name: str) -> Matrix:
-    """From any sparse or dense array. Duplicates are added up, and stored zeros are kept."""
+def as_entries(values: Any, name: str) -> Entries:
+    """From any sparse or dense array."""
+    refuse_masked(values, name)
     try:
-        array = values if sparse.issparse(values) else np.asarray(values)
+        array: Any = values if sparse.issparse(values) else np.asarray(values)
     except ValueError:
         raise InputError(f"the rows of {name} differ in length") from None
     if array.dtype.kind not in "biuf" or array.ndim != 2:
@@ -43,25 +49,22 @@ def as_matrix(values: Any, name: str) -> Matrix:
         )
     if max(array.shape) > MOST_SIDE or array.size > MOST_ENTRIES:
         raise InputError(f"{name} is over the limit of {MOST_SIDE:,} rows, columns or stored entries")
-    matrix = sparse.csr_array(array.astype(np.float64))
-    matrix.sum_duplicates()
-    for at in np.flatnonzero(~np.isfinite(matrix.data))[:1]:
-        raise InputError(f"{locate(matrix, name, at)} is {matrix.data[at]}; it must be finite")
-    return matrix
+    stored = array.tocoo() if sparse.issparse(array) else sparse.coo_array(np.asarray(array, np.float64))
+    entries = sparse.coo_array((stored.data.astype(np.float64), stored.coords), stored.shape)
+    for at in np.flatnonzero(~np.isfinite(entries.data))[:1]:
+        place = f"row {entries.row[at] + 1}, column {entries.col[at] + 1}"
+        raise InputError(f"the entry in {place} of {name} is {entries.data[at]}; it must be finite")
+    return entries
 
 
-def factors(a: Matrix, b: Matrix | None, names: tuple[str, str] = ("A", "B")) -> tuple[Matrix, Matrix]:
-    """B is A by default, or its transpose if A is not square."""
-    if b is None:
-        return a, a if a.shape[0] == a.shape[1] else as_matrix(a.T, names[0])
-    if a.shape[1] != b.shape[0]:
-        first, second = (
-            "{} is {:,}x{:,}".format(name, *x.shape) for name, x in zip(names, (a, b), strict=True)
-        )
-        raise InputError(
-            f"{first} and {second}; to multiply, the first needs a column for each row of the second"
-        )
-    return a, b
+def as_matrix(values: Any, name: str) -> Matrix:
+    """From any sparse or dense array. Duplicates are added up, and stored zeros are kept."""
+    return as_entries(values, name).tocsr()
+
+
+def row_of_each(matrix: Matrix) -> Any:
+    """The row of each stored entry."""
+    return np.repeat(np.arange(matrix.shape[0], dtype=matrix.indices.dtype), np.diff(matrix.indptr))
 
 
 def count_products(a: Matrix, b: Matrix) -> Any:
@@ -70,38 +73,35 @@ def count_products(a: Matrix, b: Matrix) -> Any:
     return np.diff(running[a.indptr])
 
 
-def locate(matrix: Matrix, name: str, at: int) -> str:
-    """A stored entry, counted from 1 as in Matrix Market."""
-    row = np.searchsorted(matrix.indptr, at, "right")
-    return f"the entry in row {row}, column {matrix.indices[at] + 1} of {name}"
-
-
-def read_factors(first: Path | None, second: Path | None) -> tuple[Matrix, Matrix]:
-    """From Matrix Market, SciPy's .npz or a dense .npy; or else the example."""
-    a, b = (None if path is None else as_matrix(_read(path), str(path)) for path in (first, second))
-    return factors(example() if a is None else a, b, (str(first), str(second)))
-
-
-def to_file(matrix: Matrix, path: Path) -> bytes:
+def to_file(entries: Entries, path: Path) -> bytes:
     """As SciPy's .npz if that is the path's suffix, or else as Matrix Market. Both are exact."""
     buffer = io.BytesIO()
     if path.suffix.lower() == ".npz":
-        sparse.save_npz(buffer, matrix, compressed=False)
+        is_hollow = is_mostly_empty(entries.shape[0], entries.nnz)
+        sparse.save_npz(buffer, entries if is_hollow else entries.tocsr(), compressed=False)
     else:
-        scipy_io.mmwrite(buffer, matrix, symmetry="general")
+        scipy_io.mmwrite(buffer, entries, symmetry="general")
     return buffer.getvalue()
 
 
-def _read(path: Path) -> Any:
+def is_mostly_empty(side: int, entries: int) -> bool:
+    """Whether a word for each row, or column, would take far more memory than the entries do."""
+    return side > max(4 * entries, _SHORT_SIDE)
+
+
+def read_matrix(path: Path) -> Any:
+    """From Matrix Market, SciPy's .npz or a dense array in .npy or .npz."""
     if path.suffix.lower() not in (".npz", ".npy"):
         return read_market(path)
     advice = "write it with scipy.sparse.save_npz"
     if not isinstance(arrays := read_arrays(path, 32 * MOST_ENTRIES, advice), dict):
         return arrays
+    if len(arrays) == 1:  # a sparse one takes several
+        return arrays.popitem()[1]
     try:
         matrix = sparse.load_npz(path)
         if matrix.format in ("csr", "csc", "bsr"):
             matrix.check_format()
-    except (KeyError, ValueError) as error:
+    except (KeyError, ValueError, TypeError, NotImplementedError, AttributeError) as error:
         raise InputError(f"{path} holds no sound sparse matrix ({error}); {advice}") from None
     return matrix

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from tailrace.apps.spgemm.app import Spgemm, build
+from tailrace.apps.spgemm.factors import Factors
 from tailrace.apps.spgemm.forecast import Forecast
-from tailrace.apps.spgemm.matrices import read_factors
 from tailrace.apps.spgemm.run import UNIT, FirstArgument, SecondArgument, describe, summary
 from tailrace.cli import options, store
 from tailrace.cli.designs import DevicesOption
@@ -35,13 +35,13 @@ def command(
     hardware = build(**store.hardware_options(Request(formats, part, mhz, preset, settings), memory, devices))
     limits = read_budget(hardware.timing.part, budget or ())
     check_positive("--watts", watts)
-    a, b = read_factors(first, second)
+    factors = Factors.read(first, second)
     with working("planning"):
         report = store.plan(
-            store.describe(hardware, latency) | describe(a, b),
+            store.describe(hardware, latency) | describe(factors),
             UNIT,
             lambda elements: Spgemm(replace(hardware.preset, elements=elements)),
-            Forecast(hardware.plan, a, b).load,
+            Forecast(hardware.plan, factors.a, factors.b).load,
             area,
             most=MOST_ELEMENTS,
             limits=limits,

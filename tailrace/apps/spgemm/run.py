@@ -5,16 +5,15 @@ from typing import Annotated, TypeAlias
 
 import typer
 
-from tailrace.apps.spgemm.accelerator import multiply
-from tailrace.apps.spgemm.app import build
-from tailrace.apps.spgemm.matrices import Matrix, count_products, read_factors, to_file
+from tailrace.apps.spgemm.app import build, product
+from tailrace.apps.spgemm.factors import Factors
+from tailrace.apps.spgemm.matrices import count_products, to_file
 from tailrace.cli import options, store
 from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOption
 from tailrace.cli.output import check_outputs, counted, show, show_json, show_written
 from tailrace.cli.store import Report
 from tailrace.cli.target import Request
 from tailrace.files import write_atomically
-from tailrace.golden import spgemm as golden
 from tailrace.sim import mpi
 from tailrace.sim.server import Latency
 
@@ -49,15 +48,20 @@ def command(
     hardware = build(
         **store.hardware_options(Request(formats, part, mhz, preset, settings), memory, devices, ranks)
     )
-    a, b = read_factors(first, second)
+    factors = Factors.read(first, second)
     if ranks:
-        ranks.check_alike(hardware.preset, a, b, engine, latency, seed)
+        ranks.check_alike(hardware.preset, factors, engine, latency, seed)
         output = None if ranks.rank else output
     check_outputs(output, (".mtx", ".mm", ".npz"))
 
     with store.connect(hardware, engine, latency, seed, ranks) as host:
-        c = multiply(host, a, b) if host else golden.product(a, b)
-    report = {"engine": engine.value, **store.describe(hardware, latency), **describe(a, b), "entries": c.nnz}
+        c = product(host, factors)
+    report = {
+        "engine": engine.value,
+        **store.describe(hardware, latency),
+        **describe(factors),
+        "entries": c.nnz,
+    }
     report |= store.measured(report, UNIT, host)
     if output:
         write_atomically(output, to_file(c, output))
@@ -69,9 +73,9 @@ def command(
     show_written(output)
 
 
-def describe(a: Matrix, b: Matrix) -> Report:
+def describe(factors: Factors) -> Report:
     """The job."""
-    return {"shape": (a.shape[0], b.shape[1]), UNIT: int(count_products(a, b).sum())}
+    return {"shape": factors.shape, UNIT: int(count_products(factors.a, factors.b).sum())}
 
 
 def summary(report: Report) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tailrace.cores.errors import InputError
+from tailrace.cores.formats import refuse_masked
 
 Reals: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
@@ -37,6 +38,11 @@ class Sources:
         count = len(places)
         if count > MOST_SOURCES:
             raise InputError(f"{origin}: positions has {count:,} sources; the most is {MOST_SOURCES:,}")
+        if powers.shape == (count,) and count == frequencies > 1:
+            raise InputError(
+                f"{origin}: the {count} luminosities may be one a source or one a frequency; give an array of "
+                f"shape {(count, frequencies)}"
+            )
         if powers.shape == (count,):
             powers = powers[:, None]
         elif powers.shape not in ((), (count, frequencies)) and (count, *powers.shape) != (1, frequencies):
@@ -53,6 +59,7 @@ class Sources:
 
 
 def _numbers(values: ArrayLike, name: str, origin: str) -> NDArray[np.generic]:
+    refuse_masked(values, name)
     try:
         array = np.asarray(values)
     except ValueError:

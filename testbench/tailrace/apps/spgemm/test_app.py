@@ -7,8 +7,10 @@ from scipy import sparse
 import tailrace as tr
 from tailrace.apps.forecast import predict
 from tailrace.apps.spgemm.app import check
+from tailrace.apps.spgemm.factors import Factors
 from tailrace.apps.spgemm.forecast import Forecast
-from tailrace.apps.spgemm.matrices import as_matrix, finite_elements, read_factors
+from tailrace.apps.spgemm.matrices import as_matrix, finite_elements
+from tailrace.apps.spgemm.runs import Tiler
 from tailrace.golden import spgemm as golden
 from tailrace.sim import harness
 from tailrace.sim.replay import Recording
@@ -62,12 +64,13 @@ def test_the_error_follows_the_format(format, bound):
     assert golden.error(design(format=format).model(a), a, a) < bound
 
 
-@pytest.mark.filterwarnings("ignore:.*underflow")
 @pytest.mark.parametrize(
-    "name", ["west0067", "Erdos971", pytest.param("zenios", marks=slow), pytest.param("rajat01", marks=slow)]
+    "name",
+    ["west0067", "Erdos971", *(pytest.param(x, marks=slow) for x in ("zenios", "rajat01", "s3rmt3m3"))],
 )
 def test_real_matrices_in_the_model(data, name):
-    a, b = read_factors(data / "matrices" / f"{name}.mtx", None)
+    factors = Factors.read(data / "matrices" / f"{name}.mtx", None)
+    a, b = factors.a, factors.b
     assert golden.error(design().model(a, b), a, b) < 1e-6
 
 
@@ -137,13 +140,50 @@ def test_plan_knows_the_cycles(latency):
     )
 
 
-def test_values_beyond_the_format_are_refused_or_counted():
-    with pytest.raises(tr.InputError, match=r"row 2, column 1 of A is 1e\+39, which is beyond the range"):
-        design().model([[1, 0], [1e39, 1]])
-    with pytest.raises(tr.InputError, match="row 1, column 1 of C overflows binary32"):
-        design().model([[1e20]])
-    with pytest.warns(UserWarning, match="2 of B's entries underflow binary32"):
-        assert design().model([[1]], [[1e-39, 1e-60, 1e-30]]).nnz == 3
+@pytest.mark.parametrize("format", ["binary32", "e8m23"])
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ([[9.1e-31]], None),
+        ([[1e20]], None),
+        ([[1e-19, 1e-22]], [[1e-22], [1e-21]]),
+        (np.diag([1e100, 1, 1e-100]), None),
+        ([[1e-200, 3e-200]], [[1e200, 2], [1e200, 0]]),
+        ([[1e-30, 1e30]], [[1e30], [1e-30]]),
+        ([[1, 1e-60], [1, 1]], [[1], [1]]),
+    ],
+)
+def test_a_product_beyond_the_formats_range_keeps_its_digits(format, a, b):
+    expected = np.matmul(a, a if b is None else b)
+    np.testing.assert_allclose(design(format=format).model(a, b).toarray(), expected, rtol=3e-7)
+
+
+@pytest.mark.parametrize(
+    ("a", "message"),
+    [
+        ([[1, 1e-80], [0, 1]], "row 1, column 2 of C is too small for binary32"),
+        ([[1e150, 1e-300], [0, 1]], "row 1, column 2 of C is too small for binary32"),
+        ([[1, 0], [0, 1e200]], r"row 2, column 2 of C is about 1e\+400, beyond the range of binary64"),
+        ([[1e-200]], "about 1e-400"),
+        (np.ones((10_000, 1)), "more than the limit of 67,108,864 stored entries"),
+        (np.ones((70_000, 1)), "4,900,000,000 products, over the limit"),
+        (np.ma.masked_equal([[1, 2]], 2), "masked"),
+    ],
+)
+def test_what_cannot_be_right_is_refused(a, message):
+    with pytest.raises(tr.InputError, match=message):
+        design().model(a)
+
+
+def test_the_rest_of_a_long_row_takes_tokens_in_proportion_to_its_length():
+    length, plan = 20_000, design(blocks=4).plan
+    a = as_matrix(np.random.default_rng(0).random((1, length)), "A")
+    arrow = sparse.eye_array(length, format="lil")
+    arrow[:, -1] = 2
+    b = as_matrix(arrow, "B")
+    (runs,) = Tiler(plan, a, b).panels(np.array([0]), np.array([4]), np.array([b.nnz]))
+    assert len(runs.rows) > 300 and len(runs.chunks) < 2 * length
+    assert_same(design(blocks=4).model(a, b), golden.product(a.astype(np.float32), b.astype(np.float32)))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,7 @@ DENSE = [[12.5, 0, 0], [-3, 0, 4]]
         ("%%MatrixMarket matrix coordinate real skew-symmetric\n2 2 2\n1 1 0\n2 1 5\n", [[0, -5], [5, 0]]),
         ("%%MatrixMarket matrix coordinate pattern symmetric\n2 2 2\n1 2\n2 2\n", [[0, 1], [1, 1]]),
         (BANNER + "0 0 0\n", []),
+        (BANNER.replace("real", "unsigned-integer") + "1 2 1\n1 2 7\n", [[0, 7]]),
     ],
 )
 def test_files_as_they_are_really_written(tmp_path, text, expected):
@@ -45,6 +47,8 @@ def test_files_as_they_are_really_written(tmp_path, text, expected):
         (BANNER + BODY.replace("2 1", "0 1"), "line 4: the entry (0, 1) is not in 2x3"),
         (BANNER + BODY.replace("-3", "nan"), "line 4: the value is nan"),
         (BANNER + "9 9 999999999999\n", "the number of entries is 1e+12"),
+        (BANNER.replace("real", "integer") + BODY, "line 3: 12.5 is no integer"),
+        (BANNER.replace("coordinate real", "array pattern") + "1 1\n1\n", "a pattern has no values"),
         (BANNER.replace("real", "complex") + BODY, "has `complex` where spgemm takes real"),
         (BANNER.replace("general", "symmetric") + BODY, "line 2: a symmetric matrix is square"),
         (
@@ -90,9 +94,22 @@ def test_the_result_keeps_its_structural_zeros(tailrace, engine, output, load):
 )
 def test_bad_arguments(tailrace, arguments, message):
     Path("A.mtx").write_text(BANNER + BODY)
-    np.savez("other.npz", x=np.ones(3))
+    np.savez("other.npz", x=np.ones(3), y=np.ones(3))
     status, _, err = tailrace(f"run spgemm {arguments}")
     assert status == 2 and message in err
+
+
+@pytest.mark.parametrize("engine", ["model", "golden"])
+@pytest.mark.parametrize(("output", "load"), [("C.mtx", io.mmread), ("C.npz", sparse.load_npz)])
+def test_a_huge_shape_takes_no_memory(tailrace, engine, output, load):
+    Path("A.mtx").write_text(BANNER + "100000000 100000000 2\n7 99999999 3\n99999999 50000000 1e-50\n")
+    tracemalloc.start()
+    assert tailrace(f"run spgemm A.mtx --engine {engine} -o {output}").status == 0
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    c = load(output)
+    assert (c.shape, c.row.tolist(), c.col.tolist()) == ((10**8, 10**8), [6], [49_999_999])
+    assert c.data == pytest.approx(3e-50, rel=1e-7, abs=0) and peak < 5e7
 
 
 def test_plan_picks_the_quickest_count_that_fits(tailrace):
