@@ -1,18 +1,21 @@
-"""Columns of numbers from a text file. Every fault is reported with its line."""
+"""A table of numbers in a text file. Every fault, and every doubt, is reported with its line."""
 
 import csv
 import itertools
+import math
 import re
-import warnings
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tailrace.cores.errors import InputError
+from tailrace.files import open_text
+from tailrace.numerals import CUT_SHORT, is_cut_short, is_number, read_number
 
 # The header, or else the first row, is among this many lines that are not empty.
 PREAMBLE = 1000
@@ -23,11 +26,17 @@ _COMMENT = re.compile(r"\s*(?!#N/A|#[A-Z/0]+[!?])[#!%]+")  # but not a spreadshe
 _RULE = ' \t\n\xa0;,|"-=:`'  # a line of only these is empty
 _UNIT = re.compile(r"\([^()]*\)|\[(?!\d+\])[^][]*\]")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-# Fortran writes D for E, and drops the letter before an exponent of three digits.
-_FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])(?:[dD]|(?=[+-]\d{3}$))")
+_NO_PAIR = re.compile(r"[+-]0,|,0\d|,\d\d+[eEdD]")  # nobody writes two numbers like -0,5 or 1,05 or 1,25e3
 
 
-class _Line(NamedTuple):
+class Rows(NamedTuple):
+    """Some rows of a table, and the number of each one's line."""
+
+    values: NDArray[np.float64]
+    lines: NDArray[np.int64]
+
+
+class Line(NamedTuple):
     path: Path
     number: int
     text: str
@@ -40,9 +49,9 @@ class _Line(NamedTuple):
         return InputError(f"{self.path}, line {self.number}: {message}")
 
     def cells(self, separator: str | None) -> list[str]:
-        text = self.text.partition(" #")[0]
+        text = self.text.rstrip("\n").partition(" #")[0]
         if separator is None:
-            return text.replace('"', "").split()
+            return text.replace('"', "").rstrip(",; \t").split()
         if '"' not in text:
             return text.split(separator)
         try:
@@ -52,171 +61,203 @@ class _Line(NamedTuple):
 
     def headings(self) -> list[str]:
         """Its cells as a header, without units."""
-        text = _UNIT.sub("", self.text.lstrip(" #!%"))
-        separator = next(each for each in _SEPARATORS if each is None or each in text.strip())
+        text = _UNIT.sub("", self.text.lstrip(" \t#!%" if self.is_comment else " "))
+        separator = next(each for each in _SEPARATORS if each is None or each in text.rstrip())
         return [cell.strip(" '") for cell in _trimmed(self._replace(text=text).cells(separator))]
 
-
-class _Layout(NamedTuple):
-    """Where the rows start, how they are cut into `width` cells, and which cells are wanted."""
-
-    first: _Line
-    separator: str | None
-    width: int
-    columns: Sequence[int]
-
-    def fits(self, cells: list[str]) -> bool:
-        return len(cells) == self.width or len(_trimmed(cells)) <= self.width < len(cells)
+    def numbers(self) -> tuple[str | None, list[str]]:
+        """The separator that cuts it into the most numbers and nothing else, and those; there may be none."""
+        cuts = ((separator, _trimmed(self.cells(separator))) for separator in (",", None, ";", "|"))
+        numeric = [(separator, cells) for separator, cells in cuts if all(map(is_number, cells))]
+        separator, cells = max(numeric, key=lambda cut: len(cut[1]), default=(None, []))
+        return separator if len(cells) > 1 else None, cells
 
 
-class Rows(NamedTuple):
-    """Some rows of a table, and the number of each one's line."""
+class Table:
+    """Rows of `width` cells from the line `first` on, under an optional `header` and any titles.
 
-    values: NDArray[np.float64]
-    lines: NDArray[np.int64]
-
-
-def read_columns(path: Path, names: Sequence[str], most_rows: int) -> NDArray[np.float64]:
-    """[rows, names]. A header picks the columns by name; without one, they are all there is, in order."""
-    parts, room = [], most_rows
-    for rows in read_rows(path, names):
-        if len(rows.lines) > room:
-            line = _Line(path, rows.lines[room], "")
-            raise line.error(f"more rows than the limit of {most_rows:,}; give a sample of them")
-        parts.append(rows.values)
-        room -= len(rows.lines)
-    return np.concatenate(parts)
-
-
-def read_rows(path: Path, names: Sequence[str] = ()) -> Iterator[Rows]:
-    """The named columns, or else all, in pieces of bounded size. A name may list its spellings, as in a|b.
-
-    A doubt about the file as a whole is raised after the last piece.
+    The header is a line with a heading for each column. A comment is one only if it has some of the `names`,
+    which are those that the caller knows. A name may list its spellings, as in a|b.
     """
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        preamble = list(itertools.islice(_lines(path, file, 1), PREAMBLE))
-        if not preamble:
+
+    def __init__(self, path: Path, file: TextIO, names: Sequence[str]) -> None:
+        self.path, self._file = path, file
+        self._preamble = lines = list(itertools.islice(_lines(path, file, 1), PREAMBLE))
+        if not lines:
             raise InputError(f"{path} is empty")
-        layout = (_by_header(preamble, names) if names else None) or _by_order(preamble, names)
-        numbers, start = _Numbers(), preamble[-1].number + 1
-        yield _parse(preamble[preamble.index(layout.first) :], layout, numbers)
-        while texts := file.readlines(_PIECE):
-            plain = _parse_plain(texts, start, layout) if numbers.knows_marks("".join(texts)) else None
-            yield plain or _parse(_lines(path, texts, start), layout, numbers)
+        self.header, self.first, self.separator = _under_header(lines, names) or _under_titles(lines, names)
+        self.headings = self.header.headings() if self.header else []
+        self.width = len(self.headings or _trimmed(self.first.cells(self.separator)))
+        self.has_title = self.first is not lines[0]
+
+    def find(self, name: str, others: Collection[str] = ()) -> int | None:
+        """The column with that heading. One that is spelled like one of the `others` is theirs."""
+        places = _places(self.headings, name, others)
+        if self.header and len(places) > 1:
+            raise self.header.error(f"several columns are called {_usual(name)}; rename all but one")
+        return places[0] if places else None
+
+    def select(self, names: Sequence[str]) -> list[int]:
+        """The columns with those names. Without a header they must be all there are, in that order."""
+        wanted = f"give {', '.join(map(_usual, names))} in that order, or under a header with these names"
+        columns = [self.find(name, names) for name in names]
+        if None not in columns:
+            return [column for column in columns if column is not None]
+        # pandas calls its columns 0, 1 and so on, and leaves the heading of its index empty.
+        own = [k for k in range(self.width) if not self.header or self.headings[k]]
+        if self.header and len(own) > 1 and not _counts_up([self.headings[k] for k in own]):
+            missing = _usual(names[columns.index(None)])
+            raise self.header.error(f"the header has no column {missing}; {wanted}; put # before a title")
+        if len(own) != len(names):
+            raise self.first.error(
+                f"the number of columns is {len(own)}, not {len(names)}; {wanted}{self.hint}"
+            )
+        return own
+
+    @property
+    def hint(self) -> str:
+        """The end of a message about too many columns."""
+        return "; if the comma marks decimals, write a point" * (self.separator == "," and not self.header)
+
+    def rows(self, columns: Sequence[int], *, lenient: Collection[int] = ()) -> Iterator[Rows]:
+        """Those columns, in pieces of bounded size. In the `lenient` ones, what is no number is NaN.
+
+        A doubt about the file as a whole is raised after the last piece.
+        """
+        marks, start = _Marks(), self._preamble[-1].number + 1
+        latest = self._preamble[self._preamble.index(self.first) :]
+        yield self._parse(latest, columns, lenient, marks)
+        while texts := self._file.readlines(_PIECE):
+            plain = self._parse_plain(texts, start, columns) if marks.are_known("".join(texts)) else None
+            yield plain or self._parse(_lines(self.path, texts, start), columns, lenient, marks)
             start += len(texts)
-    numbers.check_marks()
+            latest = [*latest[-PREAMBLE:], *_lines(self.path, texts[-50:], start - len(texts[-50:]))]
+        marks.check()
+        if not latest[-1].text.endswith("\n") and not latest[-1].is_comment:
+            ends = [line.cells(self.separator)[-1] for line in latest if not line.is_comment]
+            if is_cut_short(ends):
+                raise latest[-1].error(CUT_SHORT.format(ends[-1].strip()))
+
+    def read(self, columns: Sequence[int], most_rows: int, *, lenient: Collection[int] = ()) -> Rows:
+        """All that `rows` gives, but it stops at the first row beyond `most_rows`."""
+        parts, room = [], most_rows + 1
+        for values, lines in self.rows(columns, lenient=lenient):
+            parts.append(Rows(values[:room], lines[:room]))
+            if (room := room - len(lines)) <= 0:
+                break
+        return Rows(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _parse(
+        self, lines: Iterable[Line], columns: Sequence[int], lenient: Collection[int], marks: "_Marks"
+    ) -> Rows:
+        values, places = array("d"), array("q")
+        for line in (line for line in lines if not line.is_comment):
+            if not _fits(cells := line.cells(self.separator), self.width):
+                raise line.error(f"the table has {self.width} columns, but this row has {len(cells)}")
+            values.extend(
+                math.nan if k in lenient and not is_number(cells[k]) else marks.read(cells[k], line)
+                for k in columns
+            )
+            places.append(line.number)
+        return Rows(np.array(values).reshape(-1, len(columns)), np.array(places))
+
+    def _parse_plain(self, texts: Sequence[str], start: int, columns: Sequence[int]) -> Rows | None:
+        """What `_parse` would give, twenty times as fast, if every line is a row of plain numbers."""
+        if texts[0].isspace():  # NumPy warns if all are
+            return None
+        try:
+            table = np.loadtxt(texts, delimiter=self.separator, comments=None, ndmin=2)
+        except ValueError:
+            return None
+        is_whole = table.shape == (len(texts), self.width)
+        return Rows(table[:, columns], start + np.arange(len(texts))) if is_whole else None
 
 
-def _lines(path: Path, texts: Iterable[str], start: int) -> Iterator[_Line]:
+@contextmanager
+def open_table(path: Path, names: Sequence[str]) -> Iterator[Table]:
+    with open_text(path) as file:
+        yield Table(path, file, names)
+
+
+def _lines(path: Path, texts: Iterable[str], start: int) -> Iterator[Line]:
     for number, text in enumerate(texts, start):
-        line = _Line(path, number, text.rstrip("\n"))
+        line = Line(path, number, text)
         if "\0" in text:
             raise line.error("this is not plain text; save it as UTF-8 text or CSV, .npy or .npz")
         if text.strip(_RULE):
             yield line
 
 
-def _parse(lines: Iterable[_Line], layout: _Layout, numbers: "_Numbers") -> Rows:
-    values, places = array("d"), array("q")
-    for line in lines:
-        if line.is_comment:
-            continue
-        if not layout.fits(cells := line.cells(layout.separator)):
-            raise line.error(f"the table has {layout.width} columns, but this row has {len(cells)}")
-        values.extend(numbers.read(cells[column], line) for column in layout.columns)
-        places.append(line.number)
-    return Rows(np.array(values).reshape(-1, len(layout.columns)), np.array(places))
-
-
-def _parse_plain(texts: Sequence[str], start: int, layout: _Layout) -> Rows | None:
-    """What `_parse` would give, twenty times as fast, if every line is a row of plain numbers."""
-    if texts[0].isspace():  # NumPy warns if all are
-        return None
-    try:
-        table = np.loadtxt(texts, delimiter=layout.separator, comments=None, ndmin=2)
-    except ValueError:
-        return None
-    is_whole = table.shape == (len(texts), layout.width)
-    return Rows(table[:, layout.columns], start + np.arange(len(texts))) if is_whole else None
-
-
-def _by_header(preamble: Sequence[_Line], names: Sequence[str]) -> _Layout | None:
-    """From the first line that names every column, and has a row of its own width below it."""
-    doubt = None
+def _under_header(lines: Sequence[Line], names: Sequence[str]) -> tuple[Line, Line, str | None] | None:
+    """The last line with a known name and a row of its own width below it; that row, and its separator."""
     # One line of numbers may be a title, such as a count. With a second, the rows have begun.
-    numeric = (at for at, line in enumerate(preamble) if _numeric_cells(line)[1])
-    for at, header in enumerate(preamble[: next(itertools.islice(numeric, 1, None), None)]):
-        places = _places(headings := header.headings(), names)
-        if not all(places):
+    numeric = (at for at, line in enumerate(lines) if line.numbers()[1])
+    for at in reversed(range(next(itertools.islice(numeric, 1, None), len(lines)))):
+        headings = lines[at].headings()
+        is_pandas = headings[:1] == [""] and _counts_up(headings[1:])
+        if not is_pandas and not any(_places(headings, name) for name in names):
             continue
-        if (first := next((line for line in preamble[at + 1 :] if not line.is_comment), None)) is None:
-            raise header.error("no rows follow this header")
-        columns = [place[0] for place in places]
+        if (first := next((line for line in lines[at + 1 :] if not line.is_comment), None)) is None:
+            continue
+        if any(line.numbers()[1] for line in lines[:at]) and (lines[at].is_comment or len(headings) == 1):
+            continue  # it stands among the rows
+        if is_pandas and first.text[0] == lines[at].text[0]:
+            continue  # the rows have no index, and begin with a separator too
         for separator in _SEPARATORS:
-            layout, cells = _Layout(first, separator, len(headings), columns), first.cells(separator)
-            if layout.fits(cells) and any(is_number(cells[column]) for column in columns):
-                if repeated := [name for name, place in zip(names, places, strict=True) if len(place) > 1]:
-                    raise header.error(f"several columns are called {repeated[0]}; rename all but one")
-                return layout
-        # It may be a title. That matters unless it has the names in order, above just those columns.
-        if columns != sorted(columns) or len(_numeric_cells(first)[1]) not in (0, len(names)):
-            doubt = first.error(
-                f"expected numbers under the {len(headings)} headings of line {header.number}, "
-                f"but found `{first.text.strip()[:80]}`"
-            )
-    if doubt:
-        raise doubt
+            if _fits(cells := first.cells(separator), len(headings)) and any(map(is_number, cells)):
+                return lines[at], first, separator
     return None
 
 
-def _by_order(preamble: Sequence[_Line], names: Sequence[str]) -> _Layout:
-    """From the first line of numbers. What stands above it is a title, unless it looks like the table's."""
-    usual = [name.partition("|")[0] for name in names]
-    wanted = f"give {', '.join(usual)} in that order, or under a header with these names"
-    first = next((line for line in preamble if _numeric_cells(line)[1]), None)
-    if first is None:
-        neither = f"found no header with the columns' names and no row of numbers; {wanted}"
-        raise preamble[0].error(neither if names else "found no row of numbers")
-    separator, cells = _numeric_cells(first)
-    for above in preamble[: preamble.index(first)]:
-        headings = above.headings()
-        is_as_wide, numbers = len(headings) == len(cells), list(map(is_number, headings))
-        is_row = any(numbers[:1]) or (
-            is_as_wide and any(numbers) and (separator or headings[0][:1].isdigit())
-        )
-        if is_row and not above.is_comment:
-            text = above.text.strip()[:80]
+def _under_titles(lines: Sequence[Line], names: Sequence[str]) -> tuple[Line | None, Line, str | None]:
+    """The header if there is one, the first line of numbers, and its separator."""
+    if (first := next((line for line in lines if line.numbers()[1]), None)) is None:
+        raise lines[0].error("found no row of numbers, and no header with rows under it")
+    at, (separator, cells) = lines.index(first), first.numbers()
+    rows = [line.text.strip() for line in lines[at:] if not line.is_comment]
+    if separator == "," and all(map(is_number, rows)) and any(map(_NO_PAIR.search, rows)):
+        separator, cells = None, rows[:1]
+    header = None
+    for above in (line for line in lines[:at] if not line.is_comment):
+        headings, text = above.headings(), above.text.strip()[:80]
+        is_as_wide = len(headings) == len(cells) and (not separator or separator in above.text)
+        numbers = list(map(is_number, headings))
+        if any(numbers[:1]) or (is_as_wide and any(numbers) and (separator or headings[0][:1].isdigit())):
             raise above.error(f"`{text}` is neither a header nor a row of numbers; put # before a title")
-        if is_as_wide and any(places := _places(headings, names)) and not all(places):
-            raise above.error(f"the header has no column {usual[places.index([])]}; {wanted}")
-    if names and len(cells) != len(names):
-        hint = "; if the comma marks decimals, write a point" * (separator == ",")
-        raise first.error(f"the number of columns is {len(cells)}, not {len(names)}; {wanted}{hint}")
-    if len(names) > 1 and first is not preamble[0]:
-        warnings.warn(f"{first.path} has no header with {', '.join(usual)}; taking that order", stacklevel=2)
-    return _Layout(first, separator, len(cells), range(len(cells)))
+        if is_as_wide:
+            header = above
+        elif len(names) > 1 and all(_places(headings, name) for name in names):
+            raise first.error(f"expected numbers under the {len(headings)} headings of line {above.number}")
+    if not header and len(rows) > 1 and len(cells) > 1 and _counts_up(cells):
+        raise first.error(
+            f"`{rows[0][:40]}` may be a row, or the header that pandas writes; "
+            "delete it if it is a header, and else put the columns' names above it"
+        )
+    return header, first, separator
 
 
-def _numeric_cells(line: _Line) -> tuple[str | None, list[str]]:
-    """The separator that cuts it into the most numbers and nothing else, and those; there may be none."""
-    cuts = ((separator, _trimmed(line.cells(separator))) for separator in (",", None, ";", "|"))
-    numeric = [(separator, cells) for separator, cells in cuts if all(map(is_number, cells))]
-    separator, cells = max(numeric, key=lambda cut: len(cut[1]), default=(None, []))
-    return separator if len(cells) > 1 else None, cells
+def _places(headings: Sequence[str], name: str, others: Collection[str] = ()) -> list[int]:
+    """The columns that have the name: as spelled, or else loosely, so that V[0] and v0 are v_0."""
 
+    def loosely(text: str) -> str:
+        return re.sub(r"[][_.\s]", "", text).lower()
 
-def _places(headings: Sequence[str], names: Sequence[str]) -> list[list[int]]:
-    """For each name, the columns that have it: as spelled, or else loosely, so that V[0] and v0 are v_0."""
-
-    def loosely(name: str) -> str:
-        return re.sub(r"[][_.\s]", "", name).lower()
-
-    others = [None if heading in names else loosely(heading) for heading in headings]
-    return [
-        [k for k, heading in enumerate(headings) if heading == name]
-        or [k for k, other in enumerate(others) if other in loosely(name).split("|")]
-        for name in names
+    spellings = loosely(name).split("|")
+    return [k for k, heading in enumerate(headings) if heading == name] or [
+        k for k, heading in enumerate(headings) if heading not in others and loosely(heading) in spellings
     ]
+
+
+def _usual(name: str) -> str:
+    return name.partition("|")[0]
+
+
+def _counts_up(cells: Sequence[str]) -> bool:
+    return bool(cells) and all(cell.strip() == str(k) for k, cell in enumerate(cells))
+
+
+def _fits(cells: list[str], width: int) -> bool:
+    return len(cells) == width or len(_trimmed(cells)) <= width < len(cells)
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -224,28 +265,13 @@ def _trimmed(cells: list[str]) -> list[str]:
     return list(itertools.dropwhile(lambda cell: not cell.strip(), reversed(cells)))[::-1]
 
 
-def read_number(cell: str) -> float:
-    try:
-        return float(cell)
-    except ValueError:
-        return float(_FORTRAN_EXPONENT.sub("e", cell.strip().replace("−", "-").replace(",", ".")))
-
-
-def is_number(cell: str) -> bool:
-    try:
-        read_number(cell)
-    except ValueError:
-        return False
-    return True
-
-
-class _Numbers:
+class _Marks:
     """Reads cells, and watches that points and commas have one meaning in the whole file."""
 
     def __init__(self) -> None:
-        self._first: dict[str, tuple[_Line, str]] = {}
+        self._first: dict[str, tuple[Line, str]] = {}
 
-    def read(self, cell: str, line: _Line) -> float:
+    def read(self, cell: str, line: Line) -> float:
         try:
             value = read_number(cell)
         except ValueError:
@@ -257,11 +283,11 @@ class _Numbers:
             self._first.setdefault("point", (line, cell))
         return value
 
-    def knows_marks(self, text: str) -> bool:
+    def are_known(self, text: str) -> bool:
         """Whether plain numbers in the text can go unwatched."""
         return "point" in self._first or "." not in text
 
-    def check_marks(self) -> None:
+    def check(self) -> None:
         doubtful = self._first.get("point" if "comma" in self._first else "either")
         if doubtful:
             line, cell = doubtful

@@ -1,15 +1,17 @@
 """A user's files: an output is written whole or not at all and never over an input, and failures name it."""
 
 import errno
+import gzip
 import os
 import secrets
 import shutil
 import sys
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TypeAlias
+from typing import TextIO, TypeAlias
 
 from tailrace.cores.errors import InputError
 
@@ -90,6 +92,17 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """As UTF-8 with any line ending, and unpacked if its name ends in .gz."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with reading(path), opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+        try:
+            yield file
+        except (EOFError, zlib.error) as error:
+            raise InputError(f"{path} is damaged or truncated: {error}") from None
 
 
 def _identity(path: Path) -> tuple[int, int]:

@@ -2,29 +2,36 @@
 
 import itertools
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 
-from tailrace.columns import Rows, is_number, read_number
+from tailrace.columns import Rows
 from tailrace.cores.errors import InputError
-from tailrace.files import reading
+from tailrace.files import open_text
+from tailrace.numerals import CUT_SHORT, is_cut_short, is_number, read_number
 
 _PIECE = 1 << 14  # lines
+_SAMPLE = 100  # lines against which a file's last number is held
 _CELL = re.compile(r'[^\s,;"]+')
 _COMMENTS = "%#!"
+# What may follow a row's numbers. Anything else, as in `1.5 E+03` or `1.5 + 2i`, may be part of the last.
+_REMARK = re.compile(r"[%#!=]|[(<:-]*[^\W\d]{2}")
 
 
 class Records:
     """Cells are parted by blanks, commas or semicolons. Empty lines and comments count for nothing.
 
-    `number` is that of the latest line that was read.
+    `number` is that of the latest line that was read. `is_ended` says whether it had a line break.
     """
 
     def __init__(self, path: Path, lines: Iterable[str]) -> None:
         self.path, self._lines, self.number = path, iter(lines), 0
+        self.is_ended = True
+        self._latest: deque[str] = deque(maxlen=_SAMPLE)
 
     def error(self, message: str, line: int | None = None) -> InputError:
         return InputError(f"{self.path}, line {line or max(self.number, 1)}: {message}")
@@ -33,6 +40,7 @@ class Records:
         """The next line, whatever it holds, or None at the end."""
         if (line := next(self._lines, None)) is not None:
             self.number += 1
+            self._note([line])
             if "\0" in line:
                 raise self.error("this is not plain text; save it as UTF-8")
         return line
@@ -47,7 +55,7 @@ class Records:
     def peek(self) -> list[float]:
         """The numbers that the next row begins with. It stays unread."""
         if cells := self.cells():
-            self._lines, self.number = itertools.chain([" ".join(cells)], self._lines), self.number - 1
+            self._lines, self.number = itertools.chain([self._latest.pop()], self._lines), self.number - 1
         return _leading(cells)
 
     def counts(self, *names: str, most: int) -> list[int]:
@@ -69,6 +77,7 @@ class Records:
                 raise self.error(f"the file ends {ending}; it may be truncated")
             parts.append(self._parse(texts, width))
             self.number, left = self.number + len(texts), left - len(parts[-1].lines)
+            self._note(texts)
         return Rows(*map(np.concatenate, zip(*parts, strict=True)))
 
     def values(self, count: int, what: str) -> Rows:
@@ -90,8 +99,16 @@ class Records:
         return Rows(np.array(values), np.array(lines, np.int64))
 
     def check_end(self, count: int, what: str) -> None:
+        """Refuses further rows, and a last number that has lost its end."""
         if self.cells():
             raise self.error(f"there are more than the {count:,} {what}; correct that count")
+        ends = [cells[-1] for line in list(self._latest)[-count:] if (cells := _CELL.findall(line))]
+        if not self.is_ended and ends and is_number(ends[-1]) and is_cut_short(ends):
+            raise self.error(CUT_SHORT.format(ends[-1]))
+
+    def _note(self, lines: list[str]) -> None:
+        self._latest.extend(lines[-_SAMPLE:])
+        self.is_ended = lines[-1][-1].isspace()
 
     def _parse(self, texts: list[str], width: int) -> Rows:
         if not texts[0].isspace():  # NumPy warns if all are
@@ -101,7 +118,8 @@ class Records:
         piece, values, lines = Records(self.path, texts), [], []
         piece.number = self.number
         while cells := piece.cells():
-            if len(numbers := _leading(cells)) != width:
+            numbers = _leading(cells)
+            if len(numbers) != width or (cells[width:] and not _REMARK.match(cells[width])):
                 raise piece.error(
                     f"expected {width} number{'s' * (width > 1)}, but found `{' '.join(cells)[:80]}`"
                 )
@@ -112,7 +130,7 @@ class Records:
 
 @contextmanager
 def open_records(path: Path) -> Iterator[Records]:
-    with reading(path), path.open(encoding="utf-8-sig", errors="replace") as file:
+    with open_text(path) as file:
         yield Records(path, file)
 
 

@@ -21,7 +21,7 @@ def array_file(path: Path, arrays: Mapping[str, NDArray[Any]]) -> Iterator[bytes
         yield from text_rows(path, first)
         return
     if suffix == ".npz":
-        np.savez(buffer, allow_pickle=False, **arrays)
+        np.savez(buffer, **arrays)  # type: ignore[arg-type]
     else:
         np.save(buffer, first)
     yield buffer.getvalue()

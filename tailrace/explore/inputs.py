@@ -1,17 +1,16 @@
 """A kernel's inputs from a user's file: .npz, .npy, or columns of text."""
 
 import math
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.arrays import read_arrays
+from tailrace.arrays import is_numpy, read_arrays
 from tailrace.cli.options import find
-from tailrace.columns import read_columns
+from tailrace.columns import open_table
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import real_array
 from tailrace.files import reading
@@ -23,18 +22,20 @@ MOST_BYTES = 256 * 2**20
 MOST_INPUTS = 1_000_000
 
 
-def read_inputs(path: Path, arguments: Sequence[Variable]) -> list[Array]:
-    """For each argument an array [inputs, *its shape], inside its declared range."""
+def read_inputs(path: Path, arguments: Sequence[Variable], parameters: Collection[str] = ()) -> list[Array]:
+    """For each argument an array [inputs, *its shape], inside its declared range.
+
+    Other arrays and columns are ignored, unless they have the name of one of the `parameters`.
+    """
     with reading(path):
         if path.stat().st_size > MOST_BYTES:
             raise InputError(
                 f"{path} holds more than the limit of {MOST_BYTES >> 20} MiB; give a sample of it"
             )
-        if path.suffix.lower() in (".npy", ".npz"):
-            arrays = _aligned(path, arguments, _read_numpy(path, arguments))
+        if is_numpy(path):
+            arrays = _aligned(path, arguments, _read_numpy(path, arguments, parameters))
         else:
-            names = [name for argument in arguments for name in _column_names(argument)]
-            arrays = _split(read_columns(path, names, MOST_INPUTS), arguments)
+            arrays = _split(_read_text(path, arguments, parameters), arguments)
     for argument, array in zip(arguments, arrays, strict=True):
         least, greatest = argument.range
         if (outside := array[(array < least) | (array > greatest)]).size:
@@ -55,14 +56,34 @@ def _split(table: NDArray[Any], arguments: Sequence[Variable]) -> list[Array]:
     return [part.reshape(len(table), *a.shape) for a, part in zip(arguments, parts, strict=True)]
 
 
-def _read_numpy(path: Path, arguments: Sequence[Variable]) -> list[NDArray[Any]]:
+def _refuse_parameters(path: Path, unused: Collection[str], parameters: Collection[str]) -> None:
+    for name in (name for name in parameters if find(name, unused)):
+        raise InputError(f"{path} has {name}, which is a parameter; give its value as --set {name}=VALUE")
+
+
+def _read_text(path: Path, arguments: Sequence[Variable], parameters: Collection[str]) -> Array:
+    names = [name for argument in arguments for name in _column_names(argument)]
+    with open_table(path, names) as table:
+        columns = table.select(names)
+        _refuse_parameters(
+            path, [each for k, each in enumerate(table.headings) if k not in columns], parameters
+        )
+        values, lines = table.read(columns, MOST_INPUTS)
+    if len(lines) > MOST_INPUTS:
+        raise InputError(
+            f"{path}, line {lines[-1]}: more rows than the limit of {MOST_INPUTS:,}; give a sample of them"
+        )
+    return values
+
+
+def _read_numpy(path: Path, arguments: Sequence[Variable], parameters: Collection[str]) -> list[NDArray[Any]]:
     loaded = read_arrays(path, MOST_BYTES, "write it with np.save or np.savez")
     if isinstance(loaded, dict):
         if list(loaded) != ["arr_0"]:
-            return _by_name(path, loaded, arguments)
+            return _by_name(path, loaded, arguments, parameters)
         loaded = loaded["arr_0"]
     if loaded.dtype.names:
-        return _by_name(path, {name: loaded[name] for name in loaded.dtype.names}, arguments)
+        return _by_name(path, {name: loaded[name] for name in loaded.dtype.names}, arguments, parameters)
     if len(arguments) == 1:
         return [loaded]
     names = [name for argument in arguments for name in _column_names(argument)]
@@ -74,7 +95,9 @@ def _read_numpy(path: Path, arguments: Sequence[Variable]) -> list[NDArray[Any]]
     return _split(loaded, arguments)
 
 
-def _by_name(path: Path, arrays: Mapping[str, Any], arguments: Sequence[Variable]) -> list[NDArray[Any]]:
+def _by_name(
+    path: Path, arrays: Mapping[str, Any], arguments: Sequence[Variable], parameters: Collection[str]
+) -> list[NDArray[Any]]:
     keys: list[str] = []
     for argument in arguments:
         if (key := find(argument.name, arrays)) is None or key in keys:
@@ -83,8 +106,7 @@ def _by_name(path: Path, arrays: Mapping[str, Any], arguments: Sequence[Variable
                 f"write it as np.savez(file, {', '.join(f'{a.name}=...' for a in arguments)})"
             )
         keys.append(key)
-    if unused := [key for key in arrays if key not in keys]:
-        warnings.warn(f"{path}: ignoring {', '.join(unused)}; only arguments are read", stacklevel=2)
+    _refuse_parameters(path, [key for key in arrays if key not in keys], parameters)
     return [arrays[key] for key in keys]
 
 

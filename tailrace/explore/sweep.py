@@ -123,7 +123,7 @@ def _inputs(
         value = parameter.format.decode(patterns[parameter.name]) if value is None else value
         held[parameter.name] = real_array(value)
     if path:
-        return read_inputs(path, kernel.arguments), held
+        return read_inputs(path, kernel.arguments, held.keys() - given.keys()), held
     batch = stimulus.batches(pipeline, patterns, rng)["ordinary"]
     return [real_array(a.format.decode(x)) for a, x in zip(kernel.arguments, batch, strict=True)], held
 

@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 
 from tailrace import InputError
-from tailrace.columns import read_columns
+from tailrace.columns import open_table
 
 
 @pytest.fixture
 def read(tmp_path):
-    def read(text, names=("z", "q"), most_rows=10):
+    def read(text, names=("z", "q")):
         (path := tmp_path / "in.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_columns(path, names, most_rows).tolist()
+        with open_table(path, names) as table:
+            return table.read(table.select(names), 10).values.tolist()
 
     return read
 
@@ -32,17 +33,16 @@ def read(tmp_path):
         'z,q\n"1,5",-2\n"0,25",3e-5\n',
         "q\tnote\tz\n-2\t\t1.5\n3e-5\ttwo words\t0.25\n",
         "| q | z |\n|---|---|\n| -2 | 1.5 |\n| 3e-5 | 0.25 |\n",
+        ",0,1\n7,1.5,-2\n3,0.25,3e-5\n",
+        "# z values\n# q z\n-2 1.5\n# z q\n3e-5 0.25\n",
+        "#\tq\tz\n-2\t1.5\n3e-5\t0.25\n",
+        "My data\n1.5,-2\n0.25,3e-5\n",
+        "# my data\n1.5 -2\n0.25 3e-5\n",
         "Z z q\n9 1.5 -2\n9 0.25 3e-5\n",
     ],
 )
 def test_a_file_as_people_save_it_gives_the_same_numbers(read, text):
     assert read(text) == [[1.5, -2], [0.25, 3e-5]]
-
-
-@pytest.mark.parametrize("title", ["height,charge", "Samples of z and q", "My data"])
-def test_columns_without_their_names_go_by_order_with_a_warning(read, title):
-    with pytest.warns(UserWarning, match="no header with z, q"):
-        assert read(f"{title}\n1,2\n3,4\n") == [[1, 2], [3, 4]]
 
 
 def test_a_header_says_what_a_comma_is(read):
@@ -58,7 +58,7 @@ def test_elements_have_several_spellings_and_special_values_are_kept(read):
     ("text", "message"),
     [
         ("\n\n", "is empty"),
-        ("z,q\n", "line 1: no rows follow"),
+        ("z,q\n", "line 1: .*no header with rows under it"),
         ("z,q\n1,2\n3\n", "line 3: the table has 2 columns, but this row has 1"),
         ("z,q\n1,2\n3,4,5\n", "line 3: .* this row has 3"),
         ("z,q\n1,2\n,4\n", "line 3: a cell is empty"),
@@ -74,7 +74,10 @@ def test_elements_have_several_spellings_and_special_values_are_kept(read):
         ("z;q\n1.234;2,5\n", "line 2: the mark in `1.234`"),
         ("only words\n", "no row of numbers"),
         ("z,q\n1,2\n".encode("utf-16"), "not plain text"),
-        ("1 2\n" * 11, "line 11: more rows than the limit of 10"),
+        ("height,charge\n1,2\n", "line 1: the header has no column z"),
+        ("My data\n1 2\n", "line 1: .* put # before a title"),
+        ("0,1\n3,4\n", "line 1: `0,1` may be a row, or the header that pandas writes"),
+        ("1 2.0000\n3 4.5000\n5 6.2", "line 3: the file ends in `6.2`, .* truncated"),
     ],
 )
 def test_a_fault_or_a_doubt_is_named(read, text, message):

@@ -1,10 +1,11 @@
-"""The host program: what is prepared once for a mesh, and what is done for each field."""
+"""The host program: it orders a mesh and its field into chunks, and writes the script that visits them."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.apps import ranges
 from tailrace.apps.forecast import Load
+from tailrace.apps.gradient.geometry import coefficients
+from tailrace.apps.gradient.levels import level
 from tailrace.apps.gradient.mesh import Array, Mesh
 from tailrace.apps.gradient.ordering import Order
 from tailrace.hw.designs.gradient.hardware import GradientHardware
@@ -103,29 +104,34 @@ class Traversal:
 
 
 class Accelerator:
-    """For any number of fields on one mesh."""
+    """One field on one mesh. The gradient is zero where a corner is not `wet`."""
 
-    def __init__(self, hardware: GradientHardware, mesh: Mesh, *, order: Order, spherical: bool) -> None:
+    def __init__(
+        self,
+        hardware: GradientHardware,
+        mesh: Mesh,
+        field: Array,
+        wet: NDArray[np.bool_] | None,
+        *,
+        order: Order,
+        spherical: bool | None,
+    ) -> None:
         self._hardware, self._mesh, plan = hardware, mesh, hardware.plan
-        coefficients = ranges.encode(
-            plan.format,
-            mesh.coefficients(spherical=spherical),
-            "the triangles' coefficients",
-            lambda at: f"{mesh.locate(at)} has a coefficient that",
-        )
-        self.traversal = traversal = Traversal(hardware, mesh, order.nodes(mesh))
-        bx, by = coefficients[traversal.triangles].swapaxes(0, 1)
+        shares, levelled = coefficients(mesh, spherical=spherical), level(mesh, field, wet, plan.format)
+        exponents = np.frexp(np.abs(shares).max(axis=2))[1] - 1  # which bring the larger into [1, 2)
+        self._values, self._exponents = levelled.values, exponents + levelled.exponents[:, np.newaxis]
+        self.traversal = traversal = Traversal(hardware, levelled.mesh, order.nodes(levelled.mesh))
+        scaled = np.ldexp(shares, -exponents[..., np.newaxis])
+        bx, by = plan.format.encode(scaled)[traversal.triangles].swapaxes(0, 1)
         addresses = (traversal.addresses << plan.address_bits * np.arange(3)).sum(axis=1)
         self._chunks = plan.triangles.to_chunks(
             {"bx": bx, "by": by, "addresses": addresses}, traversal.lengths
         )
 
-    def __call__(self, host: Host, field: Array, wet: NDArray[np.bool_] | None = None) -> Array:
-        """[triangles, 2]. It is zero where a corner is not `wet`."""
+    def __call__(self, host: Host) -> Array:
+        """[triangles, 2]."""
         hardware, plan, traversal = self._hardware, self._hardware.plan, self.traversal
-        values = ranges.encode(plan.format, field, "the field's values", "value {} of the field".format)
-        if wet is not None:
-            values[~wet] = plan.format.encode(np.nan)
+        values = plan.format.encode(self._values)
         padded = np.zeros(traversal.words * plan.nodes.per_word, values.dtype)
         padded[: len(values)] = values[traversal.nodes]
         nodes, count = (
@@ -139,7 +145,8 @@ class Accelerator:
             host.store.read(range(Shelf.RESULTS.first, Shelf.RESULTS.first + count))
         )
         patterns = results["gradient"][np.argsort(traversal.triangles)]
-        return ranges.decode(plan.format, patterns, lambda at: f"{self._mesh.locate(at)} has a gradient that")
+        with np.errstate(over="ignore"):
+            return self._mesh.checked(np.ldexp(plan.format.decode(patterns), self._exponents))
 
 
 def _split(count: int, parts: int) -> Integers:

@@ -30,7 +30,7 @@ class Gradient(GradientHardware):
         field: ArrayLike | None = None,
         *,
         wet: ArrayLike | None = None,
-        spherical: bool = False,
+        spherical: bool | None = None,
         order: str = Order.HILBERT.value,
     ) -> Array:
         mesh = (
@@ -40,7 +40,7 @@ class Gradient(GradientHardware):
         )
         values = mesh.field(np.asarray(mesh.depth if field is None else field), "the field")
         is_wet = None if wet is None else mesh.field(wet, "wet") != 0
-        return Accelerator(self, mesh, order=choice(Order, order), spherical=spherical)(host, values, is_wet)
+        return Accelerator(self, mesh, values, is_wet, order=choice(Order, order), spherical=spherical)(host)
 
 
 def build(preset: str = "small", **options: Any) -> Gradient:

@@ -1,28 +1,48 @@
-"""Meshes and fields from a user's files, and gradients into them."""
+"""Meshes from a user's files, and gradients into them."""
 
 import io
+import re
 import tempfile
 from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tailrace.apps.gradient.mesh import MOST_NODES, MOST_TRIANGLES, Array, Mesh, example
-from tailrace.arrays import read_arrays
-from tailrace.columns import Rows, read_columns
+from tailrace.apps.gradient.gmsh import is_gmsh, read_gmsh
+from tailrace.apps.gradient.mesh import MOST_NODES, MOST_TRIANGLES, Array, Mesh, example, find_nodes
+from tailrace.columns import Rows
 from tailrace.cores.errors import InputError
 from tailrace.files import Content, reading
 from tailrace.records import Records, open_records
 from tailrace.results import array_file
 
 MOST_BYTES = 1 << 32
-"""Of a file for meshio, which reads it whole."""
+"""Of a file that is read whole."""
 _TITLE_LINES = 100
 _FOLDER = ("nod2d.out", "elem2d.out")
+# These formats number their nodes, and meshio forgets how.
+_NUMBERED = (
+    ".inp",
+    ".avs",
+    ".bdf",
+    ".fem",
+    ".nas",
+    ".mdpa",
+    ".post",
+    ".dato",
+    ".f3grid",
+    ".exo",
+    ".e",
+    ".med",
+)
+# Data at the nodes that is a format's own, or only names or colours them.
+_BOOKKEEPING = re.compile(r".*:.*|(.*(node|point|global|_))?(ids?|tags?)|n[xyz]|red|green|blue|alpha|vtk.*")
 
 
 def read_mesh(path: Path | None) -> Mesh:
-    """From a TsunAWI or FESOM folder, an ADCIRC grid, or what meshio reads; or else the example."""
+    """From a TsunAWI or FESOM folder, an ADCIRC grid, a .msh or what meshio reads; or else the example."""
     if path is None:
         return example()
     with reading(path):
@@ -33,20 +53,10 @@ def read_mesh(path: Path | None) -> Mesh:
         return _adcirc(path)
     if is_large:
         raise InputError(f"{path} is larger than the limit of {MOST_BYTES >> 30} GiB")
+    with reading(path):
+        if path.suffix.lower() == ".msh" and is_gmsh(path):
+            return read_gmsh(path)
     return _by_meshio(path)
-
-
-def read_field(path: Path, mesh: Mesh) -> Array:
-    """From .npy, an .npz of one array, or a column of text."""
-    if path.suffix.lower() not in (".npy", ".npz"):
-        with reading(path):
-            return mesh.field(read_columns(path, ["field|value|z"], MOST_NODES), str(path))
-    values = read_arrays(path, 8 * MOST_NODES + 4096, "write it with np.save")
-    if isinstance(values, dict):
-        if len(values) != 1:
-            raise InputError(f"{path} holds {len(values)} arrays; save the field alone, with np.save")
-        (values,) = values.values()
-    return mesh.field(values, str(path))
 
 
 def to_file(mesh: Mesh, field: Array, gradient: Array, path: Path) -> Content:
@@ -72,8 +82,7 @@ def _from_folder(folder: Path) -> Mesh:
         )
     with open_records(files["nod2d.out"]) as node_file:
         (count,) = node_file.counts("nodes", most=MOST_NODES)
-        has_ids = len(node_file.peek()) > 3
-        table, lines = node_file.rows(count, 3 + has_ids, "nodes")
+        table, lines = node_file.rows(count, 3 + (len(node_file.peek()) > 3), "nodes")
         node_file.check_end(count, "nodes")
     with open_records(files["elem2d.out"]) as element_file:
         (triangles,) = element_file.counts("triangles", most=MOST_TRIANGLES)
@@ -88,10 +97,21 @@ def _from_folder(folder: Path) -> Mesh:
             values, places = records.values(count, "depths")
             records.check_end(count, "depths")
         depth = _finite(records, Rows(values[:, np.newaxis], places))[:, 0] * (-1 if is_fesom else 1)
-    nodes = Rows(table[:, :3] if has_ids else np.c_[1 : count + 1, table[:, :2]], lines)
-    return _assemble(
-        node_file, nodes, element_file, Rows(np.c_[1 : triangles + 1, elements.values], elements.lines), depth
+    nodes = Rows(
+        table[:, :3] if _has_numbers(node_file, table) else np.c_[1 : count + 1, table[:, :2]], lines
     )
+    numbered = Rows(np.c_[1 : triangles + 1, elements.values], elements.lines)
+    return _assemble(node_file, nodes, element_file, numbered, depth)
+
+
+def _has_numbers(records: Records, table: Array) -> bool:
+    """Whether the rows of nod2d.out begin with the node's number. Three columns may be x, y and a flag."""
+    if table.shape[1] > 3:
+        return True
+    is_counted = np.array_equal(np.sort(table[:, 0]), np.arange(1, len(table) + 1))
+    if is_counted and len(table) and np.isin(table[:, 2], range(10)).all():
+        raise InputError(f"{records.path} may hold `number x y` or `x y flag`; write `number x y flag`")
+    return is_counted
 
 
 def _adcirc(path: Path) -> Mesh:
@@ -102,6 +122,8 @@ def _adcirc(path: Path) -> Mesh:
             pass
         triangles, count = records.counts("triangles", "nodes", most=MOST_NODES)
         nodes, (table, lines) = records.rows(count, 4, "nodes"), records.rows(triangles, 5, "triangles")
+        if len(records.peek()) > 3:  # the boundaries begin with one count
+            records.check_end(triangles, "triangles")
     for at in np.flatnonzero(table[:, 1] != 3)[:1]:
         raise records.error(
             f"element {table[at, 0]:g} has {table[at, 1]:g} nodes; only triangles are read", lines[at]
@@ -116,20 +138,27 @@ def _assemble(
     for records, rows, what in (node_file, nodes, "nodes"), (element_file, elements, "triangles"):
         if not len(_finite(records, rows)):
             raise records.error(f"the mesh has no {what}")
-    order = np.argsort(nodes.values[:, 0], kind="stable")
-    numbers, corners = nodes.values[order, 0], elements.values[:, 1:]
-    for at in np.flatnonzero(np.diff(numbers) == 0)[:1]:
-        raise node_file.error(f"node {numbers[at]:.0f} comes a second time", nodes.lines[order[at + 1]])
 
     def locate(at: int) -> str:
         return f"{element_file.path}, line {elements.lines[at]}: element {elements.values[at, 0]:.0f}"
 
-    found = np.minimum(np.searchsorted(numbers, corners), len(numbers) - 1)
-    for at, corner in np.argwhere(numbers[found] != corners)[:1]:
+    numbers = nodes.values[:, 0]
+    corners = find_nodes(
+        numbers, elements.values[:, 1:], lambda at: f"{node_file.path}, line {nodes.lines[at]}", locate
+    )
+    is_last = not element_file.is_ended and element_file.number == elements.lines[-1]
+    if is_last and 10 * elements.values[-1, -1] <= numbers.max() and _is_astray(corners):
         raise InputError(
-            f"{locate(at)} has the node {corners[at, corner]:.12g}, which is missing from {node_file.path}"
+            f"{locate(-1)} does not join its neighbours, and the file ends in it, so it looks truncated; "
+            "if it is whole, end it with a line break"
         )
-    return Mesh.of(nodes.values[:, 1:3], order[found], depth, locate)
+    return replace(Mesh.of(nodes.values[:, 1:3], corners, depth, locate), numbers=numbers)
+
+
+def _is_astray(corners: NDArray[np.int64]) -> bool:
+    """Whether other triangles have the very last corner, but none of its edges."""
+    around = corners[:-1][(corners[:-1] == corners[-1, -1]).any(axis=1)]
+    return bool(around.size) and not np.isin(corners[-1, :2], around).any()
 
 
 def _finite(records: Records, rows: Rows) -> Array:
@@ -139,7 +168,7 @@ def _finite(records: Records, rows: Rows) -> Array:
 
 
 def _by_meshio(path: Path) -> Mesh:
-    """Lines and points are left out. The depth is the nodes' data of that name, or else minus their z."""
+    """Lines and points are left out."""
     import meshio  # slow to load
 
     said = io.StringIO()
@@ -166,7 +195,11 @@ def _by_meshio(path: Path) -> Mesh:
 
     for at, _ in np.argwhere((triangles < 0) | (triangles >= len(read.points)))[:1]:
         raise InputError(f"{locate(at)} has a node that is missing")
-    named = {name.lower(): values for name, values in read.point_data.items()}
-    heights = read.points[:, 2:].ravel()
-    depth = named.get("depth", named.get("bathymetry", -heights if heights.any() else None))
-    return Mesh.of(read.points[:, :2], triangles, depth, locate)
+    data = {
+        name: np.ravel(values)
+        for name, values in read.point_data.items()
+        if np.size(values) == len(read.points) and not _BOOKKEEPING.fullmatch(name.lower())
+    }
+    numbers = np.full(len(read.points), np.nan) if path.suffix.lower() in _NUMBERED else None
+    mesh = Mesh.of(read.points[:, :2], triangles, locate=locate)
+    return mesh.with_data(data, heights=read.points[:, 2:].ravel(), numbers=numbers)

@@ -1,7 +1,7 @@
 """A mesh of triangles, and every check of it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,20 +14,24 @@ Array: TypeAlias = NDArray[np.float64]
 Locate: TypeAlias = Callable[[int], str]
 
 MOST_TRIANGLES = MOST_NODES = 1 << 26
-EARTH_RADIUS = 6.3675e6  # metres, as in TsunAWI
+DEPTH = ("depth", "bathymetry")
+"""The names of the data that is a mesh's depth."""
 
 
 @dataclass(frozen=True)
 class Mesh:
     """`points` are [nodes, 2], and `triangles` count them from 0. `depth` is positive below the sea.
 
-    `locate` names a triangle as its source does.
+    `locate` names a triangle as its source does. `data` are the source's values at the nodes, by name, and
+    `numbers` are what it calls the nodes, if it calls them anything.
     """
 
     points: Array
     triangles: NDArray[np.int64]
     depth: Array | None
     locate: Locate
+    data: Mapping[str, Array]
+    numbers: Array | None = None
 
     @classmethod
     def of(
@@ -49,7 +53,7 @@ class Mesh:
             raise InputError(
                 f"{locate(at)} has the node {corners[at, corner]:g}, but they are 0 to {len(places) - 1}"
             )
-        return cls(places, corners.astype(np.int64), depth, locate)
+        return cls(places, corners.astype(np.int64), depth, locate, {})
 
     def field(self, values: ArrayLike, name: str) -> Array:
         """Those values, if there is a finite one for each node."""
@@ -63,29 +67,31 @@ class Mesh:
             raise InputError(f"value {node} of {name} is {array.flat[node]}; it must be finite")
         return array.astype(np.float64).ravel()
 
-    def coefficients(self, *, spherical: bool) -> Array:
-        """[triangles, 2, 2]: each component's share of the rise from the first corner to each other."""
-        corners = self.points[self.triangles]
-        x, y = np.moveaxis(corners[:, 1:] - corners[:, :1], 2, 0)
-        if spherical:
-            for at, corner in np.argwhere((np.abs(corners) > (720, 90)).any(axis=2))[:1]:
-                raise InputError(
-                    f"{self.locate(at)} has a corner at {corners[at, corner].tolist()}, which is no "
-                    "longitude and latitude in degrees; leave out spherical"
-                )
-            x = np.radians(x - 360 * np.rint(x / 360)) * np.cos(np.radians(corners[..., 1])).mean(
-                axis=1, keepdims=True
-            )
-            x, y = EARTH_RADIUS * x, EARTH_RADIUS * np.radians(y)
-        terms = x * y[:, ::-1]
-        area = terms[:, 0] - terms[:, 1]  # twice the signed one
-        for at in np.flatnonzero(~(np.abs(area) > 2.0**-48 * np.abs(terms).sum(axis=1)))[:1]:
-            raise InputError(
-                f"{self.locate(at)} is degenerate: its corners {corners[at].tolist()} lie on a line"
-            )
-        return np.asarray(
-            np.stack([y[:, ::-1] * (1, -1), x[:, ::-1] * (-1, 1)], axis=1) / area[:, None, None]
+    def checked(self, gradient: Array) -> Array:
+        for at, _ in np.argwhere(~np.isfinite(gradient))[:1]:
+            raise InputError(f"{self.locate(at)} has a gradient that overflows binary64; scale the field")
+        return gradient
+
+    def with_data(self, data: Mapping[str, Array], *, heights: Array, numbers: Array | None) -> "Mesh":
+        """Its depth is the data of that name, or else minus the heights if there are any."""
+        depths = (values for name, values in data.items() if name.lower() in DEPTH)
+        return replace(
+            self, depth=next(depths, -heights if heights.any() else None), data=data, numbers=numbers
         )
+
+
+def find_nodes(numbers: Array, wanted: Array, locate_node: Locate, locate_row: Locate) -> NDArray[np.int64]:
+    """Where in `numbers` each of [rows, n] is."""
+    for at in np.flatnonzero(~(np.abs(numbers) < 2**53) | (numbers != np.rint(numbers)))[:1]:
+        raise InputError(f"{locate_node(at)}: {numbers[at]:g} is no node's number; it must be whole")
+    order = np.argsort(numbers, kind="stable")
+    ordered = numbers[order]
+    for at in order[1:][np.diff(ordered) == 0][:1]:
+        raise InputError(f"{locate_node(at)}: node {numbers[at]:.0f} comes a second time")
+    found = np.minimum(np.searchsorted(ordered, wanted), len(ordered) - 1)
+    for at, column in np.argwhere(ordered[found] != wanted)[:1]:
+        raise InputError(f"{locate_row(at)} has the node {wanted[at, column]:.15g}, which is missing")
+    return order[found]
 
 
 def example(nodes: int = 600) -> Mesh:

@@ -1,16 +1,16 @@
 """`tailrace run gradient`."""
 
-import warnings
 from pathlib import Path
 from typing import Annotated, TypeAlias
 
-import numpy as np
 import typer
 
 from tailrace.apps.gradient.accelerator import Accelerator
 from tailrace.apps.gradient.app import build
-from tailrace.apps.gradient.files import read_field, read_mesh, to_file
-from tailrace.apps.gradient.mesh import Array, Mesh
+from tailrace.apps.gradient.fields import choose_field, wet_nodes
+from tailrace.apps.gradient.files import read_mesh, to_file
+from tailrace.apps.gradient.geometry import coefficients
+from tailrace.apps.gradient.mesh import Mesh
 from tailrace.apps.gradient.ordering import Order
 from tailrace.cli import options, store
 from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOption, PlotOption
@@ -29,7 +29,7 @@ MeshArgument: TypeAlias = Annotated[
     Path | None,
     typer.Argument(
         metavar="[MESH]",
-        help="A TsunAWI or FESOM folder, a fort.14, or what meshio reads. By default, an example.",
+        help="A TsunAWI or FESOM folder, a fort.14, a .msh, or what meshio reads. By default, an example.",
     ),
 ]
 OrderOption: TypeAlias = Annotated[
@@ -44,15 +44,23 @@ OrderOption: TypeAlias = Annotated[
 
 def command(
     path: MeshArgument = None,
-    field_path: Annotated[
-        Path | None,
-        typer.Option("--field", metavar="F.npy", help="A value for each node. By default, the depth."),
+    wanted: Annotated[
+        str | None,
+        typer.Option(
+            "--field",
+            metavar="FILE|NAME",
+            help="A value for each node, or the name of the mesh's data. By default, its depth or only data.",
+        ),
     ] = None,
     output: OutputOption = None,
     plot: PlotOption = None,
     spherical: Annotated[
-        bool, typer.Option("--spherical", help="The nodes are in degrees; the gradient is then per metre.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--spherical/--planar",
+            help="The nodes are in degrees, and the gradient is per metre; or, by default, in a plane.",
+        ),
+    ] = None,
     dry: Annotated[
         bool,
         typer.Option(
@@ -78,24 +86,30 @@ def command(
         **store.hardware_options(Request(formats, part, mhz, preset, settings), memory, devices, ranks)
     )
     mesh = read_mesh(path)
-    field = read_field(field_path, mesh) if field_path else depth(mesh, path)
-    wet = (depth(mesh, path) + field if field_path else field) > 0 if dry else None
+    name, field = choose_field(mesh, source := path or "the example", wanted)
+    wet = wet_nodes(mesh, source, name, field) if dry else None
     if ranks:
         inputs = mesh.points, mesh.triangles, field, wet
         ranks.check_alike(hardware.preset, *inputs, spherical, order, engine, latency, seed)
         output, plot = (None, None) if ranks.rank else (output, plot)
     check_outputs(output, (*NUMPY, ".vtu", *TEXT), plot)
 
-    report = {"engine": engine.value, **store.describe(hardware, latency), **describe(mesh, order)}
+    report = {
+        "engine": engine.value,
+        **store.describe(hardware, latency),
+        "field": name,
+        **describe(mesh, order),
+    }
     with store.connect(hardware, engine, latency, seed, ranks) as host:
         if host:
-            accelerator = Accelerator(hardware, mesh, order=order, spherical=spherical)
-            gradient = accelerator(host, field, wet)
+            accelerator = Accelerator(hardware, mesh, field, wet, order=order, spherical=spherical)
+            gradient = accelerator(host)
             report["miss_rate"] = accelerator.traversal.missed_references / mesh.triangles.size
         else:
-            mesh.coefficients(spherical=spherical)  # which refuses a degenerate triangle
-            gradient = golden.gradient(mesh.points, mesh.triangles, field, spherical=spherical)
+            coefficients(mesh, spherical=spherical)  # which checks the triangles
+            gradient = golden.gradient(mesh.points, mesh.triangles, field, spherical=bool(spherical))
             gradient[[] if wet is None else ~wet[mesh.triangles].all(axis=1)] = 0
+            mesh.checked(gradient)
     report |= store.measured(report, UNIT, host)
 
     if output:
@@ -103,23 +117,14 @@ def command(
     if plot:
         from tailrace.apps.gradient.plot import render  # Matplotlib is an extra
 
-        shown, where = field_path.name if field_path else "The depth", path and path.resolve().name
-        title = f"{shown} on {where or 'the example'}"
-        write_atomically(plot, render(mesh, field, gradient, title, plot, spherical=spherical))
+        title = f"{name} on {path.resolve().name if path else source}"
+        write_atomically(plot, render(mesh, field, gradient, title, plot, spherical=bool(spherical)))
     if as_json:
         show_json(report)
         return
-    show(f"gradient, engine {engine.value}: {summary(report)}")
+    show(f"gradient of {name}, engine {engine.value}: {summary(report)}")
     store.show_speed(report, UNIT, "simulated")
     show_written(output, plot)
-
-
-def depth(mesh: Mesh, path: Path | None) -> Array:
-    """The mesh's own, or else zero."""
-    if mesh.depth is None:
-        warnings.warn(f"{path} has no depth, so it is taken as zero; give a field with --field", stacklevel=2)
-        return np.zeros(len(mesh.points))
-    return mesh.field(mesh.depth, f"the depth of {path}")
 
 
 def describe(mesh: Mesh, order: Order) -> Report:

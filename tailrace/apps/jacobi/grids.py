@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tailrace.arrays import read_arrays
+from tailrace.arrays import read_array
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import Float, Format, refuse_masked
 
@@ -29,12 +29,7 @@ def read_grid(path: Path | None) -> Grid:
     """The array of an .npy file, which stays on disk until it is used, or the one array of an .npz."""
     if path is None:
         return example()
-    loaded = read_arrays(path, 8 * MOST_CELLS + 4096, "write it with np.save")
-    if isinstance(loaded, dict):
-        if len(loaded) != 1:
-            raise InputError(f"{path} holds {len(loaded)} arrays; save the grid alone, with np.save")
-        (loaded,) = loaded.values()
-    return as_grid(loaded, str(path))
+    return as_grid(read_array(path, 8 * MOST_CELLS + 4096), str(path))
 
 
 def read_shape(text: str) -> tuple[int, int]:

@@ -1,6 +1,5 @@
 """The options that say which integrals are meant. `run` and `plan` share them."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from tailrace.apps.slater import hydrogen, inputs
 from tailrace.apps.slater.app import EXAMPLE
 from tailrace.apps.slater.coupling import symmetry_tuples
 from tailrace.apps.slater.listing import Listing
+from tailrace.apps.slater.orbitals import read_orbitals
 from tailrace.apps.slater.problem import Inspector, Locate, Problem
 from tailrace.cli.output import working
 from tailrace.cores.errors import InputError
@@ -27,7 +27,7 @@ OrbitalsOption: TypeAlias = Annotated[
     typer.Option(
         "--orbitals",
         metavar="U.npy",
-        help="A function in each row, on an even mesh from 0 to the radius. By default, 160 of hydrogen.",
+        help="A function in each row or column, on an even mesh from 0. By default, 160 of hydrogen.",
     ),
 ]
 TuplesOption: TypeAlias = Annotated[
@@ -37,7 +37,12 @@ TuplesOption: TypeAlias = Annotated[
     ),
 ]
 RadiusOption: TypeAlias = Annotated[
-    float | None, typer.Option("--radius", metavar="R", help="Where the mesh ends; by default at 15.")
+    float | None,
+    typer.Option("--radius", metavar="R", help="Where the mesh ends. The built-in basis ends at 15."),
+]
+MeshOption: TypeAlias = Annotated[
+    bool | None,
+    typer.Option("--mesh/--no-mesh", help="Whether the first function in --orbitals is r itself."),
 ]
 AngularOption: TypeAlias = Annotated[
     Path | None, typer.Option("--angular", metavar="L.txt", help="Each orbital's l, to check lambda against.")
@@ -59,6 +64,7 @@ class Selection:
     angular: Path | None = None
     symmetry: int | None = None
     limit: int | None = None
+    has_mesh: bool | None = None
 
     def __post_init__(self) -> None:
         if self.tuples and self.symmetry is not None:
@@ -69,8 +75,8 @@ class Selection:
             )
         if self.limit is not None and self.limit < 1:
             raise InputError(f"--limit takes a number of tuples from 1 up, not {self.limit}")
-        if self.angular and not self.orbitals:
-            raise InputError("--angular goes with --orbitals; the built-in basis has its own")
+        if (self.angular or self.has_mesh is not None) and not self.orbitals:
+            raise InputError("--angular and --mesh go with --orbitals; the built-in basis has its own")
         if self.orbitals and not self.tuples and (self.symmetry is None or not self.angular):
             raise InputError("--orbitals needs --tuples, or else --symmetry and --angular")
 
@@ -88,12 +94,9 @@ class Selection:
             yield problem, listing
 
     def problem(self) -> Problem:
-        radius = hydrogen.RADIUS if self.radius is None else self.radius
         if self.orbitals is None:
-            return Problem.built_in(radius)
-        problem = inputs.read_orbitals(self.orbitals, radius)
-        if self.radius is None:
-            warnings.warn(f"there is no --radius; taking the mesh to end at {radius:g}", stacklevel=2)
+            return Problem.built_in(hydrogen.RADIUS if self.radius is None else self.radius)
+        problem = read_orbitals(self.orbitals, self.radius, self.has_mesh)
         return inputs.read_angular(self.angular, problem) if self.angular else problem
 
     def _pieces(self, problem: Problem) -> Iterator[tuple[NDArray[Any], Locate]]:

@@ -54,6 +54,7 @@ def command(
     orbitals: arguments.OrbitalsOption = None,
     tuples: arguments.TuplesOption = None,
     radius: arguments.RadiusOption = None,
+    has_mesh: arguments.MeshOption = None,
     angular: arguments.AngularOption = None,
     symmetry: arguments.SymmetryOption = None,
     limit: arguments.LimitOption = None,
@@ -69,7 +70,7 @@ def command(
     as_json: options.JsonOption = False,
 ) -> None:
     """Predict the cycles and resources for a list of tuples, and the most engines that a budget holds."""
-    selection = arguments.Selection(orbitals, tuples, radius, angular, symmetry, limit)
+    selection = arguments.Selection(orbitals, tuples, radius, angular, symmetry, limit, has_mesh)
     hardware = build(**design_options(Request(formats, part, mhz, preset, settings)))
     count, limits = count_devices(devices), read_budget(hardware.timing.part, budget or ())
     check_positive("--bandwidth", bandwidth)

@@ -35,23 +35,24 @@ class Problem:
     @classmethod
     def built_in(cls, radius: float) -> "Problem":
         """Hydrogen in a box."""
-        _check_radius(radius)
+        check_radius(radius)
+        if radius > hydrogen.MOST_RADIUS:
+            raise InputError(
+                f"the built-in basis takes a radius of up to {hydrogen.MOST_RADIUS:g}, not {radius:g}, since "
+                "its mesh must resolve the 1s orbital; give your own orbitals for a larger box"
+            )
         return cls(Basis(hydrogen.box_orbitals(radius), radius), hydrogen.ANGULAR)
 
     @classmethod
     def of(cls, orbitals: NDArray[Any], radius: float, source: str = "orbitals") -> "Problem":
         """From a function in each row. `source` names the array."""
-        _check_radius(radius)
-        if orbitals.dtype.kind not in "iuf" or orbitals.ndim not in (1, 2) or not orbitals.size:
-            raise InputError(
-                f"{source} must be real numbers, with a function in each row, "
-                f"not {orbitals.dtype} of the shape {orbitals.shape}"
-            )
+        check_radius(radius)
+        check_size(orbitals, source)
         count, points = np.atleast_2d(orbitals).shape
-        if count > MOST_ORBITALS or points > MOST_POINTS or orbitals.size > MOST_SAMPLES:
+        if count > MOST_ORBITALS or points > MOST_POINTS:
             raise InputError(
                 f"{source} has {count:,} functions of {points:,} points; the limits are {MOST_ORBITALS:,} "
-                f"functions, {MOST_POINTS - 1:,} points and {MOST_SAMPLES:,} values"
+                f"functions and {MOST_POINTS - 1:,} points"
             )
         if points < 3 or points % 2 == 0:
             raise InputError(
@@ -62,6 +63,10 @@ class Problem:
         for row, point in np.argwhere(~np.isfinite(values))[:1]:
             raise InputError(
                 f"{source}: orbital {row} is {values[row, point]} at point {point}; it must be finite"
+            )
+        if not values[0].any() and not starts_at_zero(values).all():
+            raise InputError(
+                f"{source} is zero along its first row, so its functions are columns; transpose it"
             )
         return cls(Basis(values, float(radius)))
 
@@ -137,12 +142,27 @@ class Inspector:
                 )
 
 
+def starts_at_zero(functions: Array) -> NDArray[np.bool_]:
+    """For each row, to within the noise of a numerical solution."""
+    return np.asarray(~(np.abs(functions[:, 0]) > 1e-6 * np.abs(functions).max(axis=1)))
+
+
+def check_size(orbitals: NDArray[Any], source: str) -> None:
+    if orbitals.dtype.kind not in "iuf" or orbitals.ndim not in (1, 2) or not orbitals.size:
+        raise InputError(
+            f"{source} must be real numbers, with a function in each row, "
+            f"not {orbitals.dtype} of the shape {orbitals.shape}"
+        )
+    if orbitals.size > MOST_SAMPLES:
+        raise InputError(f"{source} has more than the limit of {MOST_SAMPLES:,} values")
+
+
 def _is_whole(values: NDArray[Any], greatest: Indices | int) -> NDArray[np.bool_]:
     """From 0 to the greatest."""
     inside = (values >= 0) & (values <= greatest)
     return np.asarray(inside if values.dtype.kind in "iu" else inside & (np.floor(values) == values))
 
 
-def _check_radius(radius: float) -> None:
+def check_radius(radius: float) -> None:
     if not isinstance(radius, Real) or not 1e-30 <= float(radius) <= 1e30:
         raise InputError(f"the radius is a positive number from 1e-30 to 1e30, not {radius!r}")

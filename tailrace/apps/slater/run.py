@@ -36,6 +36,7 @@ def command(
     orbitals: arguments.OrbitalsOption = None,
     tuples: arguments.TuplesOption = None,
     radius: arguments.RadiusOption = None,
+    has_mesh: arguments.MeshOption = None,
     angular: arguments.AngularOption = None,
     symmetry: arguments.SymmetryOption = None,
     limit: arguments.LimitOption = None,
@@ -52,7 +53,7 @@ def command(
     as_json: options.JsonOption = False,
 ) -> None:
     """Compute two-electron Slater integrals. The result has a row for each tuple, as text or .npy."""
-    selection = arguments.Selection(orbitals, tuples, radius, angular, symmetry, limit)
+    selection = arguments.Selection(orbitals, tuples, radius, angular, symmetry, limit, has_mesh)
     hardware = build(**design_options(for_port(Request(formats, part, mhz, preset, settings), port, engine)))
     ranks = mpi.ranks()
     devices = count_devices(devices, ranks)

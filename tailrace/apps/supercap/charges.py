@@ -1,15 +1,19 @@
-"""A value for each electrode atom, as text: MetalWalls' charges.out, or a plain column."""
+"""A value for each electrode atom, as MetalWalls' charges.out, a table or an array."""
 
 import re
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 
 from tailrace.apps.supercap.system import Array
 from tailrace.apps.supercap.text import Table, read_lines
-from tailrace.files import Content
+from tailrace.arrays import is_numpy
+from tailrace.files import Content, open_text
 from tailrace.results import NUMPY, array_file
+from tailrace.values import Items, read_values
 
+_REACH = 0.1  # bohr, by which a row's coordinates may miss its atom
 _STEP = re.compile(r"[#\s]*step\s+[+-]?\d", re.IGNORECASE)
 
 
@@ -34,24 +38,31 @@ def product_text(values: Array) -> str:
     return "".join(f"{value:+.16e}\n" for value in values)
 
 
-def read_charges(path: Path, atoms: int) -> Array:
-    """A charge a line, for as many electrode atoms. Of a charges.out with several steps, the last."""
+def read_charges(path: Path, atoms: int, positions: Array | None = None) -> Array:
+    """A charge for each electrode atom, from a table or an array; or the last step of a charges.out."""
+    if not is_numpy(path):
+        with open_text(path) as file:
+            heading = takewhile(lambda text: not text.strip() or text.lstrip().startswith("#"), file)
+            has_steps = any(_STEP.match(text) for text in heading)
+        if has_steps:
+            return _last_step(path, atoms)
+    items = Items(noun="electrode atom", count=atoms, places=positions, reach=_REACH)
+    return read_values(path, items, "charge|charges|q|value")
+
+
+def _last_step(path: Path, atoms: int) -> Array:
     table = Table()
-    later_step = None
     for line in read_lines(path):
-        if not line.fields:
-            if table.rows and _STEP.match(line.comment):
-                table, later_step = Table(), line
-        elif table.rows or line.is_value(0):  # else a title
+        if line.fields:
             line.expect("CHARGE")
             table.add(line)
             if len(table.rows) > atoms:
                 raise line.error(f"more charges than the {atoms} electrode atoms; give one for each")
+        elif _STEP.match(line.comment):
+            table = Table()
     if len(table.rows) < atoms:
         raise line.error(
             f"the file ends after {len(table.rows)} charges, but there are {atoms} electrode atoms; "
             "it is truncated, or belongs to another system"
         )
-    if later_step:
-        later_step.warn("the file holds several steps; taking this one, the last")
     return np.array(table.rows).ravel()

@@ -1,15 +1,16 @@
 """A MetalWalls input folder as a System: what its two files mean, and whether they agree."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from tailrace.apps.supercap.data_inpt import Data, read_data
 from tailrace.apps.supercap.ewald import Ewald, SettingError
+from tailrace.apps.supercap.labels import assign_species, find_name
 from tailrace.apps.supercap.runtime_inpt import Block, Runtime, read_runtime
 from tailrace.apps.supercap.system import Neutrality, System
 from tailrace.apps.supercap.text import Line
@@ -44,7 +45,7 @@ class _Species:
 
 
 def read_system(folder: Path) -> System:
-    """Read runtime.inpt and data.inpt. Faults raise InputError, and doubts go to `warnings`."""
+    """Read runtime.inpt and data.inpt. Faults raise InputError."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder; name the one that holds runtime.inpt and data.inpt")
     runtime = read_runtime(folder / "runtime.inpt")
@@ -60,9 +61,10 @@ def read_system(folder: Path) -> System:
     data = read_data(folder / "data.inpt", atoms=sum(counts), electrode_atoms=electrode_atoms)
     box_line, box = _read_box(settings, data)
 
-    of_atom = np.repeat(np.arange(len(species)), counts)
+    of_atom = assign_species(data, [kind.name for kind in species], counts, sum(counts) - electrode_atoms)
     charges = np.array([kind.charge for kind in species])[of_atom]
-    of_electrode_atom = of_atom[-electrode_atoms:]
+    in_electrodes = np.flatnonzero(np.array([kind.width for kind in species])[of_atom])
+    of_electrode_atom = of_atom[in_electrodes]
     try:
         system = System(
             ewald=Ewald(
@@ -72,7 +74,7 @@ def read_system(folder: Path) -> System:
                 real_tolerance=settings.real("coulomb_rtol", 1e-15),
                 mode_tolerance=settings.real("coulomb_ktol", 1e-15),
             ),
-            positions=data.positions[-electrode_atoms:],
+            positions=data.positions[in_electrodes],
             widths=np.array([kind.width for kind in species])[of_electrode_atom],
             potentials=np.array([kind.potential for kind in species])[of_electrode_atom],
             electrodes=np.array([kind.electrode for kind in species])[of_electrode_atom],
@@ -88,8 +90,7 @@ def read_system(folder: Path) -> System:
         line = box_line if error.setting == "box" else settings.lines.get(keyword, settings.anchor)
         raise line.error(f"{keyword or error.setting}: {error}") from None
 
-    _refuse_coincident_atoms(system, data, np.flatnonzero(charges).tolist())
-    _warn_of_labels(data, [species[index].name for index in of_atom])
+    _refuse_coincident_atoms(system, data, in_electrodes, np.flatnonzero(charges))
     _warn_of_physics(system, settings)
     return system
 
@@ -104,10 +105,7 @@ def _read_species(runtime: Runtime) -> list[_Species]:
             raise name.error(f"two species are named {kind.name}; rename one")
         if (atoms := atoms + kind.count) > MAX_ATOMS:
             raise count.error(f"this count takes the system past the limit of {MAX_ATOMS:,} atoms")
-        if charge := block.lines.get("charge"):
-            kind.charge, kind.width = _read_charge(charge)
-        else:
-            name.warn(f"species {kind.name} has no charge; taking MetalWalls' default, neutral")
+        kind.charge, kind.width = _read_charge(block.require("charge point|gaussian|neutral [...] [...]"))
     return list(species.values())
 
 
@@ -137,7 +135,7 @@ def _assign_electrodes(runtime: Runtime, species: list[_Species]) -> tuple[str, 
             raise line.error(f"species {kind.name} is in an electrode, so give it `charge gaussian ETA Q`")
         if kind.electrode >= 0:
             raise line.error(f"species {kind.name} is already in {names[kind.electrode]}; give each its own")
-        kind.electrode, kind.potential = len(names), block.real("potential", 0.0)
+        kind.electrode, kind.potential = len(names), block.require("potential VALUE").real(1)
         names.append(name.fields[1])
 
     in_electrodes = False
@@ -155,13 +153,10 @@ def _assign_electrodes(runtime: Runtime, species: list[_Species]) -> tuple[str, 
 
 
 def _find_species(line: Line, species: list[_Species]) -> _Species:
-    """By its exact name, or else in any letter case, since CA and Ca may both be there."""
-    name = line.fields[1]
-    found = [kind for kind in species if kind.name == name]
-    found = found or [kind for kind in species if kind.name.lower() == name.lower()]
-    if len(found) != 1:
-        raise line.error(f"no species is named {name}; there are: {', '.join(k.name for k in species)}")
-    return found[0]
+    names = [kind.name for kind in species]
+    if (found := find_name(line.fields[1], names)) is None:
+        raise line.error(f"no species is named {line.fields[1]}; there are: {', '.join(names)}")
+    return species[found]
 
 
 def _read_solver(settings: Block) -> tuple[float, int]:
@@ -183,10 +178,7 @@ def _read_solver(settings: Block) -> tuple[float, int]:
 
 
 def _read_neutrality(settings: Block) -> Neutrality:
-    if (line := settings.lines.get("charge_neutrality")) is None:
-        settings.anchor.warn("the file has no charge_neutrality; taking MetalWalls' default, true global")
-        return "global"
-    line.expect(f"{line.keyword} true|false [global|electrodes]")
+    line = settings.require("charge_neutrality true|false [global|electrodes]")
     scope = line.fields[2].lower() if len(line.fields) > 2 else "global"
     if scope not in ("global", "electrodes"):
         raise line.error(f"`{line.fields[2]}` is no scope of neutrality; write global or electrodes")
@@ -209,13 +201,14 @@ def _read_box(settings: Block, data: Data) -> tuple[Line, tuple[float, float, fl
     return line, edges(line)
 
 
-def _refuse_coincident_atoms(system: System, data: Data, points: list[int]) -> None:
+def _refuse_coincident_atoms(
+    system: System, data: Data, electrode: NDArray[np.intp], points: NDArray[np.intp]
+) -> None:
     """Two electrode atoms in one place make A singular, and the kernels divide by every distance."""
     periods = np.array(system.ewald.box[: system.ewald.periodic_axes])
     wrapped = data.positions.copy()
     wrapped[:, : len(periods)] %= periods
     wrapped[:, : len(periods)] %= periods  # a tiny negative coordinate first rounds to the period itself
-    first = len(wrapped) - system.atoms
 
     def coincidence(atom: int, other: int) -> InputError:
         return InputError(
@@ -225,28 +218,18 @@ def _refuse_coincident_atoms(system: System, data: Data, points: list[int]) -> N
 
     # Exact copies go first, since a tree cannot split them and would take quadratic time.
     seen: dict[bytes, int] = {}
-    for atom in range(first, len(wrapped)):
+    for atom in electrode.tolist():
         if (other := seen.setdefault(wrapped[atom].tobytes(), atom)) != atom:
             raise coincidence(atom, other)
 
-    tree = KDTree(wrapped[first:], boxsize=np.pad(periods, (0, 3 - len(periods))))  # 0: not periodic
-    atoms = np.array([*points, *range(first, len(wrapped))])
+    tree = KDTree(wrapped[electrode], boxsize=np.pad(periods, (0, 3 - len(periods))))  # 0: not periodic
+    atoms = np.r_[points, electrode]
     distances, neighbours = tree.query(wrapped[atoms], k=2, distance_upper_bound=MIN_DISTANCE)
-    close = np.argwhere(np.isfinite(distances) & (neighbours + first != atoms[:, None]))
+    others = electrode.take(neighbours, mode="clip")
+    close = np.argwhere(np.isfinite(distances) & (others != atoms[:, None]))
     if len(close):
         row, column = close[-1]
-        raise coincidence(atoms[row], first + neighbours[row, column])
-
-
-def _warn_of_labels(data: Data, names: list[str]) -> None:
-    wrong = [atom for atom, label in enumerate(data.labels) if label.lower() != names[atom].lower()]
-    if wrong:
-        atom = wrong[0]
-        warnings.warn(
-            f"{data.place(atom)}: the label {data.labels[atom]} is read as species {names[atom]}, "
-            f"because rows follow the order and counts of runtime.inpt; labels that differ: {len(wrong)}",
-            stacklevel=3,
-        )
+        raise coincidence(atoms[row], others[row, column])
 
 
 def _warn_of_physics(system: System, settings: Block) -> None:

@@ -74,7 +74,7 @@ def command(
     if engine is Engine.GOLDEN and (devices > 1 or specialise):
         raise InputError("the golden engine has no devices to share its work; choose the engine rtl or model")
     system = read_or_make(folder)
-    charges = None if apply is None else read_charges(apply, system.atoms)
+    charges = None if apply is None else read_charges(apply, system.atoms, system.positions)
     if ranks:
         ranks.check_alike(configured, system, charges, engine, specialise)
         output = None if ranks.rank else output

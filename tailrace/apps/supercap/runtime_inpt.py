@@ -5,6 +5,7 @@ neither read nor known to leave the charges alone is refused.
 """
 
 import difflib
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +18,9 @@ def _words(text: str) -> frozenset[str]:
 
 _SETTINGS = _words(
     "num_pbc length electrode_charges charge_neutrality coulomb_rcut coulomb_rtol coulomb_ktol"
+)
+_OPEN_ENDED = _words(
+    "charge potential charge_neutrality electrode_charges coulomb_rcut coulomb_rtol coulomb_ktol"
 )
 _OLDER_NAMES = {"force_neutral": "charge_neutrality", "electrode_charge": "electrode_charges"}
 _HEADINGS = _words("box species electrodes interactions coulomb")
@@ -80,10 +84,7 @@ class Block:
 
     def real(self, keyword: str, default: float) -> float:
         """A number that MetalWalls lets the file leave out."""
-        if keyword in self.lines:
-            return self.require(f"{keyword} VALUE").real(1)
-        self.anchor.warn(f"{self.title} has no {keyword}; taking MetalWalls' default, {default:g}")
-        return default
+        return self.require(f"{keyword} VALUE").real(1) if keyword in self.lines else default
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,6 @@ def read_runtime(path: Path) -> Runtime:
     for line in (line for line in lines if line.fields):
         keyword = _OLDER_NAMES.get(line.keyword, line.keyword)
         if in_title and _is_title(line):
-            line.warn("taking this line as a title; put # before it")
             continue
         in_title = False
         _refuse_other_physics(line)
@@ -120,9 +120,19 @@ def read_runtime(path: Path) -> Runtime:
             continue
         else:
             raise line.error(_unknown(keyword))
-        if not line.ended and not line.comment and line.is_value(-1):
-            line.warn(f"the file ends without a line break; check that `{line.fields[-1]}` is not truncated")
+        if _may_be_cut(keyword, line):
+            raise line.error(
+                f"the file ends in `{line.fields[-1]}` without a line break, so it may be truncated; "
+                "if it is whole, add one"
+            )
     return runtime
+
+
+def _may_be_cut(keyword: str, line: Line) -> bool:
+    """Whether a value that sets the charges may have lost its end, as 1e-12 becomes 1e-1 or 1."""
+    if line.ended or line.comment or keyword not in _OPEN_ENDED or not line.is_value(-1):
+        return False
+    return not re.search(r"[ed]-0*([3-9]|[1-9]\d)$|^\W?(f|no)", line.fields[-1], re.IGNORECASE)
 
 
 def _is_title(line: Line) -> bool:

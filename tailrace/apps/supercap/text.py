@@ -3,12 +3,14 @@
 import math
 import re
 import warnings
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from tailrace.cores.errors import InputError
 from tailrace.files import reading
+from tailrace.numerals import CUT_SHORT, is_cut_short
 
 MAX_FILE_BYTES = 256 * 2**20
 
@@ -17,7 +19,6 @@ _WORD = re.compile(r"""[^\s;="']+""")
 # Fortran also writes D for E, and drops the letter before an exponent of three digits.
 _NUMBER = re.compile(r"([+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+))(?:[ed]([+-]?\d+)|([+-]\d{3}))?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_AS_ZEROS = str.maketrans("123456789-", "000000000+")
 _BOOLEANS = {"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False}
 
 
@@ -117,20 +118,11 @@ class Table:
 
     def __init__(self) -> None:
         self.rows: list[list[float]] = []
-        self._endings: set[str] = set()
+        self._latest: deque[str] = deque(maxlen=100)
 
     def add(self, line: Line, *, first: int = 0) -> None:
         """Append the line's fields from `first` on."""
         self.rows.append([line.real(index) for index in range(first, len(line.fields))])
-        if len(self._endings) > 1:
-            return
-        *others, last = (field.translate(_AS_ZEROS).lstrip("+").lstrip("0") for field in line.fields[first:])
-        self._endings.update(others)
-        if not line.ended and len(self._endings) == 1:
-            (usual,) = self._endings
-            if len(usual) > max(len(last), len(".000")) and usual.startswith(last):
-                raise line.error(
-                    f"the file ends in `{line.fields[-1]}`, which is shorter than all the numbers before it, "
-                    "so it looks truncated; if it is whole, end it with a line break"
-                )
-        self._endings.add(last)
+        self._latest.extend(line.fields[first:])
+        if not line.ended and is_cut_short(self._latest):
+            raise line.error(CUT_SHORT.format(line.fields[-1]))

@@ -30,10 +30,17 @@ def test_every_kind_of_file_gives_the_same_arrays(tmp_path, name, write):
     assert [array.tolist() for array in read_inputs(tmp_path / name, ARGUMENTS)] == [M.tolist(), V.tolist()]
 
 
-def test_a_single_value_serves_every_input_and_other_arrays_are_named(tmp_path):
+def test_a_single_value_serves_every_input_and_other_arrays_are_ignored(tmp_path):
     np.savez("a.npz", m=2, v=V, softening=1)
-    with pytest.warns(UserWarning, match="ignoring softening"):
-        assert read_inputs(tmp_path / "a.npz", ARGUMENTS)[0].tolist() == [2, 2, 2]
+    assert read_inputs(tmp_path / "a.npz", ARGUMENTS)[0].tolist() == [2, 2, 2]
+
+
+def test_a_parameter_in_the_file_is_not_ignored(tmp_path):
+    np.savez("a.npz", m=2, v=V, softening=1)
+    (tmp_path / "a.csv").write_text("m,v0,v1,Softening\n1,2,3,4\n")
+    for name in "a.npz", "a.csv":
+        with pytest.raises(InputError, match="--set softening=VALUE"):
+            read_inputs(tmp_path / name, ARGUMENTS, ["softening"])
 
 
 @pytest.mark.parametrize(
@@ -69,6 +76,9 @@ def test_the_limits_count_what_a_file_unpacks_to(tmp_path, monkeypatch):
     monkeypatch.setattr(inputs, "MOST_INPUTS", 1000)
     with pytest.raises(InputError, match="200,000 inputs; give from 1 to 1,000"):
         read_inputs(path, ARGUMENTS)
+    (tmp_path / "a.txt").write_text("1 2 3\n" * 1001)
+    with pytest.raises(InputError, match="line 1001: more rows than the limit of 1,000"):
+        read_inputs(tmp_path / "a.txt", ARGUMENTS)
     monkeypatch.setattr(inputs, "MOST_BYTES", 2**20)
     with pytest.raises(InputError, match="limit of 1 MiB"):
         read_inputs(path, ARGUMENTS)

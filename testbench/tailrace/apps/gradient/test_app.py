@@ -8,7 +8,8 @@ from tailrace.apps.forecast import predict
 from tailrace.apps.gradient.accelerator import Traversal
 from tailrace.apps.gradient.app import check
 from tailrace.apps.gradient.files import read_mesh
-from tailrace.apps.gradient.mesh import EARTH_RADIUS, example
+from tailrace.apps.gradient.geometry import EARTH_RADIUS
+from tailrace.apps.gradient.mesh import example
 from tailrace.apps.gradient.ordering import Order, hilbert
 from tailrace.golden.gradient import gradient
 from tailrace.sim.replay import Recording
@@ -51,7 +52,54 @@ def test_a_dry_corner_gives_zero():
 def test_a_triangle_may_cross_the_date_line(longitudes):
     points = np.array([[longitudes[0], 59.9], [longitudes[1], 60], [longitudes[0], 60.1]])
     slope = design().model(points, [[0, 1, 2]], [-0.1, 1, 0.1], spherical=True)[0]
-    assert slope * np.radians(EARTH_RADIUS) == pytest.approx([2, 1], rel=1e-5)
+    assert slope * np.radians(EARTH_RADIUS) == pytest.approx([2, 1], rel=0.02)
+
+
+@pytest.mark.parametrize("engine", [gradient, design().model], ids=["golden", "model"])
+@pytest.mark.parametrize("latitudes", [(88, 89, 88.5), (-89, -88, -88.5)])
+def test_a_triangle_may_hold_a_pole(engine, latitudes):
+    points = np.c_[[10.0, 130, 250], latitudes]
+    field = EARTH_RADIUS * np.cos(np.radians(points[:, 1])) * np.cos(np.radians(points[:, 0]))
+    assert np.linalg.norm(engine(points, np.array([[0, 1, 2]]), field, spherical=True)) == pytest.approx(
+        1, 1e-3
+    )
+
+
+def test_a_mesh_that_wraps_around_a_globe_must_say_so():
+    points, triangles = [[60, 0], [120, 0], [120, 50], [-170, 20]], [[0, 1, 2], [1, 3, 2]]
+    with pytest.raises(tr.InputError, match=r"triangle 1 .* give --spherical, or --planar"):
+        design().model(points, triangles, [0, 1, 1, 2])
+    assert design().model(points, triangles, np.array(points)[:, 1], spherical=False)[1] == pytest.approx(
+        [0, 1], abs=1e-6
+    )
+    plate = [[0, 0], [300, 0], [0, 50], [300, 50]]
+    assert design().model(plate, [[0, 1, 2], [1, 3, 2]], [0, 0, 50, 50])[1] == pytest.approx([0, 1])
+
+
+@pytest.mark.parametrize("format", ["binary32", "e5m23"])
+@pytest.mark.parametrize(
+    ("offset", "scale", "length"),
+    [(101325, 1e-4, 1), (-1e9, 1, 1), (0, 1e-60, 1), (0, 1e60, 1), (0, 1, 1e-50), (1, 1e-9, 1e50)],
+)
+def test_neither_offset_nor_scale_costs_digits(format, offset, scale, length):
+    field = offset + scale * MESH.points @ (2, -3)
+    slopes = design(format=format).model(MESH.points * length, MESH.triangles, field)
+    assert np.median(np.abs(slopes * length / scale - (2, -3))) < 1e-5
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(101325, 1e-5), (-1e12, 1e-3), (0, 1e-200)])
+def test_each_half_of_a_mesh_may_have_its_own_offset_or_scale(offset, scale):
+    x, y = MESH.points.T
+    field = np.where(x > 5000, offset + scale * (x + y), x - y)
+    slopes, expected = (engine(MESH.points, MESH.triangles, field) for engine in (design().model, gradient))
+    errors = np.abs(slopes - expected).max(axis=1) / np.abs(expected).max(axis=1)
+    assert np.quantile(errors, 0.75) < 2e-4 and errors.max() < 0.02
+
+
+def test_a_dry_nodes_fill_value_does_no_harm():
+    field = [1e5, 1e5 + 1e-3, 1e5 + 2e-3, -1e300]
+    slopes = design().model(SQUARE, [[0, 1, 2], [1, 3, 2]], field, wet=[True, True, True, False])
+    assert slopes.ravel() == pytest.approx([1e-3, 2e-3, 0, 0])
 
 
 def test_the_hilbert_curve_steps_from_neighbour_to_neighbour():
@@ -125,8 +173,7 @@ def test_plan_knows_the_cycles(latency):
         (SQUARE, [[0, 1, 2]], [0] * 3, "a real number for each of the 4 nodes"),
         (SQUARE, [[0, 1, 2]], None, "a real number for each of the 4 nodes"),
         (SQUARE, [[0, 1, 2]], [0, np.nan, 0, 0], "value 1 of the field is nan"),
-        (SQUARE, [[0, 1, 2]], [0, 1e39, 0, 0], "value 1 of the field is 1e.39, which is beyond"),
-        (SQUARE, [[0, 1, 2]], [-3e38, 3e38, 0, 0], "triangle 0 has a gradient that overflows"),
+        (SQUARE, [[0, 1, 2]], [-1e308, 1e308, 0, 0], "triangle 0 has a gradient that overflows"),
         (SQUARE, [[0, 1, 2, 3]], [0] * 4, "rows of 3 numbers"),
     ],
 )

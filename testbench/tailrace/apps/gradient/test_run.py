@@ -42,6 +42,7 @@ def write(files):
         },
         {"fort.14": FORT.replace("a title", "2024 3")},
         {"sea.msh": GMSH},
+        FOLDER | {"nod2d.out": "4\n1 0 -0.5\n2 1 -0.5\n3 0 0.5\n4 1 0.5\n"},
     ],
 )
 def test_meshes_as_they_are_really_written(tailrace, files):
@@ -73,8 +74,21 @@ def test_repeat_counts_are_expanded(tailrace):
         ({"fort.14": FORT.replace("0 1 2", "0 nan 2")}, "line 5: a number is nan"),
         ({"fort.14": FORT[:-5]}, "line 8: expected 5 numbers"),
         ({"fort.14": ""}, "line 1: the file ends before"),
-        ({"sea.msh": GMSH[:-30]}, "meshio cannot read m/sea.msh"),
-        ({"sea.msh": GMSH.replace("2 5 1\n", "2 5 3\n")}, "triangle 2 has a node that is missing"),
+        ({"sea.msh": GMSH[:-30]}, "sea.msh ends inside its section $Elements"),
+        ({"sea.msh": GMSH.replace("2 5 1\n", "2 5 3\n")}, "element 3 has the node 3, which is missing"),
+        (
+            {
+                "sea.msh": GMSH.replace(" -1\n", " 0\n")
+                .replace(" -2\n", " 0\n")
+                .replace(" -4\n", " 0\n")
+                .replace("0 0 1\n", "0 0 0\n")
+            },
+            "has no depth; give a field",
+        ),
+        ({"fort.14": FORT.replace("2 4\n", "1 4\n")}, "line 8: there are more than the 1 triangles"),
+        ({"fort.14": FORT.replace("1 1 4\n", "1 1 4.0 E+03\n")}, "line 6: expected 4 numbers"),
+        (FOLDER | {"nod2d.out": "4\n1 0 0\n2 1 0\n3 0 1\n4 1 1\n"}, "`number x y` or `x y flag`"),
+        (FOLDER | {"nodhn.out": "1.0000\n2.0000\n3.0000\n4."}, "line 4: the file ends in `4.`"),
         ({"sea.txt": FORT}, "An ADCIRC grid ends in .14"),
     ],
 )
@@ -92,6 +106,53 @@ def test_the_dry_rule_adds_the_field_to_the_depth(tailrace, engine):
     Path("high.csv").write_text("Field\n2\n3\n2\n3\n")
     assert not tailrace(line, "low.npy").status and np.load("G.npy").tolist() == [[0, 0], [1, 0]]
     assert not tailrace(line, "high.csv").status and np.load("G.npy").tolist() == [[1, 0], [1, 0]]
+
+
+def test_a_cut_in_the_last_triangles_last_node_is_seen(tailrace):
+    points, triangles = np.indices((6, 2)).reshape(2, -1).T, np.arange(1, 11)[:, None] + np.arange(3)
+    nodes, elements = (
+        f"{len(t)}\n" + "\n".join(" ".join(map(str, row)) for row in t)
+        for t in (np.c_[points, points[:, 1]], triangles)
+    )
+    write({"nod2d.out": nodes, "elem2d.out": elements, "nodhn.out": "12*1"})
+    assert tailrace("run gradient m --engine golden").status == 0
+    Path("m/elem2d.out").write_text(elements[:-1])
+    assert "element 10 does not join its neighbours" in tailrace("run gradient m --engine golden").err
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "outcome"),
+    [
+        (["elevation", "GlobalNodeId"], "", [3, -2]),
+        ([], "", [-1, 0]),
+        (["eta", "u"], "--field ETA", [3, -2]),
+        (["u", "Depth"], "", [6, -4]),
+        (["eta", "u"], "", "has the data eta, u; choose one with --field NAME"),
+        (["eta"], "--field u", "u is no file, and the data of m.vtu is: eta"),
+        (["eta", "u"], "--field other.vtu", [5, 7]),
+    ],
+)
+def test_a_meshs_own_data_is_the_field(tailrace, data, options, outcome):
+    points, cells = np.array([[0.0, 0, 0], [1, 0, 1], [0, 1, 0]]), [("triangle", [[0, 1, 2]])]
+    meshio.write(
+        "m.vtu",
+        meshio.Mesh(points, cells, {name: k * np.array([10.0, 13, 8]) for k, name in enumerate(data, 1)}),
+    )
+    meshio.write("other.vtu", meshio.Mesh(points[::-1], cells, {"h": [7.0, 5, 0]}))
+    status, _, err = tailrace(f"run gradient m.vtu --engine model -o G.npy {options}")
+    assert (
+        (status == 2 and outcome in err)
+        if isinstance(outcome, str)
+        else np.load("G.npy").tolist() == [outcome]
+    )
+
+
+def test_a_fields_rows_go_by_the_meshs_own_numbers(tailrace):
+    Path("f.csv").write_text("node,value\n4,4\n7,1\n10,-1\n30,2\n")
+    assert not tailrace(
+        f"run gradient {write({'fort.14': FORT})} --field f.csv --engine golden -o G.npy"
+    ).status
+    assert np.load("G.npy").tolist() == SLOPES
 
 
 def test_it_writes_for_paraview_and_draws(tailrace):

@@ -5,6 +5,8 @@ import pytest
 
 from tailrace.apps.slater import hydrogen
 from tailrace.apps.slater.coupling import random_tuples, symmetry_tuples
+from tailrace.apps.slater.problem import Problem
+from tailrace.cores.errors import InputError
 from tailrace.golden.slater import BOXED, integrals
 
 
@@ -20,6 +22,19 @@ def test_the_box_has_the_known_energies(angular, lowest, highest):
 def test_the_box_gives_the_reference_integrals():
     values = integrals(hydrogen.box_orbitals(15), 15, np.array(list(BOXED)))
     assert values == pytest.approx(list(BOXED.values()), abs=4.6e-8)
+
+
+@pytest.mark.parametrize("radius", [30, 100, pytest.param(hydrogen.MOST_RADIUS, marks=pytest.mark.slow)])
+def test_a_large_box_has_free_hydrogens_integrals(radius):
+    states = hydrogen.box_states(0, radius)[1]
+    assert integrals(states, radius, np.array([[0] * 5, [0, 1, 1, 0, 0]])) == pytest.approx(
+        [5 / 8, 16 / 729], 3e-6
+    )
+
+
+def test_a_box_too_large_for_the_mesh_is_refused():
+    with pytest.raises(InputError, match="radius of up to 300, not 2000"):
+        Problem.built_in(2000)
 
 
 def test_random_tuples_are_allowed():

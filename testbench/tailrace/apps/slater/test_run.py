@@ -54,7 +54,6 @@ def test_a_symmetrys_rows_hold_the_tuple_and_its_value(capsys, name, load):
     assert np.array_equal(table[:, 5], integrals(hydrogen.box_orbitals(15), 15, table[:, :5].astype(int)))
 
 
-@pytest.mark.filterwarnings("ignore:.*has no header")
 @pytest.mark.parametrize(
     "options",
     [
@@ -92,21 +91,22 @@ def test_text_orbitals_may_be_rows_or_columns_and_tuples_may_be_numpy(capsys, in
         ({"U.npy": orbitals() * 1e100}, [], "may overflow binary64"),
         ({"U.npy": "text"}, [], "U.npy is damaged"),
         ({"U.npy": np.ones((2, 40001))}, [], "the limits are"),
-        ({"U.txt": "0 1 2\n0 inf 1\n"}, ["--orbitals", "U.txt"], "line 2: column 2 is inf"),
+        ({"U.txt": "0 2 1\n0 inf 1\n"}, ["--orbitals", "U.txt"], "line 2: column 2 is inf"),
         ({"U.txt": "0 0\n3 1\n6 0.5\n"}, ["--orbitals", "U.txt"], "looks like the mesh"),
         (
             {"T.txt": "0 0 0 0 0\n0 -1 0 0 0\n"},
             [],
             "line 2: in the tuple 0 -1 0 0 0, the index i2 is out of range",
         ),
+        ({"T.txt": "0,1,2,3,4\n0,0,0,0,0\n"}, [], "or the header that pandas writes"),
         ({"T.txt": "0 0 0 nan 0\n"}, [], "i4 is not finite"),
         ({"T.txt": "0 0 0 0 0.5\n"}, [], "lambda is not a whole number"),
         ({"T.txt": "0 0 0 0\n"}, [], "the number of columns is 4, not 5"),
         ({"T.txt": "0 0 0 0 0\n\n1 1 1 1 900\n"}, [], "line 3: in the tuple 1 1 1 1 900, lambda overflows"),
         ({"T.txt": "0 0 0 0 40\n"}, ["--preset", "vu9p"], "lambda overflows"),
         ({"T.txt": "0 1 0 2 3\n", "L.txt": "0 1 1 2 2 2"}, ["--angular", "L.txt"], "above l2 + l4 = 2"),
-        ({"L.txt": "0\n1\n"}, ["--angular", "L.txt"], "2 values of l, but there are 6 orbitals"),
-        ({"L.txt": "0\n1\n-1\n0\n0\n0\n"}, ["--angular", "L.txt"], "L.txt, line 3: l is -1"),
+        ({"L.txt": "0\n1\n"}, ["--angular", "L.txt"], "2 values, but there are 6 orbitals"),
+        ({"L.txt": "0\n1\n-1\n0\n0\n0\n"}, ["--angular", "L.txt"], "L.txt, orbital 2: l is -1"),
         ({}, ["--tuples", "none.txt"], "cannot read none.txt"),
         ({}, ["--radius", "0"], "the radius is a positive number"),
         ({}, ["--symmetry", "0"], "choose one"),

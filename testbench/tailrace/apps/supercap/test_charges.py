@@ -40,6 +40,9 @@ def test_a_product_reads_back_exactly(read, values):
         "0.5\n-0.25\n0.001",
         "\ufeffCharges of run 3\r\n\r\n.5\r\n\t-2.5D-1 # second\r\n1E-003,\r\n\r\n",
         '"0,5"\n-0,25\n0,001\n',
+        "atom,charge\n2,-0.25\n1,0.5\n3,0.001\n",
+        "label q\nC1 0.5\nC1 -0.25\nC2 0.001\n",
+        "0.5 -0.25 0.001\n",
     ],
 )
 def test_spellings(read, text):
@@ -47,20 +50,18 @@ def test_spellings(read, text):
 
 
 def test_the_last_step_is_taken(read):
-    with pytest.warns(UserWarning, match="line 11: .*several steps"):
-        assert read(charges_text(-CHARGES) + charges_text(CHARGES)) == CHARGES.tolist()
+    assert read(charges_text(-CHARGES) + charges_text(CHARGES)) == CHARGES.tolist()
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "line 1: the file is empty"),
-        ("1\n2\n", "line 2: .*after 2 charges, but there are 3"),
-        ("1\n2\n3\n4\n", "line 4: more charges"),
-        ("nan\n1\n2\n3\n", "line 1: .*not a finite number"),
-        ("1\ntwo\n3\n", "line 2: .*not a finite number"),
-        ("1 2 3\n", "line 1: expected `CHARGE`"),
-        ("1,250\n2\n3\n", "line 1: .*decimals or thousands"),
+        ("1\n2\n", "line 2: .*after 2 values, but there are 3"),
+        ("1\n2\n3\n4\n", "line 4: more values"),
+        ("nan\n1\n2\n", "line 1: .*not a finite number"),
+        ("1\ntwo\n3\n", "line 2: .*not a number"),
+        ("1,1\n2,0\n3,5\n", "line 1: there are 2 columns and no header"),
+        ("q\n1,250\n2\n3\n", "line 2: .*decimals or thousands"),
         (charges_text(CHARGES)[:-2], "line 7: .*truncated"),
         (charges_text(CHARGES)[:-10], "line 7: .*truncated"),
     ],

@@ -1,5 +1,6 @@
 import re
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -77,6 +78,8 @@ def test_letter_case_does_not_matter(read):
     ("old", "new"),
     [
         ("true", ".TRUE."),
+        ("num_steps 0", "Salt water between plates"),
+        ("1.0e-7\n", "1.0e-7"),
         ("charge_neutrality", "force_neutral"),
         ("electrode_charges cg 1.0e-11 50", "electrode_charge cg 1.0e-11 50 jacobi"),
         ("num_pbc 2", "num_pbc = 2\nbox\n  length 16.0001 17 30"),
@@ -154,6 +157,10 @@ def test_solver_settings(read, old, new, changes):
         ("rtol 1.0e-6", "rtol 0.2", "line 36: .*below 1/cutoff"),
         ("ktol 1.0e-7\n", "ktol 1.0e-", "line 37: .*truncated"),
         ("ktol 1.0e-7", "ktol 1.0", "line 37: .*below 1"),
+        ("ktol 1.0e-7\n", "ktol 1.0e-1", "line 37: .*may be truncated"),
+        ("potential 0.02", "", "line 23: .*lacks `potential"),
+        ("charge neutral\n", "\n", "line 9: .*lacks `charge "),
+        ("charge_neutrality true electrodes", "", "line 37: .*lacks `charge_neutrality"),
         ("count 2", "count 2.5", "line 6: .*not a count"),
         ("count 2", "count 2000000", "line 6: .*limit of 1,000,000 atoms"),
         ("name Ar", "name Na", "line 10: two species"),
@@ -183,6 +190,7 @@ def test_faults_of_runtime_inpt(read, old, new, message):
         ("5.0000E+00", "inf", "line 8: .*not a finite number"),
         ("5.0000E+00", "1e30", "line 8: .*beyond the limit"),
         ("5.0000E+00", "5 6", "line 8: expected `LABEL X Y Z`"),
+        ("Na", "Low", "line 8: by their labels 1 rows are Na, but runtime.inpt counts 2"),
         ("Ar ", "# Ar ", "line 13: .*ends after 5 rows"),
         ("High", VELOCITIES + "High", "line 13: .*coordinates ends after 5 rows"),
         ("High", "Low 5 5 5\nHigh", "line 14: more coordinates"),
@@ -211,32 +219,48 @@ def test_every_cut_of_data_inpt_is_refused(read):
             read(data=DATA[:length])
 
 
-def test_no_cut_of_runtime_inpt_passes_in_silence(read):
-    for length in range(len(RUNTIME)):
-        with pytest.raises((InputError, UserWarning), match=r"runtime.inpt, line \d+"):
-            read(runtime=RUNTIME[:length])
+def test_no_cut_within_a_line_of_runtime_inpt_changes_the_system(read):
+    for length in (n for n in range(len(RUNTIME)) if not RUNTIME[:n].rstrip(" ").endswith("\n")):
+        with suppress(InputError):
+            system = read(runtime=RUNTIME[:length])
+            ewald = system.ewald  # a tolerance that is left out is at its tightest
+            assert ewald.real_tolerance <= 1e-6 and ewald.mode_tolerance <= 1e-7
+            assert_as_written(replace(system, ewald=replace(ewald, real_tolerance=1e-6, mode_tolerance=1e-7)))
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("num_steps 0", "Salt water between plates", "line 1: .*as a title"),
         ("gaussian 1.25", "gaussian 0.4", r"line 35: .*tail erfc\(η_ij·rc\) = 2.7e-03"),
         ("num_pbc 2", "num_pbc 3", "line 2: .*must be neutral"),
-        ("charge_neutrality true electrodes", "", "default, true global"),
-        ("coulomb_ktol 1.0e-7", "", "no coulomb_ktol.*1e-15"),
-        ("potential 0.02", "", "line 23: .*no potential"),
-        ("charge neutral\n", "\n", "line 10: .*no charge"),
     ],
 )
-def test_doubts_are_warnings(read, old, new, message):
+def test_doubtful_physics_is_solved_with_a_warning(read, old, new, message):
     with pytest.warns(UserWarning, match=message):
         read(runtime=edited(RUNTIME, old, new))
 
 
-def test_rows_go_by_order_and_not_by_label(read):
-    with pytest.warns(UserWarning, match="data.inpt, line 8: the label Low is read as species Na"):
-        assert_as_written(read(data=edited(DATA, "Na", "Low")))
+def reordered(*order):
+    head, rows = DATA.splitlines(keepends=True)[:7], DATA.splitlines(keepends=True)[7:]
+    return "".join(head + [rows[k] for k in order])
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 5, 3, 4), (3, 5, 4, 2, 0, 1)])
+def test_rows_go_by_their_labels_and_results_keep_the_files_order(read, order):
+    kept = [k - 3 for k in order if k >= 3]
+    per_atom = ("positions", "widths", "potentials", "electrodes")
+    assert_as_written(
+        read(data=reordered(*order)), **{key: [EXPECTED[key][k] for k in kept] for key in per_atom}
+    )
+
+
+def test_labels_that_name_no_species_leave_the_order(read):
+    assert_as_written(read(data=DATA.replace("Low", "C").replace("High", "C")))
+
+
+def test_an_electrolyte_with_alternating_labels_goes_by_order_as_in_metalwalls(read):
+    with pytest.warns(UserWarning, match="line 9: the electrolyte's labels alternate"):
+        assert_as_written(read(data=reordered(0, 2, 1, 3, 4, 5)), point_positions=[(1, 2, 5), (4, 4, 6)])
 
 
 def test_unreadable_files(tmp_path, monkeypatch):
