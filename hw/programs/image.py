@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailrace.cores.errors import TailraceError
-from tailrace.cores.formats import Float
+from tailrace.cores.formats import Float, parse_format
 from tailrace.cores.limbs import from_limbs, to_limbs
 from tailrace.hw.programs.bounds import Bounds
 from tailrace.hw.programs.heap import ALIGNMENT, EXHAUSTED
@@ -26,6 +26,8 @@ CAPACITY = ADDRESS.greatest + 1 - MARGIN
 """The most bytes before the margin."""
 SPARE_BYTES = 1 << 24
 """The least room for arrays whose sizes depend on data."""
+
+_NUMPY_FLOATS = {parse_format("binary32"): "<f4", parse_format("binary64"): "<f8"}
 
 
 class Image:
@@ -177,7 +179,9 @@ def _quiet_nan(format: Float) -> int:
 
 def _quieten(elements: NDArray[Any], format: Float) -> None:
     """Makes every NaN the positive quiet one, in place."""
-    if elements.dtype.kind == "u":
+    if format in _NUMPY_FLOATS:
+        elements[np.isnan(elements.view(_NUMPY_FLOATS[format]))] = _quiet_nan(format)
+    elif elements.dtype.kind == "u":
         elements[_is_nan(elements, format)] = _quiet_nan(format)
     else:
         limbs = elements[..., np.newaxis].view(np.uint64)

@@ -22,7 +22,14 @@ from tailrace.hw.programs.ir.values import Integer, Type, Value, union
 NATIVE: dict[Type, str] = {parse_format("binary32"): "float", parse_format("binary64"): "double"}
 
 _MODULAR = {"multiply": "mul", "and": "and", "or": "or", "xor": "xor"}
-_INSTRUCTIONS = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv", "negative": "fneg"}
+_INSTRUCTIONS = {
+    "add": "fadd",
+    "subtract": "fsub",
+    "multiply": "fmul",
+    "divide": "fdiv",
+    "fmod": "frem",
+    "negative": "fneg",
+}
 _COMPARISONS = {"less": "olt", "less_equal": "ole", "equal": "oeq"}
 _INTRINSICS = {"absolute": "fabs", "sqrt": "sqrt", "fma": "fma"}
 _ROUNDINGS = {"nearest": "roundeven", "floor": "floor", "ceil": "ceil", "trunc": "trunc"}
@@ -202,6 +209,8 @@ class Arithmetic:
             return self._intrinsic(_INTRINSICS.get(name) or _ROUNDINGS[detail], kind, *xs)
         if name == "copysign":
             return self._intrinsic(name, kind, xs[0], self._quiet(xs[1], kind))
+        if name == "remainder":
+            return self._remainder(kind, xs[0], xs[1])
         if name in _COMPARISONS:
             truth = f"fcmp {_COMPARISONS[name]} {kind} {', '.join(xs)}"
         elif name == "is_nan":
@@ -211,6 +220,14 @@ class Arithmetic:
         else:
             return None
         return self.resize(self.emit(truth), 1, LIMB_BITS)
+
+    def _remainder(self, kind: str, a: str, b: str) -> str:
+        rest = self.emit(f"frem {kind} {a}, {b}")
+        signed = self._intrinsic("copysign", kind, rest, b)
+        has_sign = self.emit(f"fcmp oeq {kind} {signed}, {rest}")
+        return self.emit(
+            f"select i1 {has_sign}, {kind} {signed}, {kind} {self.emit(f'fadd {kind} {rest}, {b}')}"
+        )
 
     def _cast(self, x: Value, format: Type) -> str | None:
         source, target = NATIVE.get(x.type), NATIVE.get(format)

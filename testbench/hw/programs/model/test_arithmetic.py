@@ -45,7 +45,7 @@ def pairs(values):
 
 def test_floats():
     functions = [np.add, np.subtract, np.multiply, np.divide, np.less, np.less_equal, np.equal, np.copysign]
-    functions = [lambda a, b, f=f: apply(f, a, b) for f in functions]
+    functions = [lambda a, b, f=f: apply(f, a, b) for f in [*functions, np.fmod, np.remainder]]
     functions += [
         lambda a, _, f=f: apply(f, a)
         for f in (np.sqrt, np.rint, np.floor, np.isinf, np.isnan, np.abs, np.exp)
