@@ -4,7 +4,7 @@ import math
 from itertools import groupby
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import data, wiring
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2, exact_log2
 
@@ -156,6 +156,48 @@ class Registers(wiring.Component):
                 word.eq(select(address, words)),
                 bus.rresp.eq(Mux(_below(address, len(words)), OKAY, SLVERR)),
             ]
+
+
+class Subordinate(wiring.Component):
+    """The handshakes of an AXI4-Lite port, as single cycles of `write` and `read`, with addresses of words.
+
+    In those cycles, `refuses_write` and `refuses_read` ask for SLVERR, and `word` is what is read.
+    """
+
+    def __init__(self, address_bits: int) -> None:
+        bits = address_bits - BYTE_ADDRESS_BITS
+        write = data.StructLayout({"address": bits, "data": BUS_BITS, "strobe": BUS_BYTES})
+        super().__init__(
+            {
+                "bus": In(axi_lite(address_bits)),
+                "write": Out(stream.Signature(write, always_ready=True)),
+                "refuses_write": In(1),
+                "read": Out(stream.Signature(bits, always_ready=True)),
+                "word": In(BUS_BITS),
+                "refuses_read": In(1),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, bus, write, read = Module(), self.bus, self.write, self.read
+        has_target, (target,) = _hold(m, bus.awvalid, bus.awready, [bus.awaddr], release=write.valid)
+        has_word, word = _hold(m, bus.wvalid, bus.wready, [bus.wdata, bus.wstrb], release=write.valid)
+        has_source, (source,) = _hold(m, bus.arvalid, bus.arready, [bus.araddr], release=read.valid)
+        m.d.comb += [
+            write.valid.eq(has_target & has_word & ~bus.bvalid),
+            write.payload.eq(Cat(target[BYTE_ADDRESS_BITS:], *word)),
+            read.valid.eq(has_source & ~bus.rvalid),
+            read.payload.eq(source[BYTE_ADDRESS_BITS:]),
+        ]
+        m.d.sync += [
+            bus.bvalid.eq(write.valid | bus.bvalid & ~bus.bready),
+            bus.rvalid.eq(read.valid | bus.rvalid & ~bus.rready),
+        ]
+        with m.If(write.valid):
+            m.d.sync += bus.bresp.eq(Mux(self.refuses_write, SLVERR, OKAY))
+        with m.If(read.valid):
+            m.d.sync += [bus.rdata.eq(self.word), bus.rresp.eq(Mux(self.refuses_read, SLVERR, OKAY))]
+        return m
 
 
 def _hold(

@@ -7,6 +7,7 @@ from amaranth.utils import exact_log2
 
 from tailrace.hw.fabric.dram import Dram
 from tailrace.hw.fabric.elastic import Buffer, Fifo
+from tailrace.hw.fabric.streams import moves
 
 BURST_BITS = 5
 """Bursts end at multiples of 32 words, so that even the widest stay within a page."""
@@ -64,33 +65,76 @@ class BurstWriter(wiring.Component):
         )
 
     def elaborate(self, platform: object) -> Module:
-        m, bus = Module(), self.bus
+        m = Module()
         m.submodules.splitter = splitter = _Splitter(self._dram)
-        m.submodules.addresses = addresses = Buffer(bus.aw.payload.shape())
-        m.submodules.lengths = lengths = Fifo(BURST_BITS, depth=4)
-        m.submodules.finals = finals = Fifo(1, depth=self._dram.latency + 2 * lengths.depth)
+        m.submodules.channels = channels = WriteChannels(
+            self._dram, tag_bits=1, outstanding=self._dram.latency + 8
+        )
         wiring.connect(m, wiring.flipped(self.command), splitter.command)
+        wiring.connect(m, channels.bus, wiring.flipped(self.bus))
+        m.d.comb += [
+            channels.burst.valid.eq(splitter.burst.valid),
+            channels.burst.payload.addr.eq(splitter.burst.payload.addr),
+            channels.burst.payload.len.eq(splitter.burst.payload.len),
+            channels.burst.payload.tag.eq(splitter.final),
+            splitter.burst.ready.eq(channels.burst.ready),
+            channels.i.valid.eq(self.i.valid),
+            channels.i.payload.data.eq(self.i.payload),
+            channels.i.payload.strb.eq(-1),
+            self.i.ready.eq(channels.i.ready),
+            self.idle.eq(splitter.idle & channels.idle),
+            self.done.eq(channels.acknowledged.valid & channels.acknowledged.payload),
+        ]
+        return m
+
+
+class WriteChannels(wiring.Component):
+    """Sends each `burst` on the write channels, with its words from `i`.
+
+    A burst must come only when all its words are at hand. Its `tag` comes back on `acknowledged` with its
+    response; at most `outstanding` bursts wait for theirs, and `idle` is high while none does.
+    """
+
+    def __init__(self, dram: Dram, *, tag_bits: int, outstanding: int) -> None:
+        self._outstanding = outstanding
+        burst = data.StructLayout({"addr": dram.address_bits, "len": BURST_BITS, "tag": tag_bits})
+        word = data.StructLayout({"data": dram.word_bits, "strb": dram.word_bytes})
+        super().__init__(
+            {
+                "burst": In(stream.Signature(burst)),
+                "i": In(stream.Signature(word)),
+                "acknowledged": Out(stream.Signature(tag_bits, always_ready=True)),
+                "idle": Out(1),
+                "bus": Out(dram.write_bus),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, bus, burst = Module(), self.bus, self.burst
+        m.submodules.addresses = addresses = Buffer(bus.aw.payload.shape())
+        m.submodules.lengths = lengths = Fifo(BURST_BITS, depth=8)
+        m.submodules.tags = tags = Fifo(len(burst.payload.tag), depth=self._outstanding)
 
         # AXI forbids the data to wait for the address to be taken, so each has a queue of its own.
-        burst, queues = splitter.burst, (addresses, lengths, finals)
-        m.d.comb += [queue.i.valid.eq(burst.valid & burst.ready) for queue in queues]
+        queues = addresses, lengths, tags
+        m.d.comb += [queue.i.valid.eq(moves(burst)) for queue in queues]
         m.d.comb += [
             burst.ready.eq(Cat(queue.i.ready for queue in queues).all()),
-            addresses.i.payload.eq(burst.payload),
+            addresses.i.payload.addr.eq(burst.payload.addr),
+            addresses.i.payload.len.eq(burst.payload.len),
             lengths.i.payload.eq(burst.payload.len),
-            finals.i.payload.eq(splitter.final),
+            tags.i.payload.eq(burst.payload.tag),
         ]
         wiring.connect(m, addresses.o, wiring.flipped(bus.aw))
 
         is_open, last, left = Signal(), Signal(), Signal(BURST_BITS)
-        moves = bus.w.valid & bus.w.ready
         m.d.comb += [
             bus.w.valid.eq(self.i.valid & is_open),
-            bus.w.payload.data.eq(self.i.payload),
-            bus.w.payload.strb.eq(-1),
+            bus.w.payload.data.eq(self.i.payload.data),
+            bus.w.payload.strb.eq(self.i.payload.strb),
             bus.w.payload.last.eq(last),
             self.i.ready.eq(bus.w.ready & is_open),
-            lengths.o.ready.eq(~is_open | moves & last),
+            lengths.o.ready.eq(~is_open | moves(bus.w) & last),
         ]
         with m.If(lengths.o.ready):
             m.d.sync += [
@@ -98,15 +142,11 @@ class BurstWriter(wiring.Component):
                 left.eq(lengths.o.payload),
                 last.eq(lengths.o.payload == 0),
             ]
-        with m.Elif(moves):
+        with m.Elif(moves(bus.w)):
             m.d.sync += [left.eq(left - 1), last.eq(left == 1)]
 
-        m.d.comb += [
-            bus.b.ready.eq(1),
-            finals.o.ready.eq(bus.b.valid),
-            self.idle.eq(splitter.idle & ~finals.o.valid),
-        ]
-        m.d.sync += self.done.eq(bus.b.valid & finals.o.payload)
+        m.d.comb += [bus.b.ready.eq(1), tags.o.ready.eq(bus.b.valid), self.idle.eq(~tags.o.valid)]
+        m.d.sync += [self.acknowledged.valid.eq(bus.b.valid), self.acknowledged.payload.eq(tags.o.payload)]
         return m
 
 

@@ -1,7 +1,9 @@
 """The memory beside a device: banks of DRAM, each behind an AXI4 port of its own."""
 
 from dataclasses import dataclass
+from typing import Any
 
+from amaranth.hdl import Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
@@ -62,22 +64,39 @@ class Dram:
     @property
     def read_bus(self) -> wiring.Signature:
         """AXI4's read channels as the manager sees them. Bursts increment, in whole words and in order."""
-        word = data.StructLayout({"data": self.word_bits, "last": 1})
-        return wiring.Signature({"ar": Out(self._bursts), "r": In(stream.Signature(word))})
+        return _read_bus(self.address_bits, self.word_bytes)
 
     @property
     def write_bus(self) -> wiring.Signature:
         """The write channels, likewise."""
-        word = data.StructLayout({"data": self.word_bits, "strb": self.word_bytes, "last": 1})
-        response = stream.Signature(data.StructLayout({}))
-        return wiring.Signature(
-            {"aw": Out(self._bursts), "w": Out(stream.Signature(word)), "b": In(response)}
-        )
+        return _write_bus(self.address_bits, self.word_bytes)
 
     @property
     def bank(self) -> wiring.Signature:
-        return wiring.Signature({"read": Out(self.read_bus), "write": Out(self.write_bus)})
+        return bank(self.address_bits, self.word_bytes)
 
-    @property
-    def _bursts(self) -> stream.Signature:
-        return stream.Signature(data.StructLayout({"addr": self.address_bits, "len": LENGTH_BITS}))
+
+def bank(address_bits: int, word_bytes: int) -> wiring.Signature:
+    """All five channels of a manager."""
+    read, write = _read_bus(address_bits, word_bytes), _write_bus(address_bits, word_bytes)
+    return wiring.Signature({"read": Out(read), "write": Out(write)})
+
+
+def is_error(response: Any) -> Value:
+    """Whether a read or write response channel passes SLVERR or DECERR in this cycle."""
+    return response.valid & response.ready & response.payload.resp[1]
+
+
+def _read_bus(address_bits: int, word_bytes: int) -> wiring.Signature:
+    word = data.StructLayout({"data": 8 * word_bytes, "resp": 2, "last": 1})
+    return wiring.Signature({"ar": Out(_bursts(address_bits)), "r": In(stream.Signature(word))})
+
+
+def _write_bus(address_bits: int, word_bytes: int) -> wiring.Signature:
+    word = stream.Signature(data.StructLayout({"data": 8 * word_bytes, "strb": word_bytes, "last": 1}))
+    response = stream.Signature(data.StructLayout({"resp": 2}))
+    return wiring.Signature({"aw": Out(_bursts(address_bits)), "w": Out(word), "b": In(response)})
+
+
+def _bursts(address_bits: int) -> stream.Signature:
+    return stream.Signature(data.StructLayout({"addr": address_bits, "len": LENGTH_BITS}))

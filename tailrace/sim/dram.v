@@ -1,6 +1,8 @@
 // One bank of the memory that `Dram` describes, behind AXI4. It is for simulation only.
 // `stalls` holds back, for a cycle: a read address, a read word, a write address, a write word, a write's
-// arrival in memory, and a response.
+// arrival in memory, and a response. `errors` makes SLVERR of a read word, and of a write response, that is
+// put on the bus in this cycle. With `is_serial` it serves one burst at a time, from its address to its last
+// word or its response, and takes a write first if it has the choice.
 
 module dram$bank #(
     parameter WORD_BYTES = 64,
@@ -9,6 +11,8 @@ module dram$bank #(
 ) (
     input clock,
     input [5:0] stalls,
+    input [1:0] errors,
+    input is_serial,
     input [63:0] araddr, awaddr,
     input [7:0] arlen, awlen,
     input [8*WORD_BYTES-1:0] wdata,
@@ -16,6 +20,7 @@ module dram$bank #(
     input arvalid, rready, awvalid, wvalid, wlast, bready,
     output reg arready = 0, rvalid = 0, rlast = 0, awready = 0, wready = 0, bvalid = 0,
     output reg [8*WORD_BYTES-1:0] rdata = 0,
+    output reg [1:0] rresp = 0, bresp = 0,
     output reg [63:0] moved = 0,  // words
     output reg [63:0] fault = 0  // one of those below in the top byte, above the address
 );
@@ -55,7 +60,7 @@ module dram$bank #(
   reg [63:0] cycle = 0, responses = 0;
   reg [$clog2(BURSTS)-1:0] head, tail;
   reg [BITS-1:0] merged;
-  reg reads, writes, rests = 0;
+  reg reads, writes, rests = 0, is_busy = 0;
   integer lane;
 
   always @(posedge clock) begin
@@ -104,6 +109,7 @@ module dram$bank #(
     end
     if (!bvalid || bready) begin
       bvalid <= responses != 0 && !stalls[5];
+      bresp <= {errors[1], 1'b0};
       if (responses != 0 && !stalls[5]) responses = responses - 1;
     end
 
@@ -112,6 +118,7 @@ module dram$bank #(
     if (!rvalid || rready) rvalid <= reads;
     if (reads) begin
       rdata <= load(read_index[head]);
+      rresp <= {errors[0], 1'b0};
       rlast <= read_index[head] == read_final[head];
       reads_out = reads_out + (read_index[head] == read_final[head]);
       read_index[head] = read_index[head] + 1;
@@ -123,6 +130,12 @@ module dram$bank #(
     moved <= moved + reads + writes;
     arready <= reads_in - reads_out < BURSTS && !stalls[0];
     awready <= writes_in - writes_out < BURSTS && !stalls[2];
+    if (is_serial) begin
+      if (rvalid && rready && rlast || bvalid && bready) is_busy = 0;
+      if (arvalid && arready || awvalid && awready) is_busy = 1;
+      if (is_busy || !awvalid) awready <= 0;
+      if (is_busy || awvalid) arready <= 0;
+    end
     wready <= writes_in != writes_out && late_in - late_out < BURSTS && !rests && !stalls[3];
   end
 endmodule

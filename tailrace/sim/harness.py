@@ -2,10 +2,12 @@
 them into one simulator."""
 
 import math
+from collections.abc import Mapping, Sequence
 from importlib import resources
 
 from tailrace.export import Build
 from tailrace.hw.patterns.scripted import Scripted
+from tailrace.netlist import Verilog
 from tailrace.sim import icarus, verilator
 from tailrace.sim.pipes import CHUNK
 from tailrace.sim.program import Ports, Program
@@ -15,10 +17,19 @@ QUIET = 64
 """Beyond the memory's latency, the most cycles that a design with a chunk port can work without a sign."""
 BANK = {
     "ar": ("addr", "len"),
-    "r": ("data", "last"),
+    "r": ("data", "resp", "last"),
     "aw": ("addr", "len"),
     "w": ("data", "strb", "last"),
-    "b": (),
+    "b": ("resp",),
+}
+_FAULTS = {
+    1: "a burst at address {address:#x} of bank {bank} goes beyond the bank's capacity",
+    2: "a burst at address {address:#x} of bank {bank} crosses a 4 KiB boundary",
+    3: "a burst at address {address:#x} of bank {bank} does not start at a word",
+    4: "wlast is wrong at address {address:#x} of bank {bank}",
+    5: "Icarus holds only 2**20 words of a bank, and address {address:#x} is beyond; use Verilator",
+    6: "the write to address {address:#x} got an error response",
+    7: "the design drives X on a handshake or on a valid output word",
 }
 _MAIN = """\
 #include "Vtop.h"
@@ -35,7 +46,7 @@ int main(int argc, char** argv) {
 
 def build_node(built: Build, simulator: str, *, long_run: bool) -> Program:
     """The program for every node of that hardware."""
-    hardware, ports, sources = built.hardware, Ports.of(built.verilog), resources.files("tailrace.sim")
+    hardware, ports = built.hardware, Ports.of(built.verilog)
     macros = {
         "CHUNK": CHUNK,
         "IN_BYTES": ports.in_bytes,
@@ -49,14 +60,34 @@ def build_node(built: Build, simulator: str, *, long_run: bool) -> Program:
     if hardware.store_port:
         macros["STORE"] = 1
         files.append("store.v")
+    return build_bench(built.verilog, "node$bench", files, macros, simulator, long_run=long_run)
+
+
+def build_bench(
+    verilog: Verilog,
+    top: str,
+    files: Sequence[str],
+    macros: Mapping[str, object],
+    simulator: str,
+    *,
+    long_run: bool,
+) -> Program:
+    """A design inside the bench `top`, which is in this package's `files`, and runs until it finishes."""
+    sources = resources.files("tailrace.sim")
     bench = "".join(f"`define {name} {value}\n" for name, value in macros.items())
     bench += "".join((sources / name).read_text(encoding="utf-8") for name in files)
     if simulator == "icarus":
-        compiled = icarus.build(built.verilog, bench=bench, roots=["node$bench"], defines={})
+        compiled = icarus.build(verilog, bench=bench, roots=[top], defines={})
         return Program(simulator, require("vvp"), ("-n", compiled))
     options = ("+define+TAILRACE_SKIP_IDLE",)
-    recipe = verilator.Recipe(_MAIN, options, optimize=long_run, bench=bench, top="node$bench")
-    return Program(simulator, verilator.build(built.verilog, recipe))
+    recipe = verilator.Recipe(_MAIN, options, optimize=long_run, bench=bench, top=top)
+    return Program(simulator, verilator.build(verilog, recipe))
+
+
+def describe_fault(fault: int, bank: int) -> str:
+    """What a bench or a bank reports: a kind in the top byte, above an address."""
+    kind, address = divmod(fault, 1 << 56)
+    return _FAULTS[kind].format(address=address, bank=bank)
 
 
 def status_words(built: Build) -> int:
@@ -93,9 +124,10 @@ def _instances(built: Build) -> list[str]:
         lines += [f"wire [{widths[name] - 1}:0] {name};" for name in bus]
         joined |= {name: name for name in bus}
         own_ports = {"clock": "aclk", "stalls": f"bank_stalls[{k}]", "moved": f"bank_moved[{k}]"}
+        own_ports |= {"errors": "2'd0", "is_serial": "1'b0"}
         own_ports |= {"fault": f"bank_fault[{k}]"} | {name.removeprefix(prefix): name for name in bus}
         sizes = f"{memory.word_bytes}, 64'd{memory.words}, {memory.latency}"
-        lines.append(_instance(f"dram$bank #({sizes}) bank_{k}", own_ports))
+        lines.append(instance(f"dram$bank #({sizes}) bank_{k}", own_ports))
     if isinstance(hardware := built.hardware, Scripted):
         ends = {
             "request": "m_axis_store_tdata",
@@ -107,10 +139,11 @@ def _instances(built: Build) -> list[str]:
         joined |= {name: name for name in ends.values()} | {"m_axis_store_tready": "1'b1"}
         dram = hardware.store_port.dram
         sizes = f"{dram.word_bytes}, {hardware.elements}, {dram.latency + QUIET}"
-        lines.append(_instance(f"store$port #({sizes}) store", ends))
+        lines.append(instance(f"store$port #({sizes}) store", ends))
     idle = {port.name: f"{port.width}'d0" for port in built.verilog.ports if port.direction == "input"}
-    return [*lines, _instance(f"{built.verilog.top} top", idle | joined)]
+    return [*lines, instance(f"{built.verilog.top} top", idle | joined)]
 
 
-def _instance(head: str, ports: dict[str, str]) -> str:
+def instance(head: str, ports: dict[str, str]) -> str:
+    """Verilog for an instance, with the expression on each port."""
     return f"{head} ({', '.join(f'.{port}({signal})' for port, signal in ports.items())});"

@@ -20,22 +20,13 @@ from tailrace.export import Build
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Job
 from tailrace.sim.cable import FLIGHT, Flights
-from tailrace.sim.harness import status_words
+from tailrace.sim.harness import describe_fault, status_words
 from tailrace.sim.host import Settings
 from tailrace.sim.pipes import CHUNK, Pipes
 from tailrace.sim.program import Ports, Program
 
 NEVER = (1 << 64) - 1
 _IS_WRITE = 2
-_FAULTS = {
-    1: "a burst at address {address:#x} of bank {bank} goes beyond the bank's capacity",
-    2: "a burst at address {address:#x} of bank {bank} crosses a 4 KiB boundary",
-    3: "a burst at address {address:#x} of bank {bank} does not start at a word",
-    4: "wlast is wrong at address {address:#x} of bank {bank}",
-    5: "Icarus holds only 2**20 words of a bank, and address {address:#x} is beyond; use Verilator",
-    6: "the write to address {address:#x} got an error response",
-    7: "the design drives X on a handshake or on a valid output word",
-}
 
 
 class _Reply(NamedTuple):
@@ -84,8 +75,7 @@ class Node:
 
     @property
     def fault(self) -> str | None:
-        kind, address = divmod(self.state.fault, 1 << 56)
-        return _FAULTS[kind].format(address=address, bank=self.state.bank) if kind else None
+        return describe_fault(self.state.fault, self.state.bank) if self.state.fault else None
 
     def start(self, job: Job) -> None:
         writes = self._ports.pairs(self._settings.writes(job)).view(np.uint8)

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from amaranth.utils import ceil_log2, exact_log2
-
 from tailrace.cores.parts import Family, Part
 from tailrace.hw.fabric.dram import Dram
 from tailrace.hw.programs.device.ports import ADDRESS_BITS
@@ -33,7 +31,7 @@ class MemoryPlan:
 
     @classmethod
     def of(cls, part: Part, cache_bytes: int | None = None) -> "MemoryPlan":
-        """With the part's DRAM. The cache is 256 kB on a large part and 64 kB on a small one, unless given."""
+        """With the part's DRAM. By default the cache is 256 kB on a large part and 64 kB on a small one."""
         if part.luts >= _LARGE_PART:
             dram, default = Dram(banks=1), 256 << 10
         else:
@@ -56,7 +54,7 @@ class MemoryPlan:
     @property
     def offset_bits(self) -> int:
         """Of a byte's place in its line."""
-        return exact_log2(self.line_bytes)
+        return self.line_bytes.bit_length() - 1
 
     @property
     def line_address_bits(self) -> int:
@@ -65,7 +63,7 @@ class MemoryPlan:
     @property
     def index_bits(self) -> int:
         """Of a line's place in the cache."""
-        return exact_log2(self.lines)
+        return self.lines.bit_length() - 1
 
     @property
     def ram_registers(self) -> int:
@@ -74,11 +72,21 @@ class MemoryPlan:
         return int(delays.block_ram > 5 * delays.lut)
 
     @property
+    def grant_latency(self) -> int:
+        """Cycles from a port's turn at the cache to the one in which it shows its access."""
+        return 1 + self.ram_registers
+
+    @property
+    def lut_ram_depth(self) -> int:
+        """The most entries that cost no more LUTs than two do."""
+        return 32 if self.family.lut_inputs > 4 else 16
+
+    @property
     def hit_latency(self) -> int:
         """Cycles from a request to its response, if nothing waits. Coalescing takes one more."""
-        return 9 + self.ram_registers
+        return 9 + 2 * self.ram_registers
 
     @property
     def depth(self) -> int:
         """The depth that lets a load port give a response in every cycle while all its requests miss."""
-        return 1 << ceil_log2(self.dram.latency + self.hit_latency + 3 * BURST_LINES)
+        return 1 << (self.dram.latency + self.hit_latency + 3 * BURST_LINES - 1).bit_length()

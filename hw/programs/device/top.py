@@ -1,0 +1,141 @@
+"""A program's top module."""
+
+from typing import Any
+
+from amaranth.hdl import Cat, ClockDomain, DomainRenamer, Module, Mux, Signal, Value
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from tailrace.hw.fabric.address_map import PAGE_BITS
+from tailrace.hw.fabric.axi import manager_wires
+from tailrace.hw.fabric.dram import bank
+from tailrace.hw.fabric.streams import held, moves
+from tailrace.hw.programs.device.memory import MemorySystem
+from tailrace.hw.programs.device.plan import MemoryPlan
+from tailrace.hw.programs.device.ports import BUS_ERROR, STATUS_BITS, EnginePorts
+from tailrace.hw.programs.device.registers import BASE, REPORTS, arguments
+from tailrace.hw.shells.control import Control, Rebase
+
+
+class ProgramTop(wiring.Component):
+    """An engine with its memory system, behind `aclk`, `aresetn`, `s_axil_*` and `m_axi_0_*`.
+
+    Between runs, everything but the registers is held in reset, so each run begins with an empty cache.
+    A run ends at the engine's `done` or at the first error response. Its status is then stored, and only
+    when every write is acknowledged does the done bit rise.
+    """
+
+    def __init__(self, engine: wiring.Component, ports: EnginePorts, plan: MemoryPlan) -> None:
+        self._engine, self._ports, self._plan = engine, ports, plan
+        self._control = Control([BASE, *REPORTS, *arguments(ports)])
+        self._bank = bank(BASE.width, plan.line_bytes).create()
+        bus = self._control.bus
+        self._wires = [
+            *(
+                (f"s_axil_{name}", each.flow, getattr(bus, name))
+                for name, each in bus.signature.members.items()
+            ),
+            *manager_wires("m_axi_0_", self._bank),
+        ]
+        members = {name: flow(len(inner)) for name, flow, inner in self._wires}
+        super().__init__({"aclk": In(1), "aresetn": In(1), **members})
+
+    def elaborate(self, platform: object) -> Module:
+        m, ports, in_run = Module(), self._ports, DomainRenamer("run")
+        engine: Any = self._engine
+        m.domains.sync, m.domains.run = sync, run = ClockDomain("sync"), ClockDomain("run")
+        m.submodules.control = control = self._control
+        m.submodules.engine = in_run(engine)
+        m.submodules.memory = memory = in_run(MemorySystem(ports, self._plan))
+        m.submodules.rebase = rebase = in_run(Rebase(self._plan.dram))
+        m.submodules.ending = ending = in_run(_Ending())
+        for name, flow, inner in self._wires:
+            outer = getattr(self, name)
+            gated = inner & self.aresetn if name.endswith("valid") else inner
+            m.d.comb += inner.eq(outer) if flow is In else outer.eq(gated)
+
+        wiring.connect(m, memory.bank, rebase.inner)
+        wiring.connect(m, rebase.outer, wiring.flipped(self._bank))
+        wiring.connect(m, ending.report, memory.report)
+        for of in ports.loads_of, ports.stores_of:
+            for own, served in zip(of(engine), of(memory), strict=True):
+                wiring.connect(m, own, served)
+        is_resting, has_begun = Signal(init=1), Signal()
+        m.d.sync += is_resting.eq(~control.is_running | control.ends)
+        m.d.run += has_begun.eq(1)
+        is_misaligned = control.values.base[:PAGE_BITS].any()
+        m.d.comb += [
+            sync.clk.eq(self.aclk),
+            sync.rst.eq(~self.aresetn),
+            run.clk.eq(self.aclk),
+            run.rst.eq(is_resting | ~self.aresetn),
+            *(each.eq(control.values[f"register_{k}"]) for k, each in enumerate(ports.registers_of(engine))),
+            rebase.read_base.eq(control.values.base),
+            rebase.write_base.eq(control.values.base),
+            engine.settled.eq(memory.settled),
+            memory.fence.eq(engine.fence | ending.fence),
+            memory.is_closed.eq(ending.is_closed),
+            ending.done.eq(engine.done),
+            ending.status.eq(engine.status),
+            ending.settled.eq(memory.settled),
+            ending.is_idle.eq(memory.is_idle),
+            ending.fails.eq(memory.fails.any()),
+        ]
+        m.d.run += engine.start.eq(~has_begun & ~is_misaligned)
+        m.d.comb += control.ends.eq(~is_resting & (ending.is_over | has_begun & is_misaligned))
+        self._count(m, memory, ending, is_resting, Cat(memory.fails, is_misaligned))
+        return m
+
+    def _count(self, m: Module, memory: Any, ending: Any, is_resting: Value, errors: Value) -> None:
+        """The registers that tell of a run. Simulation reads them by the names that they have here."""
+        engine: Any = self._engine
+        control, read, write = self._control, self._bank.read, self._bank.write
+        report = {each.name: Signal(each.width, name=f"run_{each.name}") for each in REPORTS}
+        is_moving = Signal()
+        m.d.sync += is_moving.eq(engine.progress & ~ending.fence | moves(read.r) | moves(write.w))
+        with m.If(~is_resting):
+            m.d.sync += [
+                report["errors"].eq(report["errors"] | errors),
+                report["region"].eq(Mux(ending.fence, report["region"], engine.region)),
+                report["cycles"].eq(report["cycles"] + 1),
+                report["lines_read"].eq(report["lines_read"] + memory.fetches),
+                report["lines_written"].eq(report["lines_written"] + memory.stores),
+                report["quiet_cycles"].eq(Mux(is_moving, 0, report["quiet_cycles"] + 1)),
+            ]
+        with m.Elif(control.is_running):
+            m.d.sync += [each.eq(0) for each in report.values()]
+        m.d.comb += [control.reports[name].eq(each) for name, each in report.items()]
+
+
+class _Ending(wiring.Component):
+    """From the engine's `done`, or from an error, to the status in memory.
+
+    The status follows the engine's last store without waiting for its response. If a response is then an
+    error, `BUS_ERROR` is stored over it.
+    """
+
+    def __init__(self) -> None:
+        inputs = dict.fromkeys(("done", "settled", "is_idle", "fails"), In(1))
+        outputs = dict.fromkeys(("fence", "is_closed", "is_over"), Out(1))
+        super().__init__(
+            {**inputs, **outputs, "status": In(STATUS_BITS), "report": Out(stream.Signature(STATUS_BITS))}
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, report = Module(), self.report
+        has_failed, is_reported, is_failure_reported = Signal(), Signal(), Signal()
+        status = held(m, self.status, ~self.fence, name="status")
+        is_due = ~is_reported | self.is_idle & has_failed & ~is_failure_reported
+        m.d.sync += [
+            has_failed.eq(has_failed | self.fails),
+            self.fence.eq(self.fence | self.done | self.fails),
+            self.is_closed.eq(self.is_closed | self.fence & self.settled | self.fails),
+        ]
+        with m.If(moves(report)):
+            m.d.sync += [is_reported.eq(1), is_failure_reported.eq(has_failed)]
+        m.d.comb += [
+            report.valid.eq(self.is_closed & is_due),
+            report.payload.eq(Mux(is_failure_reported, BUS_ERROR, status)),
+            self.is_over.eq(self.is_idle & ~is_due),
+        ]
+        return m

@@ -1,0 +1,256 @@
+"""A program's Verilog with its bank of memory, driven as any host would: registers, start, and done.
+
+The simulator runs memory_mapped.v. A request to it is three big-endian 64-bit numbers: a `_Command` and:
+
+- LOAD: the bank's size in words, and a count of records that follow, each an index and a word. All else is 0.
+- CONDITIONS: the bank's base, and whether it is serial; then the chance of a stall, the seed, and the numbers
+  of the read word and of the write response that fail.
+- WRITE: an address and a word. READ: an address. RUN: 0, and the cycles for which to poll the done bit.
+  Each is answered, little-endian, by the response or the word, any fault, and the run's cycles so far.
+- DUMP is answered by a count of the words moved, one of regions, three counts for each region, and the bank.
+"""
+
+import enum
+import struct
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from rich.console import Console
+
+from tailrace.cores.errors import InputError, TailraceError
+from tailrace.hw.fabric.address_map import BUS_BITS
+from tailrace.hw.programs.device.plan import MemoryPlan
+from tailrace.hw.programs.device.registers import BASE, REPORTS
+from tailrace.hw.shells.control import DONE, START
+from tailrace.netlist import Verilog
+from tailrace.sim.device import PATIENCE
+from tailrace.sim.harness import BANK, build_bench, describe_fault, instance
+from tailrace.sim.pipes import Pipes
+from tailrace.sim.program import Program, check_simulator
+
+_NEVER = (1 << 64) - 1
+_FIRST_STRETCH, _STRETCH_SECONDS = 1_000, 0.2
+
+
+class _Command(enum.IntEnum):
+    LOAD = 0
+    DUMP = 1
+    WRITE = 2
+    READ = 3
+    RUN = 4
+    CONDITIONS = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conditions:
+    """How the memory behaves, within AXI's rules.
+
+    In each cycle each of its steps waits with the chance `stalls`, drawn from `seed`. If it `is_serial`, it
+    serves one burst at a time. The read word and the write response of those numbers, from 0, get SLVERR.
+    """
+
+    stalls: float = 0
+    seed: int = 0
+    is_serial: bool = False
+    failing_read: int | None = None
+    failing_write: int | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.stalls < 1:
+            raise InputError(f"the chance of a stall is at least 0 and below 1, not {self.stalls}")
+
+
+IDEAL = Conditions()
+
+
+class Usage(NamedTuple):
+    """Bytes are those of the whole words that crossed the bus."""
+
+    cycles: int
+    bytes_read: int
+    bytes_written: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """The banks after a run, and what the device counted: from the start to the last write's response.
+
+    `regions` has the share of each, up to the highest that ran. `errors` is the register of that name.
+    """
+
+    banks: list[bytes]
+    cycles: int
+    bytes_read: int
+    bytes_written: int
+    regions: list[Usage]
+    errors: int
+
+
+class CycleLimitError(TailraceError):
+    """A run was ended by `max_cycles`, in that `region`."""
+
+    def __init__(self, max_cycles: int, region: int) -> None:
+        super().__init__(f"the program had not ended after max_cycles={max_cycles:,}")
+        self.region = region
+
+
+class MappedDevice:
+    """Runs the Verilog of a `ProgramTop`, any number of times after one reset. Use it in a `with` statement.
+
+    A failure or an interrupt ends the simulation for good. `long_run` makes Verilator's program faster, and
+    its build slower. Cycle counts are the same for every simulator and setting.
+    """
+
+    def __init__(
+        self, verilog: Verilog, plan: MemoryPlan, simulator: str = "verilator", *, long_run: bool = False
+    ) -> None:
+        check_simulator(simulator)
+        self._word_bytes, self._moved = plan.line_bytes, 0
+        self._program = _build(verilog, plan, simulator, long_run)
+
+    def __enter__(self) -> Self:
+        self._pipes = Pipes(self._program)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pipes.close()
+
+    def run(
+        self,
+        banks: Sequence[bytes],
+        registers: Mapping[int, int],
+        *,
+        conditions: Conditions = IDEAL,
+        max_cycles: int | None = None,
+        on_progress: Callable[[int], None] = lambda cycles: None,
+    ) -> Outcome:
+        """Loads the banks, writes the registers, starts the device and waits for its done bit.
+
+        An access beyond a bank's end is an error. `on_progress` is told the cycles a few times a second.
+        """
+        if max_cycles is not None and max_cycles < 1:
+            raise InputError(f"max_cycles is at least 1, not {max_cycles}")
+        (bank,) = banks
+        self._load(bank)
+        self._set(conditions, sum(registers.get(a, 0) << BUS_BITS * k for k, a in enumerate(BASE.addresses)))
+        for address, word in (*registers.items(), (0, START)):
+            if self._ask(_Command.WRITE, address, word)[0]:
+                raise TailraceError(f"the write to address {address:#x} got an error response")
+        self._wait(max_cycles, on_progress)
+        return self._outcome(len(bank))
+
+    def report(self, name: str) -> int:
+        """The value of one of the registers that tell of the latest run."""
+        (register,) = (each for each in REPORTS if each.name == name)
+        return sum(self._ask(_Command.READ, a)[0] << BUS_BITS * k for k, a in enumerate(register.addresses))
+
+    def _request(self, command: _Command, first: int = 0, second: int = 0, body: bytes = b"") -> None:
+        self._pipes.write(struct.pack(">3Q", command, first, second) + body)
+
+    def _ask(self, command: _Command, first: int, second: int = 0) -> tuple[int, int]:
+        """The answer, and the run's cycles."""
+        self._request(command, first, second)
+        answer, fault, cycles = struct.unpack("<3Q", self._pipes.read(24))
+        if fault:
+            raise TailraceError(describe_fault(fault, bank=0))
+        return answer, cycles
+
+    def _load(self, bank: bytes) -> None:
+        words = np.frombuffer(bytes(bank) + bytes(-len(bank) % self._word_bytes), np.uint8)
+        words = words.reshape(-1, self._word_bytes)
+        indices = np.flatnonzero(words.any(axis=1))
+        records = np.hstack([indices.astype(">u8")[:, np.newaxis].view(np.uint8), words[indices, ::-1]])
+        self._request(_Command.LOAD, len(words), len(indices), records.tobytes())
+
+    def _set(self, conditions: Conditions, base: int) -> None:
+        seed = int(np.random.SeedSequence(conditions.seed).generate_state(1, np.uint64)[0]) | 1
+        failing = (_NEVER if k is None else k for k in (conditions.failing_read, conditions.failing_write))
+        body = struct.pack(">4Q", round(conditions.stalls * 2**32), seed, *failing)
+        self._request(_Command.CONDITIONS, base, conditions.is_serial, body)
+
+    def _wait(self, max_cycles: int | None, on_progress: Callable[[int], None]) -> None:
+        stretch, cycles, limit = _FIRST_STRETCH, 0, max_cycles or _NEVER
+        while True:
+            began = time.monotonic()
+            word, cycles = self._ask(_Command.RUN, 0, min(stretch, limit + 1 - cycles))
+            if cycles > limit:
+                raise CycleLimitError(limit, self.report("region"))
+            if word & DONE:
+                return
+            if self.report("quiet_cycles") > PATIENCE:
+                raise TailraceError(
+                    f"the design is stuck in region {self.report('region')}: "
+                    f"nothing has moved for {PATIENCE:,} cycles"
+                )
+            on_progress(cycles)
+            stretch *= 2 if time.monotonic() - began < _STRETCH_SECONDS / 2 else 1
+
+    def _outcome(self, size: int) -> Outcome:
+        cycles, read, written, errors = map(self.report, ("cycles", "lines_read", "lines_written", "errors"))
+        self._request(_Command.DUMP)
+        moved, count = struct.unpack("<2Q", self._pipes.read(16))
+        shares = np.frombuffer(self._pipes.read(24 * count), "<u8").reshape(-1, 3).tolist()
+        bank = self._pipes.read(size + -size % self._word_bytes)[:size]
+        if moved - self._moved != read + written:
+            raise TailraceError(f"the device counted {read + written} words, but {moved - self._moved} moved")
+        self._moved, each = moved, self._word_bytes
+        return Outcome(
+            banks=[bank],
+            cycles=cycles,
+            bytes_read=each * read,
+            bytes_written=each * written,
+            regions=[Usage(own, each * fetched, each * stored) for own, fetched, stored in shares],
+            errors=errors,
+        )
+
+
+def run(
+    verilog: Verilog,
+    plan: MemoryPlan,
+    banks: Sequence[bytes],
+    registers: Mapping[int, int],
+    *,
+    simulator: str = "verilator",
+    long_run: bool = False,
+    conditions: Conditions = IDEAL,
+    max_cycles: int | None = None,
+) -> Outcome:
+    """One run on a new `MappedDevice`, with its progress on a terminal."""
+    with _progress() as show, MappedDevice(verilog, plan, simulator, long_run=long_run) as device:
+        return device.run(banks, registers, conditions=conditions, max_cycles=max_cycles, on_progress=show)
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[int], None]]:
+    with Console(stderr=True).status("building the simulator") as status:
+        yield lambda cycles: status.update(f"simulating: {cycles:,} cycles")
+
+
+def _build(verilog: Verilog, plan: MemoryPlan, simulator: str, long_run: bool) -> Program:
+    widths, dram = {port.name: port.width for port in verilog.ports}, plan.dram
+    bus = {
+        channel + name: f"m_axi_0_{channel}{name}"
+        for channel, own in BANK.items()
+        for name in (*own, "valid", "ready")
+    }
+    lite = ("awvalid", "awready", "wdata", "wvalid", "wready", "bresp", "bvalid", "arvalid", "arready")
+    joined = {port.name: f"{port.width}'d0" for port in verilog.ports if port.direction == "input"}
+    joined |= {name: name for name in ("aclk", "aresetn", *bus.values())}
+    joined |= {f"s_axil_{name}": name for name in (*lite, "rdata", "rvalid")}
+    joined |= {f"s_axil_{name}": f"address[{widths['s_axil_awaddr'] - 1}:0]" for name in ("awaddr", "araddr")}
+    joined |= {"s_axil_wstrb": "4'hf", "s_axil_bready": "1'b1", "s_axil_rready": "1'b1"}
+    served = bus | {name: f"{bus[name]} - base" for name in ("araddr", "awaddr")}
+    served |= {name: name for name in ("stalls", "errors", "is_serial", "moved")}
+    served |= {"clock": "aclk", "fault": "bank_fault"}
+    lines = [
+        *(f"wire [{widths[name] - 1}:0] {name};" for name in bus.values()),
+        instance(f"dram$bank #({dram.word_bytes}, 64'd{dram.words}, {dram.latency}) bank", served),
+        instance(f"{verilog.top} top", joined),
+    ]
+    macros = {"WORD_BYTES": dram.word_bytes, "INSTANCES": " \\\n".join(lines)}
+    files = ["dram.v", "memory_mapped.v"]
+    return build_bench(verilog, "mapped$bench", files, macros, simulator, long_run=long_run)

@@ -1,0 +1,176 @@
+// A program's device with its bank and its host. It serves both simulators.
+// memory_mapped.py describes the protocol, and defines the macros.
+//
+// At each rising edge it notes what happened in the cycle that ends. If that ends the host's request, it
+// answers and hears the next.
+
+module mapped$bench (
+`ifdef VERILATOR
+    input aclk
+`endif
+);
+`ifndef VERILATOR
+  reg aclk = 0;
+  always #1 aclk = !aclk;
+`endif
+  localparam LOAD = 0, DUMP = 1, WRITE = 2, READ = 3, RUN = 4, CONDITIONS = 5;
+  localparam [7:0] BEYOND_CAPACITY = 1, BEYOND_ICARUS = 5, UNKNOWN_VALUE = 7;
+  localparam BITS = 8 * `WORD_BYTES, REGIONS = 1 << 16;
+
+  reg aresetn = 0, awvalid = 0, wvalid = 0, arvalid = 0;
+  reg [31:0] address = 0, wdata = 0;
+  wire awready, wready, bvalid, arready, rvalid;
+  wire [1:0] bresp;
+  wire [31:0] rdata;
+
+  reg [63:0] stall_chance = 0, random = 1, failing_read = ~64'd0, failing_write = ~64'd0, base = 0;
+  reg [63:0] words_read = 0, responses = 0, size = 0, fault = 0;
+  reg [5:0] stalls = 0;
+  reg is_serial = 0;
+  wire [63:0] moved, bank_fault;
+
+  `INSTANCES
+
+  wire [1:0] errors;
+  assign errors[0] = words_read + m_axi_0_rvalid == failing_read;
+  assign errors[1] = responses + m_axi_0_bvalid == failing_write;
+
+  integer requests, replies, ignored;
+  reg [63:0] command = LOAD, first, second, index, count;
+  reg [63:0] regions = 0, cycles = 0, lines_read = 0, lines_written = 0;
+  reg [63:0] region_cycles[0:REGIONS-1], region_read[0:REGIONS-1], region_written[0:REGIONS-1];
+  reg is_over;
+
+  task check(input [63:0] start, input [7:0] length);
+    if ((start - base) / `WORD_BYTES + length >= size) fault = {BEYOND_CAPACITY, 56'd0} | start[55:0] - base[55:0];
+  endtask
+
+  task observe;
+    reg [15:0] region;
+    begin
+      if (m_axi_0_arvalid) check(m_axi_0_araddr, m_axi_0_arlen);
+      if (m_axi_0_awvalid) check(m_axi_0_awaddr, m_axi_0_awlen);
+      if (bank_fault != 0) fault = bank_fault;
+`ifndef VERILATOR
+      if (^{m_axi_0_arvalid, m_axi_0_awvalid, m_axi_0_wvalid, m_axi_0_rready, top.run_region} === 1'bx)
+        fault = {UNKNOWN_VALUE, 56'd0};
+`endif
+      words_read <= words_read + (m_axi_0_rvalid && m_axi_0_rready);
+      responses <= responses + (m_axi_0_bvalid && m_axi_0_bready);
+
+      if (top.run_cycles == cycles + 1) begin
+        region = top.run_region;
+        for (regions = regions; regions <= region; regions = regions + 1)
+          {region_cycles[regions], region_read[regions], region_written[regions]} = 0;
+        region_cycles[region] = region_cycles[region] + 1;
+        region_read[region] = region_read[region] + (top.run_lines_read - lines_read);
+        region_written[region] = region_written[region] + (top.run_lines_written - lines_written);
+      end
+      cycles = top.run_cycles;
+      lines_read = top.run_lines_read;
+      lines_written = top.run_lines_written;
+    end
+  endtask
+
+  task load;
+    reg [BITS+63:0] record;
+    begin
+`ifdef VERILATOR
+      bank.words.delete();
+`else
+      for (index = 0; index < size; index = index + 1) bank.words[index] = 0;
+      if (first > bank.HELD) fault = {BEYOND_ICARUS, 56'd0} | bank.HELD * `WORD_BYTES;
+`endif
+      size = first;
+      regions = 0;
+      repeat (second) begin
+        ignored = $fread(record, requests);
+        bank.words[record[BITS+:64]] = record[BITS-1:0];
+      end
+    end
+  endtask
+
+  task dump;
+    reg [BITS-1:0] word;
+    begin
+      $fwrite(replies, "%u%u", moved, regions);
+      for (index = 0; index < regions; index = index + 1)
+        $fwrite(replies, "%u%u%u", region_cycles[index], region_read[index], region_written[index]);
+      for (index = 0; index < size; index = index + 1) begin
+        word = bank.load(index);
+        $fwrite(replies, "%u", word);
+      end
+      $fflush(replies);
+    end
+  endtask
+
+  // Serves requests up to one that takes time.
+  task hear;
+    reg [191:0] request;
+    reg [255:0] conditions;
+    begin
+      command = LOAD;
+      while (command != WRITE && command != READ && command != RUN) begin
+        if ($fread(request, requests) != 24) begin  // the host has gone
+          request = {64'd0 | RUN, 128'd0};
+          $finish;
+        end
+        {command, first, second} = request;
+        case (command)
+          LOAD: load;
+          DUMP: dump;
+          WRITE: {awvalid, wvalid, address, wdata} <= {2'b11, first[31:0], second[31:0]};
+          READ, RUN: {arvalid, address} <= {1'b1, first[31:0]};
+          CONDITIONS: begin
+            ignored = $fread(conditions, requests);
+            {stall_chance, random, failing_read, failing_write} = conditions;
+            {base, is_serial} = {first, second[0]};
+            words_read <= 0;
+            responses <= 0;
+          end
+        endcase
+      end
+      count = 0;
+    end
+  endtask
+
+  task stall;
+    reg [5:0] held;
+    begin
+      held = 0;
+      if (stall_chance != 0)
+        repeat (6) begin  // Marsaglia's xorshift
+          random = random ^ random << 13;
+          random = random ^ random >> 7;
+          random = random ^ random << 17;
+          held = {held[4:0], random[63:32] < stall_chance};
+        end
+      stalls <= held;
+    end
+  endtask
+
+  reg [8*64-1:0] path;
+  initial begin
+    if ($value$plusargs("requests=%s", path)) requests = $fopen(path, "rb");
+    if ($value$plusargs("replies=%s", path)) replies = $fopen(path, "wb");
+  end
+
+  always @(posedge aclk) begin
+    aresetn <= 1;
+    if (!aresetn) hear;
+    else begin
+      observe;
+      stall;
+      count = count + 1;
+      if (awready) awvalid <= 0;
+      if (wready) wvalid <= 0;
+      if (arready) arvalid <= 0;
+      is_over = bvalid || rvalid && (command == READ || rdata[1] || count >= second || fault != 0);
+      if (is_over) begin
+        $fwrite(replies, "%u%u%u", bvalid ? {62'd0, bresp} : {32'd0, rdata}, fault, cycles);
+        $fflush(replies);
+        hear;
+      end else if (rvalid) arvalid <= 1;
+    end
+  end
+endmodule
