@@ -48,6 +48,7 @@ def sweep(
     padding = [(0, int(size)) for size in tiling.blocks * tiling.extent - depth.shape]
     cells = [np.pad(hardware.format.encode(x), padding) for x in (depth, source)]
     totals, waiting, done = np.zeros_like(cells[0]), Parcels(), 0.0
+    on_progress(0)
     for tile, schedule, work in visits(hardware, tiling, tiling.passes(vectors)):
         programs = {
             name: _Job(hardware, tiling, places, schedule).program(cells, len(vectors) / gain, waiting)

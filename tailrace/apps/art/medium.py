@@ -99,15 +99,21 @@ def read_medium(path: Path | None) -> Medium:
     archive = read_arrays(path, 3 * 8 * MOST_VALUES, advice)
     if not isinstance(archive, dict):
         raise InputError(f"{path} holds one array without a name; {advice}")
-    if "kappa" not in archive:
-        raise InputError(f"{path} needs an array kappa, but has {', '.join(archive) or 'none'}; {advice}")
-    # Another name may be a misspelling, without which the medium would take a default.
-    if unknown := [name for name in archive if name not in _NAMES]:
-        raise InputError(
-            f"{path} has an array called {unknown[0]!r}; art reads only {', '.join(_NAMES)}, so rename it "
-            "or leave it out"
-        )
-    return Medium.of(**archive, origin=str(path))
+    arrays = {name.strip().lower(): array for name, array in archive.items()}
+    if "kappa" not in arrays or len(arrays) < len(archive):
+        raise InputError(f"{path} needs one array kappa, but has {', '.join(archive) or 'none'}; {advice}")
+    for name in archive:
+        # Another name may be a misspelling, without which the medium would take a default.
+        if name.strip().lower() not in _NAMES:
+            raise InputError(
+                f"{path} has an array called {name!r}; art reads only {', '.join(_NAMES)}, so rename it or "
+                "leave it out"
+            )
+        if name != "dx" == name.strip().lower():
+            raise InputError(
+                f"{path} has {name!r}, which may be the whole mesh's side; call a cell's side dx"
+            )
+    return Medium.of(**arrays, origin=str(path))
 
 
 def _field(values: ArrayLike | None, name: str, origin: str) -> Array:

@@ -40,8 +40,8 @@ class Sources:
             raise InputError(f"{origin}: positions has {count:,} sources; the most is {MOST_SOURCES:,}")
         if powers.shape == (count,) and count == frequencies > 1:
             raise InputError(
-                f"{origin}: the {count} luminosities may be one a source or one a frequency; give an array of "
-                f"shape {(count, frequencies)}"
+                f"{origin}: the {count} luminosities may be one a source or one a frequency; give an array "
+                f"of shape {(count, frequencies)}"
             )
         if powers.shape == (count,):
             powers = powers[:, None]

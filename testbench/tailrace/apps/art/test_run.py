@@ -32,8 +32,8 @@ def changed(array, cell, value):
     return array
 
 
-def test_a_medium_gives_j_and_a_picture(capsys):
-    np.savez_compressed("M.npz", kappa=np.asfortranarray(KAPPA), source=SOURCE, dx=[2])
+def test_a_medium_in_any_letter_case_gives_j_and_a_picture(capsys):
+    np.savez_compressed("M.npz", Kappa=np.asfortranarray(KAPPA), SOURCE=SOURCE, dx=[2])
     run = report(
         capsys, "--nside", "1", "--engine", "model", "--devices", "2x1x1", "-o", "J.npy", "--plot", "J.png"
     )
@@ -64,10 +64,15 @@ def test_an_npz_has_both_parts(capsys):
         (MEDIUM | {"dx": 0}, [], "dx is the side of a cubic cell"),
         (MEDIUM | {"dx": [1, 1, 2]}, [], "dx is the side of a cubic cell"),
         (MEDIUM | {"positions": [1, 1, 1]}, [], "needs both positions and luminosities"),
+        (
+            {"kappa": np.ones((2, 2, 2, 3)), "positions": np.eye(3), "luminosities": [1, 2, 3]},
+            [],
+            "may be one a source or one a frequency",
+        ),
         ({"kappa": KAPPA}, [], "has no source"),
-        ({"opacity": KAPPA}, [], "needs an array kappa, but has opacity"),
-        (MEDIUM | {"DX": 2}, [], "has an array called 'DX'; art reads only kappa, source, dx"),
-        (MEDIUM | {"cell_size": 2}, [], "has an array called 'cell_size'"),
+        ({"opacity": KAPPA}, [], "needs one array kappa, but has opacity"),
+        (MEDIUM | {"DX": 2}, [], "has 'DX', which may be the whole mesh's side"),
+        (MEDIUM | {"cell_size": 2}, [], "called 'cell_size'; art reads only kappa, source, dx"),
         ({"kappa": np.ones((300, 9, 9)), "source": np.eye(300, 81).reshape(-1, 9, 9)}, [], "an nside of 525"),
         (None, [], "is no .npy or .npz file of numbers"),
         (MEDIUM, ["--nside", "0"], "nside is a whole number from 1"),
