@@ -38,11 +38,6 @@ class Sources:
         count = len(places)
         if count > MOST_SOURCES:
             raise InputError(f"{origin}: positions has {count:,} sources; the most is {MOST_SOURCES:,}")
-        if powers.shape == (count,) and count == frequencies > 1:
-            raise InputError(
-                f"{origin}: the {count} luminosities may be one a source or one a frequency; give an array "
-                f"of shape {(count, frequencies)}"
-            )
         if powers.shape == (count,):
             powers = powers[:, None]
         elif powers.shape not in ((), (count, frequencies)) and (count, *powers.shape) != (1, frequencies):

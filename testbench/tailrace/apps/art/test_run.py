@@ -64,11 +64,6 @@ def test_an_npz_has_both_parts(capsys):
         (MEDIUM | {"dx": 0}, [], "dx is the side of a cubic cell"),
         (MEDIUM | {"dx": [1, 1, 2]}, [], "dx is the side of a cubic cell"),
         (MEDIUM | {"positions": [1, 1, 1]}, [], "needs both positions and luminosities"),
-        (
-            {"kappa": np.ones((2, 2, 2, 3)), "positions": np.eye(3), "luminosities": [1, 2, 3]},
-            [],
-            "may be one a source or one a frequency",
-        ),
         ({"kappa": KAPPA}, [], "has no source"),
         ({"opacity": KAPPA}, [], "needs one array kappa, but has opacity"),
         (MEDIUM | {"DX": 2}, [], "has 'DX', which may be the whole mesh's side"),
