@@ -33,6 +33,8 @@ HEADROOM = 31
 """A sum holds 2^HEADROOM terms."""
 _DIGIT_PLACES = 5
 _DIGIT_BITS = 1 << _DIGIT_PLACES
+# The logic that turns a ring of bins grows as the square of the window. One for every exponent never turns.
+_WIDEST_WINDOW, _MOST_COVERED_BITS = 512, 11
 
 
 class Part(NamedTuple):
@@ -114,6 +116,12 @@ def sum_of(format: Format | Boolean, window: int | None = None, headroom: int = 
     if isinstance(format, Float):
         if window is not None and (not isinstance(window, Integral) or window < format.precision):
             raise InputError(f"window is a number of bits, at least {format.precision} here, not {window!r}")
+        if window is not None and window > _WIDEST_WINDOW:
+            window = 2 * format.bias + format.precision + 2 * _DIGIT_BITS  # every exponent
+            if format.exponent_bits > _MOST_COVERED_BITS:
+                raise InputError(
+                    f"window is at most {_WIDEST_WINDOW:,} bits with over {_MOST_COVERED_BITS} exponent bits"
+                )
         return FloatSum(format, format.precision + _DIGIT_BITS if window is None else int(window), headroom)
     return FixedSum(format if isinstance(format, Fixed) else Fixed(1, 0, signed=False))
 

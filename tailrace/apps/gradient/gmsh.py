@@ -234,7 +234,8 @@ def _data(sections: list[_Section], tags: Array) -> dict[str, Array]:
 
 
 def _spread(rows: Array, tags: Array, section: _Section, name: str) -> Array:
-    """From rows of a tag and a value, the value of each node."""
+    """From rows of a tag and a value, the value of each node. Gmsh also lists nodes that it did not save."""
+    rows = rows[np.isin(rows[:, 0], tags)]
     values, where = np.full(len(tags), np.nan), str(section.path)
     nodes = find_nodes(tags, rows[:, :1], lambda _: where, lambda _: f"{where}: the data {name}")[:, 0]
     values[nodes] = rows[:, 1]

@@ -68,6 +68,14 @@ def test_a_window_narrower_than_the_format_is_refused():
         tr.reduce(identity, window=8)
 
 
+def test_a_huge_window_covers_every_exponent_or_is_refused():
+    assert (
+        tr.reduce(identity, format="e10m4", window=600).model([2.0**510, 2.0**-510, -(2.0**510)]) == 2.0**-510
+    )
+    with pytest.raises(tr.InputError, match="window is at most 512 bits"):
+        tr.reduce(identity, format="e15m31", window=30000)
+
+
 @pytest.mark.parametrize("simulator", ["verilator", "icarus"])
 def test_the_verilog_sums_each_batch(simulator):
     def moments(x, weight, *, scale):

@@ -6,7 +6,8 @@ from tailrace import InputError
 from tailrace.apps.gradient.files import read_mesh
 from tailrace.apps.gradient.mesh import example
 
-DATA = '$NodeData\n1\n"eta"\n1\n0.0\n3\n0\n1\n3\n1 10\n2 13\n3 8\n$EndNodeData\n'
+DATA = '$NodeData\n1\n"eta"\n1\n0.0\n3\n0\n1\n4\n1 10\n-1 99\n2 13\n3 8\n$EndNodeData\n'
+# The data has a node that was not saved.
 # Nodes 3, 1 and 2, a line and a triangle. In 4.1, a node is parametric and an entity has no physical group.
 MESHES = {
     "2.2": "$Nodes\n3\n3 0 1 0\n1 0 0 0\n2 1 0 0\n$EndNodes\n"
@@ -77,7 +78,6 @@ def test_every_cut_is_refused_unless_it_leaves_out_all_the_data(read, version):
         ("2.2", "2 1 0 0", "2 1,0 0 0", "Nodes: something in it is not a number"),
         ("2.2", "2 2 3 0", "2 3 2 0", "elements of the type 3"),
         ("2.2", "2 13", "1 13", "two values for node 1"),
-        ("4", "2 13", "4 13", "the data eta has the node 4"),
         ("4.1", "2 2 1 2", "2 3 1 2", "Elements: it holds less than it counts"),
         ("4.1", "4.1 0", "3 0", "is not the format"),
     ],
