@@ -1,9 +1,9 @@
 """The top module: a core behind AXI4-Stream, AXI4-Lite and AXI4 ports."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from amaranth.hdl import ClockDomain, Const, Module, Signal, Value
+from amaranth.hdl import Cat, ClockDomain, Const, Module, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
@@ -11,6 +11,7 @@ from amaranth.utils import exact_log2
 from tailrace.hw.fabric.address_map import AddressMap
 from tailrace.hw.fabric.axi_lite import Registers, axi_lite
 from tailrace.hw.fabric.core import layout_of
+from tailrace.hw.fabric.dram import errors
 from tailrace.hw.fabric.link.plan import LinkPlan
 from tailrace.hw.fabric.packing import from_tdata, to_tdata, word_bytes
 
@@ -25,8 +26,9 @@ class AxiTop(wiring.Component):
 
     `s_axil_*` exists only if the core has parameters or tables. The reset is synchronous and takes one cycle;
     `s_axis_tready` and every valid output are low for as long as it lasts. Bank k of the core's memory is
-    `m_axi_k_*`. Each port of its `links` is `m_axis_<port>_*` and `s_axis_<port>_*`, beside `link_status`.
-    Its `store` is `m_axis_store_*` and `s_axis_store_*`, beside `store_status`.
+    `m_axi_k_*`; an error response to its reads sets bit 2k of `memory_status` until reset, and one to its
+    writes bit 2k + 1. Each port of its `links` is `m_axis_<port>_*` and `s_axis_<port>_*`, beside
+    `link_status`. Its `store` is `m_axis_store_*` and `s_axis_store_*`, beside `store_status`.
     """
 
     def __init__(self, core: wiring.Component, links: LinkPlan | None = None) -> None:
@@ -43,8 +45,10 @@ class AxiTop(wiring.Component):
         if self.address_map:
             bus = axi_lite(self.address_map.address_bits)
             members |= {f"s_axil_{name}": member.flip() for name, member in bus.members.items()}
+        self._banks = getattr(core, "memory", ())
+        self._errors = Signal(2 * len(self._banks), name="memory_errors")
         self._wires = [
-            *_memory_wires(core),
+            *_memory_wires(self._banks, self._errors),
             *_store_wires(core),
             *(_link_wires(core, links) if links else ()),
         ]
@@ -67,6 +71,7 @@ class AxiTop(wiring.Component):
             self.m_axis_tvalid.eq(core.o.valid & self.aresetn),
             core.o.ready.eq(self.m_axis_tready),
         ]
+        m.d.sync += self._errors.eq(self._errors | Cat(map(errors, self._banks)))
         for wire in self._wires:
             self._join(m, *wire)
         return m
@@ -93,9 +98,11 @@ class AxiTop(wiring.Component):
             m.d.comb += outer.eq(inner & self.aresetn if name.endswith("valid") else inner)
 
 
-def _memory_wires(core: wiring.Component) -> Iterator[_Wire]:
-    for number, bank in enumerate(getattr(core, "memory", ())):
+def _memory_wires(banks: Sequence[Any], status: Value) -> Iterator[_Wire]:
+    for number, bank in enumerate(banks):
         yield from manager_wires(f"m_axi_{number}_", bank)
+    if banks:
+        yield "memory_status", Out, status
 
 
 def manager_wires(prefix: str, bank: Any) -> Iterator[_Wire]:

@@ -1,31 +1,42 @@
-"""Runs of words from and to a bank of DRAM, as streams."""
+"""Runs of words from and to a bank of DRAM, as streams.
 
-from amaranth.hdl import Cat, Const, Module, Mux, Signal
+A memory may serve one burst at a time, so a manager must never make a burst wait for anything of its own:
+it asks for a read only when it has room for the words, and for a write only when it has them all.
+"""
+
+from typing import Any
+
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from tailrace.hw.fabric.dram import Dram
-from tailrace.hw.fabric.elastic import Buffer, Fifo
+from tailrace.hw.fabric.elastic import Buffer, Fifo, ResultQueue
 from tailrace.hw.fabric.streams import moves
 
 BURST_BITS = 5
 """Bursts end at multiples of 32 words, so that even the widest stay within a page."""
 
 
-class BurstReader(wiring.Component):
-    """Gives the words of each `Dram.command` on `o`, in order.
+def read_depth(dram: Dram) -> int:
+    """Of a queue that lets a `BurstReader` give a word in every cycle."""
+    return 1 << (dram.latency + (2 << BURST_BITS) + 8).bit_length()
 
-    Commands run ahead as far as the bank takes them, so even single words follow without a gap. `o`
-    is the bank's read channel itself, which waits while `o` stalls.
+
+class BurstReader(wiring.Component):
+    """Gives the words of each `Dram.command` on `o`, in order, or their low `bits`.
+
+    Commands run ahead, so even single words follow without a gap. If it `is_buffered`, they do so as far as a
+    queue of `read_depth` words has room. Otherwise `o` cannot stall: the user reserves room before a command.
     """
 
-    def __init__(self, dram: Dram) -> None:
-        self._dram = dram
+    def __init__(self, dram: Dram, *, is_buffered: bool, bits: int | None = None) -> None:
+        self._dram, self._is_buffered = dram, is_buffered
         super().__init__(
             {
                 "command": In(stream.Signature(dram.command)),
-                "o": Out(stream.Signature(dram.word_bits)),
+                "o": Out(stream.Signature(bits or dram.word_bits, always_ready=not is_buffered)),
                 "bus": Out(dram.read_bus),
             }
         )
@@ -35,25 +46,40 @@ class BurstReader(wiring.Component):
         m.submodules.splitter = splitter = _Splitter(self._dram)
         m.submodules.addresses = addresses = Buffer(self.bus.ar.payload.shape())
         wiring.connect(m, wiring.flipped(self.command), splitter.command)
-        wiring.connect(m, splitter.burst, addresses.i)
         wiring.connect(m, addresses.o, wiring.flipped(self.bus.ar))
+        burst, words, room = splitter.burst, self.o, Const(1)
+        if self._is_buffered:
+            words, room = self._buffer(m, burst)
         m.d.comb += [
-            self.o.payload.eq(self.bus.r.payload.data),
-            self.o.valid.eq(self.bus.r.valid),
-            self.bus.r.ready.eq(self.o.ready),
+            addresses.i.valid.eq(burst.valid & room),
+            addresses.i.payload.eq(burst.payload),
+            burst.ready.eq(addresses.i.ready & room),
+            words.payload.eq(self.bus.r.payload.data),
+            words.valid.eq(self.bus.r.valid),
+            self.bus.r.ready.eq(1),
         ]
         return m
+
+    def _buffer(self, m: Module, burst: Any) -> tuple[Any, Value]:
+        """The queue's input, and whether it has room. A burst reserves a cycle late, so two must fit."""
+        m.submodules.words = queue = ResultQueue(
+            len(self.o.payload), depth=read_depth(self._dram), burst=2 << BURST_BITS
+        )
+        m.d.sync += queue.reserve.eq(Mux(moves(burst), burst.payload.len + 1, 0))
+        wiring.connect(m, queue.o, wiring.flipped(self.o))
+        return queue.i, queue.room
 
 
 class BurstWriter(wiring.Component):
     """Stores the words of `i` where each `Dram.command` says, at up to one a cycle.
 
-    `done` is high for a cycle when a command's words are all in memory. `idle` is high while that holds for
-    every command taken. `i` is the bank's write channel itself.
+    If it `is_buffered`, it gathers each burst in a queue first. Otherwise `i` is the bank's write channel
+    itself, and the user gives a command only when its words are at hand. `done` is high for a cycle when a
+    command's words are all in memory. `idle` is high while that holds for every command taken.
     """
 
-    def __init__(self, dram: Dram) -> None:
-        self._dram = dram
+    def __init__(self, dram: Dram, *, is_buffered: bool) -> None:
+        self._dram, self._is_buffered = dram, is_buffered
         super().__init__(
             {
                 "command": In(stream.Signature(dram.command)),
@@ -72,20 +98,34 @@ class BurstWriter(wiring.Component):
         )
         wiring.connect(m, wiring.flipped(self.command), splitter.command)
         wiring.connect(m, channels.bus, wiring.flipped(self.bus))
+        burst, words, is_gathered = splitter.burst, self.i, Const(1)
+        if self._is_buffered:
+            words, is_gathered = self._gather(m, burst)
         m.d.comb += [
-            channels.burst.valid.eq(splitter.burst.valid),
-            channels.burst.payload.addr.eq(splitter.burst.payload.addr),
-            channels.burst.payload.len.eq(splitter.burst.payload.len),
+            channels.burst.valid.eq(burst.valid & is_gathered),
+            channels.burst.payload.addr.eq(burst.payload.addr),
+            channels.burst.payload.len.eq(burst.payload.len),
             channels.burst.payload.tag.eq(splitter.final),
-            splitter.burst.ready.eq(channels.burst.ready),
-            channels.i.valid.eq(self.i.valid),
-            channels.i.payload.data.eq(self.i.payload),
+            burst.ready.eq(channels.burst.ready & is_gathered),
+            channels.i.valid.eq(words.valid),
+            channels.i.payload.data.eq(words.payload),
             channels.i.payload.strb.eq(-1),
-            self.i.ready.eq(channels.i.ready),
+            words.ready.eq(channels.i.ready),
             self.idle.eq(splitter.idle & channels.idle),
             self.done.eq(channels.acknowledged.valid & channels.acknowledged.payload),
         ]
         return m
+
+    def _gather(self, m: Module, burst: Any) -> tuple[Any, Value]:
+        """The queue's output, and whether it holds the burst's words. That is known every other cycle."""
+        m.submodules.words = queue = Fifo(len(self.i.payload), depth=2 << BURST_BITS)
+        wiring.connect(m, wiring.flipped(self.i), queue.i)
+        unclaimed, is_gathered = Signal(range(queue.depth + 1)), Signal()
+        m.d.sync += [
+            unclaimed.eq(unclaimed + moves(self.i) - Mux(moves(burst), burst.payload.len + 1, 0)),
+            is_gathered.eq(burst.valid & ~burst.ready & (unclaimed > burst.payload.len)),
+        ]
+        return queue.o, is_gathered
 
 
 class WriteChannels(wiring.Component):

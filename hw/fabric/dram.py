@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from amaranth.hdl import Value
+from amaranth.hdl import Cat, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
@@ -82,9 +82,9 @@ def bank(address_bits: int, word_bytes: int) -> wiring.Signature:
     return wiring.Signature({"read": Out(read), "write": Out(write)})
 
 
-def is_error(response: Any) -> Value:
-    """Whether a read or write response channel passes SLVERR or DECERR in this cycle."""
-    return response.valid & response.ready & response.payload.resp[1]
+def errors(bank: Any) -> Value:
+    """Two bits: whether a read word, and whether a write response, passes with SLVERR or DECERR."""
+    return Cat(each.valid & each.ready & each.payload.resp[1] for each in (bank.read.r, bank.write.b))
 
 
 def _read_bus(address_bits: int, word_bytes: int) -> wiring.Signature:

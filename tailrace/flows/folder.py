@@ -98,6 +98,7 @@ def export(recording: Recording, flow: Flow) -> dict[str, str]:
         "bank_channels": harness.BANK,
         "loops": {near.port: far.port for near, far in hardware.topology.peers.items()},
         "arguments": card.arguments(hardware) if for_card else [],
+        "errors": card.ERRORS,
         "vectors": made,
         "tables": list(made.files()),
         "patience": PATIENCE + made.patience,

@@ -81,7 +81,7 @@ class Feeder(wiring.Component):
 
 def share_reads(m: Module, plan: PortPlan, bus: Any, readers: Sequence[Any]) -> Any:
     """Serves the `readers` in turn from one read bus. Gives whether any of them is waiting for words."""
-    m.submodules.bursts = bursts = BurstReader(plan.dram)
+    m.submodules.bursts = bursts = BurstReader(plan.dram, is_buffered=False)
     m.submodules.owners = owners = Fifo(len(readers), depth=BURSTS)
     wiring.connect(m, bursts.bus, bus)
     owned = data.StructLayout({"run": readers[0].runs.payload.shape(), "owner": len(readers)})
@@ -108,7 +108,6 @@ def share_reads(m: Module, plan: PortPlan, bus: Any, readers: Sequence[Any]) -> 
         bursts.command.payload.count.eq(run.count),
         owners.i.valid.eq(moves(runs)),
         owners.i.payload.eq(runs.payload.owner),
-        bursts.o.ready.eq(1),
         owners.o.ready.eq(bursts.o.valid & bursts.bus.r.payload.last),
     ]
     return owners.o.valid

@@ -100,7 +100,7 @@ class Writer(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m, plan, packet = Module(), self._plan, self.i.payload
         m.submodules.ledger = ledger = Ledger(plan.side_slots)
-        m.submodules.bursts = bursts = BurstWriter(plan.dram)
+        m.submodules.bursts = bursts = BurstWriter(plan.dram, is_buffered=False)  # a chunk comes whole
         stored = data.StructLayout({"label": packet.label.shape(), "slot": SLOT_BITS})
         m.submodules.labels = labels = Fifo(stored, depth=LABELS)
         wiring.connect(m, bursts.bus, wiring.flipped(self.bus))

@@ -30,7 +30,7 @@ class Banks(wiring.Component):
                 "header": In(header.LAYOUT),
                 "target": In(1),
                 "fetch": In(1),
-                "o": Out(stream.Signature(dram.word_bits)),
+                "o": Out(stream.Signature(bits)),
                 "i": In(stream.Signature(placed, always_ready=True)),
                 "room": Out(1),
                 "drain": In(1),
@@ -41,8 +41,8 @@ class Banks(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.reader = reader = BurstReader(self._dram)
-        m.submodules.writer = writer = BurstWriter(self._dram)
+        m.submodules.reader = reader = BurstReader(self._dram, is_buffered=True, bits=self._bits)
+        m.submodules.writer = writer = BurstWriter(self._dram, is_buffered=False)
         _steer(m, reader.bus, [bank.read for bank in self.memory], ~self.target)
         _steer(m, writer.bus, [bank.write for bank in self.memory], self.target)
         self._read(m, reader)

@@ -3,7 +3,7 @@
 from tailrace.cores.graph.area import datapath_area
 from tailrace.cores.graph.storage import Area, delay_line, multiplexer
 from tailrace.hw.fabric.area import queue
-from tailrace.hw.fabric.bursts import BURST_BITS
+from tailrace.hw.fabric.bursts import BURST_BITS, read_depth
 from tailrace.hw.fabric.link.area import links_area
 from tailrace.hw.fabric.link.plan import FRAME_WORDS
 from tailrace.hw.patterns.stencil import header
@@ -12,7 +12,7 @@ from tailrace.hw.patterns.stencil.router import OUTBOX_DEPTH
 from tailrace.hw.patterns.stencil.tiling import Tile, Tiling
 
 # Cycles through the registers and queues on the way, beyond the latency of the memory or the cable.
-_TO_HOST, _FROM_MEMORY, _TO_MEMORY, _OVER_LINK = 6, 6, 11, 20
+_TO_HOST, _FROM_MEMORY, _TO_MEMORY, _OVER_LINK = 6, 7, 11, 20
 
 
 def cycles(tiling: Tiling, *, latency: int = 0, rate: float = 1) -> int:
@@ -71,7 +71,9 @@ def _stage(engine: Engine) -> Area:
 def _control(engine: Engine) -> Area:
     family, word, parcel = engine.timing.family, engine.word.size, engine.parcel.size
     run = engine.address_bits + BURST_BITS
-    banks = queue(BLOCK_DEPTH, word // engine.stripes, family) + queue(BLOCK_DEPTH, run, family)
+    stripe = word // engine.stripes
+    banks = queue(BLOCK_DEPTH, stripe, family) + queue(BLOCK_DEPTH, run, family)
+    banks += queue(read_depth(engine.memory), stripe, family)
     outboxes = queue(OUTBOX_DEPTH, engine.packet.size, family) * len(engine.sides)
     queues = (
         queue(engine.queue_depth, parcel, family)

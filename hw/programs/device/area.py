@@ -4,7 +4,7 @@ from amaranth.utils import ceil_log2, exact_log2
 
 from tailrace.cores.graph.storage import Area, memory, multiplexer
 from tailrace.hw.fabric.area import queue
-from tailrace.hw.programs.device.cache import stamp_slots
+from tailrace.hw.programs.device.cache import STAMP_SLOTS
 from tailrace.hw.programs.device.clients import RESPONSES, buffered_lines
 from tailrace.hw.programs.device.master import STAMP_BITS, window_bits
 from tailrace.hw.programs.device.plan import MemoryPlan
@@ -64,7 +64,7 @@ def _cache(plan: MemoryPlan) -> Area:
     return (
         memory(plan.lines, plan.line_bits, family)
         + memory(plan.lines, address - plan.index_bits + 1, family)
-        + memory(stamp_slots(plan), STAMP_BITS, family)
+        + memory(STAMP_SLOTS, STAMP_BITS, family)
         + memory(plan.depth, word, family)
         + queue(plan.depth, plan.index_bits + plan.offset_bits + 6, family)
         + queue(plan.depth, address + window_bits(plan) + 2, family)

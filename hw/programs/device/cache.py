@@ -19,7 +19,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from tailrace.hw.fabric.delay import delay, registered
-from tailrace.hw.fabric.dram import is_error
+from tailrace.hw.fabric.dram import errors
 from tailrace.hw.fabric.elastic import ResultQueue, delay_bit, difference
 from tailrace.hw.fabric.memory import memory
 from tailrace.hw.fabric.streams import moves
@@ -27,10 +27,6 @@ from tailrace.hw.programs.device.master import STAMP_BITS, Fetcher, Writer
 from tailrace.hw.programs.device.plan import MemoryPlan
 
 STAMP_SLOTS = 1024
-
-
-def stamp_slots(plan: MemoryPlan) -> int:
-    return min(STAMP_SLOTS, plan.lines)
 
 
 class Cache(wiring.Component):
@@ -112,7 +108,7 @@ class Cache(wiring.Component):
         m.d.sync += [
             reserved.eq(reserved + difference(self.reserve, moves(queue.o))),
             self.is_idle.eq(~self.reserve & (reserved == 0) & (issued == writer.acknowledged)),
-            self.fails.eq(Cat(is_error(bank.read.r), is_error(bank.write.b))),
+            self.fails.eq(errors(bank)),
         ]
         return m
 
@@ -150,12 +146,12 @@ class Cache(wiring.Component):
 
         The table is never cleared: junk in it can only make a miss wait for a write that it need not.
         """
-        plan, slots = self._plan, stamp_slots(self._plan)
-        issued, slot = Signal(STAMP_BITS), _fold(line, exact_log2(slots))
+        plan = self._plan
+        issued, slot = Signal(STAMP_BITS), _fold(line, exact_log2(STAMP_SLOTS))
         writes = delay_bit(m, stores, 1, name="writes_stamp", reset=True)
         written_slot = delay(m, slot, 1, name="slot")
         m.d.sync += issued.eq(issued + writes)
-        stamps = memory(m, "stamps", slots, en=writes, address=written_slot, word=issued)
+        stamps = memory(m, "stamps", STAMP_SLOTS, en=writes, address=written_slot, word=issued)
         m.d.comb += stamps.addr.eq(slot)
 
         is_forwarded = delay(m, writes & (written_slot == slot), 1, name="is_forwarded")

@@ -22,11 +22,11 @@ def exported(tailrace, target, flow):
     return tailrace(f"export {target} --for {flow} -o out --json").json["name"]
 
 
-def bench():
+def bench(*options):
     """What the bench prints, when it is run as its README says."""
     sources = [path.name for path in Path("out").glob("*.v")]
     require("iverilog").run("-s", "bench", "-o", "bench.vvp", *sources, cwd=Path("out"))
-    return require("vvp").run("bench.vvp", cwd=Path("out"))
+    return require("vvp").run("bench.vvp", *options, cwd=Path("out"))
 
 
 def slangs_errors(path):
@@ -54,6 +54,28 @@ def test_every_design_exports_for_every_flow(tailrace, target, flow):
         return
     name = exported(tailrace, target, flow)
     assert "PASS" in bench() and not slangs_errors(f"out/tailrace_{name}.v")
+    assert flow != "vitis" or "PASS" in bench("+serial")
+
+
+def test_a_card_works_on_a_memory_that_serves_one_burst_at_a_time_and_reports_errors(tailrace):
+    exported(tailrace, KERNEL, "vitis")
+    assert "PASS" in bench("+serial")
+    records = Path("out/records.hex").read_text().splitlines()
+    Path("out/jobs.hex").write_text(f"{40:08x}{30:08x}{0:08x}")
+    for option, bit in ("+fail_reads", 1), ("+fail_writes", 2):
+        with pytest.raises(ToolError, match=f"the register of errors holds {bit}"):
+            bench(option)
+    Path("out/records.hex").write_text("\n".join([records[0][:-3] + "ffc", *records[1:]]))
+    with pytest.raises(ToolError, match="the register of errors holds 4"):
+        bench()
+
+
+@slow
+def test_an_error_of_a_designs_own_bank_is_reported(tailrace):
+    exported(tailrace, "jacobi", "vivado")
+    for option, status in ("+fail_reads", "0100"), ("+fail_writes", "1000"):
+        with pytest.raises(ToolError, match=f"memory_status is {status}"):
+            bench(option)
 
 
 def test_fusesoc_runs_the_core(tailrace):

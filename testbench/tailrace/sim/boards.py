@@ -150,8 +150,8 @@ class StoreCore(wiring.Component):
 
     def elaborate(self, platform):
         m, order = Module(), self.i.payload.data
-        m.submodules.reader = reader = BurstReader(DRAM)
-        m.submodules.writer = writer = BurstWriter(DRAM)
+        m.submodules.reader = reader = BurstReader(DRAM, is_buffered=True)
+        m.submodules.writer = writer = BurstWriter(DRAM, is_buffered=True)
         m.submodules.words = words = Fifo(64, depth=16)
         wiring.connect(m, reader.bus, wiring.flipped(self.memory[1].read))
         wiring.connect(m, writer.bus, wiring.flipped(self.memory[1].write))
