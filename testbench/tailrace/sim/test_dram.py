@@ -50,14 +50,14 @@ def test_another_reading_of_axi4_agrees():
 
 def test_a_read_takes_the_latency_and_then_a_cycle_a_word():
     single = cycles(read(0, 1))
-    assert single == DRAM.latency + 4  # three registers on the way, and the cycle of the word itself
+    assert single == DRAM.latency + 5  # four registers on the way, and the cycle of the word itself
     assert cycles(read(5, 1000)) == single + 999
     assert cycles([order for k in range(300) for order in read(7 * k, 1)]) == single + 299
 
 
 def test_reads_and_writes_share_a_word_a_cycle():
     assert cycles(write(0, range(1000)) + fence() + read(0, 1)) == pytest.approx(
-        1000 + 2 * DRAM.latency, abs=15
+        1000 + 2 * DRAM.latency + (1 << bursts.BURST_BITS), abs=15
     )
     assert cycles(read(2000, 1000) + write(0, range(1000)) + fence() + read(0, 1)) == pytest.approx(
         2000, abs=80
