@@ -20,7 +20,7 @@ module mapped$bench (
   reg aresetn = 0, awvalid = 0, wvalid = 0, arvalid = 0;
   reg [31:0] address = 0, wdata = 0;
   wire awready, wready, bvalid, arready, rvalid;
-  wire [1:0] bresp;
+  wire [1:0] bresp, errors;
   wire [31:0] rdata;
 
   reg [63:0] stall_chance = 0, random = 1, failing_read = ~64'd0, failing_write = ~64'd0, base = 0;
@@ -31,7 +31,6 @@ module mapped$bench (
 
   `INSTANCES
 
-  wire [1:0] errors;
   assign errors[0] = words_read + m_axi_0_rvalid == failing_read;
   assign errors[1] = responses + m_axi_0_bvalid == failing_write;
 
