@@ -224,6 +224,10 @@ def _under_titles(lines: Sequence[Line], names: Sequence[str]) -> tuple[Line | N
         numbers = list(map(is_number, headings))
         if any(numbers[:1]) or (is_as_wide and any(numbers) and (separator or headings[0][:1].isdigit())):
             raise above.error(f"`{text}` is neither a header nor a row of numbers; put # before a title")
+        if is_as_wide and header and any(_places(header.headings(), name) for name in names):
+            raise above.error(
+                f"expected numbers under the header of line {header.number}, but found `{text}`"
+            )
         if is_as_wide:
             header = above
         elif len(names) > 1 and all(_places(headings, name) for name in names):

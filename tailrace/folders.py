@@ -14,6 +14,7 @@ from tailrace.cores.errors import InputError
 from tailrace.files import check_writable, write_together
 
 CHECKSUMS = ".tailrace.sha256"
+_FILE_SUFFIXES = (".v", ".sv", ".vhd", ".vhdl", ".json", ".bit", ".xo", ".zip", ".tar", ".gz")
 _MOST_MANIFEST_BYTES = 1 << 26
 
 
@@ -23,6 +24,8 @@ def digest(content: str | bytes) -> str:
 
 def write_folder(folder: Path, files: Mapping[str, str | bytes], *, checksums: bool = True) -> list[Path]:
     """Writes all the files or none, and gives their paths. Verilog and manifests need no `checksums`."""
+    if folder.suffix.lower() in _FILE_SUFFIXES and not folder.exists():
+        raise InputError(f"{folder} is named like a file, but -o takes a folder here; leave out the suffix")
     for name in *files, *[CHECKSUMS] * checksums:
         check_writable(folder / name)
     recorded, digests = _recorded(folder), {name: digest(content) for name, content in files.items()}

@@ -74,6 +74,7 @@ def test_elements_have_several_spellings_and_special_values_are_kept(read):
         ("z;q\n1.234;2,5\n", "line 2: the mark in `1.234`"),
         ("only words\n", "no row of numbers"),
         ("z,q\n1,2\n".encode("utf-16"), "not plain text"),
+        ("z,q\nn/a,n/a\n1,2\n", "line 2: expected numbers under the header of line 1"),
         ("height,charge\n1,2\n", "line 1: the header has no column z"),
         ("My data\n1 2\n", "line 1: .* put # before a title"),
         ("0,1\n3,4\n", "line 1: `0,1` may be a row, or the header that pandas writes"),

@@ -1,17 +1,14 @@
 """Meshes from a user's files, and gradients into them."""
 
-import io
-import re
 import tempfile
-from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tailrace.apps.gradient.gmsh import is_gmsh, read_gmsh
 from tailrace.apps.gradient.mesh import MOST_NODES, MOST_TRIANGLES, Array, Mesh, example, find_nodes
+from tailrace.apps.gradient.other_formats import read_by_meshio
 from tailrace.columns import Rows
 from tailrace.cores.errors import InputError
 from tailrace.files import Content, reading
@@ -22,23 +19,6 @@ MOST_BYTES = 1 << 32
 """Of a file that is read whole."""
 _TITLE_LINES = 100
 _FOLDER = ("nod2d.out", "elem2d.out")
-# These formats number their nodes, and meshio forgets how.
-_NUMBERED = (
-    ".inp",
-    ".avs",
-    ".bdf",
-    ".fem",
-    ".nas",
-    ".mdpa",
-    ".post",
-    ".dato",
-    ".f3grid",
-    ".exo",
-    ".e",
-    ".med",
-)
-# Data at the nodes that is a format's own, or only names or colours them.
-_BOOKKEEPING = re.compile(r".*:.*|(.*(node|point|global|_))?(ids?|tags?)|n[xyz]|red|green|blue|alpha|vtk.*")
 
 
 def read_mesh(path: Path | None) -> Mesh:
@@ -56,7 +36,7 @@ def read_mesh(path: Path | None) -> Mesh:
     with reading(path):
         if path.suffix.lower() == ".msh" and is_gmsh(path):
             return read_gmsh(path)
-    return _by_meshio(path)
+        return read_by_meshio(path)
 
 
 def to_file(mesh: Mesh, field: Array, gradient: Array, path: Path) -> Content:
@@ -146,60 +126,13 @@ def _assemble(
     corners = find_nodes(
         numbers, elements.values[:, 1:], lambda at: f"{node_file.path}, line {nodes.lines[at]}", locate
     )
-    is_last = not element_file.is_ended and element_file.number == elements.lines[-1]
-    if is_last and 10 * elements.values[-1, -1] <= numbers.max() and _is_astray(corners):
-        raise InputError(
-            f"{locate(-1)} does not join its neighbours, and the file ends in it, so it looks truncated; "
-            "if it is whole, end it with a line break"
-        )
-    return replace(Mesh.of(nodes.values[:, 1:3], corners, depth, locate), numbers=numbers)
-
-
-def _is_astray(corners: NDArray[np.int64]) -> bool:
-    """Whether other triangles have the very last corner, but none of its edges."""
-    around = corners[:-1][(corners[:-1] == corners[-1, -1]).any(axis=1)]
-    return bool(around.size) and not np.isin(corners[-1, :2], around).any()
+    mesh = replace(Mesh.of(nodes.values[:, 1:3], corners, depth, locate), numbers=numbers)
+    if not element_file.is_ended and element_file.number == elements.lines[-1]:
+        mesh.check_last_corner()
+    return mesh
 
 
 def _finite(records: Records, rows: Rows) -> Array:
     for at, column in np.argwhere(~np.isfinite(rows.values))[:1]:
         raise records.error(f"a number is {rows.values[at, column]}; it must be finite", rows.lines[at])
     return rows.values
-
-
-def _by_meshio(path: Path) -> Mesh:
-    """Lines and points are left out."""
-    import meshio  # slow to load
-
-    said = io.StringIO()
-    try:
-        # Where no format fits, meshio prints why and exits. A damaged file raises whatever its parser meets.
-        with redirect_stdout(said), redirect_stderr(said):
-            read = meshio.read(path)
-    except (Exception, SystemExit) as error:
-        cause = said.getvalue() if isinstance(error, SystemExit) else str(error)
-        raise InputError(
-            f"meshio cannot read {path} ({' '.join(cause.split())[:200]}); it may be truncated, "
-            "lack a node, or have the wrong suffix. An ADCIRC grid ends in .14 or .grd"
-        ) from None
-    if others := [block.type for block in read.cells if block.dim > 1 and block.type != "triangle"]:
-        raise InputError(
-            f"{path} has cells of the type {others[0]}; only triangles with three nodes are read"
-        )
-    if not (blocks := [block.data for block in read.cells if block.type == "triangle" and len(block.data)]):
-        raise InputError(f"{path} has no triangles")
-    triangles = np.concatenate(blocks)
-
-    def locate(at: int) -> str:
-        return f"{path}: triangle {at + 1}"
-
-    for at, _ in np.argwhere((triangles < 0) | (triangles >= len(read.points)))[:1]:
-        raise InputError(f"{locate(at)} has a node that is missing")
-    data = {
-        name: np.ravel(values)
-        for name, values in read.point_data.items()
-        if np.size(values) == len(read.points) and not _BOOKKEEPING.fullmatch(name.lower())
-    }
-    numbers = np.full(len(read.points), np.nan) if path.suffix.lower() in _NUMBERED else None
-    mesh = Mesh.of(read.points[:, :2], triangles, locate=locate)
-    return mesh.with_data(data, heights=read.points[:, 2:].ravel(), numbers=numbers)

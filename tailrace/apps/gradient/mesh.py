@@ -23,7 +23,7 @@ class Mesh:
     """`points` are [nodes, 2], and `triangles` count them from 0. `depth` is positive below the sea.
 
     `locate` names a triangle as its source does. `data` are the source's values at the nodes, by name, and
-    `numbers` are what it calls the nodes, if it calls them anything.
+    `numbers` are what it calls the nodes: None if it counts them, and NaN if they are unknown.
     """
 
     points: Array
@@ -67,6 +67,21 @@ class Mesh:
             raise InputError(f"value {node} of {name} is {array.flat[node]}; it must be finite")
         return array.astype(np.float64).ravel()
 
+    def check_last_corner(self) -> None:
+        """For a file that ends in that node's number, with no line break to show that it is whole.
+
+        A number that lost a digit names a node of other triangles, which have no edge in common with this.
+        """
+        others, (*ends, node) = self.triangles[:-1], self.triangles[-1]
+        around = others[(others == node).any(axis=1)]
+        numbers = np.arange(len(self.points)) if self.numbers is None else self.numbers
+        could_be_longer = not 10 * numbers[node] > numbers.max()
+        if could_be_longer and around.size and not np.isin(ends, around).any():
+            raise InputError(
+                f"{self.locate(len(others))} does not join its neighbours, and the file ends in it, so it "
+                "looks truncated; if it is whole, end it with a line break"
+            )
+
     def checked(self, gradient: Array) -> Array:
         for at, _ in np.argwhere(~np.isfinite(gradient))[:1]:
             raise InputError(f"{self.locate(at)} has a gradient that overflows binary64; scale the field")
@@ -74,10 +89,29 @@ class Mesh:
 
     def with_data(self, data: Mapping[str, Array], *, heights: Array, numbers: Array | None) -> "Mesh":
         """Its depth is the data of that name, or else minus the heights if there are any."""
+        if heights.any() and self._overlaps_itself():
+            raise InputError(
+                f"{self.locate(0)} is part of a surface that overlaps itself when seen along z, as a globe "
+                "does; give each node's place on a map as x and y"
+            )
         depths = (values for name, values in data.items() if name.lower() in DEPTH)
         return replace(
             self, depth=next(depths, -heights if heights.any() else None), data=data, numbers=numbers
         )
+
+    def _overlaps_itself(self) -> bool:
+        """Whether the triangles cover more than their bounding box, other than across a map's seam."""
+        width, height = np.ptp(self.points, axis=0)
+
+        def is_larger(triangles: NDArray[np.int64]) -> bool:
+            (ux, uy), (vx, vy) = np.moveaxis(
+                self.points[triangles[:, 1:]] - self.points[triangles[:, :1]], 0, 2
+            )
+            return bool(np.abs(ux * vy - uy * vx).sum() / 2 > 1.01 * width * height)
+
+        is_map = 180 < width <= 360 and np.abs(self.points[:, 1]).max() <= 90
+        # Gmsh 2 repeats a triangle for each group that it is in.
+        return not is_map and is_larger(self.triangles) and is_larger(np.unique(self.triangles, axis=0))
 
 
 def find_nodes(numbers: Array, wanted: Array, locate_node: Locate, locate_row: Locate) -> NDArray[np.int64]:

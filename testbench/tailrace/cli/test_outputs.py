@@ -96,6 +96,10 @@ def test_each_format_holds_the_same_result(design, names, tailrace):
         np.testing.assert_allclose(found, expected, rtol=1e-15, atol=0)
 
 
+def test_a_folder_is_not_named_like_a_file(tailrace):
+    assert "-o takes a folder here" in refusal(tailrace, f"verilog {ADD} -o adder.v")
+
+
 def test_two_modules_share_a_folder(tailrace):
     for name in "first", "second":
         assert tailrace(f"verilog {ADD} --name {name} -o out").status == 0

@@ -1,0 +1,88 @@
+"""The mesh formats that meshio reads, with the checks that it leaves out."""
+
+import codecs
+import io
+import re
+import tempfile
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tailrace.apps.gradient.mesh import Mesh
+from tailrace.cores.errors import InputError
+
+# These formats number their nodes, and meshio forgets how.
+_NUMBERED = (
+    ".inp",
+    ".avs",
+    ".bdf",
+    ".fem",
+    ".nas",
+    ".mdpa",
+    ".post",
+    ".dato",
+    ".f3grid",
+    ".exo",
+    ".e",
+    ".med",
+)
+# Data at the nodes that is a format's own, or only names or colours them.
+_BOOKKEEPING = re.compile(r".*:.*|(.*(node|point|global|_))?(ids?|tags?)|n[xyz]|red|green|blue|alpha|vtk.*")
+# How meshio says that it has left something out.
+_LOSS = re.compile(r"cannot handle|corrupt|skipping", re.IGNORECASE)
+_XML = (".vtu", ".xdmf", ".xmf", ".xml")  # whose parser knows a byte-order mark
+
+
+def read_by_meshio(path: Path) -> Mesh:
+    """Lines and points are left out."""
+    with path.open("rb") as file:
+        has_mark = file.read(3) == codecs.BOM_UTF8 and path.suffix.lower() not in _XML
+        file.seek(max(0, path.stat().st_size - 1))
+        ends_in_a_number = file.read().isdigit()
+    with tempfile.TemporaryDirectory(prefix="tailrace-") as folder:
+        if has_mark:
+            Path(folder, path.name).write_bytes(path.read_bytes().removeprefix(codecs.BOM_UTF8))
+        read = _parse(Path(folder, path.name) if has_mark else path, path)
+    if others := [block.type for block in read.cells if block.dim > 1 and block.type != "triangle"]:
+        raise InputError(
+            f"{path} has cells of the type {others[0]}; only triangles with three nodes are read"
+        )
+    if not (blocks := [block.data for block in read.cells if block.type == "triangle" and len(block.data)]):
+        raise InputError(f"{path} has no triangles")
+    triangles = np.concatenate(blocks)
+
+    def locate(at: int) -> str:
+        return f"{path}: triangle {at + 1}"
+
+    for at, _ in np.argwhere((triangles < 0) | (triangles >= len(read.points)))[:1]:
+        raise InputError(f"{locate(at)} has a node that is missing")
+    data = {
+        name: np.ravel(values)
+        for name, values in read.point_data.items()
+        if np.size(values) == len(read.points) and not _BOOKKEEPING.fullmatch(name.lower())
+    }
+    numbers = np.full(len(read.points), np.nan) if path.suffix.lower() in _NUMBERED else None
+    mesh = Mesh.of(read.points[:, :2], triangles, locate=locate)
+    if ends_in_a_number:
+        mesh.check_last_corner()
+    return mesh.with_data(data, heights=read.points[:, 2:].ravel(), numbers=numbers)
+
+
+def _parse(file: Path, name: Path) -> Any:
+    import meshio  # slow to load
+
+    said = io.StringIO()
+    try:
+        # Where no format fits, meshio prints why and exits. A damaged file raises whatever its parser meets.
+        with redirect_stdout(said), redirect_stderr(said):
+            read = meshio.read(file)
+        if not _LOSS.search(cause := " ".join(said.getvalue().split())):
+            return read
+    except (Exception, SystemExit) as error:
+        cause = said.getvalue() if isinstance(error, SystemExit) else str(error)
+    raise InputError(
+        f"meshio cannot read {name} ({' '.join(cause.split())[:200]}); it may be truncated, "
+        "lack a node, or have the wrong suffix. An ADCIRC grid ends in .14 or .grd"
+    )
