@@ -17,6 +17,7 @@ from tailrace.hw.fabric.chunks.items import Integers
 
 BINARY64 = Float(11, 52, subnormals=True)
 _TOLERANCE = 4  # roundings' worth that underflow may take from an entry
+_ORDINARY = 2.0**-900  # a product beside which all that underflows binary64 is lost in rounding
 
 
 @np.errstate(over="ignore", under="ignore")
@@ -29,7 +30,9 @@ def in_range(multiply: Callable[[Matrix, Matrix], Matrix], factors: Factors, for
     a, b = factors.a, factors.b
     if format.bias > BINARY64.bias:  # the values come and go as binary64
         format = BINARY64
-    if not _may_overflow(a, b, format) and _underflow(a, b, format) is None:
+    # No format could give more of a few entries that underflow binary64 itself.
+    is_widest = format.bias == BINARY64.bias and (_largest(a, 0) * _largest(b, 1)).max(initial=0) > _ORDINARY
+    if not _may_overflow(a, b, format) and (is_widest or _underflow(a, b, format) is None):
         return multiply(a, b)
 
     # Each row and column gets the largest size at which no sum can overflow.
@@ -39,7 +42,7 @@ def in_range(multiply: Callable[[Matrix, Matrix], Matrix], factors: Factors, for
     if place := _underflow(a, b, format):
         raise InputError(
             f"{factors.locate(*place)} is too small for {format}, beside the largest of its row of A and its "
-            "column of B; choose a format with a wider exponent, or leave out the tiny entries"
+            "column of B; choose a wider exponent, as in binary64, or leave out the tiny entries"
         )
     c = multiply(a, b)
     shifts = rows[row_of_each(c)] + columns[c.indices]

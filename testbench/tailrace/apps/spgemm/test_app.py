@@ -175,6 +175,12 @@ def test_what_cannot_be_right_is_refused(a, message):
         design().model(a)
 
 
+def test_binary64_underflows_as_numpy_does_unless_all_of_c_would():
+    assert design(format="binary64").model(np.diag([1, 1e-200])).data.tolist() == [1, 0]
+    with pytest.raises(tr.InputError, match="beyond the range of binary64"):
+        design(format="binary64").model(np.diag([1e-190, 1e-200]))
+
+
 def test_the_rest_of_a_long_row_takes_tokens_in_proportion_to_its_length():
     length, plan = 20_000, design(blocks=4).plan
     a = as_matrix(np.random.default_rng(0).random((1, length)), "A")
