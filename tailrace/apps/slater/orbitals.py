@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.integrate import simpson
 
 from tailrace.apps.slater import hydrogen
@@ -38,6 +39,11 @@ def read_orbitals(path: Path, radius: float | None, has_mesh: bool | None = None
         raise InputError(
             f"{path}: orbital {row} starts with {functions[row, 0]:g}, but must be zero at r = 0; give "
             "u = r R(r), on an even mesh that starts there"
+        )
+    for row in np.flatnonzero(_starts_geometrically(functions))[:1]:
+        raise InputError(
+            f"{path}: orbital {row} grows by a constant factor from its first point, as on a logarithmic "
+            "mesh; interpolate the orbitals onto an even mesh from r = 0"
         )
     if radius is None and abs((norm := _norms(functions, hydrogen.RADIUS).max()) - 1) > 1e-4:
         fitting = f", but would be up to {hydrogen.RADIUS / norm:.4g}" if norm else ""
@@ -111,6 +117,13 @@ def _mesh_radius(path: Path, r: Array, radius: float | None) -> float:
     if radius is not None and abs(r[-1] - radius) > _ROUNDING * radius:
         raise InputError(f"the mesh of {path} ends at {r[-1]:g}, but --radius is {radius:g}; leave that out")
     return float(r[-1]) if radius is None else radius
+
+
+def _starts_geometrically(functions: Array) -> NDArray[np.bool_]:
+    """On an even mesh from zero, an orbital starts as a power of the point's number."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = functions[:, 1:6] / functions[:, :-1][:, :5]
+        return np.asarray((ratios > 1).all(axis=1) & (np.abs(ratios / ratios[:, :1] - 1) < 0.01).all(axis=1))
 
 
 def _norms(functions: Array, radius: float) -> Array:

@@ -38,6 +38,17 @@ def test_a_cut_in_the_last_number_is_seen(tmp_path, suffix):
         read_mesh(path)
 
 
+@pytest.mark.parametrize(
+    ("suffix", "kept"), [(".off", 4), (".ply", 20), (".dat", -30), (".bdf", 20), (".mdpa", -30), (".wkt", -9)]
+)
+def test_a_cut_that_meshio_would_wait_on_for_ever(tmp_path, suffix, kept):
+    path = written(tmp_path / f"m{suffix}")
+    assert len(read_mesh(path).triangles) == 12
+    path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(InputError, match="truncated|has no triangles"):
+        read_mesh(path)
+
+
 def test_cells_that_meshio_would_skip_are_refused(tmp_path):
     path = written(tmp_path / "m.vtu")
     start, types = path.read_text().split('Name="types"')

@@ -49,6 +49,7 @@ def test_the_first_orbital_is_1s_however_it_was_saved(read, name, table, options
         (np.c_[R**2 / 30, R**2 / 15 * np.exp(-(R**2) / 30)], {"radius": 30}, "is not even from r = 0"),
         (np.c_[R, 3 * U[0]], {"radius": 30}, "first function of .* looks like the mesh"),
         (np.c_[:601, U[0]], {"radius": 30}, "first function of .* looks like the mesh"),
+        (LOGARITHMIC**2 * np.exp(-LOGARITHMIC), {"radius": 30}, "as on a logarithmic mesh"),
         (U[:, 2:], {"radius": 30}, "must be zero at r = 0"),
         (2 * np.exp(-R), {"radius": 30}, "give u = r R"),
         (np.vstack([0 * R, U]), {"radius": 30}, "may run either way"),
