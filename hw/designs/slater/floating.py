@@ -32,7 +32,7 @@ def panel(earlier: Any, before: Any, f: Any, ahead: Any, starts: Any) -> Any:
 
 
 class FloatArithmetic(Arithmetic[Unpacked]):
-    """Every operation in one format. The sums are those of `scan` and `reduce`, in their narrowest window."""
+    """Every operation in one format. The sums are the patterns' `FloatSum`, in its narrowest window."""
 
     sample: Float
 
