@@ -44,6 +44,32 @@ int main(int argc, char** argv) {
 """
 
 
+class Bench:
+    """A design inside the module `top`, which is in this package's `files` and runs until it finishes."""
+
+    def __init__(
+        self, verilog: Verilog, top: str, files: Sequence[str], macros: Mapping[str, object]
+    ) -> None:
+        sources = resources.files("tailrace.sim")
+        self._verilog, self._top = verilog, top
+        self._text = "".join(f"`define {name} {value}\n" for name, value in macros.items())
+        self._text += "".join((sources / name).read_text(encoding="utf-8") for name in files)
+
+    def build(self, simulator: str, *, long_run: bool) -> Program:
+        if simulator == "icarus":
+            compiled = icarus.build(self._verilog, bench=self._text, roots=[self._top], defines={})
+            return Program(simulator, require("vvp"), ("-n", compiled))
+        return Program(simulator, verilator.build(self._verilog, self._recipe(long_run)))
+
+    def is_built(self, *, long_run: bool) -> bool:
+        """Whether the cache has it for Verilator."""
+        return verilator.is_built(self._verilog, self._recipe(long_run))
+
+    def _recipe(self, long_run: bool) -> verilator.Recipe:
+        options = ("+define+TAILRACE_SKIP_IDLE",)
+        return verilator.Recipe(_MAIN, options, optimize=long_run, bench=self._text, top=self._top)
+
+
 def build_node(built: Build, simulator: str, *, long_run: bool) -> Program:
     """The program for every node of that hardware."""
     hardware, ports = built.hardware, Ports.of(built.verilog)
@@ -60,28 +86,7 @@ def build_node(built: Build, simulator: str, *, long_run: bool) -> Program:
     if hardware.store_port:
         macros["STORE"] = 1
         files.append("store.v")
-    return build_bench(built.verilog, "node$bench", files, macros, simulator, long_run=long_run)
-
-
-def build_bench(
-    verilog: Verilog,
-    top: str,
-    files: Sequence[str],
-    macros: Mapping[str, object],
-    simulator: str,
-    *,
-    long_run: bool,
-) -> Program:
-    """A design inside the bench `top`, which is in this package's `files`, and runs until it finishes."""
-    sources = resources.files("tailrace.sim")
-    bench = "".join(f"`define {name} {value}\n" for name, value in macros.items())
-    bench += "".join((sources / name).read_text(encoding="utf-8") for name in files)
-    if simulator == "icarus":
-        compiled = icarus.build(verilog, bench=bench, roots=[top], defines={})
-        return Program(simulator, require("vvp"), ("-n", compiled))
-    options = ("+define+TAILRACE_SKIP_IDLE",)
-    recipe = verilator.Recipe(_MAIN, options, optimize=long_run, bench=bench, top=top)
-    return Program(simulator, verilator.build(verilog, recipe))
+    return Bench(built.verilog, "node$bench", files, macros).build(simulator, long_run=long_run)
 
 
 def describe_fault(fault: int, bank: int) -> str:

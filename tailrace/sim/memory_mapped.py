@@ -7,14 +7,16 @@ The simulator runs memory_mapped.v. A request to it is three big-endian 64-bit n
   of the read word and of the write response that fail.
 - WRITE: an address and a word. READ: an address. RUN: 0, and the cycles for which to poll the done bit.
   Each is answered, little-endian, by the response or the word, any fault, and the run's cycles so far.
-- DUMP is answered by a count of the words moved, one of regions, three counts for each region, and the bank.
+- DUMP is answered by counts of the words moved, of regions and of the words in use, by three counts for each
+  region, and by those words.
 """
 
 import enum
+import math
 import struct
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -28,12 +30,14 @@ from tailrace.hw.programs.device.registers import BASE, REPORTS
 from tailrace.hw.shells.control import DONE, START
 from tailrace.netlist import Verilog
 from tailrace.sim.device import PATIENCE
-from tailrace.sim.harness import BANK, build_bench, describe_fault, instance
+from tailrace.sim.harness import BANK, Bench, describe_fault, instance
 from tailrace.sim.pipes import Pipes
-from tailrace.sim.program import Program, check_simulator
+from tailrace.sim.program import check_simulator
 
 _NEVER = (1 << 64) - 1
 _FIRST_STRETCH, _STRETCH_SECONDS = 1_000, 0.2
+_BYTES_BUILT_A_SECOND = 60_000
+"""Of Verilog, by Verilator and the C++ compiler with `long_run`, on two cores."""
 
 
 class _Command(enum.IntEnum):
@@ -110,7 +114,7 @@ class MappedDevice:
     ) -> None:
         check_simulator(simulator)
         self._word_bytes, self._moved = plan.line_bytes, 0
-        self._program = _build(verilog, plan, simulator, long_run)
+        self._program = _bench(verilog, plan).build(simulator, long_run=long_run)
 
     def __enter__(self) -> Self:
         self._pipes = Pipes(self._program)
@@ -192,9 +196,9 @@ class MappedDevice:
     def _outcome(self, size: int) -> Outcome:
         cycles, read, written, errors = map(self.report, ("cycles", "lines_read", "lines_written", "errors"))
         self._request(_Command.DUMP)
-        moved, count = struct.unpack("<2Q", self._pipes.read(16))
+        moved, count, used = struct.unpack("<3Q", self._pipes.read(24))
         shares = np.frombuffer(self._pipes.read(24 * count), "<u8").reshape(-1, 3).tolist()
-        bank = self._pipes.read(size + -size % self._word_bytes)[:size]
+        bank = self._pipes.read(used * self._word_bytes)[:size].ljust(size, b"\0")
         if moved - self._moved != read + written:
             raise TailraceError(f"the device counted {read + written} words, but {moved - self._moved} moved")
         self._moved, each = moved, self._word_bytes
@@ -215,22 +219,42 @@ def run(
     registers: Mapping[int, int],
     *,
     simulator: str = "verilator",
-    long_run: bool = False,
+    long_run: bool | None = None,
     conditions: Conditions = IDEAL,
     max_cycles: int | None = None,
 ) -> Outcome:
-    """One run on a new `MappedDevice`, with its progress on a terminal."""
-    with _progress() as show, MappedDevice(verilog, plan, simulator, long_run=long_run) as device:
-        return device.run(banks, registers, conditions=conditions, max_cycles=max_cycles, on_progress=show)
+    """One run on a new `MappedDevice`, with its progress on a terminal.
+
+    Nobody knows beforehand how long a run is. So by default one that has taken about as long as the faster
+    simulator's build is begun again on that, which costs at most twice what the best choice would.
+    """
+    check_simulator(simulator)
+    if long_run is None and simulator == "verilator" and _bench(verilog, plan).is_built(long_run=True):
+        long_run = True
+    may_change = long_run is None and simulator == "verilator"
+
+    def attempt(long_run: bool, patience: float) -> Outcome:
+        status.update("building the simulator")
+        with MappedDevice(verilog, plan, simulator, long_run=long_run) as device:
+            deadline = time.monotonic() + patience
+
+            def show(cycles: int) -> None:
+                status.update(f"simulating: {cycles:,} cycles")
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+
+            return device.run(
+                banks, registers, conditions=conditions, max_cycles=max_cycles, on_progress=show
+            )
+
+    with Console(stderr=True).status("") as status:
+        if may_change:
+            with suppress(TimeoutError):
+                return attempt(False, len(verilog.text) / _BYTES_BUILT_A_SECOND)
+        return attempt(may_change or bool(long_run), math.inf)
 
 
-@contextmanager
-def _progress() -> Iterator[Callable[[int], None]]:
-    with Console(stderr=True).status("building the simulator") as status:
-        yield lambda cycles: status.update(f"simulating: {cycles:,} cycles")
-
-
-def _build(verilog: Verilog, plan: MemoryPlan, simulator: str, long_run: bool) -> Program:
+def _bench(verilog: Verilog, plan: MemoryPlan) -> Bench:
     widths, dram = {port.name: port.width for port in verilog.ports}, plan.dram
     bus = {
         channel + name: f"m_axi_0_{channel}{name}"
@@ -252,5 +276,4 @@ def _build(verilog: Verilog, plan: MemoryPlan, simulator: str, long_run: bool) -
         instance(f"{verilog.top} top", joined),
     ]
     macros = {"WORD_BYTES": dram.word_bytes, "INSTANCES": " \\\n".join(lines)}
-    files = ["dram.v", "memory_mapped.v"]
-    return build_bench(verilog, "mapped$bench", files, macros, simulator, long_run=long_run)
+    return Bench(verilog, "mapped$bench", ["dram.v", "memory_mapped.v"], macros)

@@ -24,7 +24,8 @@ module mapped$bench (
   wire [31:0] rdata;
 
   reg [63:0] stall_chance = 0, random = 1, failing_read = ~64'd0, failing_write = ~64'd0, base = 0;
-  reg [63:0] words_read = 0, responses = 0, size = 0, fault = 0;
+  reg [63:0] words_read = 0, responses = 0, fault = 0;
+  reg [63:0] size = 0, used = 0;  // words of the bank, and those up to the last that was loaded or accessed
   reg [5:0] stalls = 0;
   reg is_serial = 0;
   wire [63:0] moved, bank_fault;
@@ -41,7 +42,11 @@ module mapped$bench (
   reg is_over;
 
   task check(input [63:0] start, input [7:0] length);
-    if ((start - base) / `WORD_BYTES + length >= size) fault = {BEYOND_CAPACITY, 56'd0} | start[55:0] - base[55:0];
+    begin
+      index = (start - base) / `WORD_BYTES + length;
+      if (index >= size) fault = {BEYOND_CAPACITY, start[55:0] - base[55:0]};
+      else if (index >= used) used = index + 1;
+    end
   endtask
 
   task observe;
@@ -77,25 +82,26 @@ module mapped$bench (
 `ifdef VERILATOR
       bank.words.delete();
 `else
-      for (index = 0; index < size; index = index + 1) bank.words[index] = 0;
-      if (first > bank.HELD) fault = {BEYOND_ICARUS, 56'd0} | bank.HELD * `WORD_BYTES;
+      for (index = 0; index < used; index = index + 1) bank.words[index] = 0;
 `endif
       size = first;
-      regions = 0;
+      {regions, used} = 0;
       repeat (second) begin
         ignored = $fread(record, requests);
         bank.words[record[BITS+:64]] = record[BITS-1:0];
+        used = record[BITS+:64] + 1;
       end
+      if (used > bank.HELD) fault = {BEYOND_ICARUS, 56'd0} | (used - 1) * `WORD_BYTES;
     end
   endtask
 
   task dump;
     reg [BITS-1:0] word;
     begin
-      $fwrite(replies, "%u%u", moved, regions);
+      $fwrite(replies, "%u%u%u", moved, regions, used);
       for (index = 0; index < regions; index = index + 1)
         $fwrite(replies, "%u%u%u", region_cycles[index], region_read[index], region_written[index]);
-      for (index = 0; index < size; index = index + 1) begin
+      for (index = 0; index < used; index = index + 1) begin
         word = bank.load(index);
         $fwrite(replies, "%u", word);
       end

@@ -17,7 +17,7 @@ from typing import TypeVar
 
 from tailrace.cores.errors import TailraceError
 from tailrace.netlist import Verilog
-from tailrace.tools.cache import cached
+from tailrace.tools.cache import cached, is_cached
 from tailrace.tools.toolchain import Tool, require
 
 T = TypeVar("T")
@@ -64,14 +64,7 @@ class Recipe:
 
 def build(verilog: Verilog, recipe: Recipe) -> Tool:
     """The simulation program, from the cache if it is there."""
-    verilator = require("verilator")
-    options = (
-        *_VERILATE,
-        *(_SHARED if verilog.shared else _FLAT),
-        *recipe.options,
-        "--top-module",
-        recipe.top or verilog.top,
-    )
+    verilator, options = require("verilator"), _options(verilog, recipe)
 
     def build_into(folder: Path) -> None:
         compiler = _Compiler.of(verilator)
@@ -93,17 +86,36 @@ def build(verilog: Verilog, recipe: Recipe) -> Tool:
         compiler.link(_in_parallel(jobs), recipe.libraries, folder / "simulate")
         shutil.rmtree(work)
 
-    key = [
+    key = _key(verilog, recipe)
+    return Tool(cached("verilator", key, build_into) / "simulate", verilator.version, verilator.environment)
+
+
+def is_built(verilog: Verilog, recipe: Recipe) -> bool:
+    return is_cached("verilator", _key(verilog, recipe))
+
+
+def _options(verilog: Verilog, recipe: Recipe) -> tuple[str, ...]:
+    return (
+        *_VERILATE,
+        *(_SHARED if verilog.shared else _FLAT),
+        *recipe.options,
+        "--top-module",
+        recipe.top or verilog.top,
+    )
+
+
+def _key(verilog: Verilog, recipe: Recipe) -> list[str]:
+    verilator = require("verilator")
+    return [
         str(verilator.path),
         verilator.version,
-        *options,
+        *_options(verilog, recipe),
         *_COMPILE,
         *_OPTIMIZED,
         *_GCC_WITHOUT_BRANCHES,
         repr(recipe),
         verilog.text,
     ]
-    return Tool(cached("verilator", key, build_into) / "simulate", verilator.version, verilator.environment)
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,11 @@ def cached(kind: str, key: Iterable[str | bytes], build: Callable[[Path], None])
     return folder
 
 
+def is_cached(kind: str, key: Iterable[str | bytes]) -> bool:
+    """Whether `cached` would build nothing."""
+    return seal.is_intact(root() / kind / _digest(key))
+
+
 def _fill(folder: Path, build: Callable[[Path], None]) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.unlink(missing_ok=True)  # whatever else has its name

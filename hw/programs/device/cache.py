@@ -23,7 +23,7 @@ from tailrace.hw.fabric.dram import errors
 from tailrace.hw.fabric.elastic import ResultQueue, delay_bit, difference
 from tailrace.hw.fabric.memory import memory
 from tailrace.hw.fabric.streams import moves
-from tailrace.hw.programs.device.master import STAMP_BITS, Fetcher, Writer
+from tailrace.hw.programs.device.master import FIRST_STAMP, STAMP_BITS, Fetcher, Writer
 from tailrace.hw.programs.device.plan import MemoryPlan
 
 STAMP_SLOTS = 1024
@@ -73,7 +73,7 @@ class Cache(wiring.Component):
             {"index": plan.index_bits, "ticket": len(self.announced.payload)}
             | {"is_miss": 1, "is_store": 1, "is_kept": 1}
         )
-        m.submodules.queue = queue = ResultQueue(operation, depth=plan.depth)
+        m.submodules.queue = queue = ResultQueue(operation, depth=plan.in_flight)
         wiring.connect(m, fetcher.ar, wiring.flipped(bank.read.ar))
         wiring.connect(m, writer.bus, wiring.flipped(bank.write))
 
@@ -104,7 +104,7 @@ class Cache(wiring.Component):
         issued = self._fetch(m, fetcher, header.line, stores)
         self._serve(m, queue.o, writer.i)
 
-        reserved = Signal(range(plan.depth + 1))
+        reserved = Signal(range(plan.in_flight + 1))
         m.d.sync += [
             reserved.eq(reserved + difference(self.reserve, moves(queue.o))),
             self.is_idle.eq(~self.reserve & (reserved == 0) & (issued == writer.acknowledged)),
@@ -142,12 +142,12 @@ class Cache(wiring.Component):
         return Mux(overrides, is_forwarded_hit, found == Cat(wanted, Const(1)))
 
     def _fetch(self, m: Module, fetcher: Fetcher, line: Value, stores: Value) -> Value:
-        """Hands each miss to the fetcher with the write that it must wait for. Gives the count of writes.
+        """Hands each miss to the fetcher with the write that it must wait for. Gives the next stamp.
 
         The table is never cleared: junk in it can only make a miss wait for a write that it need not.
         """
         plan = self._plan
-        issued, slot = Signal(STAMP_BITS), _fold(line, exact_log2(STAMP_SLOTS))
+        issued, slot = Signal(STAMP_BITS, init=FIRST_STAMP), _fold(line, exact_log2(STAMP_SLOTS))
         writes = delay_bit(m, stores, 1, name="writes_stamp", reset=True)
         written_slot = delay(m, slot, 1, name="slot")
         m.d.sync += issued.eq(issued + writes)
@@ -175,11 +175,11 @@ class Cache(wiring.Component):
             fills.ready.eq(operations.valid & operation.is_miss),
             operations.ready.eq(fills.valid | ~operation.is_miss),
         ]
-        head, tail = (Signal(range(plan.depth), name=name) for name in ("head", "tail"))
+        head, tail = (Signal(range(plan.in_flight), name=name) for name in ("head", "tail"))
         following = Mux(operations.valid & operation.is_store, head + 1, head)
         m.d.sync += [head.eq(following), tail.eq(tail + stored.valid)]
         word = Cat(stored.payload.data, stored.payload.strobe)
-        stores = memory(m, "stores", plan.depth, en=stored.valid, address=tail, word=word)
+        stores = memory(m, "stores", plan.in_flight, en=stored.valid, address=tail, word=word)
         m.d.comb += stores.addr.eq(following)
 
         index = delay(m, operation.index, 1, name="served")

@@ -16,16 +16,18 @@ from tailrace.hw.programs.device.plan import BURST_LINES, MemoryPlan
 
 STAMP_BITS = 18
 """Writes are numbered in order, modulo this power of two; a write's number is its stamp."""
+FIRST_STAMP = 1
+"""Not 0, which is what a table of stamps holds at first."""
 LENGTH_BITS = exact_log2(BURST_LINES)
 
 
 def window_bits(plan: MemoryPlan) -> int:
     """Of a signed difference between the stamps of two writes that are under way together."""
-    return ((BURST_LINES + 2) * plan.depth).bit_length() + 1
+    return (BURST_LINES * plan.depth + 2 * plan.in_flight).bit_length() + 1
 
 
 class Fetcher(wiring.Component):
-    """Asks for the lines of `i`, of which at most `MemoryPlan.depth` may be unanswered.
+    """Asks for the lines of `i`, of which at most `MemoryPlan.in_flight` may be unanswered.
 
     A line that `is_stale` in memory waits, and holds up those behind it, until `acknowledged` passes `stamp`.
     """
@@ -44,7 +46,7 @@ class Fetcher(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m, plan = Module(), self._plan
         layout = data.StructLayout({**self._fields, "follows": 1})
-        m.submodules.queue = queue = ResultQueue(layout, depth=plan.depth)
+        m.submodules.queue = queue = ResultQueue(layout, depth=plan.in_flight)
         follows = _follows(m, self.i.valid, self.i.payload.line, plan)
         m.d.comb += [queue.i.valid.eq(self.i.valid), queue.i.payload.eq(Cat(self.i.payload, follows))]
         head = through(m, queue.o, head=Register(layout))
@@ -68,7 +70,7 @@ class Fetcher(wiring.Component):
 class Writer(wiring.Component):
     """Writes the lines of `i`, for each of which there must have been a `reserve` while it had `room`.
 
-    `acknowledged` counts the lines that are in memory.
+    `acknowledged` is the stamp of the first line that is not yet in memory.
     """
 
     def __init__(self, plan: MemoryPlan) -> None:
@@ -78,7 +80,7 @@ class Writer(wiring.Component):
                 "room": Out(1),
                 "reserve": In(1),
                 "i": In(stream.Signature(store_layout(plan), always_ready=True)),
-                "acknowledged": Out(STAMP_BITS),
+                "acknowledged": Out(STAMP_BITS, init=FIRST_STAMP),
                 "bus": Out(plan.dram.write_bus),
             }
         )

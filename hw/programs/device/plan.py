@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from tailrace.cores.parts import Family, Part
 from tailrace.hw.fabric.dram import Dram
+from tailrace.hw.fabric.elastic import SHALLOW
 from tailrace.hw.programs.device.ports import ADDRESS_BITS
 
 LEAST_LINES = 16
@@ -90,3 +91,8 @@ class MemoryPlan:
     def depth(self) -> int:
         """The depth that lets a load port give a response in every cycle while all its requests miss."""
         return 1 << (self.dram.latency + self.hit_latency + 3 * BURST_LINES - 1).bit_length()
+
+    @property
+    def in_flight(self) -> int:
+        """The most accesses in the cache: more where block RAM is needed anyway, as writes delay reads."""
+        return 2 * self.depth if self.depth > SHALLOW else self.depth

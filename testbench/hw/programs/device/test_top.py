@@ -1,11 +1,14 @@
 """A run as a host sees it: registers, status, errors, and the simulator's limits."""
 
+import math
+
 import pytest
 
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.hw.programs.device.ports import BUS_ERROR, NOT_ENDED
 from tailrace.hw.programs.device.registers import BASE, MISALIGNED_BASE, READ_ERROR, WRITE_ERROR
 from tailrace.sim import memory_mapped
+from tailrace.sim.harness import Bench
 from tailrace.sim.memory_mapped import Conditions, CycleLimitError, MappedDevice
 from testbench.hw.programs.device import engine
 from testbench.hw.programs.device.engine import SMALL, Loop, Walk
@@ -106,3 +109,17 @@ def test_an_interrupt_ends_the_simulation():
         device.run([BANK], registers, on_progress=interrupt)
     with pytest.raises(ValueError, match="closed file"):
         device.report("cycles")
+
+
+@pytest.mark.slow
+def test_a_long_run_moves_to_the_faster_simulator_and_ends_alike(device, monkeypatch):
+    built, build = [], Bench.build
+    monkeypatch.setattr(memory_mapped, "_BYTES_BUILT_A_SECOND", math.inf)
+    monkeypatch.setattr(Bench, "is_built", lambda self, long_run: False)
+    monkeypatch.setattr(
+        Bench, "build", lambda *args, long_run: built.append(long_run) or build(*args, long_run=long_run)
+    )
+    outcome = memory_mapped.run(
+        engine.verilog(SMALL), SMALL, [BANK], engine.registers(SMALL, LOOPS, rounds=50)
+    )
+    assert built == [False, True] and outcome == run(device, rounds=50)
