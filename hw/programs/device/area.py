@@ -15,7 +15,7 @@ from tailrace.hw.programs.device.registers import BASE, REPORTS
 def memory_area(ports: EnginePorts, plan: MemoryPlan) -> Area:
     """Of a `ProgramTop` without its engine: the ports, the cache, the AXI manager and the registers."""
     total = _cache(plan) + _sharing(ports, plan) + _registers(ports, plan)
-    return sum((port_area(port, plan) for port in (*ports.loads, *ports.stores)), total)
+    return sum((port_area(port, plan) for port in ports.loads_and_stores), total)
 
 
 def port_area(port: LoadPort | StorePort, plan: MemoryPlan) -> Area:
@@ -80,7 +80,7 @@ def _sharing(ports: EnginePorts, plan: MemoryPlan) -> Area:
     total = (
         multiplexer(max(len(ports.loads), 1), ADDRESS_BITS, family)
         + multiplexer(max(len(ports.stores), 1), 9 * plan.line_bytes + plan.line_address_bits, family)
-        + Area(luts=8, ffs=1) * (len(ports.loads) + len(ports.stores))
+        + Area(luts=8, ffs=1) * len(ports.loads_and_stores)
     )
     if elements:
         total += _aligner(min(port.granule for port in elements), max(port.width for port in elements), plan)

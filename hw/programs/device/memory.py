@@ -35,7 +35,7 @@ class MemorySystem(wiring.Component):
     """
 
     def __init__(self, ports: EnginePorts, plan: MemoryPlan) -> None:
-        widest = max([0, *(port.width for port in ports.loads), *(port.width for port in ports.stores)])
+        widest = max((port.width for port in ports.loads_and_stores), default=0)
         if widest > plan.line_bits:
             raise ValueError(f"a port of {widest} bits is wider than a line of {plan.line_bits}")
         self._ports, self._plan = ports, plan

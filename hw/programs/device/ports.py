@@ -97,6 +97,10 @@ class EnginePorts:
     regions: int = 1
 
     @property
+    def loads_and_stores(self) -> tuple[LoadPort | StorePort, ...]:
+        return *self.loads, *self.stores
+
+    @property
     def memory_members(self) -> dict[str, wiring.Member]:
         """The part of the signature that faces the memory system."""
         return {

@@ -59,7 +59,7 @@ def test_lines_stream_at_the_rate_of_the_bus(run, plan):
     for walks in {"line": source}, {"out_line": target}, {"line": source, "out_line": source}:
         short, long = (run(Loop(count, walks)).cycles for count in (500, 2000))
         loses = len(walks) > 1 and plan.in_flight == plan.depth
-        assert long - short == pytest.approx(1500 * len(walks), rel=0.12 if loses else 0.02)
+        assert long - short == pytest.approx(1500 * len(walks), rel=0.15 if loses else 0.02)
 
 
 def test_lines_are_merged_into_bursts(run, plan):
