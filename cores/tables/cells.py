@@ -104,7 +104,7 @@ class Cell:
 
     def polynomial(self, member: int, degree: int) -> Fit:
         """A curve cut at that degree, as a series over the cell's whole length."""
-        return self._trimmed(member).cut(degree + 1).over(*self.ends)
+        return self._trimmed[member].cut(degree + 1).over(*self.ends)
 
     def profile(self, depth: int) -> Profile:
         """The worst of the cells that many levels down."""
@@ -118,16 +118,19 @@ class Cell:
             self._profiles[depth] = profile
         return self._profiles[depth]
 
-    def _trimmed(self, member: int) -> Fit:
-        """Without the last terms if they are mere noise, which extrapolation would magnify."""
-        fit = self.fits[member]
-        if (fit.start, fit.stop) == self.ends:
-            return fit
-        tails = np.cumsum(np.abs(fit.reals[:0:-1]))
-        return fit.cut(1 + int(np.sum(tails > SETTLED_SHARE * self.curves[member].allowance(fit))))
+    @cached_property
+    def _trimmed(self) -> list[Fit]:
+        """The fits without their last terms if those are mere noise, which extrapolation would magnify."""
+
+        def trim(curve: Curve, fit: Fit) -> Fit:
+            tails = np.cumsum(np.abs(fit.reals[:0:-1]))
+            return fit.cut(1 + int(np.sum(tails > SETTLED_SHARE * curve.allowance(fit))))
+
+        pairs = zip(self.curves, self.fits, strict=True)
+        return [fit if (fit.start, fit.stop) == self.ends else trim(curve, fit) for curve, fit in pairs]
 
     def _measure(self, depth: int) -> Profile:
-        fits = [self._trimmed(member) for member in range(len(self.curves))]
+        fits = self._trimmed
         terms = np.array([[fit.reals] for fit in fits])
         for _ in range(depth):
             terms = np.concatenate([terms @ half for half in HALVES], axis=1)

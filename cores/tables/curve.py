@@ -1,27 +1,31 @@
 """A function to be tabulated, and Chebyshev series that stand in for it.
 
 Evaluating a function exactly is slow. So it is sampled only until a long series matches it far more
-closely than the table must, and that series then gives the one on any part of its interval.
+closely than the table must, and that series then gives the one on any part of its interval. How closely
+is proved, if the function can be enclosed in interval arithmetic.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, Self
 
 import mpmath
 import numpy as np
-from numpy.polynomial.chebyshev import chebval
+from numpy.polynomial.chebyshev import chebder, chebroots, chebtrim, chebval
 from numpy.typing import NDArray
 
 from tailrace.cores.errors import InputError
 from tailrace.cores.tables.chebyshev import EXTRA_TERMS, Function, Segment, Series
+from tailrace.cores.tables.proof import SLACK, Enclose, Proof, UnprovedError
 
 TERMS = 16
 # A series stands in for the function once it is off by no more than this share of the bound.
 SETTLED_SHARE = 2.0**-10
+# A function that is only sampled may have noise of up to this share of the bound.
+NOISE_SHARE = 0.5
 # No table resolves more bits than this.
 MOST_BITS = 64
 # Magnitudes are compared in binary64, so they must stay well inside its range.
@@ -40,6 +44,7 @@ class Fit:
     terms: NDArray[Any]
     places: int
     doubt: float
+    is_noisy: bool = False  # the doubt is the function's own noise, which shorter fits would have too
 
     @cached_property
     def reals(self) -> Reals:
@@ -51,6 +56,13 @@ class Fit:
         """Bounds on the function's values."""
         swing = float(np.abs(self.reals[1:]).sum()) + self.doubt
         return self.reals[0] - swing, self.reals[0] + swing
+
+    @property
+    def turning_points(self) -> Reals:
+        """Some x of its interval, among which are those where the series has an extreme."""
+        slope = chebder(self.reals / (np.abs(self.reals).max() or 1))
+        u = np.clip(chebroots(chebtrim(slope, 2.0**-60)).real, -1, 1)
+        return np.asarray(float(self.start) + (u + 1) / 2 * float(self.stop - self.start))
 
     def __call__(self, x: NDArray[Any]) -> NDArray[Any]:
         """The series, in the precision of x."""
@@ -102,7 +114,8 @@ class Curve:
 
     `exact` takes and gives mpmath numbers, and `estimate` binary64 arrays. Each of the `breaks` is the
     first binary64 number on a new branch of the formula. Every series is compared with the estimate at
-    the ascending `witnesses`, which shows a narrow feature that its samples would miss.
+    the ascending `witnesses`, which shows most narrow features that its samples would miss. With `enclose`,
+    the doubt of any series that a table could use is a proved bound. `bits` is how many `exact` resolves.
     """
 
     def __init__(
@@ -114,17 +127,25 @@ class Curve:
         domain: tuple[float, float],
         error: float,
         relative: bool,
-        breaks: Sequence[float],
+        breaks: Sequence[float | Fraction],
         witnesses: Reals,
+        enclose: Enclose | None = None,
+        bits: int = MOST_BITS,
     ) -> None:
         self.name, self.domain, self.error, self.relative = name, domain, error, relative
         self.breaks = [Fraction(x) for x in breaks]
-        self._exact = exact
+        self._exact, self._enclose, self._bits = exact, enclose, bits
+        self._counterexamples: list[Fraction] = []
         self._values: dict[Any, Any] = {}
         self._fits: dict[tuple[Fraction, Fraction], Fit] = {}
         self.witnesses, self.estimates = witnesses, estimate(witnesses)
         for x in (*domain, *breaks, *witnesses[~np.isfinite(self.estimates)][:4]):
             self.value(Fraction(x))
+
+    @property
+    def is_proved(self) -> bool:
+        """Whether its fits hold at every input, and not just at those that were sampled."""
+        return self._enclose is not None
 
     def refusal(self, x: Any, cause: str) -> InputError:
         """An error that says where the function cannot be tabulated."""
@@ -140,11 +161,11 @@ class Curve:
             if not mpmath.isfinite(value):
                 cause = "has no real value" if mpmath.isnan(value) else "is infinite"
                 raise self.refusal(x, f"it {cause} there; leave that point out of the domain")
-            if abs(value) > (LARGEST if self.relative else min(math.ldexp(self.error, MOST_BITS), LARGEST)):
+            if abs(value) > (LARGEST if self.relative else min(math.ldexp(self.error, self._bits), LARGEST)):
                 raise self.refusal(
                     x,
                     f"it reaches {mpmath.nstr(value, 3)}, and an error of {self.error:g} in that takes over "
-                    f"{MOST_BITS} bits; leave out a pole, loosen the bound or make it relative",
+                    f"{self._bits} bits; leave out a pole, loosen the bound or make it relative",
                 )
             if self.relative and abs(value) < SMALLEST:
                 raise self.zero_at(x)
@@ -164,10 +185,18 @@ class Curve:
 
     def is_settled(self, fit: Fit) -> bool:
         """Whether the fit can stand in for the function."""
-        return fit.doubt <= SETTLED_SHARE * self.allowance(fit)
+        return fit.is_noisy or fit.doubt <= SETTLED_SHARE * self.allowance(fit)
 
     def fit(self, start: Fraction, stop: Fraction) -> Fit:
         """The function between two inputs, from samples."""
+        fit = self._sampled(start, stop)
+        if self.is_proved or self.is_settled(fit) or fit.doubt > NOISE_SHARE * self.allowance(fit):
+            return fit
+        middle = (start + stop) / 2
+        halves = self._sampled(start, middle), self._sampled(middle, stop)
+        return replace(fit, is_noisy=all(half.doubt > fit.doubt / 4 for half in halves))
+
+    def _sampled(self, start: Fraction, stop: Fraction) -> Fit:
         if (start, stop) not in self._fits:
             self._fits[start, stop] = self._sample(start, stop)
         return self._fits[start, stop]
@@ -186,8 +215,28 @@ class Curve:
             start, stop, series.terms[0], series.places - scale, math.ldexp(TERMS, scale - series.places)
         )
         doubt = fit.doubt + float(np.abs(fit.reals[-2:]).sum())
-        points = [start, stop, *self._worst_witness(fit)]
-        return replace(fit, doubt=doubt + max(self._miss(fit, x) for x in points))
+        found = (x for x in self._counterexamples if min(start, stop) < x < max(start, stop))
+        points = [start, stop, *self._worst_witness(fit), *found]
+        return self._proved(replace(fit, doubt=doubt + max(self._miss(fit, x) for x in points)))
+
+    def _proved(self, fit: Fit) -> Fit:
+        """With a proved doubt, or with one that rules it out."""
+        allowance = self.allowance(fit)
+        if self._enclose is None or fit.start == fit.stop or fit.doubt > allowance:
+            return fit
+        proof = Proof(self._enclose, fit.terms.tolist(), fit.places, fit.start, fit.stop)
+        enough = max(SLACK * fit.doubt, SETTLED_SHARE / 4 * allowance)
+        try:
+            doubt, counterexample = proof.search(partial(self._miss, fit), enough, allowance)
+        except UnprovedError as error:
+            raise self.refusal(
+                error.x,
+                "interval arithmetic cannot prove the bound there; simplify the formula, "
+                "or pass prove=False to have the bound only sampled",
+            ) from None
+        if counterexample is not None:
+            self._counterexamples.append(counterexample)
+        return replace(fit, doubt=doubt)
 
     def _worst_witness(self, fit: Fit) -> list[Fraction]:
         """Where the estimate is furthest from the fit. The estimate may be at fault, so it only points."""

@@ -30,6 +30,12 @@ def floor_log2(x: Fraction) -> int:
     return x.numerator.bit_length() - x.denominator.bit_length()
 
 
+def roundest(low: Fraction, high: Fraction) -> Fraction:
+    """The multiple of the greatest power of two in an interval, whose ends are different dyadic numbers."""
+    unit = TWO ** (floor_log2(high - low) + 1)
+    return x if (x := math.ceil(low / unit) * unit) <= high else math.ceil(2 * low / unit) * unit / 2
+
+
 @dataclass(frozen=True)
 class Grid:
     """A format's values in order. A float's zero is not among them, since hardware knows it by a flag."""

@@ -15,12 +15,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tailrace.cores.errors import InputError
-from tailrace.cores.formats import Fixed, Format
+from tailrace.cores.formats import ROUNDING_FUNCTIONS, Fixed, Format
 from tailrace.cores.graph.bits import lookup, read
 from tailrace.cores.graph.circuit import Circuit, Port
 from tailrace.cores.graph.model import Model
-from tailrace.cores.graph.word import Graph, Table, width_of
+from tailrace.cores.graph.word import Graph, Table, Word, width_of
 from tailrace.cores.operators import fixed, unpacked
+from tailrace.cores.operators.compare import less
 from tailrace.cores.operators.unpacked import Unpacked
 from tailrace.cores.scaled import Scaled, places_for
 from tailrace.cores.tables.cells import Cell, scale_of
@@ -47,7 +48,7 @@ class Piecewise:
     """The first of the curves, in hardware that fits them all. With a name, its table can be loaded."""
 
     def __init__(self, curves: Sequence[Curve], argument: Format, result: Format, name: str | None) -> None:
-        self._argument, self._name = argument, name
+        self._argument, self._name, self._domain = argument, name, curves[0].domain
         self._outcome = Outcome(result, curves[0].error, curves[0].relative)
         room = CONSTANT if name is None else FOR_A_FAMILY if len(curves) > 1 else FOR_THE_UNKNOWN
         error = self._outcome.error_before_rounding(curves, room.growth)
@@ -85,8 +86,22 @@ class Piecewise:
         self._check(curve, rows, entries)
         return entries
 
-    def __call__(self, x: Unpacked | Scaled) -> Unpacked | Scaled:
-        """The function of x, or of the domain's nearer end. NaN gives NaN, or zero in fixed point."""
+    def is_outside(self, x: Unpacked | Scaled) -> Word:
+        """Whether x is NaN, or beyond what the ends of the domain round to."""
+        format = self._argument
+        if isinstance(x, Scaled):
+            assert isinstance(format, Fixed)
+            ends = np.ldexp(np.clip(self._domain, -(2.0**format.width), 2.0**format.width), x.places)
+            first, last = map(int, ROUNDING_FUNCTIONS[format.rounding](ends))
+            return (x.word < first) | (x.word > last)
+        low, high = (unpacked.constant(x.graph, end, x.format) for end in self._domain)
+        return x.is_nan | x.is_inf | less(x, low) | less(high, x)
+
+    def __call__(self, x: Unpacked | Scaled, *, clamp: bool = True) -> Unpacked | Scaled:
+        """The function of x. NaN gives NaN, or zero in fixed point.
+
+        Outside the domain, a float is NaN unless it is to `clamp`. Otherwise it is that of the nearer end.
+        """
         polynomials, terms, outcome = self._polynomials, self.plan.degree + 1, self._outcome
         coefficients = enumerate(zip(self._bounds, polynomials.places, strict=False))
         slope = sum(power * math.ldexp(max(-a, b), -places) for power, ((a, b), places) in coefficients)
@@ -100,6 +115,8 @@ class Piecewise:
             value, scale = polynomials.horner(fields[:terms], position), fields[terms:]
         value = value.within(self._span[0] + outcome.bias, self._span[1] + outcome.bias)
         is_nan = x.is_nan if isinstance(x, Unpacked) else row.graph.word(0)
+        if not clamp and not isinstance(outcome.format, Fixed):
+            is_nan = self.is_outside(x)
         if outcome.relative:
             exponent, sign = scale
             return outcome.of_scaled(value, exponent, sign, is_nan)

@@ -38,7 +38,8 @@ def survey(curve: Curve) -> tuple[Sample, Sample]:
         if cell.level - BINARY64.level(start) <= SUSPECT_BITS and first < start < last:
             _refuse_singularity(curve, start)
         if cell.is_point or fit.doubt <= curve.allowance(fit) / 2:
-            x = np.linspace(float(start), float(stop), 64)
+            low, high = sorted((float(start), float(stop)))
+            x = np.append(np.linspace(low, high, 64), np.clip(fit.turning_points, low, high))
             values = fit(x)
             sizes = np.abs(values)
             if values.min() < 0 < values.max():

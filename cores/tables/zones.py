@@ -80,8 +80,12 @@ def divide(roots: Sequence[Cell], serves: Callable[[Profile, int], bool]) -> lis
             return rows, [zone]
         return cost, [zone for part in parts for zone in part]
 
-    costs, parts = zip(*map(cheapest, roots), strict=True)
-    return [zone for part in parts for zone in part] if sum(costs) < 2 * MOST_SEGMENTS else None
+    total, zones = 0.0, []
+    for cost, part in map(cheapest, roots):
+        if (total := total + cost) >= 2 * MOST_SEGMENTS:
+            return None
+        zones += part
+    return zones
 
 
 @dataclass(frozen=True, eq=False)

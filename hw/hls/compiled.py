@@ -22,6 +22,7 @@ from tailrace.cores.graph.word import Op
 from tailrace.cores.limbs import Patterns
 from tailrace.hw.fabric.core import Interlock, TablePort, core_members
 from tailrace.hw.hardware import Hardware
+from tailrace.hw.hls.domains import DomainCheck
 from tailrace.hw.hls.kernel import Kernel, Variable
 from tailrace.hw.hls.tabulate import loaders
 
@@ -44,6 +45,11 @@ class Compiled(Hardware):
     @cached_property
     def _model(self) -> Model:
         return Model(self.circuit)
+
+    @cached_property
+    def domain_check(self) -> DomainCheck:
+        """For inputs that call a table outside its domain."""
+        return DomainCheck(self.kernel)
 
     def evaluate(
         self,

@@ -10,6 +10,8 @@ import scipy.special
 from numpy.typing import NDArray
 
 from tailrace.cores.formats import ROUNDING_FUNCTIONS
+from tailrace.cores.tables.taylor import Enclosure
+from tailrace.hw.hls import enclosure
 from tailrace.hw.hls.kernel import Node, ancestors
 
 PRECISION = 192
@@ -54,6 +56,10 @@ def _round(x: Any, rounding: str) -> Any:
     return {"nearest": mpmath.nint, "floor": mpmath.floor, "ceil": mpmath.ceil}[rounding](x)
 
 
+def _remainder(a: Any, b: Any, rounding: str) -> Any:
+    return a - b * _round(_divide(a, b), rounding)
+
+
 def _both(function: Callable[..., Any]) -> Rule:
     return Rule(function, function)
 
@@ -81,6 +87,10 @@ RULES: dict[str, Rule] = {
     "fma": _both(lambda a, b, c: a * b + c),
     "divide": Rule(_divide, np.divide),
     "reciprocal": Rule(lambda x: _divide(1, x), np.reciprocal),
+    "floor_divide": Rule(lambda a, b: mpmath.floor(_divide(a, b)), np.floor_divide),
+    "remainder": Rule(lambda a, b: _remainder(a, b, "floor"), np.remainder),
+    "fmod": Rule(lambda a, b: _remainder(a, b, "trunc"), np.fmod),
+    "cbrt": Rule(lambda x: mpmath.sign(x) * mpmath.cbrt(abs(x)), np.cbrt),
     "sqrt": Rule(mpmath.sqrt, np.sqrt),
     "hypot": Rule(mpmath.hypot, np.hypot),
     "half_power": Rule(lambda x, halves: _power(x, halves / 2), lambda x, halves: np.power(x, halves / 2)),
@@ -130,6 +140,17 @@ class Formula:
         """In binary64."""
         return np.asarray(self._estimates(x)[self._result], dtype=np.float64)
 
+    @property
+    def can_enclose(self) -> bool:
+        """Whether interval arithmetic has a rule for every step, which it lacks for a black box's table."""
+        known = {"input", "constant", *enclosure.LOGIC_RULES, *enclosure.RULES}
+        return all(n.primitive in known and (n.primitive != "table" or n.detail.proved) for n in self._nodes)
+
+    def enclose(self, x: Enclosure) -> Enclosure | None:
+        """In interval arithmetic. It is None unless the value is known to be a real number throughout."""
+        value = enclosure.enclose(self._nodes, x)
+        return value if isinstance(value, Enclosure) else None
+
     def breaks(self, x: Reals) -> Reals:
         """Between these ascending points, the first number of each new branch."""
 
@@ -141,8 +162,13 @@ class Formula:
                     found.append(operands[-1] < 0)
                 elif node.primitive == "equal":
                     found += [operands[0] < operands[1], values[node]]
-                elif node.primitive in ("less", "less_equal", "round"):
+                elif node.primitive in ("less", "less_equal", "round", "floor_divide"):
                     found.append(values[node])
+                elif node.primitive in ("remainder", "fmod"):
+                    with np.errstate(all="ignore"):
+                        found.append(np.floor_divide(*operands))
+                elif node.primitive == "table":
+                    found += [operands[0] < node.detail.domain[0], operands[0] > node.detail.domain[1]]
             return found
 
         return self._changes(x, branches)

@@ -99,6 +99,7 @@ class Pipeline(Compiled):
         def run(start: int) -> list[Any]:
             chunks = (array[np.newaxis, start : start + CHUNK] for array in arrays)
             encoded = {a.name: a.encode(chunk, raw) for a, chunk in zip(arguments, chunks, strict=True)}
+            self.domain_check(encoded, parameters, tables)
             patterns = self.evaluate(encoded, parameters, tables)
             return [patterns[r.name] if raw else r.format.decode(patterns[r.name]) for r in results]
 
@@ -115,7 +116,9 @@ class Pipeline(Compiled):
         arguments = self.kernel.arguments
         given, parameters, tables = self.bind([a.name for a in arguments], args, kwargs, raw)
         shape, arrays = batch(arguments, given)
-        words = pack(self.takes, {a.name: a.encode(x, raw) for a, x in zip(arguments, arrays, strict=True)})
+        encoded = {a.name: a.encode(x, raw) for a, x in zip(arguments, arrays, strict=True)}
+        self.domain_check({name: x[np.newaxis] for name, x in encoded.items()}, parameters, tables)
+        words = pack(self.takes, encoded)
         count = len(words)
 
         def program() -> Program[Words]:

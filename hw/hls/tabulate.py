@@ -20,7 +20,10 @@ from tailrace.cores.tables.cells import MOST_SEGMENTS
 from tailrace.cores.tables.curve import LARGEST, MOST_BITS, SMALLEST, Curve
 from tailrace.cores.tables.piecewise import Piecewise
 from tailrace.cores.tables.survey import survey
-from tailrace.hw.hls.exact import Formula
+from tailrace.cores.tables.taylor import Enclosure
+from tailrace.hw.hls import enclosure
+from tailrace.hw.hls.blackbox import RESOLVED_BITS, BlackBox
+from tailrace.hw.hls.exact import RULES, Formula
 from tailrace.hw.hls.kernel import Kernel, elementwise
 from tailrace.hw.hls.trace import RESERVED_NAMES, Function, trace
 from tailrace.hw.hls.tracer import Scalar, as_number, as_objects, wrap
@@ -37,14 +40,20 @@ def tabulate(
     error: float,
     relative: bool = False,
     format: Format | str | None = None,
+    clamp: bool = False,
+    prove: bool = True,
     loadable: bool | str = False,
     also: Iterable[Function] = (),
 ) -> "Tabulated":
     """A function of one variable as one piecewise polynomial, to be called like it in a kernel.
 
     On the `domain`, both ends included, the result is within `error` of the exact function, or with
-    `relative` within that share of it. Outside, it is that of the nearer end. It has the argument's
-    format unless `format` names another.
+    `relative` within that share of it. It has the argument's format unless `format` names another.
+    Outside, it is NaN, and in fixed point an error of `model` and `simulate`; with `clamp` it is that of the
+    nearer end.
+
+    The function may be any Python callable. If it can be traced, as a kernel can, the bound is proved by
+    interval arithmetic, unless `prove` is false. For a black box it is sampled.
 
     A `loadable` table, called "table" unless a name is given, can be loaded with another function at
     run time. `also` lists functions that must fit it.
@@ -62,29 +71,50 @@ def tabulate(
             f"{greatest:.3g}, not {error!r}"
         )
     result = None if format is None else parse_format(format)
-    return Tabulated(family, _checked(domain), float(error), bool(relative), result, name)
+    return Tabulated(
+        family,
+        _checked(domain),
+        float(error),
+        relative=bool(relative),
+        format=result,
+        clamp=bool(clamp),
+        prove=bool(prove),
+        name=name,
+    )
 
 
 class Tabulated:
-    """What `tabulate` returns. On plain numbers it is the function itself, held at the domain's ends."""
+    """What `tabulate` returns. On plain numbers it is the function itself, or NaN outside the domain."""
 
     def __init__(
         self,
         family: Sequence[Function],
         domain: tuple[float, float],
         error: float,
+        *,
         relative: bool,
         format: Format | None,
+        clamp: bool,
+        prove: bool,
         name: str | None,
     ) -> None:
         self.domain, self.error, self.relative, self.format, self.name = domain, error, relative, format, name
-        self._function = family[0]
-        self._curves = [self._curve(function) for function in family]
+        self.clamp, self._prove, self._function = clamp, prove, family[0]
+        self._formula = _formula(self._function)
+        self._curves = [self._curve(self._function, self._formula)]
+        self._curves += [self._curve(function, _formula(function)) for function in family[1:]]
+        self._in_binary64 = BlackBox(self._function, _label(self._function), domain)
         self._designs: dict[tuple[Format, Format], Piecewise] = {}
         self.__name__ = _name(self._function)
 
     def __repr__(self) -> str:
-        return f"<{self.__name__} on {self.domain}, to {'a relative ' * self.relative}{self.error:g}>"
+        bound = f"{'proved' if self.proved else 'sampled'} to {'a relative ' * self.relative}{self.error:g}"
+        return f"<{self.__name__} on {self.domain}, {bound}>"
+
+    @property
+    def proved(self) -> bool:
+        """Whether the bound is proved for every input. Otherwise it was sampled."""
+        return all(curve.is_proved for curve in self._curves)
 
     def __call__(self, x: Any) -> Any:
         is_array = isinstance(x, np.ndarray | np.generic)
@@ -98,7 +128,20 @@ class Tabulated:
         """The function at an mpmath number."""
         if mpmath.isnan(x):
             return x
-        return self._curves[0].value(min(max(x, mpmath.mpf(self.domain[0])), mpmath.mpf(self.domain[1])))
+        inside = min(max(x, mpmath.mpf(self.domain[0])), mpmath.mpf(self.domain[1]))
+        return self._curves[0].value(inside) if self.clamp or inside == x else mpmath.nan
+
+    def enclose(self, x: Enclosure) -> enclosure.Number:
+        """The function in interval arithmetic, if it is `proved`."""
+        assert self._formula is not None
+        low, high = map(x.constant, self.domain)
+        below, above = enclosure.less(x, low), enclosure.less(high, x)
+        if self.clamp:
+            inside = enclosure.where(below, low, enclosure.where(above, high, x))
+            return self._formula.enclose(inside)
+        if below or above:
+            return enclosure.Special.NAN
+        return None if None in (below, above) else self._formula.enclose(x)
 
     def design(self, argument: Format, result: Format) -> Piecewise:
         """The hardware between these formats. It is searched for, and checked, once."""
@@ -108,11 +151,12 @@ class Tabulated:
 
     def lower(self, x: Unpacked | Scaled, argument: Format, result: Format) -> Unpacked | Scaled:
         """The rule of a kernel's "table" node."""
-        return self.design(argument, result)(x)
+        return self.design(argument, result)(x, clamp=self.clamp)
 
     def entries(self, function: Function, argument: Format, result: Format) -> Patterns:
         """What to load into the hardware between these formats, for it to compute that function."""
-        return np.array(self.design(argument, result).entries(self._curve(function)), dtype=object)
+        curve = self._curve(function, _formula(function))
+        return np.array(self.design(argument, result).entries(curve), dtype=object)
 
     def _on_object(self, x: Any) -> Any:
         if not isinstance(x, Scalar):
@@ -123,47 +167,69 @@ class Tabulated:
     def _on_foreign(self, x: Any) -> Any:
         """Another library's array, which NumPy's functions reach through its own dispatch."""
         curve, inside = self._curves[0], np.minimum(np.maximum(x, self.domain[0]), self.domain[1])
-        values = self._function(inside)
+        values = self._function(inside) if self._formula else self._on_numbers(np.asarray(inside, np.float64))
         for point in np.intersect1d(curve.witnesses[np.isnan(curve.estimates)], [0, *self.domain]).tolist():
             values = np.where(inside == point, float(curve.value(Fraction(point))), values)
-        return values
+        return values if self.clamp else np.where(inside == x, values, np.nan)
 
     def _on_numbers(self, x: Any) -> Any:
-        inside = np.clip(real_array(x), *self.domain)
-        with np.errstate(all="ignore"):
-            values = np.array(np.broadcast_to(self._function(inside), inside.shape), dtype=np.float64)
-        for point in np.unique(inside[np.isnan(values) & ~np.isnan(inside)]):  # removable singularities
-            values[inside == point] = float(self._curves[0].value(Fraction(point)))
-        values[np.isnan(inside)] = np.nan
+        x = real_array(x)
+        counts = ~np.isnan(x) if self.clamp else (self.domain[0] <= x) & (x <= self.domain[1])
+        inside = np.clip(x[counts], *self.domain)
+        found, values = self._in_binary64.estimate(inside), np.full(x.shape, np.nan)
+        for point in np.unique(inside[np.isnan(found)]):  # removable singularities
+            found[inside == point] = float(self._curves[0].value(Fraction(point)))
+        values[counts] = found
         return values[()]
 
-    def _curve(self, function: Function) -> Curve:
-        if not callable(function):
-            raise InputError(f"{function!r} cannot be tabulated; pass a Python function or a NumPy ufunc")
-        name = _name(function).replace("<lambda>", "the function")
-        kernel = trace(lambda x: function(x), format="binary64")
-        if kernel.returns_tuple or kernel.results[0].shape:
-            raise InputError(f"{name} must return one number to be tabulated; make a table for each")
-        formula = Formula(kernel.results[0].nodes.item())
-        points = _spread(*self.domain)
-        breaks = formula.breaks(points)
-        if len(breaks) > MOST_SEGMENTS // 4:
-            raise InputError(
-                f"{name} has over {MOST_SEGMENTS // 4} jumps and kinks, from x = {breaks[0]:.10g} on; "
-                "narrow the domain"
+    def _curve(self, function: Function, formula: Formula | None) -> Curve:
+        name = _label(function)
+        shared: dict[str, Any] = {"domain": self.domain, "error": self.error, "relative": self.relative}
+        if formula is None:
+            if self.relative and self.error < 2.0**-RESOLVED_BITS:
+                raise InputError(
+                    f"{name} cannot be traced, so it is known only in binary64, to a relative "
+                    f"{2.0**-RESOLVED_BITS:.3g} at best; loosen the bound"
+                )
+            box = BlackBox(function, name, self.domain)
+            points = _spread(*self.domain, WITNESSES if box.takes_arrays else WITNESSES // 8)
+            kinks = box.breaks(self.error, self.relative)
+            curve = Curve(
+                name, box.exact, box.estimate, **shared, breaks=kinks, witnesses=points, bits=RESOLVED_BITS
             )
-        curve = Curve(
-            name,
-            partial(formula.exact, domain=self.domain),
-            formula.estimate,
-            domain=self.domain,
-            error=self.error,
-            relative=self.relative,
-            breaks=breaks.tolist(),
-            witnesses=np.union1d(points, formula.crossings(points)),
-        )
+        else:
+            points = _spread(*self.domain, WITNESSES)
+            breaks = formula.breaks(points)
+            if len(breaks) > MOST_SEGMENTS // 4:
+                raise InputError(
+                    f"{name} has over {MOST_SEGMENTS // 4} jumps and kinks, from x = {breaks[0]:.10g} on; "
+                    "narrow the domain"
+                )
+            curve = Curve(
+                name,
+                partial(formula.exact, domain=self.domain),
+                formula.estimate,
+                **shared,
+                breaks=breaks.tolist(),
+                witnesses=np.union1d(points, formula.crossings(points)),
+                enclose=formula.enclose if self._prove and formula.can_enclose else None,
+            )
         survey(curve)
         return curve
+
+
+def _formula(function: Function) -> Formula | None:
+    """The function as mathematics, or None if it cannot be traced."""
+    if not callable(function):
+        raise InputError(f"{function!r} cannot be tabulated; pass a Python function or a NumPy ufunc")
+    try:
+        kernel = trace(lambda x: function(x), format="binary64")
+    except InputError:
+        return None
+    if kernel.returns_tuple or kernel.results[0].shape:
+        raise InputError(f"{_label(function)} must return one number to be tabulated; make a table for each")
+    is_known = all(node.primitive in ("input", "constant", *RULES) for node in kernel.nodes)
+    return Formula(kernel.results[0].nodes.item()) if is_known else None
 
 
 def loaders(kernel: Kernel) -> dict[str, "partial[Patterns]"]:
@@ -182,7 +248,12 @@ def loaders(kernel: Kernel) -> dict[str, "partial[Patterns]"]:
 
 
 def _name(function: Function) -> str:
-    return str(getattr(getattr(function, "func", function), "__name__", "function"))
+    inner = getattr(function, "func", function)
+    return str(getattr(inner, "__name__", type(inner).__name__))
+
+
+def _label(function: Function) -> str:
+    return _name(function).replace("<lambda>", "the function")
 
 
 def _checked(domain: Any) -> tuple[float, float]:
@@ -196,10 +267,10 @@ def _checked(domain: Any) -> tuple[float, float]:
     return low + 0.0, high + 0.0
 
 
-def _spread(low: float, high: float) -> Any:
+def _spread(low: float, high: float, count: int) -> Any:
     """Points all over the domain, and closer together towards zero."""
     reach = max(-low, high)
     nearest = max(low, -high, 0) or math.ldexp(reach, -MOST_BITS)
-    sizes = np.geomspace(nearest, reach, WITNESSES)
-    points = np.concatenate([np.linspace(low, high, WITNESSES), sizes, -sizes, [0]])
+    sizes = np.geomspace(nearest, reach, count)
+    points = np.concatenate([np.linspace(low, high, count), sizes, -sizes, [0]])
     return np.unique(points[(low <= points) & (points <= high)])

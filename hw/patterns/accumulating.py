@@ -82,7 +82,9 @@ class Accumulating(Compiled):
         *outer, length = shape or (1,)
         if length > 1 << HEADROOM:
             raise InputError(f"a sum holds 2**{HEADROOM} terms, not {length:,}; split it")
-        words = pack(self.takes, {a.name: a.encode(x, raw) for a, x in zip(arguments, arrays, strict=True)})
+        encoded = {a.name: a.encode(x, raw) for a, x in zip(arguments, arrays, strict=True)}
+        self.domain_check({name: x[np.newaxis] for name, x in encoded.items()}, parameters, tables)
+        words = pack(self.takes, encoded)
 
         answers = (*outer, length)[: len(shape)] if self.answers_every_word else tuple(outer)
 

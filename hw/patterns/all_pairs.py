@@ -26,6 +26,8 @@ from tailrace.hw.patterns.sums import sum_of
 # A length is given outright, or is the name of one of the kernel's parameters.
 Length: TypeAlias = float | Sequence[float] | str
 POSITION = "position"
+# The pairs of so many targets and sources are checked against the domains of tables at once.
+_TARGETS, _SOURCES = 256, 4096
 
 
 def all_pairs(
@@ -115,6 +117,8 @@ class AllPairs(PairPattern):
             order = spatial_order(points, self.lanes)
             near = Neighbours(points[order], cutoff, periods)
         records = Records(len(everyone), {name: patterns[order] for name, patterns in fields.items()})
+        if self.domain_check:
+            self._check_domains(records, near, parameters, tables)
         legs = tour(self, records, everyone, everyone, near=near, reacts=bool(self.reaction))
         driver = Driver(self)
         sums = driver.zeros(records.count)
@@ -126,6 +130,27 @@ class AllPairs(PairPattern):
     def example(self, rng: np.random.Generator) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Arguments of `model` for a few blocks of records, the last one partly filled."""
         return (), example_values(self, self._fields, min(2 * self.lanes, 64) + 11, rng)
+
+    def _check_domains(
+        self,
+        records: Records,
+        near: Neighbours | None,
+        parameters: Mapping[str, Patterns],
+        tables: Mapping[str, Patterns],
+    ) -> None:
+        """On every pair that counts, a block of targets and one of sources at a time."""
+        meets: Any = {"all": lambda a, b: True, "others": np.not_equal, "later": np.less}[self.pairing]
+        everyone = range(records.count)
+        for block in (everyone[start : start + _TARGETS] for start in everyone[::_TARGETS]):
+            partners = np.concatenate([np.array(run) for run in (near(block) if near else [everyone])])
+            for sources in np.array_split(partners, -(-len(partners) // _SOURCES)):
+                rows = {"target": np.array(block)[np.newaxis], "source": sources[:, np.newaxis]}
+                arguments = {
+                    field.name: records.fields[name][rows[role]]
+                    for role, fields in self.used.items()
+                    for name, field in fields.items()
+                }
+                self.domain_check(arguments, parameters, tables, meets(rows["target"], rows["source"]))
 
     def _geometry(self, parameters: Mapping[str, Patterns]) -> tuple[float, Points]:
         """The cutoff, and each axis's period or zero."""

@@ -56,6 +56,9 @@ def batches(
 
     def varied(candidates: list[Patterns], rows: int) -> list[Patterns]:
         """Those with a result not seen before come first, which thins out NaNs and flat tails."""
+        candidates = _accepted(
+            pipeline, [_confined(x, a, rng) for a, x in zip(arguments, candidates, strict=True)], held
+        )
         results = pipeline.model(*candidates, raw=True, **held)
         columns = [r.reshape(len(r), -1) for r in (results if isinstance(results, tuple) else [results])]
         first = {tuple(row): k for k, row in reversed(list(enumerate(np.hstack(columns).tolist())))}
@@ -73,9 +76,17 @@ def batches(
             parts[-1][k] = _near(parts[-1][k - 1], _format(argument), rng)
     extreme = [np.concatenate(columns) for columns in zip(*parts, strict=True)]
     return {
-        kind: [_confined(x, a, rng) for a, x in zip(arguments, batch, strict=True)]
+        kind: _accepted(pipeline, [_confined(x, a, rng) for a, x in zip(arguments, batch, strict=True)], held)
         for kind, batch in (("ordinary", ordinary), ("extreme", extreme))
     }
+
+
+def _accepted(pipeline: Pipeline, batch: list[Patterns], held: Mapping[str, Patterns]) -> list[Patterns]:
+    """Inputs that call a fixed-point table outside its domain give way to others, if there are any."""
+    named = {a.name: x[np.newaxis] for a, x in zip(pipeline.kernel.arguments, batch, strict=True)}
+    count = len(batch[0])
+    passing = np.flatnonzero(pipeline.domain_check.failures(named, held, {}, (1, count)) == 0)
+    return [x[np.resize(passing, count)] for x in batch] if len(passing) else batch
 
 
 def _format(argument: Variable) -> Format:

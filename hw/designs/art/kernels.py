@@ -43,7 +43,11 @@ def optics(format: Float) -> Function:
     def table(thin: Function, thick: Function, largest: float) -> Function:
         error = 2.0 ** -min(format.fraction_bits, TABLE_BITS)
         return tabulate(
-            lambda t: np.where(t < 1, thin(t) / t, thick(t)), domain=(0, largest), error=error, relative=True
+            lambda t: np.where(t < 1, thin(t) / t, thick(t)),
+            domain=(0, largest),
+            error=error,
+            relative=True,
+            clamp=True,
         )
 
     at_end = table(lambda t: -np.expm1(-t), lambda t: np.exp(-t), math.ceil(RANGE_BITS * math.log(2)))

@@ -128,7 +128,9 @@ def _square(x: Any) -> Any:
 def _screened_table() -> Tabulated:
     corners = [(ALPHAS[0], ETAS[0]), *((ALPHAS[1], eta) for eta in np.geomspace(*ETAS, 8).tolist())]
     first, *others = (screened(alpha, eta, screened_scale(alpha, eta)) for alpha, eta in corners)
-    return tabulate(first, domain=(0, 1), error=TABLE_ERROR, format=SCREENED, loadable=TABLE, also=others)
+    return tabulate(
+        first, domain=(0, 1), error=TABLE_ERROR, format=SCREENED, clamp=True, loadable=TABLE, also=others
+    )
 
 
 @cache
@@ -137,5 +139,6 @@ def _wave_tables() -> list[Tabulated]:
         return WAVE_PEAK * function(math.tau * turns)
 
     return [
-        tabulate(partial(wave, f), domain=(0, 1), error=WAVE_ERROR, format=WAVE) for f in (np.cos, np.sin)
+        tabulate(partial(wave, f), domain=(0, 1), error=WAVE_ERROR, format=WAVE, clamp=True)
+        for f in (np.cos, np.sin)
     ]

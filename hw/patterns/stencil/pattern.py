@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +19,7 @@ from tailrace.hw.fabric.gearbox import Gearbox
 from tailrace.hw.fabric.link.topology import Topology
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Host, Job, Program, timing_for
+from tailrace.hw.hls.domains import DomainCheck
 from tailrace.hw.hls.trace import Formats, Function, Ranges, Shapes, Tracing
 from tailrace.hw.patterns.stencil.core import Core
 from tailrace.hw.patterns.stencil.emulator import Emulator
@@ -119,6 +120,8 @@ class Stencil(Engine):
             raise InputError(f"the fields differ in shape: {shapes}") from None
         tiles = self.tiling(shape, steps).tiles
         grids = {name: np.broadcast_to(grid, shape) for name, grid in grids.items()}
+        if self.domain_check:
+            self._check_domains(grids, steps, parameters, tables, raw)
         devices = dict(zip(np.ndindex(self.devices), host.devices, strict=True))
         job = partial(self._job, grids=grids, parameters=parameters, tables=tables, raw=raw)
         replies = host.run({devices[tile.place]: self._program(tile, job) for tile in tiles})
@@ -139,6 +142,31 @@ class Stencil(Engine):
         shape = (rows * self.devices[0], words * self.lanes * self.devices[1] + 2 * self.radius - 1)
         grids = {name: rng.uniform(0.25, 1, shape) for name in self.update.fields}
         return (), example_values(self, {}, 0, rng) | grids | {"steps": 2 * self.chain + 1}
+
+    @cached_property
+    def domain_check(self) -> DomainCheck:
+        return DomainCheck(self.kernel, [field.format for field in self.update.fields.values()])
+
+    def _check_domains(
+        self,
+        grids: Grids,
+        steps: int,
+        parameters: Mapping[str, Patterns],
+        tables: Mapping[str, Patterns],
+        raw: bool,
+    ) -> None:
+        """Steps the whole grid in the model. A device's frame would not do: its rim holds junk."""
+        cells = {name: np.array(field.encode(grids[name], raw)) for name, field in self.update.fields.items()}
+        free = tuple(slice(None) if wraps else slice(self.radius, -self.radius) for wraps in self.periodic)
+        for _ in range(steps):
+            taps = {
+                variable.name: np.roll(cells[field], (-row, -column), (0, 1))[free].reshape(1, -1)
+                for (field, row, column), variable in self.update.taps.items()
+            }
+            self.domain_check(taps, parameters, tables)
+            results = self.evaluate(taps | {"held": np.zeros((1, 1), np.uint64)}, parameters, tables)
+            for name, grid in cells.items():
+                grid[free] = results[name].reshape(grid[free].shape)
 
     def _program(self, tile: Tile, job: Callable[[Tile], Job]) -> Program[Words]:
         """Gives the tile's words, strip by strip. Only the rank that runs the job makes it."""

@@ -8,7 +8,9 @@ from tailrace.hw.hls.trace import trace
 LOGIC = ("and", "or", "xor", "not", "where", "table")
 OPERANDS = {
     **dict.fromkeys(("less", "less_equal", "equal", "copysign", "add", "subtract", "multiply"), (0.7, -1.3)),
-    **dict.fromkeys(("divide", "hypot", "power", "arctan2"), (0.7, -1.3)),
+    **dict.fromkeys(
+        ("divide", "floor_divide", "remainder", "fmod", "hypot", "power", "arctan2"), (0.7, -1.3)
+    ),
     "fma": (0.7, -1.3, 2.0),
     "half_power": (0.7, -3),
     "round": (-2.5, "trunc"),

@@ -73,7 +73,7 @@ def test_component(gaps, stalls):
 
 
 def test_a_component_loads_its_table():
-    table = tr.tabulate(np.sin, domain=(0, 1), error=0.01, loadable=True)
+    table = tr.tabulate(np.sin, domain=(0, 1), error=0.01, clamp=True, loadable=True)
     pipe = tr.compile(table, format="uq1.8")
     component = pipe.component()
 

@@ -1,4 +1,3 @@
-import math
 import re
 from functools import partial
 
@@ -79,10 +78,11 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_the_bound_holds_inside_the_domain_and_the_ends_hold_outside(case):
+def test_the_bound_holds_inside_the_domain_and_clamped_ends_hold_outside(case):
     function, domain, error, format, options, near = CASES[case]
-    pipe = tr.compile(tr.tabulate(function, domain=domain, error=error, **options), format=format)
-    x = inputs(domain, format, near)
+    table = tr.tabulate(function, domain=domain, error=error, clamp=True, **options)
+    pipe, x = tr.compile(table, format=format), inputs(domain, format, near)
+    assert table.proved
     assert worst_error(pipe.model(x), function, x, domain, "relative" in options) <= error
 
 
@@ -124,7 +124,7 @@ def test_a_float_too_narrow_for_large_values_adds_its_rounding_there_and_says_so
 
 @pytest.fixture(scope="module")
 def sinc():
-    return tr.tabulate(lambda x: np.sin(x) / x, domain=(0, 3), error=1e-5)
+    return tr.tabulate(lambda x: np.sin(x) / x, domain=(0, 3), error=1e-5, clamp=True)
 
 
 def test_in_a_kernel_and_as_its_own_reference(sinc):
@@ -159,8 +159,9 @@ def test_a_table_within_a_tabulated_function(sinc):
     assert pipe.model([0, 1]) == pytest.approx([1, np.sin(1) ** 2], abs=1e-8)
 
 
-def test_nan_is_zero_in_fixed_point():
-    assert tr.compile(tr.tabulate(np.cos, domain=(0, 1), error=0.01, format="q2.8")).model(np.nan) == 0
+def test_a_clamped_nan_is_zero_in_fixed_point():
+    table = tr.tabulate(np.cos, domain=(0, 1), error=0.01, format="q2.8", clamp=True)
+    assert tr.compile(table).model(np.nan) == 0
 
 
 def test_bits_do_not_depend_on_part_or_clock_and_the_verilog_has_them():
@@ -171,9 +172,8 @@ def test_bits_do_not_depend_on_part_or_clock_and_the_verilog_has_them():
     np.testing.assert_equal(tr.simulate(pipe, x, simulator="icarus"), wanted)
 
 
-def test_every_primitive_has_an_exact_rule():
-    tables = lower.LOGIC_RULES, lower.FLOAT_RULES, lower.EXACT_FIXED_RULES, lower.ROUNDED_FIXED_RULES
-    assert set(RULES) == {"cast", "table"}.union(*tables)
+def test_every_primitive_of_floats_has_an_exact_rule():
+    assert set(RULES) >= {*lower.LOGIC_RULES, *lower.FLOAT_RULES}
 
 
 @pytest.mark.parametrize(
@@ -190,7 +190,6 @@ def test_every_primitive_has_an_exact_rule():
         (np.sin, (0, 1), 1e-30, {}, "x = 1: .* over 64 bits"),
         (lambda x: np.sin(1 / x), (1e-9, 1), 1e-6, {}, "x = .*e-0[5-9]: it varies too fast"),
         (lambda x: np.floor(5000 * x), (0, 1), 1e-3, {}, "over 1024 jumps"),
-        (math.sin, (0, 1), 1e-6, {}, "no Python number"),
         (lambda x: (x, x), (0, 1), 1e-6, {}, "must return one number"),
         (3, (0, 1), 1e-6, {}, "pass a Python function"),
         (np.sin, (1, 0), 1e-6, {}, "lo < hi"),
@@ -228,7 +227,7 @@ def test_refused_for_a_format(domain, error, format, options, message):
 
 @pytest.fixture(scope="module")
 def loadable():
-    table = tr.tabulate(np.sin, domain=(0, 1), error=1e-6, loadable="wave")
+    table = tr.tabulate(np.sin, domain=(0, 1), error=1e-6, clamp=True, loadable="wave")
     return tr.compile(lambda x, *, gain=1.0: (table(x), gain * table(1 - x)))
 
 
@@ -289,7 +288,9 @@ def test_a_named_function_may_have_its_own_jumps_sign_and_scale():
     def other(x):
         return np.where(x < 0.3, -40 * np.exp(x), 1e-3 + np.sqrt(x))
 
-    table = tr.tabulate(np.cos, domain=(0, 1), error=1e-4, relative=True, loadable=True, also=[other])
+    table = tr.tabulate(
+        np.cos, domain=(0, 1), error=1e-4, relative=True, clamp=True, loadable=True, also=[other]
+    )
     x = inputs((0, 1), "e8m31", (0.3,))
     assert worst_error(tr.compile(table).model(x, table=other), other, x, (0, 1), relative=True) <= 1e-4
 

@@ -56,10 +56,11 @@ def test_the_reference_neither_rounds_an_fma_nor_skips_a_cast(tailrace):
     assert 0.3 < report["errors"][0]["ulps"] <= 0.5
 
 
-def test_a_table_is_tried_on_its_domain(tailrace):
-    ordinary = tailrace(f"sim kernels.py:table {QUICK} --json").json["errors"][0]
+@pytest.mark.parametrize("format", ["e5m6", "q10.6"])
+def test_a_table_is_tried_on_its_domain(format, tailrace):
+    ordinary = tailrace(f"sim kernels.py:table --format {format} --simulator icarus --json").json["errors"][0]
     assert 100 < float(ordinary["at"].split()[2].rstrip(":")) <= 200
-    assert 0 < ordinary["ulps"] <= 1
+    assert 0 < ordinary["ulps"] <= {"e5m6": 1, "q10.6": 6.4}[format]
 
 
 @pytest.mark.parametrize("name", ["ready", "pairs"])
