@@ -1,9 +1,10 @@
-"""Run the cocotb bench on a design.
+"""Run a cocotb bench on a design.
 
 cocotb's own runner is not used: it compiles Verilator's runtime for every design, cannot build in a path with
 spaces, and behaves differently under pytest.
 """
 
+import base64
 import dataclasses
 import json
 import os
@@ -15,6 +16,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import metadata, resources
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from cocotb_tools import config
@@ -72,18 +74,47 @@ def run_bench(
 
     Banks of memory are served with random pauses. `loops` gives the port that each link port's cable ends at.
     """
-    check_simulator(simulator)
-    wave_format = None if waves is None else _wave_format(waves)
     ports = Ports.of(verilog)
     job = {"seed": seed, "patience": patience, "steps": [_encode(ports, step) for step in steps]}
     job["banks"] = _named(verilog, r"(m_axi_\d+)_awaddr")
     job["cables"] = {port: (loops or {}).get(port) for port in _named(verilog, r"m_axis_(\w+)_tlast")}
+    outcome = _run(verilog, "bench.py", job, simulator, waves)
+    return [_decode(ports, words) for words in outcome["received"]]
+
+
+def run_launch(
+    verilog: Verilog,
+    banks: Sequence[bytes],
+    registers: Mapping[int, int],
+    *,
+    max_cycles: int,
+    simulator: str = "verilator",
+    waves: Path | None = None,
+    seed: int = 0,
+) -> list[bytes]:
+    """The banks after one run of a program's Verilog, with cocotbext-axi as its host and as its memory.
+
+    Every channel has random pauses, drawn from `seed`. `waves` is as for `run_bench`.
+    """
+    job = {
+        "seed": seed,
+        "max_cycles": max_cycles,
+        "banks": [base64.b64encode(bank).decode() for bank in banks],
+        "registers": list(registers.items()),
+    }
+    return list(map(base64.b64decode, _run(verilog, "launch_bench.py", job, simulator, waves)["banks"]))
+
+
+def _run(verilog: Verilog, bench: str, job: Mapping[str, Any], simulator: str, waves: Path | None) -> Any:
+    """What the bench in that file of this package makes of the job."""
+    check_simulator(simulator)
+    wave_format = None if waves is None else _wave_format(waves)
     program = (_for_icarus if simulator == "icarus" else _for_verilator)(verilog, wave_format)
 
     with tempfile.TemporaryDirectory(prefix="tailrace-") as name:
         folder = Path(name)
         (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
-        (folder / f"{_MODULE}.py").write_bytes((resources.files("tailrace.sim") / "bench.py").read_bytes())
+        (folder / f"{_MODULE}.py").write_bytes((resources.files("tailrace.sim") / bench).read_bytes())
         tool = dataclasses.replace(program.tool, environment=_environment(program, verilog.top, folder))
         log = tool.run(*program.arguments, cwd=folder)
         if not (folder / "outcome.json").exists():
@@ -96,7 +127,7 @@ def run_bench(
                 raise InputError(f"cannot write {waves}: {error.strerror}") from None
     if outcome["breach"]:
         raise TailraceError(f"{verilog.top} failed under {simulator}: {outcome['breach']}")
-    return [_decode(ports, words) for words in outcome["received"]]
+    return outcome
 
 
 def _named(verilog: Verilog, pattern: str) -> list[str]:

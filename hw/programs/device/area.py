@@ -4,7 +4,6 @@ from amaranth.utils import ceil_log2, exact_log2
 
 from tailrace.cores.graph.storage import Area, memory, multiplexer
 from tailrace.hw.fabric.area import queue
-from tailrace.hw.programs.device.cache import STAMP_SLOTS
 from tailrace.hw.programs.device.clients import RESPONSES, buffered_lines
 from tailrace.hw.programs.device.master import STAMP_BITS, window_bits
 from tailrace.hw.programs.device.plan import MemoryPlan
@@ -62,9 +61,9 @@ def _aligner(granule: int, width: int, plan: MemoryPlan) -> Area:
 def _cache(plan: MemoryPlan) -> Area:
     family, address, word = plan.family, plan.line_address_bits, 9 * plan.line_bytes
     return (
-        memory(plan.lines, plan.line_bits, family)
+        memory(plan.lines, word, family)  # a byte with an enable of its own takes nine bits
         + memory(plan.lines, address - plan.index_bits + 1, family)
-        + memory(STAMP_SLOTS, STAMP_BITS, family)
+        + memory(plan.stamp_slots, STAMP_BITS, family)
         + memory(plan.in_flight, word, family)
         + queue(plan.in_flight, plan.index_bits + plan.offset_bits + 6, family)
         + queue(plan.in_flight, address + window_bits(plan) + 2, family)

@@ -26,8 +26,6 @@ from tailrace.hw.fabric.streams import moves
 from tailrace.hw.programs.device.master import FIRST_STAMP, STAMP_BITS, Fetcher, Writer
 from tailrace.hw.programs.device.plan import MemoryPlan
 
-STAMP_SLOTS = 1024
-
 
 class Cache(wiring.Component):
     """Serves each `access` in order. It is empty after a reset.
@@ -147,11 +145,11 @@ class Cache(wiring.Component):
         The table is never cleared: junk in it can only make a miss wait for a write that it need not.
         """
         plan = self._plan
-        issued, slot = Signal(STAMP_BITS, init=FIRST_STAMP), _fold(line, exact_log2(STAMP_SLOTS))
+        issued, slot = Signal(STAMP_BITS, init=FIRST_STAMP), _fold(line, exact_log2(plan.stamp_slots))
         writes = delay_bit(m, stores, 1, name="writes_stamp", reset=True)
         written_slot = delay(m, slot, 1, name="slot")
         m.d.sync += issued.eq(issued + writes)
-        stamps = memory(m, "stamps", STAMP_SLOTS, en=writes, address=written_slot, word=issued)
+        stamps = memory(m, "stamps", plan.stamp_slots, en=writes, address=written_slot, word=issued)
         m.d.comb += stamps.addr.eq(slot)
 
         is_forwarded = delay(m, writes & (written_slot == slot), 1, name="is_forwarded")

@@ -89,8 +89,17 @@ class MemoryPlan:
 
     @property
     def depth(self) -> int:
-        """The depth that lets a load port give a response in every cycle while all its requests miss."""
-        return 1 << (self.dram.latency + self.hit_latency + 3 * BURST_LINES - 1).bit_length()
+        """The depth that lets a load port give a response in every cycle while all its requests miss.
+
+        The smallest caches are for when block RAM is short, so with them it is less, and streams are slower.
+        """
+        needed = self.dram.latency + self.hit_latency + 3 * BURST_LINES
+        return min(1 << (needed - 1).bit_length(), 2 * self.lines)
+
+    @property
+    def stamp_slots(self) -> int:
+        """Of the cache's table of writes that are under way: one block RAM, but for the smallest cache."""
+        return 1024 if self.lines > LEAST_LINES else self.lut_ram_depth
 
     @property
     def in_flight(self) -> int:

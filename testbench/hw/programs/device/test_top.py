@@ -10,6 +10,7 @@ from tailrace.hw.programs.device.registers import BASE, MISALIGNED_BASE, READ_ER
 from tailrace.sim import memory_mapped
 from tailrace.sim.harness import Bench
 from tailrace.sim.memory_mapped import Conditions, CycleLimitError, MappedDevice
+from tailrace.sim.runner import run_launch
 from testbench.hw.programs.device import engine
 from testbench.hw.programs.device.engine import SMALL, Loop, Walk
 
@@ -55,6 +56,12 @@ def test_both_simulators_agree_to_the_cycle():
         for simulator in ("verilator", "icarus")
     )
     assert one == other
+
+
+def test_another_reading_of_axi_agrees():
+    registers = engine.registers(SMALL, LOOPS)
+    banks = run_launch(engine.verilog(SMALL), [BANK], registers, max_cycles=5000, simulator="icarus")
+    assert banks == [engine.expected(SMALL, BANK, LOOPS)]
 
 
 @pytest.mark.parametrize("is_serial", [False, True])
