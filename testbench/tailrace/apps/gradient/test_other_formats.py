@@ -45,7 +45,7 @@ def test_a_cut_that_meshio_would_wait_on_for_ever(tmp_path, suffix, kept):
     path = written(tmp_path / f"m{suffix}")
     assert len(read_mesh(path).triangles) == 12
     path.write_bytes(path.read_bytes()[:kept])
-    with pytest.raises(InputError, match="truncated|has no triangles"):
+    with pytest.raises(InputError, match=r"truncated|has no triangles"):
         read_mesh(path)
 
 
