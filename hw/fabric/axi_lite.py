@@ -76,8 +76,13 @@ class Registers(wiring.Component):
                 ]
                 words += own
                 complete.append(self._commit(m, name, shadow, own, drained))
-        loading = self._write_channels(m, words, drained, is_pending=Cat(complete).any())
-        self._read_channels(m, [word.bits for word in words])
+        m.submodules.port = port = Subordinate(self.map.address_bits)
+        wiring.connect(m, wiring.flipped(self.bus), port.bus)
+        loading = self._write(m, port, words, drained, is_pending=Cat(complete).any())
+        m.d.comb += [
+            port.word.eq(select(port.read.payload, [word.bits for word in words])),
+            port.refuses_read.eq(~_below(port.read.payload, len(words))),
+        ]
         if self._interlock:
             m.d.comb += self.hold.eq(Cat(*complete, *loading).any())
         return m
@@ -98,16 +103,13 @@ class Registers(wiring.Component):
             m.d.sync += [self.parameters[name].eq(shadow[name]), *(word.written.eq(0) for word in words)]
         return is_complete
 
-    def _write_channels(
-        self, m: Module, words: list[_Word], drained: Value, is_pending: Value
+    def _write(
+        self, m: Module, subordinate: "Subordinate", words: list[_Word], drained: Value, is_pending: Value
     ) -> list[Value]:
         """Gives, for each table of the interlock, whether it is being loaded."""
-        bus = self.bus
-        writing = Signal()
-        has_address, (address,) = _hold(m, bus.awvalid, bus.awready, [bus.awaddr], release=writing)
-        has_word, (word, strobes) = _hold(m, bus.wvalid, bus.wready, [bus.wdata, bus.wstrb], release=writing)
-        address = address[BYTE_ADDRESS_BITS:]
-        waits = [bus.bvalid, is_pending] if self._interlock else [bus.bvalid]
+        writing, write = subordinate.write.valid, subordinate.write.payload
+        address, word, strobes = write.address, write.data, write.strobe
+        waits = [is_pending] if self._interlock else []
 
         def store(target: Value, selected: Value, written: Value | None = None) -> None:
             for lane, low in enumerate(range(0, len(target), 8)):
@@ -129,7 +131,7 @@ class Registers(wiring.Component):
             m.d.sync += port.en.eq(writing & selects[-1] & strobes[(table.width - 1) % BUS_BITS // 8])
             mapped += selects
             if self._interlock and table.name in self._interlock.tables:
-                is_addressed = has_address & Cat(selects).any()
+                is_addressed = subordinate.has_address & Cat(selects).any()
                 loading.append(_loading(m, table, begins=is_addressed, stores=port.en))
                 waits.append(is_addressed & ~(loading[-1] & drained))
             for part, selected in zip(parts, selects, strict=False):
@@ -137,31 +139,15 @@ class Registers(wiring.Component):
         for index, part in enumerate(parts):
             store(staged[index * BUS_BITS : (index + 1) * BUS_BITS], Cat(part).any())
 
-        m.d.comb += writing.eq(has_address & has_word & ~Cat(waits).any())
-        m.d.sync += bus.bvalid.eq(writing | (bus.bvalid & ~bus.bready))
-        with m.If(writing):
-            m.d.sync += bus.bresp.eq(Mux(Cat(mapped).any(), OKAY, SLVERR))
+        m.d.comb += [subordinate.waits.eq(Cat(waits).any()), subordinate.refuses_write.eq(~Cat(mapped).any())]
         return loading
-
-    def _read_channels(self, m: Module, words: list[Value]) -> None:
-        bus = self.bus
-        reading = Signal()
-        has_address, (address,) = _hold(m, bus.arvalid, bus.arready, [bus.araddr], release=reading)
-        address = address[BYTE_ADDRESS_BITS:]
-        word = Signal(BUS_BITS, reset_less=True)
-        m.d.comb += [reading.eq(has_address & ~bus.rvalid), bus.rdata.eq(word)]
-        m.d.sync += bus.rvalid.eq(reading | (bus.rvalid & ~bus.rready))
-        with m.If(reading):
-            m.d.sync += [
-                word.eq(select(address, words)),
-                bus.rresp.eq(Mux(_below(address, len(words)), OKAY, SLVERR)),
-            ]
 
 
 class Subordinate(wiring.Component):
     """The handshakes of an AXI4-Lite port, as single cycles of `write` and `read`, with addresses of words.
 
-    In those cycles, `refuses_write` and `refuses_read` ask for SLVERR, and `word` is what is read.
+    In those cycles, `refuses_write` and `refuses_read` ask for SLVERR, and `word` is what is read. A write
+    shows its address from when it `has_address` until a cycle after it is made, and is put off while `waits`.
     """
 
     def __init__(self, address_bits: int) -> None:
@@ -171,6 +157,8 @@ class Subordinate(wiring.Component):
             {
                 "bus": In(axi_lite(address_bits)),
                 "write": Out(stream.Signature(write, always_ready=True)),
+                "has_address": Out(1),
+                "waits": In(1),
                 "refuses_write": In(1),
                 "read": Out(stream.Signature(bits, always_ready=True)),
                 "word": In(BUS_BITS),
@@ -184,7 +172,8 @@ class Subordinate(wiring.Component):
         has_word, word = _hold(m, bus.wvalid, bus.wready, [bus.wdata, bus.wstrb], release=write.valid)
         has_source, (source,) = _hold(m, bus.arvalid, bus.arready, [bus.araddr], release=read.valid)
         m.d.comb += [
-            write.valid.eq(has_target & has_word & ~bus.bvalid),
+            self.has_address.eq(has_target),
+            write.valid.eq(has_target & has_word & ~bus.bvalid & ~self.waits),
             write.payload.eq(Cat(target[BYTE_ADDRESS_BITS:], *word)),
             read.valid.eq(has_source & ~bus.rvalid),
             read.payload.eq(source[BYTE_ADDRESS_BITS:]),
@@ -195,8 +184,10 @@ class Subordinate(wiring.Component):
         ]
         with m.If(write.valid):
             m.d.sync += bus.bresp.eq(Mux(self.refuses_write, SLVERR, OKAY))
+        answer = Signal(BUS_BITS, reset_less=True)
+        m.d.comb += bus.rdata.eq(answer)
         with m.If(read.valid):
-            m.d.sync += [bus.rdata.eq(self.word), bus.rresp.eq(Mux(self.refuses_read, SLVERR, OKAY))]
+            m.d.sync += [answer.eq(self.word), bus.rresp.eq(Mux(self.refuses_read, SLVERR, OKAY))]
         return m
 
 
