@@ -21,11 +21,14 @@ from tailrace.hw.hardware import Emulator, Host, Job, Program, describe_fields
 from tailrace.hw.hls.compiled import Compiled, batch
 from tailrace.hw.hls.kernel import Kernel
 from tailrace.hw.hls.lower import lower
+from tailrace.hw.patterns.guarded import GuardedSum, guarded
 from tailrace.hw.patterns.summed import Summed, example_values, package
 from tailrace.hw.patterns.sums import HEADROOM, sum_of
 
 # No argument can have these names, since they are Python's keywords.
 _VALID, _ENDS = "if", "break"
+# A stream cannot be gone over again, so its window is wide: by default, this many bits beyond the precision.
+SPARE_BITS = 96
 
 
 class Accumulating(Compiled):
@@ -40,7 +43,10 @@ class Accumulating(Compiled):
     def __init__(
         self, kernel: Kernel, timing: Timing, latency: int | None, window: int | None, stride: int = 1
     ) -> None:
-        self._sums = [Summed(r.name, r, sum_of(r.format, window)) for r in kernel.results]
+        self._sums = [
+            Summed(r.name, r, guarded(sum_of(r.format, window, spare_bits=SPARE_BITS)))
+            for r in kernel.results
+        ]
         lowered = lower(kernel)
         graph = lowered.graph
         valid, ends = (Port.input(graph, name, 1) for name in (_VALID, _ENDS))
@@ -52,7 +58,7 @@ class Accumulating(Compiled):
         rounded, unrounded = [], []
         for summed in self._sums:
             after = [sum.after for sum in summed.accumulate(lowered, valid.word, ends.word, stride)]
-            patterns = (summed.sum.round(parts, earlier[HEADROOM]) for parts in after)
+            patterns = (summed.sum.round(parts, earlier[HEADROOM], count) for parts in after)
             rounded.append(Port.of(summed.name, summed.sum.format.width, patterns, summed.result.shape))
             unrounded += summed.ports(after)
         circuit, self._unrounded = (
@@ -95,7 +101,18 @@ class Accumulating(Compiled):
             last = np.arange(1, len(words) + 1) % length == 0
             return (yield Job(words=words, last=last, replies=replies, parameters=parameters, tables=tables))
 
-        return package(self.kernel, self._sums, unpack(self.gives, host.run_one(program())), answers, raw)
+        patterns = unpack(self.gives, host.run_one(program()))
+        self._refuse_doubt(patterns, answers)
+        return package(self.kernel, self._sums, patterns, answers, raw)
+
+    def _refuse_doubt(self, patterns: Mapping[str, Patterns], shape: tuple[int, ...]) -> None:
+        for name, result, sum in self._sums:
+            if isinstance(sum, GuardedSum) and (doubts := patterns[name] == sum.doubtful).any():
+                index = np.argwhere(doubts.reshape(shape + result.shape))[0].tolist()
+                raise InputError(
+                    f"the terms of {self.name} cancel so far that {name}{index or ''} depends on bits below "
+                    f"the window of {sum.window}; give a wider window=, up to {sum.widest_window}"
+                )
 
     def example(self, rng: np.random.Generator) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Arguments of `model` for a few short sums."""

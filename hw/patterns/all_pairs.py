@@ -1,7 +1,8 @@
 """For each record, the sum of a kernel over all the others."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,9 +12,10 @@ from tailrace.cores.formats import DEFAULT_FORMAT, Fixed, real_array
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.limbs import Patterns
 from tailrace.cores.parts import DEFAULT_PART, Part
-from tailrace.hw.hardware import Host, timing_for
+from tailrace.hw.hardware import Host, Program, timing_for
 from tailrace.hw.hls.compiled import batch
 from tailrace.hw.hls.trace import Formats, Function, Ranges, Shapes, Tracing
+from tailrace.hw.patterns.guarded import GuardedSum, Refinement, guarded
 from tailrace.hw.patterns.pairs.driver import Driver
 from tailrace.hw.patterns.pairs.engine import Sizes
 from tailrace.hw.patterns.pairs.kernel import Pairing, PairKernel
@@ -21,7 +23,7 @@ from tailrace.hw.patterns.pairs.neighbours import Neighbours, Points, spatial_or
 from tailrace.hw.patterns.pairs.pattern import PairPattern
 from tailrace.hw.patterns.pairs.tour import Records, tour
 from tailrace.hw.patterns.summed import Summed, example_values, package
-from tailrace.hw.patterns.sums import sum_of
+from tailrace.hw.patterns.sums import Unrounded, sum_of
 
 # A length is given outright, or is the name of one of the kernel's parameters.
 Length: TypeAlias = float | Sequence[float] | str
@@ -49,7 +51,8 @@ def all_pairs(
     """Compile `function(target, source)` into an engine that sums it, for each target, over the sources.
 
     `shapes` names the fields of a record. `lanes` pairs are evaluated in a cycle, and `capacity` records
-    fit on chip; more go through in tiles. Sums are those of `reduce`.
+    fit on chip; more go through in tiles. No bit of a sum depends on their order. If bits below a float
+    sum's `window` could reach its result, the engine goes over the pairs again for them.
 
     A `symmetric` function returns its terms on the target and on the source, in one Fixed format, and
     meets each pair once. `cutoff` promises that terms are zero where the records' `position` lies farther
@@ -62,7 +65,7 @@ def all_pairs(
         raise InputError("a symmetric engine meets each pair of two records once; leave out include_self")
     pair = PairKernel.trace(Tracing(function, format, shapes, ranges or {}), list(shapes), list(shapes))
     pairing: Pairing = "later" if symmetric else "all" if include_self else "others"
-    return AllPairs(pair, timing, sizes, pairing=pairing, window=window, cutoff=cutoff, box=box)
+    return AllPairs(pair, timing, sizes, pairing=pairing, window=window, guards=True, cutoff=cutoff, box=box)
 
 
 class AllPairs(PairPattern):
@@ -76,6 +79,7 @@ class AllPairs(PairPattern):
         *,
         pairing: Pairing,
         window: int | None = None,
+        guards: bool = False,
         cutoff: Length | None = None,
         box: Length | None = None,
         varying: str | None = None,
@@ -84,6 +88,8 @@ class AllPairs(PairPattern):
         # A lane's sum has at most a term for each record on chip.
         headroom = sizes.capacity.bit_length()
         own = [Summed(r.name, r, sum_of(r.format, window, headroom)) for r in pair.kernel.results]
+        if guards:
+            own = [each._replace(sum=guarded(each.sum)) for each in own]
         reaction = None
         if pairing == "later":
             kinds = {(result.format, result.shape) for _, result, _ in own}
@@ -120,16 +126,34 @@ class AllPairs(PairPattern):
         if self.domain_check:
             self._check_domains(records, near, parameters, tables)
         legs = tour(self, records, everyone, everyone, near=near, reacts=bool(self.reaction))
-        driver = Driver(self)
-        sums = driver.zeros(records.count)
         values = records.fields.get(self.commands.varying or "")
-        host.run_one(driver.run(legs, sums, values=values, parameters=parameters, tables=tables))
+        driver = Driver(self)
+        follow = partial(driver.run, legs, values=values, parameters=parameters, tables=tables)
+        sums = host.run_one(self._passes(driver, follow, records.count))
         patterns = {name: sum.finish(sums[name][np.argsort(order)]) for name, _, sum in self.own}
         return package(self.kernel, self.own, patterns, shape, raw)
 
     def example(self, rng: np.random.Generator) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Arguments of `model` for a few blocks of records, the last one partly filled."""
         return (), example_values(self, self._fields, min(2 * self.lanes, 64) + 11, rng)
+
+    def _passes(
+        self, driver: Driver, follow: Callable[..., Program[None]], count: int
+    ) -> Program[dict[str, Unrounded]]:
+        """One pass over the pairs, and more with ever lower windows while a sum is in doubt."""
+        sums = driver.zeros(count)
+        yield from follow(sums)
+        refinements = {
+            name: Refinement(sum, sums[name], count)
+            for name, _, sum in self.own
+            if isinstance(sum, GuardedSum)
+        }
+        while ceilings := [each.ceiling for each in refinements.values() if each.ceiling is not None]:
+            lower = driver.zeros(count)
+            yield from follow(lower, ceiling=max(ceilings))
+            for name, refinement in refinements.items():
+                refinement.extend(lower[name])
+        return sums | {name: refinement.settled() for name, refinement in refinements.items()}
 
     def _check_domains(
         self,

@@ -25,8 +25,9 @@ def reduce(
 ) -> "Reduction":
     """Compile the sum of a function's results over a batch. The options are those of `compile`.
 
-    A float sum is exact in `window` bits from the top of its largest term, by default 32 more than the
-    format has, and is rounded once. A fixed-point sum is exact, with 31 more integer bits.
+    A float sum is exact in `window` bits from the top of its largest term, by default 96 more than the
+    format has, and is rounded once. If bits below the window could reach the result, that is an error. A
+    fixed-point sum is exact, with 31 more integer bits.
     """
     timing = timing_for(part, mhz)
     return Reduction(trace(function, format=format, shapes=shapes, ranges=ranges), timing, latency, window)
@@ -42,5 +43,5 @@ class Reduction(Accumulating):
         return Model(self._unrounded)
 
     def _answers(self, inputs: Mapping[str, Patterns], tables: Mapping[str, Patterns]) -> dict[str, Patterns]:
-        sums = self._sum_model(inputs, tables)
-        return {name: sum.finish(sum.from_patterns(name, sums)) for name, _, sum in self._sums}
+        sums, count = self._sum_model(inputs, tables), max(map(len, inputs.values()))
+        return {name: sum.finish(sum.from_patterns(name, sums), count) for name, _, sum in self._sums}

@@ -27,9 +27,14 @@ class Summed(NamedTuple):
         """The value of each element."""
         return [lowered.values[node] for node in self.result.nodes.flat]
 
-    def accumulate(self, lowered: Lowered, counts: Word, ends: Word, stride: int = 1) -> list[Running]:
+    def accumulate(
+        self, lowered: Lowered, counts: Word, ends: Word, stride: int = 1, ceiling: Word | None = None
+    ) -> list[Running]:
         """A running sum for each element."""
-        return [self.sum.accumulate(x, counts=counts, ends=ends, stride=stride) for x in self.terms(lowered)]
+        return [
+            self.sum.accumulate(x, counts=counts, ends=ends, stride=stride, ceiling=ceiling)
+            for x in self.terms(lowered)
+        ]
 
     def ports(self, sums: Sequence[Sequence[Word]]) -> list[Port]:
         """A port for each part of the elements' unrounded sums."""

@@ -32,7 +32,7 @@ Unrounded: TypeAlias = NDArray[Any]
 HEADROOM = 31
 """A sum holds 2^HEADROOM terms."""
 _DIGIT_PLACES = 5
-_DIGIT_BITS = 1 << _DIGIT_PLACES
+DIGIT_BITS = 1 << _DIGIT_PLACES
 # The logic that turns a ring of bins grows as the square of the window. One for every exponent never turns.
 _WIDEST_WINDOW, _MOST_COVERED_BITS = 512, 11
 
@@ -58,13 +58,16 @@ class Sum(ABC):
     format: Format
     parts: tuple[Part, ...]
 
-    def accumulate(self, term: Any, *, counts: Word, ends: Word, stride: int = 1) -> Running:
+    def accumulate(
+        self, term: Any, *, counts: Word, ends: Word, stride: int = 1, ceiling: Word | None = None
+    ) -> Running:
         """Add a lowered value in each cycle in which it `counts`. After a cycle that `ends`, start anew.
 
         Starting anew then takes no logic: it is the registers' own reset. With a `stride`, that many sums
-        take turns, in a ring of registers that moves on with each term.
+        take turns, in a ring of registers that moves on with each term. A float sum's `base` stays at or
+        below the `ceiling`, and digits above its window are then left out.
         """
-        graph, running = counts.graph, self._add(term, counts)
+        graph, running = counts.graph, self._add(term, counts, ceiling)
         for old, new in zip(*running, strict=True):
             ring = [old, *(graph.state(old.least, old.greatest) for _ in range(stride - 1))]
             for register, following in zip(ring, [*ring[1:], new], strict=True):
@@ -73,19 +76,19 @@ class Sum(ABC):
         return running
 
     @abstractmethod
-    def _add(self, term: Any, counts: Word) -> Running:
+    def _add(self, term: Any, counts: Word, ceiling: Word | None) -> Running:
         """New state, and its value with the term."""
 
     @abstractmethod
-    def round(self, parts: Sequence[Word], overflowed: Operand = 0) -> Word:
-        """The result's bit pattern."""
+    def round(self, parts: Sequence[Word], overflowed: Operand = 0, count: Operand | None = None) -> Word:
+        """The result's bit pattern. A sum with a guard needs the `count` of its terms."""
 
     @abstractmethod
     def merge(self, a: Unrounded, b: Unrounded) -> Unrounded:
         """The sums of the terms of both."""
 
     @abstractmethod
-    def finish(self, sums: Unrounded) -> Patterns:
+    def finish(self, sums: Unrounded, count: int | None = None) -> Patterns:
         """What `round` gives, on the host."""
 
     def zeros(self, shape: tuple[int, ...]) -> Unrounded:
@@ -111,18 +114,26 @@ class Sum(ABC):
         }
 
 
-def sum_of(format: Format | Boolean, window: int | None = None, headroom: int = HEADROOM) -> Sum:
-    """The sum for terms of that format. Truth values are counted."""
+def sum_of(
+    format: Format | Boolean,
+    window: int | None = None,
+    headroom: int = HEADROOM,
+    spare_bits: int = DIGIT_BITS,
+) -> Sum:
+    """The sum for terms of that format. Truth values are counted.
+
+    By default a float's window has `spare_bits` more than its precision.
+    """
     if isinstance(format, Float):
         if window is not None and (not isinstance(window, Integral) or window < format.precision):
             raise InputError(f"window is a number of bits, at least {format.precision} here, not {window!r}")
         if window is not None and window > _WIDEST_WINDOW:
-            window = 2 * format.bias + format.precision + 2 * _DIGIT_BITS  # every exponent
+            window = 2 * format.bias + format.precision + 2 * DIGIT_BITS  # every exponent
             if format.exponent_bits > _MOST_COVERED_BITS:
                 raise InputError(
                     f"window is at most {_WIDEST_WINDOW:,} bits with over {_MOST_COVERED_BITS} exponent bits"
                 )
-        return FloatSum(format, format.precision + _DIGIT_BITS if window is None else int(window), headroom)
+        return FloatSum(format, format.precision + spare_bits if window is None else int(window), headroom)
     return FixedSum(format if isinstance(format, Fixed) else Fixed(1, 0, signed=False))
 
 
@@ -138,19 +149,19 @@ class FixedSum(Sum):
         self.format = replace(terms, integer_bits=terms.integer_bits + headroom)
         self.parts = (Part("sum", self.format.width, terms.signed),)
 
-    def _add(self, term: Scaled | Word, counts: Word) -> Running:
+    def _add(self, term: Scaled | Word, counts: Word, ceiling: Word | None) -> Running:
         before = counts.graph.state(*self.format.limits)
         total = (before + (term.word if isinstance(term, Scaled) else term)).within(*self.format.limits)
         return Running([before], [select(counts, total, before)])
 
-    def round(self, parts: Sequence[Word], overflowed: Operand = 0) -> Word:
+    def round(self, parts: Sequence[Word], overflowed: Operand = 0, count: Operand | None = None) -> Word:
         saturates = parts[0].graph.word(overflowed) & (self.format.overflow != "wrap")
         return select(saturates, self.format.limits[1], parts[0])[: self.format.width]
 
     def merge(self, a: Unrounded, b: Unrounded) -> Unrounded:
         return np.asarray(a + b)
 
-    def finish(self, sums: Unrounded) -> Patterns:
+    def finish(self, sums: Unrounded, count: int | None = None) -> Patterns:
         return _low_bits(sums[..., 0], self.format.width)
 
 
@@ -171,63 +182,87 @@ class FloatSum(Sum):
     @cached_property
     def _digits(self) -> int:
         """How many a term spans, with its leading one always in the highest."""
-        return math.ceil(self.format.fraction_bits / _DIGIT_BITS) + 1
+        return math.ceil(self.format.fraction_bits / DIGIT_BITS) + 1
 
     @cached_property
     def _padding(self) -> int:
-        return (self._digits - 1) * _DIGIT_BITS - self.format.fraction_bits
+        return (self._digits - 1) * DIGIT_BITS - self.format.fraction_bits
 
     @cached_property
-    def _holdings(self) -> NDArray[np.int64]:
+    def levels(self) -> int:
+        """How many the format's range has."""
+        return (2 * self.format.bias >> _DIGIT_PLACES) + self._digits
+
+    @cached_property
+    def bins(self) -> int:
+        """How many levels the window holds."""
+        return min(math.ceil((self.window - 1) / DIGIT_BITS) + 1, self.levels)
+
+    @property
+    def widest_window(self) -> int:
+        """The widest that is worth asking for. Up to 11 exponent bits, it covers every level."""
+        return (
+            (self.levels - 1) * DIGIT_BITS
+            if self.format.exponent_bits <= _MOST_COVERED_BITS
+            else _WIDEST_WINDOW
+        )
+
+    @cached_property
+    def holdings(self) -> NDArray[np.int64]:
         """[base, bin]: the level that the bin holds."""
-        levels = (2 * self.format.bias >> _DIGIT_PLACES) + self._digits
-        bins = min(math.ceil((self.window - 1) / _DIGIT_BITS) + 1, levels)
-        base = np.arange(levels - bins + 1)[:, np.newaxis]
-        return np.asarray(base + (np.arange(bins) - base) % bins)
+        base = np.arange(self.levels - self.bins + 1)[:, np.newaxis]
+        return np.asarray(base + (np.arange(self.bins) - base) % self.bins)
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:  # type: ignore[override]
-        bases, bins = self._holdings.shape
+        bases, bins = self.holdings.shape
         return (
             Part("base", bases.bit_length(), signed=False),
             Part("flags", 3, signed=False),  # a term was NaN, -∞, +∞
-            *(Part(f"bin{k}", _DIGIT_BITS + self.headroom + 1) for k in range(bins)),
+            *(Part(f"bin{k}", DIGIT_BITS + self.headroom + 1) for k in range(bins)),
         )
 
-    def _add(self, term: Unpacked, counts: Word) -> Running:
-        graph, (bases, bins) = counts.graph, self._holdings.shape
+    def _aligned(self, term: Unpacked, counts: Word) -> tuple[Word, list[Word], Word]:
+        """The level of a term's lowest digit, its digits from there up, and whether to add them."""
         significand, exponent = term.as_stored()
         field = exponent + self.format.bias
-        level = field >> _DIGIT_PLACES  # of its lowest digit
-        digits = significand.word << field[:_DIGIT_PLACES] << self._padding
-        adds = counts & ~(term.is_zero | term.is_inf | term.is_nan)
+        bits = significand.word << field[:_DIGIT_PLACES] << self._padding
+        digits = [(bits >> k * DIGIT_BITS)[:DIGIT_BITS] for k in range(self._digits)]
+        return field >> _DIGIT_PLACES, digits, counts & ~(term.is_zero | term.is_inf | term.is_nan)
 
+    def _add(self, term: Unpacked, counts: Word, ceiling: Word | None) -> Running:
+        graph, (bases, bins) = counts.graph, self.holdings.shape
+        level, digits, adds = self._aligned(term, counts)
         old_base, old_flags = graph.state(0, bases - 1), graph.state(0, 7)
         needs = [min(max(k + self._digits - bins, 0), bases - 1) for k in range(1 << level.width)]
         needed = select(adds, lookup(level, needs), 0)
+        if ceiling is not None:
+            needed = select(ceiling < needed, ceiling, needed).within(0, bases - 1)
         base = select(old_base < needed, needed, old_base)
         raised = join(join(term.is_nan, term.is_inf & term.sign, 1), term.is_inf & ~term.sign, 1)
         before, after = [old_base, old_flags], [base, old_flags | select(counts, raised, 0)]
-        for part, holdings in zip(self.parts[2:], self._holdings.T.tolist(), strict=True):
+        for part, holdings in zip(self.parts[2:], self.holdings.T.tolist(), strict=True):
             held = lookup(base, holdings)
             hits = (adds & held.equals(level + k) for k in range(self._digits))
-            digit = reduce(
-                or_, (-hit & (digits >> k * _DIGIT_BITS)[:_DIGIT_BITS] for k, hit in enumerate(hits))
-            )
+            digit = reduce(or_, (-hit & each for hit, each in zip(hits, digits, strict=True)))
             before.append(graph.state(-1 << part.width - 1, (1 << part.width - 1) - 1))
             kept = select(held.equals(lookup(old_base, holdings)), before[-1], 0)
             after.append(add(kept, digit ^ -term.sign, term.sign).wrap(part.width))
         return Running(before, after)
 
-    def round(self, parts: Sequence[Word], overflowed: Operand = 0) -> Word:
-        base, flags, *bins = parts
-        turn = lookup(base, [k % len(bins) for k in range(len(self._holdings))])
+    def _total(self, base: Word, bins: list[Word]) -> tuple[Word, Word]:
+        """The sign and the magnitude of the bins together, in units of the lowest."""
+        turn = lookup(base, [k % len(bins) for k in range(len(self.holdings))])
         total = base.graph.word(0)
         for k in range(len(bins)):
-            digit, place = choose(turn, bins[k:] + bins[:k]), k * _DIGIT_BITS
+            digit, place = choose(turn, bins[k:] + bins[:k]), k * DIGIT_BITS
             total = join((total >> place) + digit, total[:place], place)
         is_negative = total < 0
-        magnitude = add(total ^ -is_negative, 0, is_negative).within(0, -total.least)
+        return is_negative, add(total ^ -is_negative, 0, is_negative).within(0, -total.least)
+
+    def round(self, parts: Sequence[Word], overflowed: Operand = 0, count: Operand | None = None) -> Word:
+        base, flags, *bins = parts
+        is_negative, magnitude = self._total(base, bins)
         rounded = round_to(
             self.format,
             Scaled(magnitude, self._padding + self.format.bias + self.format.fraction_bits),
@@ -240,10 +275,10 @@ class FloatSum(Sum):
 
     def merge(self, a: Unrounded, b: Unrounded) -> Unrounded:
         base = np.maximum(a[..., :1], b[..., :1])
-        kept = (np.where(self._holdings[x[..., 0]] >= base, x[..., 2:], 0) for x in (a, b))
+        kept = (np.where(self.holdings[x[..., 0]] >= base, x[..., 2:], 0) for x in (a, b))
         return np.concatenate([base, a[..., 1:2] | b[..., 1:2], np.add(*kept)], axis=-1)
 
-    def finish(self, sums: Unrounded) -> Patterns:
+    def finish(self, sums: Unrounded, count: int | None = None) -> Patterns:
         widest = replace(self, headroom=HEADROOM)
         patterns = widest.to_patterns("sum", sums.reshape(1, -1, len(self.parts)))
         return self._rounding(patterns)["result"].reshape(sums.shape[:-1])
@@ -253,7 +288,7 @@ class FloatSum(Sum):
         graph, widest = Graph(), replace(self, headroom=HEADROOM)
         ports = tuple(Port.input(graph, f"sum_{part.name}", part.width) for part in widest.parts)
         base, flags, *bins = (port.word for port in ports)
-        parts = [base.within(0, len(self._holdings) - 1), flags, *(bin.wrap(bin.width) for bin in bins)]
+        parts = [base.within(0, len(self.holdings) - 1), flags, *(bin.wrap(bin.width) for bin in bins)]
         result = Port.of("result", self.format.width, [widest.round(parts)])
         return Model(Circuit(graph=graph, arguments=ports, results=(result,)))
 

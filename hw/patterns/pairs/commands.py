@@ -51,6 +51,7 @@ class Commands:
     target: data.StructLayout
     varying: str | None
     address_bits: int
+    ceiling_bits: int = 0
 
     @cached_property
     def bodies(self) -> dict[Command, data.StructLayout]:
@@ -61,7 +62,7 @@ class Commands:
             Command.SOURCE: self.source,
             Command.TARGET: self.target,
             Command.RUN: data.StructLayout(counts | dict.fromkeys(RUN_FLAGS, 1)),
-            Command.START: data.StructLayout({}),
+            Command.START: data.StructLayout({"ceiling": self.ceiling_bits} if self.ceiling_bits else {}),
         }
 
     @cached_property
@@ -99,10 +100,10 @@ class Commands:
         """The word that sets the address."""
         return self._frame(Command.SEEK, np.array([[address]], "<u4").view(np.uint8))
 
-    @cached_property
-    def start(self) -> Words:
-        """The word that starts the schedule."""
-        return self.words(Command.START)
+    def start(self, ceiling: int | None = None) -> Words:
+        """The word that starts the schedule. The windows of guarded sums then stay below any `ceiling`."""
+        level = (1 << self.ceiling_bits) - 1 if ceiling is None else ceiling
+        return self.words(Command.START, {"ceiling": np.array([level])} if self.ceiling_bits else None)
 
     def runs(self, runs: list[Run]) -> Words:
         """The words that store these entries."""

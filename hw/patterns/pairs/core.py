@@ -124,6 +124,10 @@ class _Builder:
             m.d.comb += item[name].eq(delay(m, step[name], READ_LATENCY, name=name))
         if engine.pairing != "all":
             m.d.comb += item.address.eq(delay(m, step.start, READ_LATENCY, name="item_address"))
+        if engine.ceiling_bits:
+            ceiling = Signal(engine.ceiling_bits, name="ceiling", reset_less=True)
+            m.d.sync += ceiling.eq(Mux(self.does[Command.START], self.body, ceiling))
+            m.d.comb += item.ceiling.eq(ceiling)
         engine.connect_settings(m, self.ports, item, self.busy)
 
     def chain(self) -> Any:

@@ -34,11 +34,12 @@ class Driver:
         values: Patterns | None = None,
         parameters: Mapping[str, Patterns],
         tables: Mapping[str, Patterns] | None = None,
+        ceiling: int | None = None,
     ) -> Program[None]:
         """Add what the legs give to `sums`. `values` is the varying field; make a new array to change it."""
         engine = self.engine
         for leg in legs:
-            replies = yield self.job(leg, values, parameters, tables or {})
+            replies = yield self.job(leg, values, parameters, tables or {}, ceiling)
             words, _ = engine.gear_out.to_words(replies, np.zeros(len(replies), np.bool_))
             patterns = unpack(engine.gives, words)
             for name, _, sum in engine.given:
@@ -53,10 +54,11 @@ class Driver:
         values: Patterns | None,
         parameters: Mapping[str, Patterns],
         tables: Mapping[str, Patterns],
+        ceiling: int | None = None,
     ) -> Job:
         """The job for a leg, which counts as sent."""
         engine = self.engine
-        words = np.concatenate(list(self._words(leg, values)))
+        words = np.concatenate([*self._words(leg, values), engine.commands.start(ceiling)])
         self._tiles, self._values, self._schedule = leg.tiles, values, leg.schedule
         beats, last = engine.gear_in.to_beats(words, np.arange(len(words)) == len(words) - 1)
         replies = (sum(map(len, leg.rows)) + 1) * engine.gear_out.beats
@@ -82,4 +84,3 @@ class Driver:
             yield commands.seek(0)
             yield commands.runs(leg.schedule)
         yield commands.seek(leg.start)
-        yield commands.start

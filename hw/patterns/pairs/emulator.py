@@ -59,7 +59,8 @@ class Emulator:
             if command is Command.SEEK:
                 address = int(fields["address"][-1])
             elif command is Command.START:
-                replies.append(self._follow(address, job.parameters))
+                settings = {name: patterns[-1, ...] for name, patterns in fields.items()}
+                replies.append(self._follow(address, {**job.parameters, **settings}))
             else:
                 where = slice(address, address + len(next(iter(fields.values()), alike)))
                 self._store(command, where, fields)

@@ -16,6 +16,7 @@ from tailrace.hw.hardware import describe_fields
 from tailrace.hw.hls.compiled import Compiled
 from tailrace.hw.hls.kernel import Variable
 from tailrace.hw.hls.pipeline import Pipeline
+from tailrace.hw.patterns.guarded import GuardedSum
 from tailrace.hw.patterns.pairs.commands import Commands
 from tailrace.hw.patterns.pairs.kernel import ROLES, Circuits, Pairing, PairKernel
 from tailrace.hw.patterns.summed import Summed
@@ -83,7 +84,10 @@ class Engine(Compiled):
         self.sizes, self.pairing = sizes, pairing
         self.own, self.reaction, self.feedback = tuple(own), reaction, feedback
         self.address_bits = (max(sizes.capacity, sizes.targets, sizes.runs, sizes.lanes) - 1).bit_length()
-        self.circuits = Circuits(pair, pairing, (max(sizes.capacity, sizes.targets) - 1).bit_length())
+        levels = (s.sum.levels for s in own if isinstance(s.sum, GuardedSum))
+        self.ceiling_bits = max(levels, default=0).bit_length()
+        record_bits = (max(sizes.capacity, sizes.targets) - 1).bit_length()
+        self.circuits = Circuits(pair, pairing, record_bits, self.ceiling_bits)
         super().__init__(pair.kernel, self.circuits.lane(own, reaction), timing)
 
         self.used = {role: pair.used(role) for role in ROLES}
@@ -99,6 +103,7 @@ class Engine(Compiled):
             target=record_layout(self.target_fields),
             varying=varying,
             address_bits=self.address_bits,
+            ceiling_bits=self.ceiling_bits,
         )
         self.gear_in = Gear.of(self.commands.layout, STREAM_BITS)
         self.gear_out = Gear.of(self.gives, STREAM_BITS)

@@ -65,17 +65,20 @@ class Circuits:
     """Views of one word graph: the lane's datapath, and the sums that the emulator runs.
 
     Beside the records' fields it takes their addresses, `held` and `passing`; `live`, which says that
-    both are real; and `ends`, after which the target's sums start anew.
+    both are real; and `ends`, after which the target's sums start anew. With `ceiling_bits`, it takes the
+    `ceiling` of its float sums as well.
     """
 
-    def __init__(self, pair: PairKernel, pairing: Pairing, address_bits: int) -> None:
+    def __init__(self, pair: PairKernel, pairing: Pairing, address_bits: int, ceiling_bits: int = 0) -> None:
         self._lowered = lowered = lower(pair.kernel)
         used = {field.name for role in ROLES for field in pair.used(role).values()}
         self.address_bits = 0 if pairing == "all" else address_bits
         widths = {"live": 1, "ends": 1, "held": self.address_bits, "passing": self.address_bits}
+        widths["ceiling"] = ceiling_bits
         controls = {name: Port.input(lowered.graph, name, width) for name, width in widths.items() if width}
         self._arguments = (*(port for port in lowered.arguments if port.name in used), *controls.values())
         self._ends, self._counts = controls["ends"].word, controls["live"].word
+        self._ceiling = controls["ceiling"].word if ceiling_bits else None
         if pairing != "all":
             held, passing = controls["held"].word, controls["passing"].word
             self._counts &= held < passing if pairing == "later" else ~held.equals(passing)
@@ -96,7 +99,7 @@ class Circuits:
         )
 
     def _running(self, summed: Summed) -> list[Running]:
-        return summed.accumulate(self._lowered, self._counts, self._ends)
+        return summed.accumulate(self._lowered, self._counts, self._ends, ceiling=self._ceiling)
 
     def _circuit(self, results: Sequence[Port]) -> Circuit:
         graph, parameters = self._lowered.graph, self._lowered.parameters

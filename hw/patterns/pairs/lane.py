@@ -18,6 +18,7 @@ def item_layout(engine: Engine) -> data.StructLayout:
         {
             **dict.fromkeys(("opens", "claims", "live"), 1),
             "address": engine.circuits.address_bits,
+            "ceiling": engine.ceiling_bits,
             "record": record_layout(engine.used["target"] | engine.used["source"]),
             "parameters": layout(circuit.parameters),
             "writes": data.StructLayout(writes),
@@ -60,6 +61,8 @@ class Lane(wiring.Component):
             datapath.arguments.live.eq(is_live & item.live & ~item.claims),
             datapath.arguments.ends.eq(takes),
         ]
+        if engine.ceiling_bits:
+            m.d.comb += datapath.arguments.ceiling.eq(item.ceiling)
         for role, port, holder in ("target", "held", target), ("source", "passing", item):
             for name, field in engine.used[role].items():
                 m.d.comb += datapath.arguments[field.name].eq(holder.record[name])

@@ -42,7 +42,7 @@ def test_no_order_changes_a_bit_over_the_whole_exponent_range():
 
 
 def test_a_wide_window_survives_any_cancellation():
-    assert tr.reduce(identity).model([1e30, 1.0, -1e30]) == 0
+    assert tr.reduce(identity).model([1e30, 1.0, -1e30]) == 1
     assert tr.reduce(identity, format="e8m31", window=300).model([1e30, 2.0**-120, -1e30]) == 2.0**-120
 
 
