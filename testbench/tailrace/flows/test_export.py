@@ -73,7 +73,7 @@ def test_a_card_works_on_a_memory_that_serves_one_burst_at_a_time_and_reports_er
 @slow
 def test_an_error_of_a_designs_own_bank_is_reported(tailrace):
     exported(tailrace, "jacobi", "vivado")
-    for option, status in ("+fail_reads", "0100"), ("+fail_writes", "1000"):
+    for option, status in ("+fail_reads", "0001"), ("+fail_writes", "0010"):
         with pytest.raises(ToolError, match=f"memory_status is {status}"):
             bench(option)
 
