@@ -1,13 +1,14 @@
-"""Number formats, and conversion between their bit patterns and float64."""
+"""Number formats, and conversion between their bit patterns and NumPy's numbers."""
 
 import math
 import re
 from dataclasses import KW_ONLY, dataclass
+from fractions import Fraction
 from numbers import Integral
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tailrace.cores.errors import InputError
 from tailrace.cores.limbs import LIMB_BITS, Patterns
@@ -18,6 +19,7 @@ Overflow: TypeAlias = Literal["saturate", "wrap"]
 EXPONENT_BITS = range(2, 16)
 FRACTION_BITS = range(1, 113)
 FIXED_WIDTHS = range(1, 129)
+FLOAT64_PRECISION = 53
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,11 @@ class Float:
         """The exponent field of 1.0, and the exponent of the largest finite number."""
         return (1 << self.exponent_bits - 1) - 1
 
+    @property
+    def largest(self) -> float:
+        """The largest finite number that float64 holds too."""
+        return math.ldexp(2 - 2.0 ** (1 - min(self.precision, FLOAT64_PRECISION)), min(self.bias, 1023))
+
     def encode(self, values: ArrayLike) -> Patterns:
         """Round to this format. Patterns are uint64, or Python integers beyond 64 bits."""
         real = real_array(values)
@@ -74,7 +81,16 @@ class Float:
         is_nan = np.isnan(flat)
         bits[is_nan] |= 1 << self.fraction_bits - 1
         sign = _patterns(_integers(np.signbit(flat) & ~is_nan, self.width - 1), self.width)
-        return np.reshape(_patterns(bits, self.width) | sign << self.width - 1, real.shape)
+        patterns = _patterns(bits, self.width) | sign << self.width - 1
+        if (whole := _long_integers(values)) is not None:
+            patterns[whole != 0] = [self._encode_integer(value) for value in whole[whole != 0]]
+        return np.reshape(patterns, real.shape)
+
+    def _encode_integer(self, value: int) -> int:
+        exponent = abs(value).bit_length() - 1
+        significand = round(Fraction(abs(value) << self.fraction_bits, 1 << exponent))
+        bits = (exponent + self.bias - 1 << self.fraction_bits) + significand
+        return (value < 0) << self.width - 1 | min(bits, 2 * self.bias + 1 << self.fraction_bits)
 
     def decode(self, patterns: ArrayLike) -> NDArray[np.float64]:
         """The values of bit patterns, rounded to float64 if this format is wider."""
@@ -115,6 +131,8 @@ class Fixed:
                 raise InputError(f"unknown {name} {getattr(self, name)!r}; choose from {', '.join(choices)}")
 
     def __str__(self) -> str:
+        if is_numpy_integer(self):
+            return str(dtype_of(self))
         options = [
             option for option in (self.rounding, self.overflow) if option not in ("nearest", "saturate")
         ]
@@ -132,8 +150,12 @@ class Fixed:
         return least, least + (1 << self.width) - 1
 
     def encode(self, values: ArrayLike) -> Patterns:
-        """Round to this format. Infinities saturate; NaN is refused."""
+        """Round to this format. Integers keep all their bits, infinities saturate, and NaN is refused."""
         real = real_array(values)
+        if (whole := _long_integers(values)) is not None:
+            exact = whole << self.fraction_bits
+            exact = np.clip(exact, *self.limits) if self.overflow == "saturate" else exact
+            return np.reshape(_patterns(exact & (1 << self.width) - 1, self.width), real.shape)
         flat = real.reshape(-1)
         if np.isnan(flat).any():
             raise InputError(f"{self} has no NaN; replace it, or use a Float format")
@@ -149,11 +171,27 @@ class Fixed:
 
     def decode(self, patterns: ArrayLike) -> NDArray[np.float64]:
         """The values of bit patterns, rounded to float64 if this format is wider."""
+        units = self.units(patterns)
+        return np.reshape(np.ldexp(units.reshape(-1).astype(np.float64), -self.fraction_bits), units.shape)
+
+    def units(self, patterns: ArrayLike) -> NDArray[Any]:
+        """The exact values of bit patterns, in units of the last place."""
         checked = pattern_array(patterns, self)
         units = _integers(checked.reshape(-1), self.width + 1)
         if self.signed:
             units -= units >> self.width - 1 << self.width
-        return np.reshape(np.ldexp(units.astype(np.float64), -self.fraction_bits), checked.shape)
+        return units.reshape(checked.shape)
+
+    def overflows(self, values: ArrayLike) -> NDArray[np.bool_]:
+        """Which values lie beyond the limits by more than rounding explains. 1.0 in q1.15 does not."""
+        real, (least, greatest) = real_array(values), self.limits
+        if (whole := _long_integers(values)) is not None:
+            units = whole.reshape(real.shape) << self.fraction_bits
+            return np.asarray((units < least) | (units > greatest), dtype=np.bool_)
+        low, high = (math.ldexp(end, -self.fraction_bits) for end in (least - 1, greatest + 1))
+        return (
+            (real < low) | (real > high) if self.fraction_bits else (np.ceil(real) < least) | (real >= high)
+        )
 
 
 @dataclass(frozen=True)
@@ -175,6 +213,7 @@ class Boolean:
 
 
 Format: TypeAlias = Float | Fixed
+FormatLike: TypeAlias = Format | str | DTypeLike
 
 ROUNDING_FUNCTIONS: dict[Rounding, np.ufunc] = {
     "nearest": np.rint,
@@ -184,13 +223,13 @@ ROUNDING_FUNCTIONS: dict[Rounding, np.ufunc] = {
 }
 
 
-def parse_format(format: Format | str) -> Format:
-    """The format of that name, in any letter case."""
+def parse_format(format: FormatLike) -> Format:
+    """The format of that name, in any letter case, or of that NumPy type."""
     if isinstance(format, Float | Fixed):
         return format
-    name = str(format).strip().lower()
-    if name in _STANDARD:
-        return _STANDARD[name]
+    name = (np.dtype(format).name if isinstance(format, type | np.dtype) else str(format)).strip().lower()
+    if known := _STANDARD.get(name) or _NUMPY.get(name):
+        return known
     if match := re.fullmatch(r"e(\d{1,9})m(\d{1,9})(s?)", name):
         return Float(int(match[1]), int(match[2]), subnormals=bool(match[3]))
     if match := re.fullmatch(r"(u?)q(\d{1,9})\.(\d{1,9})(?:-(floor|ceil|trunc))?(?:-(wrap))?", name):
@@ -198,8 +237,32 @@ def parse_format(format: Format | str) -> Format:
         return Fixed(int(match[2]), int(match[3]), signed=not match[1], **options)
     raise InputError(
         f"unknown format {format!r}; use {', '.join(_STANDARD)}, a float such as e11m31, "
-        "or fixed point such as q8.24 or uq0.32"
+        "fixed point such as q8.24 or uq0.32, or a NumPy type such as float32 or uint8"
     )
+
+
+def dtype_of(format: Format) -> np.dtype[Any]:
+    """NumPy's type for the format. Where it has none, float64 stands in."""
+    return np.dtype(_NUMPY_NAMES.get(format, "float64"))
+
+
+def is_numpy_integer(format: Format) -> bool:
+    """Whether it is one of int8 to uint64, which truncate and wrap."""
+    return isinstance(format, Fixed) and format in _NUMPY_NAMES
+
+
+def numbers_of(patterns: ArrayLike, format: Format | Boolean) -> NDArray[Any]:
+    """Values for the user: float64, but integers for NumPy's own and where float64 would round whole ones."""
+    if not isinstance(format, Fixed) or format.fraction_bits:
+        return format.decode(patterns)
+    if is_numpy_integer(format):
+        return format.units(patterns).astype(dtype_of(format))
+    if format.width <= FLOAT64_PRECISION:
+        return format.decode(patterns)
+    try:
+        return format.units(patterns).astype(np.int64 if format.signed else np.uint64)
+    except OverflowError:
+        return format.units(patterns)
 
 
 def refuse_masked(values: object, name: str = "the array") -> None:
@@ -239,6 +302,18 @@ def pattern_array(patterns: ArrayLike, format: Format | Boolean) -> Patterns:
     return _patterns(array, format.width)
 
 
+def _long_integers(values: ArrayLike) -> NDArray[np.object_] | None:
+    """The values as a row of Python integers, if they are integers and float64 could round one of them."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "iuO" and isinstance(values, np.ndarray):
+        return None
+    if not np.any(abs(array.astype(np.float64)) >= 2.0**FLOAT64_PRECISION):
+        return None
+    # NumPy takes a list with integers on both sides of 2**63 for floats.
+    items = np.array(values, dtype=object).reshape(-1)
+    return _integers(items, LIMB_BITS) if all(isinstance(item, Integral) for item in items) else None
+
+
 def _check_size(format: Format, name: str, allowed: range) -> None:
     size = getattr(format, name)
     if not isinstance(size, Integral) or size not in allowed:
@@ -265,4 +340,10 @@ _STANDARD = {
     "binary32": Float(8, 23, subnormals=True),
     "binary64": Float(11, 52, subnormals=True),
 }
+_NUMPY: dict[str, Format] = {f"float{bits}": _STANDARD[f"binary{bits}"] for bits in (16, 32, 64)} | {
+    f"{'' if signed else 'u'}int{bits}": Fixed(bits, 0, signed, rounding="trunc", overflow="wrap")
+    for signed in (True, False)
+    for bits in (8, 16, 32, 64)
+}
+_NUMPY_NAMES = {format: name for name, format in _NUMPY.items()}
 DEFAULT_FORMAT = Float(11, 31)  # binary64's range, which physical constants in SI units need

@@ -44,7 +44,7 @@ def tabulated(smooth: Smooth, x: Scaled, format: Fixed) -> Scaled | None:
     """The faithful result, saturated; or None if a table would not pay."""
     if format.width > WIDEST_FORMAT or format.integer_bits > MOST_INTEGER_BITS:
         return None
-    places = format.fraction_bits
+    places = max(format.fraction_bits, x.places)
     word = x.units(places)
     least = _settled(smooth.function, smooth.left, -1, format) << places
     greatest = _settled(smooth.function, smooth.right, 1, format) << places
@@ -52,8 +52,8 @@ def tabulated(smooth: Smooth, x: Scaled, format: Fixed) -> Scaled | None:
     if word.greatest - word.least >= LONGEST_RANGE << places:
         return None
     # With 1/8 of the last place for settling, a limit is met exactly.
-    value = approximate(smooth.function, Scaled(word, places), math.ldexp(0.37, -places))
-    half = Scaled(word.graph.word(1), places + 1)
+    value = approximate(smooth.function, Scaled(word, places), math.ldexp(0.37, -format.fraction_bits))
+    half = Scaled(word.graph.word(1), format.fraction_bits + 1)
     return fit(value + half, replace(format, rounding="floor", overflow="saturate"))
 
 

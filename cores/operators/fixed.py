@@ -9,6 +9,7 @@ from fractions import Fraction
 
 from tailrace.cores.formats import Fixed, Rounding
 from tailrace.cores.graph.word import Graph, Op, Word, add, join, select
+from tailrace.cores.operators import integer
 from tailrace.cores.operators.recurrences import constant_division, long_division, square_root
 from tailrace.cores.scaled import Scaled
 
@@ -25,7 +26,7 @@ def unpack(bits: Word, format: Fixed) -> Scaled:
     return Scaled(bits.within(*format.limits), format.fraction_bits)
 
 
-def constant_units(value: float, format: Fixed) -> int:
+def constant_units(value: float | Fraction, format: Fixed) -> int:
     """The value in units of the format's last place: rounded, but with all the integer bits it needs."""
     return _ROUND[format.rounding](Fraction(value) * (1 << format.fraction_bits))
 
@@ -134,6 +135,19 @@ def divide(a: Scaled, b: Scaled, format: Fixed) -> Scaled:
     is_zero = ~dividend.any() & ~divisor.any()
     result = fit(negated_if(sign, Scaled(select(is_zero, 0, magnitude), places + 1)), format)
     return saturate_if(is_huge & ~is_zero, sign, result, format)
+
+
+def floor_divide(a: Scaled, b: Scaled, format: Fixed, *, is_whole: bool) -> Scaled:
+    """a // b. Division by zero gives 0 for whole numbers, as it does for NumPy's integers."""
+    places = max(a.places, b.places)
+    result = fit(Scaled(integer.floor_divide(a.units(places), b.units(places)), 0), format)
+    return result if is_whole else saturate_if(a.word.any() & ~b.word.any(), a.word < 0, result, format)
+
+
+def aligned(operation: Callable[[Word, Word], Word], a: Scaled, b: Scaled) -> Scaled:
+    """An operation on whole numbers that does not depend on their unit, such as a remainder."""
+    places = max(a.places, b.places)
+    return Scaled(operation(a.units(places), b.units(places)), places)
 
 
 def sqrt(x: Scaled, format: Fixed) -> Scaled:

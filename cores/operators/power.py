@@ -1,4 +1,4 @@
-"""Powers: the reciprocal, constant powers with a half in the exponent such as 1/√x, and any x^y."""
+"""Powers: the reciprocal, the cube root, constant half-number powers such as 1/√x, and any x^y."""
 
 from functools import cache
 from typing import Any
@@ -7,6 +7,7 @@ import mpmath
 
 from tailrace.cores.graph.bits import leading_zeros, normalize, shifted_out
 from tailrace.cores.graph.word import Word, join
+from tailrace.cores.operators import integer
 from tailrace.cores.operators.exp import power_error, power_of_two
 from tailrace.cores.operators.exp2 import reach
 from tailrace.cores.operators.log import has_unit_magnitude, logarithm
@@ -81,6 +82,28 @@ def half_power(x: Unpacked, halves: int) -> Unpacked:
         is_inf=diverges,
         is_nan=x.is_nan | x.is_negative,
     )
+
+
+def cube_root(x: Unpacked) -> Unpacked:
+    """Faithful ∛x, from one table over three binades."""
+    significand, exponent = x.normalized()
+    places, three = significand.places, x.graph.word(3)
+    argument = Scaled(join(integer.remainder(exponent, three), significand.word[:places], places), places)
+    value = approximate(_cube_root, argument, 0.99 * faithful_error(x.format))
+    return round_to(
+        x.format,
+        value.within(0.8, 2.4),
+        integer.floor_divide(exponent, three),
+        sign=x.sign,
+        is_zero=x.is_zero,
+        is_inf=x.is_inf,
+        is_nan=x.is_nan,
+    )
+
+
+def _cube_root(t: Any) -> Any:
+    """Its argument is the fraction, plus the exponent modulo 3."""
+    return mpmath.cbrt(mpmath.ldexp(1 + t - int(t), int(t)))
 
 
 @cache

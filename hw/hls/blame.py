@@ -3,6 +3,7 @@
 import dis
 import linecache
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import TracebackType
@@ -11,11 +12,13 @@ import numpy as np
 import scipy.special
 
 from tailrace.cores.errors import InputError
+from tailrace.hw.hls.kernel import Origin
 from tailrace.hw.hls.tracer import UFUNCS, BranchError, ConversionError, unsupported
 
 _LIBRARIES = ("tailrace", "numpy", "scipy", "contextlib", "importlib", "runpy")
 _NUMPY_NAMES = {"pow": "power", "int": "trunc"}
-_CONVERSIONS = ("float", "float16", "float32", "float64", "array", "asarray")
+_CONVERSIONS = ("float", "array", "asarray")
+_OUR_CLASSES = re.compile(r"(?<=')([\w.]+\.)?(Scalar|Vector|Selection|_Term|_Wrapper)(?=')")
 
 
 @contextmanager
@@ -28,12 +31,21 @@ def blaming_the_user() -> Iterator[None]:
         while step:
             blamed, step = blamed if _package(step) in _LIBRARIES else step, step.tb_next
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        cause = _OUR_CLASSES.sub("traced value", cause)
         if blamed is None:
             raise InputError(cause) from error
         cause = _explanation(error, blamed) or cause
-        file, line = blamed.tb_frame.f_code.co_filename, blamed.tb_lineno
-        source = linecache.getline(file, line).strip()
-        raise InputError(f"{file}:{line}: {cause}" + (f"\n    {source}" if source else "")) from error
+        raise InputError(
+            located(cause, Origin(blamed.tb_frame.f_code.co_filename, blamed.tb_lineno))
+        ) from error
+
+
+def located(cause: str, origin: Origin) -> str:
+    """The message with the file and line before it, and that line's text after."""
+    if not origin.file:
+        return cause
+    source = linecache.getline(origin.file, origin.line).strip()
+    return f"{origin.file}:{origin.line}: {cause}" + (f"\n    {source}" if source else "")
 
 
 def _explanation(error: Exception, blamed: TracebackType) -> str | None:
@@ -47,6 +59,11 @@ def _explanation(error: Exception, blamed: TracebackType) -> str | None:
     branches = isinstance(error, BranchError) and callee.startswith(("np.", "numpy."))
     if branches or (isinstance(error, TypeError) and "ufunc" in str(error)):
         return f"{callee} cannot take this list or array; make an array of traced values with np.stack"
+    if isinstance(error, IndexError) and "indices" in str(error):
+        return (
+            "a plain array cannot take a traced index or mask; make it with np.zeros_like(an argument), "
+            "or use np.where"
+        )
     return None
 
 
@@ -67,6 +84,8 @@ def _callee(step: TracebackType) -> str:
 def _remedy(callee: str) -> str:
     """For a function of `math`, NumPy's or SciPy's name for it."""
     name = callee.rpartition(".")[2]
+    if name != callee and name in np.sctypeDict:
+        return f"write x.astype({callee}) for {callee}(x)"
     if name in _CONVERSIONS:
         return f"leave out the conversion to float in {callee}, or use tr.cast"
     if name in _NUMPY_NAMES or hasattr(math, name):

@@ -171,4 +171,4 @@ def _encode_once(parameter: Variable, value: Any, raw: bool = False) -> Patterns
             f"the parameter {parameter.name} has the shape {parameter.shape}, not {array.shape}; "
             "declare another with shapes=, or make it a positional argument to stream it"
         )
-    return parameter.encode(array, raw)
+    return parameter.encode_setting(array, raw)

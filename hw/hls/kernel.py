@@ -2,8 +2,8 @@
 
 import inspect
 import math
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,7 +11,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tailrace.cores.errors import InputError
-from tailrace.cores.formats import Boolean, Fixed, Float, Format, pattern_array, refuse_masked
+from tailrace.cores.formats import (
+    Boolean,
+    Fixed,
+    Float,
+    Format,
+    is_numpy_integer,
+    numbers_of,
+    pattern_array,
+    real_array,
+    refuse_masked,
+)
 from tailrace.cores.limbs import Patterns
 
 Interval: TypeAlias = tuple[float, float]
@@ -20,7 +30,7 @@ MOST_OPERATIONS = 20_000
 UNBOUNDED = (-math.inf, math.inf)
 
 
-_LIBRARIES = ("tailrace.", "numpy.", "scipy.")
+_LIBRARIES = ("tailrace.", "numpy.", "scipy.", "weakref")
 
 
 class Origin(NamedTuple):
@@ -28,11 +38,12 @@ class Origin(NamedTuple):
 
     file: str
     line: int
-    operation: str
-    number: int
+    operation: str = ""
+    number: int = 0
 
 
-def _origin(operation: str, number: int) -> Origin:
+def origin(operation: str = "", number: int = 0) -> Origin:
+    """Where the running kernel is now."""
     frame = inspect.currentframe()
     while frame and (module := str(frame.f_globals.get("__name__"))) != "tailrace.hw.hls.trace":
         if module.startswith("tailrace.hw.designs") or not module.startswith(_LIBRARIES):
@@ -45,7 +56,9 @@ def _origin(operation: str, number: int) -> Origin:
 class Node:
     """One primitive applied to earlier nodes.
 
-    A boolean node keeps the format of the numbers that it came from, for when it is used as one.
+    A boolean node keeps the format of the numbers that it came from. A fixed-point node's operands may
+    have any fixed-point formats; a floating-point node's have its own. A constant's detail is its value
+    in hexadecimal. A node `is_streamed` if it depends on a scalar argument.
     """
 
     primitive: str
@@ -55,12 +68,14 @@ class Node:
     detail: Any
     number: int
     origin: Origin
+    is_streamed: bool = False
 
 
 class KernelGraph:
     """Owns nodes, and makes each distinct one once."""
 
     def __init__(self) -> None:
+        self.nodes: list[Node] = []
         self._known: dict[Hashable, Node] = {}
 
     def node(
@@ -71,6 +86,7 @@ class KernelGraph:
         *,
         is_boolean: bool = False,
         detail: Hashable = None,
+        is_streamed: bool = False,
     ) -> Node:
         """The one node with this definition."""
         key = (primitive, operands, format, is_boolean, detail)
@@ -80,19 +96,25 @@ class KernelGraph:
                     f"the kernel has over {MOST_OPERATIONS:,} operations, more than any part holds; "
                     "loops are unrolled, so stream their data instead"
                 )
-            self._known[key] = Node(*key, len(self._known), _origin(primitive, len(self._known)))
+            number, is_streamed = len(self.nodes), is_streamed or any(x.is_streamed for x in operands)
+            self.nodes.append(Node(*key, number, origin(primitive, number), is_streamed))
+            self._known[key] = self.nodes[-1]
         return self._known[key]
 
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """An argument, parameter or result: an array of nodes in one format. A scalar has shape ()."""
+    """An argument, parameter or result: an array of nodes in one format. A scalar has shape ().
+
+    `trusted` has the kernel's inputs that would give a wrong number, and not NaN, outside their ranges.
+    """
 
     name: str
     format: Format | Boolean
     nodes: NDArray[Any]
     default: ArrayLike | None = None
     range: Interval = UNBOUNDED
+    trusted: Collection[Node] = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -113,11 +135,64 @@ class Variable:
         return np.array(values, dtype=object) if is_rounded else array
 
     def encode(self, values: ArrayLike, raw: bool = False) -> Patterns:
-        """A user's values as bit patterns. With `raw` they are patterns already."""
+        """A user's values as bit patterns. With `raw` they are patterns already.
+
+        Values that overflow a fixed-point format, or break a range that the hardware trusts, are refused.
+        """
         try:
-            return pattern_array(values, self.format) if raw else self.format.encode(values)
+            patterns = pattern_array(values, self.format) if raw else self._rounded(values)
+            if self.range != UNBOUNDED and self.nodes.flat[0] in self.trusted:
+                self._check_range(patterns)
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from None
+        return patterns
+
+    def encode_setting(self, value: ArrayLike, raw: bool = False) -> Patterns:
+        """A parameter's value as bit patterns. One that rounds to zero or to infinity is refused too."""
+        patterns = self.encode(value, raw)
+        if not raw:
+            given, rounded = real_array(value), self.format.decode(patterns)
+            if np.any(is_lost := np.isinf(rounded) & np.isfinite(given) | (given != 0) & ~rounded.any()):
+                raise InputError(
+                    f"{self.name}: {given[is_lost][0]:g} would be {rounded[is_lost][0]:g} in {self.format}; "
+                    f"give it a format that holds it, as in format={{{self.name!r}: ...}}"
+                )
+        return patterns
+
+    def decode(self, patterns: Patterns) -> NDArray[Any]:
+        """Bit patterns as the user's numbers."""
+        return numbers_of(patterns, self.format)
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """A fixed-point variable's range, rounded as its values are, in units of the last place."""
+        assert isinstance(self.format, Fixed)
+        least, greatest = self.format.units(replace(self.format, overflow="saturate").encode(self.range))
+        return int(least), int(greatest)
+
+    def _rounded(self, values: ArrayLike) -> Patterns:
+        format = self.format
+        if not isinstance(format, Fixed):
+            return format.encode(values)
+        if np.any(overflows := format.overflows(values)):
+            least, greatest = (math.ldexp(end, -format.fraction_bits) for end in format.limits)
+            raise InputError(
+                f"{np.asarray(values)[overflows][0]} lies outside {format}, which holds {least:.10g} to "
+                f"{greatest:.10g}; use a wider format, or first saturate or wrap the values with tr.cast"
+            )
+        return replace(format, overflow="saturate").encode(values)
+
+    def _check_range(self, patterns: Patterns) -> None:
+        format = self.format
+        if isinstance(format, Fixed):
+            values, (least, greatest) = format.units(patterns), self.limits
+        else:
+            values, (least, greatest) = format.decode(patterns), format.decode(format.encode(self.range))
+        if np.any(is_outside := (values < least) | (values > greatest)):
+            raise InputError(
+                f"{format.decode(patterns)[is_outside][0]:.10g} lies outside its declared range, "
+                f"{self.range[0]:.10g} to {self.range[1]:.10g}; widen that in ranges="
+            )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -141,7 +216,7 @@ class Kernel:
 
     def package(self, patterns: Mapping[str, Patterns], shape: tuple[int, ...], raw: bool) -> Any:
         """A batch of results as the function would have returned them, with that leading shape."""
-        values = [patterns[r.name] if raw else r.format.decode(patterns[r.name]) for r in self.results]
+        values = [patterns[r.name] if raw else r.decode(patterns[r.name]) for r in self.results]
         shaped = [value.reshape(shape + r.shape)[()] for r, value in zip(self.results, values, strict=True)]
         return tuple(shaped) if self.returns_tuple else shaped[0]
 
@@ -160,9 +235,12 @@ def ancestors(roots: Iterable[Node]) -> list[Node]:
 def common_format(formats: Iterable[Format]) -> Format:
     """The format of an operation on these: the narrowest float that holds the floats, if there are any.
 
-    Otherwise it is the narrowest fixed point that holds them all, and rounds and overflows as the first.
+    Otherwise it is the narrowest fixed point that holds them all. It rounds and overflows as the first,
+    where NumPy's integer types come last.
     """
-    distinct = list(dict.fromkeys(formats))
+    distinct = sorted(dict.fromkeys(formats), key=is_numpy_integer)
+    if len(distinct) == 1:
+        return distinct[0]
     if floats := [format for format in distinct if isinstance(format, Float)]:
         return Float(
             max(format.exponent_bits for format in floats),

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 from tailrace.cores.formats import Fixed
@@ -19,6 +20,7 @@ from tailrace.cores.operators import (
     exp2,
     fixed,
     fma,
+    integer,
     integral,
     log,
     multiply,
@@ -31,8 +33,8 @@ from tailrace.cores.operators import (
 )
 from tailrace.cores.operators.unpacked import Unpacked
 from tailrace.cores.scaled import Scaled, either
-from tailrace.hw.hls.intervals import intervals
-from tailrace.hw.hls.kernel import Interval, Kernel, Node, Variable
+from tailrace.hw.hls.intervals import Intervals, intervals
+from tailrace.hw.hls.kernel import Kernel, Node, Variable
 from tailrace.hw.hls.trace import Function, trace
 
 # A Float node's value is unpacked. A Fixed node's has the format's places, and lies within its limits.
@@ -65,6 +67,7 @@ FLOAT_RULES: dict[str, Callable[..., Value]] = {
     "remainder": remainder.remainder,
     "sqrt": divide.sqrt,
     "round": integral.round_to_integer,
+    "cbrt": power.cube_root,
     "half_power": power.half_power,
     "reciprocal": power.reciprocal,
     "power": power.power,
@@ -102,12 +105,23 @@ EXACT_FIXED_RULES: dict[str, Callable[..., Scaled | Word]] = {
     "multiply": operator.mul,
     "fma": lambda a, b, c: a * b + c,
     "round": fixed.rounded,
+    "remainder": partial(fixed.aligned, integer.remainder),
+    "fmod": partial(fixed.aligned, integer.fmod),
+    "bitwise_and": partial(fixed.aligned, operator.and_),
+    "bitwise_or": partial(fixed.aligned, operator.or_),
+    "bitwise_xor": partial(fixed.aligned, operator.xor),
+    "right_shift": lambda x, count: Scaled(integer.right_shift(x.units(0), count.units(0)), 0),
 }
 # These take the node's format too. Any other primitive is a table, or goes through a float.
 ROUNDED_FIXED_RULES: dict[str, Callable[..., Scaled]] = {
     "divide": fixed.divide,
     "reciprocal": lambda x, format: fixed.divide(Scaled(x.word.graph.word(1), 0), x, format),
     "sqrt": fixed.sqrt,
+    "floor_divide": lambda a, b, is_whole, format: fixed.floor_divide(a, b, format, is_whole=is_whole),
+    "integer_power": lambda x, n, format: Scaled(integer.power(x.units(0), n.units(0), format), 0),
+    "left_shift": lambda x, count, limit, format: Scaled(
+        select(count.units(0) < limit, integer.left_shift(x.units(0), count.units(0), format), 0), 0
+    ),
 }
 
 
@@ -129,10 +143,11 @@ def lower(kernel: Kernel) -> Lowered:
     def port(variable: Variable) -> Port:
         port = Port.input(graph, variable.name, variable.format.width, variable.shape)
         for node, word in zip(variable.nodes.flat, port.words.flat, strict=True):
-            format = node.format
-            values[node] = (
-                fixed.unpack(word, format) if isinstance(format, Fixed) else unpacked.unpack(word, format)
-            )
+            if isinstance(node.format, Fixed):
+                value = fixed.unpack(word, node.format)
+                values[node] = Scaled(value.word.within(*variable.limits), value.places)
+            else:
+                values[node] = unpacked.unpack(word, node.format)
         return port
 
     lowered = Lowered(graph, tuple(map(port, kernel.arguments)), tuple(map(port, kernel.parameters)), values)
@@ -188,14 +203,14 @@ def to_pattern(value: Value, width: int | None = None) -> Word:
     return value if isinstance(value, Word) else unpacked.pack(value)
 
 
-def _lower_node(graph: Graph, node: Node, operands: list[Any], bounds: dict[Node, Interval]) -> Value:
+def _lower_node(graph: Graph, node: Node, operands: list[Any], bounds: Intervals) -> Value:
     format = node.format
     if node.primitive == "constant":
         if node.is_boolean:
             return graph.word(node.detail)
         number = float.fromhex(node.detail)
         if isinstance(format, Fixed):
-            return fixed.constant(graph, number, format)
+            return fixed.constant(graph, number if "p" in node.detail else int(node.detail, 16), format)
         return unpacked.constant(graph, number, format)
     if node.primitive == "table":
         value: Value = node.detail.lower(operands[0], node.operands[0].format, format)
@@ -218,7 +233,7 @@ def _lower_fixed(primitive: str, operands: list[Any], details: list[Any], format
         exact = EXACT_FIXED_RULES[primitive](*operands, *details)
         return fixed.fit(exact, format) if isinstance(exact, Scaled) else exact
     if primitive in ROUNDED_FIXED_RULES:
-        return ROUNDED_FIXED_RULES[primitive](*operands, format)
+        return ROUNDED_FIXED_RULES[primitive](*operands, *details, format)
     if primitive in direct.SMOOTH and (
         value := direct.tabulated(direct.SMOOTH[primitive], operands[0], format)
     ):

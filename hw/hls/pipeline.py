@@ -101,7 +101,7 @@ class Pipeline(Compiled):
             encoded = {a.name: a.encode(chunk, raw) for a, chunk in zip(arguments, chunks, strict=True)}
             self.domain_check(encoded, parameters, tables)
             patterns = self.evaluate(encoded, parameters, tables)
-            return [patterns[r.name] if raw else r.format.decode(patterns[r.name]) for r in results]
+            return [patterns[r.name] if raw else r.decode(patterns[r.name]) for r in results]
 
         chunks = [run(0)]  # this compiles the model, once
         with ThreadPoolExecutor() as threads:

@@ -1,47 +1,37 @@
-"""NumPy's and SciPy's ufuncs in terms of the kernel graph's primitives."""
+"""The ufuncs that are one primitive of the kernel graph, or a choice between a few."""
 
 import functools
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import scipy.special
 
 from tailrace.cores.errors import InputError
-from tailrace.cores.formats import parse_format
-from tailrace.hw.hls.tracer import (
-    UFUNCS,
-    Scalar,
-    apply,
-    as_objects,
-    cast,
-    context,
-    is_truth,
-    logical,
-    where,
-    wrap,
-)
+from tailrace.cores.formats import Fixed, Float, is_numpy_integer
+from tailrace.hw.hls.intervals import can_be_undefined
+from tailrace.hw.hls.kernel import ancestors
+from tailrace.hw.hls.operations import apply, compare, logical, where
+from tailrace.hw.hls.promotion import home, numbers, promoted
+from tailrace.hw.hls.tracer import UFUNCS, as_objects, each, is_traced
+from tailrace.hw.hls.values import Value, exactly, is_truth, is_whole
+from tailrace.hw.hls.widths import addend, constant_bits, holding, working_places
 
-# Half-integer powers up to this come from one table. A wider range of values would make it too large.
-LARGEST_TABULATED_POWER = 3.5
-# Beyond this, repeated squaring costs more than the general power, and is less accurate.
-LARGEST_UNROLLED_POWER = 256
+# NumPy shifts its longest integers to nothing from this count on.
+LONGEST_SHIFT = 64
 
 
 def fma(a: Any, b: Any, c: Any) -> Any:
     """a × b + c with a single rounding: to the kernel's format in a kernel, and to float64 on arrays."""
-    with np.errstate(all="ignore"):
-        result = wrap(np.frompyfunc(_fma, 3, 1)(*map(as_objects, (a, b, c))))
-    is_traced = any(isinstance(value, Scalar) for value in as_objects(result).flat)
-    return result if is_traced else np.array(result, dtype=np.float64)[()]
+    result = each(_fma, a, b, c)
+    return result if is_traced(result) else np.array(as_objects(result), dtype=np.float64)[()]
 
 
 def _fma(*operands: Any) -> Any:
-    if any(isinstance(operand, Scalar) for operand in operands):
-        return apply("fma", *operands)
+    if is_traced(operands):
+        return apply("fma", *operands, is_real=True)
     a, b, c = map(float, operands)
     if not (math.isfinite(a) and math.isfinite(b)):
         return a * b + c
@@ -54,106 +44,154 @@ def _fma(*operands: Any) -> Any:
         return math.inf if exact > 0 else -math.inf
 
 
-def _primitive(name: str, **options: Any) -> Callable[..., Scalar]:
+def _primitive(name: str, **options: Any) -> Callable[..., Any]:
     return functools.partial(apply, name, **options)
 
 
-def _arithmetic(name: str, on_truths: str) -> Callable[[Any, Any], Scalar]:
+def _arithmetic(name: str, on_truths: str) -> Callable[[Any, Any], Any]:
     """As in NumPy, truth values add by `or` and multiply by `and`."""
     return lambda a, b: (
         logical(on_truths, a, b) if is_truth(a) and is_truth(b) else apply(name, a, b, commutes=True)
     )
 
 
-def _bitwise(name: str) -> Callable[..., Scalar]:
-    def rule(*operands: Any) -> Scalar:
-        if not all(map(is_truth, operands)):
-            raise InputError("& | ^ and ~ need comparisons as operands; put each in parentheses")
-        return logical(name, *operands)
+def _integers(*operands: Any) -> Fixed:
+    """The format of an operation on bits."""
+    kind = promoted(operands)
+    if not kind.is_whole:
+        raise InputError(
+            "& | ^ ~ << and >> need integers or comparisons; put each in parentheses, and "
+            'give an integer a format such as "int32", or make one with astype'
+        )
+    return kind.format if isinstance(kind.format, Fixed) and not kind.is_weak else Fixed(LONGEST_SHIFT, 0)
+
+
+def _bitwise(name: str) -> Callable[[Any, Any], Any]:
+    def rule(a: Any, b: Any) -> Any:
+        if is_truth(a) and is_truth(b):
+            return logical(name, a, b)
+        _integers(a, b)
+        return apply(f"bitwise_{name}", a, b, commutes=True)
 
     return rule
 
 
-def _extreme(condition: Scalar, a: Any, b: Any) -> Any:
-    """One of the two, in their own format: a bound that lies outside it does not widen the result."""
-    chosen = where(condition, a, b)
-    return chosen if is_truth(chosen) else cast(chosen, context(a, b)[1])
+def _invert(x: Any) -> Any:
+    if is_truth(x):
+        return logical("not", x)
+    format = _integers(x)
+    return apply("bitwise_xor", x, -1 if format.signed else format.limits[1], commutes=True)
 
 
-def _power(x: Any, exponent: Any) -> Any:
-    """Small whole and half powers multiply by squaring, and round at each step."""
-    if not isinstance(x, Scalar) and x == 2:
-        return np.exp2(exponent)
-    is_constant: bool = isinstance(exponent, Real) and math.isfinite(exponent)
-    if not is_constant or abs(exponent) > LARGEST_UNROLLED_POWER or (2 * exponent) % 1:
-        return apply("power", x, exponent)
-    if exponent == 0.5:
-        return np.sqrt(x)
-    if exponent % 1 and abs(exponent) <= LARGEST_TABULATED_POWER:
-        return apply("half_power", x, detail=int(2 * exponent))
-    if exponent < 0:
-        return 1 / _power(x, -exponent)
-    if exponent % 1:
-        return _power(x, exponent - 0.5) * np.sqrt(x)
-    if exponent == 0:
-        return where(x == x, 1, 1)
-    if exponent == 1:
-        return +x if is_truth(x) else x
-    half = _power(x, exponent // 2)
-    return half * half * x if exponent % 2 else half * half
+def _left_shift(x: Any, count: Any) -> Any:
+    return apply("left_shift", x, count, detail=max(_integers(x, count).width, LONGEST_SHIFT))
 
 
-def _floor_divide(a: Any, b: Any) -> Any:
-    """NumPy's steps, each of which rounds. It takes those of binary16 in binary32."""
-    if (format := context(a, b)[1]) == parse_format("binary16"):
-        return cast(_floor_divide(*(cast(cast(x, format), "binary32") for x in (a, b))), format)
-    rest = np.fmod(a, b)
-    quotient = (a - rest) / b - ((rest != 0) & ((b < 0) != (rest < 0)))
-    whole = np.floor(quotient)
-    whole = where(quotient - whole > 0.5, whole + 1, whole)
-    signed = where(np.signbit(a) ^ np.signbit(b), -abs(whole), abs(whole))
-    return where(b == 0, where(np.signbit(b), -a, a) * math.inf, signed)
+def _right_shift(x: Any, count: Any) -> Any:
+    _integers(x, count)
+    return apply("right_shift", x, count)
+
+
+def _is_nan(x: Any) -> Any:
+    return compare("is_nan", x) if isinstance(x, Value) else math.isnan(x)
+
+
+def _test(primitive: str) -> Callable[[Any], Any]:
+    """A test for NaN or infinity, which fixed point would already have replaced."""
+
+    def rule(x: Any) -> Any:
+        if isinstance(x.format, Fixed) and any(
+            can_be_undefined(n, x.graph.bounds) for n in ancestors([x.node])
+        ):
+            raise InputError(
+                f"{x.format} has no NaN or infinity to test for; test the operands instead, as in b == 0"
+            )
+        return compare(primitive, x)
+
+    return rule
+
+
+def _extreme(*, is_greatest: bool, keeps_nan: bool) -> Callable[[Any, Any], Any]:
+    """np.minimum and its kin. A bound that the format cannot reach changes nothing."""
+
+    def rule(a: Any, b: Any) -> Any:
+        format = home([a, b])
+        for x, bound in ((a, b), (b, a)):
+            if numbers([x]) and not isinstance(bound, Value) and not is_numpy_integer(format):
+                least, greatest = (
+                    (-format.largest, format.largest) if isinstance(format, Float) else x.graph.bounds[x.node]
+                )
+                if bound < least if is_greatest else bound > greatest:
+                    return x
+        if isinstance(format, Fixed) and not is_numpy_integer(format):
+            a, b = (x if isinstance(x, Value) or is_whole(x) else _held(x, format) for x in (a, b))
+        is_first = compare("less", *((b, a) if is_greatest else (a, b)), is_short=True)
+        return where(logical("or", is_first, _is_nan(a if keeps_nan else b)), a, b, widens=False)
+
+    return rule
+
+
+def _held(constant: Any, format: Fixed) -> float:
+    """The constant as a result would hold it. With one node for it, the result's interval ends there."""
+    holding(format, constant, constant)
+    return float(addend(exactly(constant), working_places(format), constant_bits(format)))
+
+
+def _sign(x: Any) -> Any:
+    one = 1 if is_whole(x) else 1.0
+    return where(x == 0, 0 * one, where(_is_nan(x), x, where(_is_negative(x), -one, one)))
+
+
+def _is_negative(x: Any) -> Any:
+    return x < 0 if isinstance(x.format, Fixed) else np.copysign(1, x) < 0
+
+
+def _rounding(direction: str) -> Callable[[Any], Any]:
+    return lambda x: x if is_whole(x) else apply("round", x, detail=direction)
+
+
+def _reciprocal(x: Any) -> Any:
+    if is_numpy_integer(x.format):
+        raise InputError(f"np.reciprocal drops the fraction in {x.format}; write 1 / x")
+    return apply("reciprocal", x)
 
 
 UFUNCS.update(
     {
-        np.fmod: _primitive("fmod"),
-        np.remainder: _primitive("remainder"),
-        np.floor_divide: _floor_divide,
         np.add: _arithmetic("add", "or"),
         np.multiply: _arithmetic("multiply", "and"),
         np.subtract: _primitive("subtract"),
         np.divide: _primitive("divide"),
-        np.reciprocal: _primitive("reciprocal"),
-        np.square: lambda x: _power(x, 2),
-        np.power: _power,
-        np.float_power: _power,
-        np.positive: _primitive("identity"),
-        np.conjugate: _primitive("identity"),
+        np.reciprocal: _reciprocal,
+        np.fmod: _primitive("fmod"),
+        np.remainder: _primitive("remainder"),
+        np.square: lambda x: x * x,
+        np.positive: lambda x: x,
+        np.conjugate: lambda x: x,
         np.negative: _primitive("negative"),
         np.absolute: _primitive("absolute"),
-        np.fabs: _primitive("absolute"),
+        np.fabs: _primitive("absolute", is_real=True),
         np.copysign: _primitive("copysign"),
-        np.sign: lambda x: where(x == 0, 0, where(np.isnan(x), x, where(np.signbit(x), -1, 1))),
-        np.heaviside: lambda x, at_zero: where(x == 0, at_zero, where(np.isnan(x), x, x > 0)),
-        np.minimum: lambda a, b: _extreme((a < b) | np.isnan(a), a, b),
-        np.maximum: lambda a, b: _extreme((b < a) | np.isnan(a), a, b),
-        np.fmin: lambda a, b: _extreme((a < b) | np.isnan(b), a, b),
-        np.fmax: lambda a, b: _extreme((b < a) | np.isnan(b), a, b),
-        np.floor: _primitive("round", detail="floor"),
-        np.ceil: _primitive("round", detail="ceil"),
-        np.trunc: _primitive("round", detail="trunc"),
-        np.rint: _primitive("round", detail="nearest"),
-        np.less: _primitive("less", is_boolean=True),
-        np.less_equal: _primitive("less_equal", is_boolean=True),
-        np.greater: lambda a, b: np.less(b, a),
-        np.greater_equal: lambda a, b: np.less_equal(b, a),
-        np.equal: _primitive("equal", is_boolean=True, commutes=True),
-        np.not_equal: lambda a, b: ~np.equal(a, b),
-        np.isnan: _primitive("is_nan", is_boolean=True),
-        np.isinf: _primitive("is_inf", is_boolean=True),
+        np.sign: _sign,
+        np.heaviside: lambda x, at_zero: where(x == 0, at_zero, where(_is_nan(x), x, where(x > 0, 1.0, 0.0))),
+        np.minimum: _extreme(is_greatest=False, keeps_nan=True),
+        np.maximum: _extreme(is_greatest=True, keeps_nan=True),
+        np.fmin: _extreme(is_greatest=False, keeps_nan=False),
+        np.fmax: _extreme(is_greatest=True, keeps_nan=False),
+        np.floor: _rounding("floor"),
+        np.ceil: _rounding("ceil"),
+        np.trunc: _rounding("trunc"),
+        np.rint: _rounding("nearest"),
+        np.less: functools.partial(compare, "less"),
+        np.less_equal: functools.partial(compare, "less_equal"),
+        np.greater: lambda a, b: compare("less", b, a),
+        np.greater_equal: lambda a, b: compare("less_equal", b, a),
+        np.equal: functools.partial(compare, "equal"),
+        np.not_equal: lambda a, b: ~compare("equal", a, b),
+        np.isnan: _test("is_nan"),
+        np.isinf: _test("is_inf"),
         np.isfinite: lambda x: ~(np.isnan(x) | np.isinf(x)),
-        np.signbit: lambda x: np.copysign(1, x) < 0,
+        np.signbit: _is_negative,
         np.logical_and: functools.partial(logical, "and"),
         np.logical_or: functools.partial(logical, "or"),
         np.logical_xor: functools.partial(logical, "xor"),
@@ -161,8 +199,11 @@ UFUNCS.update(
         np.bitwise_and: _bitwise("and"),
         np.bitwise_or: _bitwise("or"),
         np.bitwise_xor: _bitwise("xor"),
-        np.invert: _bitwise("not"),
+        np.invert: _invert,
+        np.left_shift: _left_shift,
+        np.right_shift: _right_shift,
         np.sqrt: _primitive("sqrt"),
+        np.cbrt: _primitive("cbrt"),
         np.exp: _primitive("exp"),
         np.exp2: _primitive("exp2"),
         np.expm1: _primitive("expm1"),
@@ -176,31 +217,12 @@ UFUNCS.update(
         np.arctan: lambda x: np.arctan2(x, 1),
         np.sin: _primitive("sin"),
         np.cos: _primitive("cos"),
+        scipy.special.cbrt: _primitive("cbrt"),
+        scipy.special.exp2: _primitive("exp2"),
+        scipy.special.expm1: _primitive("expm1"),
+        scipy.special.log1p: _primitive("log1p"),
         scipy.special.erf: _primitive("erf"),
         scipy.special.erfc: _primitive("erfc"),
         scipy.special.ndtr: _primitive("ndtr"),
     }
 )
-# These are formulas, and round at each step.
-UFUNCS.update(
-    {
-        np.deg2rad: lambda x: x * (math.pi / 180),
-        np.rad2deg: lambda x: x * (180 / math.pi),
-        np.tan: lambda x: np.sin(x) / np.cos(x),
-        np.arcsin: lambda x: np.arctan2(x, np.sqrt((1 - x) * (1 + x))),
-        np.arccos: lambda x: np.arctan2(np.sqrt((1 - x) * (1 + x)), x),
-        np.sinh: lambda x: (np.expm1(x) - np.expm1(-x)) * 0.5,
-        np.cosh: lambda x: (np.exp(x) + np.exp(-x)) * 0.5,
-        np.arctanh: lambda x: (np.log1p(x) - np.log1p(-x)) * 0.5,
-        np.logaddexp: lambda a, b: np.maximum(a, b) + np.log1p(np.exp(where(a == b, 0, -abs(a - b)))),
-        scipy.special.expit: lambda x: 1 / (1 + np.exp(-x)),
-    }
-)
-_SYNONYMS = {
-    np.radians: np.deg2rad,
-    np.degrees: np.rad2deg,
-    scipy.special.exp2: np.exp2,
-    scipy.special.expm1: np.expm1,
-    scipy.special.log1p: np.log1p,
-}
-UFUNCS.update({synonym: UFUNCS[ufunc] for synonym, ufunc in _SYNONYMS.items()})

@@ -25,8 +25,10 @@ from tailrace.hw.hls import enclosure
 from tailrace.hw.hls.blackbox import RESOLVED_BITS, BlackBox
 from tailrace.hw.hls.exact import RULES, Formula
 from tailrace.hw.hls.kernel import Kernel, elementwise
+from tailrace.hw.hls.masks import Selection
+from tailrace.hw.hls.operations import look_up
 from tailrace.hw.hls.trace import RESERVED_NAMES, Function, trace
-from tailrace.hw.hls.tracer import Scalar, as_number, as_objects, wrap
+from tailrace.hw.hls.tracer import Scalar, as_objects, wrap
 
 # The formula is first looked at in binary64, on this many even steps and as many logarithmic ones.
 WITNESSES = 1 << 14
@@ -117,6 +119,8 @@ class Tabulated:
         return all(curve.is_proved for curve in self._curves)
 
     def __call__(self, x: Any) -> Any:
+        if isinstance(x, Selection):
+            return x.map(self)
         is_array = isinstance(x, np.ndarray | np.generic)
         if not is_array and not isinstance(x, Scalar) and hasattr(x, "__array_ufunc__"):
             return self._on_foreign(x)
@@ -161,8 +165,7 @@ class Tabulated:
     def _on_object(self, x: Any) -> Any:
         if not isinstance(x, Scalar):
             return self(x if hasattr(x, "__array_ufunc__") else real_array(x))
-        operand = as_number(x, x.graph, x.node.format)
-        return Scalar(x.graph, x.graph.node("table", (operand,), self.format or operand.format, detail=self))
+        return look_up(x, self, self.format)
 
     def _on_foreign(self, x: Any) -> Any:
         """Another library's array, which NumPy's functions reach through its own dispatch."""

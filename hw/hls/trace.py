@@ -1,31 +1,35 @@
 """Run a user's function on symbolic values, to get its kernel."""
 
+import copy
 import functools
 import inspect
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from tailrace.cores.errors import InputError
-from tailrace.cores.formats import DEFAULT_FORMAT, Boolean, Format, parse_format, real_array
-from tailrace.hw.hls import arrays, rules  # noqa: F401  (they fill the tracer's tables)
-from tailrace.hw.hls.blame import blaming_the_user
-from tailrace.hw.hls.kernel import (
-    UNBOUNDED,
-    Interval,
-    Kernel,
-    KernelGraph,
-    Variable,
-    common_format,
-    elementwise,
+from tailrace.cores.formats import (
+    DEFAULT_FORMAT,
+    Fixed,
+    FormatLike,
+    is_numpy_integer,
+    parse_format,
+    real_array,
 )
-from tailrace.hw.hls.tracer import Scalar, as_number, as_objects, context, holding, is_truth, wrap
+from tailrace.hw.hls import arrays, formulas, masks, products, reductions, results, rules  # noqa: F401  (they fill the tracer's tables)
+from tailrace.hw.hls.blame import blaming_the_user, located
+from tailrace.hw.hls.intervals import trusted_inputs
+from tailrace.hw.hls.kernel import UNBOUNDED, Interval, Kernel, Node, Variable, common_format, elementwise
+from tailrace.hw.hls.purity import call_pure, refuse_mixing
+from tailrace.hw.hls.tracer import Scalar, Traced, as_objects, wrap
+from tailrace.hw.hls.values import TracedGraph, Unusable, has_no_fraction, known
 
 Function: TypeAlias = Callable[..., Any]
-Formats: TypeAlias = Format | str | Mapping[str, Format | str]
+Formats: TypeAlias = FormatLike | Mapping[str, FormatLike]
 Shapes: TypeAlias = Mapping[str, int | Sequence[int]]
 Ranges: TypeAlias = Mapping[str, Interval]
 
@@ -47,7 +51,13 @@ def trace(
     if not tracing.positional:
         raise InputError(f"{tracing.name} has no positional argument, so it has nothing to stream")
     arguments = [tracing.variable(name) for name in tracing.positional]
-    return tracing.run(arguments, [tracing.value(argument) for argument in arguments])
+    takes_arrays = not any(argument.shape for argument in arguments)
+    kernel = tracing.run(
+        arguments, [tracing.value(argument) for argument in arguments], takes_arrays=takes_arrays
+    )
+    if takes_arrays:
+        refuse_mixing(function, kernel)
+    return kernel
 
 
 class Tracing:
@@ -60,7 +70,8 @@ class Tracing:
                     f"{option} is {given!r}; give a dict, with an entry for each argument that needs one"
                 )
         self._function, self._formats, self._shapes, self._ranges = function, format, shapes, ranges
-        self._graph = KernelGraph()
+        self._graph = TracedGraph()
+        self._trusted: set[Node] = set()
         self.name = getattr(getattr(function, "func", function), "__name__", "kernel").strip("<>")
         self.positional, self._defaults = _signature(function, self.name)
 
@@ -76,53 +87,97 @@ class Tracing:
             if name in RESERVED_NAMES or known.count(name) > 1:
                 raise InputError(f"a parameter cannot be called {name!r}, which is taken; rename it")
 
-    def variable(self, name: str, prefix: str = "") -> Variable:
-        """A new input, with the format, shape and range that were given for that name."""
+    def variable(self, name: str, prefix: str = "", *, is_fed_back: bool = False) -> Variable:
+        """A new input, with the format, shape and range that were given for that name.
+
+        Nothing checks the range of one that `is_fed_back` from earlier results, so no width depends on that.
+        """
         formats, default = self._formats, self._defaults.get(name)
-        format = parse_format(formats.get(name, DEFAULT_FORMAT) if isinstance(formats, Mapping) else formats)
+        given: Any = formats.get(name, DEFAULT_FORMAT) if isinstance(formats, Mapping) else formats
+        format = parse_format(given)
         shape = _shape(name, self._shapes.get(name, np.shape(0 if default is None else default)))
+        is_streamed = not shape and name not in self._defaults
         nodes = elementwise(
-            lambda index: self._graph.node("input", (), format, detail=(prefix + name, index)),
+            lambda k: self._graph.node(
+                "input", (), format, detail=(prefix + name, k), is_streamed=is_streamed
+            ),
             np.arange(math.prod(shape)).reshape(shape),
         )
-        return Variable(
-            prefix + name, format, nodes, default, _range(name, self._ranges.get(name, UNBOUNDED))
-        )
+        bounds = _range(name, self._ranges.get(name, UNBOUNDED))
+        self._graph.ranges.update(dict.fromkeys(nodes.flat, UNBOUNDED if is_fed_back else bounds))
+        if is_fed_back:
+            return Variable(
+                prefix + name, format, nodes, default, UNBOUNDED if isinstance(format, Fixed) else bounds
+            )
+        return Variable(prefix + name, format, nodes, default, bounds, self._trusted)
 
     def value(self, variable: Variable) -> Any:
         """What the function sees of an input."""
-        return wrap(elementwise(lambda node: Scalar(self._graph, node), variable.nodes))
-
-    def run(self, arguments: Sequence[Variable], values: Sequence[Any]) -> Kernel:
-        """Call the function with these positional values, which are made of those arguments."""
-        parameters = [self.variable(name) for name in self._defaults]
-        with blaming_the_user():
-            returned = self._function(*values, **{p.name: self.value(p) for p in parameters})
-        returns_tuple = isinstance(returned, tuple | list)
-        named = {f"result_{k}": x for k, x in enumerate(returned)} if returns_tuple else {"result": returned}
-        fallback = common_format(node.format for argument in arguments for node in argument.nodes.flat)
-        results = tuple(self._result(name, value, fallback) for name, value in named.items())
-        if not results:
-            raise InputError(f"{self.name} returns nothing; return a number, an array or a tuple of them")
-        return Kernel(
-            name=self.name,
-            arguments=tuple(arguments),
-            parameters=tuple(parameters),
-            results=results,
-            returns_tuple=returns_tuple,
+        return wrap(
+            elementwise(
+                lambda node: Scalar(self._graph, node, node.format, has_no_fraction(node.format)),
+                variable.nodes,
+            )
         )
 
-    def _result(self, name: str, value: Any, fallback: Format) -> Variable:
+    def run(
+        self, arguments: Sequence[Variable], values: Sequence[Any], *, takes_arrays: bool = False
+    ) -> Kernel:
+        """Call the function with these positional values, which are made of those arguments.
+
+        If it `takes_arrays`, each value stands for the whole array that streams through.
+        """
+        graph, parameters = self._graph, [self.variable(name) for name in self._defaults]
+        graph.takes_arrays = takes_arrays
+        if reals := [node.format for node in graph.ranges if not is_numpy_integer(node.format)]:
+            graph.real_format = common_format(reals)
+        returned = None
+
+        def call() -> list[Variable]:
+            nonlocal returned
+            with blaming_the_user():
+                returned = self._function(*map(_fresh, values), **{p.name: self.value(p) for p in parameters})
+            if graph.refusals:
+                raise InputError(located(*graph.refusals[0]))
+            if isinstance(returned, tuple | list):
+                named = {f"result_{k}": self._returned(x) for k, x in enumerate(returned)}
+            else:
+                named = {"result": self._returned(returned)}
+            if not named:
+                raise InputError(f"{self.name} returns nothing; return a number, an array or a tuple of them")
+            fallback = common_format(node.format for argument in arguments for node in argument.nodes.flat)
+            return results.variables(graph, named, fallback)
+
+        kernel = Kernel(
+            name=self.name,
+            results=tuple(call_pure(self._function, call)),
+            arguments=tuple(arguments),
+            parameters=tuple(parameters),
+            returns_tuple=isinstance(returned, tuple | list),
+        )
+        self._trusted.update(trusted_inputs(kernel))
+        return kernel
+
+    def _returned(self, value: Any) -> Any:
+        if isinstance(value, masks.Selection):
+            raise InputError(located(masks.REFUSAL, value.origin))
         items = as_objects(value)
-        if not items.size or not all(
-            isinstance(item, Scalar | int | float | np.number | np.bool_) for item in items.flat
-        ):
+        if not items.size or not all(isinstance(x, Scalar | Real | np.bool_ | Unusable) for x in items.flat):
             raise InputError(f"{self.name} returns {value!r}; return a number, an array or a tuple of them")
-        traced = [item for item in items.flat if isinstance(item, Scalar)]
-        if len(traced) == items.size and all(map(is_truth, traced)):
-            return Variable(name, Boolean(), elementwise(lambda item: item.node, items))
-        format = holding(context(*traced)[1] if traced else fallback, items.flat)
-        return Variable(name, format, elementwise(lambda item: as_number(item, self._graph, format), items))
+        if any(isinstance(x, Scalar) and x.graph is not self._graph for x in items.flat):
+            raise InputError(
+                "a traced value was kept from another kernel; compute it from this one's arguments"
+            )
+        return elementwise(lambda x: x if isinstance(x, Scalar) else known(x), items)
+
+
+def _fresh(value: Any) -> Any:
+    """A copy of a traced value, or of a record of them, that the function may change in place."""
+    if isinstance(value, Traced):
+        return copy.copy(value)
+    record = copy.copy(value)
+    vars(record).update({name: copy.copy(x) for name, x in vars(value).items() if isinstance(x, Traced)})
+    return record
 
 
 def _signature(function: Function, name: str) -> tuple[list[str], dict[str, Any]]:

@@ -1,33 +1,40 @@
 """The symbolic values that a user's function runs on.
 
-A `Scalar` stands for one number, and a `Vector` is an object array of them. NumPy hands every
-operation on either to `rules` or `arrays`, which express it in the few primitives that `lower` knows.
+A `Scalar` stands for one number, and a `Vector` is an object array of them. NumPy hands every operation
+on either to a rule from `UFUNCS` or `FUNCTIONS`, which expresses it in the few primitives that `lower`
+knows. A function or a keyword that has no rule is refused.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+import inspect
+import weakref
+from collections.abc import Callable
 from dataclasses import replace
-from numbers import Real
+from functools import cache, partial
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from tailrace.cores.errors import InputError
-from tailrace.cores.formats import FIXED_WIDTHS, Fixed, Format, parse_format
-from tailrace.cores.graph.word import width_of
-from tailrace.cores.operators.fixed import constant_units
-from tailrace.hw.hls.kernel import KernelGraph, Node, common_format, elementwise
+from tailrace.cores.formats import FormatLike, is_numpy_integer, numbers_of, parse_format, refuse_masked
+from tailrace.hw.hls import dtypes, operations, promotion
+from tailrace.hw.hls.kernel import elementwise, origin
+from tailrace.hw.hls.values import Choice, Unusable, Value, is_truth, is_whole, known
 
-# `rules` and `arrays` fill these in.
+# A ufunc's rule takes scalars and constants, and any other function's takes NumPy's own arguments.
+# `rules`, `formulas`, `arrays`, `reductions` and `products` fill these in.
 UFUNCS: dict[np.ufunc, Callable[..., Any]] = {}
 FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
+# The functions that treat each element by itself.
+ELEMENTWISE: set[Callable[..., Any]] = set()
 
-# A plain array cannot hold traced values, so `total += x` makes a new one. The old one is filled with this
-# NaN, whose payload survives arithmetic, so that using it through another name is an error.
-_LEFT_BEHIND = np.uint64(0x7FF8_7A11_7ACE_0000).view(np.float64)
+_AMBIGUOUS = (
+    "an array and a row taken from it were changed in place and are both still used, which means one thing "
+    "for arrays and another for single numbers; take the row with .copy()"
+)
 
 
 class ConversionError(InputError):
@@ -38,250 +45,406 @@ class BranchError(InputError):
     """Python asked whether a traced value is true."""
 
 
-class _Traced:
-    """NumPy's two dispatch protocols."""
+def _method(function: Any) -> Any:
+    return lambda self, *args, **options: function(self, *args, **options)
+
+
+class Traced:
+    """NumPy's two dispatch protocols, and the methods that go through them."""
+
+    all, any, argmax, argmin, clip, cumprod, cumsum, dot, max, mean = map(
+        _method,
+        (np.all, np.any, np.argmax, np.argmin, np.clip, np.cumprod, np.cumsum, np.dot, np.max, np.mean),
+    )
+    min, prod, repeat, round, std, sum, take, trace, var = map(
+        _method, (np.min, np.prod, np.repeat, np.round, np.std, np.sum, np.take, np.trace, np.var)
+    )
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        (out,) = options.pop("out", (None,))
-        arrays = [as_objects(value) for value in inputs]
-        if ufunc is np.matmul:
-            result = np.matmul(*arrays)
-        elif ufunc is np.vecdot:
-            result = np.sum(wrap(arrays[0]) * arrays[1], options.get("axis", -1))
-        elif ufunc not in UFUNCS or method == "at":
-            raise InputError(unsupported(ufunc.__name__))
-        elif options.pop("where", True) is not True:
-            raise InputError(f"{ufunc.__name__} cannot take `where` here; use np.where")
-        else:
-            check_dtype(options.pop("dtype", None))
-            result = getattr(np.frompyfunc(_folding(ufunc), ufunc.nin, 1), method)(*arrays, **options)
-        if isinstance(out, Vector):
-            out[...] = result
-            return out
-        if isinstance(out, np.ndarray) and out.dtype == np.float64:
-            out[...] = _LEFT_BEHIND
-        return wrap(result)
+        if any(_is_foreign(x) for x in inputs):
+            return NotImplemented
+        name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+        if "out" in options and ufunc.nout == 1:
+            (options["out"],) = options["out"]
+        if ufunc in FUNCTIONS and method == "__call__":
+            return _call(name, FUNCTIONS[ufunc], inputs, options)
+        if ufunc not in UFUNCS or getattr(np.ufunc, method) not in FUNCTIONS:
+            raise InputError(unsupported(name))
+        return _call(name, FUNCTIONS[getattr(np.ufunc, method)], (ufunc, *inputs), options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if any(hasattr(kind, "is_selection") for kind in types):
+            return NotImplemented
+        name = f"{function.__module__}.{function.__name__}"
         if function not in FUNCTIONS:
-            raise InputError(unsupported(f"{function.__module__}.{function.__name__}"))
-        return wrap(FUNCTIONS[function](*args, **options))
+            raise InputError(unsupported(name))
+        return _call(name, FUNCTIONS[function], args, options)
 
-    def astype(self, dtype: DTypeLike, *args: Any, **options: Any) -> Any:
-        """A cast to binary16 or binary32. `float` keeps the kernel's format, as it keeps float64."""
-        numbers = wrap(elementwise(lambda value: value * 1, as_objects(self)))
-        if np.dtype(dtype) in (np.float64, object):
-            return numbers
-        if np.dtype(dtype).kind != "f":
-            raise InputError(f"astype({np.dtype(dtype)}) cannot be traced; use np.trunc or tr.cast")
-        return cast(numbers, f"binary{8 * np.dtype(dtype).itemsize}")
+    def astype(self, dtype: DTypeLike, *args: Any, copy: bool = True, **options: Any) -> Any:
+        """In one of NumPy's types."""
+        if args or options:
+            raise InputError("astype takes only a type and copy= in a kernel")
+        objects = as_objects(self)
+        converted = elementwise(partial(dtypes.astype, target=dtype or np.float64), objects)
+        is_same = all(a is b for a, b in zip(objects.flat, converted.flat, strict=True))
+        return self if is_same and not copy else wrap(converted)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type that NumPy would have here."""
+        return np.result_type(*{promotion.dtype(x) for x in as_objects(self).flat} or [np.float64])
+
+    def fill(self, value: Any) -> None:
+        """Set every element."""
+        self[...] = value  # type: ignore[index]
 
 
-class Scalar(_Traced, NDArrayOperatorsMixin):
-    """One number or truth value that the hardware will compute."""
+class Scalar(Traced, Value, NDArrayOperatorsMixin):
+    """One number or truth value as the function sees it.
 
-    shape, ndim, size, dtype = (), 0, 1, np.dtype(object)
+    If every argument is a scalar, it stands for the whole array that streams through, and `+=` changes it in
+    place as it would that array.
+    """
+
+    shape, ndim = (), 0
     real = T = property(lambda self: self)
-
-    def __init__(self, graph: KernelGraph, node: Node) -> None:
-        self.graph, self.node = graph, node
+    # Where in an array NumPy might keep this same memory, and what was there.
+    _shared: tuple[NDArray[Any], Any, Any] | None = None
 
     def __repr__(self) -> str:
-        return f"<traced {self.node.primitive} in {self.node.format}>"
+        return f"<traced {self.node.primitive} in {self.format}>"
 
     def __bool__(self) -> NoReturn:
-        raise BranchError(
+        cause = (
             "Python cannot branch on a traced value. Use np.where for `if`, np.maximum and np.minimum "
             "for max and min, & | ~ for and, or and not, and a fixed count for a loop"
         )
+        self.graph.refusals.append((cause, origin()))
+        raise BranchError(cause)
 
     def __float__(self) -> NoReturn:
+        self.graph.refusals.append(("a traced value is no Python number; use NumPy's functions", origin()))
+        self.__index__()
+
+    def __index__(self) -> NoReturn:
         raise ConversionError("a traced value is no Python number")
 
-    __index__ = __floor__ = __ceil__ = __trunc__ = __float__
+    __floor__ = __ceil__ = __trunc__ = item = tolist = __float__
 
     def __round__(self, digits: int | None = None) -> Any:
-        return FUNCTIONS[np.round](self, digits or 0)
+        return np.round(self, digits or 0)
+
+    def __len__(self) -> int:
+        self[0]
+        return 0
+
+    @property
+    def size(self) -> int:
+        """One, unless that would be taken for the length of the stream."""
+        refuse_stream("size", self)
+        return 1
 
     def __getitem__(self, key: Any) -> Any:
-        """Only `...` and None, which add axes."""
-        if all(part is None or part is ... for part in (key if isinstance(key, tuple) else [key])):
-            return wrap(as_objects(self)[key])
-        raise InputError(
-            'this value is a scalar; if an argument is a vector, say so, as in shapes={"v": (3,)}'
-        )
+        """A mask, or `...` and None, which add axes."""
+        if isinstance(key, Traced):
+            return FUNCTIONS[np.extract](key, self)
+        if _is_everything(key):
+            return self
+        if not all(part is None or part is ... for part in (key if isinstance(key, tuple) else [key])):
+            raise InputError(
+                "this value is a scalar, and a kernel sees one input at a time; "
+                'if an argument is a vector, say so, as in shapes={"v": (3,)}'
+            )
+        array = as_objects(self)[key]
+        self._shared = array, (0,) * array.ndim, array.item()
+        return wrap(array)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if isinstance(key, Traced):
+            FUNCTIONS[np.putmask](self, key, value)
+            return
+        if not _is_everything(key) or np.ndim(value):
+            self[0]
+        new = dtypes.stored(as_objects(value).item(), self.frozen())
+        if self._shared and self.is_array:
+            array, index, _ = self._shared
+            array[index] = Unusable(_AMBIGUOUS)
+        vars(self).update(vars(new if isinstance(new, Value) else self.constant(new)), _shared=None)
+
+    @property
+    def is_array(self) -> bool:
+        """Whether NumPy would have an array here, which updates in place change under all its names."""
+        return self.graph.takes_arrays and self.node.is_streamed
+
+    def frozen(self) -> Scalar:
+        """A copy that no update in place reaches."""
+        if self._shared and self.is_array and self._shared[0][self._shared[1]] is not self._shared[2]:
+            raise InputError(_AMBIGUOUS)
+        return replace(self)
+
+    def constant(self, value: Any) -> Any:
+        """A constant that streams as this does, and so can be masked and updated in place."""
+        choice = Choice(operations.compare("is_nan", self).node, known(value), value)
+        return operations.chosen(choice, self, self.format)
+
+    def copy(self) -> Scalar:
+        """The same number under a name of its own."""
+        return self.frozen()
+
+    flatten = __copy__ = copy
 
     def __deepcopy__(self, memo: Any) -> Scalar:
-        return self
+        return self.frozen()
+
+    def reshape(self, *shape: Any) -> Any:
+        """As an array's method does."""
+        return np.reshape(self, shape[0] if len(shape) == 1 else shape)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         """NumPy's functions as methods, which is also how NumPy applies a ufunc to a plain object array."""
         function = vars(np).get(name)
         if not callable(function) or (function not in UFUNCS and function not in FUNCTIONS):
             raise AttributeError(f"a traced scalar has no attribute {name!r}")
-        return lambda *args, **options: function(self, *args, **options)
+        return partial(function, self)
+
+    def __add__(self, other: Any) -> Any:
+        """NumPy's sum of a plain object array comes here too, where truth values would be ORed."""
+        is_library = str(inspect.currentframe().f_back.f_globals.get("__name__")).startswith("numpy._core")  # type: ignore[union-attr]
+        if is_library and is_truth(self) and is_truth(other):
+            raise InputError("truth values cannot be counted in this list or array; make it with np.stack")
+        return super().__add__(other)
 
 
-def _method(function: Any) -> Any:
-    return lambda self, *args, **options: function(self, *args, **options)
+def _update(name: str) -> Callable[[Scalar, Any], Any]:
+    """An operator such as `+=`. A single number of NumPy's cannot change, so its name gets a new one."""
+
+    def update(self: Scalar, other: Any) -> Any:
+        result = getattr(self, f"__{name}__")(other)
+        return _store(self, result) if self.is_array and isinstance(result, Scalar) else result
+
+    return update
 
 
-class Vector(_Traced, np.ndarray):  # type: ignore[misc]
+for _name in (
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "lshift",
+    "rshift",
+    "and",
+    "or",
+    "xor",
+):
+    setattr(Scalar, f"__i{_name}__", _update(_name))
+
+
+class Vector(Traced, np.ndarray):  # type: ignore[misc]
     """An array of scalars and constants."""
 
-    all, any, clip, mean, round, std, sum, var = map(
-        _method, (np.all, np.any, np.clip, np.mean, np.round, np.std, np.sum, np.var)
-    )
-
     def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, _Traced):
-            raise InputError("a traced value cannot select elements; use np.where on the whole array")
-        return super().__getitem__(key)
+        if isinstance(key := _plain(key), Traced):
+            return FUNCTIONS[np.extract](key, self)
+        item = super().__getitem__(key)
+        if not isinstance(item, Scalar):
+            return item if isinstance(item, np.ndarray) else known(item)
+        own = item.frozen()
+        own._shared = as_objects(self), key, item
+        return own
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        """A traced mask replaces elements with a scalar."""
-        if isinstance(key, _Traced):
-            mask = as_objects(key)
-            if np.ndim(value) or mask.shape != self.shape or not all(map(is_truth, mask.flat)):
-                raise InputError("a traced value cannot select elements; use np.where on the whole array")
-            key, value = ..., FUNCTIONS[np.where](key, value, self)
-        super().__setitem__(key, value)
+        if isinstance(key := _plain(key), Traced):
+            FUNCTIONS[np.putmask](self, key, value)
+            return
+        objects, new = as_objects(self), as_objects(value)
+        old = next((x for x in objects.flat if not isinstance(x, Unusable)), 0.0)
+        objects[key] = elementwise(lambda x: dtypes.stored(x, old), new)[()]
 
-
-def check_dtype(dtype: DTypeLike | None) -> None:
-    """Refuse a `dtype` option other than float64, which stands for the kernel's format."""
-    if np.dtype(dtype) not in (np.float64, object):
-        raise InputError(f"dtype={np.dtype(dtype)} cannot be traced; use tr.cast")
+    def __pow__(self, exponent: Any, modulus: None = None) -> Any:
+        """NumPy's short cuts for some exponents depend on the array's type, which it cannot see here."""
+        return np.power(self, exponent)
 
 
 def as_objects(value: Any) -> Any:
-    """A plain object array of scalars and constants."""
-    return np.array(value, dtype=object, copy=None)
+    """A plain object array of scalars and constants. It shares a vector's memory."""
+    refuse_masked(value, "a constant")
+    if isinstance(value, np.ndarray) and np.asarray(value).dtype == object:
+        return np.asarray(value)
+    if isinstance(value, list | tuple) and is_traced(value):
+        items = elementwise(lambda x: as_objects(x).item(), np.array(value, dtype=object))
+        if any(isinstance(item, list | np.ndarray) for item in items.flat):
+            raise InputError("the rows of this array differ in length")
+        return dtypes.homogeneous(items)
+    if isinstance(value, list | tuple | range | np.ndarray):
+        # Elements keep their types, on which the promotion of integers depends.
+        array = np.asarray(value)
+        return array.astype(object) if array.dtype == np.float64 else elementwise(lambda x: x, array)
+    if hasattr(value, "__array__") and not isinstance(value, np.generic):
+        return as_objects(np.asarray(value))
+    single = np.empty((), dtype=object)
+    single[()] = value.frozen() if isinstance(value, Scalar) else value
+    return single
 
 
 def wrap(value: Any) -> Any:
     """An object array as the user's function should see it."""
     if isinstance(value, list | tuple):
         return type(value)(map(wrap, value))
-    if isinstance(value, np.ndarray) and value.dtype == object:
-        return value.view(Vector) if value.ndim else value.item()
+    if type(value) is np.ndarray and value.dtype == object:
+        return value.view(Vector) if value.ndim else as_objects(value.item()).item()
     return value
 
 
-def apply(
-    primitive: str, *operands: Any, is_boolean: bool = False, commutes: bool = False, detail: Hashable = None
-) -> Scalar:
-    """A primitive on numbers, which are first brought to their common format."""
-    graph, format = context(*operands)
-    nodes = [as_number(operand, graph, holding(format, [operand])) for operand in operands]
-    if commutes:
-        nodes.sort(key=lambda node: node.number)
-    return Scalar(graph, graph.node(primitive, tuple(nodes), format, is_boolean=is_boolean, detail=detail))
+def is_traced(value: Any) -> bool:
+    """Whether it is a traced value, or a list or array that holds one."""
+    if isinstance(value, np.ndarray) and np.asarray(value).dtype == object:
+        value = list(np.asarray(value).flat)
+    return any(map(is_traced, value)) if isinstance(value, list | tuple) else isinstance(value, Scalar)
 
 
-def logical(primitive: str, *operands: Any) -> Scalar:
-    """A primitive on truth values."""
-    graph, format = context(*operands)
-    nodes = tuple(_as_truth(operand, graph, format) for operand in operands)
-    return Scalar(graph, graph.node(primitive, nodes, format, is_boolean=True))
+def each(function: Callable[..., Any], *arrays: Any) -> Any:
+    """A function of scalars and constants, on arrays that broadcast."""
+    objects = np.broadcast_arrays(*map(as_objects, arrays))
+    results = (function(*items) for items in zip(*(array.flat for array in objects), strict=True))
+    return wrap(np.fromiter(results, dtype=object, count=objects[0].size).reshape(objects[0].shape))
 
 
-def where(condition: Any, if_true: Any, if_false: Any) -> Any:
-    """np.where, on scalars and constants."""
-    if not isinstance(condition, Scalar):
-        return if_true if condition else if_false
-    if is_truth(if_true) and is_truth(if_false):
-        return logical("where", condition, if_true, if_false)
-    options = (if_true, if_false)
-    graph, format = context(*options) if any(isinstance(x, Scalar) for x in options) else context(condition)
-    format = holding(format, options)
-    nodes = (_as_truth(condition, graph, format), *(as_number(x, graph, format) for x in options))
-    return Scalar(graph, graph.node("where", nodes, format))
+def folding(function: Callable[..., Any], rule: Callable[..., Any]) -> Callable[..., Any]:
+    """A rule for scalars, but NumPy's function itself wherever the operands are among a few constants."""
+
+    def on_options(*operands: Any) -> Any:
+        for at, x in enumerate(operands):
+            if isinstance(x, Choice):
+                return x.map(partial(replaced, operands, at))
+        return function(*operands)
+
+    def replaced(operands: tuple[Any, ...], at: int, constant: Any) -> Any:
+        return on_options(*operands[:at], constant, *operands[at + 1 :])
+
+    def fold(*operands: Any) -> Any:
+        options, values = [known(x) for x in operands], promotion.traced(operands)
+        if not values:
+            return function(*operands)
+        if any(x is None for x in options) or (len(values) > 1 and not all(map(is_truth, values))):
+            return rule(*operands)
+        with np.errstate(all="ignore"):
+            return operations.chosen(on_options(*options), values[0], promotion.home(values))
+
+    return fold
 
 
-def cast(x: Any, format: Format | str) -> Any:
-    """Round x to a format. In a kernel, operations on the result are then done in that format."""
-    format = parse_format(format)
-    objects = as_objects(x) if not isinstance(x, np.ndarray) or x.dtype == object else None
-    traced = [] if objects is None else [value for value in objects.flat if isinstance(value, Scalar)]
-    if objects is None or not traced:
-        return format.decode(format.encode(x))[()]
-    graph = traced[0].graph
-
-    def convert(value: Any) -> Scalar:
-        value = value if isinstance(value, Scalar) else cast(value, format)
-        exact = Scalar(graph, as_number(value, graph, holding(format, [value])))
-        return Scalar(graph, as_number(exact, graph, format))
-
-    return wrap(elementwise(convert, objects))
-
-
-def is_truth(value: Any) -> bool:
-    """Whether it is a truth value, traced or constant."""
-    return value.node.is_boolean if isinstance(value, Scalar) else isinstance(value, bool | np.bool_)
-
-
-def context(*operands: Any) -> tuple[KernelGraph, Format]:
-    """The graph of the traced operands, and their common format. Truth values yield to numbers."""
-    traced = [operand for operand in operands if isinstance(operand, Scalar)]
-    if any(scalar.graph is not traced[0].graph for scalar in traced):
-        raise InputError("a traced value was kept from another kernel; compute it from this one's arguments")
-    numbers = [scalar for scalar in traced if not scalar.node.is_boolean] or traced
-    return traced[0].graph, common_format(scalar.node.format for scalar in numbers)
-
-
-def holding(format: Format, values: Iterable[Any]) -> Format:
-    """The format, with the integer bits and sign that the constants and truth values among these need."""
-    if not isinstance(format, Fixed):
-        return format
-    constants = [1 if is_truth(x) else x for x in values if is_truth(x) or isinstance(x, Real)]
-    for value in constants:
-        if not abs(value) < 2.0 ** (FIXED_WIDTHS[-1] - 1 - format.fraction_bits):
-            raise InputError(
-                f"no fixed-point format like {format} holds the constant {value}; use a Float format"
-            )
-    units = [*format.limits, *(constant_units(float(value), format) for value in constants)]
-    width = width_of(min(units), max(units))
-    return replace(format, integer_bits=width - format.fraction_bits, signed=min(units) < 0)
-
-
-def as_number(value: Any, graph: KernelGraph, format: Format) -> Node:
-    """The node of a traced value or constant, in a format that is `holding` it."""
-    if not isinstance(value, Scalar):
-        if not isinstance(value, Real | np.bool_):
-            raise InputError(f"{value!r} is not a real number, so it cannot be a constant of a kernel")
-        if abs(np.float64(value)).tobytes() == _LEFT_BEHIND.tobytes():
-            raise InputError(
-                "a plain array was updated in place with traced values, and is used through another name; "
-                "make it with np.zeros_like(an argument), or return the new array"
-            )
-        # In hexadecimal, -0.0 differs from 0.0 and NaN equals itself.
-        return graph.node("constant", (), format, detail=float(value).hex())
-    if value.node.is_boolean:
-        return graph.node("where", (value.node, *(as_number(bit, graph, format) for bit in (1, 0))), format)
-    return value.node if value.node.format == format else graph.node("cast", (value.node,), format)
-
-
-def _as_truth(value: Any, graph: KernelGraph, format: Format) -> Node:
-    if not isinstance(value, Scalar):
-        return graph.node("constant", (), format, is_boolean=True, detail=bool(value))
-    node: Node = (value if value.node.is_boolean else value != 0).node
-    return node
-
-
-def _folding(ufunc: np.ufunc) -> Callable[..., Any]:
-    """The ufunc's rule, or NumPy itself where no operand is traced."""
+def on_scalars(ufunc: np.ufunc) -> Callable[..., Any]:
+    """The ufunc for scalars and constants."""
 
     def rule(*operands: Any) -> Any:
-        operands = tuple(x.item() if isinstance(x, np.ndarray) else x for x in operands)
-        return (UFUNCS[ufunc] if any(isinstance(x, Scalar) for x in operands) else ufunc)(*operands)
+        typed = promotion.numbers(operands)
+        if typed and all(is_numpy_integer(x.format) for x in typed) and all(map(is_whole, operands)):
+            types = (type(x) if type(x) is int else promotion.dtype(x) for x in operands)
+            if (result := ufunc.resolve_dtypes((*types, None))[-1]).kind == "f":
+                operands = tuple(dtypes.astype(x, result) for x in operands)
+        return UFUNCS[ufunc](*operands)
 
-    return rule
+    folded = folding(ufunc, rule)
+    is_logic = ufunc.__name__.startswith(("logical", "bitwise", "invert")) or ufunc in (np.add, np.multiply)
+    return lambda *operands: (
+        rule if is_logic and all(map(is_truth, operands)) and is_traced(operands) else folded
+    )(*operands)
+
+
+def cast(x: Any, format: FormatLike) -> Any:
+    """Round x to a format. In a kernel, operations on the result are then done in that format."""
+    format = parse_format(format)
+    if hasattr(x, "is_selection"):
+        return x.map(partial(cast, format=format))
+    if not is_traced(x):
+        return numbers_of(format.encode(_plain(x)), format)[()]
+    return each(partial(operations.cast, format=format), x)
+
+
+def refuse_stream(name: str, x: Any) -> None:
+    """Refuse an operation on a whole array, if NumPy would have the whole stream where x is one number."""
+    array = as_objects(x)
+    if array.size == 1 and isinstance(item := array.item(), Value) and item.node.is_streamed:
+        raise InputError(
+            f"{name} works on a whole array, but a kernel sees one input at a time. If the argument is a "
+            'vector, say so, as in shapes={"v": (3,)}; else use tr.reduce or tr.scan, or pass the figure '
+            "as a keyword-only parameter"
+        )
 
 
 def unsupported(name: str) -> str:
     """The message for a function that has no rule."""
     return (
         f"{name} cannot be traced. Write it with arithmetic, np.where and functions such as "
-        "sqrt, exp, log, sin, arctan2, tanh, erf and ndtr"
+        "sqrt, exp, log, sin, arctan2, tanh, erf and ndtr, or use tr.tabulate for a function of one variable"
     )
+
+
+def _call(name: str, rule: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:
+    """A rule lists the arguments that it understands. If `out` is among them, the result is stored there."""
+    signature = _signature(rule)
+    if not any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values()):
+        for keyword in options.keys() - signature.parameters.keys():
+            raise InputError(f"{name} cannot take {keyword}= in a kernel; leave it out")
+    try:
+        bound = signature.bind(*args, **options)
+    except TypeError as error:
+        raise InputError(f"{name} cannot take these arguments in a kernel: {error}") from None
+    result, out = wrap(rule(*bound.args, **bound.kwargs)), bound.arguments.get("out")
+    return result if out is None else _store(out, result)
+
+
+_signature = cache(inspect.signature)
+
+
+def _store(out: Any, result: Any) -> Any:
+    """The result, written over the old contents of `out`."""
+    if not isinstance(out, Traced | np.ndarray):
+        raise InputError(f"out= takes an array, not {out!r}")
+    if np.broadcast_shapes(np.shape(result), out.shape) != out.shape:  # type: ignore[union-attr]
+        raise InputError(f"a result of shape {np.shape(result)} does not fit into {out.shape}")  # type: ignore[union-attr]
+    new = each(partial(dtypes.stored, is_update=True), result, out)
+    if not isinstance(out, Traced) and is_traced(new):
+        _expect_death(out, promotion.traced(as_objects(new).ravel())[0])
+        return new
+    out[...] = new  # type: ignore[index]
+    return out
+
+
+def _expect_death(array: NDArray[Any], value: Value) -> None:
+    """A plain array cannot hold traced values, so `total += x` makes a new one and binds the name to that.
+
+    That is right only if nothing else refers to the old one, in which case it is freed on this very line.
+    """
+    refusals, here = value.graph.refusals, origin()
+    refusal = (
+        "a plain array is updated in place with traced values, and still has another name; "
+        "make it with np.zeros_like(an argument), or assign the result to a name",
+        here,
+    )
+    refusals.append(refusal)
+    owner = array.base if isinstance(array.base, np.ndarray) else array
+
+    def withdraw() -> None:
+        if origin() == here:
+            refusals.remove(refusal)
+
+    weakref.finalize(owner, withdraw).atexit = False
+
+
+def _plain(value: Any) -> Any:
+    """A vector that holds only constants as an ordinary array."""
+    return (
+        np.array(as_objects(value).tolist()) if isinstance(value, Vector) and not is_traced(value) else value
+    )
+
+
+def _is_everything(key: Any) -> bool:
+    return key is ... or (isinstance(key, slice | tuple) and key in (slice(None), ()))
+
+
+def _is_foreign(x: Any) -> bool:
+    return hasattr(type(x), "is_selection")

@@ -106,7 +106,7 @@ class AllPairs(PairPattern):
         if cutoff is not None:
             if POSITION not in self._fields or len(self._fields[POSITION].shape) > 1:
                 raise InputError(f"a cutoff needs a field called {POSITION}, a number or a vector")
-            self._geometry({p.name: p.encode(np.ones(p.shape)) for p in self.kernel.parameters})
+            self._geometry({p.name: p.format.encode(np.ones(p.shape)) for p in self.kernel.parameters})
 
     def compute(self, host: Host, /, *args: Any, raw: bool = False, **kwargs: Any) -> Any:
         given, parameters, tables = self.bind(list(self._fields), args, kwargs, raw)

@@ -81,8 +81,8 @@ class Judge:
     def _refine(self, function: Function, kernel: Kernel, probe: Pipeline | None) -> None:
         """Replaces some values by mpmath's, and notes how far off binary64 was."""
         rows, weights = self._sample(min(max(EVALUATIONS // len(kernel.nodes), FEWEST), MOST), probe)
-        arguments = [a.encode(x[rows]) for a, x in zip(kernel.arguments, self._inputs, strict=True)]
-        held = {p.name: p.encode(self._parameters[p.name]) for p in kernel.parameters}
+        arguments = [a.format.encode(x[rows]) for a, x in zip(kernel.arguments, self._inputs, strict=True)]
+        held = {p.name: p.format.encode(self._parameters[p.name]) for p in kernel.parameters}
         results = evaluate(function, kernel, arguments, held)
         self._rows, self._weights = rows, weights
         self._exact = np.array(
@@ -107,8 +107,8 @@ class Judge:
     def _errors(self, pipeline: Pipeline) -> Array:
         """[inputs, elements of the results]."""
         kernel = pipeline.kernel
-        arguments = (a.encode(x) for a, x in zip(kernel.arguments, self._inputs, strict=True))
-        held = {p.name: p.encode(self._parameters[p.name]) for p in kernel.parameters}
+        arguments = (a.format.encode(x) for a, x in zip(kernel.arguments, self._inputs, strict=True))
+        held = {p.name: p.format.encode(self._parameters[p.name]) for p in kernel.parameters}
         returned = pipeline.model(*arguments, raw=True, **held)
         values: list[Any] = []
         unrounded = []

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,9 @@ def parameters(pipeline: Pipeline, given: Mapping[str, Any], rng: Generator) -> 
         if value is None:
             least, greatest = parameter.range if _is_finite(parameter.range) else (0.5, 1.5)
             value = np.clip(rng.uniform(least, greatest, parameter.shape), *parameter.range)
-        held[parameter.name] = parameter.encode(value)
+            held[parameter.name] = _saturating(parameter).encode(value)
+        else:
+            held[parameter.name] = parameter.encode_setting(value)
     return held
 
 
@@ -92,6 +95,11 @@ def _accepted(pipeline: Pipeline, batch: list[Patterns], held: Mapping[str, Patt
 def _format(argument: Variable) -> Format:
     assert not isinstance(argument.format, Boolean)
     return argument.format
+
+
+def _saturating(variable: Variable) -> Format:
+    format = _format(variable)
+    return replace(format, overflow="saturate") if isinstance(format, Fixed) else format
 
 
 def _interest(argument: Variable, kernel: Kernel) -> _Bounds:
@@ -162,7 +170,7 @@ def _confined(patterns: Patterns, argument: Variable, rng: Generator) -> Pattern
         return patterns
     values = argument.format.decode(patterns)
     is_inside = (bounds[0] <= values) & (values <= bounds[1])
-    choices = patterns[is_inside] if is_inside.any() else argument.format.encode(bounds)
+    choices = patterns[is_inside] if is_inside.any() else _saturating(argument).encode(bounds)
     return np.where(is_inside, patterns, rng.choice(choices, patterns.shape))
 
 

@@ -7,7 +7,9 @@ from tailrace.golden.exact import REACH, Real, each, mp, real
 from tailrace.hw.hls.tracer import UFUNCS
 
 VALUES = [0.0, -0.0, 1.0, -1.0, 0.3, -0.7, 2.5, -3.0, 4.0, np.inf, -np.inf, np.nan]
-ON_NUMBERS = [ufunc for ufunc in UFUNCS if not ufunc.__name__.startswith(("bitwise", "invert"))]
+ON_NUMBERS = [
+    ufunc for ufunc in UFUNCS if not ufunc.__name__.startswith(("bitwise", "invert", "left_", "right_"))
+]
 
 
 def floats(values):

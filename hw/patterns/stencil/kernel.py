@@ -83,7 +83,7 @@ class _Taps:
 
     def value(self, tap: Tap) -> Any:
         if tap not in self.variables:
-            self.variables[tap] = self._tracing.variable(tap.field, tap.prefix)
+            self.variables[tap] = self._tracing.variable(tap.field, tap.prefix, is_fed_back=True)
             self.arguments.append(self.variables[tap])
         return self._tracing.value(self.variables[tap])
 

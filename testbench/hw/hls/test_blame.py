@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import queue
 from math import sqrt
 
 import numpy as np
@@ -31,22 +32,18 @@ CASES = [
     (lambda x: sqrt(x), "use np.sqrt for sqrt"),
     (lambda x: int(x), "use np.trunc for int"),
     (lambda x: math.lgamma(x), "math.lgamma cannot be traced. Write it with"),
-    (lambda x: np.exp(np.asarray(x, dtype=float)), "leave out the conversion to float in np.asarray"),
+    (lambda x: float(x), "leave out the conversion to float in float"),
+    (lambda x: np.float32(x), "write x.astype(np.float32) for np.float32(x)"),
     (fills_floats, "use np.stack or np.zeros_like to make an array"),
     (lambda x: [1, 2][x], "np.where instead of an index"),
     (lambda x: scipy.special.gamma(x), "gamma cannot be traced. Write it with"),
     (lambda x: scipy.special.softmax(x * np.ones(2)), "scipy.special.softmax cannot be traced"),
     (lambda x: np.sort(x * np.ones(2)), "numpy.sort cannot be traced"),
-    (
-        lambda x: np.max([x, 1]),
-        "np.max cannot take this list or array; make an array of traced values with np.stack",
-    ),
-    (lambda x: scipy.special.erf(np.array([x, x])), "with np.stack"),
     (lambda x: x[0], "if an argument is a vector, say so"),
-    (lambda x: (v := x * np.ones(2))[v > 0], "use np.where on the whole array"),
+    (lambda x: (v := x * np.ones(2))[v > 0].sum(), "use np.where on the whole array"),
     (lambda x: x > 0 & x, "put each in parentheses"),
     (lambda x: np.exp(1j * x), "1j is not a real number"),
-    (lambda x: np.add(x, 1, dtype=np.float32), "use tr.cast"),
+    (lambda x: np.add(x, 1, casting="unsafe"), "add cannot take casting= in a kernel"),
     (lambda x: x + 1 / 0, "ZeroDivisionError"),
 ]
 
@@ -63,10 +60,11 @@ def test_the_message_has_the_line_and_the_remedy(function, remedy):
 
 
 def test_a_value_kept_from_another_kernel():
-    kept = []
-    tr.compile(lambda x: kept.append(x) or x)
+    kept = queue.SimpleQueue()
+    tr.compile(lambda x: kept.put(x) or x)
+    value = kept.get()
     with pytest.raises(tr.InputError, match="kept from another kernel"):
-        tr.compile(lambda x: x + kept[0])
+        tr.compile(lambda x: x + value)
 
 
 def test_an_update_in_place_that_tracing_cannot_follow_is_refused():

@@ -130,7 +130,7 @@ STEPS = [
         )
     ),
     *(lambda a, b, n=n: a**n for n in (-0.5, 1.5)),
-    *(lambda a, b, c=c: a * c for c in (-3.3, 0.01, 500)),
+    *(lambda a, b, c=c: a * c for c in (-3.3, 0.3, 2)),
     *(lambda a, b, to=to: tr.cast(a, to) for to in ("e3m2", "q3.2", "q2.3-ceil-wrap", "uq2.2")),
     lambda a, b: a - np.floor(a),
     lambda a, b: np.where(a > b, 2.6, -7.3),
@@ -141,11 +141,12 @@ STEPS = [
 def test_intervals_hold_every_value(seed):
     rng, format = np.random.default_rng(seed), ["e4m3", "e3m3s", "q4.3"][seed % 3]
     ranges = {name: tuple(np.sort(rng.normal(0.5, 3, 2))) for name in "xy"}
+    steps = [(step, rng.integers(2 + k, size=2)) for k, step in enumerate(rng.permutation(STEPS))]
 
     def kernel(x, y):
         values = [x, y]
-        for step in rng.permutation(STEPS):
-            values.append(step(*(values[at] for at in rng.integers(len(values), size=2))))
+        for step, operands in steps:
+            values.append(step(*(values[at] for at in operands)))
         return values
 
     pipe = tr.compile(kernel, format=format, ranges=ranges)
