@@ -8,6 +8,9 @@ T = TypeVar("T")
 RULES: dict[Any, Callable[..., Any]] = {}
 """The front end's own rules. Each takes the builder, and then the call's arguments."""
 
+CALLABLES: dict[type, Callable[..., Any]] = {}
+"""The rules for calls of instances of these classes. Each takes the instance after the builder."""
+
 LIBRARY: dict[Any, Callable[..., Any]] = {}
 """Functions and classes that are interpreted in place of others."""
 
@@ -24,8 +27,8 @@ def implements(*functions: Any) -> Callable[[T], T]:
     """Decorates a function, in the subset of NumPy that programs use, which is interpreted in place of these.
 
     A method is named as `np.ndarray.sort`. A keyword that the function lacks is refused. Its errors and costs
-    go to the user's line. It is trusted: a scalar index that varies is neither checked nor wrapped around, and
-    a Python integer is not checked for overflow.
+    go to the user's line. It is trusted: a scalar index that varies is neither checked nor wrapped around,
+    and a Python integer is not checked for overflow.
     """
     return _entering(LIBRARY, functions)
 

@@ -1,0 +1,1 @@
+"""Operations on scalars: conversions, NumPy's ufuncs, and Python's own arithmetic."""

@@ -1,0 +1,269 @@
+"""What a variable holds when its value is known only at run time."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, NamedTuple, NoReturn, TypeAlias
+
+import numpy as np
+
+from tailrace.hw.programs.front.dtypes import INT, TRUTH, DType
+from tailrace.hw.programs.front.errors import CompileError
+from tailrace.hw.programs.ir.statements import Array
+from tailrace.hw.programs.ir.values import FALSE, TRUE, Operand, Value, as_value, linear
+
+Shape: TypeAlias = tuple[Value, ...]
+NUMBERS = (bool, int, float, complex, np.bool_, np.number)
+
+tick = itertools.count().__next__
+"""Orders the births of arrays and regions."""
+
+
+class _RunTime:
+    """Stops Python from treating the object as if it were the value."""
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise CompileError("this needs a value that is known at compile time; use a constant here")
+
+    __bool__ = __index__ = __float__ = __array__ = _refuse
+
+
+@dataclass(frozen=True, eq=False)
+class Scalar(_RunTime):
+    """A number: one value, or a real and an imaginary part.
+
+    A part may be more exact than `dtype`, as constants and fixed-point intermediates are, until it is stored.
+    """
+
+    dtype: DType
+    parts: tuple[Value, ...]
+
+    @property
+    def value(self) -> Value:
+        """The only part."""
+        (value,) = self.parts
+        return value
+
+    @property
+    def shape(self) -> Shape:
+        """No axes."""
+        return ()
+
+
+def whole(value: Value, dtype: DType = INT) -> Any:
+    """An integer or truth value as a variable holds it: a plain number, if it is known."""
+    return Scalar(dtype, (value,)) if value.constant is None else dtype.python(value.constant)
+
+
+def truth_value(value: Value) -> Any:
+    """A Python bool."""
+    return whole(value, TRUTH)
+
+
+@dataclass(eq=False)
+class Tensor(_RunTime):
+    """An ndarray: an affine view of an array in memory, whose element i is at `start + Σ i × steps`.
+
+    Complex numbers have a last axis of two in memory. One that `is_shared` stands for an array that has other
+    names, so its `.shape` cannot be assigned to.
+    """
+
+    array: Array
+    dtype: DType
+    shape: Shape
+    start: Shape
+    steps: tuple[Shape, ...]
+    writeable: bool = True
+    is_shared: bool = False
+    born: int = field(default_factory=tick)
+
+    @classmethod
+    def of(cls, array: Array, dtype: DType, rank: int | None = None) -> Tensor:
+        """The whole array. A tensor without axes has one of length 1 in memory."""
+        rank = len(array.shape) - dtype.is_complex if rank is None else rank
+        axes = range(len(array.shape))
+        steps = tuple(tuple(as_value(axis == own) for axis in axes) for own in range(rank))
+        return cls(array, dtype, array.shape[:rank], (FALSE,) * len(axes), steps)
+
+    @property
+    def layout(self) -> tuple[Any, ...]:
+        """Equal for tensors that have the same elements in the same places."""
+        return self.array, self.dtype, self.shape, self.start, self.steps
+
+    @property
+    def strides(self) -> Shape:
+        """Between neighbours along each axis, in the elements of `array`."""
+        return tuple(_dot(step, self.array.strides) for step in self.steps)
+
+    @property
+    def offset(self) -> Value:
+        """Of the first element, in the elements of `array`."""
+        return self.array.offset + _dot(self.start, self.array.strides)
+
+    def locate(self, indices: Sequence[Value]) -> Shape:
+        """The indices of an element in `array`."""
+        assert len(indices) == len(self.shape)
+        columns = ([step[axis] for step in self.steps] for axis in range(len(self.start)))
+        return tuple(first + _dot(indices, column) for first, column in zip(self.start, columns, strict=True))
+
+    def view(
+        self, axes: Sequence[tuple[Value, Mapping[int, Operand]]], first: Sequence[Value] | None = None
+    ) -> Tensor:
+        """A view from the element `first`. Each axis has its length, and its step along each of the old."""
+        steps = tuple(
+            tuple(
+                linear((1, self.steps[old][axis] * step) for old, step in along.items())
+                for axis in range(len(self.start))
+            )
+            for _, along in axes
+        )
+        start = self.start if first is None else self.locate(first)
+        shape = tuple(length for length, _ in axes)
+        return Tensor(self.array, self.dtype, shape, start, steps, self.writeable)
+
+    def with_axes(self, order: Sequence[int | None]) -> Tensor:
+        """A view with these of the axes, and a new one of length 1 for each None."""
+        return self.view([(TRUE, {}) if old is None else (self.shape[old], {old: 1}) for old in order])
+
+    def sliced(self, axis: int, first: Value, length: Value, step: Operand = 1) -> Tensor:
+        """A view of a part of one axis."""
+        axes = [(length, {k: step}) if k == axis else (n, {k: 1}) for k, n in enumerate(self.shape)]
+        return self.view(axes, [first if k == axis else FALSE for k in range(len(axes))])
+
+
+Numeric: TypeAlias = Scalar | Tensor
+
+
+def _dot(a: Sequence[Value], b: Sequence[Value]) -> Value:
+    return linear((1, x * y) for x, y in zip(a, b, strict=True) if FALSE not in (x, y))
+
+
+class Absent(Enum):
+    """What a variable holds when it has no value."""
+
+    UNBOUND = "was never assigned"
+    DEAD = "is never read"
+    SKIPPED = "failed a comprehension's condition"
+
+
+class Option(NamedTuple):
+    """One of the things that a `Choice` may be."""
+
+    when: Value
+    item: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Choice(_RunTime):
+    """One of several things of different types, by the path that the run took. Exactly one `when` holds.
+
+    With `after_loop`, all but the last option mean that a loop ended too early to change the type.
+    """
+
+    options: tuple[Option, ...]
+    after_loop: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Series(_RunTime):
+    """What a loop can go over: a count, and the item at each index.
+
+    One that `is_unrolled` takes only constant indices. An item of one that `is_filtered` may be `SKIPPED`.
+    """
+
+    count: Value
+    item: Callable[[Value], Any]
+    is_unrolled: bool = False
+    is_filtered: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Rows(_RunTime):
+    """A list whose length is known only at run time. Its items, of that type, lie along a first axis."""
+
+    tensor: Tensor
+    dtype: DType
+
+
+@dataclass(eq=False)
+class Record(_RunTime):
+    """An instance of a class whose methods are interpreted. It may stand for an `original` on the host."""
+
+    cls: type
+    fields: dict[str, Any]
+    original: type | None = None
+
+
+@dataclass(eq=False)
+class Scope:
+    """The variables of one call or comprehension. `outer` names are those declared nonlocal or global."""
+
+    variables: dict[str, Any]
+    parent: Scope | None
+    globals: dict[str, Any]
+    file: str
+    locals: frozenset[str] = frozenset()
+    outer: dict[str, type] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Closure:
+    """A function that is interpreted."""
+
+    name: str
+    node: ast.FunctionDef | ast.Lambda
+    scope: Scope
+    defaults: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Bound:
+    """A function with its first arguments and some keywords given: a method, or a partial application."""
+
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+
+def contents(item: Any) -> Iterator[Any]:
+    """The item, or what is in it at any depth of tuples, lists, dicts and slices."""
+    if isinstance(item, tuple | list | dict | slice):
+        parts = (item.start, item.stop, item.step) if isinstance(item, slice) else item
+        for part in parts.values() if isinstance(parts, dict) else parts:
+            yield from contents(part)
+    else:
+        yield item
+
+
+def is_static(item: Any) -> bool:
+    """Whether Python can work on it as it is."""
+    return not any(isinstance(part, _RunTime | Closure | Bound) for part in contents(item))
+
+
+def like(original: Any, items: Sequence[Any]) -> Any:
+    """A tuple, named tuple or list of the same class, with other items."""
+    return getattr(original, "_make", type(original))(items)
+
+
+def described(item: Any) -> str:
+    """What it is, for a message."""
+    match item:
+        case Scalar():
+            return f"a {item.dtype} scalar"
+        case Tensor():
+            return f"a {len(item.shape)}-dimensional {item.dtype} array"
+        case Record():
+            return f"a {item.cls.__name__}"
+        case Closure() | Bound():
+            return "a function"
+        case Series():
+            return "an iterator"
+        case Rows():
+            return "a list"
+        case tuple() | list():
+            return f"a {type(item).__name__} of {len(item)}"
+    return repr(item) if item is None or isinstance(item, str) else f"a {type(item).__name__}"

@@ -1,0 +1,1 @@
+"""The Python language: expressions, statements, calls and control flow."""

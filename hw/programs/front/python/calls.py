@@ -1,0 +1,194 @@
+"""Calls: by a rule, by interpreting the function, or by Python at compile time."""
+
+import ast
+import dataclasses
+import functools
+import inspect
+import sys
+from collections.abc import Hashable
+from types import FunctionType, MethodType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from tailrace.hw.programs.front.arrays.elementwise import call_ufunc
+from tailrace.hw.programs.front.builder import Builder
+from tailrace.hw.programs.front.errors import CompileError
+from tailrace.hw.programs.front.objects import Absent, Bound, Closure, Record, Scope, described, is_static
+from tailrace.hw.programs.front.python import choices
+from tailrace.hw.programs.front.python.expressions import unsettled
+from tailrace.hw.programs.front.python.frames import RESULT, Frame
+from tailrace.hw.programs.front.python.host import exported, on_host
+from tailrace.hw.programs.front.python.imports import closure_of, imported
+from tailrace.hw.programs.front.python.liveness import liveness_of
+from tailrace.hw.programs.front.python.purity import folds, is_pure, remedy_for
+from tailrace.hw.programs.front.python.statements import execute
+from tailrace.hw.programs.front.registry import CALLABLES, LIBRARY, RULES
+
+MOST_DEPTH = 40
+"""Calls within calls, each of which is written out."""
+
+_INSTALLED = ("numpy", "scipy", *sys.stdlib_module_names)
+
+
+def call(b: Builder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """What the call gives, which may be a `Choice`."""
+    match function:
+        case Closure():
+            return _interpret(b, function, args, kwargs)
+        case Bound():
+            return call(b, function.function, *function.args, *args, **function.kwargs | kwargs)
+        case functools.partial():
+            given = Bound(function.func, imported(b, function.args), imported(b, function.keywords))
+            return call(b, given, *args, **kwargs)
+        case Record() if "__call__" in dir(function.cls):
+            return call(b, function.cls.__call__, function, *args, **kwargs)
+    if not callable(function) or not isinstance(function, Hashable):
+        raise CompileError(f"{described(function)} cannot be called")
+    if function not in RULES and function not in LIBRARY and is_interpreted(function):
+        return _call_python(b, function, args, kwargs)
+    args = choices.settled_within(b, args)
+    kwargs = {name: choices.settled_within(b, item) for name, item in kwargs.items()}
+    if folds(function) and is_static((args, kwargs)):
+        return on_host(b, function, *args, **kwargs)
+    if function in RULES:
+        return _by_rule(function, RULES[function], (b, *args), kwargs)
+    if function in LIBRARY:
+        return _call_python(b, LIBRARY[function], args, kwargs)
+    if isinstance(function, np.ufunc):
+        return _by_rule(function, call_ufunc, (b, function, *args), kwargs)
+    for kind, rule in CALLABLES.items():
+        if isinstance(function, kind):
+            return _by_rule(function, rule, (b, function, *args), kwargs)
+    constants = exported(b, args), {name: exported(b, item) for name, item in kwargs.items()}
+    if is_pure(function) and is_static(constants) and "out" not in kwargs:
+        return on_host(b, function, *constants[0], **constants[1])
+    raise CompileError(f"{name_of(function)} cannot be compiled; {remedy_for(function)}")
+
+
+def name_of(function: Any) -> str:
+    """As a user would write it."""
+    name = getattr(function, "__name__", type(function).__name__)
+    module = str(getattr(function, "__module__", None) or "builtins").partition("._")[0]
+    return name if module in ("builtins", "__main__") else f"{module.replace('numpy', 'np')}.{name}"
+
+
+def is_interpreted(function: Any) -> bool:
+    """Whether it is a function or class of the user's, or of ours, or an object whose class is."""
+    if any(isinstance(function, kind) for kind in CALLABLES):
+        return False
+    if isinstance(function, MethodType):
+        return is_interpreted(function.__func__)
+    if function is SimpleNamespace or hasattr(function, "_make") or hasattr(function, "py_func"):
+        return True
+    if isinstance(function, FunctionType):
+        module = str(function.__globals__.get("__name__"))
+    elif hasattr(function, "cache_info"):
+        return is_interpreted(function.__wrapped__)
+    else:
+        module = (function if isinstance(function, type) else type(function)).__module__
+    is_ours = module.startswith("tailrace.") and not module.startswith(("tailrace.hw.", "tailrace.golden."))
+    return module == "__main__" or not (module.partition(".")[0] in _INSTALLED or is_ours)
+
+
+def _call_python(b: Builder, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if isinstance(function, FunctionType):
+        return _interpret(b, closure_of(b, function), args, kwargs)
+    if isinstance(function, MethodType):
+        return call(b, function.__func__, function.__self__, *args, **kwargs)
+    if isinstance(function, type):
+        return _construct(b, function, args, kwargs)
+    for name in ("py_func", "__wrapped__"):  # Numba's functions, and cached ones
+        if hasattr(function, name):
+            return call(b, getattr(function, name), *args, **kwargs)
+    return call(b, type(function).__call__, function, *args, **kwargs)
+
+
+def _construct(b: Builder, cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if issubclass(cls, tuple):
+        return cls(*args, **kwargs)
+    record = Record(cls, {})
+    if cls is SimpleNamespace:
+        record.fields.update(*args, **kwargs)
+    elif dataclasses.is_dataclass(cls) and cls.__init__.__code__.co_filename.startswith("<"):
+        given = inspect.signature(cls).bind(*args, **kwargs).arguments
+        for field in dataclasses.fields(cls):
+            if field.name in given or field.default is not dataclasses.MISSING:
+                record.fields[field.name] = given.get(field.name, imported(b, field.default))
+            elif field.default_factory is not dataclasses.MISSING:
+                record.fields[field.name] = call(b, field.default_factory)
+        if hasattr(cls, "__post_init__"):
+            call(b, cls.__post_init__, record)
+    elif cls.__init__ is not object.__init__ or args or kwargs:
+        call(b, cls.__init__, record, *args, **kwargs)
+    return record
+
+
+def _by_rule(function: Any, rule: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    try:
+        _signature(rule).bind(*args, **kwargs)
+    except TypeError as error:
+        raise CompileError(_miscalled(name_of(function), error)) from None
+    return rule(*args, **kwargs)
+
+
+_signature = functools.cache(inspect.signature)
+
+
+def _miscalled(name: str, error: TypeError) -> str:
+    is_keyword = "unexpected keyword" in str(error)
+    return f"{name} cannot be called this way in a program: {error}" + "; leave it out" * is_keyword
+
+
+@functools.lru_cache(maxsize=1024)
+def _signature_of(node: ast.FunctionDef | ast.Lambda, optional: frozenset[str]) -> inspect.Signature:
+    own, kind = node.args, inspect.Parameter
+    groups = [
+        (own.posonlyargs, kind.POSITIONAL_ONLY),
+        (own.args, kind.POSITIONAL_OR_KEYWORD),
+        ([own.vararg], kind.VAR_POSITIONAL),
+        (own.kwonlyargs, kind.KEYWORD_ONLY),
+        ([own.kwarg], kind.VAR_KEYWORD),
+    ]
+    return inspect.Signature(
+        [
+            kind(x.arg, how, default=None if x.arg in optional else kind.empty)
+            for group, how in groups
+            for x in group
+            if x is not None
+        ]
+    )
+
+
+def _interpret(b: Builder, function: Closure, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    node, outer = function.node, function.scope
+    liveness = liveness_of(node)
+    if liveness.is_generator:
+        raise CompileError(f"{function.name} is a generator; fill an array in a loop, and return that")
+    if len(b.scopes) >= MOST_DEPTH:
+        raise CompileError(
+            f"{function.name} calls itself too deeply, and hardware has no stack; write a loop"
+        )
+    try:
+        bound = _signature_of(node, frozenset(function.defaults)).bind(*args, **kwargs)
+    except TypeError as error:
+        raise CompileError(_miscalled(function.name, error)) from None
+    given = dict(bound.arguments)
+    bound.apply_defaults()
+    scope = Scope({}, outer, outer.globals, outer.file, liveness.locals, liveness.outer)
+    frame, line, is_trusted = Frame(b, scope, liveness), b.line, b.is_trusted
+    b.scopes.append(scope)
+    try:
+        frame.at(node)
+        for name, item in (bound.arguments | function.defaults | given).items():
+            frame.write(name, item)
+        if isinstance(node, ast.Lambda):
+            result = unsettled(frame, node.body)
+        else:
+            end = ast.Return(None, lineno=node.end_lineno or node.lineno, col_offset=0)
+            frame.going_on(lambda: execute(frame, [*node.body, end], frozenset()))()
+            result = scope.variables[RESULT]
+    finally:
+        b.scopes.pop()
+    b.line, b.is_trusted = line, is_trusted
+    return None if result is Absent.DEAD else result

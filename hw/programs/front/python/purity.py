@@ -1,0 +1,70 @@
+"""Which functions Python may call at compile time, and what to write in place of those that have no rule."""
+
+import builtins
+import itertools
+from typing import Any
+
+import numpy as np
+
+_BUILTINS = frozenset(
+    getattr(builtins, name)
+    for name in "abs all any bin bool chr complex divmod float format frozenset hex int len max min ord pow "
+    "range repr round set sorted str sum".split()
+)
+_ON_SCALARS = frozenset(
+    [np.prod, np.sum, np.min, np.max, np.round, np.clip, np.where, np.isclose, np.real, np.imag, np.angle]
+)
+_MODULES = ("math", "cmath", "numpy", "scipy", "itertools", "fractions", "_operator")
+_IMPURE_MODULES = (
+    "numpy.random",
+    "numpy.testing",
+    "numpy.lib.npyio",
+    "scipy.io",
+    "scipy.stats",
+    "scipy.datasets",
+)
+_IMPURE = frozenset(
+    getattr(np, name)
+    for name in "fromfile fromregex genfromtxt load loadtxt memmap save savetxt savez savez_compressed seterr "
+    "set_printoptions put put_along_axis putmask place fill_diagonal matrix asmatrix nditer".split()
+)
+_CONSTANTS = (str, int, float, complex, np.generic, np.dtype, tuple, range)
+
+
+def folds(function: Any) -> bool:
+    """Whether Python evaluates it on constants, though it may have a rule too."""
+    is_number = isinstance(function, type) and issubclass(function, np.generic)
+    is_listed = function in _BUILTINS or function in _ON_SCALARS
+    return is_listed or is_number or isinstance(function, np.ufunc) or _module(function) in ("math", "cmath")
+
+
+def is_pure(function: Any) -> bool:
+    """Whether it is known to depend on its arguments alone, and to change nothing."""
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, _CONSTANTS) or function in (list.index, list.count):
+        return True
+    if isinstance(owner, list):
+        return function.__name__ in ("index", "count")
+    module = _module(function)
+    is_impure = function in _IMPURE or module.startswith(_IMPURE_MODULES) or function is itertools.cycle
+    return folds(function) or (module.partition(".")[0] in _MODULES and not is_impure)
+
+
+def remedy_for(function: Any) -> str:
+    """For a function that cannot be compiled."""
+    module = _module(function)
+    if module.startswith(("numpy.random", "random", "_random")):
+        return "draw from a np.random.default_rng(seed), made inside the function or passed to it"
+    if function is print or module.startswith(("logging", "warnings", "_warnings", "matplotlib", "time")):
+        return "hardware has no console or clock, so remove the call, and return what is to be shown"
+    if function is sorted:
+        return "use np.sort on an array"
+    return (
+        "compute it before the call and pass its result as an argument, or write it with loops, "
+        "indexing, arithmetic and the NumPy functions that the manual lists"
+    )
+
+
+def _module(function: Any) -> str:
+    owner = getattr(function, "__self__", None)
+    return str(getattr(function, "__module__", None) or type(function if owner is None else owner).__module__)

@@ -1,0 +1,88 @@
+"""What a program needs of its integer arguments and lengths: fixed values, equalities and ranges.
+
+The interpreter learns these as it goes. The function is then translated again, with them built in.
+"""
+
+from tailrace.hw.programs.ir import values
+from tailrace.hw.programs.ir.values import Integer, Line, Value, as_value
+
+
+class Specialisation:
+    """The integer inputs, and what stands in for those that are not free."""
+
+    def __init__(self) -> None:
+        self.example: dict[Value, int] = {}
+        self.lengths: set[Value] = set()
+        self.replaced: dict[Value, Value] = {}
+        self.narrowed: dict[Value, Value] = {}
+        """For a symbol with a narrower range, the one that it replaces."""
+        self.reasons: dict[Value, Line | None] = {}
+
+    def input(self, name: str, type: Integer, example: int, *, is_length: bool = False) -> Value:
+        """A new free input."""
+        symbol = values.symbol(name, type)
+        self.example[symbol] = example
+        if is_length:
+            self.lengths.add(symbol)
+        return symbol
+
+    def current(self, value: Value) -> Value:
+        """The value in terms of free inputs."""
+        while not value.symbols.isdisjoint(self.replaced):
+            value = values.substitute(value, dict(self.replaced))
+        return value
+
+    def spelled(self, value: Value, *, follow: bool = True) -> int | str:
+        """A sum of inputs for people, by default in terms of free ones."""
+        terms, offset = values.terms_of(self.current(value) if follow else value)
+        parts = [term.detail if c == 1 else f"{c} * {term.detail}" for term, c in terms.items()]
+        return " + ".join(parts + [str(offset)] * bool(offset)).replace("+ -", "- ") if terms else offset
+
+    def decides(self, value: Value) -> bool:
+        """Whether the integer inputs alone decide the value."""
+        return all(symbol in self.example for symbol in value.symbols)
+
+    def in_example(self, value: Value) -> int | None:
+        """The value in the example call, if the integer inputs decide it."""
+        if not self.decides(value):
+            return None
+        return values.evaluate(value, {symbol: self.example[symbol] for symbol in value.symbols})
+
+    def fix(self, value: Value, line: Line | None) -> int:
+        """Fix all that the value depends on, as it was in the example."""
+        for symbol in self.current(value).symbols:
+            self._replace(symbol, as_value(self.example[symbol]), line)
+        number = self.current(value).constant
+        assert number is not None
+        return number
+
+    def unify(self, a: Value, b: Value, line: Line | None) -> bool:
+        """Make two values equal, by putting one input in terms of others. Says whether that could be done."""
+        gap = self.current(a - b)
+        terms, _ = values.terms_of(gap)
+        if self.in_example(gap) != 0 or any(term.op != "symbol" for term in terms):
+            return False
+        for symbol in sorted(terms, key=lambda x: (x not in self.lengths, x.rank), reverse=True):
+            if terms[symbol] not in (1, -1):
+                continue
+            rest = symbol - gap * terms[symbol]
+            if symbol not in self.lengths or (not rest.range.signed and rest.symbols <= self.lengths):
+                self._replace(symbol, rest, line)
+                return True
+        return not terms
+
+    def narrow(self, value: Value, type: Integer, line: Line | None) -> None:
+        """Keep a value in a range, if it is one input and an offset."""
+        terms, offset = values.terms_of(self.current(value))
+        if list(terms.values()) != [1] or not self.decides(value):
+            return
+        (old,) = terms
+        least = max(old.range.least, type.least - offset)
+        greatest = min(old.range.greatest, type.greatest - offset)
+        if old.op == "symbol" and old not in self.lengths and least <= self.example[old] <= greatest:
+            if (new := Integer(least, greatest)) != old.type and least < greatest:
+                self._replace(old, self.input(old.detail, new, self.example[old]), line)
+                self.narrowed[self.replaced[old]] = old
+
+    def _replace(self, symbol: Value, value: Value, line: Line | None) -> None:
+        self.replaced[symbol], self.reasons[symbol] = value, line
