@@ -10,7 +10,7 @@ import numpy as np
 
 from tailrace.cores.formats import FIXED_WIDTHS, Fixed, Float, Format
 from tailrace.hw.hls.kernel import common_format
-from tailrace.hw.hls.tracer import holding
+from tailrace.hw.hls.widths import holding
 from tailrace.hw.programs.front.numbers.convert import number_of, rounded
 from tailrace.hw.programs.ir import operations, values
 from tailrace.hw.programs.ir.values import Integer, Value
@@ -25,7 +25,7 @@ def operand(part: Value, format: Format) -> Value:
         return rounded(part, format)
     known, own = number_of(part), part.type
     if known is not None and math.isfinite(known):
-        return rounded(part, holding(format, [known]))
+        return rounded(part, holding(format, known, known))
     if isinstance(own, Float):
         return rounded(part, format)
     bits = own.width if isinstance(own, Integer) else own.integer_bits
