@@ -1,7 +1,7 @@
 """A traced function of one variable as mathematics: no operation rounds to a format."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import mpmath
@@ -9,7 +9,7 @@ import numpy as np
 import scipy.special
 from numpy.typing import NDArray
 
-from tailrace.cores.formats import ROUNDING_FUNCTIONS
+from tailrace.cores.formats import ROUNDING_FUNCTIONS, Fixed
 from tailrace.cores.tables.taylor import Enclosure
 from tailrace.hw.hls import enclosure
 from tailrace.hw.hls.kernel import Node, ancestors
@@ -191,17 +191,7 @@ class Formula:
             return mpmath.mpf(values[self._result])
 
     def _estimates(self, x: Reals) -> dict[Node, Any]:
-        values: dict[Node, Any] = {}
-        with np.errstate(all="ignore"):
-            for node in self._nodes:
-                if node.primitive == "input":
-                    values[node] = x
-                elif node.primitive == "constant":
-                    constant = node.detail if node.is_boolean else float.fromhex(node.detail)
-                    values[node] = np.broadcast_to(constant, x.shape)
-                else:
-                    values[node] = RULES[node.primitive].estimate(*_arguments(node, values))
-        return values
+        return estimates(self._nodes, {node: x for node in self._nodes if node.primitive == "input"}, x.shape)
 
     def _changes(self, x: Reals, observe: Callable[[dict[Node, Any]], list[Any]]) -> Reals:
         """Each number at which an observation differs from that at the number before, by bisection."""
@@ -223,6 +213,29 @@ class Formula:
             found.append(high[~is_open])
             low, high = np.append(low[is_open], middle[is_open]), np.append(middle[is_open], high[is_open])
         return np.unique(np.concatenate(found))
+
+
+def estimates(
+    nodes: Sequence[Node], inputs: Mapping[Node, Reals], shape: tuple[int, ...], *, wraps: bool = False
+) -> dict[Node, Any]:
+    """Each of the nodes in binary64, or NaN where there is no rule. With `wraps`, formats that wrap do."""
+    values: dict[Node, Any] = {}
+    with np.errstate(all="ignore"):
+        for node in nodes:
+            if node.primitive == "input":
+                value: Any = inputs[node]
+            elif node.primitive == "constant":
+                value = np.broadcast_to(node.detail if node.is_boolean else float.fromhex(node.detail), shape)
+            elif node.primitive in RULES:
+                value = RULES[node.primitive].estimate(*_arguments(node, values))
+            else:
+                value = np.full(shape, np.nan)
+            format = node.format
+            if wraps and not node.is_boolean and isinstance(format, Fixed) and format.overflow == "wrap":
+                span = 2.0**format.integer_bits
+                value = value - span * np.floor(value / span + format.signed / 2)
+            values[node] = value
+    return values
 
 
 def _arguments(node: Node, values: dict[Node, Any]) -> list[Any]:

@@ -1,33 +1,32 @@
 """For each record, the sum of a kernel over all the others."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
-from typing import Any, TypeAlias
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from tailrace.cores.errors import InputError
-from tailrace.cores.formats import DEFAULT_FORMAT, Fixed, real_array
+from tailrace.cores.formats import DEFAULT_FORMAT, Fixed
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.limbs import Patterns
 from tailrace.cores.parts import DEFAULT_PART, Part
 from tailrace.hw.hardware import Host, Program, timing_for
 from tailrace.hw.hls.compiled import batch
+from tailrace.hw.hls.domains import DomainCheck
 from tailrace.hw.hls.trace import Formats, Function, Ranges, Shapes, Tracing
 from tailrace.hw.patterns.guarded import GuardedSum, Refinement, guarded
+from tailrace.hw.patterns.pairs.cutoff import Cutoff, Length
 from tailrace.hw.patterns.pairs.driver import Driver
 from tailrace.hw.patterns.pairs.engine import Sizes
 from tailrace.hw.patterns.pairs.kernel import Pairing, PairKernel
-from tailrace.hw.patterns.pairs.neighbours import Neighbours, Points, spatial_order, wrapped
+from tailrace.hw.patterns.pairs.neighbours import Neighbours, spatial_order, wrapped
 from tailrace.hw.patterns.pairs.pattern import PairPattern
 from tailrace.hw.patterns.pairs.tour import Records, tour
 from tailrace.hw.patterns.summed import Summed, example_values, package
 from tailrace.hw.patterns.sums import Unrounded, sum_of
 
-# A length is given outright, or is the name of one of the kernel's parameters.
-Length: TypeAlias = float | Sequence[float] | str
-POSITION = "position"
 # The pairs of so many targets and sources are checked against the domains of tables at once.
 _TARGETS, _SOURCES = 256, 4096
 
@@ -55,17 +54,22 @@ def all_pairs(
     sum's `window` could reach its result, the engine goes over the pairs again for them.
 
     A `symmetric` function returns its terms on the target and on the source, in one Fixed format, and
-    meets each pair once. `cutoff` promises that terms are zero where the records' `position` lies farther
-    apart, in the periodic `box` if there is one, so that such pairs can be skipped.
+    meets each pair once. With a `cutoff`, only pairs count whose `position` is at most that far apart, by the
+    minimum image if there is a periodic `box`. Most others are then skipped.
     """
     timing, sizes = timing_for(part, mhz), Sizes(lanes=lanes, capacity=capacity)
     if not isinstance(shapes, Mapping) or not shapes:
         raise InputError('shapes names the fields of a record, as in {"position": (3,), "mass": ()}')
     if symmetric and include_self:
         raise InputError("a symmetric engine meets each pair of two records once; leave out include_self")
-    pair = PairKernel.trace(Tracing(function, format, shapes, ranges or {}), list(shapes), list(shapes))
+    if cutoff is None and box is not None:
+        raise InputError("box only tells the cutoff which pairs are near; give a cutoff too")
+    tracing = Tracing(function, format, shapes, ranges or {})
+    pair = PairKernel.trace(tracing, list(shapes), list(shapes))
+    sphere = None if cutoff is None else Cutoff(pair, cutoff, box)
     pairing: Pairing = "later" if symmetric else "all" if include_self else "others"
-    return AllPairs(pair, timing, sizes, pairing=pairing, window=window, guards=True, cutoff=cutoff, box=box)
+    masked = sphere.masked(tracing) if sphere else pair
+    return AllPairs(masked, timing, sizes, pairing=pairing, window=window, guards=True, cutoff=sphere)
 
 
 class AllPairs(PairPattern):
@@ -80,11 +84,10 @@ class AllPairs(PairPattern):
         pairing: Pairing,
         window: int | None = None,
         guards: bool = False,
-        cutoff: Length | None = None,
-        box: Length | None = None,
+        cutoff: Cutoff | None = None,
         varying: str | None = None,
     ) -> None:
-        self._fields, self._cutoff, self._box = pair.fields["source"], cutoff, box
+        self._pair, self._fields, self._cutoff = pair, pair.fields["source"], cutoff
         # A lane's sum has at most a term for each record on chip.
         headroom = sizes.capacity.bit_length()
         own = [Summed(r.name, r, sum_of(r.format, window, headroom)) for r in pair.kernel.results]
@@ -101,12 +104,10 @@ class AllPairs(PairPattern):
                 )
             reaction = own.pop()._replace(name=own[0].name)
         super().__init__(pair, timing, sizes, pairing=pairing, own=own, reaction=reaction, varying=varying)
-        if cutoff is None and box is not None:
-            raise InputError("box only tells the cutoff which pairs are near; give a cutoff too")
-        if cutoff is not None:
-            if POSITION not in self._fields or len(self._fields[POSITION].shape) > 1:
-                raise InputError(f"a cutoff needs a field called {POSITION}, a number or a vector")
-            self._geometry({p.name: p.format.encode(np.ones(p.shape)) for p in self.kernel.parameters})
+
+    @cached_property
+    def domain_check(self) -> DomainCheck:
+        return DomainCheck(self._pair.with_mask, mask=self._pair.mask)
 
     def compute(self, host: Host, /, *args: Any, raw: bool = False, **kwargs: Any) -> Any:
         given, parameters, tables = self.bind(list(self._fields), args, kwargs, raw)
@@ -118,10 +119,10 @@ class AllPairs(PairPattern):
         fields = {v.name: v.encode(array, raw) for v, array in zip(variables, arrays, strict=True)}
         everyone, order, near = range(*shape), np.arange(*shape), None
         if self._cutoff is not None and everyone:
-            cutoff, periods = self._geometry(parameters)
-            points = self._points(fields[POSITION], periods)
+            points, reach, periods = self._cutoff.geometry(fields, parameters)
+            points = wrapped(points, periods)
             order = spatial_order(points, self.lanes)
-            near = Neighbours(points[order], cutoff, periods)
+            near = Neighbours(points[order], reach, periods)
         records = Records(len(everyone), {name: patterns[order] for name, patterns in fields.items()})
         if self.domain_check:
             self._check_domains(records, near, parameters, tables)
@@ -175,27 +176,3 @@ class AllPairs(PairPattern):
                     for name, field in fields.items()
                 }
                 self.domain_check(arguments, parameters, tables, meets(rows["target"], rows["source"]))
-
-    def _geometry(self, parameters: Mapping[str, Patterns]) -> tuple[float, Points]:
-        """The cutoff, and each axis's period or zero."""
-        known = {p.name: p.format.decode(parameters[p.name]) for p in self.kernel.parameters}
-        axes = self._fields[POSITION].nodes.size
-
-        def lengths(option: str, value: Length, count: int) -> Points:
-            if isinstance(value, str) and value not in known:
-                raise InputError(f"{option} names {value!r}, which is no parameter of {self.name}")
-            array = real_array(known[value] if isinstance(value, str) else value).ravel()
-            if len(array) not in (1, count) or not np.all(array >= 0):
-                counts = "one length" + f" or {count}" * (count > 1)
-                raise InputError(f"{option} is {array.tolist()}; give {counts}, not negative")
-            return np.broadcast_to(array, count)
-
-        assert self._cutoff is not None
-        periods = lengths("box", 0 if self._box is None else self._box, axes)
-        return float(lengths("cutoff", self._cutoff, 1)[0]), np.where(np.isinf(periods), 0, periods)
-
-    def _points(self, patterns: Patterns, periods: Points) -> Points:
-        points = np.asarray(self._fields[POSITION].format.decode(patterns), float).reshape(len(patterns), -1)
-        if (bad := np.flatnonzero(~np.isfinite(points).all(axis=1))).size:
-            raise InputError(f"the {POSITION} of record {bad[0]} is not finite, so it has no neighbours")
-        return wrapped(points, periods)

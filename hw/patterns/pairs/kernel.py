@@ -1,7 +1,8 @@
 """A function of a target and a source, and the circuits that add up its terms."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 from tailrace.cores.errors import InputError
@@ -34,6 +35,12 @@ class PairKernel:
 
     kernel: Kernel
     fields: Mapping[str, Mapping[str, Variable]]  # by role, then by the field's own name
+    mask: Variable | None = None  # a truth value, without which a pair does not count
+
+    @cached_property
+    def with_mask(self) -> Kernel:
+        """The kernel, with any mask as one more result."""
+        return replace(self.kernel, results=(*self.kernel.results, self.mask)) if self.mask else self.kernel
 
     @classmethod
     def trace(
@@ -58,7 +65,7 @@ class PairKernel:
 
     def used(self, role: str) -> dict[str, Variable]:
         """The fields of that role that a result depends on."""
-        return {name: field for name, field in self.fields[role].items() if self.kernel.uses(field)}
+        return {name: field for name, field in self.fields[role].items() if self.with_mask.uses(field)}
 
 
 class Circuits:
@@ -70,7 +77,7 @@ class Circuits:
     """
 
     def __init__(self, pair: PairKernel, pairing: Pairing, address_bits: int, ceiling_bits: int = 0) -> None:
-        self._lowered = lowered = lower(pair.kernel)
+        self._lowered = lowered = lower(pair.with_mask)
         used = {field.name for role in ROLES for field in pair.used(role).values()}
         self.address_bits = 0 if pairing == "all" else address_bits
         widths = {"live": 1, "ends": 1, "held": self.address_bits, "passing": self.address_bits}
@@ -79,6 +86,8 @@ class Circuits:
         self._arguments = (*(port for port in lowered.arguments if port.name in used), *controls.values())
         self._ends, self._counts = controls["ends"].word, controls["live"].word
         self._ceiling = controls["ceiling"].word if ceiling_bits else None
+        if pair.mask:
+            self._counts &= lowered.values[pair.mask.nodes.item()]
         if pairing != "all":
             held, passing = controls["held"].word, controls["passing"].word
             self._counts &= held < passing if pairing == "later" else ~held.equals(passing)
