@@ -1,5 +1,6 @@
 """A cutoff: the mask that the lanes apply, and the pairs that the host may therefore skip."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -46,23 +47,25 @@ class Cutoff:
         first, second = (self.pair.fields[role][POSITION] for role in ROLES)
         if any(n.operands == (first.nodes.flat[0], second.nodes.flat[0]) for n in self.pair.kernel.nodes):
             first, second = second, first
-        d = np.reshape(self._widened(tracing, second) - self._widened(tracing, first), -1)
+        apart = self._widened(tracing, second) - self._widened(tracing, first)
+        d = list(apart) if first.shape else [apart]
         if isinstance(self.box, str):
-            box = self._widened(tracing, self._parameter(self.box))
-            d = np.where((box > 0) & np.isfinite(box), d - box * np.rint(d / box), d)
+            periods = self._named(tracing, self.box)
+            d = [
+                np.where((p > 0) & np.isfinite(p), x - p * np.rint(x / p), x)
+                for x, p in zip(d, itertools.cycle(periods), strict=False)
+            ]
         elif self.box is not None:
             periods = self._length("box", self.box, {}, len(d)).tolist()
-            d = np.stack(
-                [
-                    x - p * np.rint(x * (1 / p)) if 0 < p < math.inf else x
-                    for x, p in zip(d, periods, strict=True)
-                ]
-            )
+            d = [
+                x - p * np.rint(x * (1 / p)) if 0 < p < math.inf else x
+                for x, p in zip(d, periods, strict=True)
+            ]
         if isinstance(self.radius, str):
-            radius = np.reshape(self._widened(tracing, self._parameter(self.radius)), -1)[0]
+            (radius,) = self._named(tracing, self.radius)
         elif math.isinf(radius := self._length("cutoff", self.radius, {}, 1).item()):
             return self.pair
-        is_near = np.dot(d, d) <= radius * radius
+        is_near = np.dot(np.stack(d), np.stack(d)) <= radius * radius if len(d) > 1 else abs(d[0]) <= radius
         return replace(self.pair, mask=Variable("mask", Boolean(), np.array(is_near.node, dtype=object)))
 
     def geometry(
@@ -115,6 +118,12 @@ class Cutoff:
         if isinstance(format, Fixed) and own != self._position.format:
             return tracing.value(variable)
         return cast(tracing.value(variable), format)
+
+    def _named(self, tracing: Tracing, name: str) -> list[Any]:
+        """The traced elements of a parameter."""
+        parameter = self._parameter(name)
+        value = self._widened(tracing, parameter)
+        return list(np.ravel(value)) if parameter.shape else [value]
 
     def _rounding(self, radius: float, periods: Points, extents: Points) -> float:
         """How much nearer than they are the mask may take two records to be."""
