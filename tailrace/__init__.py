@@ -1,4 +1,4 @@
-"""Turn a NumPy formula into portable, fully pipelined Verilog in any number format.
+"""Turn plain NumPy, a formula or a whole program, into portable Verilog in any number format.
 
 Only the names in `__all__` are public.
 """
@@ -16,7 +16,10 @@ from tailrace.hw.patterns.all_pairs import all_pairs
 from tailrace.hw.patterns.reduce import reduce
 from tailrace.hw.patterns.scan import scan
 from tailrace.hw.patterns.stencil.pattern import stencil
+from tailrace.hw.programs.blocks import block
+from tailrace.hw.programs.program import Program, program
 from tailrace.sim.cable import Cable
+from tailrace.sim.programs import profile
 from tailrace.sim.simulate import simulate
 
 __all__ = [
@@ -25,12 +28,16 @@ __all__ = [
     "Float",
     "InputError",
     "Pipeline",
+    "Program",
     "TailraceError",
     "all_pairs",
+    "block",
     "cast",
     "compile",
     "design",
     "fma",
+    "profile",
+    "program",
     "reduce",
     "run",
     "scan",

@@ -23,6 +23,10 @@ class Area:
     def __mul__(self, count: float) -> "Area":
         return Area(*(count * amount for amount in vars(self).values()))
 
+    def fits(self, limit: "Area") -> bool:
+        """Whether it has no more of anything."""
+        return all(a <= b for a, b in zip(vars(self).values(), vars(limit).values(), strict=True))
+
     def counts(self) -> dict[str, int]:
         """Whole numbers, by name."""
         return dict(zip(vars(self), map(math.ceil, astuple(self)), strict=True))

@@ -5,20 +5,25 @@ from typing import Any
 from tailrace.cores.errors import InputError
 from tailrace.hw.hardware import Hardware
 from tailrace.hw.patterns.scripted import Scripted
+from tailrace.hw.programs.program import Program
 from tailrace.sim.cable import Cable
 from tailrace.sim.cluster import Cluster
 from tailrace.sim.host import DeviceHost
 from tailrace.sim.mpi import ranks
+from tailrace.sim.programs import simulate_program
 from tailrace.sim.served import ServedHost
 
 
-def simulate(hardware: Hardware, /, *args: Any, simulator: str = "verilator", **kwargs: Any) -> Any:
-    """Run the hardware's Verilog under "verilator" or "icarus". Arguments and results are its `model`'s.
+def simulate(hardware: Hardware | Program, /, *args: Any, **kwargs: Any) -> Any:
+    """Run the Verilog under `simulator="verilator"` or `"icarus"`. Arguments and results are `model`'s.
 
     Several devices are joined by copies of `cable=tr.Cable(...)`, or of the default one. Under mpiexec they
     take a rank each, and every rank gets the results. A design with a store of chunks takes its `latency=`,
     which is "none", "local" or "remote".
     """
+    if isinstance(hardware, Program):
+        return simulate_program(hardware, args, kwargs)[0]
+    simulator = kwargs.pop("simulator", "verilator")
     # Any other value is for a kernel's own parameter of that name.
     cable = kwargs.pop("cable") if isinstance(kwargs.get("cable"), Cable) else None
     if cable and not hardware.topology.cables:

@@ -147,7 +147,7 @@ def _check_writes(compiled: Compiled, given: dict[str, Argument]) -> None:
     for name in compiled.written:
         array = arrays[name]
         if not array.flags.writeable or any(
-            n > 1 and not s for n, s in zip(array.shape, array.strides, strict=True)
+            n > 1 and array.size and not s for n, s in zip(array.shape, array.strides, strict=True)
         ):
             raise InputError(f"{name} is read-only or broadcast, but the program writes to it; pass a copy")
         if name in compiled.contiguous and not array.flags.c_contiguous:

@@ -72,7 +72,7 @@ class Operation:
             case "wrap" | "within" | "bits":
                 return xs[0]
             case "primitive":
-                return _primitive(*self.detail, operands, self.type)
+                return _primitive(self.detail[0], self.detail[1], operands, self.type)
             case "circuit":
                 return _spliced(self.detail, xs)
         return _INTEGER_RULES[self.op](*xs)

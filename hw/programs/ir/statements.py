@@ -115,8 +115,8 @@ class Carried(NamedTuple):
     """A variable of a loop. The name of its `current` symbol is the user's name for it.
 
     In a turn, `current` is what `next` was at the end of the turn `distance` turns before, or else `initial`.
-    After the loop, `final` is the last turn's `next`, or `initial` if there was no turn. The type of `current`
-    and `final` holds `initial` and `next`.
+    After the loop, `final` is the last turn's `next`, or `initial` if there was no turn. The type of
+    `current` and `final` holds `initial` and `next`.
     """
 
     current: Value
@@ -147,8 +147,8 @@ class Loop(Statement):
 class Axis(NamedTuple):
     """Defines `index` as each number below `count`, which is not negative and depends on no other axis."""
 
-    index: Value
-    count: Value
+    index: Value  # type: ignore[assignment]
+    count: Value  # type: ignore[assignment]
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from tailrace.hw.programs.ir.exchange import Exchange
 from tailrace.hw.programs.ir.rewrite import values_in
 from tailrace.hw.programs.ir.statements import (
     Allocate,
@@ -106,6 +107,11 @@ class _Printer:
                     self.block(s.body)
             case Fold():
                 self.fold(s)
+            case Exchange():
+                sources, targets = (
+                    ", ".join(self.value(a.memory) for a in x) for x in (s.sources, s.targets)
+                )
+                self.say(f"{targets} = {s.attachment.name}({sources})", s)
             case _:
                 self.say(repr(s), s)
 

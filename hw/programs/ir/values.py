@@ -137,6 +137,9 @@ class Value:
         a, b = _ordered(self, other)
         if a.constant is not None:
             return linear([(a.constant, b)])
+        for x, y in ((a, b), (b, a)):  # a constant factor goes outside, so that equal products are one value
+            if x.op == "linear" and len(x.operands) == 1 and not x.detail[1]:
+                return linear([(x.detail[0][0], x.operands[0] * y)])
         return _make("multiply", (a, b), None, _corners(operator.mul, a.range, b.range))
 
     def __floordiv__(self, other: Operand) -> Value:
@@ -331,7 +334,7 @@ def postorder(roots: Iterable[Value], known: Container[Value] = ()) -> list[Valu
 
 
 def substitute(value: Value, replacements: dict[Value, Value]) -> Value:
-    """The value with some of its parts replaced, and simplified again. Results are added to `replacements`."""
+    """The value with some parts replaced, and simplified again. Results are added to `replacements`."""
     for part in postorder([value], replacements):
         replacements[part] = rebuilt(part, tuple(replacements[operand] for operand in part.operands))
     return replacements[value]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from tailrace.hw.programs.ir.exchange import Exchange
 from tailrace.hw.programs.ir.rewrite import values_in, walk
 from tailrace.hw.programs.ir.statements import (
     Allocate,
@@ -107,6 +108,8 @@ class _Verifier:
             case Check():
                 self.use(known, s.condition)
                 self.fit(BOOL, s.condition)
+            case Exchange():
+                self.use(known, *values_in(s))
             case If():
                 return self.branches(s, known)
             case Loop():

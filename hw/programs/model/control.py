@@ -1,8 +1,9 @@
 """A linked routine as LLVM assembly.
 
-The function is `i32 run(ptr bank, i64 size, ptr registers, ptr meter)`, and returns the status. Each register
-takes whole 64-bit limbs. `meter` is two 64-bit words that another thread may use meanwhile: the function
-counts its loops' turns in the first, and returns `Status.RUNNING` soon after they exceed the second.
+The function is `i32 run(ptr bank, i64 size, ptr registers, ptr meter, ptr exchange)`, and returns the status.
+Each register takes whole 64-bit limbs. `meter` is two 64-bit words that another thread may use meanwhile: the
+function counts its loops' turns in the first, and returns `Status.RUNNING` soon after they exceed the second.
+`exchange` is a function that carries out an `Exchange`, and says whether the run may go on.
 """
 
 from collections import ChainMap
@@ -12,6 +13,8 @@ from dataclasses import dataclass, field
 
 from tailrace.cores.graph.jit import MachineCode
 from tailrace.cores.limbs import limb_count
+from tailrace.hw.programs.ir.exchange import Exchange
+from tailrace.hw.programs.ir.rewrite import walk
 from tailrace.hw.programs.ir.statements import (
     Axis,
     Block,
@@ -24,7 +27,7 @@ from tailrace.hw.programs.ir.statements import (
     Statement,
     Store,
 )
-from tailrace.hw.programs.ir.values import FALSE, TRUE, Integer, Type, Value, minimum, postorder
+from tailrace.hw.programs.ir.values import FALSE, INT64, TRUE, Integer, Type, Value, minimum, postorder
 from tailrace.hw.programs.link import Linked, Status
 from tailrace.hw.programs.model.arithmetic import NATIVE, Arithmetic, container, llvm_type
 
@@ -36,6 +39,11 @@ def translate(linked: Linked) -> tuple[str, list[MachineCode]]:
     """The assembly, and the functions that it calls by their addresses."""
     writer = _Writer(linked)
     return writer.function(), list(writer.arithmetic.functions.values())
+
+
+def exchanges(linked: Linked) -> list[Exchange]:
+    """By their numbers."""
+    return [statement for statement in walk(linked.body) if isinstance(statement, Exchange)]
 
 
 @dataclass
@@ -72,7 +80,8 @@ class _Writer:
             limb += limb_count(register.type.width)
         self.block(self.linked.body)
         lines = [
-            "define i32 @run(ptr noalias %bank, i64 %size, ptr noalias %registers, ptr %meter) nounwind {",
+            "define i32 @run(ptr noalias %bank, i64 %size, ptr noalias %registers, ptr %meter, "
+            "ptr %exchange) nounwind {",
             *self.variables,
             "%limit = getelementptr i64, ptr %meter, i64 1",
             "%turns = alloca i64",
@@ -225,8 +234,20 @@ class _Writer:
                 self.points(statement.axes, lambda: self.block(statement.body))
             case Fold():
                 self.fold(statement)
+            case Exchange():
+                self.exchange(statement)
             case _:
                 raise AssertionError(f"the model cannot run {statement}")
+
+    def exchange(self, exchange: Exchange) -> None:
+        """Calls back with its number, the bank, and the address and length of each array."""
+        numbers = [x for array in exchange.sources + exchange.targets for x in (array.memory, *array.shape)]
+        places = self.variable(INT64, len(numbers))
+        for at, value in enumerate(numbers):
+            place = self.emit(f"getelementptr i64, ptr {places}, i64 {at}")
+            self.say(f"store i64 {self.integer(value)}, ptr {place}")
+        number = exchanges(self.linked).index(exchange)
+        self.require(self.emit(f"call i1 %exchange(i64 {number}, ptr %bank, ptr {places})"), Status.RUNNING)
 
     def address(self, access: Load | Store) -> str:
         array = access.array

@@ -13,15 +13,16 @@ from tailrace.cores.graph.jit import MachineCode
 from tailrace.cores.limbs import to_limbs
 from tailrace.hw.programs.image import Datum, Image
 from tailrace.hw.programs.link import Linked, Status
-from tailrace.hw.programs.model.control import ENDLESS, translate
+from tailrace.hw.programs.model.control import ENDLESS, exchanges, translate
 
 TURNS_PER_CYCLE = 64
 """The hardware is taken to finish no more turns of loops than this in one cycle."""
 PATIENCE = 2.0
 """Seconds before a run shows its progress."""
 
+_EXCHANGE = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_int64, ctypes.c_void_p, ctypes.POINTER(ctypes.c_int64))
 _SIGNATURE = ctypes.CFUNCTYPE(
-    ctypes.c_int32, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p
+    ctypes.c_int32, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, _EXCHANGE
 )
 
 
@@ -29,7 +30,7 @@ class Model:
     """Machine code that leaves the bits in memory that the hardware would, but for the payloads of NaNs."""
 
     def __init__(self, linked: Linked) -> None:
-        self.linked = linked
+        self.linked, self._exchanges = linked, exchanges(linked)
         assembly, self._callees = translate(linked)
         self._code = MachineCode(assembly, level=1)
         self._function = _SIGNATURE(self._code.address("run"))
@@ -52,8 +53,22 @@ class Model:
         meter = np.array([0, limit], dtype=np.int64)
         has_ended = threading.Event()
 
+        errors: list[Exception] = []
+
+        def exchange(number: int, _: int, places: Sequence[int]) -> bool:
+            statement = self._exchanges[number]
+            arrays = [
+                np.ndarray(places[2 * at + 1], f"<u{array.element_bytes}", bank, places[2 * at])
+                for at, array in enumerate(statement.sources + statement.targets)
+            ]
+            try:
+                statement.answer(arrays[: len(statement.sources)], arrays[len(statement.sources) :])
+            except Exception as error:  # which cannot pass through machine code
+                errors.append(error)
+            return not errors
+
         def work() -> None:
-            addresses = registers.ctypes.data, meter.ctypes.data
+            addresses = registers.ctypes.data, meter.ctypes.data, _EXCHANGE(exchange)
             bank[:4].view("<u4")[0] = self._function(bank.ctypes.data, image.size, *addresses)
             has_ended.set()
 
@@ -64,6 +79,8 @@ class Model:
                 self._show_progress(has_ended, meter)
         finally:
             meter[1] = 0
+        if errors:
+            raise errors[0]
         if bank[:4].view("<u4")[0] == Status.RUNNING:
             raise TailraceError(
                 f"{self.linked.name} did not end within max_cycles={max_cycles:,}; raise that, "

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tailrace.hw.programs.ir.rewrite import blocks_of
+from tailrace.hw.programs.ir.exchange import Exchange
+from tailrace.hw.programs.ir.rewrite import blocks_of, walk
 from tailrace.hw.programs.ir.statements import Allocate, Array, Block, If, Loop, Routine, Statement
 from tailrace.hw.programs.ir.values import FALSE, Value
 
@@ -27,10 +28,12 @@ class Aliases:
         self._answers: dict[tuple[Value, Value], bool] = {}
         self._visit(routine.body, [])
         self._escaped = {x for choice in self._choices.values() for x in choice.options}
+        exchanges = (statement for statement in walk(routine.body) if isinstance(statement, Exchange))
+        self._escaped |= {x.memory for exchange in exchanges for x in exchange.sources + exchange.targets}
         self._escaped |= {x.memory for x in routine.outputs if isinstance(x, Array)}
 
     def escapes(self, memory: Value) -> bool:
-        """Whether another symbol, or an output, may take this symbol's address."""
+        """Whether another symbol, an output or an `Exchange` may take this symbol's address."""
         return memory in self._escaped
 
     def roots(self, memory: Value) -> frozenset[Value]:

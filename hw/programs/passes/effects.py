@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import fields
 from typing import NamedTuple, TypeAlias
 
+from tailrace.hw.programs.ir.exchange import Exchange
 from tailrace.hw.programs.ir.rewrite import blocks_of, locals_of, results_of, values_in
 from tailrace.hw.programs.ir.statements import (
     Axis,
@@ -20,7 +21,7 @@ from tailrace.hw.programs.ir.statements import (
     Statement,
     Store,
 )
-from tailrace.hw.programs.ir.values import TRUE, Value
+from tailrace.hw.programs.ir.values import FALSE, SIZE, TRUE, Value, symbol
 
 Repeated: TypeAlias = Loop | Nest | Fold
 
@@ -86,6 +87,9 @@ def _own_effects(statement: Statement) -> Effects:
             return own._replace(writes=frozenset([statement.array.memory]))
         case Check():
             return own._replace(failures=frozenset([(statement.exception, statement.origin)]))
+        case Exchange():  # whose model may raise
+            reads, writes = (frozenset(a.memory for a in x) for x in (statement.sources, statement.targets))
+            return own._replace(reads=reads, writes=writes, failures=frozenset([statement]))
         case Loop(count=None):
             return own._replace(failures=frozenset([statement.index]))
     return own
@@ -109,6 +113,10 @@ def accesses(item: Statement | Block) -> tuple[Access, ...]:
     found: list[Access] = []
     if isinstance(item, Load | Store):
         found.append(Access(item, (), (item.when,)))
+    elif isinstance(item, Exchange):
+        anywhere = (symbol("anywhere", SIZE),)
+        found += [Access(Load(FALSE, array, anywhere), (item,), (TRUE,)) for array in item.sources]
+        found += [Access(Store(array, anywhere, FALSE), (item,), (TRUE,)) for array in item.targets]
     elif isinstance(item, tuple):
         checked: tuple[Value, ...] = ()
         for statement in item:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Set
 from dataclasses import replace
 
+from tailrace.hw.programs.ir.exchange import Exchange
 from tailrace.hw.programs.ir.rewrite import blocks_of, results_of, values_in, with_blocks
 from tailrace.hw.programs.ir.statements import (
     Array,
@@ -88,6 +89,9 @@ class _Needs:
                 case Store():
                     for contents in self.contents(statement.array):
                         self.of[contents].append(statement)
+                case Exchange():
+                    self.of[statement] += [x for array in statement.sources for x in self.contents(array)]
+                    self.of[None].append(statement)
                 case If():
                     for merge in statement.merges:
                         self.of[merge.result] += symbols_in(values_in(merge))

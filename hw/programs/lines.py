@@ -1,0 +1,116 @@
+"""What each line of a program costs, and what limits its speed."""
+
+import linecache
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol, TypeAlias
+
+from tailrace.cores.graph.storage import Area
+from tailrace.hw.programs.ir.rewrite import values_in
+from tailrace.hw.programs.ir.values import Line, postorder
+from tailrace.hw.programs.machine.area import areas_by_line
+from tailrace.hw.programs.machine.design import Design
+from tailrace.hw.programs.machine.steps import Compute, Pipeline, Read, Repeat, Write, walk_steps
+
+Limit: TypeAlias = Literal["memory", "arithmetic", "recurrence"]
+
+# A pipeline that keeps the memory system this busy would not gain from more arithmetic.
+MEMORY_BOUND = 0.75
+
+
+class Counts(Protocol):
+    """What the device counted for one of its regions."""
+
+    @property
+    def cycles(self) -> int: ...
+    @property
+    def bytes_read(self) -> int: ...
+    @property
+    def bytes_written(self) -> int: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class LineCost:
+    """One line of the user's source. Cycles and DRAM traffic are from simulated RTL; area is predicted.
+
+    A line has a share of each unit that it uses, and so may have a fraction of a DSP.
+
+    `limit` says what bounds the part of the line that took longest, and `variable` names a recurrence. If
+    that part is a pipeline, a turn of `lanes` elements starts every `interval` cycles. A line whose work is
+    done in another line's pipeline has that line's number in `fused_into`, and its cycles are counted there.
+    """
+
+    file: str
+    line: int
+    source: str
+    cycles: int
+    bytes_read: int
+    bytes_written: int
+    luts: int
+    dsps: float
+    limit: Limit
+    variable: str | None = None
+    lanes: int | None = None
+    interval: int | None = None
+    fused_into: int | None = None
+
+    @property
+    def reason(self) -> str:
+        """The limit in words."""
+        return f"recurrence through {self.variable}" if self.variable else self.limit
+
+
+def line_costs(design: Design, regions: Sequence[Counts]) -> list[LineCost]:
+    """Each line that has hardware, in the order of the source, from the counts of each region."""
+    areas = areas_by_line(design)
+    parts: dict[Line | None, list[tuple[Pipeline | None, Counts]]] = defaultdict(list)
+    for region, counts in zip(design.regions, regions, strict=False):
+        pipeline = region if isinstance(region, Pipeline) else None
+        parts[region.origin if isinstance(region, Pipeline) else region].append((pipeline, counts))
+    hosts = {value.origin: p for p in design.pipelines for s in p.schedule.stages for value in s.table.starts}
+    costs = []
+    for line in sorted(line for line in {*areas, *parts} if line):
+        own = [counts for _, counts in parts[line]]
+        host = None if any(pipeline for pipeline, _ in parts[line]) else hosts.get(line)
+        pipeline = host or max(parts[line], key=lambda part: part[1].cycles, default=(None,))[0]
+        limit, variable = _pipeline_limit(pipeline) if pipeline else _sequencer_limit(design, line)
+        area = areas.get(line, Area())
+        cost = LineCost(
+            file=line.file,
+            line=line.number,
+            source=linecache.getline(*line).strip(),
+            cycles=sum(counts.cycles for counts in own),
+            bytes_read=sum(counts.bytes_read for counts in own),
+            bytes_written=sum(counts.bytes_written for counts in own),
+            luts=round(area.luts),
+            dsps=round(area.dsps, 1),
+            limit=limit,
+            variable=variable,
+            lanes=pipeline and pipeline.loop.lanes,
+            interval=pipeline and pipeline.schedule.interval,
+            fused_into=host.origin.number if host and host.origin else None,
+        )
+        costs.append(cost)
+    return costs
+
+
+def _pipeline_limit(pipeline: Pipeline) -> tuple[Limit, str | None]:
+    schedule = pipeline.schedule
+    if pipeline.loop.traffic >= MEMORY_BOUND * schedule.interval:
+        return "memory", None
+    return ("recurrence", schedule.recurrence) if schedule.recurrence else ("arithmetic", None)
+
+
+def _sequencer_limit(design: Design, line: Line) -> tuple[Limit, str | None]:
+    """The sequencer waits for each load, and for each value that the next turn of a loop needs."""
+    steps = [step for step in walk_steps(design.steps) if step.origin == line]
+    if any(isinstance(step, Read | Write) for step in steps):
+        return "memory", None
+    computed = {value for step in steps if isinstance(step, Compute) for value in step.values}
+    loops = [step for step in walk_steps(design.steps) if isinstance(step, Repeat)]
+    for carried in (carried for loop in reversed(loops) for carried in loop.carried[1:]):
+        path = [value for value in postorder(values_in(carried.next)) if carried.current in value.symbols]
+        if computed.intersection(path):
+            return "recurrence", carried.current.detail
+    return "arithmetic", None

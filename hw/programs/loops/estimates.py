@@ -1,0 +1,48 @@
+"""What integers probably are, going by the example call. This steers speed, and never results."""
+
+from collections.abc import Mapping
+
+from tailrace.hw.programs.ir.rewrite import walk
+from tailrace.hw.programs.ir.statements import Block, Fold, If, Loop, Nest
+from tailrace.hw.programs.ir.values import Integer, Value, as_value, substitute
+
+# Stands for a count that the example does not decide. An example's short axis is often a toy's, so one that
+# is longer than a small vector counts as at least this long.
+TYPICAL_COUNT = 64
+SMALL_VECTOR = 4
+
+
+class Estimates:
+    """An index is taken halfway through its loop, and a variable as it starts."""
+
+    def __init__(self, body: Block, example: Mapping[Value, int]) -> None:
+        self._known = {symbol: as_value(number) for symbol, number in example.items()}
+        for statement in walk(body):
+            if isinstance(statement, Nest | Fold):
+                for axis in statement.axes:
+                    self._assume(axis.index, axis.count // 2)
+            elif isinstance(statement, Loop):
+                if statement.count is not None:
+                    self._assume(statement.index, statement.count // 2)
+                for carried in statement.carried:
+                    self._assume(carried.current, carried.initial)
+                    self._assume(carried.final, carried.initial)
+            elif isinstance(statement, If):
+                for merge in statement.merges:
+                    self._assume(merge.result, merge.if_true)
+
+    def number(self, value: Value) -> int | None:
+        """The integer, if the example decides it."""
+        return substitute(value, self._known).constant
+
+    def count(self, value: Value | None) -> int:
+        """How many turns to tune a loop for; at least one."""
+        number = None if value is None else self.number(value)
+        if value is None or not number or number >= 2**63:
+            return TYPICAL_COUNT
+        is_toy = value.constant is None and number > SMALL_VECTOR
+        return max(number, TYPICAL_COUNT if is_toy else 1)
+
+    def _assume(self, symbol: Value, value: Value) -> None:
+        if isinstance(symbol.type, Integer) and (number := self.number(value)) is not None:
+            self._known[symbol] = as_value(number)

@@ -1,0 +1,298 @@
+"""Write an arranged loop nest as one loop with a straight-line body, which hardware runs as a pipeline."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from tailrace.hw.programs.ir.rewrite import substituted
+from tailrace.hw.programs.ir.statements import Carried, Check, If, Load, Loop, Merge, Statement, Store
+from tailrace.hw.programs.ir.values import (
+    ADDRESS,
+    FALSE,
+    TRUE,
+    Integer,
+    Value,
+    as_value,
+    linear,
+    maximum,
+    select,
+    substitute,
+    symbol,
+    within,
+)
+from tailrace.hw.programs.loops.addresses import Position, at_address, byte_address, modular
+from tailrace.hw.programs.loops.arrange import Arrangement
+from tailrace.hw.programs.loops.counters import Counters, Variables, all_of, zero
+from tailrace.hw.programs.loops.space import ENDLESS, combine, guarded, masked
+from tailrace.hw.programs.loops.vectors import Group
+
+# A load that moves by more of a line each turn gains nothing from a port that keeps lines.
+LONGEST_COALESCED_STEP = 1 / 2
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pipelined(Loop):
+    """A loop for hardware to pipeline. Each access is to an aligned vector; see `addresses.at_address`.
+
+    A turn does `lanes` points and asks for `traffic` lines of memory. Turns are at least `interval` cycles
+    apart. `coalesced` has the addresses of the loads that mostly stay within a line.
+    """
+
+    lanes: int
+    traffic: float
+    interval: int
+    coalesced: tuple[Value, ...]
+
+
+def flatten(arrangement: Arrangement) -> tuple[Statement, Pipelined]:
+    """A statement that does what the arranged nest does, and the loop that is in it."""
+    return _Flattener(arrangement).finish()
+
+
+class _Flattener:
+    """The levels are the outer axes, then the inner ones, then the turns of a tile if there is one."""
+
+    def __init__(self, arrangement: Arrangement) -> None:
+        self._arrangement, self._space = arrangement, arrangement.space
+        space, tile, lead = arrangement.space, arrangement.tile, arrangement.lead
+        axes, fastest = space.outer + space.inner, arrangement.fastest
+        self._is_bare_loop = not space.outer and not space.reductions
+        # A sum of nothing still has its result, so inner axes run once at least, to no effect.
+        idle = () if self._is_bare_loop else space.inner
+        self._exists = all_of([axis.count > 0 for axis in axes if axis not in idle])
+        is_live = all_of([axis.count > 0 for axis in idle])
+        counts = [maximum(axis.count, 1) if axis in idle else axis.count for axis in axes]
+        names = [str(axis.index.detail) for axis in axes]
+        if tile:
+            counts[len(space.outer) - 1] = (fastest.count + tile - 1) // tile
+            counts, names = [*counts, as_value(tile)], [*names, f"{fastest.index.detail}_in_tile"]
+        row = counts[-1]
+        counts[-1] = self._turns = row + lead + arrangement.lag if row is not ENDLESS else row
+
+        self._variables = Variables()
+        self._counters = counters = Counters(self._variables, names, counts)
+        turn = counters.indices[-1]
+        self._known = {axis.index: index for axis, index in zip(axes, counters.indices, strict=False)}
+        self._levels = {axis.index: level for level, axis in enumerate(axes)}
+        ahead = turn + (tile * counters.indices[len(space.outer) - 1] if tile else 0)
+        self._known[fastest.index] = within(ahead - lead, fastest.index.range)
+        self._is_working = (turn >= lead) & (~counters.ends[-1] if arrangement.lag else TRUE)
+        self._is_reading = TRUE
+        if tile:
+            self._is_reading = ahead < fastest.count + lead
+            self._is_working &= self._is_reading
+
+        inner = range(len(space.outer), len(axes))
+        ends = [counters.ends[level] for level in inner]
+        if inner and not tile and arrangement.lag:
+            ends[-1] = turn.equals(row + lead - 1)
+        self._inner, self._is_last, self._is_live = inner, all_of(ends), is_live
+        self._body: list[Statement] = []
+        self._passed: dict[Statement, Value] = {}  # of each check
+        self._coalesced: list[Value] = []
+        self._merges: list[Merge] = []
+
+    def finish(self) -> tuple[Statement, Pipelined]:
+        space, arrangement = self._space, self._arrangement
+        self._part(space.before, TRUE)
+        if space.reductions:
+            self._part(space.body, self._is_live)
+            self._reduce()
+        elif space.inner:
+            self._carry()
+        self._part(space.after, self._is_last)
+        loop = Pipelined(
+            symbol("turn", Integer(0, 2**63 - 1)),
+            None,
+            tuple(self._body),
+            tuple(self._variables.carried),
+            all_of(self._counters.ends) | self._value(space.stop),
+            overlaps=True,
+            origin=space.origin,
+            lanes=arrangement.lanes,
+            traffic=arrangement.traffic(arrangement.target.line_bytes),
+            interval=arrangement.interval,
+            coalesced=tuple(self._coalesced),
+        )
+        if self._exists is TRUE and not self._merges:
+            return loop, loop
+        return If(self._exists, (loop,), (), tuple(self._merges), origin=space.origin), loop
+
+    def _value(self, value: Value) -> Value:
+        return substitute(value, self._known)
+
+    def _is_first(self) -> Value:
+        return all_of([self._counters.begins(level) for level in self._inner])
+
+    def _distance(self) -> int:
+        """Turns from one inner point to the next."""
+        return int(self._turns.detail) if self._arrangement.tile else 1
+
+    def _carry(self) -> None:
+        """An inner loop, whose variables start afresh at each outer point."""
+        space, variables = self._space, self._variables
+        stored = [symbol(carried.current.detail, carried.current.type) for carried in space.carried]
+        for carried, register in zip(space.carried, stored, strict=True):
+            initial = self._value(carried.initial)
+            self._known[carried.current] = (
+                register if self._is_bare_loop else select(self._is_first(), initial, register)
+            )
+        self._part(space.body, self._is_live)
+        for carried, register in zip(space.carried, stored, strict=True):
+            initial, following = self._value(carried.initial), self._value(carried.next)
+            if self._is_bare_loop:
+                variables.add(register, initial, following, carried.distance)
+                self._merges.append(Merge(carried.final, variables.carried[-1].final, initial))
+            else:
+                variables.add(register, zero(register.type), following, self._distance())
+                self._known[carried.final] = select(self._is_live, following, initial)
+
+    def _reduce(self) -> None:
+        """Partial results, and a tree that puts the last `ways` of them together in every turn."""
+        reductions, variables, ways = self._space.reductions, self._variables, self._arrangement.ways
+        terms = masked(
+            reductions, self._is_live & self._is_working, (self._value(r.term) for r in reductions)
+        )
+        reductions = substituted(reductions, self._known)
+        age = FALSE  # the turns that this sum has had, up to `ways`
+        if ways > 1:
+            type, ends = Integer(0, ways), all_of([self._counters.ends[level] for level in self._inner])
+            age = variables.running(
+                "age", type, FALSE, lambda n: select(ends, 0, within(n + (n < ways), type))
+            )
+
+        def names() -> Iterator[str]:
+            return (str(reduction.result.detail) for reduction in reductions)
+
+        stored = [symbol(name, r.left.type) for name, r in zip(names(), reductions, strict=True)]
+        totals = combine(
+            reductions, masked(reductions, age >= ways if ways > 1 else ~self._is_first(), stored), terms
+        )
+        for register, total in zip(stored, totals, strict=True):
+            variables.add(
+                register, zero(register.type), within_type(total, register), ways * self._distance()
+            )
+        for distance in (1 << level for level in range(ways.bit_length() - 1)):
+            before = [variables.earlier(x, name, distance) for x, name in zip(totals, names(), strict=True)]
+            totals = combine(reductions, masked(reductions, age >= distance, before), totals)
+        for reduction, total in zip(reductions, totals, strict=True):
+            result = reduction.result
+            if self._space.outer:
+                self._known[result] = within_type(total, result)
+            else:
+                kept = symbol(result.detail, result.type)
+                following = within_type(total, result)
+                following = select(self._is_last, following, kept) if self._arrangement.lag else following
+                variables.carried.append(Carried(kept, zero(kept.type), following, result))
+
+    def _part(self, block: Sequence[Statement], runs: Value) -> None:
+        """Straight-line code that takes effect in the working turns in which `runs` holds."""
+        groups = {access: group for group in self._arrangement.groups for access in group.members.values()}
+        waiting: dict[Group, dict[int, Store]] = {}
+        for statement in block:
+            group = groups.get(statement) if isinstance(statement, Load | Store) else None
+            if isinstance(statement, Load) and group:
+                if statement.result not in self._known:
+                    self._load_vector(group, runs)
+                continue
+            new = guarded(substituted(statement, self._known), runs & self._is_working)
+            if isinstance(new, Check):
+                self._passed[statement] = new.condition
+                self._body.append(new)
+                continue
+            assert isinstance(statement, Load | Store) and isinstance(new, Load | Store)
+            new = replace(
+                new, when=all_of([new.when, *(self._passed[c] for c in self._space.checks_on(statement))])
+            )
+            if group and isinstance(new, Store):
+                offset = next(offset for offset, member in group.members.items() if member is statement)
+                waiting.setdefault(group, {})[offset] = new
+                continue
+            place, lead = self._space.positions[statement], self._arrangement.lead
+            address = self._address(statement, place, lead)
+            self._body.append(at_address(new, address))
+            self._note(statement, address)
+        for group, stores in waiting.items():
+            self._store_vector(group, stores)
+
+    def _note(self, access: Load | Store, address: Value) -> None:
+        if self._arrangement.step(access, self._arrangement.target.line_bytes) <= LONGEST_COALESCED_STEP:
+            self._coalesced.append(address)
+
+    def _row(self, place: Position) -> tuple[Value, Value]:
+        """The elements from `start` to this row's first, and from there to this turn's."""
+        counters, tile, fastest = self._counters, self._arrangement.tile, self._arrangement.fastest.index
+        slow = [
+            counters.multiple(self._levels[index], stride * (tile if index is fastest else 1))
+            for index, stride in place.strides.items()
+            if tile or index is not fastest
+        ]
+        return linear((1, x) for x in slow), counters.multiple(
+            len(counters.indices) - 1, place.stride(fastest)
+        )
+
+    def _address(self, access: Load | Store, place: Position, lead: int) -> Value:
+        start = place.start - lead * place.stride(self._arrangement.fastest.index)
+        moved = linear((1, x) for x in (*self._row(place), self._value(place.irregular)))
+        return modular(byte_address(access.array, start) + access.array.element_bytes * moved)
+
+    def _vector(self, group: Group, lead: int) -> tuple[Value, Value]:
+        """The address of this turn's vector, and how many grains beyond its least shift the group lies."""
+        size = group.first.array.element_bytes
+        address = self._address(group.first, group.position, lead)
+        # Memory starts at a whole line, so an address says as much of alignment as a position does.
+        grains = address // (size * group.grain) % (group.length // group.grain)
+        return address & ADDRESS.greatest - (size * group.length - 1), grains
+
+    def _load_vector(self, group: Group, runs: Value) -> None:
+        """Loads run `lead` turns ahead, and the work picks its elements from the vectors that it has kept."""
+        first, length = group.first, group.length
+        assert isinstance(first, Load)
+        address, grains = self._vector(group, 0)
+        when = self._value(first.when) & runs & self._is_reading
+        newest = [symbol(first.result.detail, first.array.element) for _ in range(length)]
+        self._body += [
+            at_address(replace(first, result=x, when=when), address, length, k) for k, x in enumerate(newest)
+        ]
+        self._note(first, address)
+        window = newest
+        for _ in range(self._arrangement.lead):
+            window = [self._variables.earlier(x, first.result.detail) for x in window[:length]] + window
+        window = _shifted(window[group.least_shift :], grains, group.grain)
+        for offset, load in group.members.items():
+            assert isinstance(load, Load)
+            self._known[load.result] = within_type(window[offset], load.result)
+
+    def _store_vector(self, group: Group, stores: dict[int, Store]) -> None:
+        """A vector takes its last elements from this turn, and its first from the turn before."""
+        first, length = stores[0], group.length
+        address, grains = self._vector(group, self._arrangement.lead)
+        columns = []
+        for blank, field in ((zero(first.array.element), "value"), (FALSE, "when")):
+            now = [getattr(stores[at], field) if at in stores else blank for at in range(length)]
+            members = [getattr(store, field) for store in group.members.values()]
+            is_steady = field == "value" and all(self._space.varying.isdisjoint(x.symbols) for x in members)
+            before = (
+                now
+                if is_steady
+                else [self._variables.earlier(x, "unstored") if group.reach else blank for x in now]
+            )
+            # Read backwards, moving up is moving down.
+            backwards = [*before, *now][::-1][group.least_shift :]
+            columns.append(_shifted(backwards, grains, group.grain)[:length][::-1])
+        for at, (value, when) in enumerate(zip(*columns, strict=True)):
+            if when is not FALSE:
+                self._body.append(at_address(replace(first, value=value, when=when), address, length, at))
+
+
+def within_type(value: Value, like: Value) -> Value:
+    """The value, which lies in the other's range wherever it matters."""
+    return within(value, like.type) if isinstance(like.type, Integer) else value
+
+
+def _shifted(row: list[Value], distance: Value, step: int) -> list[Value]:
+    """What is left of the row when `distance` steps are dropped from its front, for the greatest distance."""
+    for bit in reversed(range(distance.range.greatest.bit_length())):
+        row = [
+            select(distance >> bit & 1, far, near) for near, far in zip(row, row[step << bit :], strict=False)
+        ]
+    return row

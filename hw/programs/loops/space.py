@@ -1,0 +1,294 @@
+"""The shape of loop nest that becomes one pipeline, and the ways to rearrange one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from tailrace.hw.programs.ir.rewrite import copied, defined_in, substituted, values_in
+from tailrace.hw.programs.ir.statements import (
+    Axis,
+    Block,
+    Carried,
+    Check,
+    Fold,
+    Load,
+    Loop,
+    Nest,
+    Reduction,
+    Statement,
+    Store,
+)
+from tailrace.hw.programs.ir.values import (
+    ADDRESS,
+    FALSE,
+    TRUE,
+    Integer,
+    Line,
+    Value,
+    as_value,
+    select,
+    substitute,
+    symbol,
+    within,
+)
+from tailrace.hw.programs.loops.addresses import Position, at_position, position
+
+ENDLESS = as_value(2**63)
+"""The count of a loop that only its condition ends."""
+
+_PARTS = ("before", "body", "after")
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """At each point of the `outer` axes, in any order: `before`, `body` at each `inner` point, and `after`.
+
+    All three are straight-line code. The inner axes are a `Fold`'s with its `reductions`, or one `Loop`'s
+    with its `carried` variables and `stop`. Without inner axes, all is in `after`.
+    """
+
+    outer: tuple[Axis, ...] = ()
+    before: Block = ()
+    inner: tuple[Axis, ...] = ()
+    body: Block = ()
+    reductions: tuple[Reduction, ...] = ()
+    carried: tuple[Carried, ...] = ()
+    stop: Value = FALSE
+    after: Block = ()
+    origin: Line | None = None
+
+    @property
+    def statements(self) -> Block:
+        """All three parts."""
+        return self.before + self.body + self.after
+
+    @cached_property
+    def varying(self) -> set[Value]:
+        """The symbols that it defines."""
+        own = [(r.result, r.left, r.right) for r in self.reductions] + [
+            (c.current, c.final) for c in self.carried
+        ]
+        indices = (axis.index for axis in self.outer + self.inner)
+        return {*indices, *defined_in(self.statements), *values_in(own)}
+
+    @cached_property
+    def positions(self) -> dict[Load | Store, Position]:
+        """Of each access."""
+        indices = [axis.index for axis in self.outer + self.inner]
+        return {s: position(s, indices, self.varying) for s in self.statements if isinstance(s, Load | Store)}
+
+    def checks_on(self, access: Load | Store) -> list[Check]:
+        """The earlier checks that must keep an access from memory, while a pipeline that failed halts."""
+        used = {symbol for index in access.indices for symbol in index.symbols}
+        checks = (s for s in self.statements[: self.statements.index(access)] if isinstance(s, Check))
+        return [check for check in checks if isinstance(access, Store) or check.condition.symbols & used]
+
+    def values(self) -> Iterable[Value]:
+        """All that it computes but for addresses, whose regular part needs no index."""
+        for statement in self.statements:
+            if isinstance(statement, Load | Store):
+                stored = [statement.value] if isinstance(statement, Store) else []
+                yield from (self.positions[statement].irregular, statement.when, *stored)
+            else:
+                yield from values_in(statement)
+        yield from values_in((self.reductions, self.carried, self.stop))
+
+    def substituted(self, replacements: dict[Value, Value]) -> Space:
+        """With some values replaced, except in the axes."""
+        names = (*_PARTS, "reductions", "carried", "stop")
+        return replace(self, **{name: substituted(getattr(self, name), replacements) for name in names})
+
+    def as_statement(self, ways: int) -> Statement:
+        """A space with reductions, as the model takes it."""
+        fold = Fold(self.inner, self.body, self.reductions, ways, origin=self.origin)
+        return Nest(self.outer, (*self.before, fold, *self.after), origin=self.origin) if self.outer else fold
+
+
+def space_of(statement: Statement) -> Space | None:
+    """The statement in that shape, if it has it."""
+    space = _parsed(statement)
+    if space is None or not _is_straight(space.statements):
+        return None
+    memories = [access.array.memory for access in space.positions]
+    steady = [*memories, *(axis.count for axis in space.outer + space.inner)]
+    if any(space.varying & value.symbols for value in steady):
+        return None
+    return _with_positions(space)
+
+
+def combine(reductions: Sequence[Reduction], left: Sequence[Value], right: Sequence[Value]) -> list[Value]:
+    """Two partial results of each reduction, put together."""
+    known = {r.left: x for r, x in zip(reductions, left, strict=True)}
+    known |= {r.right: x for r, x in zip(reductions, right, strict=True)}
+    return [substitute(reduction.combined, known) for reduction in reductions]
+
+
+def masked(reductions: Sequence[Reduction], counts: Value, terms: Iterable[Value]) -> list[Value]:
+    """These terms where `counts` holds, and otherwise the identities."""
+    return [select(counts, term, r.identity) for r, term in zip(reductions, terms, strict=True)]
+
+
+def guarded(statement: Statement, when: Value) -> Statement:
+    """A load, store or check that happens only where this holds too."""
+    if isinstance(statement, Check):
+        return replace(statement, condition=statement.condition | ~when)
+    assert isinstance(statement, Load | Store)
+    return replace(statement, when=statement.when & when)
+
+
+def index_below(name: str, count: Value) -> Value:
+    """A new symbol for the numbers below a count."""
+    return symbol(name, Integer(0, max(count.range.greatest - 1, 1)))
+
+
+def collapsed(space: Space) -> Space:
+    """In the same order, with one axis for neighbours that run through memory as one."""
+    for side in ("outer", "inner"):
+        at = 0
+        while at + 1 < len(axes := getattr(space, side)):
+            slow, fast = axes[at : at + 2]
+            if slow.count is TRUE or fast.count is TRUE:
+                gone, merged = (slow, fast) if slow.count is TRUE else (fast, slow)
+                replacements = {gone.index: FALSE}
+            elif _are_adjacent(space, slow, fast):
+                count = within(fast.count * slow.count, ADDRESS)
+                merged = Axis(index_below(fast.index.detail, count), count)
+                replacements = {slow.index: FALSE, fast.index: merged.index}
+            else:
+                at += 1
+                continue
+            fewer: Any = {side: (*axes[:at], merged, *axes[at + 2 :])}
+            space = replace(space.substituted(replacements), **fewer)
+    return space
+
+
+def unrolled(space: Space, lanes: int, *, across: bool) -> Space:
+    """With that many points in each turn of the last outer axis or, unless `across`, of a fold's last axis.
+
+    Lanes beyond the end have no effect. They do read neighbouring elements, which keeps vectors whole.
+    """
+    if lanes == 1:
+        return space
+    *others, (index, count) = space.outer if across else space.inner
+    turns = (count + lanes - 1) // lanes
+    axis = Axis(index_below(index.detail, turns), turns)
+    copies = []
+    for lane in range(lanes):
+        exists = (axis.index < count // lanes) | (count % lanes > lane)
+        known = {index: within(lanes * axis.index + lane, index.range)}
+        copies.append((_lane(space, index, known, exists, across), exists))
+    if across:
+        names = (*_PARTS, "reductions", "carried")
+        joined: Any = {name: tuple(x for copy, _ in copies for x in getattr(copy, name)) for name in names}
+        return _without_repeated_loads(replace(space, outer=(*others, axis), **joined))
+    terms = [masked(space.reductions, exists, (r.term for r in copy.reductions)) for copy, exists in copies]
+    while len(terms) > 1:
+        terms = [combine(space.reductions, *terms[at : at + 2]) for at in range(0, len(terms), 2)]
+    reductions = tuple(r._replace(term=term) for r, term in zip(space.reductions, terms[0], strict=True))
+    body = tuple(statement for copy, _ in copies for statement in copy.body)
+    return _without_repeated_loads(replace(space, inner=(*others, axis), body=body, reductions=reductions))
+
+
+def _lane(space: Space, index: Value, known: dict[Value, Value], exists: Value, across: bool) -> Space:
+    """A copy of what the index is known in."""
+
+    def is_harmless(statement: Statement) -> bool:
+        if not isinstance(statement, Load) or (place := space.positions[statement]).irregular is not FALSE:
+            return False
+        return place.stride(index).constant in (0, 1, 2, 4)
+
+    if across:
+        indices = {axis.index for axis in space.outer + space.inner}
+        own = sorted(space.varying - indices - set(defined_in(space.statements)), key=lambda x: x.rank)
+        known |= {old: symbol(old.detail, old.type) for old in own}
+    parts: Any = {}
+    for name in _PARTS if across else ("body",):
+        pairs = zip(getattr(space, name), copied(getattr(space, name), known), strict=True)
+        parts[name] = tuple(new if is_harmless(old) else guarded(new, exists) for old, new in pairs)
+    reductions, carried = substituted((space.reductions, space.carried), known)
+    return replace(space, reductions=reductions, carried=carried, **parts)
+
+
+def _with_positions(space: Space) -> Space:
+    """With one index in each access, so that equal addresses look alike."""
+    linear: dict[Any, Statement] = {s: at_position(s, place) for s, place in space.positions.items()}
+    parts: Any = {name: tuple(linear.get(s, s) for s in getattr(space, name)) for name in _PARTS}
+    return replace(space, **parts)
+
+
+def _without_repeated_loads(space: Space) -> Space:
+    space = _with_positions(space)
+    parts: Any = {}
+    same: dict[Value, Value] = {}
+    for name in _PARTS:
+        seen: dict[tuple[object, ...], Value] = {}
+        kept = []
+        for statement in getattr(space, name):
+            if isinstance(statement, Load):
+                key = (statement.array, *substituted((statement.indices, statement.when), same))
+                same[statement.result] = seen.setdefault(key, statement.result)
+            if not isinstance(statement, Load) or same[statement.result] is statement.result:
+                kept.append(statement)
+        parts[name] = tuple(kept)
+    return replace(space, **parts).substituted(same)
+
+
+def _are_adjacent(space: Space, slow: Axis, fast: Axis) -> bool:
+    places = space.positions.values()
+    return (
+        not any(value.symbols & {slow.index, fast.index} for value in space.values())
+        and any(fast.index in place.strides for place in places)
+        and all(place.stride(slow.index) is place.stride(fast.index) * fast.count for place in places)
+    )
+
+
+def _is_straight(block: Block) -> bool:
+    return all(isinstance(statement, Load | Store | Check) for statement in block)
+
+
+def _parsed(statement: Statement) -> Space | None:
+    origin = statement.origin
+    if isinstance(statement, Fold):
+        return Space(
+            inner=statement.axes, body=statement.body, reductions=statement.reductions, origin=origin
+        )
+    if isinstance(statement, Loop):
+        touches = any(isinstance(inside, Store) for inside in statement.body)
+        axis = Axis(statement.index, ENDLESS if statement.count is None else statement.count)
+        space = Space((), (), (axis,), statement.body, (), statement.carried, statement.stop, (), origin)
+        return space if statement.overlaps or not touches else None
+    if not isinstance(statement, Nest):
+        return None
+    if _is_straight(statement.body):
+        return Space(outer=statement.axes, after=statement.body, origin=origin)
+    at = next(at for at, inside in enumerate(statement.body) if not _is_straight((inside,)))
+    before, middle, after = statement.body[:at], _parsed(statement.body[at]), statement.body[at + 1 :]
+    if middle is None or not _is_straight(after):
+        return None
+    if middle.outer:
+        if (
+            after
+            or not all(isinstance(inside, Load) for inside in before)
+            or _meet(before, middle.statements)
+        ):
+            return None
+        front = "before" if middle.inner else "after"
+        return replace(
+            middle, outer=statement.axes + middle.outer, **{front: before + getattr(middle, front)}
+        )
+    # `before` runs again at each inner point, so it must see the same each time.
+    is_bounded = middle.stop is FALSE and middle.inner[0].count is not ENDLESS
+    if not is_bounded or any(isinstance(inside, Store) for inside in before):
+        return None
+    if _meet(before + after, middle.body):
+        return None
+    return replace(middle, outer=statement.axes, before=before, after=after, origin=origin)
+
+
+def _meet(block: Block, other: Block) -> bool:
+    """Whether the first touches an array that the other stores to."""
+    written = {statement.array.memory for statement in other if isinstance(statement, Store)}
+    return any(s.array.memory in written for s in block if isinstance(s, Load | Store))

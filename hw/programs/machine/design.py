@@ -1,0 +1,142 @@
+"""A scheduled program, with the units, queues and memory ports that its steps share."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import zip_longest
+
+from amaranth.utils import ceil_log2
+
+from tailrace.hw.programs.device.plan import MemoryPlan
+from tailrace.hw.programs.device.ports import EnginePorts, LoadPort, StorePort
+from tailrace.hw.programs.ir.statements import Check, Load, Store
+from tailrace.hw.programs.ir.values import Line, Value
+from tailrace.hw.programs.machine.steps import Compute, Pipeline, Read, Step, Stream, Write, walk_steps
+from tailrace.hw.programs.schedule.operators import Catalog, Operator
+from tailrace.hw.programs.schedule.stages import Access
+from tailrace.hw.programs.schedule.timetable import Timetable
+
+CREDIT_SLACK = 8
+"""Turns that may start after a queue has filled up, since the news takes some cycles."""
+# Cycles from a store's request to the return of its credit, if nothing waits.
+_STORE_ROUND_TRIP = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """`code` gives the status by which the host knows a failed check.
+
+    The sequencer uses the first load port, which does not coalesce, and the first store port.
+    """
+
+    steps: list[Step]
+    registers: Sequence[Value]
+    code: Callable[[Check], int]
+    catalog: Catalog
+    memory: MemoryPlan
+
+    @cached_property
+    def pipelines(self) -> list[Pipeline]:
+        """In the program's order."""
+        return [step for step in walk_steps(self.steps) if isinstance(step, Pipeline)]
+
+    @cached_property
+    def attachments(self) -> list[Stream]:
+        """The first call of each."""
+        calls = [step for step in walk_steps(self.steps) if isinstance(step, Stream)]
+        return list({call.attachment: call for call in reversed(calls)}.values())[::-1]
+
+    def tables(self) -> Iterator[tuple[Step, Timetable]]:
+        """Every timetable, with its step."""
+        for step in walk_steps(self.steps):
+            if isinstance(step, Compute):
+                yield step, step.table
+            elif isinstance(step, Pipeline):
+                yield from ((step, stage.table) for stage in step.schedule.stages)
+
+    @cached_property
+    def units(self) -> Counter[Operator]:
+        """How many there are of each kind."""
+        counts: Counter[Operator] = Counter()
+        for _, table in self.tables():
+            for value, number in table.units.items():
+                counts[self.catalog[value]] = max(counts[self.catalog[value]], number + 1)
+        return counts
+
+    @cached_property
+    def regions(self) -> dict[Pipeline | Line | None, int]:
+        """The number under which cycles are counted: of each pipeline, and of the sequencer on each line."""
+        keys = dict.fromkeys([None, *map(region_of, walk_steps(self.steps))])
+        return {key: number for number, key in enumerate(keys)}
+
+    @cached_property
+    def queue_widths(self) -> list[int]:
+        """Bits in the queue after each stage."""
+        sent = ([stage.stage.sent for stage in pipeline.schedule.stages[:-1]] for pipeline in self.pipelines)
+        levels = zip_longest(*sent, fillvalue=())
+        return [max(1, *(sum(x.type.width for x in values) for values in level)) for level in levels]
+
+    @cached_property
+    def depth(self) -> int:
+        """Turns that can be between one stage's start and the next one's."""
+        inside = (s.last // p.schedule.interval for p in self.pipelines for s in p.schedule.stages[:-1])
+        return max(self.memory.depth, 1 << ceil_log2(max(inside, default=0) + self.memory.depth * 3 // 4))
+
+    @cached_property
+    def port_of(self) -> dict[Access, int]:
+        """Each access of a pipeline has a port to itself. The widest get the first ones of their kind."""
+        plain = max(len(row) for row in self._loads(coalesce=False))
+        rows = [(self._loads(coalesce=False), 0), (self._loads(coalesce=True), plain), (self._stores(), 0)]
+        return {access: first + k for kind, first in rows for row in kind for k, access in enumerate(row)}
+
+    @cached_property
+    def ports(self) -> EnginePorts:
+        """What the engine needs of its device."""
+        loads = [
+            LoadPort(8 * max(sizes), min(sizes), self.depth, coalesce)
+            for coalesce in (False, True)
+            for sizes in _sizes(self._loads(coalesce=coalesce))
+        ]
+        flights = [p.schedule.stages[-1].last // p.schedule.interval for p in self.pipelines]
+        depth = 1 << ceil_log2(max(flights, default=0) + CREDIT_SLACK + _STORE_ROUND_TRIP)
+        return EnginePorts(
+            loads=tuple(loads),
+            stores=tuple(StorePort(8 * max(sizes), depth) for sizes in _sizes(self._stores())),
+            registers=tuple(register.type.width for register in self.registers),
+            regions=len(self.regions),
+        )
+
+    def _loads(self, *, coalesce: bool) -> list[list[Access]]:
+        rows = [
+            [
+                access
+                for stage in pipeline.schedule.stages
+                for access in stage.stage.requests
+                if (access.address in pipeline.loop.coalesced) == coalesce
+            ]
+            for pipeline in self.pipelines
+        ]
+        rows += [call.sources.accesses for call in self.attachments if coalesce]
+        scalars = [load for step in walk_steps(self.steps) if isinstance(step, Read) for load in step.loads]
+        return _widest_first(rows, [] if coalesce else scalars)
+
+    def _stores(self) -> list[list[Access]]:
+        rows = [pipeline.schedule.stages[-1].stage.stores for pipeline in self.pipelines]
+        rows += [call.targets.accesses for call in self.attachments]
+        return _widest_first(rows, [step.store for step in walk_steps(self.steps) if isinstance(step, Write)])
+
+
+def region_of(step: Step) -> Pipeline | Line | None:
+    """What its cycles are counted under."""
+    return step if isinstance(step, Pipeline) else step.origin
+
+
+def _widest_first(rows: list[list[Access]], scalars: Sequence[Load | Store]) -> list[list[Access]]:
+    own = [[Access({0: scalar})] for scalar in scalars]
+    return [[], *own, *(sorted(row, key=lambda access: -access.bytes) for row in rows)]
+
+
+def _sizes(rows: list[list[Access]]) -> list[list[int]]:
+    """The bytes of each access of each port."""
+    return [[access.bytes for access in column if access] for column in zip_longest(*rows)]

@@ -1,0 +1,146 @@
+"""`tr.program`: a whole NumPy function as hardware."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+from tailrace.cores.errors import InputError
+from tailrace.cores.graph.timing import Timing
+from tailrace.cores.parts import DEFAULT_PART, Part
+from tailrace.hw.hardware import timing_for
+from tailrace.hw.hls.trace import Formats
+from tailrace.hw.programs.budget import Budget, fit
+from tailrace.hw.programs.device.registers import register_writes
+from tailrace.hw.programs.device.top import ProgramTop
+from tailrace.hw.programs.front.translate import Translation, translate
+from tailrace.hw.programs.image import Bank, Image
+from tailrace.hw.programs.link import link
+from tailrace.hw.programs.machine.engine import Engine
+from tailrace.hw.programs.model import Model
+from tailrace.hw.programs.passes import optimize
+
+
+def program(
+    function: Callable[..., Any],
+    /,
+    *args: Any,
+    format: Formats | None = None,
+    part: Part | str = DEFAULT_PART,
+    mhz: float | None = None,
+    budget: Budget = None,
+    reproducible: bool = False,
+    devices: int = 1,
+    **kwargs: Any,
+) -> "Program":
+    """Compile a whole function, with its loops and arrays, from the arguments of an example call.
+
+    The example fixes ranks and dtypes and tunes the schedule; values and sizes are given at run time.
+    `format` is one format for every float, or a mapping by argument or variable name; by default each value
+    keeps its dtype. `budget` is a share of the part, or counts of "luts", "dsps", "brams" and "urams".
+    With `reproducible`, no bit of a sum depends on the budget, the part or the clock.
+    """
+    if devices != 1:
+        raise InputError(f"a program runs on one device, not {devices!r}; tr.stencil spans several")
+    timing = timing_for(part, mhz)
+    return Program(function, translate(function, args, kwargs, format), timing, budget, bool(reproducible))
+
+
+class Program:
+    """What `tr.program` gives. `tr.simulate`, `tr.profile`, `tr.verilog` and `tr.synthesize` take it."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        translation: Translation,
+        timing: Timing,
+        budget: Budget,
+        reproducible: bool,
+    ) -> None:
+        self.function, self.translation, self.timing = function, translation, timing
+        self.linked = link(optimize(translation.routine))
+        self.name = self.linked.name
+        fitted = fit(self.linked, timing, budget, reproducible=reproducible)
+        self.design, self.area, self._ordered = fitted.design, fitted.area, fitted.ordered
+
+    def __repr__(self) -> str:
+        return f"<program {self.name} for {self.part} at {self.mhz:g} MHz>"
+
+    @property
+    def part(self) -> str:
+        """The part that it is scheduled for."""
+        return self.timing.part.name
+
+    @property
+    def mhz(self) -> float:
+        """The clock that it is scheduled for."""
+        return self.timing.mhz
+
+    def model(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Call it as the function, for the hardware's bits at the speed of compiled code.
+
+        `max_cycles=` ends a run that the hardware could not have finished in that many.
+        """
+        limit = self.cycle_limit(kwargs)
+        return self.run(lambda image: self._model.run(image, image.bank(), max_cycles=limit), args, kwargs)
+
+    def launch(self, /, *args: Any, **kwargs: Any) -> "Launch":
+        """All that a host needs for one call, whose arguments are the function's."""
+        call = self.translation.bind(*args, **kwargs)
+        image = Image(self.linked, call.inputs)
+        return Launch(
+            [image.bank().tobytes()],
+            self.register_writes(image),
+            lambda bank: call.result(image.outputs(bank)),
+        )
+
+    def run(self, device: Callable[[Image], Bank], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """One call, on something that takes memory and registers and gives the memory back."""
+        call = self.translation.bind(*args, **kwargs)
+        return call.result(Image(self.linked, call.inputs).run(device))
+
+    def register_writes(self, image: Image) -> dict[int, int]:
+        """{byte address: 32-bit value}, for the AXI4-Lite port."""
+        return register_writes(self.design.ports, list(image.registers.values()))
+
+    def option(self, kwargs: dict[str, Any], name: str, default: Any) -> Any:
+        """Takes an option of a run out of a call's keywords, unless the function has such an argument."""
+        return default if name in inspect.signature(self.function).parameters else kwargs.pop(name, default)
+
+    def cycle_limit(self, kwargs: dict[str, Any]) -> int | None:
+        """Takes `max_cycles` out of a call's keywords."""
+        limit = self.option(kwargs, "max_cycles", None)
+        is_whole = isinstance(limit, Integral) or (isinstance(limit, float) and limit.is_integer())
+        if limit is not None and not (is_whole and limit >= 1):
+            raise InputError(f"max_cycles is a whole number from 1, not {limit!r}")
+        return None if limit is None else int(limit)
+
+    def top(self) -> ProgramTop:
+        """A new top module."""
+        return ProgramTop(Engine(self.design), self.design.ports, self.design.memory)
+
+    def describe(self) -> dict[str, Any]:
+        """Its arguments and results, and what is fixed of them, for the manifest."""
+        return self.translation.describe()
+
+    @cached_property
+    def _model(self) -> Model:
+        return Model(replace(self.linked, body=self._ordered))
+
+
+class Launch:
+    """Copy the `banks` in, each from address 0 of its master, and write the `registers`.
+
+    Then write 1 to address 0, read it until its bit 1 is set, and give the banks to `result`.
+    """
+
+    def __init__(self, banks: list[bytes], registers: dict[int, int], finish: Callable[[Bank], Any]) -> None:
+        self.banks, self.registers, self._finish = banks, registers, finish
+
+    def result(self, banks: Sequence[Bank]) -> Any:
+        """Returns, updates arguments and raises as the function would have, from the banks after the run."""
+        if isinstance(banks, bytes | bytearray) or len(banks) != len(self.banks):
+            raise InputError(f"give a list with the bytes of each bank; there is {len(self.banks)}")
+        return self._finish(bytearray(banks[0]))

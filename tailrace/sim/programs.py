@@ -1,0 +1,85 @@
+"""A program's call through its Verilog, and what each of its lines costs."""
+
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from tailrace.cores.errors import InputError, TailraceError
+from tailrace.export import stem
+from tailrace.hw.programs.image import Image
+from tailrace.hw.programs.lines import LineCost, line_costs
+from tailrace.hw.programs.machine.steps import Pipeline
+from tailrace.hw.programs.program import Program
+from tailrace.netlist import Verilog, to_verilog
+from tailrace.sim import memory_mapped
+from tailrace.sim.memory_mapped import IDEAL, CycleLimitError, Outcome
+
+_verilog: WeakKeyDictionary[Program, Verilog] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    """One run in simulated RTL, from its start to the last result written to DRAM. `print` gives a table."""
+
+    result: Any = field(repr=False)
+    cycles: int
+    bytes_read: int
+    bytes_written: int
+    lines: list[LineCost]
+
+    def __str__(self) -> str:
+        rows = [("line", "cycles", "read", "written", "LUTs", "DSPs", "limit", "source")]
+        for cost in self.lines:
+            counts = (cost.line, cost.cycles, cost.bytes_read, cost.bytes_written, cost.luts, cost.dsps)
+            limit = f"in line {cost.fused_into}" if cost.fused_into else cost.reason
+            rows.append((*(f"{count:,}" for count in counts), limit, cost.source))  # type: ignore[arg-type]
+        rows.append(
+            ("all", f"{self.cycles:,}", f"{self.bytes_read:,}", f"{self.bytes_written:,}", "", "", "", "")
+        )
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        cells = ([*map(str.rjust, row[:-2], widths), row[-2].ljust(widths[-2]), row[-1]] for row in rows)
+        return "\n".join("  ".join(row).rstrip() for row in cells)
+
+
+def profile(program: Program, /, *args: Any, **kwargs: Any) -> Profile:
+    """Simulate a program as `tr.simulate` does, and give the cycles, bytes and area of each source line."""
+    if not isinstance(program, Program):
+        raise InputError(f"{program!r} is no program; pass what tr.program returns")
+    result, outcome = simulate_program(program, args, kwargs)
+    return Profile(
+        result=result,
+        cycles=outcome.cycles,
+        bytes_read=outcome.bytes_read,
+        bytes_written=outcome.bytes_written,
+        lines=line_costs(program.design, outcome.regions),
+    )
+
+
+def simulate_program(program: Program, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Outcome]:
+    """What the call returns, and what the device counted.
+
+    Besides the function's own, the keywords are `simulator`, `max_cycles` and the memory's `conditions`.
+    """
+    simulator, limit = program.option(kwargs, "simulator", "verilator"), program.cycle_limit(kwargs)
+    conditions = program.option(kwargs, "conditions", IDEAL)
+    outcomes: list[Outcome] = []
+
+    def device(image: Image) -> bytes:
+        if program not in _verilog:
+            _verilog[program] = to_verilog(program.top(), stem(program), program.timing.family)
+        banks, registers = [image.bank().tobytes()], program.register_writes(image)
+        options = {"simulator": simulator, "conditions": conditions, "max_cycles": limit}
+        outcomes.append(
+            memory_mapped.run(_verilog[program], program.design.memory, banks, registers, **options)
+        )
+        return outcomes[-1].banks[0]
+
+    try:
+        return program.run(device, args, kwargs), outcomes[-1]
+    except CycleLimitError as error:
+        region = list(program.design.regions)[error.region]
+        line = region.origin if isinstance(region, Pipeline) else region
+        place = f" at {line.file}:{line.number}" if line else ""
+        raise TailraceError(
+            f"{error}; it was{place}. Raise that, or see whether its loops converge"
+        ) from None

@@ -1,0 +1,58 @@
+"""Flat loops against the nests that they came from, both in the model, and both against NumPy."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import tailrace as tr
+from tailrace.cores.graph.storage import Area
+from tailrace.hw.hardware import timing_for
+from tailrace.hw.programs.front.translate import translate
+from tailrace.hw.programs.link import link
+from tailrace.hw.programs.loops.arrange import Target
+from tailrace.hw.programs.loops.estimates import Estimates
+from tailrace.hw.programs.loops.lower import lower
+from tailrace.hw.programs.model import Model
+from tailrace.hw.programs.passes import optimize
+from tailrace.hw.programs.schedule.operators import Catalog
+from testbench.hw.programs import samples
+
+SIZES = [(3, 4, 37), (1, 1, 1), (2, 3, 0), (0, 0, 5), (4, 5, 131), (3, 18, 16)]
+
+
+def results(returned):
+    return returned if isinstance(returned, tuple) else (returned,)
+
+
+@pytest.mark.parametrize("function", samples.SHAPES, ids=lambda function: function.__name__)
+def test_a_flat_loop_gives_the_bits_of_its_nest_at_any_size(function):
+    translation = translate(function, samples.arguments(function, np.float32, k=20, m=30, n=50), {})
+    linked = link(optimize(translation.routine))
+    target = Target(
+        catalog=Catalog(timing_for("xcvu9p", None)),
+        estimates=Estimates(linked.body, linked.example),
+        line_bytes=64,
+        allowance=Area(16_000, np.inf, 100, 100),
+        reproducible=False,
+    )
+    models = [Model(replace(linked, body=body)) for body in lower(linked.body, target)]
+    for k, m, n in SIZES:
+        given = [samples.arguments(function, np.float32, k=k, m=m, n=n) for _ in range(3)]
+        calls = [translation.bind(*own) for own in given[:2]]
+        ordered, flat = (
+            results(call.result(model(call.inputs))) for call, model in zip(calls, models, strict=True)
+        )
+        for ours, theirs, expected in zip(flat, ordered, results(function(*given[2])), strict=True):
+            np.testing.assert_array_equal(ours, theirs, strict=True)
+            np.testing.assert_allclose(ours, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "function", [samples.axpy, samples.dot, samples.five_point, samples.matrix_vector, samples.product]
+)
+def test_regular_work_is_one_pipeline_of_several_lanes(function):
+    program = tr.program(function, *samples.arguments(function, np.float32, k=200, m=200, n=200))
+    (pipeline,) = program.design.pipelines
+    assert pipeline.loop.lanes >= 4
+    assert pipeline.schedule.interval == 1

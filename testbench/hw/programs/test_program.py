@@ -1,0 +1,92 @@
+"""Programs in RTL."""
+
+import numpy as np
+import pytest
+
+import tailrace as tr
+from tailrace.sim.memory_mapped import Conditions
+from testbench.hw.programs import samples
+from testbench.hw.programs.test_loops import SIZES, results
+
+MEMORIES = [Conditions(), Conditions(stalls=0.4, seed=1), Conditions(stalls=0.1, is_serial=True)]
+
+
+@pytest.fixture(scope="module")
+def solver():
+    return tr.program(samples.conjugate_gradient, *samples.definite_system(12), 1e-4, budget={"luts": 20_000})
+
+
+@pytest.mark.parametrize("n", [0, 1, 12, 37])
+@pytest.mark.parametrize("conditions", MEMORIES)
+def test_conjugate_gradient_solves_any_size_on_any_memory(solver, n, conditions):
+    a, b = samples.definite_system(n)
+    x = tr.simulate(solver, a, b, 1e-4, conditions=conditions)
+    np.testing.assert_array_equal(x, solver.model(a, b, 1e-4), strict=True)
+    np.testing.assert_allclose(x, np.linalg.solve(a, b), atol=2e-4)
+
+
+def test_a_run_that_does_not_converge_is_ended_at_its_line(solver):
+    turning = np.array([[1, 50], [-50, 1]], np.float32)
+    with pytest.raises(tr.TailraceError, match=r"max_cycles=900.*samples\.py:\d+"):
+        tr.simulate(solver, turning, np.ones(2, np.float32), 0.0, max_cycles=900)
+
+
+def test_a_profile_accounts_for_the_run_line_by_line(solver):
+    a, b = samples.definite_system(100)
+    run = tr.profile(solver, a, b, 1e-4)
+    hottest = max(run.lines, key=lambda line: line.cycles)
+    assert hottest.source == "ap = a @ p"
+    assert hottest.luts > 0 and hottest.dsps > 0
+    assert 0.97 * run.cycles < sum(line.cycles for line in run.lines) <= run.cycles
+    assert a.nbytes <= run.bytes_read < 2 * a.nbytes  # the matrix then stays on chip
+    assert "ap = a @ p" in str(run)
+
+
+def test_a_scalar_loop_runs_at_the_pace_of_its_recurrence():
+    given = samples.arguments(samples.tridiagonal, np.float32, n=2000)
+    program = tr.program(samples.tridiagonal, *given)
+    run = tr.profile(program, *given)
+    np.testing.assert_array_equal(run.result, samples.tridiagonal(*given))
+    steps = (lambda b, a, c, u: u / (b - a * c), lambda d, c, x: d - c * x)
+    assert run.cycles < 1.5 * 2000 * sum(tr.compile(step, format="binary32").latency for step in steps)
+    assert max(run.lines, key=lambda line: line.cycles).reason == "recurrence through c"
+
+
+def test_a_failed_check_stops_a_pipeline_and_raises_with_its_line():
+    def look_up(table, indices, last):
+        total = table[indices].sum()
+        return total + table[last]
+
+    table, indices = np.arange(10, dtype=np.int32), np.arange(3000) % 10
+    program = tr.program(look_up, table, indices, 3)
+    assert tr.simulate(program, table, indices, -1) == look_up(table, indices, -1)
+    with pytest.raises(IndexError, match=r"table\[last\]"):
+        tr.simulate(program, table, indices, 10)
+    indices[1234] = 2**40
+    with pytest.raises(IndexError, match=r"table\[indices\]"):
+        tr.simulate(program, table, indices, 10, conditions=MEMORIES[1])
+
+
+def test_fused_temporaries_never_reach_memory():
+    def polynomial(x, y):
+        t = x * y
+        u = t + x
+        return u * u - t
+
+    x, y = samples.arguments(samples.axpy, np.float32, n=100_000)
+    run = tr.profile(tr.program(polynomial, x, y, budget={"luts": 16_000}), x, y)
+    np.testing.assert_array_equal(run.result, polynomial(x, y))
+    assert run.cycles < len(x)
+    assert run.bytes_read < 2.01 * x.nbytes and run.bytes_written < 1.01 * x.nbytes
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("dtype", "part"), [(np.float32, "xcvu9p"), (np.float64, "ecp5-85k")])
+@pytest.mark.parametrize("function", samples.SHAPES, ids=lambda function: function.__name__)
+def test_rtl_gives_the_models_bits_at_any_size(function, dtype, part):
+    program = tr.program(function, *samples.arguments(function, dtype, k=20, m=30, n=50), part=part)
+    for at, (k, m, n) in enumerate(SIZES):
+        ours, theirs = (samples.arguments(function, dtype, k=k, m=m, n=n) for _ in range(2))
+        simulated = tr.simulate(program, *ours, conditions=MEMORIES[at % len(MEMORIES)])
+        for x, y in zip(results(simulated), results(program.model(*theirs)), strict=True):
+            np.testing.assert_array_equal(x, y, strict=True)
