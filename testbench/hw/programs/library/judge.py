@@ -7,8 +7,10 @@ import types
 import numpy as np
 import pytest
 
-from tailrace.hw.programs import library  # noqa: F401, fills the tables
 from tailrace.hw.programs.front.registry import LIBRARY, RECORDS
+from tailrace.hw.programs.front.translate import translate
+from tailrace.hw.programs.model import run
+from tailrace.hw.programs.passes import optimize
 
 RNG = np.random.default_rng(0)
 
@@ -51,11 +53,24 @@ def in_python(function, *args):
     return result
 
 
+def compiled(function, *args):
+    translation = translate(function, args, {}, None)
+    call = translation.bind(*args)
+    return call.result(run(optimize(translation.routine), call.inputs))
+
+
 def cases(*rows):
-    """Each row is a function and its arguments."""
+    """Each row is a function and its arguments. Compiling takes longer, so only the first row is quick."""
     params = [
-        pytest.param(in_python, row[0], row[1:], id=f"{row[0].__code__.co_firstlineno}-{k}")
+        pytest.param(
+            engine,
+            row[0],
+            row[1:],
+            id=f"{engine.__name__}-{k}",
+            marks=[pytest.mark.slow] * (k > 0 and engine is compiled),
+        )
         for k, row in enumerate(rows)
+        for engine in (in_python, compiled)
     ]
     return pytest.mark.parametrize("engine, function, args", params)
 
