@@ -1,6 +1,6 @@
 """What the library's functions share: work along an axis, or on each element."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,6 +29,19 @@ def axes_of(a: Array, axis: int | tuple[int, ...] | None) -> tuple[int, ...]:
 def several(items: Any) -> tuple[Any, ...]:
     """One item, or a short sequence of them, as a tuple."""
     return tuple(items) if isinstance(items, (tuple, list)) else (items,)
+
+
+def any_of(conditions: Iterable[Any]) -> Any:
+    """Python's `any` of a few conditions, but with no branches."""
+    found = False
+    for condition in conditions:
+        found = found | condition
+    return found
+
+
+def all_of(conditions: Iterable[Any]) -> Any:
+    """Python's `all`, likewise."""
+    return not any_of(not condition for condition in conditions)
 
 
 def replaced(items: tuple[Any, ...], at: int, item: Any) -> tuple[Any, ...]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tailrace.hw.programs.front.intrinsics import make_complex
 from tailrace.hw.programs.front.registry import implements
-from tailrace.hw.programs.library.axes import Array
+from tailrace.hw.programs.library.axes import Array, any_of
 
 
 @implements(np.isclose)
@@ -25,7 +25,7 @@ def allclose(a: Array, b: Array, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: 
 @implements(np.array_equal)
 def array_equal(a1: Array, a2: Array, equal_nan: bool = False) -> bool:
     a, b = np.asarray(a1), np.asarray(a2)
-    if a.ndim != b.ndim or any(m != n for m, n in zip(a.shape, b.shape, strict=True)):
+    if a.ndim != b.ndim or any_of(m != n for m, n in zip(a.shape, b.shape, strict=True)):
         return False
     return bool(np.all((a == b) | (a != a) & (b != b) & bool(equal_nan)))
 

@@ -13,7 +13,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 from tailrace.hw.programs.front.intrinsics import fixed, fraction, is_constant, multiply_high, refuse
 from tailrace.hw.programs.front.registry import implements, stands_for
-from tailrace.hw.programs.library.axes import Array, each, several
+from tailrace.hw.programs.library.axes import Array, any_of, each, several
 from tailrace.hw.programs.library.generators import PCG64, BitGenerator, Word
 
 # sin(πt / 2) / t as a polynomial in t², highest power first, within 7e-9 for t up to 1.
@@ -162,6 +162,6 @@ def _size(size: Any, parameters: Array) -> Any:
 
 
 def _count(size: Any) -> int:
-    if any(length < 0 for length in several(size)):
+    if any_of(length < 0 for length in several(size)):
         raise ValueError("negative dimensions are not allowed")
     return math.prod([int(length) for length in several(size)])

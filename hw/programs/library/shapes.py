@@ -6,7 +6,7 @@ import numpy as np
 
 from tailrace.hw.programs.front.intrinsics import build, fixed, is_constant, refuse
 from tailrace.hw.programs.front.registry import implements
-from tailrace.hw.programs.library.axes import Array, along, axis_of, part, replaced, several
+from tailrace.hw.programs.library.axes import Array, all_of, along, any_of, axis_of, part, replaced, several
 
 
 @implements(np.roll)
@@ -45,7 +45,7 @@ def _rolled(index: int, shift: int, length: int) -> int:
 def pad(array: Array, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
     array = np.asarray(array)
     widths = _pairs(pad_width, array.ndim)
-    if any(before < 0 or after < 0 for before, after in widths):
+    if any_of(before < 0 or after < 0 for before, after in widths):
         raise ValueError("index can't contain negative values")
     if mode not in ("constant", "edge", "wrap", "reflect", "symmetric"):
         refuse(f"np.pad has no mode {mode!r} here; use 'constant', 'edge', 'wrap', 'reflect' or 'symmetric'")
@@ -59,7 +59,7 @@ def pad(array: Array, pad_width: Any, mode: str = "constant", *, constant_values
             lambda *at: _filled(array, [i - w[0] for i, w in zip(at, widths, strict=True)], fills),
             array.dtype,
         )
-    if any(old == 0 and new > 0 for old, new in zip(array.shape, shape, strict=True)):
+    if any_of(old == 0 and new > 0 for old, new in zip(array.shape, shape, strict=True)):
         raise ValueError("can't extend an empty axis using modes other than 'constant' or 'empty'")
 
     def element(*at: int) -> Any:
@@ -75,7 +75,7 @@ def _pairs(given: Any, count: int) -> list[tuple[Any, Any]]:
     if not _is_sequence(given):
         return [(given, given)] * count
     rows = list(given) if _is_sequence(given[0]) else [given]
-    if fixed(len(rows)) not in (1, count) or any(fixed(len(row)) not in (1, 2) for row in rows):
+    if fixed(len(rows)) not in (1, count) or any_of(fixed(len(row)) not in (1, 2) for row in rows):
         refuse("np.pad takes one number, one pair, or a pair for each axis")
     return [(row[0], row[-1]) for row in rows] * (count // len(rows))
 
@@ -87,7 +87,7 @@ def _is_sequence(given: Any) -> bool:
 def _filled(array: Array, at: list[int], fills: list[tuple[Any, Any]]) -> Any:
     """In a corner, the last axis decides."""
     value = array.dtype.type(0)
-    if all(0 <= i < length for i, length in zip(at, array.shape, strict=True)):
+    if all_of(0 <= i < length for i, length in zip(at, array.shape, strict=True)):
         value = array[tuple(at)]
     for i, length, (before, after) in zip(at, array.shape, fills, strict=True):
         value = array.dtype.type(before) if i < 0 else array.dtype.type(after) if i >= length else value

@@ -7,7 +7,15 @@ import numpy as np
 
 from tailrace.hw.programs.front.intrinsics import fixed, make_complex, refuse
 from tailrace.hw.programs.front.registry import implements
-from tailrace.hw.programs.library.axes import Array, axes_of, axis_of, inexact, replaced, squared_magnitude
+from tailrace.hw.programs.library.axes import (
+    Array,
+    all_of,
+    axes_of,
+    axis_of,
+    inexact,
+    replaced,
+    squared_magnitude,
+)
 
 
 @implements(np.var)
@@ -40,7 +48,7 @@ def average(a: Array, axis: Any = None, weights: Array = None, *, keepdims: bool
         is_matched = len(weights) == a.shape[axis_of(a, axis)]
         weights = weights[replaced((None,) * a.ndim, axis_of(a, axis), slice(None))]
     else:
-        is_matched = all(m == n for m, n in zip(a.shape, weights.shape, strict=True))
+        is_matched = all_of(m == n for m, n in zip(a.shape, weights.shape, strict=True))
     if not is_matched:
         raise ValueError("the shape of the weights does not match that of the array")
     total = np.sum(weights, axis=axis, keepdims=keepdims)
