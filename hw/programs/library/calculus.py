@@ -26,13 +26,12 @@ def linspace(
     span, intervals = last - first, int(num) - 1 if endpoint else int(num)
     step = span / max(intervals, 1)
     index = np.arange(num)[(slice(None), *[None] * np.ndim(span))]
-    # Where the step underflows to zero, the index is divided first.
-    if np.any((step == 0) & (span != 0)):
-        samples = index.astype(working) / max(intervals, 1) * span + first
-    else:
-        samples = index.astype(working) * step + first
-    if endpoint and num > 1:
-        samples[num - 1] = last
+    # Where the step underflows to zero, the index is scaled down first.
+    is_lost = np.any((step == 0) & (span != 0))
+    one = working.type(1)
+    scale, rest = np.where(is_lost, one / max(intervals, 1), step), np.where(is_lost, span, one)
+    is_end = (index == intervals) & (intervals > 0)
+    samples = np.where(is_end, last, index.astype(working) * scale * rest + first)
     samples = np.moveaxis(samples, 0, axis)
     if dtype is not None:
         samples = (np.floor(samples) if np.dtype(dtype).kind in "iu" else samples).astype(dtype)

@@ -134,7 +134,7 @@ def _in_turn(
 
 def _complex(a: Array) -> Array:
     a = inexact(a)
-    return a.astype(np.result_type(a.dtype, np.complex64))
+    return a if np.iscomplexobj(a) else a.astype(np.result_type(a.dtype, np.complex64))
 
 
 def _or_zero(row: Array, index: int) -> Any:
@@ -156,6 +156,8 @@ def _transform(a: Array, n: int | None, axis: int, norm: str | None, sign: int) 
 
 
 def _stockham(a: Array, axis: int, length: int, sign: int) -> Array:
+    if length == 1:
+        return a.copy()
     twiddles = on_host(_twiddles, length, sign, a.dtype)
     stride = a.shape[axis] // 2
     while stride > 0:
@@ -184,7 +186,7 @@ def _bluestein(a: Array, axis: int, length: int, sign: int) -> Array:
 
 def _twiddles(length: int, sign: int, dtype: Any) -> Array:
     """exp(±2πik / length) for half a turn. Each part is the sine of a small angle, so zeros are exact."""
-    k = np.arange(max(length // 2, 1))
+    k = np.arange(length // 2)
     cosines, sines = np.sin(2 * np.pi * np.array([length / 4 - k, np.minimum(k, length / 2 - k)]) / length)
     return (cosines + 1j * sign * sines).astype(dtype)
 

@@ -8,6 +8,10 @@ from tailrace.hw.programs.front.intrinsics import fixed, refuse
 from tailrace.hw.programs.front.registry import implements
 from tailrace.hw.programs.library.axes import Array, each
 
+MOST_WAYS = 256
+MOST_COUNTERS = 1 << 14
+"""So many stay in the cache of a small part."""
+
 
 @implements(np.bincount)
 def bincount(x: Array, /, weights: Array = None, minlength: int = 0) -> Array:
@@ -19,15 +23,32 @@ def bincount(x: Array, /, weights: Array = None, minlength: int = 0) -> Array:
     length = max(int(minlength), int(np.max(x)) + 1 if len(x) else 0)
     if weights is not None and np.shape(weights) != x.shape:
         raise ValueError("The weights and list don't have the same length.")
-    return _totals(x, None if weights is None else np.asarray(weights).astype(np.float64), length)
+    return _counts(x, length) if weights is None else _sums(x, np.asarray(weights, np.float64), length)
 
 
-def _totals(bins: Array, weights: Array, length: int) -> Array:
-    """The count, or the sum of the weights, in each bin."""
-    totals = np.zeros(length, np.intp if weights is None else weights.dtype)
+def _counts(bins: Array, length: int) -> Array:
+    """How often each bin occurs.
+
+    Adding to a counter must wait for the last store to it. So there are several rows of counters, and a pass
+    adds one element to each row.
+    """
+    ways = 1
+    while 2 * ways <= MOST_WAYS and 2 * ways * length <= min(MOST_COUNTERS, len(bins)):
+        ways *= 2
+    counters, start = np.zeros((length, ways), np.int32), 0
+    while start < len(bins):
+        for way in range(min(ways, len(bins) - start)):
+            counters[int(bins[start + way]), way] += 1
+        start += ways
+    return np.sum(counters, axis=1, dtype=np.intp)
+
+
+def _sums(bins: Array, weights: Array, length: int) -> Array:
+    """The sum of the weights in each bin, in their order."""
+    sums = np.zeros(length, weights.dtype)
     for k in range(len(bins)):
-        totals[int(bins[k])] += 1 if weights is None else weights[k]
-    return totals
+        sums[int(bins[k])] += weights[k]
+    return sums
 
 
 @implements(np.histogram)
@@ -43,7 +64,7 @@ def histogram(
     places = _even_places(a, edges) if np.ndim(bins) == 0 else _uneven_places(a, edges)
     count = max(len(edges) - 1, 0)
     if weights is None:
-        totals = _totals(places, None, count + 1)[:count].copy()
+        totals = _counts(places, count + 1)[:count].copy()
     else:
         weights = np.ravel(weights)
         wide = (
@@ -51,7 +72,7 @@ def histogram(
             if weights.dtype.kind in "fc"
             else weights
         )
-        totals = _totals(places, wide, count + 1)[:count].astype(weights.dtype)
+        totals = _sums(places, wide, count + 1)[:count].astype(weights.dtype)
     if density is not None and fixed(density):
         return totals / np.diff(edges).astype(np.float64) / np.sum(totals), edges
     return totals, edges
@@ -97,7 +118,7 @@ def _even_places(a: Array, edges: Array) -> Array:
             int(np.int32((wide(x) - wide(first)) / span * count if is_inside else wide(0))), count - 1
         )
         step = -1 if x < edges[guess] else 1 if x >= edges[guess + 1] and guess < count - 1 else 0
-        return np.int32(guess + step if is_inside else count)
+        return np.int32(max(guess + step, 0) if is_inside else count)
 
     return each(place, np.int32, a.astype(edges.dtype))
 

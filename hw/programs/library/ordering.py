@@ -13,6 +13,9 @@ from tailrace.hw.programs.front.intrinsics import build, fixed, make_complex, re
 from tailrace.hw.programs.front.registry import implements
 from tailrace.hw.programs.library.axes import Array, axis_of, each, inexact, replaced
 
+LONGEST = 2**31 - 1
+"""No axis is longer, so no index needs more bits."""
+
 
 def _precedes(a: Any, b: Any) -> Any:
     return (a < b) | (b != b) & (a == a)
@@ -68,10 +71,11 @@ def _exchanged(columns: tuple[Array, ...], axis: int, mask: int) -> tuple[Array,
     keys = columns[0]
 
     def element(column: Array, at: tuple[int, ...]) -> Any:
-        partner = at[axis] ^ mask
+        partner = at[axis] ^ mask & LONGEST
         other = replaced(at, axis, partner if partner < keys.shape[axis] else at[axis])
         is_low = at[axis] < partner
-        low, high = (keys[at], keys[other]) if is_low else (keys[other], keys[at])
+        own, others = keys[at], keys[other]
+        low, high = (own, others) if is_low else (others, own)
         swaps = _precedes(high, low)
         if len(columns) > 1:
             swaps |= ~_precedes(low, high) & ((columns[1][other] < columns[1][at]) == is_low)
