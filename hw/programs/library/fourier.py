@@ -159,20 +159,22 @@ def _stockham(a: Array, axis: int, length: int, sign: int) -> Array:
     if length == 1:
         return a.copy()
     twiddles = on_host(_twiddles, length, sign, a.dtype)
-    stride = a.shape[axis] // 2
+    a, groups, stride = np.ascontiguousarray(a), 1, length // 2
     while stride > 0:
-        a = _butterflies(a, axis, length // 2, twiddles, stride)
-        stride >>= 1
+        a = _butterflies(a, axis, twiddles, groups, stride)
+        groups, stride = 2 * groups, stride >> 1
     return a
 
 
-def _butterflies(a: Array, axis: int, half: int, twiddles: Array, stride: int) -> Array:
-    """Joins each pair of transforms whose elements alternate at that stride."""
-    even = along(a, axis, half, lambda row, j: row[j + (j & -stride)])
-    odd = along(a, axis, half, lambda row, j: row[j + (j & -stride) + stride] * twiddles[j & -stride])
-    joined = np.empty(a.shape, a.dtype)
-    part(joined, axis, slice(0, half))[...] = even + odd
-    part(joined, axis, slice(half, 2 * half))[...] = even - odd
+def _butterflies(a: Array, axis: int, twiddles: Array, groups: int, stride: int) -> Array:
+    """Joins each pair of transforms whose elements alternate at that stride. All addresses are affine."""
+    before, after = a.shape[:axis], a.shape[axis + 1 :]
+    pairs, joined = a.reshape((*before, groups, 2, stride, *after)), np.empty(a.shape, a.dtype)
+    halves = joined.reshape((*before, 2, groups, stride, *after))
+    turns = twiddles.reshape((groups, stride))[(slice(None), slice(1), *[None] * len(after))]
+    even, odd = part(pairs, axis + 1, 0), part(pairs, axis + 1, 1) * turns
+    part(halves, axis, 0)[...] = even + odd
+    part(halves, axis, 1)[...] = even - odd
     return joined
 
 

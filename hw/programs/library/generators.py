@@ -27,7 +27,7 @@ def _wide(number: int) -> Wide:
 
 def _sum(a: Wide, b: Wide) -> Wide:
     low = a[0] + b[0]
-    return low, a[1] + b[1] + (low < a[0])
+    return low, a[1] + (b[1] + (low < a[0]))
 
 
 def _product(a: Wide, b: Wide) -> Wide:
