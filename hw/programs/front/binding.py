@@ -101,7 +101,8 @@ def _check_kind(expected: Argument, given: Argument, works_alike: Callable[[], b
             return
         remedy = "convert it with astype" if expected.is_array and given.is_array else "convert it"
         raise InputError(
-            f"{name} is {given.kind}, but was {expected.kind} in the example; {remedy}, or compile a program for it"
+            f"{name} is {given.kind}, but was {expected.kind} in the example; "
+            f"{remedy}, or compile a program for it"
         )
 
 

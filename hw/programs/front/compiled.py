@@ -13,7 +13,7 @@ from tailrace.hw.programs.front.arguments import Argument, Inputs
 from tailrace.hw.programs.front.builder import Builder, Requirement
 from tailrace.hw.programs.front.dtypes import Types
 from tailrace.hw.programs.front.errors import CompileError, StoppedError, located
-from tailrace.hw.programs.front.objects import Record
+from tailrace.hw.programs.front.objects import Record, is_same
 from tailrace.hw.programs.front.python import calls
 from tailrace.hw.programs.front.python.imports import CONSTANT
 from tailrace.hw.programs.front.results import Outputs, Reader, description
@@ -161,7 +161,7 @@ def _changes(argument: Argument, before: dict[Any, Any] | None, container: Any) 
     if before is None:
         return []
     after = _contents(container)
-    new = {key: item for key, item in after.items() if key not in before or item is not before[key]}
+    new = {key: item for key, item in after.items() if key not in before or not is_same(item, before[key])}
     if isinstance(container, Record):
         is_stand_in = container.cls is not container.original
         new = {key: item for key, item in new.items() if key in (argument.parts or ()) or not is_stand_in}

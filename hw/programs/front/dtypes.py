@@ -81,7 +81,7 @@ def native_format(dtype: np.dtype[Any]) -> Format | None:
 
 @dataclass(frozen=True)
 class Types:
-    """A program's types. `format`, if there is one, is that of every float. `named` has those of variables."""
+    """A program's types. `format`, if there is one, is every float's. `named` has those of variables."""
 
     format: Format | None = None
     named: Mapping[str, Format] = field(default_factory=dict)

@@ -244,6 +244,15 @@ def is_static(item: Any) -> bool:
     return not any(isinstance(part, _RunTime | Closure | Bound) for part in contents(item))
 
 
+def is_same(x: Any, y: Any) -> bool:
+    """Whether they are one object, or scalars or tuples with the same contents."""
+    if isinstance(x, tuple) and isinstance(y, tuple):
+        return len(x) == len(y) and all(map(is_same, x, y))
+    return x is y or (
+        isinstance(x, Scalar) and isinstance(y, Scalar) and (x.dtype, x.parts) == (y.dtype, y.parts)
+    )
+
+
 def like(original: Any, items: Sequence[Any]) -> Any:
     """A tuple, named tuple or list of the same class, with other items."""
     return getattr(original, "_make", type(original))(items)

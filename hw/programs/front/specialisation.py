@@ -79,10 +79,15 @@ class Specialisation:
         (old,) = terms
         least = max(old.range.least, type.least - offset)
         greatest = min(old.range.greatest, type.greatest - offset)
-        if old.op == "symbol" and old not in self.lengths and least <= self.example[old] <= greatest:
-            if (new := Integer(least, greatest)) != old.type and least < greatest:
-                self._replace(old, self.input(old.detail, new, self.example[old]), line)
-                self.narrowed[self.replaced[old]] = old
+        is_narrower = (new := Integer(least, greatest)) != old.type and least < greatest
+        if (
+            is_narrower
+            and old.op == "symbol"
+            and least <= self.example[old] <= greatest
+            and old not in self.lengths
+        ):
+            self._replace(old, self.input(old.detail, new, self.example[old]), line)
+            self.narrowed[self.replaced[old]] = old
 
     def _replace(self, symbol: Value, value: Value, line: Line | None) -> None:
         self.replaced[symbol], self.reasons[symbol] = value, line

@@ -9,7 +9,6 @@ import numpy as np
 
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import parse_format
-from tailrace.hw.hls.trace import Formats
 from tailrace.hw.programs import library  # noqa: F401  (it fills the registry)
 from tailrace.hw.programs.front import blocks, extensions  # noqa: F401  (and so do these)
 from tailrace.hw.programs.front.arguments import Argument, Inputs
@@ -26,7 +25,7 @@ def translate(
     function: Callable[..., Any],
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
-    format: Formats | None = None,
+    format: Any = None,
 ) -> "Translation":
     """The function, for arguments with the types and ranks of these.
 
@@ -44,7 +43,7 @@ class Translation:
         function: Callable[..., Any],
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
-        format: Formats | None,
+        format: Any,
     ) -> None:
         self._function = function
         try:
@@ -89,7 +88,7 @@ class Translation:
         inputs = Inputs(roots, self._types, specialisation)
 
         def call(run: Callable[..., Any], items: dict[str, Any]) -> Any:
-            bound = inspect.BoundArguments(self._signature, items)  # type: ignore[arg-type]
+            bound = inspect.BoundArguments(self._signature, items)
             return run(self._function, *bound.args, **bound.kwargs)
 
         while True:

@@ -151,4 +151,9 @@ def _at(b: Builder, ufunc: np.ufunc, a: Tensor, indices: Any, value: Any = None,
         map_into(b, subscript.view, update, [subscript.view, operand])
 
 
-UFUNC_METHODS = {"reduce": reductions.reduce, "accumulate": reductions.accumulate, "outer": _outer, "at": _at}
+UFUNC_METHODS: dict[str, Any] = {
+    "reduce": reductions.reduce,
+    "accumulate": reductions.accumulate,
+    "outer": _outer,
+    "at": _at,
+}

@@ -60,10 +60,10 @@ def write(b: Builder, x: Tensor, key: Any, item: Any) -> None:
     if mask is not None:
         after = len(view.shape) - subscript.at - len(mask.shape)
         selection = masks.selection_of(b, value)
-        if selection and len(mask.shape) == len(view.shape):
-            if masks.recipe(b, selection.mask) == masks.recipe(b, mask):
-                assign(b, view, selection.dense, where=mask)
-                return
+        is_whole = len(mask.shape) == len(view.shape)
+        if selection and is_whole and masks.recipe(b, selection.mask) == masks.recipe(b, mask):
+            assign(b, view, selection.dense, where=mask)
+            return
         if len(value.shape) <= after:
             assign(b, view, value, where=mask.with_axes([*range(len(mask.shape)), *[None] * after]))
             return

@@ -78,14 +78,14 @@ def known(b: Builder, x: Tensor) -> NDArray[Any] | None:
     if None in shape or None in strides:
         return None
     first, *steps = np.array(strides) // (1 + x.dtype.is_complex)
-    places = first + sum(map(np.multiply, np.indices(np.array(shape, int), sparse=True), steps))
+    places = first + sum(map(np.multiply, np.indices([n or 0 for n in shape], sparse=True), steps))
     return np.asarray(elements.reshape(-1)[places]) if np.all(places < elements.size) else None
 
 
 def new_array(b: Builder, item: Any, dtype: DType | None = None) -> Tensor:
     """`np.array`, of scalars and arrays in nested sequences."""
     if is_static(item):
-        elements = np.array(item, dtype and dtype.numpy)
+        elements = np.array(item, None if dtype is None else dtype.numpy)
         if elements.size > MOST_LITERAL_ELEMENTS or not elements.size:
             return copy(b, b.constant(elements), dtype)
         item, dtype = elements.tolist(), dtype or b.types.of(elements.dtype)

@@ -94,7 +94,7 @@ def _along(
     keepdims: Any,
     total: Callable[[Shape, Callable[[Shape], Shape]], Scalar],
 ) -> Any:
-    """For each point of the other axes, a total over these. It takes their shape, and where its points lie."""
+    """At each point of the other axes, a total over these, from their shape and its points' places."""
     axes = sorted(axes)
     kept = [k for k in range(len(x.shape)) if k not in axes]
 

@@ -20,7 +20,7 @@ LARGEST_UNROLLED_POWER = 99
 
 
 def apply(ufunc: np.ufunc, operands: Sequence[Parts], is_real: Sequence[bool]) -> tuple[Value, ...]:
-    """The parts of the result, which has one if it is real. `is_real` marks operands that were not complex."""
+    """The result's parts: one, if it is real. `is_real` marks the operands that were not complex."""
     if ufunc is np.multiply and any(is_real):
         z, scale = operands[::-1] if is_real[0] else operands
         return tuple(operations.apply(np.multiply, part, scale[0]) for part in z)

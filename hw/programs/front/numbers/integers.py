@@ -75,7 +75,7 @@ LOGIC: dict[np.ufunc, Callable[..., Value]] = {
     np.logical_xor: operator.xor,
     np.logical_not: operator.invert,
 }
-RULES: dict[np.ufunc, Callable[..., Value]] = {
+RULES: dict[Any, Callable[..., Value]] = {
     np.add: operator.add,
     np.subtract: operator.sub,
     np.multiply: operator.mul,
@@ -97,7 +97,7 @@ RULES: dict[np.ufunc, Callable[..., Value]] = {
     **dict.fromkeys([np.maximum, np.fmax], values.maximum),
     **dict.fromkeys([np.positive, np.conjugate, np.floor, np.ceil, np.trunc], _same),
 }
-ON_TRUTHS: dict[np.ufunc, Callable[..., Value]] = RULES | {
+ON_TRUTHS: dict[Any, Callable[..., Value]] = RULES | {
     np.invert: operator.invert,
     **dict.fromkeys([np.add, np.maximum, np.fmax], operator.or_),
     **dict.fromkeys([np.multiply, np.minimum, np.fmin], operator.and_),

@@ -21,10 +21,11 @@ from tailrace.hw.programs.front.python.imports import CONSTANT, check_mutable, i
 from tailrace.hw.programs.front.registry import LIBRARY, RULES, rule
 from tailrace.hw.programs.ir.values import FALSE, TRUE
 
-_SAME_AS_FUNCTIONS = frozenset(
-    "all any argmax argmin argsort clip conj conjugate copy cumprod cumsum diagonal dot max mean min nonzero "
-    "prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var".split()
-)
+_REDUCTIONS = ("all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "trace", "var")
+_VIEWS = ("diagonal", "ravel", "squeeze", "swapaxes")
+_ELEMENTWISE = ("clip", "conj", "conjugate", "copy", "round")
+_OTHERS = ("argsort", "cumprod", "cumsum", "dot", "nonzero", "repeat", "searchsorted", "take")
+_SAME_AS_FUNCTIONS = _REDUCTIONS + _VIEWS + _ELEMENTWISE + _OTHERS
 _PROPERTIES: dict[str, Callable[[Builder, Any], Any]] = {
     "shape": functions.shape,
     "ndim": lambda b, x: len(x.shape),

@@ -6,7 +6,7 @@ from typing import Any
 
 from tailrace.hw.programs.front.builder import Builder, Kind, Region, as_count
 from tailrace.hw.programs.front.errors import CompileError, StoppedError
-from tailrace.hw.programs.front.objects import Choice
+from tailrace.hw.programs.front.objects import Choice, is_same
 from tailrace.hw.programs.front.python import merging
 from tailrace.hw.programs.front.python.merging import Merger, Role
 from tailrace.hw.programs.front.python.state import Heap, State, pairs
@@ -63,7 +63,7 @@ def branch(
 
 
 def _is_switched_off(b: Builder, condition: Value) -> bool:
-    """A path that cannot be compiled is left out if flags among the arguments decide it. They become fixed."""
+    """A path that cannot be compiled is left out if flags among the arguments, now fixed, rule it out."""
     if b.specialisation.in_example(condition) != 0 or any(x.type != BOOL for x in condition.symbols):
         return False
     b.specialisation.fix(condition, b.line)
@@ -103,7 +103,7 @@ class _Join:
             if not self.heap.keeps_form(cell, x, y):
                 raise self.b.unrolling(CompileError(CHANGES_FORM), self.condition)
             state[cell] = self._merged(x, y, cell.key if isinstance(cell.key, str) else "item")
-            if any(_differs(own, entry.get(cell)) for own in (x, y)):
+            if not all(is_same(own, entry.get(cell)) for own in (x, y)):
                 changed.add(cell.owner)
         result = self._merged(self.first.result, self.second.result, "chosen")
         for owner in changed.intersection(self.b.frozen):
@@ -115,7 +115,7 @@ class _Join:
         return result
 
     def _merged(self, x: Any, y: Any, name: str) -> Any:
-        if x is y:
+        if is_same(x, y):
             return x
         x, y = self.merger.unify(x, y)
         both = zip(merging.leaves(x), merging.leaves(y), strict=True)
@@ -142,8 +142,8 @@ class _Join:
             if role.kind == "memory":
                 self.merges[x, y] = Merge(self.b.chosen_memory(name), x, y)
             else:
-                own = [self._fitted(*case, role) for case in ((x, self.first), (y, self.second))]
-                self.merges[x, y] = Merge(values.symbol(name, values.union(own[0].type, own[1].type)), *own)
+                p, q = self._fitted(x, self.first, role), self._fitted(y, self.second, role)
+                self.merges[x, y] = Merge(values.symbol(name, values.union(p.type, q.type)), p, q)
         return self.merges[x, y].result
 
     def _fitted(self, value: Value, path: _Path, role: Role) -> Value:
@@ -151,9 +151,3 @@ class _Join:
             return value
         value = values.within(value, role.type)
         return as_count(value) if role.kind == "int" and path.region.facts.ordered(0, value) else value
-
-
-def _differs(item: Any, before: Any) -> bool:
-    if isinstance(item, tuple) and isinstance(before, tuple):
-        return len(item) != len(before) or any(x is not y for x, y in zip(item, before, strict=True))
-    return item is not before

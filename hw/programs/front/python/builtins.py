@@ -193,7 +193,7 @@ def _interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda b, *args, **kwargs: b.call(function, *args, **kwargs)
 
 
-_IN_PYTHON = {sum: _sum, math.prod: _prod, any: _any, all: _all, functools.reduce: _reduce}
+_IN_PYTHON: dict[Any, Any] = {sum: _sum, math.prod: _prod, any: _any, all: _all, functools.reduce: _reduce}
 RULES.update({function: _interpreted(own) for function, own in _IN_PYTHON.items()})
 
 

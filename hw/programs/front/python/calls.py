@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import inspect
 import sys
-from collections.abc import Hashable
+from collections.abc import Sequence
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
@@ -43,9 +43,10 @@ def call(b: Builder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
             return call(b, given, *args, **kwargs)
         case Record() if "__call__" in dir(function.cls):
             return call(b, function.cls.__call__, function, *args, **kwargs)
-    if not callable(function) or not isinstance(function, Hashable):
+    if not callable(function):
         raise CompileError(f"{described(function)} cannot be called")
-    if function not in RULES and function not in LIBRARY and is_interpreted(function):
+    has_rule = type(function).__hash__ is not None and (function in RULES or function in LIBRARY)
+    if not has_rule and is_interpreted(function):
         return _call_python(b, function, args, kwargs)
     args = choices.settled_within(b, args)
     kwargs = {name: choices.settled_within(b, item) for name, item in kwargs.items()}
@@ -110,7 +111,7 @@ def _construct(b: Builder, cls: Any, args: tuple[Any, ...], kwargs: dict[str, An
     record = Record(cls, {})
     if cls is SimpleNamespace:
         record.fields.update(*args, **kwargs)
-    elif dataclasses.is_dataclass(cls) and cls.__init__.__code__.co_filename.startswith("<"):
+    elif hasattr(cls, "__dataclass_fields__") and cls.__init__.__code__.co_filename.startswith("<"):
         given = inspect.signature(cls).bind(*args, **kwargs).arguments
         for field in dataclasses.fields(cls):
             if field.name in given or field.default is not dataclasses.MISSING:
@@ -143,7 +144,7 @@ def _miscalled(name: str, error: TypeError) -> str:
 @functools.lru_cache(maxsize=1024)
 def _signature_of(node: ast.FunctionDef | ast.Lambda, optional: frozenset[str]) -> inspect.Signature:
     own, kind = node.args, inspect.Parameter
-    groups = [
+    groups: list[tuple[Sequence[ast.arg | None], Any]] = [
         (own.posonlyargs, kind.POSITIONAL_ONLY),
         (own.args, kind.POSITIONAL_OR_KEYWORD),
         ([own.vararg], kind.VAR_POSITIONAL),

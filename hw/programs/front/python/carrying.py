@@ -162,8 +162,8 @@ class Carrier:
             if 0 < len(kinds[0]) < len(kinds[1]):
                 raise FirstTurnError
         elif isinstance(new, tuple | Copied) and isinstance(old, tuple | Copied | list):
-            for pair in zip(*(x.items if isinstance(x, Copied) else x for x in (old, new)), strict=True):
-                self._note_change(*pair, arithmetic)
+            for x, y in zip(*(z.items if isinstance(z, Copied) else z for z in (old, new)), strict=True):
+                self._note_change(x, y, arithmetic)
         elif isinstance(new, Scalar) and isinstance(old, (Scalar, *NUMBERS)):
             x = as_scalar(self.b, old)
             if x.dtype != new.dtype:

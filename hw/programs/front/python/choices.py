@@ -55,7 +55,8 @@ def settled(b: Builder, item: Any) -> Any:
         message = f"this value is {kinds}, by the arguments, and must be what it was in the example"
     else:
         refusal = CompileError(
-            f"this value is {kinds}, by the path that the run takes; give it one type, rank and dtype on all paths"
+            f"this value is {kinds}, by the path that the run takes; "
+            "give it one type, rank and dtype on all paths"
         )
         raise b.unrolling(refusal, item.options[0].when)
     b.check(taken[0].when, TypeError, message)

@@ -171,7 +171,7 @@ def _items(frame: Frame, nodes: Sequence[ast.expr]) -> list[Any]:
 
 
 def _dict(frame: Frame, node: ast.Dict) -> dict[Any, Any]:
-    result = {}
+    result: dict[Any, Any] = {}
     for key, value in zip(node.keys, node.values, strict=True):
         result.update(
             evaluate(frame, value) if key is None else {evaluate(frame, key): unsettled(frame, value)}
@@ -182,7 +182,8 @@ def _dict(frame: Frame, node: ast.Dict) -> dict[Any, Any]:
 
 
 def _call(frame: Frame, node: ast.Call) -> Any:
-    function, args, kwargs = evaluate(frame, node.func), _items(frame, node.args), {}
+    function, args = evaluate(frame, node.func), _items(frame, node.args)
+    kwargs: dict[str, Any] = {}
     for keyword in node.keywords:
         item = unsettled(frame, keyword.value)
         kwargs.update({keyword.arg: item} if keyword.arg else item)

@@ -78,7 +78,7 @@ class Frame:
     def flag(self, name: str) -> Value:
         """The condition on which the flag is set."""
         item = self.scope.variables[name]
-        return self.b.facts.decide(as_scalar(self.b, item is True if item is Absent.DEAD else item).value)
+        return self.b.facts.decide(as_scalar(self.b, False if item is Absent.DEAD else item).value)
 
     def set_flags(self, value: Any, *names: str) -> None:
         """These, or all."""

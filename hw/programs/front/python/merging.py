@@ -159,7 +159,7 @@ class Merger:
 
     def _lasting(self, item: Any) -> Any:
         """What only one path has, in a form that outlasts the path."""
-        is_old = id(item) in self.heap.containers or any(item is own for _, own in self.b.imports.values())
+        is_old = self.heap.reaches(item) or any(item is own for _, own in self.b.imports.values())
         match item if is_old else _copied(item):
             case Scalar() if not item.dtype.is_whole:
                 return convert(self.b, item, item.dtype)
@@ -173,7 +173,7 @@ class Merger:
                 return replace(copied, items=self._lasting(copied.items))
             case Closure() if id(item.scope) in self.heap.containers and not item.defaults:
                 return item
-            case Closure() | Bound() | Series() | Rows():
+            case Closure() | Bound() | Series() | Rows() if not is_old:
                 raise self.b.unrolling(
                     CompileError(
                         f"{described(item)} cannot outlast a branch or a loop's turn; make it before"
@@ -296,5 +296,5 @@ def _copied(item: Any) -> Any:
     return item
 
 
-def _class(copied: Copied) -> Hashable:
+def _class(copied: Copied) -> Any:
     return getattr(copied.original, "cls", type(copied.original)), copied.keys

@@ -106,10 +106,10 @@ def compare(b: Builder, op: ast.cmpop, x: Any, y: Any) -> Any:
     if isinstance(op, ast.In | ast.NotIn):
         found = _contains(b, choices.settled(b, y), x)
         return truth_value(found if isinstance(op, ast.In) else ~found)
-    if isinstance(op, ast.Eq | ast.NotEq) and any(x is None or isinstance(x, str) for x in (x, y)):
-        if not any(isinstance(own, Tensor) for own in (x, y)):
-            same = _equal(b, x, y)
-            return truth_value(same if isinstance(op, ast.Eq) else ~same)
+    is_named = any(own is None or isinstance(own, str) for own in (x, y))
+    if isinstance(op, ast.Eq | ast.NotEq) and is_named and not any(isinstance(own, Tensor) for own in (x, y)):
+        same = _equal(b, x, y)
+        return truth_value(same if isinstance(op, ast.Eq) else ~same)
     return operate(b, OPERATORS[type(op)], choices.settled(b, x), choices.settled(b, y))
 
 

@@ -1,16 +1,14 @@
 """Which functions Python may call at compile time, and what to write in place of those that have no rule."""
 
-import builtins
 import itertools
 from typing import Any
 
 import numpy as np
 
 _BUILTINS = frozenset(
-    getattr(builtins, name)
-    for name in "abs all any bin bool chr complex divmod float format frozenset hex int len max min ord pow "
-    "range repr round set sorted str sum".split()
+    [abs, all, any, bool, complex, divmod, float, int, len, max, min, pow, range, round, sum]
 )
+_ON_CONSTANTS = frozenset([bin, chr, format, frozenset, hex, ord, repr, set, sorted, str])
 _ON_SCALARS = frozenset(
     [np.prod, np.sum, np.min, np.max, np.round, np.clip, np.where, np.isclose, np.real, np.imag, np.angle]
 )
@@ -23,18 +21,16 @@ _IMPURE_MODULES = (
     "scipy.stats",
     "scipy.datasets",
 )
-_IMPURE = frozenset(
-    getattr(np, name)
-    for name in "fromfile fromregex genfromtxt load loadtxt memmap save savetxt savez savez_compressed seterr "
-    "set_printoptions put put_along_axis putmask place fill_diagonal matrix asmatrix nditer".split()
-)
+_FILES = [np.fromfile, np.genfromtxt, np.load, np.loadtxt, np.memmap, np.save, np.savetxt, np.savez]
+_IN_PLACE = [np.put, np.put_along_axis, np.putmask, np.place, np.nditer, np.seterr, np.set_printoptions]
+_IMPURE: list[Any] = [*_FILES, *_IN_PLACE, np.savez_compressed, np.matrix, np.asmatrix, itertools.cycle]
 _CONSTANTS = (str, int, float, complex, np.generic, np.dtype, tuple, range)
 
 
 def folds(function: Any) -> bool:
     """Whether Python evaluates it on constants, though it may have a rule too."""
     is_number = isinstance(function, type) and issubclass(function, np.generic)
-    is_listed = function in _BUILTINS or function in _ON_SCALARS
+    is_listed = function in _BUILTINS or function in _ON_CONSTANTS or function in _ON_SCALARS
     return is_listed or is_number or isinstance(function, np.ufunc) or _module(function) in ("math", "cmath")
 
 
@@ -46,7 +42,7 @@ def is_pure(function: Any) -> bool:
     if isinstance(owner, list):
         return function.__name__ in ("index", "count")
     module = _module(function)
-    is_impure = function in _IMPURE or module.startswith(_IMPURE_MODULES) or function is itertools.cycle
+    is_impure = function in _IMPURE or module.startswith(_IMPURE_MODULES)
     return folds(function) or (module.partition(".")[0] in _MODULES and not is_impure)
 
 

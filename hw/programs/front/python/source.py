@@ -80,4 +80,4 @@ def _made(node: ast.FunctionDef | ast.Lambda, code: CodeType) -> bool:
     body = node.body
     first, last = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
     spans = [((a, c), (z, d)) for a, z, c, d in code.co_positions() if (c, d) not in ((0, 0), (None, None))]
-    return all(first <= start and end <= last for start, end in spans)  # type: ignore[operator]
+    return all(first <= start and end <= last for start, end in spans)

@@ -21,14 +21,20 @@ class Heap:
 
     def __init__(self, b: Builder) -> None:
         self.containers: dict[int, Any] = {}
+        self._reached: dict[int, Any] = {}
         pending: list[Any] = list(b.scopes)
         while pending:
             item = pending.pop()
+            self._reached[id(item)] = item
             if isinstance(item, Scope | Record | list | dict):
                 if id(item) in self.containers or id(item) in b.frozen:
                     continue
                 self.containers[id(item)] = item
             pending += _inside(item)
+
+    def reaches(self, item: Any) -> bool:
+        """Whether that very object was within reach."""
+        return id(item) in self._reached
 
     def read(self) -> State:
         """What they hold now."""

@@ -33,7 +33,7 @@ from tailrace.hw.programs.ir.values import FALSE, TRUE
 
 _REMEDIES = {
     ast.Try: "hardware cannot catch an exception; test for its cause with `if`",
-    ast.With: "only np.errstate, without 'raise', can head a `with`; open files and the like outside the program",
+    ast.With: "only np.errstate, without 'raise', can head a `with`; do the rest outside the program",
     ast.Match: "write `match` with `if` and `elif`",
     ast.ClassDef: "define the class outside the function",
 }
