@@ -7,3 +7,7 @@ class TailraceError(Exception):
 
 class InputError(TailraceError, ValueError):
     """The request, the kernel or an input file is at fault. The command line exits with status 2."""
+
+
+class CycleLimitError(TailraceError):
+    """A program had not ended within its `max_cycles`."""

@@ -2,10 +2,12 @@
 
 import json
 import re
+from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
+from weakref import WeakKeyDictionary
 
 from tailrace.cores.errors import InputError
 from tailrace.folders import digest, write_folder
@@ -15,18 +17,88 @@ from tailrace.hw.fabric.chunks.plan import REPLY, REQUEST, STATUS
 from tailrace.hw.hardware import Hardware, describe_fields
 from tailrace.hw.hls.bare import Bare
 from tailrace.hw.hls.pipeline import Pipeline
+from tailrace.hw.programs.device.registers import BASE, REPORTS, arguments
+from tailrace.hw.programs.program import Program
 from tailrace.netlist import Verilog, to_verilog
 from tailrace.synthesis import Resources, measure
 
 MANIFEST_VERSION = 1
 
+# A program is simulated again and again, and its Verilog takes seconds to write.
+_written: WeakKeyDictionary[Program, dict[str, Verilog]] = WeakKeyDictionary()
+
 
 @dataclass(frozen=True)
-class Build:
-    """One top module. A bare one has an empty address map."""
+class TopModule(ABC):
+    """One top module, and what it was compiled from."""
+
+    hardware: Hardware | Program
+    verilog: Verilog
+
+    def manifest(self) -> dict[str, Any]:
+        """Everything that a user's logic or software needs to know of it. docs/verilog.md has the format."""
+        hardware = self.hardware
+        manifest = {
+            "version": MANIFEST_VERSION,
+            "generator": f"tailrace {metadata.version('tailrace')}",
+            "name": hardware.name,
+            "module": self.verilog.top,
+            "sha256": digest(self.verilog.text),
+            "interface": self.interface,
+            "part": hardware.part,
+            "mhz": float(hardware.mhz),
+            "latency": hardware.latency,
+            "ports": [asdict(port) for port in self.verilog.ports],
+            **self._describe(),
+        }
+        return dict(json.loads(json.dumps(manifest)))
+
+    def files(self) -> dict[str, str]:
+        """The Verilog and the manifest, each named after the top module."""
+        top = self.verilog.top
+        return {f"{top}.v": self.verilog.text, f"{top}.json": json.dumps(self.manifest(), indent=2) + "\n"}
+
+    def save(self, folder: Path) -> list[Path]:
+        """Writes those files, and gives their paths. A failure leaves both as they were."""
+        return write_folder(folder, self.files(), checksums=False)
+
+    @property
+    @abstractmethod
+    def interface(self) -> str:
+        """The kind of ports that it has."""
+
+    @abstractmethod
+    def _describe(self) -> dict[str, Any]:
+        """The keys of the manifest that depend on that."""
+
+
+@dataclass(frozen=True)
+class ProgramBuild(TopModule):
+    """A program behind its registers, with its bank of memory."""
+
+    hardware: Program
+
+    @property
+    def interface(self) -> str:
+        return "program"
+
+    def _describe(self) -> dict[str, Any]:
+        program, design = self.hardware, self.hardware.design
+        own = zip(arguments(design.ports), design.registers, strict=True)
+        named = [register._replace(name=symbol.detail) for register, symbol in own]
+        return {
+            **program.describe(),
+            "registers": [register._asdict() for register in (BASE, *REPORTS)],
+            "call_registers": [register._asdict() for register in named],
+            "memory": asdict(design.memory.dram) | {"cache_bytes": design.memory.cache_bytes},
+        }
+
+
+@dataclass(frozen=True)
+class Build(TopModule):
+    """Hardware with streams. A bare module has an empty address map."""
 
     hardware: Hardware
-    verilog: Verilog
     address_map: AddressMap
     is_bare: bool
 
@@ -35,28 +107,18 @@ class Build:
         """The name of its clock port."""
         return "clk" if self.is_bare else "aclk"
 
-    def manifest(self) -> dict[str, Any]:
-        """Everything that a user's logic or software needs to know of it. docs/verilog.md has the format."""
+    @property
+    def interface(self) -> str:
+        return "bare" if self.is_bare else "axi"
+
+    def _describe(self) -> dict[str, Any]:
         hardware, described = self.hardware, self.hardware.describe()
         if self.is_bare:
             for field in described["inputs"] + described["outputs"]:
                 field.update(port=field["name"], offset=0, stride=field["width"])
         for parameter, region in zip(described["parameters"], self.address_map.parameters, strict=False):
             parameter.update(asdict(region))
-        manifest = {
-            "version": MANIFEST_VERSION,
-            "generator": f"tailrace {metadata.version('tailrace')}",
-            "name": hardware.name,
-            "module": self.verilog.top,
-            "sha256": digest(self.verilog.text),
-            "interface": "bare" if self.is_bare else "axi",
-            "part": hardware.part,
-            "mhz": float(hardware.mhz),
-            "latency": hardware.latency,
-            "ports": [asdict(port) for port in self.verilog.ports],
-            **described,
-            "tables": [asdict(region) for region in self.address_map.tables],
-        }
+        manifest = {**described, "tables": [asdict(region) for region in self.address_map.tables]}
         if hardware.memory:
             manifest["memory"] = asdict(hardware.memory)
         if hardware.store_port:
@@ -71,32 +133,38 @@ class Build:
                 "devices": hardware.topology.devices,
                 "cables": cables,
             }
-        return dict(json.loads(json.dumps(manifest)))
-
-    def files(self) -> dict[str, str]:
-        """The Verilog and the manifest, each named after the top module."""
-        top = self.verilog.top
-        return {f"{top}.v": self.verilog.text, f"{top}.json": json.dumps(self.manifest(), indent=2) + "\n"}
-
-    def save(self, folder: Path) -> list[Path]:
-        """Writes those files, and gives their paths. A failure leaves both as they were."""
-        return write_folder(folder, self.files(), checksums=False)
+        return manifest
 
 
-def stem(hardware: Hardware) -> str:
+def stem(hardware: Hardware | Program) -> str:
     """The name of its top module, unless another is chosen."""
     return "tailrace_" + re.sub(r"[^A-Za-z0-9_]", "_", hardware.name)[:64]
 
 
-def build(hardware: Hardware, *, name: str | None = None, bare: bool = False, enable: bool = False) -> Build:
+@overload
+def build(hardware: Hardware, *, name: str | None = ..., bare: bool = ..., enable: bool = ...) -> Build: ...
+@overload
+def build(
+    hardware: Program, *, name: str | None = ..., bare: bool = ..., enable: bool = ...
+) -> ProgramBuild: ...
+def build(
+    hardware: Hardware | Program, *, name: str | None = None, bare: bool = False, enable: bool = False
+) -> TopModule:
     """The hardware behind AXI ports, or a pipeline's bare datapath."""
-    if not isinstance(hardware, Hardware):
+    if not isinstance(hardware, Hardware | Program):
         raise InputError(
-            f"{hardware!r} is not compiled; pass what tr.compile, a pattern or tr.design returns"
+            f"{hardware!r} is not compiled; pass what tr.compile, tr.program, a pattern or tr.design returns"
         )
     if enable and not bare:
         raise InputError("only a bare module has a clock enable; ask for both, or use the stream's tready")
     name = stem(hardware) if name is None else name
+    if isinstance(hardware, Program):
+        if bare:
+            raise InputError(f"{hardware.name} is a program, which needs its memory; it cannot be bare")
+        written = _written.setdefault(hardware, {})
+        if name not in written:
+            written[name] = to_verilog(hardware.top(), name, hardware.timing.family)
+        return ProgramBuild(hardware, written[name])
     if not bare:
         top = AxiTop(hardware.core(), hardware.links)
         return Build(hardware, to_verilog(top, name, hardware.timing.family), top.address_map, is_bare=False)
@@ -105,16 +173,18 @@ def build(hardware: Hardware, *, name: str | None = None, bare: bool = False, en
     return Build(hardware, to_verilog(Bare(hardware, enable=enable), name), AddressMap((), ()), is_bare=True)
 
 
-def verilog(hardware: Hardware, *, name: str | None = None, bare: bool = False, enable: bool = False) -> str:
+def verilog(
+    hardware: Hardware | Program, *, name: str | None = None, bare: bool = False, enable: bool = False
+) -> str:
     """Self-contained Verilog-2005 with the top module `name`, by default tailrace_<the hardware's name>.
 
-    Its ports are AXI4-Stream and AXI4-Lite. With `bare` they are only a clock, the arguments, the
-    parameters and the results, and with `enable` also a clock enable.
+    Its ports are AXI4-Stream and AXI4-Lite, or a program's AXI4-Lite and AXI4. With `bare` they are only a
+    clock, the arguments, the parameters and the results, and with `enable` also a clock enable.
     """
     return build(hardware, name=name, bare=bare, enable=enable).verilog.text
 
 
-def synthesize(hardware: Hardware, *, route: bool = False, bare: bool = False) -> Resources:
+def synthesize(hardware: Hardware | Program, *, route: bool = False, bare: bool = False) -> Resources:
     """What the Verilog takes of its part under Yosys. `route` adds the clock that nextpnr reaches on ECP5."""
     design = build(hardware, bare=bare).verilog
     return measure(design, hardware.timing.part, route_mhz=hardware.mhz if route else None)

@@ -1,9 +1,10 @@
 """Fit a program's hardware to a budget: as many lanes and units as it has room for."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
+from types import MappingProxyType
 from typing import TypeAlias
 
 from tailrace.cores.errors import InputError
@@ -25,6 +26,8 @@ from tailrace.hw.programs.schedule.operators import Catalog
 Budget: TypeAlias = Mapping[str, float] | float | None
 
 DEFAULT_BUDGET = {"luts": 40_000, "dsps": 100}
+LEAST: Budget = MappingProxyType({})
+"""Asks for the smallest design instead of the fastest."""
 RESOURCES = {"luts": "LUTs", "dsps": "DSPs", "brams": "block RAMs", "urams": "URAMs"}
 # Yosys's count of LUTs can be this much above the prediction.
 LUT_MARGIN = 1.15
@@ -51,7 +54,9 @@ def fit(linked: Linked, timing: Timing, budget: Budget, *, reproducible: bool) -
     """The fastest design within the budget. The default budget grows to the least that the program needs."""
     part = timing.part
     limit, tried = _limit(DEFAULT_BUDGET if budget is None else budget, part), []
-    for fitted in _candidates(linked, timing, limit, reproducible):
+    for fitted in _candidates(
+        linked, timing, limit, reproducible, _SHARES[-1:] if budget is LEAST else _SHARES
+    ):
         if fitted.needs.fits(limit):
             return fitted
         tried.append(fitted)
@@ -72,11 +77,13 @@ def fit(linked: Linked, timing: Timing, budget: Budget, *, reproducible: bool) -
     )
 
 
-def _candidates(linked: Linked, timing: Timing, limit: Area, reproducible: bool) -> Iterator[Fitted]:
+def _candidates(
+    linked: Linked, timing: Timing, limit: Area, reproducible: bool, shares: Sequence[float]
+) -> Iterator[Fitted]:
     """From the fastest to the smallest."""
     catalog, estimates = Catalog(timing), Estimates(linked.body, linked.example)
     memory = MemoryPlan.of(timing.part)
-    for share in _SHARES:
+    for share in shares:
         allowance = Area(limit.luts * _LUTS_FOR_ARITHMETIC, math.inf, limit.dsps, limit.brams / 2) * share
         target = Target(
             catalog=catalog,

@@ -51,6 +51,8 @@ def program(
 class Program:
     """What `tr.program` gives. `tr.simulate`, `tr.profile`, `tr.verilog` and `tr.synthesize` take it."""
 
+    latency = None  # it depends on the data
+
     def __init__(
         self,
         function: Callable[..., Any],

@@ -27,11 +27,12 @@ _FIRST_ARGUMENT, _ARGUMENT_BYTES = 0x10, 12
 
 
 class Argument(NamedTuple):
-    """64 bits in the control block: a buffer's address on that `port`, or else a count of memory words."""
+    """`size` bytes of the control block: a buffer's address on that `port`, or else a number."""
 
     name: str
     address: int
     port: str | None
+    size: int = BUS_ADDRESS_BITS // 8
 
 
 def arguments(hardware: Hardware) -> list[Argument]:

@@ -32,6 +32,8 @@ def command(
     files_only: Annotated[
         bool, typer.Option("--files-only", help="Write the build files, and run no tool.")
     ] = False,
+    inputs: options.InputsOption = None,
+    budget: options.BudgetOption = None,
     formats: options.FormatOption = None,
     part: options.PartOption = None,
     mhz: options.MhzOption = None,
@@ -48,7 +50,9 @@ def command(
     check_writable(folder / "top.il")
     preset = preset or ("board" if is_design else None)
     defaults = {"part": board.part} if board.part else {"part": "ecp5-85k", "mhz": max(board.oscillator, 50)}
-    hardware = resolve(target, Request(formats, part, mhz, preset, settings, defaults)).hardware
+    hardware = resolve(
+        target, Request(formats, part, mhz, preset, settings, defaults, inputs, budget)
+    ).hardware
     with working(f"building {hardware.name} for {board.name}"):
         built = build_for(board, hardware, clock=clock, baud=baud, route=not files_only)
     files = write_folder(folder, built.files)

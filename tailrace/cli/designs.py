@@ -87,13 +87,17 @@ def in_unison() -> Iterator[None]:
         raise
 
 
-def dispatch(command: str, arguments: Sequence[str]) -> None:
-    """Call `command` in the module of that name, of the first design that the arguments name."""
+def dispatch(command: str, arguments: Sequence[str], *, also: str = "") -> None:
+    """Call `command` in the module of that name, of the first design that the arguments name.
+
+    `also` is how any other target that the command takes is written.
+    """
     names = [argument.strip().lower() for argument in arguments]
     at = next((at for at, name in enumerate(names) if name in apps.DESIGNS), None)
     if at is None and {"-h", "--help"} & set(names):
         show(
             f"Usage: tailrace {command} DESIGN [ARGUMENTS]",
+            *[f"       tailrace {command} {also} [ARGUMENTS]"] * bool(also),
             "",
             f"`tailrace {command} DESIGN --help` has the arguments of:",
         )
@@ -101,10 +105,17 @@ def dispatch(command: str, arguments: Sequence[str]) -> None:
         return
     if at is None:
         given = f", not {arguments[0]!r}" if arguments else ""
-        raise InputError(f"{command} takes a design{given}; choose from {', '.join(apps.DESIGNS)}")
+        choices = ", ".join(apps.DESIGNS) + f", or name a program as {also}" * bool(also)
+        raise InputError(f"{command} takes a design{given}; choose from {choices}")
+    own = import_module(f"{apps.__name__}.{names[at]}.{command}").command
+    parse_and_call(own, [*arguments[:at], *arguments[at + 1 :]], f"tailrace {command} {names[at]}")
+
+
+def parse_and_call(command: Callable[..., None], arguments: Sequence[str], name: str) -> None:
+    """As if the function were a program of that name."""
     program = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    program.command(context_settings=CONTEXT)(import_module(f"{apps.__name__}.{names[at]}.{command}").command)
-    program([*arguments[:at], *arguments[at + 1 :]], prog_name=f"tailrace {command} {names[at]}")
+    program.command(context_settings=CONTEXT)(command)
+    program(list(arguments), prog_name=name)
 
 
 @contextmanager

@@ -14,10 +14,12 @@ from tailrace import apps
 from tailrace.cli import options
 from tailrace.cli.designs import progress
 from tailrace.cli.output import check_plot, show, show_json, show_table
-from tailrace.cli.target import Request, Target, design_options, resolve
+from tailrace.cli.programs import ProgramTarget, parse_budget
+from tailrace.cli.target import Request, Target, design_options, resolve_any, resolve_example
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.cores.formats import DEFAULT_FORMAT, parse_format
 from tailrace.explore.area import synthesized
+from tailrace.explore.programs import sweep_program
 from tailrace.explore.study import Cost, Failure, Study, Trial
 from tailrace.explore.sweep import Recipe, sweep
 from tailrace.files import write_atomically
@@ -40,6 +42,8 @@ def command(
             "By default, made-up ones.",
         ),
     ] = None,
+    example: options.InputsOption = None,
+    budget: options.BudgetOption = None,
     bound: Annotated[
         float | None,
         typer.Option("--error", metavar="BOUND", help="Find the cheapest format within this error."),
@@ -58,8 +62,8 @@ def command(
         typer.Option(
             "--area",
             case_sensitive=False,
-            help="Where every area comes from. By default a design's is estimated, and a kernel's is from "
-            "Yosys wherever it may decide the cheapest.",
+            help="Where every area comes from. By default a program's or a design's is estimated, and a "
+            "kernel's is from Yosys wherever it may decide the cheapest.",
         ),
     ] = None,
     plot: Annotated[
@@ -80,9 +84,24 @@ def command(
         check_plot(plot)
     items = [item.strip() for option in formats or () for item in option.split(",")]
     named = [item for item in items if "=" not in item]
-    request = Request([item for item in items if "=" in item], part, mhz, None, settings)
+    request = Request(
+        [item for item in items if "=" in item], part, mhz, None, settings, inputs=example, budget=budget
+    )
 
-    if is_design := (name := target.strip().lower()) in apps.DESIGNS:
+    is_design = (name := target.strip().lower()) in apps.DESIGNS
+    if example and inputs:
+        raise InputError(f"give a kernel's inputs as {inputs}, or a program's with --inputs, but not both")
+    if budget and not example:
+        raise InputError("--budget applies only to a program; make a function one with --inputs FILE.npz")
+    if example:
+        pinned = options.assignments("--format", request.formats or ())
+        shaping = request.timing | {"budget": parse_budget(budget)}
+        found, chosen = resolve_example(target, request), list(map(parse_format, named))
+        with progress("running the model") as advance:
+            study = sweep_program(
+                found, pinned, shaping, chosen, bound=bound, relative=not absolute, advance=advance
+            )
+    elif is_design:
         explore, common = import_module(f"{apps.__name__}.{name}.explore"), design_options(request)
         with progress("solving") as advance:
             study = explore.study(inputs, named, common, relative=not absolute, advance=advance)
@@ -93,7 +112,7 @@ def command(
             study = sweep(
                 recipe, inputs, parameters, chosen, bound=bound, relative=not absolute, advance=advance
             )
-    if area is Source.YOSYS or (area is None and not is_design):
+    if area is Source.YOSYS or (area is None and not (is_design or example)):
         with progress("synthesizing") as advance:
             study = synthesized(study, None if area else bound, advance)
 
@@ -112,7 +131,7 @@ def _recipe(text: str, request: Request, named: Sequence[str]) -> tuple[Recipe, 
     """The target and its parameters' values. A file is not run again for each format."""
     target = _resolve_in_any(text, request, ["binary64", str(DEFAULT_FORMAT), *named])
     sample = target.hardware
-    if target.reference is None or not isinstance(sample, Pipeline):
+    if isinstance(target, ProgramTarget) or target.reference is None or not isinstance(sample, Pipeline):
         raise InputError(
             f"{sample.name} is compiled already, so its format is fixed; name its function instead"
         )
@@ -132,15 +151,15 @@ def _recipe(text: str, request: Request, named: Sequence[str]) -> tuple[Recipe, 
     return recipe, dict(target.parameters)
 
 
-def _resolve_in_any(text: str, request: Request, formats: Sequence[str]) -> Target:
+def _resolve_in_any(text: str, request: Request, formats: Sequence[str]) -> Target | ProgramTarget:
     """In the first format that it can be built in. A fault that all of them meet is the request's."""
     try:
         own = [formats[0], *(request.formats or ())]
-        return resolve(text, replace(request, formats=own), takes_parameters=True)
+        return resolve_any(text, replace(request, formats=own), takes_parameters=True)
     except InputError:
         if len(formats) > 1:
             return _resolve_in_any(text, request, formats[1:])
-    return resolve(text, request, takes_parameters=True)
+    return resolve_any(text, request, takes_parameters=True)
 
 
 def _report(study: Study, bound: float | None) -> dict[str, Any]:

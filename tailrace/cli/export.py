@@ -7,7 +7,8 @@ import typer
 
 from tailrace.cli import options
 from tailrace.cli.output import headline, show, show_json, working
-from tailrace.cli.target import Request, resolve
+from tailrace.cli.programs import ProgramTarget
+from tailrace.cli.target import Request, resolve_any
 from tailrace.cli.trial import try_out
 from tailrace.files import check_writable
 from tailrace.flows import Flow
@@ -20,6 +21,8 @@ def command(
         Flow, typer.Option("--for", case_sensitive=False, help="The tools that take the folder.")
     ],
     folder: options.FolderOption = Path("build"),
+    inputs: options.InputsOption = None,
+    budget: options.BudgetOption = None,
     formats: options.FormatOption = None,
     part: options.PartOption = None,
     mhz: options.MhzOption = None,
@@ -28,14 +31,18 @@ def command(
     as_json: options.JsonOption = False,
 ) -> None:
     """Write a folder for a vendor's tools: Verilog, constraints, scripts, a C header and a bench."""
-    from tailrace.flows.folder import check_part, export  # cocotb and Jinja are slow to load
+    from tailrace.flows.folder import check_part, export, export_program  # cocotb and Jinja are slow to load
 
     check_writable(folder / "bench.v")
     defaults = {"part": "stratix10"} if flow is Flow.QUARTUS else {}
-    found = resolve(target, Request(formats, part, mhz, preset, settings, defaults))
+    found = resolve_any(target, Request(formats, part, mhz, preset, settings, defaults, inputs, budget))
     check_part(flow, found.hardware.part)
     with working(f"exporting {found.hardware.name} for {flow.value}"):
-        files = write_folder(folder, export(try_out(found, judge=False).recording, flow))
+        if isinstance(found, ProgramTarget):
+            texts = export_program(found.hardware, flow, *found.checked_run())
+        else:
+            texts = export(try_out(found, judge=False).recording, flow)
+        files = write_folder(folder, texts)
     if as_json:
         hardware = found.hardware
         show_json(

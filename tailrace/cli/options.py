@@ -37,8 +37,25 @@ SetOption: TypeAlias = Annotated[
         "--set",
         metavar="NAME=VALUE",
         help="A design's setting. For a kernel: latency=20, shapes.x=3, ranges.x=0,6, "
-        "and in sim a parameter's value. Repeat it for more.",
+        "and in sim a parameter's value. For a program: an argument's value. Repeat it for more.",
     ),
+]
+InputsOption: TypeAlias = Annotated[
+    Path | None,
+    typer.Option(
+        "--inputs",
+        metavar="FILE.npz",
+        help="A function's arguments by name. With them it is a whole program.",
+    ),
+]
+BudgetOption: TypeAlias = Annotated[
+    str | None,
+    typer.Option(
+        "--budget", metavar="SHARE", help="Of the part, for a program: as 0.5, or as luts=20000,dsps=40."
+    ),
+]
+MaxCyclesOption: TypeAlias = Annotated[
+    float | None, typer.Option("--max-cycles", metavar="N", help="End a program that runs for longer.")
 ]
 BareOption: TypeAlias = Annotated[
     bool, typer.Option("--bare", help="Only a clock, the arguments and the results, without AXI ports.")

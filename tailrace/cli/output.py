@@ -17,6 +17,7 @@ from rich.text import Text
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.files import check_writable
 from tailrace.hw.hardware import Hardware
+from tailrace.hw.programs.program import Program
 
 _UNLIMITED = 10_000  # columns
 
@@ -62,7 +63,7 @@ def working(activity: str) -> Iterator[None]:
         yield
 
 
-def headline(hardware: Hardware) -> str:
+def headline(hardware: Hardware | Program) -> str:
     """What was built, in one line."""
     latency = "" if hardware.latency is None else f", latency {hardware.latency}"
     return f"{hardware.name} for {hardware.part} at {hardware.mhz:g} MHz{latency}"

@@ -1,13 +1,100 @@
 """`tailrace run`."""
 
+import re
+from dataclasses import asdict
+from typing import Annotated, Any
+
 import typer
 
-from tailrace.cli.designs import PASSES_ON, dispatch, in_unison
+from tailrace import apps
+from tailrace.calls import Arrays
+from tailrace.cli import designs, options
+from tailrace.cli.designs import Engine
+from tailrace.cli.output import (
+    check_outputs,
+    cycles_line,
+    headline,
+    show,
+    show_json,
+    show_table,
+    show_written,
+)
+from tailrace.cli.programs import ProgramTarget, show_lines
+from tailrace.cli.target import Request, resolve_any
+from tailrace.cores.errors import InputError
+from tailrace.files import write_atomically
+from tailrace.hw.programs.lines import line_costs
+from tailrace.results import array_file
 
-CONTEXT = PASSES_ON
+CONTEXT = designs.PASSES_ON
 
 
 def command(context: typer.Context) -> None:
-    """Run a design on your input, in simulated RTL."""
-    with in_unison():
-        dispatch("run", context.args)
+    """Run a program or a design on your input, in simulated RTL."""
+    targets = (each.strip().lower() for each in context.args)
+    target = next((each for each in targets if each in apps.DESIGNS or re.search(r"\.py(:|$)", each)), None)
+    if target and target not in apps.DESIGNS:
+        designs.parse_and_call(run_program, context.args, "tailrace run")
+        return
+    with designs.in_unison():
+        designs.dispatch("run", context.args, also="FILE.py:FUNCTION")
+
+
+def run_program(
+    target: Annotated[str, typer.Argument(metavar="FILE.py:FUNCTION", help="The program.")],
+    inputs: options.InputsOption = None,
+    output: designs.OutputOption = None,
+    engine: Annotated[
+        Engine,
+        typer.Option(
+            "--engine", case_sensitive=False, help="The simulated Verilog, its bit-exact model, or NumPy."
+        ),
+    ] = Engine.RTL,
+    max_cycles: options.MaxCyclesOption = None,
+    budget: options.BudgetOption = None,
+    formats: options.FormatOption = None,
+    part: options.PartOption = None,
+    mhz: options.MhzOption = None,
+    settings: options.SetOption = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Run a program. Its results, and the arguments that it changes, go into an .npz."""
+    if inputs is None:
+        raise InputError(f"give the arguments of {target} with --inputs FILE.npz")
+    found = resolve_any(target, Request(formats, part, mhz, None, settings, inputs=inputs, budget=budget))
+    assert isinstance(found, ProgramTarget)
+    check_outputs(output, (".npz",))
+    program, lines = found.hardware, []
+    report: dict[str, Any] = {"name": program.name, "engine": engine.value, "part": program.part}
+    report |= {"mhz": float(program.mhz)} | dict.fromkeys(
+        ("cycles", "seconds", "bytes_read", "bytes_written")
+    )
+    if engine is Engine.RTL:
+        outputs, outcome = found.simulate(max_cycles=max_cycles)
+        lines = line_costs(program.design, outcome.regions)
+        report |= {"cycles": outcome.cycles, "seconds": outcome.cycles / (1e6 * program.mhz)}
+        report |= {"bytes_read": outcome.bytes_read, "bytes_written": outcome.bytes_written}
+    else:
+        outputs = found.model(max_cycles) if engine is Engine.MODEL else found.in_numpy()
+    if output:
+        write_atomically(output, array_file(output.with_suffix(".npz"), outputs))
+    if as_json:
+        described = [{"name": name, "shape": a.shape, "dtype": str(a.dtype)} for name, a in outputs.items()]
+        show_json(
+            report | {"lines": list(map(asdict, lines)), "outputs": described, "file": output and str(output)}
+        )
+        return
+    show(f"{headline(program)}, engine {engine.value}")
+    if engine is Engine.RTL:
+        show_lines(lines)
+        show(cycles_line(report, "simulated", ""))
+    _show_outputs(outputs)
+    show_written(output)
+
+
+def _show_outputs(outputs: Arrays) -> None:
+    rows = (
+        (name, str(array.dtype), " x ".join(f"{n:,}" for n in array.shape), "" if array.ndim else str(array))
+        for name, array in outputs.items()
+    )
+    show_table(("output", "dtype", "shape", "value"), rows)

@@ -2,18 +2,26 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from tailrace import apps
+from tailrace import apps, calls
 from tailrace.cli import options
 from tailrace.cli.output import headline, show, show_json, show_table, working
-from tailrace.cli.target import Request, resolve
+from tailrace.cli.programs import ProgramTarget
+from tailrace.cli.target import Request, resolve_any
 from tailrace.cli.trial import SEED, try_out
 from tailrace.cores.errors import TailraceError
+from tailrace.export import build
 from tailrace.sim import accuracy
+from tailrace.sim.memory_mapped import Conditions
 from tailrace.sim.program import check_simulator
+from tailrace.sim.runner import PATIENCE, run_launch
+
+STALLS = 0.2
+COCOTB_CYCLES = 20_000
+"""A longer run of a program would take minutes under cocotb."""
 
 
 def command(
@@ -25,6 +33,8 @@ def command(
         Path | None,
         typer.Option("--waves", metavar="FILE", help="Write the waveforms to a .vcd or .fst file."),
     ] = None,
+    inputs: options.InputsOption = None,
+    budget: options.BudgetOption = None,
     formats: options.FormatOption = None,
     part: options.PartOption = None,
     mhz: options.MhzOption = None,
@@ -34,7 +44,14 @@ def command(
 ) -> None:
     """Check the Verilog under cocotb, and measure its error."""
     check_simulator(simulator := simulator.strip().lower())
-    found = resolve(target, Request(formats, part, mhz, preset, settings), takes_parameters=True)
+    found = resolve_any(
+        target,
+        Request(formats, part, mhz, preset, settings, inputs=inputs, budget=budget),
+        takes_parameters=True,
+    )
+    if isinstance(found, ProgramTarget):
+        _check_program(found, simulator, waves, as_json)
+        return
     hardware = found.hardware
     with working(f"running the model of {hardware.name}"):
         trial = try_out(found)
@@ -71,6 +88,59 @@ def command(
         _show_checks(checks)
         if not failures:
             show("Passed.")
+    if failures:
+        raise TailraceError(failures[0])
+
+
+def _check_program(target: ProgramTarget, simulator: str, waves: Path | None, as_json: bool) -> None:
+    program = target.hardware
+    with working(f"running {program.name} in NumPy and in the model"):
+        modelled = target.model()
+        errors = calls.errors(modelled, target.in_numpy())
+    simulated, outcome = target.simulate(simulator=simulator, conditions=Conditions(stalls=STALLS, seed=SEED))
+    runs = {"the simulated DRAM": simulated}
+    if waves or outcome.cycles <= COCOTB_CYCLES:
+
+        def launched(*args: Any, **kwargs: Any) -> Any:
+            job, limit = program.launch(*args, **kwargs), 10 * outcome.cycles + PATIENCE
+            verilog = build(program).verilog
+            banks = run_launch(
+                verilog,
+                job.banks,
+                job.registers,
+                max_cycles=limit,
+                simulator=simulator,
+                waves=waves,
+                seed=SEED,
+            )
+            return job.result(banks)
+
+        with working(f"simulating {program.name} under cocotb"):
+            runs["cocotbext-axi's memory under cocotb"] = target.outputs(launched)
+
+    failures = [
+        f"{name} from the Verilog on {memory} differs from the model's"
+        for memory, outputs in runs.items()
+        for name in modelled
+        if not calls.are_same(outputs[name], modelled[name])
+    ]
+    if as_json:
+        report = {
+            "name": program.name,
+            "simulator": simulator,
+            "passed": not failures,
+            "memories": list(runs),
+        }
+        show_json(report | {"errors": [{"result": name, "error": error} for name, error in errors.items()]})
+    elif not failures:
+        show(
+            headline(program),
+            f"The Verilog equals the model bit for bit under {simulator}, with random stalls, "
+            f"on {' and on '.join(runs)}.",
+            "The worst error against NumPy, over the largest magnitude:",
+        )
+        show_table(("result", "error"), ((name, f"{e:.2e}") for name, e in errors.items()), numeric=["error"])
+        show("A program has no bound: its cancellations and the order of its sums are its own.", "Passed.")
     if failures:
         raise TailraceError(failures[0])
 

@@ -7,10 +7,11 @@ import typer
 
 from tailrace.cli import options
 from tailrace.cli.output import headline, show, show_json, show_table, working
-from tailrace.cli.target import Request, resolve
+from tailrace.cli.target import Request, resolve_any
 from tailrace.cores.parts import Part
 from tailrace.export import synthesize
 from tailrace.hw.hardware import Hardware
+from tailrace.hw.programs.program import Program
 from tailrace.synthesis import Counts, Resources
 
 RESOURCES = {"luts": "LUTs", "ffs": "flip-flops", "dsps": "DSPs", "brams": "BRAM18", "urams": "URAM"}
@@ -25,6 +26,8 @@ def command(
     target: options.TargetArgument,
     bare: options.BareOption = False,
     route: RouteOption = False,
+    inputs: options.InputsOption = None,
+    budget: options.BudgetOption = None,
     formats: options.FormatOption = None,
     part: options.PartOption = None,
     mhz: options.MhzOption = None,
@@ -33,7 +36,9 @@ def command(
     as_json: options.JsonOption = False,
 ) -> None:
     """Synthesize with Yosys, and say how much of the part it takes."""
-    hardware = resolve(target, Request(formats, part, mhz, preset, settings)).hardware
+    hardware = resolve_any(
+        target, Request(formats, part, mhz, preset, settings, inputs=inputs, budget=budget)
+    ).hardware
     with working(f"synthesizing {'and routing ' * route}{hardware.name}"):
         resources = synthesize(hardware, route=route, bare=bare)
     if not as_json:
@@ -59,7 +64,7 @@ def _exceeded(counts: Counts, part: Part) -> list[str]:
     return [heading for key, heading in RESOURCES.items() if getattr(counts, key) > getattr(part, key)]
 
 
-def _show(hardware: Hardware, resources: Resources) -> None:
+def _show(hardware: Hardware | Program, resources: Resources) -> None:
     part = hardware.timing.part
     used = shares(resources, part)
 

@@ -2,7 +2,7 @@
 
 import difflib
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,14 @@ import numpy as np
 from tailrace import apps
 from tailrace.cli import source
 from tailrace.cli.options import add_once, assignments, find, number_or_text, numbers
+from tailrace.cli.output import working
+from tailrace.cli.programs import Example, ProgramTarget, parse_budget
 from tailrace.cores.errors import InputError
 from tailrace.hw.hardware import Hardware
 from tailrace.hw.hls import library
 from tailrace.hw.hls.pipeline import Pipeline, compile
 from tailrace.hw.hls.trace import Function
+from tailrace.hw.programs.program import Program
 from tailrace.sim.accuracy import reference
 
 _EVERY_ARGUMENT = "every argument"
@@ -34,6 +37,8 @@ class Request:
     defaults: Mapping[str, Any] = field(
         default_factory=dict
     )  # of `part` and `mhz`, for what is compiled here
+    inputs: Path | None = None
+    budget: str | None = None
 
     @property
     def timing(self) -> dict[str, Any]:
@@ -53,8 +58,21 @@ class Target:
 
 
 def resolve(text: str, request: Request, *, takes_parameters: bool = False) -> Target:
+    """As `resolve_any`, for a command that takes no program."""
+    target = resolve_any(text, request, takes_parameters=takes_parameters)
+    if isinstance(target, ProgramTarget):
+        raise InputError(
+            f"{target.hardware.name} is a program, which needs DRAM; this command takes only kernels, "
+            "patterns and designs. Use `tailrace export` or `tailrace verilog`"
+        )
+    return target
+
+
+def resolve_any(text: str, request: Request, *, takes_parameters: bool = False) -> Target | ProgramTarget:
     """A core, a design or FILE:NAME. With `takes_parameters`, --set may give a kernel's parameters values."""
     name = text.strip().lower()
+    if name in apps.DESIGNS or name in library.SUMMARIES:
+        _refuse_options_of_programs(name, request)
     if name in apps.DESIGNS:
         return Target(apps.design(name, **design_options(request)), design=name)
     if request.preset is not None:
@@ -63,12 +81,23 @@ def resolve(text: str, request: Request, *, takes_parameters: bool = False) -> T
     target = (
         _core(name, request, settings) if name in library.SUMMARIES else _from_file(text, request, settings)
     )
-    if target.parameters and not takes_parameters:
+    if isinstance(target, Target) and target.parameters and not takes_parameters:
         raise InputError(
             f"{next(iter(target.parameters))} is a run-time parameter, so only sim takes its value; "
             "give it a default in the function to set its value at reset"
         )
     return target
+
+
+def resolve_example(text: str, request: Request) -> Example:
+    """FILE:NAME with `request.inputs`, not yet compiled."""
+    assert request.inputs is not None
+    if (name := text.strip().lower()) in apps.DESIGNS or name in library.SUMMARIES:
+        _refuse_options_of_programs(name, request)
+    path, name, found = _load(text)
+    if isinstance(found, Hardware | Program):
+        raise InputError(f"{name} is compiled already, so its format is fixed; name its function instead")
+    return Example.read(name, found, path, request.inputs, assignments("--set", request.settings or ()))
 
 
 def design_options(request: Request) -> dict[str, Any]:
@@ -105,7 +134,8 @@ def _core(name: str, request: Request, settings: dict[str, str]) -> Target:
     return replace(_compile(name, function, request, settings), core=name, reference=reference(name))
 
 
-def _from_file(text: str, request: Request, settings: dict[str, str]) -> Target:
+def _load(text: str) -> tuple[Path, str, Any]:
+    """The file, the name as it spells it, and what has that name."""
     file, colon, name = text.rpartition(":")
     if not colon or text.lower().endswith(".py"):
         file, name = text, ""
@@ -117,16 +147,48 @@ def _from_file(text: str, request: Request, settings: dict[str, str]) -> Target:
             )
     path = Path(file).expanduser()
     with source.as_script(path):
-        name, found = source.load(path, name.strip())
-        if not isinstance(found, Hardware):
-            return _compile(name, found, request, settings)
+        return path, *source.load(path, name.strip())
 
+
+def _from_file(text: str, request: Request, settings: dict[str, str]) -> Target | ProgramTarget:
+    path, name, found = _load(text)
+    if isinstance(found, Program):
+        given = Example.read(name, found.function, path, request.inputs, settings) if request.inputs else None
+        unused = [key for key in settings if not (given and find(key, given.call.arguments))]
+        _refuse_options(name, path, request, unused)
+        found.name = name
+        return ProgramTarget(found, given)
+    if request.inputs and not isinstance(found, Hardware):
+        example, formats = Example.read(name, found, path, request.inputs, settings), _formats(request)
+        options = {**request.defaults, **request.timing, "budget": parse_budget(request.budget)}
+        with working(f"compiling {name}"):
+            return ProgramTarget(
+                example.compile(formats.pop(_EVERY_ARGUMENT, None), formats, **options), example
+            )
+
+    _refuse_options_of_programs(name, request)
+    if not isinstance(found, Hardware):
+        with source.as_script(path):
+            return _compile(name, found, request, settings)
     parameters = _take_parameters(settings, found) if isinstance(found, Pipeline) else {}
-    given = [*(["format"] if request.formats else []), *request.timing, *(f"set {key}" for key in settings)]
-    if given:
-        raise InputError(f"{name} is compiled already, so --{given[0]} does not apply; change it in {path}")
+    _refuse_options(name, path, request, settings)
     found.name = name
     return Target(found, parameters=parameters)
+
+
+def _refuse_options(name: str, path: Path, request: Request, settings: Iterable[str]) -> None:
+    """For what its file has compiled."""
+    typed = {"format": request.formats, "budget": request.budget}
+    given = [*(key for key in typed if typed[key]), *request.timing, *(f"set {key}" for key in settings)]
+    if given:
+        raise InputError(f"{name} is compiled already, so --{given[0]} does not apply; change it in {path}")
+
+
+def _refuse_options_of_programs(name: str, request: Request) -> None:
+    if request.inputs is not None:
+        raise InputError(f"--inputs applies only to a function that is to be a program, not to {name}")
+    if request.budget is not None:
+        raise InputError("--budget applies only to a program; make a function one with --inputs FILE.npz")
 
 
 def _compile(name: str, function: Function, request: Request, settings: dict[str, str]) -> Target:

@@ -8,7 +8,7 @@ import typer
 
 from tailrace.cli import options
 from tailrace.cli.output import headline, show, show_json
-from tailrace.cli.target import Request, resolve
+from tailrace.cli.target import Request, resolve_any
 from tailrace.export import build
 
 
@@ -28,6 +28,8 @@ def command(
     enable: Annotated[
         bool, typer.Option("--enable", help="Give a bare module the clock enable `ce`.")
     ] = False,
+    inputs: options.InputsOption = None,
+    budget: options.BudgetOption = None,
     formats: options.FormatOption = None,
     part: options.PartOption = None,
     mhz: options.MhzOption = None,
@@ -36,7 +38,9 @@ def command(
     as_json: options.JsonOption = False,
 ) -> None:
     """Write self-contained Verilog, to standard output or a folder."""
-    hardware = resolve(target, Request(formats, part, mhz, preset, settings)).hardware
+    hardware = resolve_any(
+        target, Request(formats, part, mhz, preset, settings, inputs=inputs, budget=budget)
+    ).hardware
     built = build(hardware, name=name, bare=bare, enable=enable)
     if folder is not None:
         files = [str(path) for path in built.save(folder)]

@@ -10,6 +10,7 @@ from tailrace.explore.study import Advance, Cost, Study, Trial
 from tailrace.export import build
 from tailrace.hw.hardware import Hardware
 from tailrace.hw.hls.pipeline import Pipeline
+from tailrace.hw.programs.program import Program
 from tailrace.synthesis import measure
 
 DOUBT = 1.25
@@ -43,5 +44,5 @@ def _count(trials: Sequence[Trial], study: Study, advance: Advance) -> dict[str,
     return counted
 
 
-def _can_be_bare(hardware: Hardware) -> bool:
+def _can_be_bare(hardware: Hardware | Program) -> bool:
     return isinstance(hardware, Pipeline) and not hardware.circuit.loadable_tables

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from tailrace.cores.graph.storage import Area
 from tailrace.cores.parts import Part
 from tailrace.hw.hardware import Hardware
+from tailrace.hw.programs.program import Program
 from tailrace.synthesis import Counts
 
 Advance: TypeAlias = Callable[[float, str], None]
@@ -39,7 +40,7 @@ class Trial:
     bits: int | None
     error: float
     figures: Mapping[str, Any] = field(default_factory=dict)
-    hardware: Hardware
+    hardware: Hardware | Program
     cost: Cost
 
 

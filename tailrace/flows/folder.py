@@ -3,18 +3,22 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from importlib import metadata, resources
 from typing import Any
 
 import jinja2
+import numpy as np
 
 from tailrace.constraints import clock_constraint, floorplan
 from tailrace.cores.errors import InputError
-from tailrace.export import build, stem
+from tailrace.export import TopModule, build, stem
 from tailrace.flows import Flow
 from tailrace.flows.vectors import vectors
+from tailrace.hw.programs.device import registers
+from tailrace.hw.programs.device.registers import BASE
+from tailrace.hw.programs.program import Launch, Program
 from tailrace.hw.shells import card
 from tailrace.netlist import Port, Verilog, to_verilog
 from tailrace.sim import harness
@@ -43,7 +47,14 @@ _SCRIPTS = {
     Flow.FUSESOC: {"{}.core": "fusesoc.core"},
 }
 _NUMBERS = ("address", "offset", "width", "stride", "code", "core")
-_SHORT_NAMES = {"inputs": "in", "outputs": "out", "parameters": "parameter", "tables": "table", "body": ""}
+_SHORT_NAMES = {
+    "inputs": "in",
+    "outputs": "out",
+    "parameters": "parameter",
+    "tables": "table",
+    "body": "",
+    "registers": "register",
+}
 _LARGE = 32
 """From so many instances of shared modules on, a design gets a floorplan."""
 
@@ -71,48 +82,87 @@ def export(recording: Recording, flow: Flow) -> dict[str, str]:
     verilog = (
         to_verilog(card.CardKernel(hardware), name, hardware.timing.family) if for_card else built.verilog
     )
-    clock, made = "ap_clk" if for_card else "aclk", vectors(built, recording, for_card=for_card)
-    shipped = replace(built, verilog=verilog)
+    made = vectors(built, recording, for_card=for_card)
+    context = {
+        "streams": Ports.of(built.verilog),
+        "banks": {
+            f"m_axi_{k}": hardware.memory for k in range(hardware.memory.banks if hardware.memory else 0)
+        }
+        | ({"m_axi_gmem": card.GLOBAL} if for_card else {}),
+        "loops": {near.port: far.port for near, far in hardware.topology.peers.items()},
+        "arguments": card.arguments(hardware) if for_card else [],
+        "errors": card.ERRORS,
+        "vectors": made,
+        "patience": PATIENCE + made.patience,
+    }
+    return _files(replace(built, verilog=verilog), flow, context, made.files(), prefix="")
 
+
+def export_program(
+    program: Program, flow: Flow, job: Launch, banks: Sequence[bytes], cycles: int
+) -> dict[str, str]:
+    """Likewise for a program. Its bench runs the `job`, which leaves those `banks` after so many `cycles`."""
+    check_part(flow, program.part)
+    dram, writable = program.design.memory.dram, (BASE, *registers.arguments(program.design.ports))
+    before, after = (
+        np.frombuffer(bank, np.uint8).reshape(-1, dram.word_bytes) for (bank,) in (job.banks, banks)
+    )
+    used = 1 + np.flatnonzero(before.any(axis=1) | after.any(axis=1))[-1]
+    tables = {
+        f"{name}.hex": words[:used, ::-1].tobytes().hex("\n", dram.word_bytes) + "\n"
+        for name, words in {"given": before, "wanted": after}.items()
+    }
+    context = {
+        "banks": {"m_axi_0": dram},
+        "arguments": [
+            card.Argument(
+                each.name, each.address, "m_axi_0" if each is BASE else None, 4 * len(each.addresses)
+            )
+            for each in writable
+        ],
+        "writes": job.registers,
+        "words": used,
+        "patience": PATIENCE + 100 * cycles,
+    }
+    return _files(build(program), flow, context, tables, prefix="program.")
+
+
+def _files(
+    built: TopModule, flow: Flow, own: Mapping[str, Any], tables: Mapping[str, str], *, prefix: str
+) -> dict[str, str]:
+    """The templates get the context `own` too. The names of the bench's and the header's have that prefix."""
+    hardware, verilog = built.hardware, built.verilog
+    clock, reset = (port.name for port in verilog.ports[:2])
     constraints = dict([clock_constraint(hardware.timing.part, clock, hardware.mhz)])
     if sum(module.instances for module in verilog.shared) >= _LARGE:
         constraints |= floorplan(hardware.timing.part, _instances(verilog))
     context = {
-        "name": name,
+        "name": verilog.top,
         "version": metadata.version("tailrace"),
         "flow": flow.value,
         "part": _PARTS[flow][hardware.part],
         "family": hardware.timing.family.name,
         "mhz": f"{hardware.mhz:g}",
         "clock": clock,
-        "reset": "ap_rst_n" if for_card else "aresetn",
+        "reset": reset,
         "constraints": list(constraints),
         "ports": verilog.ports,
         "buses": _buses(verilog.ports),
-        "streams": Ports.of(built.verilog),
         "hardware": hardware,
-        "banks": {
-            f"m_axi_{k}": hardware.memory for k in range(hardware.memory.banks if hardware.memory else 0)
-        }
-        | ({"m_axi_gmem": card.GLOBAL} if for_card else {}),
         "bank_channels": harness.BANK,
-        "loops": {near.port: far.port for near, far in hardware.topology.peers.items()},
-        "arguments": card.arguments(hardware) if for_card else [],
-        "errors": card.ERRORS,
-        "vectors": made,
-        "tables": list(made.files()),
-        "patience": PATIENCE + made.patience,
-        "macros": _macros(shipped.manifest()),
+        "tables": list(tables),
+        "macros": _macros(built.manifest()),
+        **own,
     }
-    templates = {"README.md": "README.md", "bench.v": "bench.v", "{}.h": "header.h", **_SCRIPTS[flow]}
+    templates = {"README.md": "README.md", "bench.v": f"{prefix}bench.v", "{}.h": f"{prefix}header.h"}
     return {
-        **shipped.files(),
+        **built.files(),
         **{
-            file.format(name): _TEMPLATES.get_template(f"{each}.jinja").render(context)
-            for file, each in templates.items()
+            file.format(verilog.top): _TEMPLATES.get_template(f"{each}.jinja").render(context)
+            for file, each in (templates | _SCRIPTS[flow]).items()
         },
         **constraints,
-        **made.files(),
+        **tables,
         "dram.v": (resources.files("tailrace.sim") / "dram.v").read_text(encoding="utf-8"),
     }
 

@@ -9,8 +9,11 @@ import jinja2
 
 from tailrace.apps import Check
 from tailrace.hw.hardware import Hardware
+from tailrace.hw.programs.lines import LineCost
+from tailrace.hw.programs.program import Program
 from tailrace.report.datapaths import drawings
 from tailrace.sim.accuracy import WorstError
+from tailrace.sim.memory_mapped import Outcome
 from tailrace.synthesis import Resources
 
 _TEMPLATES = jinja2.Environment(
@@ -34,15 +37,37 @@ def render(
 ) -> str:
     """`headings` name the resources that are shown."""
     return _TEMPLATES.get_template("page.html.jinja").render(
-        hardware=hardware,
-        version=metadata.version("tailrace"),
-        resources=resources,
-        headings={key: name for key, name in headings.items() if getattr(hardware.timing.part, key)},
+        _common(hardware, resources, headings),
         drawings=drawings(hardware),
         errors=errors,
         plot=_plot(errors) if errors else None,
         checks=checks,
     )
+
+
+def render_program(
+    program: Program,
+    *,
+    resources: Resources,
+    headings: Mapping[str, str],
+    outcome: Outcome,
+    lines: Sequence[LineCost],
+    errors: Mapping[str, float],
+) -> str:
+    """The page of a program, with one run of it."""
+    template = _TEMPLATES.get_template("program.html.jinja")
+    return template.render(_common(program, resources, headings), outcome=outcome, lines=lines, errors=errors)
+
+
+def _common(
+    hardware: Hardware | Program, resources: Resources, headings: Mapping[str, str]
+) -> dict[str, Any]:
+    return {
+        "hardware": hardware,
+        "version": metadata.version("tailrace"),
+        "resources": resources,
+        "headings": {key: name for key, name in headings.items() if getattr(hardware.timing.part, key)},
+    }
 
 
 def _plot(errors: Sequence[WorstError]) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from rich.console import Console
 
-from tailrace.cores.errors import InputError, TailraceError
+from tailrace.cores.errors import CycleLimitError, InputError, TailraceError
 from tailrace.hw.fabric.address_map import BUS_BITS
 from tailrace.hw.programs.device.plan import MemoryPlan
 from tailrace.hw.programs.device.registers import BASE, REPORTS
@@ -94,7 +94,7 @@ class Outcome:
     errors: int
 
 
-class CycleLimitError(TailraceError):
+class StoppedError(CycleLimitError):
     """A run was ended by `max_cycles`, in that `region`."""
 
     def __init__(self, max_cycles: int, region: int) -> None:
@@ -182,7 +182,7 @@ class MappedDevice:
             began = time.monotonic()
             word, cycles = self._ask(_Command.RUN, 0, min(stretch, limit + 1 - cycles))
             if cycles > limit:
-                raise CycleLimitError(limit, self.report("region"))
+                raise StoppedError(limit, self.report("region"))
             if word & DONE:
                 return
             if self.report("quiet_cycles") > PATIENCE:

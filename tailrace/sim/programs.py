@@ -2,19 +2,15 @@
 
 from dataclasses import dataclass, field
 from typing import Any
-from weakref import WeakKeyDictionary
 
-from tailrace.cores.errors import InputError, TailraceError
-from tailrace.export import stem
+from tailrace.cores.errors import CycleLimitError, InputError
+from tailrace.export import build
 from tailrace.hw.programs.image import Image
 from tailrace.hw.programs.lines import LineCost, line_costs
 from tailrace.hw.programs.machine.steps import Pipeline
 from tailrace.hw.programs.program import Program
-from tailrace.netlist import Verilog, to_verilog
 from tailrace.sim import memory_mapped
-from tailrace.sim.memory_mapped import IDEAL, CycleLimitError, Outcome
-
-_verilog: WeakKeyDictionary[Program, Verilog] = WeakKeyDictionary()
+from tailrace.sim.memory_mapped import IDEAL, Outcome, StoppedError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,21 +61,19 @@ def simulate_program(program: Program, args: tuple[Any, ...], kwargs: dict[str, 
     outcomes: list[Outcome] = []
 
     def device(image: Image) -> bytes:
-        if program not in _verilog:
-            _verilog[program] = to_verilog(program.top(), stem(program), program.timing.family)
         banks, registers = [image.bank().tobytes()], program.register_writes(image)
         options = {"simulator": simulator, "conditions": conditions, "max_cycles": limit}
         outcomes.append(
-            memory_mapped.run(_verilog[program], program.design.memory, banks, registers, **options)
+            memory_mapped.run(build(program).verilog, program.design.memory, banks, registers, **options)
         )
         return outcomes[-1].banks[0]
 
     try:
         return program.run(device, args, kwargs), outcomes[-1]
-    except CycleLimitError as error:
+    except StoppedError as error:
         region = list(program.design.regions)[error.region]
         line = region.origin if isinstance(region, Pipeline) else region
         place = f" at {line.file}:{line.number}" if line else ""
-        raise TailraceError(
+        raise CycleLimitError(
             f"{error}; it was{place}. Raise that, or see whether its loops converge"
         ) from None

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.cores.errors import TailraceError
+from tailrace.cores.errors import CycleLimitError
 from tailrace.cores.graph.jit import MachineCode
 from tailrace.cores.limbs import to_limbs
 from tailrace.hw.programs.image import Datum, Image
@@ -82,7 +82,7 @@ class Model:
         if errors:
             raise errors[0]
         if bank[:4].view("<u4")[0] == Status.RUNNING:
-            raise TailraceError(
+            raise CycleLimitError(
                 f"{self.linked.name} did not end within max_cycles={max_cycles:,}; raise that, "
                 "or see whether its loops converge"
             )

@@ -4,12 +4,12 @@ import math
 
 import pytest
 
-from tailrace.cores.errors import InputError, TailraceError
+from tailrace.cores.errors import CycleLimitError, InputError, TailraceError
 from tailrace.hw.programs.device.ports import BUS_ERROR, NOT_ENDED
 from tailrace.hw.programs.device.registers import BASE, MISALIGNED_BASE, READ_ERROR, WRITE_ERROR
 from tailrace.sim import memory_mapped
 from tailrace.sim.harness import Bench
-from tailrace.sim.memory_mapped import Conditions, CycleLimitError, MappedDevice
+from tailrace.sim.memory_mapped import Conditions, MappedDevice
 from tailrace.sim.runner import run_launch
 from testbench.hw.programs.device import engine
 from testbench.hw.programs.device.engine import SMALL, Loop, Walk
