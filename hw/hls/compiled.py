@@ -25,10 +25,16 @@ from tailrace.hw.hardware import Hardware
 from tailrace.hw.hls.domains import DomainCheck
 from tailrace.hw.hls.kernel import Kernel, Variable
 from tailrace.hw.hls.tabulate import loaders
+from tailrace.hw.hls.trace import Function
 
 
 class Compiled(Hardware):
-    """Hardware around one circuit, which has the kernel's parameters."""
+    """Hardware around one circuit, which has the kernel's parameters.
+
+    `reference` is the user's own function, as one of the kernel's arguments and parameters.
+    """
+
+    reference: Function | None = None
 
     def __init__(self, kernel: Kernel, circuit: Circuit, timing: Timing, latency: int | None = None) -> None:
         self.name, self.kernel, self.circuit, self.timing = kernel.name, kernel, circuit, timing

@@ -179,7 +179,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "fma": lambda a, b, c: a * b + c,
     "divide": operator.truediv,
     "reciprocal": lambda x: x.power(Fraction(-1)),
-    "floor_divide": lambda a, b: _round(a / b, "floor"),
+    "floor_divide": lambda a, b, is_whole=False: _round(a / b, "floor"),
     "remainder": lambda a, b: a - b * _round(a / b, "floor"),
     "fmod": lambda a, b: a - b * _round(a / b, "trunc"),
     "cbrt": lambda x: _copysign(_absolute(x).power(Fraction(1, 3)), x),

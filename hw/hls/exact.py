@@ -87,7 +87,10 @@ RULES: dict[str, Rule] = {
     "fma": _both(lambda a, b, c: a * b + c),
     "divide": Rule(_divide, np.divide),
     "reciprocal": Rule(lambda x: _divide(1, x), np.reciprocal),
-    "floor_divide": Rule(lambda a, b: mpmath.floor(_divide(a, b)), np.floor_divide),
+    "floor_divide": Rule(
+        lambda a, b, is_whole=False: mpmath.floor(_divide(a, b)),
+        lambda a, b, is_whole=False: np.floor_divide(a, b),
+    ),
     "remainder": Rule(lambda a, b: _remainder(a, b, "floor"), np.remainder),
     "fmod": Rule(lambda a, b: _remainder(a, b, "trunc"), np.fmod),
     "cbrt": Rule(lambda x: mpmath.sign(x) * mpmath.cbrt(abs(x)), np.cbrt),

@@ -45,7 +45,9 @@ def compile(
     pins the number of cycles; without it, the pipeline is as short as the clock allows.
     """
     timing = timing_for(part, mhz)
-    return Pipeline(trace(function, format=format, shapes=shapes, ranges=ranges), timing, latency)
+    pipeline = Pipeline(trace(function, format=format, shapes=shapes, ranges=ranges), timing, latency)
+    pipeline.reference = function
+    return pipeline
 
 
 class Pipeline(Compiled):

@@ -69,7 +69,9 @@ def all_pairs(
     sphere = None if cutoff is None else Cutoff(pair, cutoff, box)
     pairing: Pairing = "later" if symmetric else "all" if include_self else "others"
     masked = sphere.masked(tracing) if sphere else pair
-    return AllPairs(masked, timing, sizes, pairing=pairing, window=window, guards=True, cutoff=sphere)
+    engine = AllPairs(masked, timing, sizes, pairing=pairing, window=window, guards=True, cutoff=sphere)
+    engine.reference = partial(pair.call, function)
+    return engine
 
 
 class AllPairs(PairPattern):

@@ -30,7 +30,9 @@ def reduce(
     fixed-point sum is exact, with 31 more integer bits.
     """
     timing = timing_for(part, mhz)
-    return Reduction(trace(function, format=format, shapes=shapes, ranges=ranges), timing, latency, window)
+    total = Reduction(trace(function, format=format, shapes=shapes, ranges=ranges), timing, latency, window)
+    total.reference = function
+    return total
 
 
 class Reduction(Accumulating):

@@ -33,7 +33,9 @@ def scan(
     stride = whole("stride", stride, 1, LONGEST_STRIDE)
     timing = timing_for(part, mhz)
     kernel = trace(function, format=format, shapes=shapes, ranges=ranges)
-    return Scan(kernel, timing, latency, window, stride)
+    running = Scan(kernel, timing, latency, window, stride)
+    running.reference = function
+    return running
 
 
 class Scan(Accumulating):

@@ -42,7 +42,7 @@ def command(
     settings: options.SetOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Check the Verilog under cocotb, and measure its error."""
+    """Check the Verilog under cocotb, and the kernel against its function."""
     check_simulator(simulator := simulator.strip().lower())
     found = resolve_any(
         target,
@@ -63,12 +63,14 @@ def command(
     failures += [
         f"{hardware.name} is not {error.promise} at {error.breach}" for error in errors if error.breach
     ]
+    failures += trial.disagreements
     if as_json:
         show_json(
             {
                 "name": hardware.name,
                 "simulator": simulator,
                 "passed": not failures,
+                "failures": failures,
                 "latency": hardware.latency,
                 "words_in": sent,
                 "words_out": received,
@@ -86,6 +88,8 @@ def command(
         )
         _show_errors(errors)
         _show_checks(checks)
+        if errors and not found.core and not trial.disagreements:
+            show("The kernel agrees with its function, run by NumPy, as far as its steps' rounding allows.")
         if not failures:
             show("Passed.")
     if failures:
@@ -148,13 +152,11 @@ def _check_program(target: ProgramTarget, simulator: str, waves: Path | None, as
 def _show_errors(errors: list[accuracy.WorstError]) -> None:
     if not errors:
         return
-    show("Error against mpmath, in ulps:")
+    show(f"Error against {' and '.join(dict.fromkeys(e.reference for e in errors))}, in ulps:")
     rows = ((e.result, f"{e.count:,} {e.inputs}", f"{e.median:.3g}", f"{e.ulps:.3g}", e.at) for e in errors)
     show_table(("result", "inputs", "median", "worst", "at"), rows, numeric=("median", "worst"))
     if errors[0].promise:
         show(f"The bound: {errors[0].promise}.")
-    else:
-        show("A kernel has no bound: its cancellations and overflows are the formula's own.")
 
 
 def _show_checks(checks: list[apps.Check]) -> None:

@@ -8,8 +8,11 @@ import numpy as np
 from tailrace import apps
 from tailrace.cli.target import Target
 from tailrace.cores.errors import InputError
+from tailrace.hw.hardware import Host, ModelHost
+from tailrace.hw.hls.compiled import Compiled
 from tailrace.hw.hls.pipeline import Pipeline
 from tailrace.sim import accuracy, stimulus
+from tailrace.sim.agreement import Comparison
 from tailrace.sim.replay import Recording
 
 SEED = 0
@@ -17,37 +20,55 @@ SEED = 0
 
 @dataclass
 class Trial:
-    """A design has `checks`. A kernel has `parameters`, and `errors` if its function is known."""
+    """A design has `checks`. A kernel has `parameters`, `errors`, and any `disagreements` with NumPy."""
 
     recording: Recording
     checks: list[apps.Check] = field(default_factory=list)
     errors: list[accuracy.WorstError] = field(default_factory=list)
     parameters: dict[str, Any] = field(default_factory=dict)
+    disagreements: list[str] = field(default_factory=list)
 
 
 def try_out(target: Target, *, judge: bool = True) -> Trial:
-    """Without `judge`, a kernel's results are not compared with mpmath's."""
+    """Without `judge`, a kernel's results are not compared with its function's."""
     hardware, rng = target.hardware, np.random.default_rng(SEED)
     trial = Trial(Recording(hardware))
     if target.design:
         trial.checks = apps.load(target.design).check(trial.recording)
     elif isinstance(hardware, Pipeline):
-        held = stimulus.parameters(hardware, target.parameters, rng)
-        promise = accuracy.promise(target.core) if target.core else None
-        for kind, arguments in stimulus.batches(hardware, held, rng).items():
-            results = hardware.compute(trial.recording, *arguments, raw=True, **held)
-            if judge and target.reference is not None:
-                trial.errors += accuracy.measure(
-                    target.reference, hardware.kernel, arguments, held, results, kind, promise
-                )
-        trial.parameters = {
-            p.name: p.format.decode(held[p.name]).tolist() for p in hardware.kernel.parameters
-        }
+        _try_kernel(trial, target, hardware, trial.recording, rng, judge=judge)
     elif example := getattr(hardware, "example", None):
         args, kwargs = example(rng)
         hardware.compute(trial.recording, *args, **kwargs)
+        if judge and isinstance(hardware, Compiled) and hardware.reference is not None:
+            alone = Pipeline(hardware.kernel, hardware.timing)
+            alone.reference = hardware.reference
+            _try_kernel(trial, target, alone, ModelHost(alone), rng, judge=True)
     else:
         raise InputError(
             f"{hardware.name} makes no input of its own; name the design itself, or use tr.simulate"
         )
     return trial
+
+
+def _try_kernel(
+    trial: Trial, target: Target, pipeline: Pipeline, host: Host, rng: np.random.Generator, *, judge: bool
+) -> None:
+    """A core is held to its promise by mpmath, and a user's function to what NumPy makes of it."""
+    kernel, function = pipeline.kernel, target.reference or pipeline.reference
+    held = stimulus.parameters(pipeline, target.parameters, rng)
+    trial.parameters = {p.name: p.format.decode(held[p.name]).tolist() for p in kernel.parameters}
+    for kind, arguments in stimulus.batches(pipeline, held, rng).items():
+        returned = pipeline.compute(host, *arguments, raw=True, **held)
+        if not judge or function is None:
+            continue
+        results = returned if kernel.returns_tuple else [returned]
+        if target.core:
+            values = accuracy.Values("mpmath", accuracy.evaluate(function, kernel, arguments, held))
+        else:
+            comparison = Comparison(function, kernel, arguments, held)
+            if disagreement := comparison.disagreement(results, is_ordinary=kind == "ordinary"):
+                trial.disagreements.append(f"{pipeline.name} disagrees with NumPy: {disagreement}")
+            values = accuracy.closest_values(function, kernel, arguments, held, comparison.wanted)
+        promise = accuracy.promise(target.core) if target.core else None
+        trial.errors += accuracy.measure(values, kernel, arguments, results, kind, promise)

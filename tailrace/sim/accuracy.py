@@ -1,18 +1,17 @@
-"""A pipeline's error, against its own function evaluated in mpmath."""
+"""A pipeline's error in ulps, against its own function as mpmath or NumPy evaluates it."""
 
 import io
 import math
 import statistics
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 import tailrace
-from tailrace.cores.errors import InputError
 from tailrace.cores.formats import Boolean, Fixed, Float, Format, parse_format
 from tailrace.cores.limbs import Patterns
 from tailrace.golden.exact import Real, each, fma, mp, real
@@ -21,6 +20,10 @@ from tailrace.hw.hls import library
 from tailrace.hw.hls.blame import blaming_the_user
 from tailrace.hw.hls.kernel import Kernel, Variable
 from tailrace.hw.hls.trace import Function
+from tailrace.hw.hls.values import has_no_fraction
+
+# binary64 can judge a format of up to this many significant bits.
+JUDGED_BITS = 44
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class WorstError:
     """One result over one batch. `at` describes its worst case, and `breach` one that breaks the promise."""
 
     result: str
+    reference: str
     inputs: str
     count: int
     median: float
@@ -48,6 +52,13 @@ class WorstError:
     promise: str | None
     breach: str | None
     each: Sequence[float]  # every case's error
+
+
+class Values(NamedTuple):
+    """Every result of a function, for each input, and the library that computed them."""
+
+    reference: str
+    rows: Sequence[Sequence[Any]]
 
 
 def promise(core: str) -> Promise:
@@ -61,31 +72,47 @@ def reference(core: str) -> Function:
     return (library.CORES | own)[core]
 
 
-def measure(
+def closest_values(
     function: Function,
     kernel: Kernel,
     arguments: Sequence[Patterns],
     parameters: Mapping[str, Patterns],
-    results: Any,
+    in_numpy: Sequence[NDArray[Any]],
+) -> Values:
+    """NumPy's values of a user's function, unless a result's format is too fine for binary64 to judge.
+
+    They are then mpmath's, if it can run the function and typically comes to the same.
+    """
+    rough = Values("NumPy", [[x[row] for x in in_numpy] for row in range(len(arguments[0]))])
+    formats = (r.format for r in kernel.results if not isinstance(r.format, Boolean))
+    if all(_bits(format) <= JUDGED_BITS or has_no_fraction(format) for format in formats):
+        return rough
+    try:
+        exact = Values("mpmath", evaluate(function, kernel, arguments, parameters))
+        a, b = (
+            [float(x) for row in each.rows for result in row for x in np.array(result, object).flat]
+            for each in (rough, exact)
+        )
+        is_same = np.isclose(a, b, rtol=2**-26, atol=0, equal_nan=True)
+    except (TypeError, ValueError):
+        return rough
+    return exact if is_same.mean() > 0.5 else rough
+
+
+def measure(
+    values: Values,
+    kernel: Kernel,
+    arguments: Sequence[Patterns],
+    results: Sequence[Patterns],
     inputs: str,
     promise: Promise | None = None,
 ) -> list[WorstError]:
-    """The error of each of the `results` that the kernel gave, as bit patterns, for a batch called `inputs`.
-
-    A function that mpmath cannot evaluate gets a warning and no figures, unless it has a promise to keep.
-    """
-    try:
-        exact = evaluate(function, kernel, arguments, parameters)
-    except InputError as error:
-        if promise:
-            raise
-        warnings.warn(f"mpmath cannot evaluate {kernel.name}, so its error is unknown: {error}", stacklevel=2)
-        return []
+    """The error of each of the `results` that the kernel gave as bit patterns, on the batch `inputs`."""
 
     def judge(result: Variable, patterns: Patterns, wanted: Sequence[Any]) -> WorstError:
         grid = grid_of(result.format)
         cases = [
-            (row, grid.value(int(pattern)), real(value))
+            (row, grid.value(int(pattern)), _exactly_real(value))
             for row, values in enumerate(wanted)
             for pattern, value in zip(
                 np.ravel(patterns[row : row + 1]), np.array(values, object).flat, strict=True
@@ -107,6 +134,7 @@ def measure(
 
         return WorstError(
             result=result.name,
+            reference=values.reference,
             inputs=inputs,
             count=len(wanted),
             median=statistics.median(ulps),
@@ -117,8 +145,7 @@ def measure(
             breach=next((describe(case) for case in range(len(cases)) if not is_kept(case)), None),
         )
 
-    given = results if kernel.returns_tuple else [results]
-    return list(map(judge, kernel.results, given, zip(*exact, strict=True)))
+    return list(map(judge, kernel.results, results, zip(*values.rows, strict=True)))
 
 
 def grid_of(format: Format | Boolean) -> FloatGrid | FixedGrid:
@@ -154,6 +181,14 @@ def _exactly(function: Function) -> Iterator[Function]:
         yield references.get(id(function), function)
 
 
+def _exactly_real(value: Any) -> Real:
+    return Real(mp.mpf(value)) if type(value) is int else real(value)
+
+
+def _bits(format: Format | Boolean) -> int:
+    return format.precision if isinstance(format, Float) else format.width
+
+
 def _cast(x: Any, format: Format | str) -> Any:
     grid = grid_of(parse_format(format))
     return each(lambda value: grid.rounded(real(value)), x)
@@ -171,7 +206,6 @@ def _text(variable: Variable, patterns: Any) -> str:
 
 def _digits(x: Real, format: Format | Boolean, more: int = 0) -> str:
     """With enough digits to tell the format's values apart."""
-    bits = format.precision if isinstance(format, Float) else format.width
     if not x.value or not mp.isfinite(x.value):
         return str(float(x))
-    return str(mp.nstr(x.value, math.ceil(bits * math.log10(2)) + 1 + more))
+    return str(mp.nstr(x.value, math.ceil(_bits(format) * math.log10(2)) + 1 + more))

@@ -10,7 +10,7 @@ from tailrace.cores.graph.circuit import Circuit, Port
 from tailrace.cores.graph.word import select
 from tailrace.hw.hls.kernel import Kernel, Variable
 from tailrace.hw.hls.lower import lower
-from tailrace.hw.hls.trace import Tracing
+from tailrace.hw.hls.trace import Function, Tracing
 from tailrace.hw.patterns.summed import Summed
 from tailrace.hw.patterns.sums import Running
 
@@ -62,6 +62,12 @@ class PairKernel:
         }
         records = [Record({name: tracing.value(v) for name, v in own.items()}) for own in fields.values()]
         return cls(tracing.run([v for own in fields.values() for v in own.values()], records), fields)
+
+    def call(self, function: Function, /, *values: Any, **parameters: Any) -> Any:
+        """The traced function on plain values of the kernel's arguments."""
+        given = {argument.name: value for argument, value in zip(self.kernel.arguments, values, strict=True)}
+        records = (Record({name: given[v.name] for name, v in self.fields[role].items()}) for role in ROLES)
+        return function(*records, **parameters)
 
     def used(self, role: str) -> dict[str, Variable]:
         """The fields of that role that a result depends on."""

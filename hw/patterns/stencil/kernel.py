@@ -17,7 +17,7 @@ from tailrace.cores.graph.word import select
 from tailrace.cores.operators.convert import cast
 from tailrace.hw.hls.kernel import Kernel, Variable
 from tailrace.hw.hls.lower import lower, to_pattern
-from tailrace.hw.hls.trace import Tracing
+from tailrace.hw.hls.trace import Function, Tracing
 from tailrace.hw.hls.tracer import wrap
 
 LARGEST_RADIUS = 64
@@ -39,8 +39,8 @@ class Tap(NamedTuple):
 class Field:
     """A field as the function sees it: `u[0, 0]` is the cell itself, and `u[-1:2, -1:2]` a block."""
 
-    def __init__(self, name: str, taps: "_Taps") -> None:
-        self._name, self._taps = name, taps
+    def __init__(self, name: str, read: Callable[[Tap], Any]) -> None:
+        self._name, self._read = name, read
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, tuple) or len(key) != 2:
@@ -49,8 +49,8 @@ class Field:
         block = np.empty(rows.shape + columns.shape, dtype=object)
         for above, row in np.ndenumerate(rows):
             for beside, column in np.ndenumerate(columns):
-                block[above + beside] = self._taps.value(Tap(self._name, int(row), int(column)))
-        return wrap(block)
+                block[above + beside] = self._read(Tap(self._name, int(row), int(column)))
+        return np.array(block.tolist())[()] if isinstance(block.flat[0], np.number) else wrap(block)
 
     def _offsets(self, index: Any) -> Any:
         try:
@@ -105,7 +105,7 @@ class StencilKernel:
         tracing.check_names(names)
         for name in names:
             taps.value(Tap(name, 0, 0))
-        kernel = tracing.run(taps.arguments, [Field(name, taps) for name in names])
+        kernel = tracing.run(taps.arguments, [Field(name, taps.value) for name in names])
         if len(kernel.results) != len(names) or any(r.shape or r.format == Boolean() for r in kernel.results):
             raise InputError(
                 f"{kernel.name} must return one number for each of its fields: {', '.join(names)}"
@@ -114,6 +114,12 @@ class StencilKernel:
         if len(used) == len(names):
             raise InputError(f"{kernel.name} reads no neighbour, so it is no stencil; use tr.compile")
         return cls(kernel, {name: used[Tap(name, 0, 0)] for name in names}, used)
+
+    def call(self, function: Function, /, *values: Any, **parameters: Any) -> Any:
+        """The traced function on plain values of the kernel's arguments."""
+        given = {argument.name: value for argument, value in zip(self.kernel.arguments, values, strict=True)}
+        fields = (Field(name, lambda tap: given[tap.prefix + tap.field]) for name in self.fields)
+        return function(*fields, **parameters)
 
     @cached_property
     def radius(self) -> int:

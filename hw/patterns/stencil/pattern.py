@@ -63,7 +63,9 @@ def stencil(
     if shaped := [name for name in tracing.positional if name in (shapes or {})]:
         raise InputError(f"the field {shaped[0]} is one number a cell; make a field of each component")
     periodic = (kinds[0] == "periodic", kinds[1] == "periodic")
-    return Stencil(StencilKernel.trace(tracing), timing, sizes, periodic=periodic, devices=devices)
+    engine = Stencil(StencilKernel.trace(tracing), timing, sizes, periodic=periodic, devices=devices)
+    engine.reference = partial(engine.update.call, function)
+    return engine
 
 
 def device_grid(devices: Any) -> tuple[int, int]:

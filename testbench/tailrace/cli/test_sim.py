@@ -10,6 +10,18 @@ from tailrace.hw.hls.pipeline import compile
 from tailrace.sim import stimulus
 
 QUICK = "--format e5m6 --simulator Icarus"
+SLY = """
+import numpy as np
+import tailrace as tr
+
+def sly(x):
+    return np.where(x > 8, x + isinstance(x, float), x)
+
+compiled = tr.compile(sly, format="binary16")
+summed = tr.reduce(sly, format="binary16")
+paired = tr.all_pairs(lambda a, b: sly(b.x), shapes={"x": ()}, capacity=16, format="binary16")
+stepped = tr.stencil(lambda u: sly(u[0, 1]) + u[-1:2, 0].sum(), format="binary16")
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -38,8 +50,22 @@ def test_a_core_beyond_its_bound_fails(tailrace, monkeypatch):
     assert "exp is not faithful (within 1 ulp) at x = " in err
 
 
-def test_a_kernel_that_cancels_only_reports(tailrace):
-    assert tailrace(f"sim kernels.py:cancel {QUICK} --json").json["errors"][0]["ulps"] > 100
+def test_a_kernel_that_mostly_cancels_fails_unless_its_format_or_inputs_suit_it(tailrace):
+    status, out, err = tailrace(f"sim kernels.py:cancel {QUICK}")
+    assert status == 1 and "Passed" not in out
+    assert "cancel disagrees with NumPy" in err and "over half of their digits" in " ".join(err.split())
+    assert tailrace(f"sim kernels.py:cancel {QUICK} --set ranges.x=500,900 --json").json["passed"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["sly", "paired", *(pytest.param(x, marks=pytest.mark.slow) for x in ("compiled", "summed", "stepped"))],
+)
+def test_hardware_that_computes_something_else_fails(name, tailrace):
+    Path("sly.py").write_text(SLY)
+    status, out, err = tailrace(f"sim sly.py:{name} --simulator icarus --json")
+    assert (status, json.loads(out)["passed"]) == (1, False)
+    assert "which rounding does not explain" in " ".join(err.split())
 
 
 def test_parameters_shapes_and_ranges(tailrace):
@@ -64,10 +90,10 @@ def test_a_table_is_tried_on_its_domain(format, tailrace):
 
 
 @pytest.mark.parametrize("name", ["ready", "pairs"])
-def test_compiled_hardware_is_compared_bit_for_bit(name, tailrace):
+def test_compiled_hardware_is_compared_bit_for_bit_and_its_kernel_with_numpy(name, tailrace):
     report = tailrace(f"sim kernels.py:{name} --simulator icarus --json").json
     assert report["words_out"] > 0
-    assert report["errors"] == []
+    assert report["errors"][0]["reference"] == "NumPy" and report["errors"][0]["median"] < 1
 
 
 @pytest.mark.parametrize(("error", "status"), [(1e-9, 0), (1e-3, 1), (np.nan, 1)])
