@@ -13,7 +13,7 @@ import scipy.special
 
 from tailrace.cores.errors import InputError
 from tailrace.hw.hls.kernel import Origin
-from tailrace.hw.hls.tracer import UFUNCS, BranchError, ConversionError, unsupported
+from tailrace.hw.hls.tracer import NOT_A_VECTOR, UFUNCS, BranchError, ConversionError, unsupported
 
 _LIBRARIES = ("tailrace", "numpy", "scipy", "contextlib", "importlib", "runpy")
 _NUMPY_NAMES = {"pow": "power", "int": "trunc"}
@@ -59,6 +59,9 @@ def _explanation(error: Exception, blamed: TracebackType) -> str | None:
     branches = isinstance(error, BranchError) and callee.startswith(("np.", "numpy."))
     if branches or (isinstance(error, TypeError) and "ufunc" in str(error)):
         return f"{callee} cannot take this list or array; make an array of traced values with np.stack"
+    source = linecache.getline(blamed.tb_frame.f_code.co_filename, blamed.tb_lineno)
+    if isinstance(error, IndexError) and "tuple index" in str(error) and "shape" in source:
+        return NOT_A_VECTOR
     if isinstance(error, IndexError) and "indices" in str(error):
         return (
             "a plain array cannot take a traced index or mask; make it with np.zeros_like(an argument), "

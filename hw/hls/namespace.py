@@ -47,7 +47,11 @@ def _wrapped(x: Any) -> Any:
     is_numpy = type(x) in (type(np.sum), type(np.array), FunctionType, type(np.random.default_rng)) and str(
         x.__module__
     ).startswith("numpy")
-    return _Wrapper(x) if is_numpy or isinstance(x, np.ufunc) or isinstance(owner, np.ufunc) else x
+    return (
+        _Wrapper(x)
+        if is_numpy or x is np.r_ or x is np.c_ or isinstance(x, np.ufunc) or isinstance(owner, np.ufunc)
+        else x
+    )
 
 
 class _Wrapper:
@@ -58,6 +62,10 @@ class _Wrapper:
 
     def __getattr__(self, name: str) -> Any:
         return _wrapped(getattr(self.__target, name))
+
+    def __getitem__(self, key: Any) -> Any:
+        joined = self.__target[key]
+        return wrap(homogeneous(joined)) if is_traced(joined) else joined
 
     def __repr__(self) -> str:
         return repr(self.__target)

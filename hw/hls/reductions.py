@@ -29,6 +29,7 @@ def _along(name: str, combine: _Combine, a: Any, axis: Any, keepdims: bool, wher
     """`combine` of each group of elements that differ only along these axes."""
     refuse_stream(name, a)
     array = as_objects(a)
+    axis = None if not array.ndim and axis in (0, -1) else axis
     axes = sorted(range(array.ndim) if axis is None else normalize_axis_tuple(axis, array.ndim))
     kept = [k for k in range(array.ndim) if k not in axes]
     shape = tuple(array.shape[k] for k in kept)

@@ -7,7 +7,9 @@ knows. A function or a keyword that has no rule is refused.
 
 from __future__ import annotations
 
+import dis
 import inspect
+import sys
 import weakref
 from collections.abc import Callable
 from dataclasses import replace
@@ -31,6 +33,10 @@ FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 # The functions that treat each element by itself.
 ELEMENTWISE: set[Callable[..., Any]] = set()
 
+NOT_A_VECTOR = (
+    "this value is a scalar, and a kernel sees one input at a time; "
+    'if an argument is a vector, say so, as in shapes={"v": (3,)}'
+)
 _AMBIGUOUS = (
     "an array and a row taken from it were changed in place and are both still used, which means one thing "
     "for arrays and another for single numbers; take the row with .copy()"
@@ -43,6 +49,10 @@ class ConversionError(InputError):
 
 class BranchError(InputError):
     """Python asked whether a traced value is true."""
+
+
+class _NotIterableError(InputError, TypeError):
+    """np.iterable expects a TypeError."""
 
 
 def _method(function: Any) -> Any:
@@ -94,10 +104,6 @@ class Traced:
         """The type that NumPy would have here."""
         return np.result_type(*{promotion.dtype(x) for x in as_objects(self).flat} or [np.float64])
 
-    def fill(self, value: Any) -> None:
-        """Set every element."""
-        self[...] = value  # type: ignore[index]
-
 
 class Scalar(Traced, Value, NDArrayOperatorsMixin):
     """One number or truth value as the function sees it.
@@ -134,9 +140,11 @@ class Scalar(Traced, Value, NDArrayOperatorsMixin):
     def __round__(self, digits: int | None = None) -> Any:
         return np.round(self, digits or 0)
 
-    def __len__(self) -> int:
-        self[0]
-        return 0
+    def __len__(self) -> NoReturn:
+        raise InputError(NOT_A_VECTOR)
+
+    def __iter__(self) -> NoReturn:
+        raise _NotIterableError(NOT_A_VECTOR)
 
     @property
     def size(self) -> int:
@@ -151,10 +159,7 @@ class Scalar(Traced, Value, NDArrayOperatorsMixin):
         if _is_everything(key):
             return self
         if not all(part is None or part is ... for part in (key if isinstance(key, tuple) else [key])):
-            raise InputError(
-                "this value is a scalar, and a kernel sees one input at a time; "
-                'if an argument is a vector, say so, as in shapes={"v": (3,)}'
-            )
+            raise InputError(NOT_A_VECTOR)
         array = as_objects(self)[key]
         self._shared = array, (0,) * array.ndim, array.item()
         return wrap(array)
@@ -164,7 +169,7 @@ class Scalar(Traced, Value, NDArrayOperatorsMixin):
             FUNCTIONS[np.putmask](self, key, value)
             return
         if not _is_everything(key) or np.ndim(value):
-            self[0]
+            raise InputError(NOT_A_VECTOR)
         new = dtypes.stored(as_objects(value).item(), self.frozen())
         if self._shared and self.is_array:
             array, index, _ = self._shared
@@ -208,10 +213,11 @@ class Scalar(Traced, Value, NDArrayOperatorsMixin):
         return partial(function, self)
 
     def __add__(self, other: Any) -> Any:
-        """NumPy's sum of a plain object array comes here too, where truth values would be ORed."""
-        is_library = str(inspect.currentframe().f_back.f_globals.get("__name__")).startswith("numpy._core")  # type: ignore[union-attr]
-        if is_library and is_truth(self) and is_truth(other):
-            raise InputError("truth values cannot be counted in this list or array; make it with np.stack")
+        """NumPy's sum of a plain object array comes here too, from a call, and would OR what it should count."""
+        if is_truth(self) and is_truth(other):
+            caller = sys._getframe(1)
+            if "CALL" in dis.opname[caller.f_code.co_code[caller.f_lasti]]:
+                raise InputError("truth values cannot be added up here; make an array of them with np.stack")
         return super().__add__(other)
 
 
@@ -219,7 +225,7 @@ def _update(name: str) -> Callable[[Scalar, Any], Any]:
     """An operator such as `+=`. A single number of NumPy's cannot change, so its name gets a new one."""
 
     def update(self: Scalar, other: Any) -> Any:
-        result = getattr(self, f"__{name}__")(other)
+        result = getattr(NDArrayOperatorsMixin, f"__{name}__")(self, other)
         return _store(self, result) if self.is_array and isinstance(result, Scalar) else result
 
     return update
@@ -262,6 +268,10 @@ class Vector(Traced, np.ndarray):  # type: ignore[misc]
         objects, new = as_objects(self), as_objects(value)
         old = next((x for x in objects.flat if not isinstance(x, Unusable)), 0.0)
         objects[key] = elementwise(lambda x: dtypes.stored(x, old), new)[()]
+
+    def fill(self, value: Any) -> None:
+        """Set every element."""
+        self[...] = value
 
     def __pow__(self, exponent: Any, modulus: None = None) -> Any:
         """NumPy's short cuts for some exponents depend on the array's type, which it cannot see here."""
@@ -388,7 +398,12 @@ def _call(name: str, rule: Callable[..., Any], args: Any, options: dict[str, Any
     signature = _signature(rule)
     if not any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values()):
         for keyword in options.keys() - signature.parameters.keys():
-            raise InputError(f"{name} cannot take {keyword}= in a kernel; leave it out")
+            known_ones = ", ".join(
+                f"{p.name}=" for p in signature.parameters.values() if p.default is not p.empty
+            )
+            raise InputError(
+                f"{name} cannot take {keyword}= in a kernel; it takes {known_ones or 'no option'}"
+            )
     try:
         bound = signature.bind(*args, **options)
     except TypeError as error:
