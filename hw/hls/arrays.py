@@ -15,6 +15,8 @@ from tailrace.cores.errors import InputError
 from tailrace.cores.formats import Fixed, Float, is_numpy_integer
 from tailrace.hw.hls import formulas, operations
 from tailrace.hw.hls.dtypes import astype, homogeneous, stored
+from tailrace.hw.hls.folding import folding, on_scalars
+from tailrace.hw.hls.intermediates import settled
 from tailrace.hw.hls.promotion import dtype as dtype_of
 from tailrace.hw.hls.promotion import promoted
 from tailrace.hw.hls.tracer import (
@@ -23,9 +25,7 @@ from tailrace.hw.hls.tracer import (
     Scalar,
     as_objects,
     each,
-    folding,
     is_traced,
-    on_scalars,
     refuse_stream,
     wrap,
 )
@@ -170,7 +170,7 @@ def _polyval(p: Any, x: Any) -> Any:
             guard = min(max(size, 0) * remaining, format.width + SPARE_BITS) + len(terms).bit_length()
             total = operations.apply("multiply", total, point, commutes=True, guard=guard)
             total = operations.apply("add", total, term, commutes=True, guard=guard)
-        return operations.settled(total)
+        return settled(total)
 
     return each(horner, x, *coefficients or [0.0])
 

@@ -14,13 +14,23 @@ import numpy as np
 import scipy.special
 
 from tailrace.cores.errors import InputError
-from tailrace.cores.formats import EXPONENT_BITS, Fixed, Float, Format, is_numpy_integer, parse_format
+from tailrace.cores.formats import (
+    EXPONENT_BITS,
+    FLOAT64_PRECISION,
+    Fixed,
+    Float,
+    Format,
+    is_numpy_integer,
+    parse_format,
+)
 from tailrace.hw.hls.dtypes import as_real, astype
-from tailrace.hw.hls.operations import apply, cast, narrowed, settled, where
-from tailrace.hw.hls.promotion import dtype, promoted
-from tailrace.hw.hls.tracer import UFUNCS, is_traced
-from tailrace.hw.hls.values import Value, is_whole
-from tailrace.hw.hls.widths import stand_in, working_places
+from tailrace.hw.hls.intermediates import narrowed, settled
+from tailrace.hw.hls.operations import apply, cast, where
+from tailrace.hw.hls.promotion import dtype, promoted, traced
+from tailrace.hw.hls.rules import LONGEST_SHIFT
+from tailrace.hw.hls.tracer import UFUNCS
+from tailrace.hw.hls.values import Value, in_float, is_lost, is_whole
+from tailrace.hw.hls.widths import stand_in
 
 # Half-integer powers up to this come from one table. A wider range of values would make it too large.
 LARGEST_TABULATED_POWER = 3.5
@@ -40,15 +50,23 @@ def converted(x: Any, format: Format) -> Any:
     return cast(x, format) if isinstance(x, Value) else x
 
 
-def _in_float(formula: Callable[..., Any]) -> Callable[..., Any]:
-    """A formula whose steps run in a float of ample range, whatever the format."""
+def _in_float(formula: Callable[..., Any], *, needs_room: bool = True) -> Callable[..., Any]:
+    """A formula whose steps run in a float: one of ample range for fixed point, or if it `needs_room`."""
 
     def rule(*operands: Any) -> Any:
         format = promoted(operands, keeps_whole=False).format
-        working = roomy(format) if isinstance(format, Float) else stand_in(format)
-        return narrowed(formula(*(converted(x, working) for x in operands)), format)
+        if isinstance(format, Fixed):
+            return narrowed(formula(*(converted(x, stand_in(format)) for x in operands)), format)
+        working = roomy(format) if needs_room else format
+        return cast(formula(*(converted(x, working) for x in operands)), format)
 
     return rule
+
+
+def _scaling(factor: float) -> Callable[[Any], Any]:
+    """A product with a constant that a short exponent may not reach."""
+    in_room = _in_float(lambda x: x * factor)
+    return lambda x: in_room(x) if isinstance(x.format, Float) and is_lost(factor, x.format) else x * factor
 
 
 def _floor_divide(a: Any, b: Any) -> Any:
@@ -57,9 +75,13 @@ def _floor_divide(a: Any, b: Any) -> Any:
     if kind.is_whole or isinstance(kind.format, Fixed):
         return apply("floor_divide", a, b, detail=kind.is_whole)
     assert isinstance(kind.format, Float)
-    a, b = (converted(x, kind.format) if isinstance(x, Value) else _checked(x, a, b) for x in (a, b))
-    is_half = kind.format == parse_format("binary16")
-    a, b = (converted(x, parse_format("binary32") if is_half else roomy(kind.format)) for x in (a, b))
+    graph, format = traced([a, b])[0].graph, kind.format
+    for x in (a, b):
+        in_float(x, graph, format)  # refuses a constant that the format loses
+    working = parse_format("binary32") if format == parse_format("binary16") else roomy(format)
+    a, b = (converted(cast(x, format), working) for x in (a, b))
+    if not isinstance(b, Value) and abs(math.frexp(b)[0]) == 0.5:  # the quotient is exact
+        return cast(where(np.isinf(a), math.nan, np.floor(a / b)), format)
     rest = np.fmod(a, b)
     quotient = (a - rest) / b - ((rest != 0) & ((b < 0) != (rest < 0)))
     whole = np.floor(quotient)
@@ -68,57 +90,46 @@ def _floor_divide(a: Any, b: Any) -> Any:
     return cast(where(b == 0, where(np.signbit(b), -a, a) * math.inf, signed), kind.format)
 
 
-def _checked(constant: Any, *operands: Any) -> float:
-    """The constant in the operands' format, which must hold it."""
-    return float(cast(constant, apply("copysign", *operands).format))
-
-
 def _power(x: Any, exponent: Any) -> Any:
-    """Small whole and half powers multiply by squaring."""
-    kind, is_constant = promoted([x, exponent]), not isinstance(exponent, Value) and math.isfinite(exponent)
-    is_unrolled = is_constant and abs(exponent) <= LARGEST_UNROLLED_POWER and not (2 * exponent) % 1
-    if kind.is_whole and (is_numpy_integer(kind.format) or kind.wraps or kind.is_weak):
-        least = exponent if is_constant else exponent.graph.bounds[exponent.node][0]
-        if least < 0 and (is_numpy_integer(kind.format) or not is_constant):
-            raise InputError(
-                "an integer cannot be raised to an integer that may be negative; "
-                "use a float, an unsigned exponent, or ranges="
-            )
-        if kind.wraps and least >= 0:
-            return apply("integer_power", x, exponent)
-    if not isinstance(x, Value) and x == 2:
-        return (
-            np.left_shift(1, exponent)
-            if kind.is_whole and _is_count(exponent)
-            else np.exp2(as_real(exponent))
+    """x ** exponent, in the cheapest way that the operands allow."""
+    kind, is_constant = promoted([x, exponent]), not isinstance(exponent, Value)
+    least, greatest = (exponent, exponent) if is_constant else exponent.graph.bounds[exponent.node]
+    if kind.wraps and least >= 0:
+        return apply("integer_power", x, exponent)
+    if kind.wraps and (is_numpy_integer(kind.format) or not is_constant):
+        raise InputError(
+            "an integer cannot be raised to an integer that may be negative; "
+            "use a float, an unsigned exponent, or ranges="
         )
-    if not is_unrolled:
-        if is_constant and not exponent % 1 and isinstance(format := kind.format, Float):
-            # Rounded to a short format, an odd exponent could become even.
-            bits = max(format.fraction_bits, min(int(exponent).bit_length() - 1, 52))
-            return cast(apply("power", cast(x, replace(format, fraction_bits=bits)), exponent), format)
-        return apply("power", x, exponent)
-    x = x if kind.is_whole else as_real(x)
-    if exponent == 0.5:
-        return np.sqrt(x)
+    if not isinstance(x, Value) and x == 2:
+        is_shift = kind.is_whole and least >= 0 and greatest < LONGEST_SHIFT
+        return np.left_shift(1, exponent) if is_shift else np.exp2(as_real(exponent))
+    if is_constant and abs(exponent) <= LARGEST_UNROLLED_POWER and not (2 * exponent) % 1:
+        return _small_power(x if kind.is_whole else as_real(x), exponent)
+    if is_constant and math.isfinite(exponent) and not exponent % 1 and isinstance(kind.format, Float):
+        # Rounded to a short format, an odd exponent could become even.
+        bits = max(kind.format.fraction_bits, min(int(exponent).bit_length(), FLOAT64_PRECISION) - 1)
+        return cast(apply("power", cast(x, replace(kind.format, fraction_bits=bits)), exponent), kind.format)
+    return apply("power", x, exponent)
+
+
+def _small_power(x: Any, exponent: float) -> Any:
+    """A whole or half power: from one table, or by squaring."""
+    if exponent == 0:
+        return where(x == x, *[1 if is_whole(x) else 1.0] * 2)
+    if exponent in (0.5, -1):
+        return np.sqrt(x) if exponent > 0 else 1 / x
     if exponent % 1 and abs(exponent) <= LARGEST_TABULATED_POWER:
         return apply("half_power", x, detail=int(2 * exponent))
-    if exponent == -1:
-        return 1 / x
-    if exponent == 0:
-        return where(x == x, *[1 if kind.is_whole else 1.0] * 2)
-    if exponent < 0 or exponent % 1:
-        return _in_float(lambda x: _unrolled(x, exponent) if exponent > 0 else 1 / _unrolled(x, -exponent))(x)
-    format, count = promoted([x]).format, int(exponent)
-    if isinstance(format, Float) or count <= 2 or kind.is_whole:
+    if exponent < 0:
+        return _in_float(lambda x: 1 / _unrolled(x, -exponent))(x)
+    if exponent % 1:
+        return _in_float(lambda x: _unrolled(x, exponent), needs_room=False)(x)
+    format, count = x.format, int(exponent)
+    if isinstance(format, Float) or count <= 2 or is_whole(x):
         return _unrolled(x, count)
     # An error in the first square grows with the other factors.
     return settled(_unrolled(x, count, format.integer_bits * (count - 2) // count + count.bit_length()))
-
-
-def _is_count(x: Any) -> bool:
-    least, greatest = x.graph.bounds[x.node]
-    return bool(0 <= least <= greatest < 63)
 
 
 def _unrolled(x: Any, exponent: float, guard: int = 0) -> Any:
@@ -152,10 +163,10 @@ def round_to_decimals(x: Any, decimals: int) -> Any:
 def _expit(x: Any) -> Any:
     """In fixed point only the absolute error counts, so one table of tanh serves."""
     format = promoted([x], keeps_whole=False).format
-    if isinstance(format, Float) or not is_traced(x):
+    if isinstance(format, Float):
         return _in_float(lambda x: 1 / (1 + np.exp(-x)))(x)
     half = functools.partial(apply, "multiply", 0.5, guard=1, is_exact=True)
-    return settled(half(apply("tanh", half(x), guard=working_places(format) and 1) + 1), saturates=True)
+    return settled(half(apply("tanh", half(x), guard=1) + 1), saturates=True)
 
 
 def _arcsinh(x: Any) -> Any:
@@ -178,17 +189,17 @@ UFUNCS.update(
         np.floor_divide: _floor_divide,
         np.power: _power,
         np.float_power: lambda x, y: _power(as_real(x), y),
-        **dict.fromkeys((np.deg2rad, np.radians), lambda x: x * (math.pi / 180)),
-        **dict.fromkeys((np.rad2deg, np.degrees), lambda x: x * (180 / math.pi)),
-        np.tan: _in_float(lambda x: np.sin(x) / np.cos(x)),
-        np.arcsin: _in_float(lambda x: np.arctan2(x, np.sqrt((1 - x) * (1 + x)))),
-        np.arccos: _in_float(lambda x: np.arctan2(np.sqrt((1 - x) * (1 + x)), x)),
+        **dict.fromkeys((np.deg2rad, np.radians), _scaling(math.pi / 180)),
+        **dict.fromkeys((np.rad2deg, np.degrees), _scaling(180 / math.pi)),
+        np.tan: _in_float(lambda x: np.sin(x) / np.cos(x), needs_room=False),
+        np.arcsin: _in_float(lambda x: np.arctan2(x, np.sqrt((1 - x) * (1 + x))), needs_room=False),
+        np.arccos: _in_float(lambda x: np.arctan2(np.sqrt((1 - x) * (1 + x)), x), needs_room=False),
         np.sinh: _in_float(_sinh),
         np.cosh: _in_float(lambda x: (np.exp(x) + np.exp(-x)) * 0.5),
         np.arcsinh: _in_float(_arcsinh),
         np.arccosh: _in_float(lambda x: np.log1p(x - 1 + np.sqrt(x - 1) * np.sqrt(x + 1))),
-        np.arctanh: _in_float(lambda x: (np.log1p(x) - np.log1p(-x)) * 0.5),
-        np.logaddexp: _in_float(_logaddexp),
+        np.arctanh: _in_float(lambda x: (np.log1p(x) - np.log1p(-x)) * 0.5, needs_room=False),
+        np.logaddexp: _in_float(_logaddexp, needs_room=False),
         scipy.special.expit: _expit,
     }
 )

@@ -17,6 +17,11 @@ from tailrace.hw.hls.dtypes import astype, homogeneous
 from tailrace.hw.hls.reach import cells, mentions
 from tailrace.hw.hls.tracer import Scalar, Traced, as_objects, each, is_traced, wrap
 
+NO_RANDOM_NUMBERS = (
+    "a kernel cannot draw random numbers, which would be frozen into constants; "
+    "draw them outside, and pass them as an argument"
+)
+
 _MODULES = ("numpy", "numpy.linalg", "numpy.random", "scipy", "scipy.special")
 _CONVERSIONS = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray)
 # Their lists are no arrays.
@@ -79,10 +84,7 @@ class _Wrapper:
     def __call__(self, *args: Any, **options: Any) -> Any:
         function = self.__target
         if function is np.random.default_rng and all(seed is None for seed in (*args, *options.values())):
-            raise InputError(
-                "a kernel cannot draw random numbers, which would be frozen into constants; "
-                "draw them outside, and pass them as an argument"
-            )
+            raise InputError(NO_RANDOM_NUMBERS)
         if not is_traced([args, list(options.values())]):
             result = function(*args, **options)
             return wrap(result) if type(result) is np.ndarray and result.ndim else result

@@ -15,9 +15,11 @@ import numpy as np
 from tailrace.cores.errors import InputError
 from tailrace.hw.hls.arrays import as_type, refuse_pairs
 from tailrace.hw.hls.dtypes import homogeneous
+from tailrace.hw.hls.folding import on_scalars
+from tailrace.hw.hls.intermediates import settled
 from tailrace.hw.hls.kernel import elementwise
-from tailrace.hw.hls.operations import apply, settled
-from tailrace.hw.hls.tracer import FUNCTIONS, as_objects, is_traced, on_scalars, refuse_stream
+from tailrace.hw.hls.operations import apply
+from tailrace.hw.hls.tracer import FUNCTIONS, as_objects, is_traced, refuse_stream
 from tailrace.hw.hls.values import is_truth
 
 

@@ -20,17 +20,13 @@ from tailrace.cores.errors import InputError
 from tailrace.cores.formats import Fixed, dtype_of, is_numpy_integer
 from tailrace.hw.hls.blame import located
 from tailrace.hw.hls.kernel import Kernel, Origin, Variable, ancestors
-from tailrace.hw.hls.namespace import numpy_wrapped
-from tailrace.hw.hls.reach import TRACED, Reach
+from tailrace.hw.hls.namespace import NO_RANDOM_NUMBERS, numpy_wrapped
+from tailrace.hw.hls.reach import TRACED, RandomState, Reach
 from tailrace.hw.hls.values import has_no_fraction
 
 # Of a batch of this many inputs, these are also run by themselves.
 BATCH, PART = 13, slice(1, 8)
 
-_RANDOM = (
-    "a kernel cannot draw random numbers, which would be frozen into constants; "
-    "draw them outside, and pass them as an argument"
-)
 _tracing = threading.RLock()
 
 
@@ -41,22 +37,22 @@ def call_pure(function: Any, call: Callable[[], Sequence[Variable]]) -> Sequence
     """
     if isinstance(function, np.ufunc):
         return call()
-    with _tracing, numpy_wrapped(Reach(function).functions):
-        before = Reach(function)
+    with _tracing, numpy_wrapped((reach := Reach(function)).functions):
+        before = reach.again()
         try:
-            results, between = call(), Reach(function)
+            results, between = call(), before.again()
             changed = [name for name in before.changes(between) if between.state.get(name) == TRACED]
             if not changed and (before.changes(between) or not _builds_tables(before)):
                 with _quietly():
                     again = call()
-                if not (changed := between.changes(Reach(function))) and _shape(again) != _shape(results):
+                if not (changed := between.changes(before.again())) and _shape(again) != _shape(results):
                     changed = before.changes(between) or [""]
         except BaseException:
-            if before.changes(Reach(function)):
+            if before.changes(before.again()):
                 before.restore()
             raise
         if changed:
-            _refuse(function, call, before, changed[0])
+            _refuse(call, before, changed[0])
         return results
 
 
@@ -111,11 +107,11 @@ def _shape(results: Sequence[Variable]) -> Sequence[Hashable]:
     return list(nodes)
 
 
-def _refuse(function: Any, call: Callable[[], object], before: Reach, name: str) -> NoReturn:
+def _refuse(call: Callable[[], object], before: Reach, name: str) -> NoReturn:
     """Run it once more, to find the line that changes `name`."""
     token = before.state.get(name)
-    if isinstance(token, tuple):
-        cause = _RANDOM
+    if isinstance(token, RandomState):
+        cause = NO_RANDOM_NUMBERS
     elif name:
         cause = (
             f"a kernel has no memory, but this one changes {name.strip()} from call to call; "
@@ -134,7 +130,7 @@ def _refuse(function: Any, call: Callable[[], object], before: Reach, name: str)
     def step(frame: FrameType, event: str, _: Any) -> Any:
         if found or frame.f_code not in codes:
             return None
-        if lines and Reach(function).state.get(name) != token:
+        if lines and before.again().state.get(name) != token:
             found.append(lines[-1])
         returned_to = frame.f_back if event == "return" and frame.f_back else frame
         lines.append(Origin(returned_to.f_code.co_filename, returned_to.f_lineno))

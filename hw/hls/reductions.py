@@ -12,10 +12,12 @@ from tailrace.cores.formats import Fixed, Float
 from tailrace.hw.hls import operations
 from tailrace.hw.hls.arrays import as_type
 from tailrace.hw.hls.dtypes import as_count, as_real, astype, homogeneous, stored
+from tailrace.hw.hls.folding import on_scalars
 from tailrace.hw.hls.formulas import converted, roomy
-from tailrace.hw.hls.operations import apply, settled, truth
+from tailrace.hw.hls.intermediates import settled
+from tailrace.hw.hls.operations import apply, truth
 from tailrace.hw.hls.promotion import promoted
-from tailrace.hw.hls.tracer import FUNCTIONS, as_objects, each, is_traced, on_scalars, refuse_stream
+from tailrace.hw.hls.tracer import FUNCTIONS, as_objects, each, is_traced, refuse_stream
 from tailrace.hw.hls.values import Value, is_whole
 from tailrace.hw.hls.widths import working_places
 

@@ -21,10 +21,10 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike, NDArray
 
 from tailrace.cores.errors import InputError
-from tailrace.cores.formats import FormatLike, is_numpy_integer, numbers_of, parse_format, refuse_masked
+from tailrace.cores.formats import FormatLike, numbers_of, parse_format, refuse_masked
 from tailrace.hw.hls import dtypes, operations, promotion
 from tailrace.hw.hls.kernel import elementwise, origin
-from tailrace.hw.hls.values import Choice, Unusable, Value, is_truth, is_whole, known
+from tailrace.hw.hls.values import Choice, Unusable, Value, is_truth, known
 
 # A ufunc's rule takes scalars and constants, and any other function's takes NumPy's own arguments.
 # `rules`, `formulas`, `arrays`, `reductions` and `products` fill these in.
@@ -213,7 +213,7 @@ class Scalar(Traced, Value, NDArrayOperatorsMixin):
         return partial(function, self)
 
     def __add__(self, other: Any) -> Any:
-        """NumPy's sum of a plain object array comes here too, from a call, and would OR what it should count."""
+        """NumPy's sum of a plain object array calls this too, and would OR what it should count."""
         if is_truth(self) and is_truth(other):
             caller = sys._getframe(1)
             if "CALL" in dis.opname[caller.f_code.co_code[caller.f_lasti]]:
@@ -320,48 +320,6 @@ def each(function: Callable[..., Any], *arrays: Any) -> Any:
     objects = np.broadcast_arrays(*map(as_objects, arrays))
     results = (function(*items) for items in zip(*(array.flat for array in objects), strict=True))
     return wrap(np.fromiter(results, dtype=object, count=objects[0].size).reshape(objects[0].shape))
-
-
-def folding(function: Callable[..., Any], rule: Callable[..., Any]) -> Callable[..., Any]:
-    """A rule for scalars, but NumPy's function itself wherever the operands are among a few constants."""
-
-    def on_options(*operands: Any) -> Any:
-        for at, x in enumerate(operands):
-            if isinstance(x, Choice):
-                return x.map(partial(replaced, operands, at))
-        return function(*operands)
-
-    def replaced(operands: tuple[Any, ...], at: int, constant: Any) -> Any:
-        return on_options(*operands[:at], constant, *operands[at + 1 :])
-
-    def fold(*operands: Any) -> Any:
-        options, values = [known(x) for x in operands], promotion.traced(operands)
-        if not values:
-            return function(*operands)
-        if any(x is None for x in options) or (len(values) > 1 and not all(map(is_truth, values))):
-            return rule(*operands)
-        with np.errstate(all="ignore"):
-            return operations.chosen(on_options(*options), values[0], promotion.home(values))
-
-    return fold
-
-
-def on_scalars(ufunc: np.ufunc) -> Callable[..., Any]:
-    """The ufunc for scalars and constants."""
-
-    def rule(*operands: Any) -> Any:
-        typed = promotion.numbers(operands)
-        if typed and all(is_numpy_integer(x.format) for x in typed) and all(map(is_whole, operands)):
-            types = (type(x) if type(x) is int else promotion.dtype(x) for x in operands)
-            if (result := ufunc.resolve_dtypes((*types, None))[-1]).kind == "f":
-                operands = tuple(dtypes.astype(x, result) for x in operands)
-        return UFUNCS[ufunc](*operands)
-
-    folded = folding(ufunc, rule)
-    is_logic = ufunc.__name__.startswith(("logical", "bitwise", "invert")) or ufunc in (np.add, np.multiply)
-    return lambda *operands: (
-        rule if is_logic and all(map(is_truth, operands)) and is_traced(operands) else folded
-    )(*operands)
 
 
 def cast(x: Any, format: FormatLike) -> Any:

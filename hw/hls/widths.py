@@ -55,14 +55,18 @@ def holding(format: Fixed, least: float | Fraction, greatest: float | Fraction, 
     """The format, with the integer bits, sign and places that these numbers need."""
     places = max(places, format.fraction_bits)
     if not max(-least, greatest) < 2.0 ** (FIXED_WIDTHS[-1] - 1 - places):
-        extreme = float(least if -least > greatest else greatest)
-        raise InputError(
-            f"no fixed-point format like {format} holds the constant {extreme}; use a Float format"
-        )
+        raise unheld(float(least if -least > greatest else greatest), format)
     units = [round(Fraction(end) * 2**places) for end in (least, greatest)]
     units += [limit << places - format.fraction_bits for limit in format.limits]
     width = width_of(min(units), max(units))
     return replace(format, integer_bits=width - places, fraction_bits=places, signed=min(units) < 0)
+
+
+def unheld(constant: float, format: Fixed) -> InputError:
+    """The refusal of a constant that is not finite, or too large."""
+    return InputError(
+        f"no fixed-point format like {format} holds the constant {constant}; use a Float format"
+    )
 
 
 def stand_in(format: Fixed) -> Float:

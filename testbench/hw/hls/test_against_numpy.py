@@ -1,8 +1,8 @@
 """Random kernels from all that the tracer accepts, judged by running the same source in NumPy.
 
-A kernel grows one statement at a time, and returns every variable, so that an update in place shows under each
-name. Real values stay short binary fractions, which every format holds exactly, until a last statement that
-may round. So any difference beyond that one rounding is the compiler's.
+A kernel grows one statement at a time, and returns every variable, so that an update in place shows under
+each name. Real values stay short binary fractions, which every format holds exactly, until a last
+statement that may round. So any difference beyond that one rounding is the compiler's.
 """
 
 import warnings

@@ -39,6 +39,20 @@ def test_integer_types(dtype):
     check(INTEGER_KERNELS, *(grid.ravel() for grid in np.meshgrid(values, values)), format=dtype)
 
 
+def test_the_verilog_agrees():
+    def kernel(a, b):
+        return a // b, a % 7, a << b, a >> b, ~a ^ b, (a * 0.75).astype(np.float16) % 2.5
+
+    a, b = np.random.default_rng(0).integers(-128, 128, (2, 200), np.int8) >> np.int8([[0], [3]])
+    with np.errstate(divide="ignore"):
+        results = zip(
+            tr.simulate(tr.compile(kernel, format="int8"), a, b, simulator="icarus"),
+            kernel(a, b),
+            strict=True,
+        )
+    assert all(np.array_equal(got, expected) for got, expected in results)
+
+
 def test_integers_promote_as_in_numpy():
     def kernel(v):
         sums = v.sum(), np.cumsum(v), v @ v, v @ [1, 2, 1], v * np.int16(300), v + v.astype(np.int8), v.mean()

@@ -78,6 +78,7 @@ def test_truth_values_are_counted_where_numpy_counts_them():
     functions = [
         lambda v: (np.cumsum(v > 0), (v > 0).cumsum(), np.add.reduce(v > 0), np.add.accumulate(v > 0)),
         lambda v: (np.sum([v[0] > 0, v[1] > 0, v[2] > 0]), np.array([v[0] > 0, v[1] > 0]).cumsum()),
+        lambda v: np.r_[v[0] > 0, v[2] > 0].cumsum(),
         lambda v: (np.mean([v[0] > 0, v[1] > 0]), sum(v > 0), np.trace(np.outer(v, v) > 0), np.prod(v > 0)),
         lambda v: (
             (v[0] > 0) + (v[1] > 0),
@@ -188,6 +189,8 @@ def test_special_values():
         lambda x: x[::-1],
         lambda x: x / x.size,
         lambda x: x / len(x),
+        lambda x: x / x.shape[0],
+        lambda x: x / sum(x),
         lambda x: x / np.size(x),
         lambda x: np.dot(x, x),
         lambda x: np.subtract.outer(x, x),
@@ -240,6 +243,7 @@ def integer_in_place(x):
         (lambda v: np.stack([v, v], casting="no"), "numpy.stack cannot take casting="),
         (lambda v: np.matmul(v, v, axes=[0, 0, ()]), "matmul cannot take axes="),
         (lambda v: np.add.reduceat(v, [0]), "add.reduceat cannot be traced"),
+        (lambda v: np.ma.array([v[0] > 0, v[1] > 0]).data.sum(), "truth values cannot be added up here"),
         (lambda v: v.astype(complex), "no complex128 values"),
         (lambda v: v[v > 0], "a traced mask"),
         (lambda v: v[v > 0] + v[v > 1], "a traced mask"),

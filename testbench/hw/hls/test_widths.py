@@ -23,6 +23,7 @@ from testbench.hw.hls.kernels import check, model, refusal
         (lambda x: (x * 0.001, x / 1000.1, 0.001 * x * x, (x + 0.001 - x) * 1000), "q8.8", [100, -3], 1),
         (lambda x: (1e-12 * x * x * 1e6, np.log(x + 1e-9), x * 1e-30 * 1e30), "q16.16", [1000, 0], 2),
         (lambda x: (1 / (1 + np.exp(-x)), np.log(1 + np.exp(x))), "q10.6", [-500, -3, 0, 30, 500], 2),
+        (lambda x: (x * 0.1, x * 0.7), "q8.0-floor", [10, 20], 0),
         (lambda x: (x % 0.1, x // 0.1, np.fmod(x, 2 * np.pi), x % 1), "q8.8", [1, -2.75, 12], 0.5),
     ],
 )
