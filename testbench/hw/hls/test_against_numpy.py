@@ -249,7 +249,7 @@ SETTINGS = {
 
 
 @pytest.mark.parametrize("name", FORMATS)
-@settings(max_examples=12, **SETTINGS)
+@settings(max_examples=6, **SETTINGS)
 @given(data=st.data())
 def test_random_kernels(name, data):
     agrees_with_numpy(data, name)

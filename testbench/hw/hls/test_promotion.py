@@ -44,7 +44,7 @@ def test_the_verilog_agrees():
         return a // b, a % 7, a << b, a >> b, ~a ^ b, (a * 0.75).astype(np.float16) % 2.5
 
     a, b = np.random.default_rng(0).integers(-128, 128, (2, 200), np.int8) >> np.int8([[0], [3]])
-    with np.errstate(divide="ignore"):
+    with np.errstate(all="ignore"):
         results = zip(
             tr.simulate(tr.compile(kernel, format="int8"), a, b, simulator="icarus"),
             kernel(a, b),
