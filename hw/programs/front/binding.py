@@ -178,7 +178,8 @@ def _update(original: Any, contents: Any) -> None:
         original.clear()
         original.update(contents)
     elif type(original) in RECORDS:
-        RECORDS[type(original)].update(original, contents)
+        if hasattr(RECORDS[type(original)], "update"):
+            RECORDS[type(original)].update(original, contents)
     else:
         for name, item in contents.items():
             setattr(original, name, item)
