@@ -45,6 +45,10 @@ class Aliases:
             self._roots[memory] = frozenset(x for x in reached if x in self._arrays)
         return self._roots[memory]
 
+    def origins(self, memory: Value) -> list[Array]:
+        """The arrays of those roots, as they were made."""
+        return [self._arrays[root] for root in self.roots(memory)]
+
     def may_alias(self, a: Value, b: Value) -> bool:
         """Whether they may be equal, within one turn of each loop that holds both."""
         if a is b or self.roots(a).isdisjoint(self.roots(b)):
@@ -63,7 +67,7 @@ class Aliases:
         """Whether it is laid out as it was made, so that no check need pass for its elements to exist."""
         if array.memory in self._arrays:
             return array == self._arrays[array.memory]
-        ranks = {len(self._arrays[root].shape) for root in self.roots(array.memory)}
+        ranks = {len(origin.shape) for origin in self.origins(array.memory)}
         is_contiguous = array == Array.contiguous(array.memory, array.element, array.shape)
         return is_contiguous and array.offset is FALSE and ranks == {len(array.shape)}
 

@@ -13,6 +13,7 @@ from tailrace.hw.programs.passes.pipelines import Limits
 from tailrace.hw.programs.passes.predicate import predicate
 from tailrace.hw.programs.passes.prune import prune
 from tailrace.hw.programs.passes.recurrences import carry
+from tailrace.hw.programs.passes.scalars import scalarize
 from tailrace.hw.programs.passes.scopes import Pass, run
 from tailrace.hw.programs.passes.simplify import simplify
 from tailrace.hw.programs.passes.unroll import unroll
@@ -22,7 +23,7 @@ _SLACK = 8
 
 _STAGES: tuple[tuple[Pass, ...], ...] = (
     (simplify, unroll, predicate, forward, inline),
-    (hoist, carry, parallelize),
+    (scalarize, hoist, carry, parallelize),
     (merge,),
     (functools.partial(inline, slack=_SLACK),),
 )
