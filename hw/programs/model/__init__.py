@@ -1,6 +1,6 @@
 """The bit-exact model of a program: its routine, compiled by LLVM for this processor."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from tailrace.hw.programs.ir.verify import MalformedError, verify
 from tailrace.hw.programs.link import link
 from tailrace.hw.programs.model.native import Model
 
-__all__ = ["Model", "run"]
+__all__ = ["Model", "run", "runner"]
 
 JUNK = 0x5B
 
@@ -24,6 +24,11 @@ def run(routine: Routine, inputs: Sequence[Datum], *, max_cycles: int | None = N
 
     Unlike a program's model, it verifies the routine and every index, and starts with junk in the heap.
     """
+    return runner(routine, max_cycles=max_cycles)(inputs)
+
+
+def runner(routine: Routine, *, max_cycles: int | None = None) -> Callable[[Sequence[Datum]], list[Datum]]:
+    """`run`, compiled once for any inputs."""
     model = Model(link(replace(verify(routine), body=tuple(_guarded(routine.body)))))
 
     def device(image: Image) -> NDArray[np.uint8]:
@@ -31,7 +36,7 @@ def run(routine: Routine, inputs: Sequence[Datum], *, max_cycles: int | None = N
         bank[image.registers[model.linked.registers[-2]] :] = JUNK
         return model.run(image, bank, max_cycles=max_cycles)
 
-    return Image(model.linked, inputs).run(device)
+    return lambda inputs: Image(model.linked, inputs).run(device)
 
 
 def _guarded(block: Block) -> Iterator[Statement]:
