@@ -9,7 +9,7 @@ from tailrace.hw.programs.ir.values import Value
 
 Terms: TypeAlias = tuple[tuple[Value, int], ...]
 
-_MOST_INEQUALITIES = 400
+_MOST_INEQUALITIES = 200
 
 
 class Inequality(NamedTuple):
@@ -35,17 +35,17 @@ def solve(inequalities: Iterable[Inequality]) -> dict[Value, int] | None:
     system: dict[Terms, int] = {}
     if not all(_add(system, inequality) for inequality in inequalities):
         return None
+    mentions = Counter(unknown for terms in system for unknown, _ in terms)
     steps = []
-    while 0 < len(system) <= _MOST_INEQUALITIES:
-        unknown = _cheapest(system)
-        bounds = [(dict(terms), system[terms]) for terms in system if any(x is unknown for x, _ in terms)]
-        for terms, _ in bounds:
-            del system[tuple(terms.items())]
+    for unknown in sorted(mentions, key=mentions.__getitem__):
+        bounds = [(own, system.pop(terms)) for terms in list(system) if unknown in (own := dict(terms))]
         steps.append((unknown, bounds))
         for lower in (bound for bound in bounds if bound[0][unknown] > 0):
             for upper in (bound for bound in bounds if bound[0][unknown] < 0):
                 if not _add(system, _eliminated(unknown, *lower, *upper)):
                     return None
+        if len(system) > _MOST_INEQUALITIES:
+            break
     point: dict[Value, int] = {}
     for unknown, bounds in reversed(steps):
         point[unknown] = _between(unknown, bounds, point)
@@ -58,12 +58,6 @@ def _add(system: dict[Terms, int], inequality: Inequality) -> bool:
     if terms:
         system[terms] = min(offset, system.get(terms, offset))
     return bool(terms) or offset >= 0
-
-
-def _cheapest(system: dict[Terms, int]) -> Value:
-    """The unknown whose elimination makes the fewest inequalities."""
-    signs = Counter((unknown, factor > 0) for terms in system for unknown, factor in terms)
-    return min((unknown for unknown, _ in signs), key=lambda x: signs[x, True] * signs[x, False])
 
 
 def _eliminated(

@@ -3,12 +3,13 @@
 import itertools
 from dataclasses import replace
 
-from tailrace.hw.programs.ir.statements import Axis, Load, Loop, Nest, Statement
+from tailrace.hw.programs.ir.statements import Check, Load, Loop, Nest, Statement
 from tailrace.hw.programs.ir.values import FALSE
 from tailrace.hw.programs.passes.dependences import are_independent, has_hazard, may_coincide, may_follow
-from tailrace.hw.programs.passes.effects import accesses, effects, symbols_in
+from tailrace.hw.programs.passes.effects import accesses, axes_of, effects, symbols_in
+from tailrace.hw.programs.passes.ends import check_at_ends
 from tailrace.hw.programs.passes.pipelines import is_pipeline, is_straight
-from tailrace.hw.programs.passes.scopes import Scope, each
+from tailrace.hw.programs.passes.scopes import Scope, each, rewritten
 
 
 def _parallel(statement: Statement, scope: Scope) -> list[Statement] | None:
@@ -19,8 +20,8 @@ def _parallel(statement: Statement, scope: Scope) -> list[Statement] | None:
         statement.overlaps and any(isinstance(x, Nest) for x in scope.loops)
     ):
         return None
-    if nest := _as_nest(statement, scope):
-        return [nest]
+    if new := _as_nest(statement, scope):
+        return new
     if not statement.overlaps and is_straight(statement.body) and _may_overlap(statement, scope):
         return [replace(statement, overlaps=True)]
     return None
@@ -36,15 +37,23 @@ def _may_overlap(loop: Loop, scope: Scope) -> bool:
     )
 
 
-def _as_nest(loop: Loop, scope: Scope) -> Nest | None:
-    """Points run in any order, so they may fail in one way only."""
-    if loop.count is None or loop.carried or loop.stop is not FALSE or len(effects(loop).failures) > 1:
+def _as_nest(loop: Loop, scope: Scope) -> list[Statement] | None:
+    """Points run in any order, so they may fail in one way only. Other checks must move out."""
+    if loop.count is None or loop.carried or loop.stop is not FALSE:
         return None
-    nest = _flattened(Nest((Axis(loop.index, loop.count),), loop.body, origin=loop.origin), scope)
-    if not is_pipeline(nest) or has_hazard(loop.body, *scope.inside(loop)):
+    unchecked = replace(loop, body=tuple(s for s in loop.body if not isinstance(s, Check)))
+    if not is_pipeline(_nest(unchecked, scope)) or has_hazard(loop.body, *scope.inside(loop)):
         return None
-    pairs = itertools.combinations_with_replacement(accesses(loop.body), 2)
-    return nest if are_independent(pairs, loop, scope) else None
+    if not are_independent(itertools.combinations_with_replacement(accesses(loop.body), 2), loop, scope):
+        return None
+    *checks, rest = rewritten((loop,), scope, check_at_ends)
+    assert isinstance(rest, Loop)
+    nest = _nest(rest, scope)
+    return [*checks, nest] if is_pipeline(nest) and len(effects(nest).failures) <= 1 else None
+
+
+def _nest(loop: Loop, scope: Scope) -> Nest:
+    return _flattened(Nest(axes_of(loop), loop.body, origin=loop.origin), scope)
 
 
 def _flattened(nest: Nest, scope: Scope) -> Nest:

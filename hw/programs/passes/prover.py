@@ -7,14 +7,19 @@ it, so most questions take one or two eliminations. A question that takes too ma
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeAlias
 
 from tailrace.hw.programs.ir.values import BOOL, TRUE, Value, terms_of
 from tailrace.hw.programs.passes.inequalities import Inequality, solve
+from tailrace.hw.programs.passes.witnesses import Witness
 
 _MOST_UNKNOWNS = 40
-_MOST_SPLITS = 150
+_MOST_SPLITS = 60
+_MOST_WITNESSES = 64
+_FAR = 1 << 16
+"""A bound of a range beyond this is left out until a trial solution breaks it."""
 
 
 class _Junction(NamedTuple):
@@ -32,23 +37,28 @@ class Prover:
         self._answers: dict[tuple[Value, ...], bool] = {}
         self._truths: dict[tuple[Value, bool], _Formula] = {}
         self._definitions: dict[Value, _Formula] = {}
+        self._witnesses = deque[Witness](maxlen=_MOST_WITNESSES)
+        self._question: tuple[Value, ...] = ()
         self._splits = 0
 
     def refutes(self, truths: tuple[Value, ...]) -> bool:
         """True only if they contradict each other. Those that matter most come first."""
         if truths not in self._answers:
-            formulas = [self._truth(truth, True) for truth in truths]
-            unknowns: set[Value] = set()
-            for formula in formulas:  # which grows
-                for unknown in _unknowns(formula):
-                    if unknown not in unknowns:
-                        unknowns.add(unknown)
-                        formulas += [self._definition(unknown)] if len(unknowns) < _MOST_UNKNOWNS else []
-                if len(unknowns) >= 2 * _MOST_UNKNOWNS:
-                    break
-            self._splits = 0
-            self._answers[truths] = self._refutes([], [], formulas)
+            is_possible = any(witness.satisfies(truths) for witness in self._witnesses)
+            self._question, self._splits = truths, 0
+            self._answers[truths] = not is_possible and self._refutes([], [], self._formulas(truths))
         return self._answers[truths]
+
+    def _formulas(self, truths: tuple[Value, ...]) -> list[_Formula]:
+        """With the definitions of their unknowns, and of the unknowns in those."""
+        formulas = [self._truth(truth, True) for truth in truths]
+        unknowns: set[Value] = set()
+        for formula in formulas:  # which grows
+            for unknown in _unknowns(formula):
+                if unknown not in unknowns and len(unknowns) < _MOST_UNKNOWNS:
+                    unknowns.add(unknown)
+                    formulas.append(self._definition(unknown))
+        return formulas
 
     def _refutes(self, known: list[Inequality], choices: list[_Junction], new: list[_Formula]) -> bool:
         known, choices = known.copy(), choices.copy()
@@ -62,12 +72,16 @@ class Prover:
         point = solve(known)
         if point is None:
             return True
-        broken = next((choice for choice in choices if not _holds(choice, point)), None)
-        self._splits += 1
-        if broken is None or self._splits > _MOST_SPLITS:
+        if (witness := Witness(point)).satisfies(self._question):
+            self._witnesses.appendleft(witness)
             return False
-        choices.remove(broken)
-        return all(self._refutes(known, choices, [part]) for part in broken.parts)
+        broken = [choice for choice in choices if not _holds(choice, point)]
+        self._splits += 1
+        if not broken or self._splits > _MOST_SPLITS:
+            return False
+        choice = min(broken, key=lambda choice: len(choice.parts))
+        choices.remove(choice)
+        return all(self._refutes(known, choices, [part]) for part in choice.parts)
 
     def _truth(self, value: Value, is_true: bool) -> _Formula:
         if (value, is_true) not in self._truths:
@@ -89,8 +103,8 @@ class Prover:
 
     def _definition(self, x: Value) -> _Formula:
         if x not in self._definitions:
-            least, greatest = Inequality(((x, 1),), -x.range.least), Inequality(((x, -1),), x.range.greatest)
-            self._definitions[x] = _all(least, greatest, self._meaning(x))
+            ends = Inequality(((x, 1),), -x.range.least), Inequality(((x, -1),), x.range.greatest)
+            self._definitions[x] = _all(*(_any(e) if e.offset > _FAR else e for e in ends), self._meaning(x))
         return self._definitions[x]
 
     def _meaning(self, x: Value) -> _Formula:

@@ -47,9 +47,15 @@ def outcome(call, arguments, file):
         with warnings.catch_warnings(action="ignore"):
             result = call(*arguments)
     except FAILURES as error:
-        frames = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
+        frames = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
+        ]
         (line,) = frames[-1:] or re.findall(rf"{re.escape(file)}:(\d+)", str(error))[:1] or [0]
-        name = "refusal" if isinstance(error, InputError) else next(x for x in FAILURES if isinstance(error, x)).__name__
+        name = (
+            "refusal"
+            if isinstance(error, InputError)
+            else next(x for x in FAILURES if isinstance(error, x)).__name__
+        )
         return f"{name} at line {line}"
     return [*(result if isinstance(result, tuple) else [result]), *arguments]
 
@@ -63,4 +69,6 @@ def assert_same(actual, expected, label=""):
     for at, (x, y) in enumerate(zip(map(np.asarray, actual), map(np.asarray, expected), strict=True)):
         np.testing.assert_array_equal(x, y, f"{label}: item {at}", strict=True)
         if x.dtype.kind == "f":
-            np.testing.assert_array_equal(np.signbit(x[x == 0]), np.signbit(y[y == 0]), f"{label}: signs in {at}")
+            np.testing.assert_array_equal(
+                np.signbit(x[x == 0]), np.signbit(y[y == 0]), f"{label}: signs in {at}"
+            )

@@ -30,7 +30,9 @@ def combined(integers):
     binary = st.sampled_from([operator.add, operator.sub, operator.mul, operator.mod, minimum, maximum])
     return st.one_of(
         st.builds(operator.call, binary, integers, integers),
-        st.builds(operator.call, st.sampled_from([operator.floordiv, operator.mod]), integers, st.integers(-3, 4)),
+        st.builds(
+            operator.call, st.sampled_from([operator.floordiv, operator.mod]), integers, st.integers(-3, 4)
+        ),
         st.builds(select, comparisons(integers), integers, integers),
         comparisons(integers),
     )
