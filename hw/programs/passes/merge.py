@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from tailrace.hw.programs.ir.rewrite import substituted
-from tailrace.hw.programs.ir.statements import Allocate, Block, Check, Fold, Nest, Statement
+from tailrace.hw.programs.ir.statements import Allocate, Axis, Block, Check, Fold, Nest, Statement
 from tailrace.hw.programs.ir.values import Value, within
 from tailrace.hw.programs.passes.aliases import Aliases
 from tailrace.hw.programs.passes.dependences import are_independent, has_hazard, place
@@ -96,7 +96,7 @@ def _must_precede(statement: Statement, later: Effects, aliases: Aliases) -> boo
 def _merged(first: _Parallel, second: _Parallel, scope: Scope) -> _Parallel | None:
     if len(first.axes) != len(second.axes) or not _may_share_turns(first, second):
         return None
-    pairs = list(zip(first.axes, second.axes, strict=True))
+    pairs = list(zip(first.axes, _aligned(first, second), strict=True))
     if not all(scope.facts.equate(a.count, b.count) for a, b in pairs):
         return None
     second = substituted(second, {b.index: within(a.index, b.index.range) for a, b in pairs})
@@ -112,6 +112,19 @@ def _merged(first: _Parallel, second: _Parallel, scope: Scope) -> _Parallel | No
     both = holding(both, forward(both.body, inside))
     both = holding(both, merge(both.body, inside))
     return both if is_pipeline(both) and not has_hazard(both.body, inside) else None
+
+
+def _aligned(first: _Parallel, second: _Parallel) -> tuple[Axis, ...]:
+    """The second's axes. A nest that reads the results of inner loops takes the order of their nest."""
+    if isinstance(second, Nest) and not is_straight(first.body):
+        axes = {axis.index: axis for axis in second.axes}
+        for a, b in itertools.product(accesses(first.body), accesses(second.body)):
+            written, read = place(a.statement), place(b.statement)
+            if a.is_store and written.array == read.array:
+                partners = dict(zip(written.indices, read.indices, strict=True))
+                if {partners.get(axis.index) for axis in first.axes} == axes.keys():
+                    return tuple(axes[partners[axis.index]] for axis in first.axes)
+    return second.axes
 
 
 def _may_share_turns(first: _Parallel, second: _Parallel) -> bool:

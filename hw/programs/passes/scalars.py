@@ -50,7 +50,7 @@ def _points(array: Array) -> list[tuple[Value, ...]]:
 
 
 def _is_only_read(pointer: Carried, array: Array, loop: Loop, scope: Scope) -> bool:
-    """Whether a turn only loads fixed elements of the last turn's array, and nothing else holds its address."""
+    """Whether a turn only loads fixed elements of the last turn's array, which has no other name."""
     points, layout = _points(array), array._replace(memory=pointer.current)
     if not points or scope.aliases.any_alias([pointer.current], effects(loop).writes):
         return False

@@ -1,0 +1,224 @@
+"""Each program becomes the loops that it should, and still does what NumPy does."""
+
+import numpy as np
+import pytest
+
+from tailrace.hw.programs.ir.statements import Allocate, Fold, If, Loop, Nest
+from tailrace.hw.programs.passes import Limits, optimize
+from testbench.hw.programs.judge import assert_same, model_of, outcome, translated
+
+RNG = np.random.default_rng(0)
+
+
+def whole(*shape):
+    """Floats whose sums and products are exact."""
+    return RNG.integers(1, 9, shape).astype(float)
+
+
+def outline(block):
+    """Loops, branches and allocations. `pipeline` is a loop whose turns overlap."""
+    words = []
+    for s in block:
+        if isinstance(s, Allocate):
+            words.append("new")
+        elif isinstance(s, If):
+            words.append(f"if({outline(s.then + s.otherwise)})")
+        elif isinstance(s, Loop | Nest | Fold):
+            kind = type(s).__name__.lower()
+            name = ("pipeline" if s.overlaps else kind) if isinstance(s, Loop) else f"{kind}{len(s.axes)}"
+            words.append(f"{name}({outline(s.body)})".removesuffix("()"))
+    return " ".join(words)
+
+
+def check(function, expected, *calls, limits=Limits()):  # noqa: B008
+    translation = translated(function, *calls[0])
+    routine = optimize(translation.routine, limits)
+    assert outline(routine.body) == expected
+    model = model_of(translation, routine)
+    for arguments in calls:
+        assert_same(outcome(model, arguments, __file__), outcome(function, arguments, __file__))
+
+
+def test_temporaries_never_reach_memory():
+    def f(a, b):
+        d = a - b
+        return np.sqrt(d * d + 1) / (d + 9), (a * b + d).sum()
+
+    check(f, "new fold1", *((whole(n), whole(n)) for n in (5, 0, 1)))
+
+
+def test_updates_and_their_norm_are_one_loop():
+    def f(x, r, p, ap):
+        x += 2 * p
+        r -= 2 * ap
+        return r @ r + x @ x + r @ x
+
+    check(f, "fold1", [whole(5) for _ in range(4)])
+
+
+def test_a_product_takes_in_its_consumer_but_not_a_scaled_operand():
+    def f(c, a, b):
+        c[:] = 2 * a @ b + 3 * c
+
+    check(f, "new nest2 nest2(fold1)", (whole(3, 4), whole(3, 5), whole(5, 4)))
+
+
+def test_a_costly_element_is_computed_once():
+    def f(a):
+        root = np.sqrt(a)
+        return root[1:] - root[:-1]
+
+    check(f, "new nest1 new nest1", *((whole(n),) for n in (5, 0, 1)))
+
+
+def test_an_overlapping_assignment_keeps_its_temporary():
+    def f(a):
+        a[1:-1] = a[2:] + a[:-2]
+
+    check(f, "new nest1 nest1", *((whole(n),) for n in (6, 0, 2, 3)))
+
+
+def test_swapped_arrays_are_told_apart():
+    def f(u, steps):
+        v = u.copy()
+        for _ in range(steps):
+            v[1:-1] = u[2:] - u[:-2]
+            u, v = v, u
+        return u
+
+    check(f, "new nest1 loop(nest1)", (whole(6), 3), (whole(1), 2), (whole(4), 0))
+
+
+def test_padding_is_not_stored():
+    def f(a):
+        padded = np.concatenate([a[-1:], a, a[:1]])
+        return padded[2:] - padded[:-2]
+
+    check(f, "new nest1", *((whole(n),) for n in (5, 1, 0)))
+
+
+def test_limits_split_a_pipeline():
+    def f(a, b):
+        return (a * b + a) * (a - b) + b
+
+    check(f, "new nest1 new nest1", (whole(5), whole(5)), limits=Limits(operations=3))
+
+
+def lorenz(x, y, z):
+    return 10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z
+
+
+def test_an_ensemble_is_one_nest_a_step():
+    def f(x, y, z, steps):
+        for _ in range(steps):
+            a, b, c = lorenz(x, y, z)
+            a, b, c = lorenz(x + 0.005 * a, y + 0.005 * b, z + 0.005 * c)
+            x, y, z = x + 0.01 * a, y + 0.01 * b, z + 0.01 * c
+        return x, y, z
+
+    check(f, "loop(new new new nest1)", (whole(5), whole(5), whole(5), 4))
+
+
+def test_a_small_state_lives_in_scalars():
+    def f(state, steps):
+        for _ in range(steps):
+            state = state + 0.01 * np.array(lorenz(*state))
+        return state
+
+    check(f, "pipeline if(new)", (whole(3), 4), (whole(3), 0))
+
+
+def test_a_masked_update_is_one_nest():
+    def f(z, c):
+        inside = z < 5
+        z[inside] = z[inside] ** 2 + c[inside]
+
+    check(f, "nest1", (whole(9), whole(9)))
+
+
+def test_a_tridiagonal_solve_waits_for_no_store():
+    def f(a, b, c, d):
+        for i in range(1, len(d)):
+            w = a[i] / b[i - 1]
+            b[i] -= w * c[i - 1]
+            d[i] -= w * d[i - 1]
+        d[-1] /= b[-1]
+        for i in range(len(d) - 2, -1, -1):
+            d[i] = (d[i] - c[i] * d[i + 1]) / b[i]
+
+    calls = [[whole(n) + 9 * k for k in range(4)] for n in (6, 1, 0)]
+    check(f, "pipeline pipeline", *calls, [whole(6), whole(3), whole(6), whole(6)])
+
+
+def test_a_conditional_store_two_turns_back_is_carried():
+    def f(c):
+        for i in range(2, len(c)):
+            if c[i] > 3:
+                c[i] = c[i - 1] - c[i - 2]
+
+    check(f, "pipeline", *((whole(n),) for n in (12, 2, 3)))
+
+
+def test_an_element_at_a_fixed_place_is_kept_in_a_variable():
+    def f(t):
+        for i in range(len(t)):
+            for k in range(i):
+                t[i] = max(t[i], t[k] + t[i - 1 - k])
+
+    check(f, "loop(pipeline)", (RNG.integers(-9, 9, 7),))
+
+
+def test_bits_are_unrolled():
+    def f(data):
+        crc = 0xFFFF
+        for byte in data:
+            crc ^= int(byte)
+            for _ in range(8):
+                crc = (crc >> 1) ^ 0x8408 if crc & 1 else crc >> 1
+        return crc
+
+    check(f, "pipeline", (RNG.integers(0, 256, 9, np.uint8),))
+
+
+def test_a_histogram_stays_sequential():
+    def f(counts, bins):
+        for k in bins:
+            counts[k] += 1
+
+    check(f, "loop", (whole(3), np.array([1, 1, 2, -2])))
+
+
+def test_independent_turns_become_a_nest_with_the_same_first_exception():
+    def f(a, b, c):
+        for i in range(a.shape[0]):
+            for j in range(a.shape[1]):
+                a[i, j] += b[i, j]
+                a[i, j] *= c[i, j]
+
+    shapes = [(3, 4), (2, 4), (3, 3), (3, 2), (0, 0)]
+    check(f, "nest2", *((whole(3, 4), whole(*b), whole(*c)) for b in shapes for c in shapes))
+
+
+def test_a_loop_of_products_is_one_pipeline():
+    def f(y, a, x):
+        for i in range(len(y)):
+            y[i] = a[i] @ x
+
+    check(f, "nest1(fold1)", (whole(3), whole(3, 4), whole(4)), (whole(4), whole(3, 4), whole(4)))
+
+
+def test_a_row_is_divided_by_what_its_first_element_was():
+    def f(a):
+        for i in range(len(a)):
+            a[i] /= a[i, 0]
+
+    check(f, "nest1(pipeline)", (whole(3, 4),))
+
+
+@pytest.mark.parametrize(("reach", "length"), [(4, 6), (5, 6), (4, 4), (5, 4)])
+def test_a_gather_fails_before_the_lengths_that_follow_it(reach, length):
+    def f(x, columns, entries, end):
+        return entries[:end] @ x[columns[:end]]
+
+    example = (whole(5), np.arange(6) % 5, whole(6), 6)
+    check(f, "if(nest1) fold1", example, (whole(5), np.full(6, reach), whole(length), 6))
