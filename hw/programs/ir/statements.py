@@ -200,7 +200,8 @@ class Routine:
     An input is a symbol, or a contiguous array that shares no memory with another. Each length in its shape
     is a constant or a symbol, and arrays may share such a symbol. Outputs are values and arrays from the end
     of the body; an input array that is written is among them. `example` has the integers among the inputs,
-    lengths included, as they were in the example call; it may steer speed, but never results.
+    lengths included, as they were in the example call; it may steer speed, but never results. `given` has
+    truth values about the inputs, which the host has checked.
     """
 
     name: str
@@ -208,3 +209,4 @@ class Routine:
     body: Block
     outputs: tuple[Value | Array, ...]
     example: dict[Value, int]
+    given: tuple[Value, ...] = ()

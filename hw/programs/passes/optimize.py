@@ -37,7 +37,7 @@ def optimize(routine: Routine, limits: Limits = Limits()) -> Routine:  # noqa: B
 
     After an exception, the arrays hold anything.
     """
-    facts, stage = Facts(), 0
+    facts, stage = Facts().given(*routine.given), 0
     routine = prune(routine)
     for _ in range(_MOST_ROUNDS):
         before = routine

@@ -73,7 +73,7 @@ class _Writer:
         self.random, self.pick = random, random.choice
         self.lines, self.depth, self.serial = [], 1, 0
         self.variables = [*ARGUMENTS, Variable("s", "float64", ())]
-        self.indices = {}  # of the loops around: the length that each runs within, and its margin at both ends
+        self.indices = {}  # of the loops around: the length that each runs within, and its margin
         self.loops = 0
 
     def chance(self, share):

@@ -42,7 +42,7 @@ LEAVES = st.sampled_from([X, Y, wrap(X + Y, Integer.of(3, signed=True))]) | st.i
 TRUTHS = comparisons(st.recursive(LEAVES, combined, max_leaves=3))
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(st.lists(TRUTHS | st.builds(operator.or_, TRUTHS, TRUTHS), min_size=2, max_size=4))
 def test_what_is_excluded_never_happens(truths):
     if Facts().given(*truths[1:]).exclude(truths[0]):

@@ -1,7 +1,6 @@
 """Each program becomes the loops that it should, and still does what NumPy does."""
 
 import numpy as np
-import pytest
 
 from tailrace.hw.programs.ir.statements import Allocate, Fold, If, Loop, Nest
 from tailrace.hw.programs.passes import Limits, optimize
@@ -99,7 +98,7 @@ def test_padding_is_not_stored():
 
 def test_limits_split_a_pipeline():
     def f(a, b):
-        return (a * b + a) * (a - b) + b
+        return ((a * b + a) * a - b) * b
 
     check(f, "new nest1 new nest1", (whole(5), whole(5)), limits=Limits(operations=3))
 
@@ -215,10 +214,11 @@ def test_a_row_is_divided_by_what_its_first_element_was():
     check(f, "nest1(pipeline)", (whole(3, 4),))
 
 
-@pytest.mark.parametrize(("reach", "length"), [(4, 6), (5, 6), (4, 4), (5, 4)])
-def test_a_gather_fails_before_the_lengths_that_follow_it(reach, length):
-    def f(x, columns, entries, end):
-        return entries[:end] @ x[columns[:end]]
+def test_a_gather_fails_before_the_lengths_that_follow_it():
+    def f(y, x, columns, entries):
+        for i in range(len(y)):
+            y[i] = entries[: 2 * i] @ x[columns[: 2 * i]]
 
-    example = (whole(5), np.arange(6) % 5, whole(6), 6)
-    check(f, "if(nest1) fold1", example, (whole(5), np.full(6, reach), whole(length), 6))
+    cases = [(4, 6), (5, 6), (4, 0), (5, 0)]
+    calls = [(whole(3), whole(5), np.full(6, column), whole(length)) for column, length in cases]
+    check(f, "loop(if(nest1) fold1)", *calls)
