@@ -1,7 +1,7 @@
 """Fit a program's hardware to a budget: as many lanes and units as it has room for."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from types import MappingProxyType
@@ -17,7 +17,8 @@ from tailrace.hw.programs.ir.statements import Block
 from tailrace.hw.programs.link import Linked
 from tailrace.hw.programs.loops.arrange import Target
 from tailrace.hw.programs.loops.estimates import Estimates
-from tailrace.hw.programs.loops.lower import lower
+from tailrace.hw.programs.loops.ladder import Rung, ladder
+from tailrace.hw.programs.loops.lower import candidates, lower
 from tailrace.hw.programs.machine.area import engine_area
 from tailrace.hw.programs.machine.design import Design
 from tailrace.hw.programs.machine.steps import sequence
@@ -27,13 +28,10 @@ Budget: TypeAlias = Mapping[str, float] | float | None
 
 DEFAULT_BUDGET = {"luts": 40_000, "dsps": 100}
 LEAST: Budget = MappingProxyType({})
-"""Asks for the smallest design instead of the fastest."""
+"""Asks for the smallest design, wherever the part holds it."""
 RESOURCES = {"luts": "LUTs", "dsps": "DSPs", "brams": "block RAMs", "urams": "URAMs"}
 # Yosys's count of LUTs can be this much above the prediction.
 LUT_MARGIN = 1.15
-# The shares of the budget that one pipeline may spend on arithmetic, from the first tried to the last.
-_SHARES = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 0)
-_LUTS_FOR_ARITHMETIC = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,56 +45,52 @@ class Fitted:
     @property
     def needs(self) -> Area:
         """The least budget that is sure to hold it."""
-        return replace(self.area, luts=math.ceil(LUT_MARGIN * self.area.luts))
+        return _needs(self.area)
 
 
 def fit(linked: Linked, timing: Timing, budget: Budget, *, reproducible: bool) -> Fitted:
     """The fastest design within the budget. The default budget grows to the least that the program needs."""
-    part = timing.part
-    limit, tried = _limit(DEFAULT_BUDGET if budget is None else budget, part), []
-    for fitted in _candidates(
-        linked, timing, limit, reproducible, _SHARES[-1:] if budget is LEAST else _SHARES
-    ):
-        if fitted.needs.fits(limit):
-            return fitted
-        tried.append(fitted)
-    least = min(tried, key=lambda fitted: _share(fitted.needs, limit)).needs
-    if budget is None and least.fits(_limit({}, part)):
-        raised = Area(*map(max, vars(limit).values(), vars(least).values()))
-        return next(fitted for fitted in tried if fitted.needs.fits(raised))
-    limit, counts = _limit({}, part) if budget is None else limit, least.counts()
-    needs = ", ".join(f"{counts[key]:,} {name}" for key, name in RESOURCES.items() if counts[key])
-    has = ", ".join(
-        f"{getattr(limit, key):,.0f} {name}"
-        for key, name in RESOURCES.items()
-        if counts[key] > getattr(limit, key)
+    part, catalog, memory = timing.part, Catalog(timing), MemoryPlan.of(timing.part)
+    limit = _limit(DEFAULT_BUDGET if budget is None else budget, part)
+    estimates = Estimates(linked.body, linked.example)
+    target = Target(
+        catalog=catalog, estimates=estimates, line_bytes=memory.line_bytes, reproducible=reproducible
     )
+    rungs = ladder(candidates(linked.body, target, limit), limit)
+
+    def build(rung: Rung) -> Fitted:
+        ordered, flat = lower(linked.body, rung.chosen)
+        steps = sequence(flat, linked.registers, catalog)
+        return _with_cache(Design(steps, linked.registers, linked.code, catalog, memory), ordered, limit)
+
+    best = build(rungs[0])
+    least = best.needs
+    if budget is None and least.fits(_limit({}, part)):
+        limit = Area(*map(max, vars(limit).values(), vars(least).values()))
+    if least.fits(limit):
+        # A rung's area is rough, so each design that is built corrects the guess at the next.
+        fits, too_large, known = 0, 1 if budget is LEAST else len(rungs), (rungs[0], best)
+        while fits + 1 < too_large:
+            rest = known[1].area + known[0].area * -1
+            likely = (at for at in range(fits + 1, too_large) if _needs(rungs[at].area + rest).fits(limit))
+            at = max(likely, default=fits + 1)
+            known = rungs[at], build(rungs[at])
+            fits, too_large, best = (
+                (at, too_large, known[1]) if known[1].needs.fits(limit) else (fits, at, best)
+            )
+        return best
+    limit, counts = _limit({}, part) if budget is None else limit, least.counts()
+    short = [key for key in RESOURCES if counts[key] > getattr(limit, key)]
+    needs = ", ".join(f"{counts[key]:,} {RESOURCES[key]}" for key in dict.fromkeys(["luts", "dsps", *short]))
+    has = ", ".join(f"{getattr(limit, key):,.0f} {RESOURCES[key]}" for key in short) or "too few flip-flops"
     raise InputError(
         f"{linked.name} needs at least {needs}, but {part.name if budget is None else 'the budget'} "
         f"has {has}; allow more, or use a narrower format"
     )
 
 
-def _candidates(
-    linked: Linked, timing: Timing, limit: Area, reproducible: bool, shares: Sequence[float]
-) -> Iterator[Fitted]:
-    """From the fastest to the smallest."""
-    catalog, estimates = Catalog(timing), Estimates(linked.body, linked.example)
-    memory = MemoryPlan.of(timing.part)
-    for share in shares:
-        allowance = Area(limit.luts * _LUTS_FOR_ARITHMETIC, math.inf, limit.dsps, limit.brams / 2) * share
-        target = Target(
-            catalog=catalog,
-            estimates=estimates,
-            line_bytes=memory.line_bytes,
-            allowance=replace(allowance, ffs=math.inf),
-            reproducible=reproducible,
-        )
-        ordered, flat = lower(linked.body, target)
-        design = Design(
-            sequence(flat, linked.registers, catalog), linked.registers, linked.code, catalog, memory
-        )
-        yield _with_cache(design, ordered, limit)
+def _needs(area: Area) -> Area:
+    return replace(area, luts=math.ceil(LUT_MARGIN * area.luts))
 
 
 def _with_cache(design: Design, ordered: Block, limit: Area) -> Fitted:
@@ -107,10 +101,6 @@ def _with_cache(design: Design, ordered: Block, limit: Area) -> Fitted:
         if (area.brams <= limit.brams and area.urams <= limit.urams) or memory.lines == LEAST_LINES:
             return Fitted(replace(design, memory=memory), ordered, area)
         memory = replace(memory, cache_bytes=memory.cache_bytes // 2)
-
-
-def _share(area: Area, limit: Area) -> float:
-    return sum(getattr(area, key) / max(getattr(limit, key), 1) for key in ("luts", "dsps"))
 
 
 def _limit(budget: Mapping[str, float] | float, part: Part) -> Area:

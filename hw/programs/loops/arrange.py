@@ -1,4 +1,4 @@
-"""Choose how a loop nest runs: its fastest axis, its lanes, and how often a turn starts.
+"""The ways in which a loop nest can run: its fastest axis, its lanes, and how often a turn starts.
 
 The memory system moves one line a cycle, so the axis that walks along lines goes innermost. A sum along that
 axis keeps several partial sums to hide the adder's latency, and adds them up as it goes. A sum along another
@@ -6,6 +6,8 @@ axis, as in a matrix product, is *interleaved*: a tile of independent sums takes
 """
 
 import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,7 +20,7 @@ from tailrace.hw.programs.loops.estimates import SMALL_VECTOR, Estimates
 from tailrace.hw.programs.loops.space import Space, collapsed, unrolled
 from tailrace.hw.programs.loops.vectors import Group, groups
 from tailrace.hw.programs.schedule.modulo import unit_counts
-from tailrace.hw.programs.schedule.operators import Catalog, normalized
+from tailrace.hw.programs.schedule.operators import Catalog, Operator, normalized
 from tailrace.hw.programs.schedule.timetable import latency
 
 # The order of a sum follows from these, never from the part, so that it can be reproducible.
@@ -27,18 +29,15 @@ NOMINAL_LATENCY = 8
 LONGEST_TILE = 30
 # More lanes must gain this much, or they are not worth their area.
 LEAST_GAIN = 1.15
-# What a lane costs besides its units, for each bit that it loads or stores.
-LUTS_A_LANE_BIT = 6
 
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
-    """What loops are arranged for. `allowance` is the area for one pipeline's units and lanes."""
+    """What loops are arranged for."""
 
     catalog: Catalog
     estimates: Estimates
     line_bytes: int
-    allowance: Area
     reproducible: bool
 
 
@@ -93,6 +92,11 @@ class Arrangement:
         grouped = {access for group in self.groups for access in group.members.values()}
         return [access for access in self.space.positions if access not in grouped]
 
+    @property
+    def ports(self) -> int:
+        """That it has to memory."""
+        return len(self.singles) + len(self.groups)
+
     def step(self, access: Load | Store, line_bytes: int) -> float:
         """The share of a line by which the access moves each turn; all of one if it jumps."""
         return _step(self.space, access, self.fastest.index, self.target.estimates, line_bytes)
@@ -113,41 +117,66 @@ class Arrangement:
         return self.lanes * self.efficiency() / max(self.interval, self.traffic(self.target.line_bytes))
 
 
-def arrange(space: Space, target: Target, *, is_hot: bool) -> tuple[Arrangement, Space]:
-    """The arrangement, and the space whose sums are in its order. Only a hot loop gets lanes."""
+@dataclass(frozen=True, eq=False)
+class Option:
+    """An arrangement with what it takes: `cycles` for each point, shared units, and `bits` to and from memory.
+
+    `summed` is the space whose sums are in its order.
+    """
+
+    arrangement: Arrangement
+    summed: Space
+    cycles: float
+    units: Counter[Operator]
+    bits: int
+
+
+def options(space: Space, target: Target, limit: Area) -> list[Option]:
+    """From the smallest to the fastest: shorter intervals, and then more lanes, whose units fit the limit."""
     space = collapsed(_sorted(space, target.estimates))
     interleaves = _interleaves(space, target)
     across = interleaves or not space.inner
     length = target.estimates.count((space.outer if across else space.inner)[-1].count)
     is_exact = all(isinstance(reduction.result.type, Integer) for reduction in space.reductions)
     is_fixed = target.reproducible and not is_exact
-    cycles = _recurrence(space, target.catalog)
-    units = unit_counts(target.catalog, _computed(space))
+    recurrence = _recurrence(space, target.catalog) + 1
+    each = _units(target.catalog, space, space.values())
+    combining = _units(target.catalog, space, (reduction.combined for reduction in space.reductions))
 
-    def area(lanes: int, interval: int) -> Area:
-        shared = sum((kind.area * -(-count * lanes // interval) for kind, count in units.items()), Area())
-        bits = sum(access.array.element.width for access in space.positions)
-        return shared + Area(luts=LUTS_A_LANE_BIT * bits * (lanes - 1))
-
-    def candidate(lanes: int, interval: int) -> Arrangement:
-        plain = Arrangement(unrolled(space, lanes, across=across), target, length, lanes, interval=interval)
-        distance = -(-(cycles + 1) // interval)
+    def option(lanes: int, interval: int) -> Option:
+        arrangement = Arrangement(
+            unrolled(space, lanes, across=across), target, length, lanes, interval=interval
+        )
+        distance, units = -(-recurrence // interval), Counter({kind: lanes * n for kind, n in each.items()})
         if interleaves:
-            return _tiled(plain, distance)
-        if space.reductions:
-            return replace(plain, ways=NOMINAL_LATENCY if is_fixed else 1 << ceil_log2(distance))
-        return plain
+            arrangement = _tiled(arrangement, distance)
+        elif space.reductions:
+            arrangement = replace(arrangement, ways=NOMINAL_LATENCY if is_fixed else 1 << ceil_log2(distance))
+            units += {kind: n * ceil_log2(arrangement.ways) for kind, n in combining.items()}
+        cycles = max(1 / arrangement.rate(), recurrence if space.carried and not interleaves else 0)
+        units = Counter({kind: -(-n // interval) for kind, n in units.items()})
+        bits = lanes * sum(access.array.element.width for access in space.positions)
+        return Option(arrangement, space if across else arrangement.space, cycles, units, bits)
 
-    longest = max(units.values(), default=1)
-    best = candidate(1, next((k for k in range(1, longest) if area(1, k).fits(target.allowance)), longest))
-    ports, lanes = len(best.singles) + len(best.groups), 2
-    may_unroll = is_hot and (across or (bool(space.reductions) and not is_fixed))
-    while may_unroll and lanes <= length and area(lanes, 1).fits(target.allowance):
-        wider = candidate(lanes, 1)
-        if len(wider.singles) + len(wider.groups) > ports or wider.rate() < LEAST_GAIN * best.rate():
+    counts = [n + 3 * combining[kind] for kind, n in each.items()]
+    intervals = {1} | {-(-n // share) for n in counts for share in range(1, n + 1)}
+    found: list[Option] = []
+    for candidate in (option(1, interval) for interval in sorted(intervals, reverse=True)):
+        found = [*(x for x in found if not candidate.units <= x.units), candidate]
+    while across or (space.reductions and not is_fixed):
+        best = found[-1].arrangement
+        if 2 * best.lanes > length or not (area_of(each) * 2 * best.lanes).fits(limit):
             break
-        best, lanes = wider, 2 * lanes
-    return best, space if across else best.space
+        wider = option(2 * best.lanes, 1)
+        if wider.arrangement.ports > best.ports or LEAST_GAIN * wider.cycles > found[-1].cycles:
+            break
+        found.append(wider)
+    return found
+
+
+def area_of(units: Mapping[Operator, int]) -> Area:
+    """Of so many of each kind."""
+    return sum((kind.area * count for kind, count in units.items()), Area())
 
 
 def _tiled(arrangement: Arrangement, least: int) -> Arrangement:
@@ -208,7 +237,7 @@ def _recurrence(space: Space, catalog: Catalog) -> int:
     )
 
 
-def _computed(space: Space) -> list[Value]:
-    """The values that each point computes."""
-    values = [normalized(x) for x in postorder(space.values()) if x.operands]
-    return [value for value in values if not space.varying.isdisjoint(value.symbols)]
+def _units(catalog: Catalog, space: Space, roots: Iterable[Value]) -> Counter[Operator]:
+    """How many operations of each kind each point needs for these values."""
+    varying = (x for x in postorder(roots) if x.operands and not space.varying.isdisjoint(x.symbols))
+    return unit_counts(catalog, list(map(normalized, varying)))

@@ -1,20 +1,18 @@
 """Lower a linked program's loops: to pipelines where they can be, and to the sequencer's own elsewhere."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from tailrace.cores.graph.storage import Area
 from tailrace.hw.programs.ir.rewrite import blocks_of, substituted, with_blocks
 from tailrace.hw.programs.ir.statements import Block, Carried, Fold, Load, Loop, Nest, Statement, Store
 from tailrace.hw.programs.ir.values import Value, symbol
 from tailrace.hw.programs.loops.addresses import at_address, byte_address, position
-from tailrace.hw.programs.loops.arrange import Target, arrange
+from tailrace.hw.programs.loops.arrange import Option, Target, options
 from tailrace.hw.programs.loops.flatten import flatten
-from tailrace.hw.programs.loops.space import Space, space_of
+from tailrace.hw.programs.loops.space import space_of
 from tailrace.hw.programs.schedule.stages import split
-
-# A loop with less than this share of the largest one's work gets no lanes.
-HOT_SHARE = 1 / 24
 
 
 class Lowered(NamedTuple):
@@ -28,41 +26,50 @@ class Lowered(NamedTuple):
     flat: Block
 
 
-def lower(body: Block, target: Target) -> Lowered:
-    """Of a block that allocates nothing."""
-    spaces = dict(_spaces(body, target, 1))
-    most = max((work for _, work in spaces.values()), default=0)
-    flat: dict[Statement, Statement] = {}
-    ordered: dict[Statement, Statement] = {}
-    for statement, (space, work) in spaces.items():
-        arrangement, summed = arrange(space, target, is_hot=work >= HOT_SHARE * most)
-        replacement, loop = flatten(arrangement)
-        if split(loop):
-            flat[statement] = replacement
-            ordered[statement] = summed.as_statement(arrangement.ways) if space.reductions else statement
+class Candidate(NamedTuple):
+    """A nest that can be a pipeline, with its estimated points in a whole run."""
 
-    def for_model(block: Block) -> Iterator[Statement]:
-        return (ordered.get(statement) or with_blocks(statement, for_model) for statement in block)
-
-    def for_hardware(block: Block) -> Iterator[Statement]:
-        return (
-            flat.get(statement) or _sequential(with_blocks(statement, for_hardware)) for statement in block
-        )
-
-    return Lowered(tuple(for_model(body)), tuple(for_hardware(body)))
+    points: int
+    options: list[Option]
 
 
-def _spaces(block: Block, target: Target, turns: int) -> Iterator[tuple[Statement, tuple[Space, int]]]:
-    """The outermost nests that have the shape of a pipeline, each with its estimated points in all."""
+def candidates(block: Block, target: Target, limit: Area, turns: int = 1) -> dict[Statement, Candidate]:
+    """The outermost of them, in a block that allocates nothing and runs so many times."""
+    found = {}
     for statement in block:
         if space := space_of(statement):
-            counts = [axis.count for axis in space.outer + space.inner]
-            yield statement, (space, turns * math.prod(map(target.estimates.count, counts)))
-            continue
-        own = [axis.count for axis in getattr(statement, "axes", ())]
-        own += [statement.count] if isinstance(statement, Loop) else []
+            own = options(space, target, limit)
+            if split(flatten(own[0].arrangement)[1]):
+                counts = [axis.count for axis in space.outer + space.inner]
+                found[statement] = Candidate(turns * math.prod(map(target.estimates.count, counts)), own)
+                continue
+        counts = [axis.count for axis in getattr(statement, "axes", ())]
+        runs = math.prod(
+            map(target.estimates.count, [statement.count] if isinstance(statement, Loop) else counts)
+        )
         for inner in blocks_of(statement):
-            yield from _spaces(inner, target, turns * math.prod(map(target.estimates.count, own)))
+            found |= candidates(inner, target, limit, turns * runs)
+    return found
+
+
+def lower(body: Block, chosen: Mapping[Statement, Option]) -> Lowered:
+    """With those nests as pipelines."""
+
+    def for_model(block: Block) -> Iterator[Statement]:
+        for statement in block:
+            if (option := chosen.get(statement)) and option.summed.reductions:
+                yield option.summed.as_statement(option.arrangement.ways)
+            else:
+                yield with_blocks(statement, for_model)
+
+    def for_hardware(block: Block) -> Iterator[Statement]:
+        for statement in block:
+            if option := chosen.get(statement):
+                yield flatten(option.arrangement)[0]
+            else:
+                yield _sequential(with_blocks(statement, for_hardware))
+
+    return Lowered(tuple(for_model(body)), tuple(for_hardware(body)))
 
 
 def _sequential(statement: Statement) -> Statement:

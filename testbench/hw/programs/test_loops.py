@@ -12,7 +12,7 @@ from tailrace.hw.programs.front.translate import translate
 from tailrace.hw.programs.link import link
 from tailrace.hw.programs.loops.arrange import Target
 from tailrace.hw.programs.loops.estimates import Estimates
-from tailrace.hw.programs.loops.lower import lower
+from tailrace.hw.programs.loops.lower import candidates, lower
 from tailrace.hw.programs.model import Model
 from tailrace.hw.programs.passes import optimize
 from tailrace.hw.programs.schedule.operators import Catalog
@@ -33,10 +33,11 @@ def test_a_flat_loop_gives_the_bits_of_its_nest_at_any_size(function):
         catalog=Catalog(timing_for("xcvu9p", None)),
         estimates=Estimates(linked.body, linked.example),
         line_bytes=64,
-        allowance=Area(16_000, np.inf, 100, 100),
         reproducible=False,
     )
-    models = [Model(replace(linked, body=body)) for body in lower(linked.body, target)]
+    found = candidates(linked.body, target, Area(16_000, np.inf, 100, 100))
+    fastest = {statement: candidate.options[-1] for statement, candidate in found.items()}
+    models = [Model(replace(linked, body=body)) for body in lower(linked.body, fastest)]
     for k, m, n in SIZES:
         given = [samples.arguments(function, np.float32, k=k, m=m, n=n) for _ in range(3)]
         calls = [translation.bind(*own) for own in given[:2]]
