@@ -133,9 +133,9 @@ def _finished(
     scalars = [x for x in dict.fromkeys(numbers) if x.op == "symbol" and x not in lengths]
     example = {x: n for x, n in inputs.specialisation.example.items() if x in lengths or x in set(scalars)}
     taken: list[Value | Array] = [*arrays.values(), *scalars, *(x.array for x, _ in constants)]
-    given = tuple(requirement.condition for requirement in b.requirements)
+    checked = tuple(requirement.condition for requirement in b.requirements)
     return Compiled(
-        routine=Routine(name, tuple(taken), body, tuple(outputs.places), example, given),
+        routine=Routine(name, tuple(taken), body, tuple(outputs.places), example, checked),
         example=roots,
         inputs=inputs,
         requirements=b.requirements,

@@ -81,7 +81,8 @@ def _replaced(
     )
     variables: dict[tuple[Value, ...], Carried] = {}
     for point in _points(array):
-        variables[point] = Carried(*(symbol(pointer.current.detail, array.element) for _ in range(4)))
+        current, initial, following, final = (symbol(pointer.current.detail, array.element) for _ in range(4))
+        variables[point] = Carried(current, initial, following, final)
     before += [Load(c.initial, first, point, origin=loop.origin) for point, c in variables.items()]
     stores = [Store(last, point, c.final, origin=loop.origin) for point, c in variables.items()]
     made = (Allocate(last, origin=loop.origin), *stores)
