@@ -144,6 +144,7 @@ PARTS = {
             mhz=300,
         ),
         Part(name="xc7a100t", family=SERIES_7, luts=63_400, ffs=126_800, dsps=240, brams=270, mhz=100),
+        Part(name="xc7a200t", family=SERIES_7, luts=134_600, ffs=269_200, dsps=740, brams=730, mhz=100),
         Part(name="xc7k325t", family=SERIES_7, luts=203_800, ffs=407_600, dsps=840, brams=890, mhz=200),
         Part(
             name="stratix10",

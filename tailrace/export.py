@@ -185,6 +185,6 @@ def verilog(
 
 
 def synthesize(hardware: Hardware | Program, *, route: bool = False, bare: bool = False) -> Resources:
-    """What the Verilog takes of its part under Yosys. `route` adds the clock that nextpnr reaches on ECP5."""
+    """What the Verilog takes of its part under Yosys. `route` adds the clock that nextpnr reaches."""
     design = build(hardware, bare=bare).verilog
     return measure(design, hardware.timing.part, route_mhz=hardware.mhz if route else None)

@@ -1,4 +1,4 @@
-"""What a design costs on a part, from Yosys, and on ECP5 how fast it runs, from nextpnr."""
+"""What a design costs on a part, from Yosys, and on ECP5 and Artix-7 how fast it runs, from nextpnr."""
 
 import math
 from collections import Counter
@@ -10,10 +10,11 @@ from tailrace.cores.errors import InputError
 from tailrace.cores.parts import Part
 from tailrace.netlist import Verilog
 from tailrace.netlist.names import escaped
-from tailrace.tools import nextpnr, toolchain, yosys
+from tailrace.tools import artix, nextpnr, toolchain, yosys
 
 _CLOCKS = ("aclk", "clk")
 _WRAPPER = "registered$ports"  # no design's module has a dollar in its name
+_SERIAL_WRAPPER = "serial$ports"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +59,7 @@ def measure(verilog: Verilog, part: Part, *, route_mhz: float | None = None) -> 
         return _count(verilog, part)
     if not 0 < route_mhz < math.inf:
         raise InputError(f"cannot route for a clock of {route_mhz} MHz; ask for a positive number")
-    router = nextpnr.router(part)
+    router = artix.router(part) if part.name in nextpnr.ARTIX_DEVICES else nextpnr.router(part)
     resources = _count(verilog, part)
     needs = {
         "LUTs": (resources.luts, part.luts),
@@ -67,7 +68,11 @@ def measure(verilog: Verilog, part: Part, *, route_mhz: float | None = None) -> 
         "block RAMs": (resources.brams, part.brams),
     }
     nextpnr.check_fit(part, needs)
-    netlist = yosys.map_netlist(verilog.text + _wrapper(verilog), _WRAPPER, part.family)
+    text = verilog.text + _wrapper(verilog)
+    if isinstance(router, artix.Router):
+        netlist = artix.map_netlist({"design.v": text + _serial_wrapper(verilog)}, _SERIAL_WRAPPER)
+    else:
+        netlist = yosys.map_netlist(text, _WRAPPER, part.family)
     timing = router.route(netlist, route_mhz)
     tools = {**resources.tools, "nextpnr": router.tool.version}
     return replace(resources, mhz=timing.mhz, critical_path=timing.critical_path, tools=tools)
@@ -123,3 +128,22 @@ def _wrapper(verilog: Verilog) -> str:
         f"{verilog.top} unit ({', '.join(connections)});",
     )
     return "\n".join([header, *body, instance, "endmodule\n"])
+
+
+def _serial_wrapper(verilog: Verilog) -> str:
+    """Around that one, for a router that wants a pin for each port: two shift registers and three pins."""
+    ends, connections = {"input": 0, "output": 0}, [".clock(clock)"]
+    for port in (port for port in verilog.ports if port.name not in _CLOCKS):
+        connections.append(f".outer_{port.name}({port.direction}s[{ends[port.direction]}+:{port.width}])")
+        ends[port.direction] += port.width
+    return f"""\
+module {_SERIAL_WRAPPER} (input clock, serial_in, output serial_out);
+  reg [{ends["input"]}:0] inputs;
+  reg [{ends["output"]}:0] gathered;
+  wire [{ends["output"] - 1}:0] outputs;
+  always @(posedge clock) inputs <= inputs << 1 | serial_in;
+  always @(posedge clock) gathered <= gathered >> 1 ^ outputs;
+  assign serial_out = gathered[0];
+  {_WRAPPER} ports ({", ".join(connections)});
+endmodule
+"""

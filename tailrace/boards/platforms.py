@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import math
 import pkgutil
 import re
 import warnings
@@ -13,12 +14,15 @@ import amaranth_boards
 from amaranth.build import Platform
 from amaranth.hdl import ClockDomain, ClockSignal, Elaboratable, Instance, Module, Signal
 from amaranth.lib.cdc import ResetSynchronizer
+from amaranth.vendor import XilinxPlatform
 
 from tailrace.cores.errors import InputError
 from tailrace.netlist import Verilog
 
 # Their part, and their clock as a share of the one that a design is scheduled for at speed grade 8.
 BITSTREAMS = {"ulx3s-85f": ("ecp5-85k", 0.75), "ecpix5-85": ("ecp5-85k", 0.9)}
+# These run on their own oscillators. Their share allows for an optimistic model of their delays.
+ARTIX_BOARDS = {"artya7_100": ("xc7a100t", 0.7)}
 
 # The limits of an ECP5's PLL, in MHz.
 _DETECTOR, _OSCILLATOR, _OUTPUT = (10, 400), (400, 800), (10, 400)
@@ -45,7 +49,7 @@ class Pll(NamedTuple):
 
 @dataclass(frozen=True)
 class Board:
-    """One with a `part` gets a PLL and a bitstream. Any other runs on its own oscillator."""
+    """One with a `part` is routed, and on an ECP5 it gets a PLL. Others run on their own oscillators."""
 
     name: str
     platform: type[Platform]
@@ -57,21 +61,34 @@ class Board:
         """In MHz."""
         return float(self.platform().default_clk_frequency / 1e6)
 
+    @property
+    def has_pll(self) -> bool:
+        return self.name in BITSTREAMS
+
+    @property
+    def timing(self) -> dict[str, Any]:
+        """The `part` and the `mhz` to schedule a design for, unless the user names them."""
+        if self.has_pll:
+            return {"part": self.part}
+        is_xilinx = issubclass(self.platform, XilinxPlatform)
+        part, share = ARTIX_BOARDS["artya7_100"] if is_xilinx else ("ecp5-85k", 1)
+        return {"part": self.part or part, "mhz": max(math.ceil(self.oscillator / share), 50)}
+
 
 def find_board(name: str) -> Board:
     """By the name of its platform, in any letter case and with any punctuation."""
-    platforms = _platforms()
+    platforms, routed = _platforms(), BITSTREAMS | ARTIX_BOARDS
     if (key := _key(name)) not in platforms:
         close = difflib.get_close_matches(key, platforms, n=3)
         hint = f" Did you mean {' or '.join(platforms[each].__name__ for each in close)}?" if close else ""
         raise InputError(
-            f"unknown board {name!r}.{hint} Name {', '.join(BITSTREAMS)}, or a platform of amaranth-boards"
+            f"unknown board {name!r}.{hint} Name {', '.join(routed)}, or a platform of amaranth-boards"
         )
     platform = platforms[key]
     if not any(resource.name == "uart" for resource in platform.resources) or not platform.default_clk:
         raise InputError(f"{platform.__name__} has no UART, or no clock; choose another board")
-    own = next((own for own in BITSTREAMS if _key(own) == key), None)
-    return Board(own, platform, *BITSTREAMS[own]) if own else Board(platform.__name__, platform)
+    own = next((own for own in routed if _key(own) == key), None)
+    return Board(own, platform, *routed[own]) if own else Board(platform.__name__, platform)
 
 
 def _key(name: str) -> str:

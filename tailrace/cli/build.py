@@ -11,6 +11,7 @@ from tailrace.cli import options
 from tailrace.cli.output import headline, show, show_json, working
 from tailrace.cli.plan import check_positive
 from tailrace.cli.target import Request, resolve
+from tailrace.export import stem
 from tailrace.files import check_writable
 from tailrace.folders import write_folder
 
@@ -20,7 +21,9 @@ def command(
     name: Annotated[
         str,
         typer.Option(
-            "--board", metavar="BOARD", help="ulx3s-85f, ecpix5-85, or another platform of amaranth-boards."
+            "--board",
+            metavar="BOARD",
+            help="ulx3s-85f, ecpix5-85, artya7_100, or another of amaranth-boards.",
         ),
     ],
     folder: options.FolderOption = Path("build"),
@@ -49,10 +52,8 @@ def command(
     board, is_design = find_board(name), target.strip().lower() in apps.DESIGNS
     check_writable(folder / "top.il")
     preset = preset or ("board" if is_design else None)
-    defaults = {"part": board.part} if board.part else {"part": "ecp5-85k", "mhz": max(board.oscillator, 50)}
-    hardware = resolve(
-        target, Request(formats, part, mhz, preset, settings, defaults, inputs, budget)
-    ).hardware
+    request = Request(formats, part, mhz, preset, settings, board.timing, inputs, budget)
+    hardware = resolve(target, request).hardware
     with working(f"building {hardware.name} for {board.name}"):
         built = build_for(board, hardware, clock=clock, baud=baud, route=not files_only)
     files = write_folder(folder, built.files)
@@ -70,12 +71,19 @@ def command(
                 "baud": baud,
                 "fingerprint": f"{built.fingerprint:016x}",
                 "bitstream": bitstream,
+                "note": built.note,
                 "files": list(map(str, files)),
             }
         )
         return
     show(headline(hardware), f"On {board.name} it runs at {built.clock:g} MHz, and talks at {baud:,} baud.")
     if built.timing:
-        show(f"Routed at {built.timing.mhz:.1f} MHz.", f"Wrote {bitstream}; load it with openFPGALoader.")
+        show(f"Routed at {built.timing.mhz:.1f} MHz.")
+    if bitstream:
+        show(f"Wrote {bitstream}; load it with openFPGALoader.")
+    elif built.timing:
+        show(f"Wrote {folder / stem(hardware)}.fasm, the routed design.")
     else:
         show(f"Wrote its build files into {folder}; build_top.sh there runs the platform's tools.")
+    if built.note:
+        show(f"There is no bitstream: {built.note}.")

@@ -13,12 +13,13 @@ from tailrace.export import synthesize
 from tailrace.hw.hardware import Hardware
 from tailrace.hw.programs.program import Program
 from tailrace.synthesis import Counts, Resources
+from tailrace.tools.nextpnr import ARTIX_DEVICES
 
 RESOURCES = {"luts": "LUTs", "ffs": "flip-flops", "dsps": "DSPs", "brams": "BRAM18", "urams": "URAM"}
 """The heading of each field that `Counts` and `Part` share."""
 
 RouteOption: TypeAlias = Annotated[
-    bool, typer.Option("--route", help="Also place and route on an ECP5, for its clock.")
+    bool, typer.Option("--route", help="Also place and route on an ECP5 or an Artix-7, for its clock.")
 ]
 
 
@@ -82,10 +83,12 @@ def _show(hardware: Hardware | Program, resources: Resources) -> None:
     if resources.mhz is not None:
         verdict = "meets" if resources.mhz >= hardware.mhz else "misses"
         show(f"Routed at {resources.mhz:.1f} MHz, which {verdict} the {hardware.mhz:g} MHz asked for.")
-    elif part.family.name == "ecp5":
+    elif part.family.name == "ecp5" or part.name in ARTIX_DEVICES:
         show(f"The clock of {hardware.mhz:g} MHz is assumed; --route measures it.")
     else:
-        show(f"The clock of {hardware.mhz:g} MHz is assumed, not measured: no open tool routes {part.name}.")
+        show(
+            f"The clock of {hardware.mhz:g} MHz is assumed, not measured: tailrace cannot route {part.name}."
+        )
     if resources.caveat:
         show(resources.caveat)
     show(f"To count for yourself, give Yosys the Verilog and: {resources.command}; stat")

@@ -30,6 +30,7 @@ _AMD = {
     "xcvu9p": "xcvu9p-flga2104-2L-e",
     "xcu280": "xcu280-fsvh2892-2L-e",
     "xc7a100t": "xc7a100tcsg324-1",
+    "xc7a200t": "xc7a200tsbg484-1",
     "xc7k325t": "xc7k325tffg900-2",
 }
 _INTEL = {"stratix10": "1SG280LN2F43E1VG"}

@@ -1,8 +1,10 @@
+import shutil
 from pathlib import Path
 
 import pytest
 
 from tailrace.boards.platforms import Pll
+from tailrace.tools import artix
 
 
 @pytest.mark.parametrize(
@@ -45,6 +47,32 @@ def test_a_bitstream_meets_timing(tailrace, board, clock):
     report = tailrace(f"build kernels.py:cube --format e5m6 --board {board} --json").json
     assert report["mhz"] >= report["clock_mhz"] == clock
     assert b"\xff\xff\xbd\xb3" in Path(report["bitstream"]).read_bytes()[:200]  # the ECP5's preamble
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which(artix.PROGRAM), reason=f"PATH has no {artix.PROGRAM}")
+def test_an_arty_is_routed_and_gets_a_bitstream_if_that_can_be_packed(tailrace):
+    report = tailrace("build kernels.py:cube --format e5m6 --board artya7_100 --json").json
+    assert report["part"] == "xc7a100t" and report["mhz"] >= report["clock_mhz"] == 100
+    assert "LUT.INIT" in Path("build/tailrace_cube.fasm").read_text()
+    assert report["note"] == artix.missing_for_a_bitstream() and bool(report["bitstream"]) != bool(
+        report["note"]
+    )
+    assert (
+        report["note"] or b"\xaa\x99\x55\x66" in Path(report["bitstream"]).read_bytes()[:400]
+    )  # its sync word
+
+
+@pytest.mark.slow
+def test_without_its_router_an_arty_gets_build_files_and_the_remedy(tailrace, monkeypatch):
+    monkeypatch.setattr(artix, "PROGRAM", "nextpnr-that-is-missing")
+    status, out, _ = tailrace("build add --format e5m6 --board artya7_100")
+    assert (
+        status == 0
+        and "add for xc7a100t at 143 MHz" in out
+        and "needs nextpnr-that-is-missing on PATH" in out
+    )
+    assert Path("build/top.xdc").exists()
 
 
 @pytest.mark.slow

@@ -1,0 +1,139 @@
+"""Place and route on an Artix-7 with nextpnr, and make a bitstream with Project X-Ray."""
+
+import functools
+import json
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from tailrace.cores.errors import TailraceError
+from tailrace.cores.parts import Part
+from tailrace.tools import cache, yosys
+from tailrace.tools.nextpnr import ARTIX_DEVICES, Nextpnr, Timing, on_path, read_timing
+from tailrace.tools.paths import TimingGraph, describe, steps
+from tailrace.tools.series7 import add_missing_delays
+from tailrace.tools.toolchain import Tool
+
+PROGRAM = "nextpnr-himbaechel-xilinx"
+_PACKERS = ("fasm2frames", "xc7frames2bit")
+# Of each part's package: a pin that can take a clock, and two more.
+_PINS = {"xc7a100t": ("E3", "A9", "D10"), "xc7a200t": ("R4", "V18", "AA19")}
+
+# nextpnr cannot route a shift register's cascade output. The last tap has the same bit.
+_WITHOUT_CASCADE = """\
+module SRLC32E (input CLK, CE, D, input [4:0] A, output Q, Q31);
+  parameter [31:0] INIT = 0;
+  parameter [0:0] IS_CLK_INVERTED = 0;
+  SRLC32E #(.INIT(INIT), .IS_CLK_INVERTED(IS_CLK_INVERTED))
+      tapped (.CLK(CLK), .CE(CE), .D(D), .A(A), .Q(Q)), whole (.CLK(CLK), .CE(CE), .D(D), .A(5'd31), .Q(Q31));
+endmodule
+"""
+
+
+@dataclass(frozen=True)
+class Router(Nextpnr):
+    """For an Artix-7 of speed grade 1. Its clocks include the paths that nextpnr does not time."""
+
+    def route(self, netlist: Path, mhz: float) -> Timing:
+        """The clock of a design with just the ports `clock`, `serial_in` and `serial_out`."""
+        placed = zip(("clock", "serial_in", "serial_out"), _PINS[self.part.name], strict=True)
+        pins = "".join(
+            f"set_property {setting} [get_ports {port}]\n"
+            for port, pin in placed
+            for setting in (f"LOC {pin}", "IOSTANDARD LVCMOS33")
+        )
+        return self.route_on_board(netlist, pins, mhz)[0]
+
+    def route_on_board(self, netlist: Path, constraints: str, mhz: float) -> tuple[Timing, Path]:
+        """With the pins of that XDC text. Also gives the routed design as FASM."""
+        pins = "".join(re.findall(r"^set_property (?:LOC|IOSTANDARD) .*\n", constraints, re.MULTILINE))
+        pins = pins.replace('"', "")  # nextpnr would take Tcl's quotes for part of a value
+        options = f"--device {ARTIX_DEVICES[self.part.name]} --router router2 --freq {mhz:g}"
+        files = "-o xdc=pins.txt -o fasm=chip.fasm --sdf chip.sdf --write chip.json"
+        folder = self._run(netlist, f"{options} {files}", pins)
+        (routed,) = json.loads((folder / "chip.json").read_bytes())["modules"].values()
+        graph = TimingGraph.from_sdf((folder / "chip.sdf").read_text(encoding="utf-8"))
+        add_missing_delays(graph, routed["cells"])
+        timing, path = read_timing(folder), graph.longest_path()
+        if (reached := 1000 / path[-1][1]) < timing.mhz:
+            critical_path = describe(steps(path, functools.partial(_name, routed)))
+            timing = replace(timing, mhz=reached, critical_path=critical_path)
+        return timing, folder / "chip.fasm"
+
+    def pack(self, fasm: Path) -> Path:
+        """Its bitstream, if nothing is `missing_for_a_bitstream`."""
+        device, database = ARTIX_DEVICES[self.part.name], _database()
+        assert database is not None
+        frames, bits = (Tool(Path(str(shutil.which(name))).absolute(), "", os.environ) for name in _PACKERS)
+
+        def build(folder: Path) -> None:
+            frames.run("--part", device, "--db-root", database, fasm, "chip.frames", cwd=folder)
+            chip = "--part_file", database / device / "part.yaml", "--part_name", device
+            bits.run(*chip, "--frm_file", "chip.frames", "--output_file", "chip.bit", cwd=folder)
+            (folder / "chip.frames").unlink()
+
+        key = (str(frames.path), str(bits.path), str(database), device, fasm.read_bytes())
+        return cache.cached("nextpnr", key, build) / "chip.bit"
+
+
+def router(part: Part) -> Router:
+    """From PATH. A folder `chipdb` beside the program's own goes before the chip databases that it knows."""
+    if not (tool := on_path(PROGRAM)):
+        raise TailraceError(
+            f"routing {part.name} needs {PROGRAM} on PATH; Debian unstable has the packages {PROGRAM} and "
+            f"{PROGRAM}-chipdb, or build nextpnr with -DARCH=himbaechel -DHIMBAECHEL_UARCH=xilinx"
+        )
+    chips = tool.path.parents[1] / "chipdb" / f"chipdb-{part.name}.bin"
+    return Router(part, tool, ("--chipdb", str(chips)) if chips.is_file() else ())
+
+
+def map_netlist(sources: Mapping[str, str], top: str) -> Path:
+    """Those Verilog files, mapped and flattened with a buffer on each port, as a JSON file for nextpnr."""
+    script = [
+        f"read_verilog {' '.join(sources)}",
+        f"synth_xilinx -family xc7 -flatten -abc9 -top {top}",
+        "techmap -max_iter 1 -map cascade.v t:SRLC32E",
+        "opt_clean",
+        "write_json netlist.json",
+    ]
+    files = {**sources, "cascade.v": _WITHOUT_CASCADE, "script.ys": "\n".join(script)}
+    return yosys.run_script(files, "script.ys") / "netlist.json"
+
+
+def missing_for_a_bitstream() -> str | None:
+    """What the user must get, if anything."""
+    if missing := [name for name in _PACKERS if not shutil.which(name)]:
+        return (
+            f"that needs Project X-Ray's {' and '.join(missing)} on PATH; Debian's package prjxray has "
+            "xc7frames2bit, and `pip install -e` of a clone of f4pga/prjxray gives fasm2frames"
+        )
+    if _database() is None:
+        return (
+            "that needs Project X-Ray's database; set XRAY_DATABASE_DIR to the folder that holds its artix7"
+        )
+    return None
+
+
+def _database() -> Path | None:
+    """Where Project X-Ray's own variable says, or else where Debian puts it, beside the programs."""
+    prefix = Path(str(shutil.which("xc7frames2bit"))).absolute().parents[1]
+    folders = [prefix / each / "share/prjxray/database" for each in (".", "root/usr")]
+    if named := os.environ.get("XRAY_DATABASE_DIR"):
+        folders = [Path(named).absolute()]
+    return next((folder / "artix7" for folder in folders if (folder / "artix7").is_dir()), None)
+
+
+def _name(module: Mapping[str, Any], name: str) -> str:
+    """A cell's type, and the name in the Verilog of a signal that it drives, if one has kept it."""
+    cell = module["cells"][name]
+    outputs = (port for port, way in cell["port_directions"].items() if way == "output")
+    bits = {bit for port in outputs for bit in cell["connections"][port]}
+    nets = (
+        key for key, net in module["netnames"].items() if not key.startswith("$") and bits & {*net["bits"]}
+    )
+    signal = next(nets, "").removeprefix("ports.").removeprefix("unit.")
+    return f"{cell['attributes'].get('X_ORIG_TYPE', cell['type'])} {signal}".strip()
