@@ -31,7 +31,7 @@ class Call:
 
     def apply(self, function: Callable[..., Any], /, *first: Any, **options: Any) -> Any:
         """`function(*first, ...)` with the arguments, which it may change."""
-        bound = inspect.BoundArguments(self.signature, dict(self.arguments))  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(self.signature, dict(self.arguments))
         if clashes := bound.kwargs.keys() & options.keys():
             raise InputError(f"the argument {min(clashes)} has the name of an option of tailrace; rename it")
         return function(*first, *bound.args, **bound.kwargs, **options)

@@ -96,7 +96,8 @@ class ProgramTarget:
         What the program raises, as NumPy would, is the fault of its arguments.
         """
         written = [each["name"] for each in self.hardware.describe()["arguments"] if each.get("written")]
-        raised = (TypeError, ValueError, *(check.exception for check in self.hardware.linked.checks))
+        checks = self.hardware.linked.checks
+        raised: tuple[type[Exception], ...] = (TypeError, ValueError, *(each.exception for each in checks))
         try:
             return self.example.call.outputs(function, written)
         except InputError:
