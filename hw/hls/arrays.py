@@ -88,6 +88,10 @@ def _piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw:
     if len(funclist) - len(conditions) not in (0, 1):
         raise InputError("np.piecewise needs a piece for each condition, and at most one more")
     x = wrap(as_objects(x))
+    if any(np.shape(condition) not in ((), x.shape) for condition in conditions):
+        raise InputError(
+            "each condition of np.piecewise must have the shape of x; use np.select to broadcast"
+        )
 
     def piece(function: Any) -> Any:
         if not callable(function):

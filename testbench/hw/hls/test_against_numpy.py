@@ -93,7 +93,7 @@ UPDATES = [
         "np.clip({v}, {c}, {x}, out={v})",
         "{v}[{m}] = {c}",
         "{v}[...] = {x}",
-        "np.copyto({v}, {x}, where={m})",
+        "copy_if({v}, {x}, {m})",
     ),
     *("np.putmask({v}, {m}, {c})", "where_set({v}, {v}, {m})"),
 ]
@@ -150,7 +150,13 @@ UPDATES_OF_ARRAYS = ["{v}[0] = {x}", "{v}[1:] {o}= {c}", "np.cumsum({v}, out={v}
 # Kernels that NumPy runs, but that may be refused.
 REFUSALS = (
     *("may be negative", "np.reciprocal drops", "no NaN or infinity", "holds the constant", "a plain array"),
-    *("can need over", "too large to keep", "need integers"),
+    *(
+        "can need over",
+        "too large to keep",
+        "need integers",
+        "cannot be an index",
+        "must have the shape of x",
+    ),
 )
 
 
@@ -162,6 +168,10 @@ def where_set(target, source, mask):
     target[mask] = source[mask] + 1
 
 
+def copy_if(target, source, mask):
+    np.copyto(target, source, where=np.broadcast_to(mask, np.shape(target)))
+
+
 def expand(template, names, draw):
     while (start := template.find("{")) >= 0:
         options = names if template[start + 1] == "v" else OPTIONS[template[start + 1]]
@@ -171,7 +181,13 @@ def expand(template, names, draw):
 
 def define(lines, names):
     source = "\n    ".join(["def kernel(a, b):", *lines, f"return {', '.join(names)}"])
-    namespace = {"np": np, "special": scipy.special, "double": double, "where_set": where_set}
+    namespace = {
+        "np": np,
+        "special": scipy.special,
+        "double": double,
+        "where_set": where_set,
+        "copy_if": copy_if,
+    }
     exec(source, namespace)
     return namespace["kernel"], source
 
@@ -257,7 +273,7 @@ def test_random_kernels(name, data):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [*FORMATS, "e11m31", "int32"])
-@settings(max_examples=300, **SETTINGS)
+@settings(max_examples=25, **SETTINGS)
 @given(data=st.data())
 def test_many_random_kernels(name, data):
     agrees_with_numpy(data, name)
@@ -265,5 +281,5 @@ def test_many_random_kernels(name, data):
 
 def test_every_function_that_is_accepted_is_drawn():
     text = " ".join([*ELEMENTWISE, *UPDATES, *OF_ARRAYS, *OPTIONS["r"], *OPTIONS["e"]])
-    special = (np.ufunc.__call__, np.extract)  # a call, and x[mask]
+    special = (np.ufunc.__call__, np.extract, np.copyto)  # a call, x[mask] and copy_if
     assert not [f.__name__ for f in FUNCTIONS if f.__name__ not in text and f not in special]

@@ -244,6 +244,7 @@ def integer_in_place(x):
         (lambda v: np.matmul(v, v, axes=[0, 0, ()]), "matmul cannot take axes="),
         (lambda v: np.add.reduceat(v, [0]), "add.reduceat cannot be traced"),
         (lambda v: np.ma.array([v[0] > 0, v[1] > 0]).data.sum(), "truth values cannot be added up here"),
+        (lambda v: np.piecewise(np.outer(v, v), [v > 0], [1]), "must have the shape of x"),
         (lambda v: v.astype(complex), "no complex128 values"),
         (lambda v: v[v > 0], "a traced mask"),
         (lambda v: v[v > 0] + v[v > 1], "a traced mask"),
