@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -96,6 +97,10 @@ class Builder:
         """Of the calls that are being interpreted."""
         self.variables: set[str] = set()
         """The names that the user's code has assigned to."""
+        self.lists: dict[int, tuple[list[Any], ast.AST, int]] = {}
+        """By identity, the Python lists that the program has made, each with its expression and its birth."""
+        self.listed: dict[Statement, Value] = {}
+        """The statements that copy an array into a list, where Python keeps the array itself; its address."""
         self.frozen: dict[int, tuple[Any, str]] = {}
         """By identity, the lists, dicts and records that must not change, each with the refusal."""
         self.imports: dict[int, tuple[Any, Any]] = {}
@@ -247,7 +252,10 @@ class Builder:
     def changing(self, tensor: Tensor) -> None:
         """To be called before the program writes to an array that it already has."""
         if not tensor.writeable:
-            raise CompileError("this view is read-only, as in NumPy; write to a .copy() of it")
+            raise CompileError(
+                "this array is read-only, as a broadcast, a diagonal or an item of a list that grows is; "
+                "write to a .copy() of it"
+            )
         self.memo.clear()
 
     def nest(self, shape: Shape, body: Callable[[Shape], None]) -> None:

@@ -8,10 +8,11 @@ from typing import Any
 from numpy.typing import NDArray
 
 from tailrace.cores.errors import InputError
-from tailrace.hw.programs.front import effects, patterns
+from tailrace.hw.programs.front import patterns
 from tailrace.hw.programs.front.arguments import Argument, Inputs
 from tailrace.hw.programs.front.builder import Builder, Requirement
 from tailrace.hw.programs.front.dtypes import Types
+from tailrace.hw.programs.front.effects import Effects
 from tailrace.hw.programs.front.errors import CompileError, StoppedError, located
 from tailrace.hw.programs.front.objects import Record, is_same
 from tailrace.hw.programs.front.python import calls
@@ -111,7 +112,11 @@ def _finished(
     if unknown := sorted(set(b.types.named) - b.variables):
         raise CompileError(f"format names '{unknown[0]}', which is no argument or variable of {name}")
     outputs, body = Outputs(b, given), tuple(b.region.statements)
-    stores = effects.written(body)
+    effects = Effects(body)
+    stores = effects.written()
+    if store := effects.later_write(b.listed):
+        b.line = store.origin
+        raise CompileError("this may change an array that a list holds; put a .copy() in the list")
     for memory in b.constants.keys() & stores.keys():
         b.line = stores[memory]
         raise CompileError(f"this may write to a constant array: {CONSTANT}")

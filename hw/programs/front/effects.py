@@ -1,27 +1,64 @@
-"""Which of its inputs a routine may write to."""
+"""Which arrays a routine may write to, and when."""
 
-from tailrace.hw.programs.ir.rewrite import walk
-from tailrace.hw.programs.ir.statements import Block, If, Loop, Store
+from collections.abc import Iterator, Mapping
+
+from tailrace.hw.programs.ir.rewrite import blocks_of, walk
+from tailrace.hw.programs.ir.statements import Allocate, Block, If, Loop, Statement, Store
 from tailrace.hw.programs.ir.values import Line, Value
 
 
-def written(body: Block) -> dict[Value, Line | None]:
-    """Each address that a store may reach, through any choice of control flow, with the line of one."""
-    sources: dict[Value, tuple[Value, ...]] = {}
-    pending: list[tuple[Value, Line | None]] = []
-    for statement in walk(body):
-        match statement:
-            case Store():
-                pending.append((statement.array.memory, statement.origin))
-            case If():
-                sources.update({x.result: (x.if_true, x.if_false) for x in statement.merges})
-            case Loop():
-                for x in statement.carried:
-                    sources[x.current] = sources[x.final] = (x.initial, x.next)
-    found: dict[Value, Line | None] = {}
-    while pending:
-        memory, line = pending.pop()
-        if memory not in found:
-            found[memory] = line
-            pending += [(source, line) for source in sources.get(memory, ())]
-    return found
+class Effects:
+    """Of the body of a routine."""
+
+    def __init__(self, body: Block) -> None:
+        self._loops = dict(_with_loops(body, frozenset()))
+        self._places = {statement: at for at, statement in enumerate(self._loops)}
+        self._stores = [x for x in self._loops if isinstance(x, Store)]
+        self._allocations = {x.array.memory: x for x in self._loops if isinstance(x, Allocate)}
+        self._sources: dict[Value, tuple[Value, ...]] = {}
+        for statement in walk(body):
+            if isinstance(statement, If):
+                self._sources.update({x.result: (x.if_true, x.if_false) for x in statement.merges})
+            for x in statement.carried if isinstance(statement, Loop) else ():
+                self._sources[x.current] = self._sources[x.final] = (x.initial, x.next)
+
+    def written(self) -> dict[Value, Line | None]:
+        """Each address that a store may reach, with the line of one."""
+        return {memory: store.origin for store in self._stores for memory in self._roots(store.array.memory)}
+
+    def later_write(self, readers: Mapping[Statement, Value]) -> Store | None:
+        """A store that may change the array at an address after its statement has read it."""
+        for reader in readers.keys() & self._places.keys():
+            roots = self._roots(readers[reader])
+            for store in self._stores:
+                if not roots.isdisjoint(self._roots(store.array.memory)) and self._may_follow(store, reader):
+                    return store
+        return None
+
+    def _may_follow(self, store: Store, reader: Statement) -> bool:
+        """Room that is allocated after the reader, or anew in each turn, is another array."""
+        allocation = self._allocations.get(store.array.memory)
+        born, renewed = (
+            (-1, frozenset()) if allocation is None else (self._places[allocation], self._loops[allocation])
+        )
+        shared = self._loops[store] & self._loops[reader]
+        return born < self._places[reader] < self._places[store] or not shared <= renewed
+
+    def _roots(self, memory: Value) -> set[Value]:
+        """The inputs and allocations that control flow may choose for an address."""
+        found, pending = set(), [memory]
+        while pending:
+            if (own := pending.pop()) not in found:
+                found.add(own)
+                pending += self._sources.get(own, ())
+        return found - self._sources.keys()
+
+
+def _with_loops(
+    block: Block, loops: frozenset[Statement]
+) -> Iterator[tuple[Statement, frozenset[Statement]]]:
+    """Every statement in order, with the loops around it."""
+    for statement in block:
+        yield statement, loops
+        for inner in blocks_of(statement):
+            yield from _with_loops(inner, loops | {statement} if isinstance(statement, Loop) else loops)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
@@ -181,14 +181,6 @@ class Series(_RunTime):
     is_filtered: bool = False
 
 
-@dataclass(frozen=True, eq=False)
-class Rows(_RunTime):
-    """A list whose length is known only at run time. Its items, of that type, lie along a first axis."""
-
-    tensor: Tensor
-    dtype: DType
-
-
 @dataclass(eq=False)
 class Record(_RunTime):
     """An instance of a class whose methods are interpreted. It may stand for an `original` on the host."""
@@ -196,6 +188,43 @@ class Record(_RunTime):
     cls: type
     fields: dict[str, Any]
     original: type | None = None
+
+
+class ItemType(NamedTuple):
+    """That of a list's items: numbers, arrays of a rank, or tuples or lists of `width` numbers."""
+
+    dtype: DType
+    rank: int
+    container: type | None = None
+    width: int = 0
+
+
+@dataclass(eq=False, kw_only=True)
+class Rows(Record):
+    """A list whose length is known only at run time: the first `count` rows of `room`, which are its fields.
+
+    `site` is the expression that made it.
+    """
+
+    kind: ItemType
+    site: ast.AST | None = None
+
+    @classmethod
+    def of(cls, tensor: Tensor, kind: ItemType, site: ast.AST | None = None) -> Rows:
+        """With no room to spare."""
+        return cls(list, {"room": tensor, "count": whole(tensor.shape[0])}, kind=kind, site=site)
+
+    @property
+    def length(self) -> Value:
+        """How many items it has."""
+        count = self.fields["count"]
+        return count.value if isinstance(count, Scalar) else as_value(count)
+
+    @property
+    def tensor(self) -> Tensor:
+        """The items, which are only read."""
+        room: Tensor = self.fields["room"]
+        return replace(room.sliced(0, FALSE, self.length), writeable=False)
 
 
 @dataclass(eq=False)
@@ -271,8 +300,6 @@ def described(item: Any) -> str:
             return "a function"
         case Series():
             return "an iterator"
-        case Rows():
-            return "a list"
         case tuple() | list():
             return f"a {type(item).__name__} of {len(item)}"
     return repr(item) if item is None or isinstance(item, str) else f"a {type(item).__name__}"

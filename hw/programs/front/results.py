@@ -16,6 +16,7 @@ from tailrace.hw.programs.front.numbers.convert import convert, narrowed
 from tailrace.hw.programs.front.objects import (
     Absent,
     Choice,
+    ItemType,
     Record,
     Rows,
     Scalar,
@@ -67,7 +68,7 @@ class Outputs:
                 return self._tensor(item, when)
             case Rows():
                 rows = self._tensor(item.tensor, when)
-                return lambda run: rows(run).tolist() if item.dtype.weak else list(rows(run))
+                return lambda run: _listed(rows(run), item.kind)
             case Choice():
                 holds = self._numbers([option.when for option in item.options])
                 options = [self.reader(option.item, when & option.when) for option in item.options]
@@ -136,6 +137,11 @@ def _view(
         return as_strided(first, shape, strides)
     whole = np.result_type(base.dtype, 1j).newbyteorder(base.dtype.byteorder)
     return as_strided(first, (*shape, 2), (*strides, base.itemsize)).view(whole)[..., 0]
+
+
+def _listed(rows: NDArray[Any], kind: ItemType) -> list[Any]:
+    items = rows.tolist() if kind.dtype.weak else list(rows)
+    return items if kind.container is None else [kind.container(item) for item in items]
 
 
 def _instance(cls: type, fields: dict[str, Any]) -> Any:

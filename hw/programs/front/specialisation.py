@@ -1,8 +1,12 @@
 """What a program needs of its integer arguments and lengths: fixed values, equalities and ranges.
 
-The interpreter learns these as it goes. The function is then translated again, with them built in.
+The interpreter learns these as it goes, and which lists grow at run time. The function is then translated
+again, with all that built in.
 """
 
+import ast
+
+from tailrace.hw.programs.front.objects import ItemType
 from tailrace.hw.programs.ir import values
 from tailrace.hw.programs.ir.values import Integer, Line, Value, as_value
 
@@ -16,6 +20,10 @@ class Specialisation:
         self.replaced: dict[Value, Value] = {}
         self.narrowed: dict[Value, Value] = {}
         """For a symbol with a narrower range, the one that it replaces."""
+        self.growing: dict[ast.AST, ItemType] = {}
+        """The expressions whose lists lie in memory."""
+        self.lessons = 0
+        """How often something has been learned."""
         self.reasons: dict[Value, Line | None] = {}
 
     def input(self, name: str, type: Integer, example: int, *, is_length: bool = False) -> Value:
@@ -89,5 +97,11 @@ class Specialisation:
             self._replace(old, self.input(old.detail, new, self.example[old]), line)
             self.narrowed[self.replaced[old]] = old
 
+    def grow(self, site: ast.AST, kind: ItemType) -> None:
+        """The lists that the expression makes lie in memory, with items of that type."""
+        self.lessons += self.growing.get(site) != kind
+        self.growing[site] = kind
+
     def _replace(self, symbol: Value, value: Value, line: Line | None) -> None:
         self.replaced[symbol], self.reasons[symbol] = value, line
+        self.lessons += 1

@@ -92,14 +92,14 @@ class Translation:
             return run(self._function, *bound.args, **bound.kwargs)
 
         while True:
-            learned = len(specialisation.replaced)
+            learned = specialisation.lessons
             try:
                 with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
                     compiled = compile_once(self._name, call, roots, inputs, self._types)
-                if len(specialisation.replaced) == learned:
+                if specialisation.lessons == learned:
                     return compiled
             except InputError:
-                if len(specialisation.replaced) == learned:
+                if specialisation.lessons == learned:
                     raise
 
     def _works_alike(self, roots: list[Argument]) -> bool:

@@ -15,8 +15,8 @@ from tailrace.hw.programs.front.arrays.operands import as_numeric, as_tensor
 from tailrace.hw.programs.front.builder import Builder
 from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.front.numbers.convert import as_scalar, convert, plain, to_python_int
-from tailrace.hw.programs.front.objects import Bound, Record, Scalar, Tensor, described, is_static
-from tailrace.hw.programs.front.python import choices, iteration
+from tailrace.hw.programs.front.objects import Bound, Record, Rows, Scalar, Tensor, described, is_static
+from tailrace.hw.programs.front.python import choices, iteration, lists
 from tailrace.hw.programs.front.python.imports import CONSTANT, check_mutable, imported
 from tailrace.hw.programs.front.registry import LIBRARY, RULES, rule
 from tailrace.hw.programs.ir.values import FALSE, TRUE
@@ -49,7 +49,9 @@ def get_attribute(b: Builder, x: Any, name: str, /, *default: Any) -> Any:
         return default[0]
     if isinstance(x, Tensor | Scalar):
         return _of_number(b, x, name)
-    if isinstance(x, Record):
+    if isinstance(x, Rows) and name in ("append", "extend"):
+        return Bound(_container_method, (x, name))
+    if type(x) is Record:
         return _of_record(b, x, name)
     if isinstance(x, np.ufunc) and name in functions.UFUNC_METHODS:
         return Bound(_ufunc_method, (name, x))
@@ -148,9 +150,16 @@ def _ufunc_method(b: Builder, name: str, ufunc: np.ufunc, /, *args: Any, **kwarg
 def _container_method(b: Builder, container: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     if name in _CHANGING:
         check_mutable(b, container)
-    if name == "extend":
-        args = tuple(iteration.unpacked(b, item) for item in args)
-    elif name not in ("append", "update") and not is_static(args[:1]):
+    if name in ("append", "extend"):
+        (given,) = args
+        for item in [given] if name == "append" else iteration.unpacked(b, given):
+            if isinstance(container, Rows):
+                lists.append(b, container, item)
+            else:
+                lists.note_growth(b, container, item)
+                container.append(item)
+        return None
+    if name != "update" and not is_static(args[:1]):
         raise CompileError(f"the first argument of {name} must be known at compile time")
     result = getattr(container, name)(*args, **kwargs)
     return tuple(result) if name in ("items", "keys", "values") else result

@@ -15,8 +15,8 @@ from tailrace.hw.programs.ir.statements import Check, If, Merge
 from tailrace.hw.programs.ir.values import BOOL, FALSE, TRUE, Value
 
 CHANGES_FORM = (
-    "a list or dict cannot gain or lose items in a branch or loop that is decided at run time; "
-    "fill an array such as np.zeros(n) instead"
+    "in a branch or loop that is decided at run time, a dict keeps its keys, and a list can only be appended "
+    "to, with numbers or with arrays of one shape and dtype; fill an array such as np.zeros(n) instead"
 )
 
 

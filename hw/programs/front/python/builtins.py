@@ -35,11 +35,13 @@ from tailrace.hw.programs.front.registry import CALLABLES, RECORDS, RULES, rule
 
 @rule(len)
 def _len(b: Builder, x: Any, /) -> Any:
+    if isinstance(x, Rows):
+        return whole(x.length)
     if isinstance(x, Record) and hasattr(x.cls, "__len__"):
         return b.call(x.cls.__len__, x)
     if isinstance(x, Scalar | Record) or (isinstance(x, Tensor) and not x.shape):
         raise CompileError(f"{described(x)} has no len()")
-    is_counted = isinstance(x, Tensor | Rows | Series)
+    is_counted = isinstance(x, Tensor | Series)
     return whole(b.facts.canonical(iteration.as_series(b, x).count)) if is_counted else len(x)
 
 
@@ -205,7 +207,7 @@ def _stand_in(x: Any) -> Any:
         case Scalar():
             return x.dtype.python(0)
         case Rows():
-            return [x.dtype.python(0)]
+            return [x.kind.dtype.python(0)]
         case Closure() | Bound():
             return _stand_in
         case tuple() | list():

@@ -86,8 +86,10 @@ def is_interpreted(function: Any) -> bool:
         module = str(function.__globals__.get("__name__"))
     elif hasattr(function, "cache_info"):
         return is_interpreted(function.__wrapped__)
+    elif isinstance(function, type):
+        module = function.__module__
     else:
-        module = (function if isinstance(function, type) else type(function)).__module__
+        return isinstance(type(function).__call__, FunctionType) and is_interpreted(type(function))
     is_ours = module.startswith("tailrace.") and not module.startswith(("tailrace.hw.", "tailrace.golden."))
     return module == "__main__" or not (module.partition(".")[0] in _INSTALLED or is_ours)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.front.objects import Absent, Closure, Scope, Series, is_static, truth_value
-from tailrace.hw.programs.front.python import choices, iteration, operators
+from tailrace.hw.programs.front.python import choices, iteration, lists, operators
 from tailrace.hw.programs.front.python.attributes import get_attribute, set_attribute
 from tailrace.hw.programs.front.python.branches import branch
 from tailrace.hw.programs.front.python.frames import Frame
@@ -32,7 +32,7 @@ def unsettled(frame: Frame, node: ast.expr) -> Any:
         case ast.Tuple():
             return tuple(_items(frame, node.elts))
         case ast.List():
-            return _items(frame, node.elts)
+            return lists.made(b, node, _items(frame, node.elts))
         case ast.Dict():
             return _dict(frame, node)
         case ast.Slice():
@@ -67,7 +67,7 @@ def unsettled(frame: Frame, node: ast.expr) -> Any:
         case ast.GeneratorExp():
             return _comprehension(frame, node.elt, node.generators)
         case ast.ListComp():
-            return iteration.as_list(b, _comprehension(frame, node.elt, node.generators))
+            return lists.made(b, node, iteration.as_list(b, _comprehension(frame, node.elt, node.generators)))
         case ast.DictComp():
             pair = ast.copy_location(ast.Tuple([node.key, node.value], ast.Load()), node)
             return dict(iteration.unpacked(b, _comprehension(frame, pair, node.generators)))

@@ -1,4 +1,4 @@
-"""What can be looped over, as a `Series`, and lists whose length is known only at run time."""
+"""What can be looped over, as a `Series`."""
 
 import itertools
 from collections.abc import Callable, Iterable
@@ -9,23 +9,22 @@ import numpy as np
 
 from tailrace.hw.programs.front.arrays import slices
 from tailrace.hw.programs.front.arrays.lengths import as_shape, size_of
-from tailrace.hw.programs.front.arrays.operands import as_numeric, element, item_at
+from tailrace.hw.programs.front.arrays.operands import item_at
 from tailrace.hw.programs.front.builder import Builder
 from tailrace.hw.programs.front.errors import CompileError
-from tailrace.hw.programs.front.numbers.convert import as_integer, convert, plain
+from tailrace.hw.programs.front.numbers.convert import as_integer
 from tailrace.hw.programs.front.objects import (
     NUMBERS,
     Absent,
+    ItemType,
     Rows,
-    Scalar,
     Series,
     Shape,
     Tensor,
     described,
     whole,
 )
-from tailrace.hw.programs.front.python import choices
-from tailrace.hw.programs.front.python.imports import imported
+from tailrace.hw.programs.front.python import choices, lists
 from tailrace.hw.programs.front.registry import rule
 from tailrace.hw.programs.ir import values
 from tailrace.hw.programs.ir.values import INT64, Value, as_value
@@ -45,7 +44,8 @@ def as_series(b: Builder, item: Any) -> Series:
             view = replace(item)
             return Series(view.shape[0], lambda index: item_at(b, view, index))
         case Rows():
-            return Series(item.tensor.shape[0], lambda index: row(b, item, index))
+            items_now = Rows.of(item.tensor, item.kind)
+            return Series(item.tensor.shape[0], lambda index: lists.row(b, items_now, index))
         case range():
             return _range(b, item.start, item.stop, item.step)
     if not isinstance(item, Iterable) or isinstance(item, Tensor):
@@ -68,15 +68,7 @@ def as_table(b: Builder, items: Any) -> Rows | None:
     if not all(type(x) is type(items[0]) and isinstance(x, NUMBERS) for x in items):
         return None
     dtype = b.types.of_number(items[0])
-    return Rows(imported(b, np.array(items, dtype.numpy)), dtype)
-
-
-def row(b: Builder, rows: Rows, index: Value) -> Any:
-    """An item of the list."""
-    item = item_at(b, rows.tensor, index)
-    if isinstance(item, Tensor) or not rows.dtype.weak:
-        return item
-    return plain(replace(item, dtype=rows.dtype)) if isinstance(item, Scalar) else item.item()
+    return Rows.of(b.constant(np.array(items, dtype.numpy)), ItemType(dtype, 0))
 
 
 def unpacked(b: Builder, item: Any) -> list[Any]:
@@ -100,31 +92,10 @@ def as_list(b: Builder, series: Series) -> list[Any] | Rows:
     count = b.facts.canonical(series.count).constant
     if series.is_unrolled or series.is_filtered or (count is not None and count <= 4 * MOST_LISTED_NUMBERS):
         return unpacked(b, series)
-    made: list[Rows] = []
-
-    def turn(index: Value, _: object) -> list[Value]:
-        item = choices.settled(b, series.item(index))
-        if not isinstance(item, (Scalar, Tensor, *NUMBERS)):
-            raise _NotNumericError
-        x = as_numeric(b, item)
-        if any(length.rank >= index.rank for length in x.shape):
-            raise _NotNumericError
-        inner = b.regions.pop()  # only now is the item's shape known, and the room is needed before the loop
-        made.append(Rows(b.allocate((series.count, *x.shape), x.dtype), x.dtype))
-        b.regions.append(inner)
-        tensor = made[0].tensor
-        b.nest(x.shape, lambda at: b.store(tensor, (index, *at), convert(b, element(b, x, at), tensor.dtype)))
-        return []
-
     try:
-        b.loop(series.count, turn)
-    except _NotNumericError:
+        return lists.gathered(b, series)
+    except lists.UnlikeError:
         return unpacked(b, series)
-    return made[0]
-
-
-class _NotNumericError(Exception):
-    """The items of a list do not make an array."""
 
 
 def _plain(b: Builder, item: Any) -> Series:
@@ -207,7 +178,9 @@ def _points(b: Builder, shape: Shape, items: Callable[[Shape], Iterable[Any]]) -
 
 @rule(list)
 def _list(b: Builder, iterable: Any = (), /) -> Any:
-    return iterable if isinstance(iterable, Rows) else unpacked(b, iterable)
+    if isinstance(iterable, Rows):
+        return Rows.of(iterable.tensor, iterable.kind)
+    return as_list(b, iterable) if isinstance(iterable, Series) else unpacked(b, iterable)
 
 
 @rule(tuple)

@@ -24,7 +24,6 @@ from tailrace.hw.programs.front.objects import (
     Closure,
     Option,
     Record,
-    Rows,
     Scalar,
     Series,
     Tensor,
@@ -173,7 +172,7 @@ class Merger:
                 return replace(copied, items=self._lasting(copied.items))
             case Closure() if id(item.scope) in self.heap.containers and not item.defaults:
                 return item
-            case Closure() | Bound() | Series() | Rows() if not is_old:
+            case Closure() | Bound() | Series() if not is_old:
                 raise self.b.unrolling(
                     CompileError(
                         f"{described(item)} cannot outlast a branch or a loop's turn; make it before"
@@ -297,4 +296,5 @@ def _copied(item: Any) -> Any:
 
 
 def _class(copied: Copied) -> Any:
-    return getattr(copied.original, "cls", type(copied.original)), copied.keys
+    original = copied.original
+    return getattr(original, "cls", type(original)), getattr(original, "kind", None), copied.keys

@@ -72,7 +72,7 @@ def operate(b: Builder, op: Operator, *items: Any) -> Any:
         return on_host(b, op.function, *items)
     name = op.function.__name__.strip("_")
     for method, order in ((f"__{name}__", items), (f"__r{name}__", items[::-1])):
-        if isinstance(order[0], Record) and hasattr(order[0].cls, method):
+        if type(order[0]) is Record and hasattr(order[0].cls, method):
             return b.call(getattr(order[0].cls, method), *order)
     numbers = [as_scalar(b, x) for x in items if isinstance(x, (Scalar, *NUMBERS))]
     if len(numbers) == len(items) and all(x.dtype.weak for x in numbers) and op.ufunc is not np.matmul:
@@ -87,13 +87,15 @@ def operate_in_place(b: Builder, op: Operator, target: Any, item: Any) -> Any:
     method = f"__i{op.function.__name__.strip('_')}__"
     if isinstance(target, Tensor):
         return b.call(op.ufunc, target, item, out=target)
-    if isinstance(target, Record) and hasattr(target.cls, method):
+    if type(target) is Record and hasattr(target.cls, method):
         return b.call(getattr(target.cls, method), target, item)
+    if isinstance(target, list | Rows) and op.ufunc is np.add:
+        b.call(b.call(getattr, target, "extend"), item)
+        return target
     if isinstance(target, list | dict):
         check_mutable(b, target)
-        is_joined = op.ufunc is np.add
         return getattr(target, method)(
-            b.call(list, item) if is_joined else static_integer(b, item, "a count")
+            static_integer(b, item, "a count") if isinstance(target, list) else item
         )
     return operate(b, op, target, item)
 
@@ -182,7 +184,7 @@ def _contains(b: Builder, container: Any, item: Any) -> Value:
         return as_value(item in container)
     if isinstance(container, range) and container.step == 1 and as_scalar(b, item).dtype.is_whole:
         return (item.value >= container.start) & (item.value < container.stop)  # type: ignore[no-any-return]
-    return _any([_equal(b, item, own) for own in b.call(list, container)])
+    return _any([_equal(b, item, own) for own in b.call(tuple, container)])
 
 
 def _on_sequences(b: Builder, op: Operator, *items: Any) -> Any:

@@ -10,7 +10,7 @@ from tailrace.hw.programs.front.builder import Builder
 from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.front.numbers.convert import as_integer, static_integer
 from tailrace.hw.programs.front.objects import Record, Rows, Scalar, Series, Tensor, described, is_static
-from tailrace.hw.programs.front.python import iteration
+from tailrace.hw.programs.front.python import iteration, lists
 from tailrace.hw.programs.front.python.branches import branch
 from tailrace.hw.programs.front.python.host import on_host
 from tailrace.hw.programs.front.python.imports import check_mutable, imported
@@ -30,12 +30,12 @@ def get_item(b: Builder, x: Any, key: Any) -> Any:
         return key
     if x is np.r_ or x is np.c_:
         return _joined(b, key if isinstance(key, tuple) else (key,), is_columns=x is np.c_)
-    if isinstance(x, Record) and hasattr(x.cls, "__getitem__"):
-        return b.call(x.cls.__getitem__, x, key)
     if isinstance(x, Rows):
         if isinstance(key, slice):
-            return Rows(indexing.read(b, x.tensor, key), x.dtype)
-        return iteration.row(b, x, slices.checked_index(b, as_integer(b, key, "an index"), x.tensor.shape[0]))
+            return Rows.of(indexing.read(b, x.tensor, key), x.kind)
+        return lists.row(b, x, slices.checked_index(b, as_integer(b, key, "an index"), x.tensor.shape[0]))
+    if isinstance(x, Record) and hasattr(x.cls, "__getitem__"):
+        return b.call(x.cls.__getitem__, x, key)
     if isinstance(x, tuple | list) and isinstance(key, Scalar):
         return _chosen(b, x, as_integer(b, key, "an index"))
     if isinstance(x, tuple | list | dict):
@@ -49,7 +49,7 @@ def set_item(b: Builder, x: Any, key: Any, item: Any) -> None:
     """`x[key] = item`."""
     if isinstance(x, Tensor):
         indexing.write(b, x, key, item)
-    elif isinstance(x, Record) and hasattr(x.cls, "__setitem__"):
+    elif type(x) is Record and hasattr(x.cls, "__setitem__"):
         b.call(x.cls.__setitem__, x, key, item)
     elif isinstance(x, list | dict):
         check_mutable(b, x)
@@ -74,7 +74,7 @@ def _chosen(b: Builder, items: Any, index: Value) -> Any:
     if len(items) > MOST_CHOSEN:
         if (table := iteration.as_table(b, items)) is None:
             return items[b.static(index, "an index of a long list")]
-        return iteration.row(b, table, slices.checked_index(b, index, as_value(len(items))))
+        return lists.row(b, table, slices.checked_index(b, index, as_value(len(items))))
     place = slices.checked_index(b, index, as_value(len(items)))
 
     def from_on(first: int) -> Any:

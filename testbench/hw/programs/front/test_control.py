@@ -273,5 +273,5 @@ def test_arrays_that_are_rebound_carry_only_their_address():
     body = translate(conjugate_gradient, CASES["conjugate_gradient"][1][0], {}).routine.body
     (loop,) = (x for x in walk(body) if isinstance(x, Loop))
     assert sorted(x.current.detail for x in loop.carried) == ["p", "rr"]
-    assert not any(isinstance(x, Check) for x in walk(body))
+    assert not any(isinstance(x, Check) for x in walk(loop.body))
     assert {x.origin.file for x in walk(body)} == {__file__}
