@@ -1,4 +1,4 @@
-"""Programs at the default budget: work a cycle, recurrences, the compiler's and the model's speed, and a clock."""
+"""Programs at the default budget: work a cycle, recurrences, speed of compiler and model, and a clock."""
 
 import math
 import sys

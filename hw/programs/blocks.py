@@ -23,11 +23,11 @@ def block(
 ) -> "Block":
     """Make an Amaranth component with streams `i` and `o`, in the `sync` domain, callable inside a program.
 
-    A call resets it, and sends it a word for each element of the arguments, which broadcast. The payloads have
-    a field for each argument and for each result, with the bits of its dtype, and may have a flag `last`.
-    `model` is what the call means, in plain Python and in the program's model. It gets and gives NumPy arrays:
-    an element for each that it gets, or a scalar for all of them, or `length(n)` elements for n.
-    `area` has the "luts", "dsps", "brams" and "urams" to set aside from the budget.
+    A call resets it, and sends it a word for each element of the arguments, which broadcast. The payloads
+    have a field for each argument and for each result, with the bits of its dtype, and may have a flag
+    `last`. `model` is what the call means, in plain Python and in the program's model. It gets and gives
+    NumPy arrays: an element for each that it gets, or a scalar for all of them, or `length(n)` elements for
+    n. `area` has the "luts", "dsps", "brams" and "urams" to set aside from the budget.
     """
     if not callable(model) or not (length is None or callable(length)):
         raise InputError("a block's model, and its length if it has one, are functions")

@@ -17,7 +17,7 @@ from tailrace.hw.programs.ir.statements import Block
 from tailrace.hw.programs.link import Linked
 from tailrace.hw.programs.loops.arrange import Target
 from tailrace.hw.programs.loops.estimates import Estimates
-from tailrace.hw.programs.loops.ladder import Rung, ladder
+from tailrace.hw.programs.loops.ladder import Rung, ladder, smallest
 from tailrace.hw.programs.loops.lower import candidates, lower
 from tailrace.hw.programs.machine.area import engine_area
 from tailrace.hw.programs.machine.design import Design
@@ -45,7 +45,7 @@ class Fitted:
     @property
     def needs(self) -> Area:
         """The least budget that is sure to hold it."""
-        return _needs(self.area)
+        return replace(self.area, luts=math.ceil(LUT_MARGIN * self.area.luts))
 
 
 def fit(linked: Linked, timing: Timing, budget: Budget, *, reproducible: bool) -> Fitted:
@@ -56,28 +56,25 @@ def fit(linked: Linked, timing: Timing, budget: Budget, *, reproducible: bool) -
     target = Target(
         catalog=catalog, estimates=estimates, line_bytes=memory.line_bytes, reproducible=reproducible
     )
-    rungs = ladder(candidates(linked.body, target, limit), limit)
+    nests = candidates(linked.body, target, limit)
 
     def build(rung: Rung) -> Fitted:
         ordered, flat = lower(linked.body, rung.chosen)
         steps = sequence(flat, linked.registers, catalog)
         return _with_cache(Design(steps, linked.registers, linked.code, catalog, memory), ordered, limit)
 
-    best = build(rungs[0])
+    best = build(lowest := smallest(nests))
     least = best.needs
     if budget is None and least.fits(_limit({}, part)):
         limit = Area(*map(max, vars(limit).values(), vars(least).values()))
     if least.fits(limit):
-        # A rung's area is rough, so each design that is built corrects the guess at the next.
-        fits, too_large, known = 0, 1 if budget is LEAST else len(rungs), (rungs[0], best)
-        while fits + 1 < too_large:
-            rest = known[1].area + known[0].area * -1
-            likely = (at for at in range(fits + 1, too_large) if _needs(rungs[at].area + rest).fits(limit))
-            at = max(likely, default=fits + 1)
-            known = rungs[at], build(rungs[at])
-            fits, too_large, best = (
-                (at, too_large, known[1]) if known[1].needs.fits(limit) else (fits, at, best)
-            )
+        room = replace(limit, luts=limit.luts / LUT_MARGIN) + best.area * -1 + lowest.area
+        # A rung's area is rough, so the highest may prove too large.
+        for rung in () if budget is LEAST else reversed(ladder(nests, room)[1:]):
+            if rung.area.fits(room):
+                if (fitted := build(rung)).needs.fits(limit):
+                    return fitted
+                room = replace(room, luts=rung.area.luts - (fitted.needs.luts - limit.luts) / 4)
         return best
     limit, counts = _limit({}, part) if budget is None else limit, least.counts()
     short = [key for key in RESOURCES if counts[key] > getattr(limit, key)]
@@ -87,10 +84,6 @@ def fit(linked: Linked, timing: Timing, budget: Budget, *, reproducible: bool) -
         f"{linked.name} needs at least {needs}, but {part.name if budget is None else 'the budget'} "
         f"has {has}; allow more, or use a narrower format"
     )
-
-
-def _needs(area: Area) -> Area:
-    return replace(area, luts=math.ceil(LUT_MARGIN * area.luts))
 
 
 def _with_cache(design: Design, ordered: Block, limit: Area) -> Fitted:

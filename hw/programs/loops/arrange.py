@@ -15,9 +15,9 @@ from amaranth.utils import ceil_log2
 
 from tailrace.cores.graph.storage import Area
 from tailrace.hw.programs.ir.statements import Axis, Load, Store
-from tailrace.hw.programs.ir.values import FALSE, Integer, Value, postorder
+from tailrace.hw.programs.ir.values import Integer, Value, postorder
 from tailrace.hw.programs.loops.estimates import SMALL_VECTOR, Estimates
-from tailrace.hw.programs.loops.space import Space, collapsed, unrolled
+from tailrace.hw.programs.loops.space import Space, collapsed, padded, unrolled
 from tailrace.hw.programs.loops.vectors import Group, groups
 from tailrace.hw.programs.schedule.modulo import unit_counts
 from tailrace.hw.programs.schedule.operators import Catalog, Operator, normalized
@@ -69,11 +69,9 @@ class Arrangement:
     @cached_property
     def groups(self) -> list[Group]:
         """The accesses that go as vectors."""
-        # Idle turns between rows would delay a loop's variables, or change the order of a sum.
-        space = self.space
-        may_straddle = (
-            bool(self.tile) or not space.inner or (bool(space.reductions) and len(space.inner) == 1)
-        )
+        # Idle turns between rows would delay a loop's variables, and they change the order of a sum.
+        space, is_free = self.space, len(self.space.inner) == 1 or not self.target.reproducible
+        may_straddle = bool(self.tile) or not space.inner or (bool(space.reductions) and is_free)
         return groups(space, self.fastest.index, self.target.line_bytes, may_straddle=may_straddle)
 
     @property
@@ -119,7 +117,7 @@ class Arrangement:
 
 @dataclass(frozen=True, eq=False)
 class Option:
-    """An arrangement with what it takes: `cycles` for each point, shared units, and `bits` to and from memory.
+    """An arrangement with what it takes: `cycles` a point, shared units, and `bits` to and from memory.
 
     `summed` is the space whose sums are in its order.
     """
@@ -156,7 +154,8 @@ def options(space: Space, target: Target, limit: Area) -> list[Option]:
         cycles = max(1 / arrangement.rate(), recurrence if space.carried and not interleaves else 0)
         units = Counter({kind: -(-n // interval) for kind, n in units.items()})
         bits = lanes * sum(access.array.element.width for access in space.positions)
-        return Option(arrangement, space if across else arrangement.space, cycles, units, bits)
+        summed = space if across else padded(arrangement.space, arrangement.lead + arrangement.lag)
+        return Option(arrangement, summed, cycles, units, bits)
 
     counts = [n + 3 * combining[kind] for kind, n in each.items()]
     intervals = {1} | {-(-n // share) for n in counts for share in range(1, n + 1)}
@@ -190,11 +189,13 @@ def _tiled(arrangement: Arrangement, least: int) -> Arrangement:
 def _step(space: Space, access: Load | Store, index: Value, estimates: Estimates, line_bytes: int) -> float:
     place = space.positions[access]
     stride = estimates.number(place.stride(index))
-    if stride is None or place.irregular is not FALSE:
+    # np.roll and np.pad choose among regular indices, where a gather's come from memory.
+    slope = estimates.slope(place.irregular, index, space.outer + space.inner)
+    if stride is None or slope is None:
         return 1.0
     # A row that is short in the example may be long in another call.
-    is_row = place.stride(index).constant is None and abs(stride) > SMALL_VECTOR
-    return 1.0 if is_row else min(abs(stride) * access.array.element_bytes / line_bytes, 1.0)
+    is_row = (slope or place.stride(index).constant is None) and abs(stride + slope) > SMALL_VECTOR
+    return 1.0 if is_row else min(abs(stride + slope) * access.array.element_bytes / line_bytes, 1.0)
 
 
 def _sorted(space: Space, estimates: Estimates) -> Space:

@@ -1,9 +1,11 @@
 """What integers probably are, going by the example call. This steers speed, and never results."""
 
 from collections.abc import Mapping
+from functools import cache
+from itertools import pairwise
 
 from tailrace.hw.programs.ir.rewrite import walk
-from tailrace.hw.programs.ir.statements import Block, Fold, If, Loop, Nest
+from tailrace.hw.programs.ir.statements import Axis, Block, Fold, If, Loop, Nest
 from tailrace.hw.programs.ir.values import Integer, Value, as_value, substitute
 
 # Stands for a count that the example does not decide. An example's short axis is often a toy's, so one that
@@ -17,6 +19,7 @@ class Estimates:
 
     def __init__(self, body: Block, example: Mapping[Value, int]) -> None:
         self._known = {symbol: as_value(number) for symbol, number in example.items()}
+        self.slope = cache(self._slope)
         for statement in walk(body):
             if isinstance(statement, Nest | Fold):
                 for axis in statement.axes:
@@ -42,6 +45,13 @@ class Estimates:
             return TYPICAL_COUNT
         is_toy = value.constant is None and number > SMALL_VECTOR
         return max(number, TYPICAL_COUNT if is_toy else 1)
+
+    def _slope(self, value: Value, index: Value, axes: tuple[Axis, ...]) -> int | None:
+        """How far the integer moves with that index, near the middle of these axes."""
+        middle = {axis.index: as_value((self.number(axis.count) or 0) // 2) for axis in axes}
+        steps = (substitute(value, middle | {index: middle[index] + step}) for step in (-1, 0, 1))
+        numbers = [number for number in map(self.number, steps) if number is not None]
+        return min((b - a for a, b in pairwise(numbers)), key=abs, default=None)
 
     def _assume(self, symbol: Value, value: Value) -> None:
         if isinstance(symbol.type, Integer) and (number := self.number(value)) is not None:

@@ -192,6 +192,19 @@ def unrolled(space: Space, lanes: int, *, across: bool) -> Space:
     return _without_repeated_loads(replace(space, inner=(*others, axis), body=body, reductions=reductions))
 
 
+def padded(space: Space, idle: int) -> Space:
+    """With that many identities between the rows of a fold."""
+    if not idle or len(space.inner) == 1:
+        return space
+    *others, (index, count) = space.inner
+    axis = Axis(index_below(index.detail, count + idle), count + idle)
+    space, works = space.substituted({index: within(axis.index - idle, index.range)}), axis.index >= idle
+    terms = masked(space.reductions, works, (reduction.term for reduction in space.reductions))
+    reductions = tuple(r._replace(term=term) for r, term in zip(space.reductions, terms, strict=True))
+    body = tuple(guarded(statement, works) for statement in space.body)
+    return replace(space, inner=(*others, axis), body=body, reductions=reductions)
+
+
 def _lane(space: Space, index: Value, known: dict[Value, Value], exists: Value, across: bool) -> Space:
     """A copy of what the index is known in."""
 

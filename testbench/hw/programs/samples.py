@@ -1,4 +1,4 @@
-"""Programs that between them use each way in which a loop becomes hardware, each with its arguments' shapes."""
+"""Programs that between them use each way in which a loop becomes hardware."""
 
 import numpy as np
 
@@ -59,7 +59,7 @@ def product(a, b, c):
 
 
 def sums(a):
-    return a.sum(axis=0), a.sum(axis=1), a[1:, 1:].sum(), (a > 0).sum(axis=0), np.cumsum(a, axis=0), a.T + 1
+    return a.sum(axis=0), a.sum(axis=1), (a[1:, 1:] * a[1:, :-1]).sum(), (a > 0).sum(axis=0), np.cumsum(a, axis=0), a.T + 1
 
 
 def extremes(a):
