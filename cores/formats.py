@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import deque
 from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
 from numbers import Integral
@@ -19,6 +20,7 @@ Overflow: TypeAlias = Literal["saturate", "wrap"]
 EXPONENT_BITS = range(2, 16)
 FRACTION_BITS = range(1, 113)
 FIXED_WIDTHS = range(1, 129)
+_NESTS = (list, tuple, deque)
 FLOAT64_PRECISION = 53
 
 
@@ -267,9 +269,11 @@ def numbers_of(patterns: ArrayLike, format: Format | Boolean) -> NDArray[Any]:
 
 def refuse_masked(values: object, name: str = "the array") -> None:
     """Refuse masked elements, in nested lists too. `np.asarray` would pass on the numbers under the mask."""
-    if isinstance(values, list | tuple):
-        if any(issubclass(kind, list | tuple | np.ma.MaskedArray) for kind in set(map(type, values))):
-            for item in values:
+    is_objects = isinstance(values, np.ndarray) and values.dtype == object and not np.ma.is_masked(values)
+    if is_objects or isinstance(values, _NESTS):
+        items: Any = np.ravel(np.asarray(values)) if is_objects else values
+        if any(issubclass(kind, (*_NESTS, np.ma.MaskedArray)) for kind in set(map(type, items))):
+            for item in items:
                 refuse_masked(item, name)
     elif isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise InputError(

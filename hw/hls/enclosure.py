@@ -25,13 +25,15 @@ Number: TypeAlias = Enclosure | Special | None
 Truth: TypeAlias = bool | None
 
 _HALF = Fraction(1, 2)
+_QUOTIENTS = {"remainder": "floor_divide", "fmod": "trunc_divide"}
 
 
 def enclose(nodes: Sequence[Node], x: Enclosure) -> Number:
     """The last of the nodes, whose operands come before them, when their one input is x."""
     values: dict[Node, Any] = {}
     for node in nodes:
-        operands = [values[operand] for operand in node.operands]
+        primitive, sources, detail = _whole_quotient(node) or (node.primitive, node.operands, node.detail)
+        operands = [values[source] for source in sources]
         if node.primitive == "input":
             value: Any = x
         elif node.primitive == "constant":
@@ -42,7 +44,7 @@ def enclose(nodes: Sequence[Node], x: Enclosure) -> Number:
             value = None if None in operands else False if node.is_boolean else Special.NAN
         else:
             try:
-                value = RULES[node.primitive](*operands, *([] if node.detail is None else [node.detail]))
+                value = RULES[primitive](*operands, *([] if detail is None else [detail]))
             except UnboundedError:
                 value = None
         values[node] = value
@@ -65,6 +67,15 @@ def less(a: Enclosure, b: Enclosure) -> Truth:
         return bool(a.bounds.high < b.bounds.low)
     excess = (a - b).bounds
     return True if excess.high < 0 else False if excess.low >= 0 else None
+
+
+def _whole_quotient(node: Node) -> tuple[str, tuple[Node, ...], None] | None:
+    """(a - a % b) / b, which is how `//` begins, as one step. Intervals would never show that it is whole."""
+    if node.primitive == "divide" and (difference := node.operands[0]).primitive == "subtract":
+        (a, rest), b = difference.operands, node.operands[1]
+        if rest.primitive in _QUOTIENTS and rest.operands == (a, b):
+            return _QUOTIENTS[rest.primitive], (a, b), None
+    return None
 
 
 def _as_number(value: Any) -> Number:
@@ -180,6 +191,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "divide": operator.truediv,
     "reciprocal": lambda x: x.power(Fraction(-1)),
     "floor_divide": lambda a, b, is_whole=False: _round(a / b, "floor"),
+    "trunc_divide": lambda a, b: _round(a / b, "trunc"),
     "remainder": lambda a, b: a - b * _round(a / b, "floor"),
     "fmod": lambda a, b: a - b * _round(a / b, "trunc"),
     "cbrt": lambda x: _copysign(_absolute(x).power(Fraction(1, 3)), x),

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.special
 from numpy.typing import NDArray
 
-from tailrace.cores.formats import ROUNDING_FUNCTIONS, Fixed
+from tailrace.cores.formats import ROUNDING_FUNCTIONS, Fixed, Float
 from tailrace.cores.tables.taylor import Enclosure
 from tailrace.hw.hls import enclosure
 from tailrace.hw.hls.kernel import Node, ancestors
@@ -114,6 +114,14 @@ RULES: dict[str, Rule] = {
     "ndtr": Rule(lambda x: _erfc(-x / mpmath.sqrt(2)) / 2, scipy.special.ndtr),
     "table": Rule(lambda x, table: table.exact(x), lambda x, table: table(x)),
 }
+
+
+def is_mathematics(node: Node) -> bool:
+    """Whether a step that was traced in binary64 has a rule, and is no cast that changes such a number."""
+    format = node.format
+    if node.primitive == "cast" and isinstance(node.operands[0].format, Float):
+        return isinstance(format, Float) and format.precision >= 53 and format.exponent_bits >= 11
+    return node.primitive in ("input", "constant", *RULES)
 
 
 class Formula:

@@ -23,7 +23,7 @@ from tailrace.cores.tables.survey import survey
 from tailrace.cores.tables.taylor import Enclosure
 from tailrace.hw.hls import enclosure
 from tailrace.hw.hls.blackbox import RESOLVED_BITS, BlackBox
-from tailrace.hw.hls.exact import RULES, Formula
+from tailrace.hw.hls.exact import Formula, is_mathematics
 from tailrace.hw.hls.kernel import Kernel, elementwise
 from tailrace.hw.hls.masks import Selection
 from tailrace.hw.hls.operations import look_up
@@ -222,7 +222,7 @@ class Tabulated:
 
 
 def _formula(function: Function) -> Formula | None:
-    """The function as mathematics, or None if it cannot be traced."""
+    """The function as mathematics, or None if it cannot be traced or rounds on purpose."""
     if not callable(function):
         raise InputError(f"{function!r} cannot be tabulated; pass a Python function or a NumPy ufunc")
     try:
@@ -231,8 +231,7 @@ def _formula(function: Function) -> Formula | None:
         return None
     if kernel.returns_tuple or kernel.results[0].shape:
         raise InputError(f"{_label(function)} must return one number to be tabulated; make a table for each")
-    is_known = all(node.primitive in ("input", "constant", *RULES) for node in kernel.nodes)
-    return Formula(kernel.results[0].nodes.item()) if is_known else None
+    return Formula(kernel.results[0].nodes.item()) if all(map(is_mathematics, kernel.nodes)) else None
 
 
 def loaders(kernel: Kernel) -> dict[str, "partial[Patterns]"]:

@@ -1,5 +1,7 @@
 """The numbers under a mask never reach the hardware."""
 
+from collections import deque
+
 import numpy as np
 import pytest
 
@@ -24,6 +26,8 @@ def pull(target, source):
         lambda: tr.compile(scale, **SMALL).model(GAPPY),
         lambda: tr.compile(scale, **SMALL).model([[GAPPY], [GAPPY]]),
         lambda: tr.compile(scale, **SMALL).model(list(GAPPY)),
+        lambda: tr.compile(scale, **SMALL).model(deque([GAPPY])),
+        lambda: tr.compile(scale, **SMALL).model(np.array([1, np.ma.masked], object)),
         lambda: tr.compile(scale, **SMALL).model(1, k=np.ma.masked),
         lambda: tr.compile(scale, **SMALL).model(abs(GAPPY).astype(int), raw=True),
         lambda: tr.simulate(tr.compile(scale, **SMALL), x=GAPPY, simulator="icarus"),

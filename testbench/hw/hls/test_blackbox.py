@@ -23,6 +23,7 @@ CASES = {
     "0/0": (lambda x: math.sin(x) / x, (0, 3), 1e-5, 256),
     "an integral": (lambda x: integrate.quad(math.cos, 0, x)[0], (0, 1), 1e-4, 256),
     "mpmath": (lambda x: mpmath.cbrt(float(x)), (1, 2), 1e-4, 256),
+    "a cast": (lambda x: (2 * x).astype(int) + 0.5, (0, 3), 1e-4, 16),
     "wrong on arrays": (lambda x: np.mean([special.j1(x), special.j0(x)]), (0, 1), 1e-4, 256),
 }
 DENSE = np.linspace(0, 3, 2000)

@@ -62,7 +62,7 @@ def test_bounds_and_taylor_models_hold_the_function(function):
 
 
 def test_every_exact_primitive_has_a_rule():
-    assert set(exact.RULES) == {*enclosure.RULES, *enclosure.LOGIC_RULES}
+    assert set(exact.RULES) <= {*enclosure.RULES, *enclosure.LOGIC_RULES}
 
 
 @pytest.mark.parametrize(
@@ -96,6 +96,7 @@ def test_a_hole_between_all_samples_is_refused():
     "function",
     [
         pytest.param(lambda x: np.sinc(3 * x - 1), marks=pytest.mark.slow),
+        lambda x: x // 0.3 + x % 0.4,
         lambda x: 1 / np.tanh(x) - 1 / x,
         lambda x: x**1.3 / np.expm1(x),
         lambda x: (np.exp(x / 3) - 1 - x / 3) / x**2,
