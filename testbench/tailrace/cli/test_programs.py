@@ -152,6 +152,7 @@ def test_bad_requests(tailrace, line, message):
     assert status == 2 and message in err
 
 
+@slow
 def test_explore_weighs_formats_and_tells_of_one_that_does_not_converge(tailrace):
     np.savez("in.npz", x=np.float32([2, 3, 10]))
     line = "explore programs.py:root --inputs in.npz --format bfloat16,binary32,binary64 --error 1e-6 --json"
@@ -171,6 +172,7 @@ def test_sim_runs_the_launch_on_cocotbexts_memory_too(tailrace, simulator):
     assert [each["error"] for each in report["errors"]] == [0, 0, 0]
 
 
+@slow
 def test_an_exported_bench_passes_and_can_fail(tailrace):
     assert not tailrace(f"export {BUMP} --for vitis -o out").status
     assert "PASS" in bench("+serial")

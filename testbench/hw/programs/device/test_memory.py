@@ -11,7 +11,9 @@ SPAN = 1 << 17
 A, B, C = (k * SPAN for k in (1, 2, 3))
 
 
-@pytest.fixture(scope="module", params=[SMALL, LARGE], ids=["ecp5", "xcvu9p"])
+@pytest.fixture(
+    scope="module", params=[SMALL, pytest.param(LARGE, marks=pytest.mark.slow)], ids=["ecp5", "xcvu9p"]
+)
 def plan(request):
     return request.param
 
