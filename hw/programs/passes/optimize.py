@@ -18,7 +18,7 @@ from tailrace.hw.programs.passes.scopes import Pass, run
 from tailrace.hw.programs.passes.simplify import simplify
 from tailrace.hw.programs.passes.unroll import unroll
 
-_SLACK = 8
+_SLACK = 20
 """The cheap operations and loads that may be repeated, at the last, to keep one temporary out of memory."""
 
 _STAGES: tuple[tuple[Pass, ...], ...] = (

@@ -10,7 +10,7 @@ from tailrace.hw.programs.ir.statements import Block, Check, Fold, Load, Loop, S
 from tailrace.hw.programs.ir.values import FALSE, Value, postorder
 from tailrace.hw.programs.passes.effects import Repeated, accesses, axes_of, effects, own_values, symbols_in
 
-COSTLY = 16
+COSTLY = 64
 """The work of a quotient, a root or any other function, where a sum or a product is 1."""
 
 _FREE = frozenset(["negative", "absolute", "copysign", "is_nan", "is_inf"])
@@ -35,7 +35,7 @@ class Limits:
 
     loads: int = 12
     stores: int = 8
-    operations: int = 60
+    operations: int = 80
 
     def allow(self, new: Size, *parts: Size) -> bool:
         """Whether it is within each limit, or no larger there than one of the parts that it is made of."""

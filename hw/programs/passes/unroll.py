@@ -6,9 +6,9 @@ from collections import deque
 from dataclasses import replace
 
 from tailrace.hw.programs.ir.rewrite import copied, substituted, values_in
-from tailrace.hw.programs.ir.statements import Fold, Loop, Nest, Statement
+from tailrace.hw.programs.ir.statements import Allocate, Fold, Loop, Nest, Statement
 from tailrace.hw.programs.ir.values import FALSE, TRUE, Value, as_value, postorder
-from tailrace.hw.programs.passes.effects import Repeated, axes_of, effects
+from tailrace.hw.programs.passes.effects import Repeated, accesses, axes_of, effects, symbols_in
 from tailrace.hw.programs.passes.pipelines import Size, is_straight, size
 from tailrace.hw.programs.passes.scopes import Scope, each, let
 
@@ -36,23 +36,31 @@ unroll = each(_unrolled)
 
 
 def _pays(loop: Repeated, turns: int, scope: Scope) -> bool:
-    """Copies of one store may break the promise of a loop around them, if it writes an element twice."""
+    """A small nest or fold outside any other becomes scalar code. Otherwise the copies join a pipeline."""
     if turns == 1:
         return True
-    if (
-        turns > _MOST_TURNS
-        or not is_straight(loop.body)
-        or turns * len(postorder(values_in(loop))) > _MOST_VALUES
-    ):
+    if turns > _MOST_TURNS or turns * len(postorder(values_in(loop))) > _MOST_VALUES:
         return False
+    copies = Size._make(turns * x for x in size(loop))
     if isinstance(loop, Loop):
+        # Copies of a store that writes an element twice would break the promise of a loop around them.
         is_promised = any(not isinstance(outer, Loop) or outer.overlaps for outer in scope.loops)
         if loop.stop is not FALSE or (is_promised and effects(loop).writes):
             return False
-    is_scalar = not any(isinstance(outer, Nest | Fold) for outer in scope.loops) and not isinstance(
-        loop, Loop
-    )
-    return is_scalar or (bool(scope.loops) and scope.limits.allow(Size._make(turns * x for x in size(loop))))
+        if _accumulates(loop):
+            return scope.limits.allow(copies._replace(loads=copies.loads - turns + 1, stores=1))
+    elif not any(isinstance(outer, Nest | Fold) for outer in scope.loops):
+        return is_straight(loop.body)
+    return is_straight(loop.body) and bool(scope.loops) and scope.limits.allow(copies)
+
+
+def _accumulates(loop: Loop) -> bool:
+    """Whether each turn is one nest that writes the same elements, as in a sum of a few arrays."""
+    match [s for s in loop.body if not isinstance(s, Allocate) and not is_straight([s])]:
+        case [Nest(body=body)] if is_straight(body) and not effects(body).failures:
+            stores = [access.statement for access in accesses(loop) if access.is_store]
+            return len(stores) == 1 and loop.index not in symbols_in(stores[0].indices)
+    return False
 
 
 def _turns(loop: Loop, count: int) -> list[Statement]:

@@ -37,6 +37,8 @@ ARGUMENTS = [
     Variable("S", "float64", (N, N)),
     Variable("K", "int64", (N, M)),
 ]
+CASTS = ["abcpquASK", "abcpquASK", "a", "abp", "aS", "pK", "aAp"]
+"""The arguments that one program uses. The fewer they are, the more its accesses collide."""
 SLICES = {0: [":", ":", ":", "::-1"], 1: ["1:", ":-1", ":0:-1"], 2: ["1:-1", "2:", ":-2"]}
 
 
@@ -61,8 +63,8 @@ def program(random, statements=8):
     """The source of a function `f`."""
     writer = _Writer(random)
     writer.block(random.randint(1, statements))
-    made = [variable.name for variable in writer.variables[len(ARGUMENTS) :]]
-    results = [name for name in made[:-1] if writer.chance(0.3)] + (made[-1:] or ["s"])
+    made = [variable.name for variable in writer.variables if variable not in ARGUMENTS]
+    results = [name for name in made[:-1] if writer.chance(0.3)] + made[-1:]
     names = ", ".join(variable.name for variable in ARGUMENTS)
     head = [f"def f({names}, at, k, s):", "    n, m = A.shape"]
     return "\n".join([*head, *writer.lines, f"    return {', '.join(results)},", ""])
@@ -72,7 +74,8 @@ class _Writer:
     def __init__(self, random):
         self.random, self.pick = random, random.choice
         self.lines, self.depth, self.serial = [], 1, 0
-        self.variables = [*ARGUMENTS, Variable("s", "float64", ())]
+        names = self.pick(CASTS)
+        self.variables = [Variable("s", "float64", ()), *(x for x in ARGUMENTS if x.name in names)]
         self.indices = {}  # of the loops around: the length that each runs within, and its margin
         self.loops = 0
 
@@ -95,7 +98,7 @@ class _Writer:
         return self.pick(choices[-2:] if self.chance(0.5) else choices)
 
     def dtype(self):
-        return self.recent(self.variables).dtype if self.chance(0.7) else "float64"
+        return self.recent(self.variables).dtype if self.chance(0.7) else self.pick(self.variables).dtype
 
     def shape(self):
         shapes = [variable.shape for variable in self.variables if variable.shape]

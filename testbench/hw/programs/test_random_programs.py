@@ -11,6 +11,7 @@ import tailrace as tr
 from tailrace.hw.programs.passes import Limits, optimize
 from tailrace.sim.memory_mapped import Conditions
 from testbench.hw.programs.judge import assert_same, function_of, model_of, outcome, translated
+from testbench.hw.programs.promises import strained
 from testbench.hw.programs.random_programs import arguments, program
 
 EXAMPLE = arguments(0, 6, 5)
@@ -30,7 +31,7 @@ def check_models(source, limits):
     function = function_of(source)
     translation, file = translated(function, *EXAMPLE), function.__code__.co_filename
     before = model_of(translation, translation.routine)
-    after = model_of(translation, optimize(translation.routine, limits))
+    after = model_of(translation, strained(optimize(translation.routine, limits)))
     for seed, sizes in enumerate(SIZES):
         regular, ragged = arguments(seed, *sizes), arguments(seed, *sizes, ragged=True)
         expected = outcome(before, regular, file)

@@ -5,6 +5,7 @@ import numpy as np
 from tailrace.hw.programs.ir.statements import Allocate, Fold, If, Loop, Nest
 from tailrace.hw.programs.passes import Limits, optimize
 from testbench.hw.programs.judge import assert_same, model_of, outcome, translated
+from testbench.hw.programs.promises import strained
 
 RNG = np.random.default_rng(0)
 
@@ -33,7 +34,7 @@ def check(function, expected, *calls, limits=Limits()):  # noqa: B008
     translation = translated(function, *calls[0])
     routine = optimize(translation.routine, limits)
     assert outline(routine.body) == expected
-    model = model_of(translation, routine)
+    model = model_of(translation, strained(routine))
     for arguments in calls:
         assert_same(outcome(model, arguments, __file__), outcome(function, arguments, __file__))
 
@@ -101,6 +102,16 @@ def test_limits_split_a_pipeline():
         return ((a * b + a) * a - b) * b
 
     check(f, "new nest1 new nest1", (whole(5), whole(5)), limits=Limits(operations=3))
+
+
+def test_a_sum_of_a_few_arrays_is_one_nest():
+    def f(layers):
+        total = layers[0].copy()
+        for k in range(1, 9):
+            total += layers[k]
+        return total
+
+    check(f, "new nest1", (whole(9, 4),), (whole(8, 4),))
 
 
 def lorenz(x, y, z):
