@@ -40,3 +40,12 @@ def plot(name: str, title: str, x: str, y: str) -> Iterator[Axes]:
         FOLDER.mkdir(exist_ok=True)
         figure.savefig(FOLDER / f"{name}.svg", metadata={"Date": None, "Creator": None})
     print(f"\nDrawn in docs/plots/{name}.svg.")
+
+
+@contextmanager
+def picture(name: str) -> Iterator[Axes]:
+    """Bare axes for a small picture of many points or cells."""
+    with rc_context({**_STYLE, "axes.grid": False, "axes.titlesize": 9, "font.size": 9}):
+        figure = Figure(figsize=(4, 2.6), layout="constrained")
+        yield figure.add_subplot()
+        figure.savefig(FOLDER / f"{name}.png", dpi=100, bbox_inches="tight", metadata={"Software": None})

@@ -82,7 +82,9 @@ def flat(arrays):
     return [value for name in NAMES for value in (arrays[name].memory, *arrays[name].shape)]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(
+    "seed", [*range(5), *(pytest.param(k, marks=pytest.mark.slow) for k in range(5, 40))]
+)
 def test_no_array_is_written_over_while_it_is_needed(seed):
     steps = [("loop", "a", "a", "a", 2, [random_steps(random.Random(seed), 2)])]
     steps += random_steps(random.Random(-seed - 1), 1)
