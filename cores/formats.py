@@ -269,11 +269,12 @@ def numbers_of(patterns: ArrayLike, format: Format | Boolean) -> NDArray[Any]:
 
 def refuse_masked(values: object, name: str = "the array") -> None:
     """Refuse masked elements, in nested lists too. `np.asarray` would pass on the numbers under the mask."""
-    is_objects = isinstance(values, np.ndarray) and values.dtype == object and not np.ma.is_masked(values)
-    if is_objects or isinstance(values, _NESTS):
-        items: Any = np.ravel(np.asarray(values)) if is_objects else values
-        if any(issubclass(kind, (*_NESTS, np.ma.MaskedArray)) for kind in set(map(type, items))):
-            for item in items:
+    if isinstance(values, np.ndarray) and not np.ma.is_masked(values):
+        plain = np.asarray(values)  # a subclass may report another type than it stores
+        values = plain.ravel().tolist() if plain.dtype == object else ()
+    if isinstance(values, _NESTS):
+        if any(issubclass(kind, (*_NESTS, np.ma.MaskedArray)) for kind in set(map(type, values))):
+            for item in values:
                 refuse_masked(item, name)
     elif isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise InputError(
