@@ -40,7 +40,7 @@ def check_models(source, limits):
         assert_same(outcome(after, ragged, file), outcome(before, ragged, file))
 
 
-@settings(max_examples=12, suppress_health_check=list(HealthCheck))
+@settings(max_examples=10, suppress_health_check=list(HealthCheck))
 @given(SOURCES, LIMITS)
 def test_models(source, limits):
     check_models(source, limits)

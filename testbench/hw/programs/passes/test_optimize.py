@@ -22,7 +22,7 @@ def outline(block):
         if isinstance(s, Allocate):
             words.append("new")
         elif isinstance(s, If):
-            words.append(f"if({outline(s.then + s.otherwise)})")
+            words.append(f"if({outline(s.then + s.otherwise)})".removesuffix("()"))
         elif isinstance(s, Loop | Nest | Fold):
             kind = type(s).__name__.lower()
             name = ("pipeline" if s.overlaps else kind) if isinstance(s, Loop) else f"{kind}{len(s.axes)}"
@@ -76,6 +76,53 @@ def test_an_overlapping_assignment_keeps_its_temporary():
         a[1:-1] = a[2:] + a[:-2]
 
     check(f, "new nest1 nest1", *((whole(n),) for n in (6, 0, 2, 3)))
+
+
+def test_an_operand_that_changes_is_not_read_late():
+    def f(a):
+        twice = 2 * a
+        a[1:] = 0
+        return twice[::-1] + 1
+
+    check(f, "new nest1 nest1 new nest1", (whole(4),))
+
+
+def test_a_pointer_that_may_be_either_array_keeps_the_temporary():
+    def f(a, b, steps):
+        for step in range(steps):
+            a[1:] = b[:-1] + 1
+            a, b = b, (a if step else b)
+
+    check(f, "loop(new nest1 nest1 if)", (whole(5), whole(5), 3))
+
+
+def test_a_view_with_another_dtype_is_the_same_memory():
+    def f(a, out):
+        patterns = a.view(np.int64)
+        for i in range(len(a)):
+            a[i] = 1.5
+            out[i] = patterns[i]
+
+    check(f, "loop", (whole(3), np.zeros(3, np.int64)))
+
+
+def test_a_wavefront_is_a_pipeline_a_row():
+    def f(a):
+        for i in range(1, a.shape[0]):
+            for j in range(1, a.shape[1]):
+                a[i, j] += a[i - 1, j] - a[i, j - 1]
+
+    check(f, "loop(pipeline)", (whole(4, 5),), (whole(2, 1),))
+
+
+def test_gathers_on_two_lines_fail_in_order():
+    def f(a, first, second):
+        x = a[first]
+        y = a[second]
+        return x + y
+
+    calls = [(whole(3), np.array(first), np.array([5 * (first[1] > 2), 0])) for first in ([0, 1], [0, 5])]
+    check(f, "new nest1 new nest1", *calls)
 
 
 def test_swapped_arrays_are_told_apart():
