@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tailrace.hw.programs.front.intrinsics import fixed, make_complex, refuse
+from tailrace.hw.programs.front.intrinsics import fixed, is_constant, make_complex, refuse
 from tailrace.hw.programs.front.registry import implements
 from tailrace.hw.programs.library.axes import (
     Array,
@@ -61,7 +61,6 @@ def average(a: Array, axis: Any = None, weights: Array = None, *, keepdims: bool
 def cov(
     m: Array, y: Array = None, rowvar: bool = True, bias: bool = False, ddof: Any = None, *, dtype: Any = None
 ) -> Array:
-    """A matrix of one variable is squeezed to a number, so whether there is just one is fixed."""
     rows = (
         _variables(m, rowvar) if y is None else np.concatenate((_variables(m, rowvar), _variables(y, rowvar)))
     )
@@ -69,7 +68,11 @@ def cov(
     freedom = rows.shape[1] - ((0 if bias else 1) if ddof is None else ddof)
     deviations = rows - np.mean(rows, axis=1, keepdims=True)
     products = deviations @ np.conj(deviations).T / float(max(freedom, 0))
-    return products.reshape(()) if fixed(len(rows) == 1) else products
+    if is_constant(len(rows)) and len(rows) == 1:
+        return products.reshape(())
+    if len(rows) == 1:  # NumPy would give a number, and the result's rank is fixed
+        raise ValueError("a covariance matrix needs other than one variable; pass a single one as a vector")
+    return products
 
 
 def _variables(m: Array, rowvar: bool) -> Array:

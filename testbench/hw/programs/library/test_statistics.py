@@ -1,5 +1,7 @@
 import numpy as np
+import pytest
 
+import tailrace as tr
 from testbench.hw.programs.library.judge import agree, cases, normal
 
 A = normal(4, 7)
@@ -20,3 +22,10 @@ A = normal(4, 7)
 )
 def test_as_in_numpy(engine, function, args):
     agree(engine, function, args, ulps=32)
+
+
+def test_a_covariance_takes_any_number_of_variables_but_one():
+    model = tr.program(lambda a: np.cov(a), A).model
+    np.testing.assert_allclose(model(A.T), np.cov(A.T), atol=1e-14)
+    with pytest.raises(ValueError, match="as a vector"):
+        model(A[:1])
