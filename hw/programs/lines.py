@@ -107,7 +107,8 @@ def _sequencer_limit(design: Design, line: Line) -> tuple[Limit, str | None]:
     steps = [step for step in walk_steps(design.steps) if step.origin == line]
     if any(isinstance(step, Read | Write) for step in steps):
         return "memory", None
-    computed = {value for step in steps if isinstance(step, Compute) for value in step.values}
+    # A step holds all that is known by then, also what other lines ask for.
+    computed = {x for step in steps if isinstance(step, Compute) for x in step.values if x.origin == line}
     loops = [step for step in walk_steps(design.steps) if isinstance(step, Repeat)]
     for carried in (carried for loop in reversed(loops) for carried in loop.carried[1:]):
         path = [value for value in postorder(values_in(carried.next)) if carried.current in value.symbols]

@@ -22,7 +22,7 @@ from tailrace.netlist import Verilog
 # Their part, and their clock as a share of the one that a design is scheduled for at speed grade 8.
 BITSTREAMS = {"ulx3s-85f": ("ecp5-85k", 0.75), "ecpix5-85": ("ecp5-85k", 0.9)}
 # These run on their own oscillators. Their share allows for an optimistic model of their delays.
-ARTIX_BOARDS = {"artya7_100": ("xc7a100t", 0.7)}
+ARTIX_BOARDS = {"artya7_100": ("xc7a100t", 0.6)}
 
 # The limits of an ECP5's PLL, in MHz.
 _DETECTOR, _OSCILLATOR, _OUTPUT = (10, 400), (400, 800), (10, 400)

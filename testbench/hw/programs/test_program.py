@@ -40,6 +40,7 @@ def test_a_profile_accounts_for_the_run_line_by_line(solver):
     assert 0.97 * run.cycles < sum(line.cycles for line in run.lines) <= run.cycles
     assert a.nbytes <= run.bytes_read < 2 * a.nbytes  # the matrix then stays on chip
     assert "ap = a @ p" in str(run)
+    assert [line.variable for line in run.lines if line.source.startswith("while")] == [None]
 
 
 def test_a_scalar_loop_runs_at_the_pace_of_its_recurrence():

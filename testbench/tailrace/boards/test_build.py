@@ -69,7 +69,7 @@ def test_without_its_router_an_arty_gets_build_files_and_the_remedy(tailrace, mo
     status, out, _ = tailrace("build add --format e5m6 --board artya7_100")
     assert (
         status == 0
-        and "add for xc7a100t at 143 MHz" in out
+        and "add for xc7a100t at 167 MHz" in out
         and "needs nextpnr-that-is-missing on PATH" in out
     )
     assert Path("build/top.xdc").exists()
