@@ -18,14 +18,14 @@ from tailrace.hw.programs.passes.scopes import Pass, run
 from tailrace.hw.programs.passes.simplify import simplify
 from tailrace.hw.programs.passes.unroll import unroll
 
-_SLACK = 20
-"""The cheap operations and loads that may be repeated, at the last, to keep one temporary out of memory."""
+_SLACKS = (8, 20)
+"""The cheap operations and loads that may be repeated to keep one temporary out of memory, fewest first."""
 
 _STAGES: tuple[tuple[Pass, ...], ...] = (
     (simplify, unroll, predicate, forward, inline),
     (scalarize, hoist, carry, parallelize),
     (merge,),
-    (functools.partial(inline, slack=_SLACK),),
+    *((functools.partial(inline, slack=slack),) for slack in _SLACKS),
 )
 """A stage runs once those before it find nothing more to do."""
 
