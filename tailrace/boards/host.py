@@ -14,6 +14,7 @@ from tailrace.boards.top import BAUD, design_of, fingerprint
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Hardware, Host, Job
+from tailrace.hw.programs.program import Program
 from tailrace.hw.settings import whole
 from tailrace.hw.shells.board import bank_bytes
 from tailrace.hw.shells.frames import Fault
@@ -39,6 +40,11 @@ class BoardHost(Host):
     """Use it in a `with` statement, which checks that the board holds this very hardware, and resets it."""
 
     def __init__(self, hardware: Hardware, port: str, baud: int = BAUD) -> None:
+        if isinstance(hardware, Program):
+            raise InputError(
+                f"no board holds the memory of a program; use tr.simulate, or {hardware.name}'s launch with "
+                "a host of your own"
+            )
         if not isinstance(hardware, Hardware):
             raise InputError(
                 f"{hardware!r} is not compiled; pass what tr.compile, a pattern or tr.design returns"

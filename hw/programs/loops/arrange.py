@@ -151,11 +151,10 @@ def options(space: Space, target: Target, limit: Area) -> list[Option]:
         elif space.reductions:
             arrangement = replace(arrangement, ways=NOMINAL_LATENCY if is_fixed else 1 << ceil_log2(distance))
             units += {kind: n * ceil_log2(arrangement.ways) for kind, n in combining.items()}
-        cycles = max(1 / arrangement.rate(), recurrence if space.carried and not interleaves else 0)
         units = Counter({kind: -(-n // interval) for kind, n in units.items()})
         bits = lanes * sum(access.array.element.width for access in space.positions)
         summed = space if across else padded(arrangement.space, arrangement.lead + arrangement.lag)
-        return Option(arrangement, summed, cycles, units, bits)
+        return Option(arrangement, summed, 1 / arrangement.rate(), units, bits)
 
     counts = [n + 3 * combining[kind] for kind, n in each.items()]
     intervals = {1} | {-(-n // share) for n in counts for share in range(1, n + 1)}

@@ -34,13 +34,15 @@ class Pipelined(Loop):
     """A loop for hardware to pipeline. Each access is to an aligned vector; see `addresses.at_address`.
 
     A turn does `lanes` points and asks for `traffic` lines of memory. Turns are at least `interval` cycles
-    apart. `coalesced` has the addresses of the loads that mostly stay within a line.
+    apart. `coalesced` has the addresses of the loads that mostly stay within a line. Unless `has_ended`
+    is false, it is a variable's `final`, and once that variable is true no further turn has an effect.
     """
 
     lanes: int
     traffic: float
     interval: int
     coalesced: tuple[Value, ...]
+    has_ended: Value
 
 
 def flatten(arrangement: Arrangement) -> tuple[Statement, Pipelined]:
@@ -90,6 +92,7 @@ class _Flattener:
         self._passed: dict[Statement, Value] = {}  # of each check
         self._coalesced: list[Value] = []
         self._merges: list[Merge] = []
+        self._has_ended = FALSE
 
     def finish(self) -> tuple[Statement, Pipelined]:
         space, arrangement = self._space, self._arrangement
@@ -112,6 +115,7 @@ class _Flattener:
             traffic=arrangement.traffic(arrangement.target.line_bytes),
             interval=arrangement.interval,
             coalesced=tuple(self._coalesced),
+            has_ended=self._has_ended,
         )
         if self._exists is TRUE and not self._merges:
             return loop, loop
@@ -142,6 +146,8 @@ class _Flattener:
             if self._is_bare_loop:
                 variables.add(register, initial, following, carried.distance)
                 self._merges.append(Merge(carried.final, variables.carried[-1].final, initial))
+                if carried.current is space.has_ended:
+                    self._has_ended = variables.carried[-1].final
             else:
                 variables.add(register, zero(register.type), following, self._distance())
                 self._known[carried.final] = select(self._is_live, following, initial)

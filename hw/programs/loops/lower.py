@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from tailrace.cores.graph.storage import Area
@@ -11,7 +12,8 @@ from tailrace.hw.programs.ir.values import Value, symbol
 from tailrace.hw.programs.loops.addresses import at_address, byte_address, position
 from tailrace.hw.programs.loops.arrange import Option, Target, options
 from tailrace.hw.programs.loops.flatten import flatten
-from tailrace.hw.programs.loops.space import space_of
+from tailrace.hw.programs.loops.space import Space, space_of, speculative
+from tailrace.hw.programs.schedule.modulo import schedule
 from tailrace.hw.programs.schedule.stages import split
 
 
@@ -37,12 +39,13 @@ def candidates(block: Block, target: Target, limit: Area, turns: int = 1) -> dic
     """The outermost of them, in a block that allocates nothing and runs so many times."""
     found = {}
     for statement in block:
-        if space := space_of(statement):
-            own = options(space, target, limit)
-            if split(flatten(own[0].arrangement)[1]):
-                counts = [axis.count for axis in space.outer + space.inner]
-                found[statement] = Candidate(turns * math.prod(map(target.estimates.count, counts)), own)
-                continue
+        space = space_of(statement)
+        if space and (
+            own := _pipelined(space, target, limit) or _pipelined(speculative(space), target, limit)
+        ):
+            counts = [axis.count for axis in space.outer + space.inner]
+            found[statement] = Candidate(turns * math.prod(map(target.estimates.count, counts)), own)
+            continue
         counts = [axis.count for axis in getattr(statement, "axes", ())]
         runs = math.prod(
             map(target.estimates.count, [statement.count] if isinstance(statement, Loop) else counts)
@@ -70,6 +73,17 @@ def lower(body: Block, chosen: Mapping[Statement, Option]) -> Lowered:
                 yield _sequential(with_blocks(statement, for_hardware))
 
     return Lowered(tuple(for_model(body)), tuple(for_hardware(body)))
+
+
+def _pipelined(space: Space | None, target: Target, limit: Area) -> list[Option]:
+    """The options, if its turns can overlap, with no more speed than a loop's variables allow."""
+    found = options(space, target, limit) if space else []
+    if not space or not (stages := split(loop := flatten(found[-1].arrangement)[1])):
+        return []
+    if found[-1].arrangement.tile or not space.carried:
+        return found
+    least = schedule(target.catalog, stages, loop.stop, 1).interval
+    return [replace(option, cycles=max(option.cycles, least)) for option in found]
 
 
 def _sequential(statement: Statement) -> Statement:

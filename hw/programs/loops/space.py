@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 from tailrace.hw.programs.ir.rewrite import copied, defined_in, substituted, values_in
@@ -23,6 +23,7 @@ from tailrace.hw.programs.ir.statements import (
 )
 from tailrace.hw.programs.ir.values import (
     ADDRESS,
+    BOOL,
     FALSE,
     TRUE,
     Integer,
@@ -59,6 +60,7 @@ class Space:
     stop: Value = FALSE
     after: Block = ()
     origin: Line | None = None
+    has_ended: Value = FALSE  # the variable that `speculative` adds
 
     @property
     def statements(self) -> Block:
@@ -82,6 +84,8 @@ class Space:
 
     def checks_on(self, access: Load | Store) -> list[Check]:
         """The earlier checks that must keep an access from memory, while a pipeline that failed halts."""
+        if self.has_ended is not FALSE and isinstance(access, Load):
+            return []  # `speculative` has seen to that
         used = {symbol for index in access.indices for symbol in index.symbols}
         checks = (s for s in self.statements[: self.statements.index(access)] if isinstance(s, Check))
         return [check for check in checks if isinstance(access, Store) or check.condition.symbols & used]
@@ -190,6 +194,32 @@ def unrolled(space: Space, lanes: int, *, across: bool) -> Space:
     reductions = tuple(r._replace(term=term) for r, term in zip(space.reductions, terms[0], strict=True))
     body = tuple(statement for copy, _ in copies for statement in copy.body)
     return _without_repeated_loads(replace(space, inner=(*others, axis), body=body, reductions=reductions))
+
+
+def speculative(space: Space) -> Space | None:
+    """A loop that may stop early as one that runs on to no effect, so that its loads need not wait to know.
+
+    There is none if a turn's addresses could be wrong once the loop should have stopped.
+    """
+    variables = {carried.current for carried in space.carried}
+    loads = [statement for statement in space.body if isinstance(statement, Load)]
+    if space.stop is FALSE or space.inner[0].count is ENDLESS:
+        return None
+    if any(variables & value.symbols for value in values_in(loads)):
+        return None
+    ended = symbol("has_ended", BOOL)
+    carried = [Carried(ended, FALSE, ended | space.stop, symbol("has_ended", BOOL))]
+    for current, initial, following, final, _ in space.carried:
+        kept = symbol(current.detail, current.type)
+        carried.append(Carried(current, initial, following, symbol(current.detail, current.type)))
+        carried.append(Carried(kept, initial, select(ended, kept, following), final))
+    body = (
+        reduce(guarded, (c.condition for c in space.checks_on(s)), s)
+        if isinstance(s, Load)
+        else guarded(s, ~ended)
+        for s in space.body
+    )
+    return replace(space, body=tuple(body), carried=tuple(carried), stop=FALSE, has_ended=ended)
 
 
 def padded(space: Space, idle: int) -> Space:

@@ -45,7 +45,7 @@ class Pipelines:
         done, first = Signal(name=f"{name}_done"), Signal(name=f"{name}_starts")
         running = latch(m, f"{name}_running", set=go, clear=done)
         pool.running.append(running)
-        sections = []
+        sections, gives_up = [], Signal(name=f"{name}_gives_up")
         for level, timed in enumerate(timing.stages):
             start = flag(m, f"{name}_stage{level}", self._starts[level] & running) if level else first
             last = max(timed.last, 0 if level else timing.stops)
@@ -53,12 +53,13 @@ class Pipelines:
                 section := Section(pool, timed.table, start, last, timing.interval, f"{name}_stage{level}")
             )
             if not level:
-                section.signals[pipeline.failed] = pool.failed
+                section.signals[pipeline.gives_up] = gives_up
             self._stage(section, timed, level, go, running)
             credits = [pool.store_credits[pool.design.port_of[access]] for access in timed.stage.stores]
             for credit in credits if timed is timing.stages[-1] else [self._credits[level]]:
                 credit.drive(start)
         pool.progress.drive(first)
+        m.d.comb += gives_up.eq(pool.failed | steady(pool, pipeline.loop.has_ended))
 
         begins = go
         if timing.interval > 1:

@@ -118,10 +118,10 @@ class Repeat(Step):
 
 @dataclass(eq=False)
 class Pipeline(Step):
-    """A loop that runs by itself. It stops early once the symbol `failed` is true."""
+    """A loop that runs by itself. The symbol `gives_up` stops it, once a check has failed or it has ended."""
 
     loop: Pipelined
-    failed: Value
+    gives_up: Value
     schedule: LoopSchedule
 
 
@@ -248,13 +248,15 @@ class _Sequencer:
         ]
 
     def _pipeline(self, loop: Pipelined) -> Pipeline:
-        failed = symbol("failed", BOOL)
-        inside = self.defining([failed, *defined_in([loop])], None)
-        loop = replace(loop, stop=loop.stop | failed)
+        gives_up = symbol("gives_up", BOOL)
+        inside = self.defining([gives_up, *defined_in([loop])], None)
+        loop = replace(loop, stop=loop.stop | gives_up)
         loop = mapped(loop, lambda value: self._need(value, inside))
-        stages = split(loop, [failed])
+        stages = split(loop, [gives_up])
         assert stages
-        return Pipeline(loop.origin, loop, failed, schedule(self._catalog, stages, loop.stop, loop.interval))
+        return Pipeline(
+            loop.origin, loop, gives_up, schedule(self._catalog, stages, loop.stop, loop.interval)
+        )
 
     def _transfer(self, arrays: Sequence[Array]) -> Transfer:
         elements = (Store(array, (), symbol("element", array.element)) for array in arrays)

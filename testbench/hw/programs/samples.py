@@ -59,7 +59,14 @@ def product(a, b, c):
 
 
 def sums(a):
-    return a.sum(axis=0), a.sum(axis=1), (a[1:, 1:] * a[1:, :-1]).sum(), (a > 0).sum(axis=0), np.cumsum(a, axis=0), a.T + 1
+    return (
+        a.sum(axis=0),
+        a.sum(axis=1),
+        (a[1:, 1:] * a[1:, :-1]).sum(),
+        (a > 0).sum(axis=0),
+        np.cumsum(a, axis=0),
+        a.T + 1,
+    )
 
 
 def extremes(a):
@@ -73,6 +80,16 @@ def rotated(x, y):
 
 def gathered(x, y):
     return x[(np.abs(y) * 100).astype(np.int64) % len(x)] * y, x[y > 0]
+
+
+def first_passage(x, y):
+    level = x.dtype.type(0)
+    for i in range(len(x)):
+        level += x[i]
+        if abs(level) > 2:
+            break
+        y[i] = level
+    return level, y
 
 
 def tridiagonal(lower, diagonal, upper, rhs):
@@ -102,6 +119,7 @@ SHAPES = {
     extremes: "mn",
     rotated: "n n",
     gathered: "n n",
+    first_passage: "n n",
     tridiagonal: "n n n n",
 }
 

@@ -53,6 +53,15 @@ def test_a_scalar_loop_runs_at_the_pace_of_its_recurrence():
     assert max(run.lines, key=lambda line: line.cycles).reason == "recurrence through c"
 
 
+def test_a_loop_that_data_ends_loads_ahead_and_stops_soon():
+    x = np.full(50_000, 2.0**-9, np.float32)
+    run = tr.profile(tr.program(samples.first_passage, x, x.copy()), x, np.zeros_like(x))
+    level, y = samples.first_passage(x, np.zeros_like(x))
+    assert run.result[0] == level
+    np.testing.assert_array_equal(run.result[1], y)
+    assert run.cycles < 1.5 * 1024 * tr.compile(np.add, format="binary32").latency
+
+
 def test_a_failed_check_stops_a_pipeline_and_raises_with_its_line():
     def look_up(table, indices, last):
         total = table[indices].sum()
