@@ -91,6 +91,10 @@ class Builder:
         """Each operation so far, with the types that it worked in."""
         self.memo: dict[Hashable, Any] = {}
         """What holds only until an array is changed, or control flow branches or joins."""
+        self.changes = 0
+        """How often the program has written to an array that it already had."""
+        self.calls = 0
+        """How many have been interpreted."""
         self.flattened: set[Value] = set()
         """The memory of arrays that were reshaped in a way that copies those which are not contiguous."""
         self.scopes: list[Scope] = []
@@ -126,13 +130,13 @@ class Builder:
     @contextmanager
     def inside(self, kind: Kind, condition: Value = TRUE, index: Value | None = None) -> Iterator[Region]:
         """A new region, in which the condition holds. The caller makes a statement of it."""
-        memo, self.memo = self.memo, {}
+        memo, changes, self.memo = self.memo, self.changes, {}
         self.regions.append(Region(kind, self.facts.assuming(condition), index))
         try:
             yield self.region
         finally:
             self.regions.pop()
-            self.memo = memo if kind == "points" else {}
+            self.memo = memo if kind == "points" and changes == self.changes else {}
 
     def emit(self, kind: Callable[..., Statement], *fields: Any, **options: Any) -> None:
         """Add a statement for the current line."""
@@ -244,10 +248,8 @@ class Builder:
 
     def store(self, tensor: Tensor, indices: Sequence[Value], x: Scalar, when: Value = TRUE) -> None:
         """Write an element that has the tensor's type."""
-        element = tensor.array.element
         for place, part in zip(_places(tensor, indices), x.parts, strict=True):
-            fitted = values.within(part, element) if isinstance(element, Integer) else part
-            self.emit(Store, tensor.array, place, fitted, when)
+            self.emit(Store, tensor.array, place, fitted(part, tensor.array.element), when)
 
     def changing(self, tensor: Tensor) -> None:
         """To be called before the program writes to an array that it already has."""
@@ -256,7 +258,7 @@ class Builder:
                 "this array is read-only, as a broadcast, a diagonal or an item of a list that grows is; "
                 "write to a .copy() of it"
             )
-        self.memo.clear()
+        self.memo, self.changes = {}, self.changes + 1
 
     def nest(self, shape: Shape, body: Callable[[Shape], None]) -> None:
         """The body at every point, in any order."""
@@ -283,8 +285,16 @@ class Builder:
         left, right, results = (
             [values.symbol(name, type) for type in found.types] for name in ("left", "right", "total")
         )
-        combined = found.combine(left, right)
-        columns = zip(results, found.terms, found.identities, left, right, combined, strict=True)
+        combined = map(fitted, found.combine(left, right), found.types)
+        columns = zip(
+            results,
+            map(fitted, found.terms, found.types),
+            found.identities,
+            left,
+            right,
+            combined,
+            strict=True,
+        )
         self.emit(Fold, axes, block, tuple(Reduction(*column) for column in columns))
         return results
 
@@ -298,7 +308,7 @@ class Builder:
         index = index_below(count)
         current, final = ([values.symbol(name, type) for name, type, _ in carried] for _ in range(2))
         with self.inside("points", index < count) as region:
-            following = body(index, current)
+            following = [fitted(x, own.type) for x, own in zip(body(index, current), current, strict=True)]
         rows = zip(current, (initial for *_, initial in carried), following, final, strict=True)
         self.emit(
             Loop, index, as_count(count), tuple(region.statements), tuple(Carried(*row) for row in rows)
@@ -336,6 +346,11 @@ def new_tensor(name: str, shape: Shape, dtype: DType, element: Type | None = Non
     lengths = tuple(map(as_count, shape)) + (as_value(2),) * dtype.is_complex
     array = Array.contiguous(values.symbol(name, values.ADDRESS), element or dtype.type, lengths or (TRUE,))
     return replace(Tensor.of(array, dtype.strong, len(shape)), shape=shape)
+
+
+def fitted(value: Value, type: Type) -> Value:
+    """A value that is known to lie in the type, with a range that says so."""
+    return values.within(value, type) if isinstance(type, Integer) else value
 
 
 def as_count(value: Value) -> Value:

@@ -237,6 +237,7 @@ class Scope:
     file: str
     locals: frozenset[str] = frozenset()
     outer: dict[str, type] = field(default_factory=dict)
+    function: ast.AST | None = None
 
 
 @dataclass(frozen=True, eq=False)

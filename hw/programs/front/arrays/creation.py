@@ -84,7 +84,11 @@ def _ndarray(b: Builder, shape: Any, dtype: Any = None) -> Tensor:
 
 
 @rule(np.array)
-def _array(b: Builder, object: Any, dtype: Any = None, *, copy: Any = True, ndmin: Any = 0) -> Any:
+def _array(
+    b: Builder, object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: Any = 0
+) -> Any:
+    if order not in ("C", "K") or (copy is not True and order != "K"):
+        raise CompileError(f"np.array takes no order={order!r} here; the device lays arrays out itself")
     if copy is True or not isinstance(object, Tensor):
         own = object.dtype if isinstance(object, Tensor | Scalar) else None
         object = new_array(b, object, _kept(b, own, dtype) if own else _asked(b, dtype))

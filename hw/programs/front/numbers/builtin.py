@@ -33,7 +33,7 @@ def operate(b: Builder, ufunc: np.ufunc, operands: Sequence[Scalar]) -> Scalar:
     if ufunc in _DIVISIONS:
         b.check(is_nonzero(operands[1]), ZeroDivisionError, "division by zero")
     are_whole = all(x.dtype.is_whole for x in operands)
-    is_inverse = ufunc is np.power and are_whole and b.facts.proves(operands[1].value < 0)
+    is_inverse = ufunc is np.power and are_whole and _is_inverse(b, operands[1].value)
     if are_whole and ufunc is not np.divide and not is_inverse:
         b.arithmetic.append((ufunc, INT))
         result = _on_integers(b, ufunc, operands)
@@ -72,6 +72,16 @@ def _on_integers(b: Builder, ufunc: np.ufunc, operands: Sequence[Scalar]) -> Sca
     if ufunc is np.power:
         return python_int(b, _power(b, *xs))
     return python_int(b, integers.RULES[ufunc](*xs))
+
+
+def _is_inverse(b: Builder, exponent: Value) -> bool:
+    """Whether an int to this power is taken to be a float. The run checks that it is."""
+    if exponent is FALSE or not (
+        b.facts.ordered(exponent, 0) or (b.specialisation.in_example(exponent) or 0) < 0
+    ):
+        return False
+    b.check(exponent <= 0, ValueError, "this power is a float in the example; write float(base) ** power")
+    return True
 
 
 def _power(b: Builder, base: Value, exponent: Value) -> Value:

@@ -115,6 +115,11 @@ def _cosh(a: Any, b: Any) -> tuple[Any, Any]:
     return np.cosh(a) * np.cos(b), np.sinh(a) * np.sin(b)
 
 
+def _tanh(a: Any, b: Any) -> tuple[Any, Any]:
+    along, across = np.tanh(a), np.tan(b)
+    return _divide(along, across, 1, along * across)
+
+
 def _sign(a: Any, b: Any) -> tuple[Any, Any]:
     size = np.hypot(a, b)
     return np.where(size == 0, 0, a / size), np.where(size == 0, 0, b / size)
@@ -140,6 +145,8 @@ _TO_COMPLEX: dict[np.ufunc, Formula] = {
     np.log10: lambda a, b: tuple(part * math.log10(math.e) for part in _log(a, b)),
     np.sinh: _sinh,
     np.cosh: _cosh,
+    np.tanh: _tanh,
+    np.tan: lambda a, b: _tanh(b, a)[::-1],
     np.sin: lambda a, b: (np.sin(a) * np.cosh(b), np.cos(a) * np.sinh(b)),
     np.cos: lambda a, b: _cosh(-b, a),
 }

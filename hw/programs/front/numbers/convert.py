@@ -99,6 +99,15 @@ def convert(b: Builder, x: Scalar, dtype: DType) -> Scalar:
     return Scalar(dtype, tuple(rounded(part, dtype.format) for part in parts))
 
 
+def held(b: Builder, x: Scalar, dtype: DType) -> Scalar:
+    """As a variable of a type that holds it has it at run time."""
+    if not dtype.is_whole:
+        return convert(b, x, dtype)
+    if x.value.constant is not None and not dtype.range.holds(x.value.range):
+        raise CompileError(f"{x.value.constant} needs more than a Python int's 64 bits here; use np.uint64")
+    return replace(x, dtype=dtype)
+
+
 def adopt(b: Builder, x: Scalar, dtype: DType) -> Scalar:
     """As an operand is converted: a Python integer must fit."""
     if x.dtype == INT and dtype.kind in "iu":

@@ -75,7 +75,7 @@ LOGIC: dict[np.ufunc, Callable[..., Value]] = {
     np.logical_xor: operator.xor,
     np.logical_not: operator.invert,
 }
-RULES: dict[Any, Callable[..., Value]] = {
+RULES: dict[Any, Any] = {
     np.add: operator.add,
     np.subtract: operator.sub,
     np.multiply: operator.mul,
@@ -92,11 +92,14 @@ RULES: dict[Any, Callable[..., Value]] = {
     np.invert: lambda x: -1 - x,
     np.bitwise_count: _bit_count,
     np.isfinite: lambda x: TRUE,
-    **dict.fromkeys([np.isnan, np.isinf], lambda x: FALSE),
-    **dict.fromkeys([np.minimum, np.fmin], values.minimum),
-    **dict.fromkeys([np.maximum, np.fmax], values.maximum),
-    **dict.fromkeys([np.positive, np.conjugate, np.floor, np.ceil, np.trunc], _same),
+    np.isnan: lambda x: FALSE,
+    np.isinf: lambda x: FALSE,
+    np.minimum: values.minimum,
+    np.fmin: values.minimum,
+    np.maximum: values.maximum,
+    np.fmax: values.maximum,
 }
+RULES.update(dict.fromkeys([np.positive, np.conjugate, np.floor, np.ceil, np.trunc], _same))
 ON_TRUTHS: dict[Any, Callable[..., Value]] = RULES | {
     np.invert: operator.invert,
     **dict.fromkeys([np.add, np.maximum, np.fmax], operator.or_),

@@ -51,6 +51,8 @@ def get_attribute(b: Builder, x: Any, name: str, /, *default: Any) -> Any:
         return _of_number(b, x, name)
     if isinstance(x, Rows) and name in ("append", "extend"):
         return Bound(_container_method, (x, name))
+    if isinstance(x, Rows) and name in ("copy", "pop"):
+        return Bound(lists.copied if name == "copy" else lists.pop, (x,))
     if type(x) is Record:
         return _of_record(b, x, name)
     if isinstance(x, np.ufunc) and name in functions.UFUNC_METHODS:
@@ -94,7 +96,9 @@ def _has_attribute(b: Builder, x: Any, name: str, /) -> bool:
 def _of_number(b: Builder, x: Tensor | Scalar, name: str) -> Any:
     if name in _PROPERTIES:
         return _PROPERTIES[name](b, x)
-    method = getattr(np.ndarray, name, None)
+    method = getattr(np.ndarray, name, None) or (
+        isinstance(x, Scalar) and getattr(x.dtype.python, name, None)
+    )
     if method in RULES or method in LIBRARY:
         return Bound(method, (x,))
     if name in _SAME_AS_FUNCTIONS:
@@ -140,7 +144,8 @@ def _item(b: Builder, a: Any) -> Any:
 def _tolist(b: Builder, a: Any) -> Any:
     if not as_numeric(b, a).shape:
         return _item(b, as_scalar(b, a))
-    return [_tolist(b, item) for item in iteration.unpacked(b, a)]
+    series = iteration.as_series(b, a)
+    return iteration.as_list(b, replace(series, item=lambda index: _tolist(b, series.item(index))))
 
 
 def _ufunc_method(b: Builder, name: str, ufunc: np.ufunc, /, *args: Any, **kwargs: Any) -> Any:
@@ -156,7 +161,7 @@ def _container_method(b: Builder, container: Any, name: str, /, *args: Any, **kw
             if isinstance(container, Rows):
                 lists.append(b, container, item)
             else:
-                lists.note_growth(b, container, item)
+                lists.note_change(b, container, item)
                 container.append(item)
         return None
     if name != "update" and not is_static(args[:1]):
@@ -165,4 +170,4 @@ def _container_method(b: Builder, container: Any, name: str, /, *args: Any, **kw
     return tuple(result) if name in ("items", "keys", "values") else result
 
 
-RULES.update({own: own for own in (_ufunc_method, _container_method)})
+RULES.update({own: own for own in (_ufunc_method, _container_method, lists.copied, lists.pop)})

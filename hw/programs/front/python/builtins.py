@@ -23,6 +23,7 @@ from tailrace.hw.programs.front.objects import (
     Series,
     Tensor,
     described,
+    is_same,
     like,
     truth_value,
     whole,
@@ -30,6 +31,7 @@ from tailrace.hw.programs.front.objects import (
 from tailrace.hw.programs.front.python import choices, iteration
 from tailrace.hw.programs.front.python.branches import branch
 from tailrace.hw.programs.front.python.operators import OPERATORS, operate, truth
+from tailrace.hw.programs.front.python.state import Heap, pairs
 from tailrace.hw.programs.front.registry import CALLABLES, RECORDS, RULES, rule
 
 
@@ -259,7 +261,12 @@ def _each(b: Builder, function: Any, dtype: Any, /, *args: Any) -> Any:
         result = as_scalar(b, choices.settled(b, b.call(function, *(b.call(np.ndarray.item, x) for x in xs))))
         return convert(b, result, result.dtype.strong if dtype is None else b.types.of(dtype))
 
-    return mapped(b, at_element, args)
+    heap, changes = Heap(b), b.changes
+    before = heap.read()
+    result = mapped(b, at_element, args)
+    if changes != b.changes or not all(is_same(x, y) for _, x, y in pairs(before, heap.read())):
+        raise CompileError("a function for np.vectorize cannot change arrays or variables; write a loop")
+    return result
 
 
 RULES[_each] = _each

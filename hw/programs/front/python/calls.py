@@ -14,8 +14,17 @@ import numpy as np
 from tailrace.hw.programs.front.arrays.elementwise import call_ufunc
 from tailrace.hw.programs.front.builder import Builder
 from tailrace.hw.programs.front.errors import CompileError
-from tailrace.hw.programs.front.objects import Absent, Bound, Closure, Record, Scope, described, is_static
-from tailrace.hw.programs.front.python import choices
+from tailrace.hw.programs.front.objects import (
+    Absent,
+    Bound,
+    Closure,
+    Record,
+    Scope,
+    Series,
+    described,
+    is_static,
+)
+from tailrace.hw.programs.front.python import choices, iteration
 from tailrace.hw.programs.front.python.expressions import unsettled
 from tailrace.hw.programs.front.python.frames import RESULT, Frame
 from tailrace.hw.programs.front.python.host import exported, on_host
@@ -27,6 +36,7 @@ from tailrace.hw.programs.front.registry import CALLABLES, LIBRARY, RULES
 
 MOST_DEPTH = 40
 """Calls within calls, each of which is written out."""
+MOST_CALLS = 20_000
 
 _INSTALLED = ("numpy", "scipy", *sys.stdlib_module_names)
 
@@ -50,6 +60,8 @@ def call(b: Builder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _call_python(b, function, args, kwargs)
     args = choices.settled_within(b, args)
     kwargs = {name: choices.settled_within(b, item) for name, item in kwargs.items()}
+    if str(getattr(function, "__module__", "")).startswith("numpy"):
+        args = tuple(iteration.as_list(b, x) if isinstance(x, Series) else x for x in args)
     if folds(function) and is_static((args, kwargs)):
         return on_host(b, function, *args, **kwargs)
     if function in RULES:
@@ -168,6 +180,9 @@ def _interpret(b: Builder, function: Closure, args: tuple[Any, ...], kwargs: dic
     liveness = liveness_of(node)
     if liveness.is_generator:
         raise CompileError(f"{function.name} is a generator; fill an array in a loop, and return that")
+    b.calls += 1
+    if b.calls > MOST_CALLS:
+        raise CompileError(f"the program has over {MOST_CALLS:,} calls once they are written out; use loops")
     if len(b.scopes) >= MOST_DEPTH:
         raise CompileError(
             f"{function.name} calls itself too deeply, and hardware has no stack; write a loop"
@@ -178,8 +193,11 @@ def _interpret(b: Builder, function: Closure, args: tuple[Any, ...], kwargs: dic
         raise CompileError(_miscalled(function.name, error)) from None
     given = dict(bound.arguments)
     bound.apply_defaults()
-    scope = Scope({}, outer, outer.globals, outer.file, liveness.locals, liveness.outer)
+    scope = Scope({}, outer, outer.globals, outer.file, liveness.locals, liveness.outer, node)
     frame, line, is_trusted = Frame(b, scope, liveness), b.line, b.is_trusted
+    frame.is_recursive = (
+        frame.is_users and any(own.function is node for own in b.scopes) and function.name in liveness.names
+    )
     b.scopes.append(scope)
     try:
         frame.at(node)

@@ -9,9 +9,9 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
-from tailrace.hw.programs.front.builder import Builder, Region
+from tailrace.hw.programs.front.builder import Builder, Region, fitted
 from tailrace.hw.programs.front.errors import CompileError
-from tailrace.hw.programs.front.numbers.convert import as_scalar, convert, number_of
+from tailrace.hw.programs.front.numbers.convert import as_scalar, held, number_of
 from tailrace.hw.programs.front.objects import NUMBERS, Choice, Scalar, Tensor, like
 from tailrace.hw.programs.front.python import merging
 from tailrace.hw.programs.front.python.branches import CHANGES_FORM
@@ -94,7 +94,7 @@ class Carrier:
         if isinstance(item, tuple):
             return like(item, [self._as_scalars(part) for part in item])
         x = as_scalar(self.b, item) if isinstance(item, NUMBERS) else item
-        return convert(self.b, x, x.dtype) if isinstance(x, Scalar) and not x.dtype.is_whole else x
+        return held(self.b, x, x.dtype) if isinstance(x, Scalar) else x
 
     def _leaves(self) -> Iterator[tuple[Place, Value, Role]]:
         for cell, item in self.head.items():
@@ -216,7 +216,9 @@ class Carrier:
                     if is_memory
                     else values.symbol(current.detail, current.type)
                 )
-                carried[current] = Carried(current, _fitted(start, current), _fitted(end, current), final)
+                carried[current] = Carried(
+                    current, fitted(start, current.type), fitted(end, current.type), final
+                )
             if end is current:
                 finals[place] = start
             elif self._is_known(end) and role.kind != "memory":
@@ -232,10 +234,6 @@ class Carrier:
 
 def _after_loop(item: Any) -> Any:
     return replace(item, after_loop=True) if isinstance(item, Choice) else item
-
-
-def _fitted(value: Value, symbol: Value) -> Value:
-    return values.within(value, symbol.type) if isinstance(symbol.type, Integer) else value
 
 
 def _is_typed(item: Any) -> bool:

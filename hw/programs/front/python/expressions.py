@@ -13,7 +13,7 @@ from tailrace.hw.programs.front.python.branches import branch
 from tailrace.hw.programs.front.python.frames import Frame
 from tailrace.hw.programs.front.python.source import bound_names
 from tailrace.hw.programs.front.python.subscripts import get_item, set_item
-from tailrace.hw.programs.ir.values import Value
+from tailrace.hw.programs.ir.values import Value, as_value
 
 
 def evaluate(frame: Frame, node: ast.expr) -> Any:
@@ -48,7 +48,7 @@ def unsettled(frame: Frame, node: ast.expr) -> Any:
         case ast.BinOp():
             left, right = evaluate(frame, node.left), evaluate(frame, node.right)
             frame.at(node.right)
-            return operators.operate(b, operators.OPERATORS[type(node.op)], left, right)
+            return lists.made(b, node, operators.operate(b, operators.OPERATORS[type(node.op)], left, right))
         case ast.Compare():
             return _chain(frame, unsettled(frame, node.left), node.ops, node.comparators)
         case ast.BoolOp():
@@ -84,7 +84,10 @@ def condition(frame: Frame, node: ast.expr) -> Value:
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
         return ~condition(frame, node.operand)
     if not isinstance(node, ast.BoolOp):
-        return b.facts.decide(operators.truth(b, unsettled(frame, node)))
+        holds = b.facts.decide(operators.truth(b, unsettled(frame, node)))
+        if frame.is_recursive and b.specialisation.decides(holds):  # or else the recursion would never end
+            return as_value(b.static(holds, "the depth of a recursion"))
+        return holds
     first, others = condition(frame, node.values[0]), node.values[1:]
     rest = others[0] if len(others) == 1 else ast.BoolOp(node.op, others)
     if isinstance(node.op, ast.And):
@@ -190,7 +193,7 @@ def _call(frame: Frame, node: ast.Call) -> Any:
     frame.at(node)
     result = frame.b.call(function, *args, **kwargs)
     frame.at(node)
-    return result
+    return lists.made(frame.b, node, result) if function is list else result
 
 
 def _chain(frame: Frame, left: Any, ops: Sequence[ast.cmpop], others: Sequence[ast.expr]) -> Any:

@@ -33,6 +33,7 @@ class Frame:
     b: Builder
     scope: Scope
     liveness: Liveness
+    is_recursive: bool = False
     on_jump: Names = field(default_factory=frozenset)
 
     @property

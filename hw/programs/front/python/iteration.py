@@ -1,5 +1,6 @@
 """What can be looped over, as a `Series`."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -34,6 +35,8 @@ MOST_ITEMS = 1024
 MOST_LISTED_NUMBERS = 16
 """A longer list of constants of one type is looped over in memory."""
 
+_CHANGED = "a list cannot change its length while a loop goes over it; loop over a copy"
+
 
 def as_series(b: Builder, item: Any) -> Series:
     """`iter(item)`."""
@@ -44,8 +47,7 @@ def as_series(b: Builder, item: Any) -> Series:
             view = replace(item)
             return Series(view.shape[0], lambda index: item_at(b, view, index))
         case Rows():
-            items_now = Rows.of(item.tensor, item.kind)
-            return Series(item.tensor.shape[0], lambda index: lists.row(b, items_now, index))
+            return Series(item.length, functools.partial(_row, b, item, item.length))
         case range():
             return _range(b, item.start, item.stop, item.step)
     if not isinstance(item, Iterable) or isinstance(item, Tensor):
@@ -57,10 +59,16 @@ def as_series(b: Builder, item: Any) -> Series:
 
     def item_of(index: Value) -> Any:
         if len(items) != length:
-            raise CompileError("a list cannot change its length while a loop goes over it; loop over a copy")
+            raise CompileError(_CHANGED)
         return items[b.static(index, "an index of a list")]
 
     return Series(as_value(length), item_of, is_unrolled=True)
+
+
+def _row(b: Builder, rows: Rows, length: Value, index: Value) -> Any:
+    if rows.length is not length:
+        raise CompileError(_CHANGED)
+    return lists.row(b, rows, index)
 
 
 def as_table(b: Builder, items: Any) -> Rows | None:
@@ -90,7 +98,7 @@ def unpacked(b: Builder, item: Any) -> list[Any]:
 def as_list(b: Builder, series: Series) -> list[Any] | Rows:
     """A short list is a Python list. A long one, or one whose length varies, lies in memory."""
     count = b.facts.canonical(series.count).constant
-    if series.is_unrolled or series.is_filtered or (count is not None and count <= 4 * MOST_LISTED_NUMBERS):
+    if series.is_unrolled or (count is not None and count <= 4 * MOST_LISTED_NUMBERS):
         return unpacked(b, series)
     try:
         return lists.gathered(b, series)
@@ -179,8 +187,10 @@ def _points(b: Builder, shape: Shape, items: Callable[[Shape], Iterable[Any]]) -
 @rule(list)
 def _list(b: Builder, iterable: Any = (), /) -> Any:
     if isinstance(iterable, Rows):
-        return Rows.of(iterable.tensor, iterable.kind)
-    return as_list(b, iterable) if isinstance(iterable, Series) else unpacked(b, iterable)
+        return lists.copied(b, iterable)
+    return (
+        as_list(b, as_series(b, iterable)) if isinstance(iterable, Series | Tensor) else unpacked(b, iterable)
+    )
 
 
 @rule(tuple)

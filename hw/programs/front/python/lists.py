@@ -1,20 +1,23 @@
 """Lists of numbers or arrays whose length is known only at run time. They lie in memory, as `Rows`.
 
-A list starts as a Python list. Once the interpreter has seen it grow under run-time control flow, the
-function is translated again, and the expression that made it makes `Rows` instead.
+A list starts as a Python list. Once the interpreter has seen it change in a way that only memory can follow,
+the function is translated again, and the expression that made it makes `Rows` instead.
 """
 
 import ast
 from dataclasses import replace
 from typing import Any
 
+from tailrace.hw.programs.front.arrays import indexing, slices
 from tailrace.hw.programs.front.arrays.elementwise import assign
-from tailrace.hw.programs.front.arrays.operands import as_numeric, item_at
-from tailrace.hw.programs.front.builder import Builder
+from tailrace.hw.programs.front.arrays.lengths import as_length, same_length
+from tailrace.hw.programs.front.arrays.operands import as_numeric, copy, item_at
+from tailrace.hw.programs.front.builder import Builder, index_below
 from tailrace.hw.programs.front.errors import CompileError
-from tailrace.hw.programs.front.numbers.convert import as_scalar, plain
+from tailrace.hw.programs.front.numbers.convert import as_integer, as_scalar, convert, plain
 from tailrace.hw.programs.front.objects import (
     NUMBERS,
+    Absent,
     ItemType,
     Rows,
     Scalar,
@@ -27,6 +30,8 @@ from tailrace.hw.programs.front.objects import (
 from tailrace.hw.programs.front.python import choices
 from tailrace.hw.programs.front.python.branches import branch
 from tailrace.hw.programs.front.python.imports import check_mutable
+from tailrace.hw.programs.front.python.state import Heap
+from tailrace.hw.programs.front.registry import rule
 from tailrace.hw.programs.ir import values
 from tailrace.hw.programs.ir.values import FALSE, SIZE, Value, as_value
 
@@ -42,24 +47,32 @@ class UnlikeError(CompileError):
 
 
 def made(b: Builder, site: ast.AST, items: Any) -> Any:
-    """The list that an expression gives."""
-    if not isinstance(items, list):
-        return items
+    """What an expression gives, if that may be a new list."""
     kind = b.specialisation.growing.get(site)
-    if kind is None:
+    if isinstance(items, Rows):
+        if kind is None or kind == items.kind:
+            return replace(items, site=site)
+        return Rows.of(copy(b, items.tensor, kind.dtype.strong), kind, site)
+    if isinstance(items, list) and kind is None:
         b.lists[id(items)] = items, site, tick()
+    if not isinstance(items, list) or kind is None:
         return items
-    rows = Rows.of(b.allocate((FALSE,) * (1 + kind.rank), kind.dtype), kind, site)
-    for item in items:
-        append(b, rows, item)
+    shape = as_numeric(b, items[0]).shape if items else (FALSE,) * kind.rank
+    rows = Rows.of(b.allocate((as_value(len(items)), *shape), kind.dtype), kind, site)
+    for index, item in enumerate(items):
+        _put(b, rows, as_value(index), item)
     return rows
 
 
-def note_growth(b: Builder, items: list[Any], item: Any) -> None:
-    """Before an item is appended to a Python list. Ends this pass if the list has to lie in memory."""
+def note_change(b: Builder, items: list[Any], item: Any, *, is_indexed: bool = False) -> None:
+    """Before an item is appended to a Python list, or put at an index that varies.
+
+    Ends this pass if the list has to lie in memory.
+    """
     _, site, born = b.lists.get(id(items), (None, None, 0))
     inside = [region for region in b.regions[1:] if region.born > born]
-    if site is None or all(x.index is not None and x.index.range.greatest < MOST_UNROLLED for x in inside):
+    are_short = all(x.index is not None and x.index.range.greatest < MOST_UNROLLED for x in inside)
+    if site is None or (are_short and not is_indexed):
         return
     try:
         kind = _type_of(b, item)
@@ -70,47 +83,93 @@ def note_growth(b: Builder, items: list[Any], item: Any) -> None:
     _translate_again(b, site, kind)
 
 
+def repeated(b: Builder, item: Any, count: Value) -> Rows:
+    """`[item] * count`, for a number."""
+    x, length = as_scalar(b, item), as_length(b, whole(b.facts.maximum(count, 0)))
+    return Rows.of(b.build((length,), lambda _: convert(b, x, x.dtype)), ItemType(x.dtype, 0))
+
+
+def copied(b: Builder, rows: Rows, part: slice = slice(None)) -> Rows:
+    """`rows[part]`."""
+    return Rows.of(copy(b, indexing.read(b, rows.tensor, part)), rows.kind)
+
+
+def assign_item(b: Builder, rows: Rows, key: Any, item: Any) -> None:
+    """`rows[key] = item`."""
+    check_mutable(b, rows)
+    if rows.kind.rank and rows.kind.container is None:
+        raise CompileError("an array in a list whose length varies cannot be replaced; use one large array")
+    _put(b, rows, slices.checked_index(b, as_integer(b, key, "an index"), rows.length), item)
+
+
+def pop(b: Builder, rows: Rows) -> Any:
+    """The last item, which leaves the list."""
+    check_mutable(b, rows)
+    b.check(rows.length > 0, IndexError, "pop from empty list")
+    item = row(b, rows, rows.length - 1)
+    rows.fields["count"] = whole(rows.length - 1)
+    return copy(b, item) if isinstance(item, Tensor) else item
+
+
 def append(b: Builder, rows: Rows, item: Any) -> None:
     """The room doubles whenever it is full."""
     check_mutable(b, rows)
-    kind = _common(b, rows.kind, _type_of(b, item))
-    if kind != rows.kind:
-        _translate_again(b, rows.site, kind)
+    _admit(b, rows, item)
     shape, count = as_numeric(b, item).shape, rows.length
     for have, length in zip(rows.fields["room"].shape[1:], shape, strict=True):
         b.check(count.equals(0) | have.equals(length), ValueError, _UNLIKE)
 
     def grow() -> None:
-        room = b.allocate((values.within(count * 2 + LEAST_ROOM, SIZE), *shape), kind.dtype)
+        room = b.allocate((values.within(count * 2 + LEAST_ROOM, SIZE), *shape), rows.kind.dtype)
         old = replace(rows.tensor, shape=(count, *shape))
         assign(b, room.sliced(0, FALSE, count), old)
         rows.fields["room"] = room
 
     branch(b, count >= rows.fields["room"].shape[0], grow, lambda: None)
     room = rows.fields["room"]
-    _put(b, replace(room, shape=(room.shape[0], *shape)), count, item)
+    _put(b, Rows.of(replace(room, shape=(room.shape[0], *shape)), rows.kind), count, item)
     rows.fields["count"] = whole(values.within(count + 1, SIZE))
 
 
 def gathered(b: Builder, series: Series) -> Rows:
-    """All the items of a series."""
-    found: list[Rows] = []
+    """All the items of a series. A trial, which leaves nothing behind, shows their type and shape."""
+    heap, index = Heap(b), index_below(series.count)
+    entry = heap.read()
+    with b.inside("loop", index < series.count):
+        item = choices.settled(b, choices.without(b, series.item(index), Absent.SKIPPED, AssertionError, ""))
+        kind, shape = _type_of(b, item), as_numeric(b, item).shape
+    heap.write(entry)
+    if any(length.rank >= index.rank for length in shape):
+        raise UnlikeError(_UNLIKE)
+    rows = Rows.of(b.allocate((as_length(b, whole(series.count)), *shape), kind.dtype), kind)
+    count = b.call(_fill, rows, series) if series.is_filtered else b.call(_fill_all, rows, series)
+    if count is not None:
+        rows.fields["count"] = whole(values.minimum(as_integer(b, count, "a count"), series.count))
+    return rows
 
-    def turn(index: Value, _: object) -> list[Value]:
-        item = choices.settled(b, series.item(index))
-        kind = _type_of(b, item)
-        shape = as_numeric(b, item).shape
-        if any(length.rank >= index.rank for length in shape):
-            raise UnlikeError(_UNLIKE)
-        inner = b.regions.pop()  # only now is the item's shape known, and the room is needed before the loop
-        room = b.allocate((series.count, *shape), kind.dtype)
-        b.regions.append(inner)
-        _put(b, room, index, item)
-        found.append(Rows.of(room, kind))
-        return []
 
-    b.loop(series.count, turn)
-    return found[0]
+def _fill_all(rows: Any, items: Any) -> None:
+    """In the program's language."""
+    for index, item in enumerate(items):
+        _put_at(rows, index, item)
+
+
+def _fill(rows: Any, items: Any) -> int:
+    """In the program's language."""
+    count = 0
+    for item in items:
+        _put_at(rows, count, item)
+        count += 1
+    return count
+
+
+def _put_at(rows: Any, index: Any, item: Any) -> None:
+    rows[index] = item
+
+
+@rule(_put_at)
+def _put_unchecked(b: Builder, rows: Rows, index: Any, item: Any) -> None:
+    _put(b, rows, as_integer(b, index, "an index"), item)
 
 
 def row(b: Builder, rows: Rows, index: Value) -> Any:
@@ -127,10 +186,18 @@ def _as_listed(item: Any, kind: ItemType) -> Any:
     return plain(replace(item, dtype=kind.dtype)) if isinstance(item, Scalar) else item.item()
 
 
-def _put(b: Builder, room: Tensor, index: Value, item: Any) -> None:
-    place = room.view(
-        [(n, {k: 1}) for k, n in enumerate(room.shape)][1:], [index, *[FALSE] * (len(room.shape) - 1)]
-    )
+def _admit(b: Builder, rows: Rows, item: Any) -> None:
+    if (kind := _common(b, rows.kind, _type_of(b, item))) != rows.kind:
+        _translate_again(b, rows.site, kind)
+
+
+def _put(b: Builder, rows: Rows, index: Value, item: Any) -> None:
+    _admit(b, rows, item)
+    room = rows.fields["room"]
+    for have, length in zip(room.shape[1:], as_numeric(b, item).shape, strict=True):
+        same_length(b, have, length, _UNLIKE)
+    rest = [(length, {axis: 1}) for axis, length in enumerate(room.shape)][1:]
+    place = room.view(rest, [index, *[FALSE] * len(rest)])
     assign(b, place, item)
     if isinstance(item, Tensor) and b.region.statements:
         b.listed[b.region.statements[-1]] = item.array.memory

@@ -34,6 +34,7 @@ class Liveness:
         consumed = {x for node in nodes if isinstance(node, ast.Call) for x in node.args}
         stored = [x for x in nodes if isinstance(x, ast.GeneratorExp) and x not in consumed]
         self.captured = _reads(stored).union(*(_free(x) for x in nodes if isinstance(x, FUNCTIONS)))
+        self.names = _reads(inside)
         self.is_generator = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in nodes)
         self.after: dict[ast.stmt, Names] = {}
         self.turns: dict[ast.stmt, Turn] = {}

@@ -2,6 +2,7 @@
 
 import ast
 import cmath
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -29,7 +30,6 @@ _TOTAL = {
     math.erfc: scipy.special.erfc,
     math.fabs: np.absolute,
     math.copysign: np.copysign,
-    math.hypot: np.hypot,
     math.degrees: np.rad2deg,
     math.radians: np.deg2rad,
     math.isnan: np.isnan,
@@ -112,6 +112,11 @@ def _weak(x: Scalar) -> Scalar:
 def _log(b: Builder, x: Any, base: Any = None, /) -> Any:
     natural = _function(np.log, checks_nan=True, infinite=ValueError)(b, x)
     return natural if base is None else operate(b, OPERATORS[ast.Div], natural, b.call(math.log, base))
+
+
+@rule(math.hypot)
+def _hypot(b: Builder, first: Any, /, *others: Any) -> Any:
+    return functools.reduce(lambda x, y: _function(np.hypot)(b, x, y), others or [0.0], first)
 
 
 @rule(cmath.phase)

@@ -15,7 +15,7 @@ from tailrace.hw.programs.front.arrays.reshaping import strided
 from tailrace.hw.programs.front.builder import Builder
 from tailrace.hw.programs.front.dtypes import INT, DType
 from tailrace.hw.programs.front.errors import CompileError
-from tailrace.hw.programs.front.numbers.convert import as_scalar, convert, plain
+from tailrace.hw.programs.front.numbers.convert import as_scalar, convert, held, plain
 from tailrace.hw.programs.front.objects import (
     NUMBERS,
     Absent,
@@ -131,13 +131,10 @@ class Merger:
                 return None
             dtype = self.b.types.promoted(x.dtype, y.dtype)
             if dtype.kind in "iu" and not all(dtype.range.holds(own.value.range) for own in (x, y)):
-                is_counted = dtype.numpy == np.uint64 and not any(own.value.range.signed for own in (x, y))
-                if dtype.numpy == np.uint64 and not is_counted:
+                if dtype.numpy == np.uint64 and any(own.value.range.signed for own in (x, y)):
                     return None
                 dtype = dtype if dtype.numpy.itemsize == 8 else INT
-        if dtype.is_whole:
-            return replace(x, dtype=dtype), replace(y, dtype=dtype)
-        return convert(self.b, x, dtype), convert(self.b, y, dtype)
+        return held(self.b, x, dtype), held(self.b, y, dtype)
 
     def _either(self, x: Any, y: Any) -> tuple[Choice, Choice]:
         ours, theirs = (list(z.options) if isinstance(z, Choice) else [Option(TRUE, z)] for z in (x, y))

@@ -25,7 +25,7 @@ from tailrace.hw.programs.front.objects import (
     is_static,
     truth_value,
 )
-from tailrace.hw.programs.front.python import choices
+from tailrace.hw.programs.front.python import choices, lists
 from tailrace.hw.programs.front.python.host import on_host
 from tailrace.hw.programs.front.python.imports import check_mutable
 from tailrace.hw.programs.front.registry import RULES
@@ -79,6 +79,8 @@ def operate(b: Builder, op: Operator, *items: Any) -> Any:
         return plain(builtin.operate(b, op.ufunc, numbers))
     if not any(isinstance(x, Tensor) for x in items) and len(numbers) < len(items):
         return _on_sequences(b, op, *items)
+    if op.ufunc is np.power and isinstance(items[0], Tensor) and type(items[1]) is int and items[1] == 2:
+        return b.call(np.square, items[0])  # as NumPy does, which makes truth values int8
     return b.call(op.ufunc, *choices.settled_within(b, items))
 
 
@@ -196,6 +198,11 @@ def _on_sequences(b: Builder, op: Operator, *items: Any) -> Any:
         return op.function(*items)
     if op.ufunc is np.multiply and sum(are_sequences) == 1:
         sequence, count = items if are_sequences[0] else items[::-1]
+        is_one_number = isinstance(sequence, list) and [
+            isinstance(x, (Scalar, *NUMBERS)) for x in sequence
+        ] == [True]
+        if is_one_number and isinstance(count, Scalar) and count.dtype.is_whole:
+            return lists.repeated(b, sequence[0], count.value)
         if isinstance(count, int) or (isinstance(count, Scalar) and count.dtype.is_whole):
             return sequence * static_integer(b, count, "the length of a list")
     if any(isinstance(x, np.generic) or (isinstance(x, Scalar) and not x.dtype.weak) for x in items):

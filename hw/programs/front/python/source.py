@@ -1,9 +1,11 @@
 """Find the syntax tree of a function, and what names it binds."""
 
 import ast
+import dis
 import functools
 import linecache
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from pathlib import Path
 from types import CodeType, FunctionType
 
 from tailrace.hw.programs.front.errors import CompileError
@@ -15,9 +17,10 @@ COMPREHENSIONS = (ast.ListComp, ast.GeneratorExp, ast.SetComp, ast.DictComp)
 def definition_of(function: FunctionType) -> ast.FunctionDef | ast.Lambda:
     """The `def` or `lambda` that made it."""
     code = function.__code__
+    linecache.checkcache(code.co_filename)
     source = "".join(linecache.getlines(code.co_filename, function.__globals__))
     found = [node for node in _definitions(source).get(code.co_firstlineno, []) if _made(node, code)]
-    if not found:
+    if not found or _is_stale(code, source):
         raise CompileError(
             f"the source of {function.__qualname__} cannot be read, or has changed since it was imported; "
             "define it with `def` or `lambda` in a file or a notebook's cell, and import it again"
@@ -68,6 +71,33 @@ def _definitions(source: str) -> dict[int, list[ast.FunctionDef | ast.Lambda]]:
             first = min(x.lineno for x in (node, *getattr(node, "decorator_list", ())))
             found.setdefault(first, []).append(node)
     return found
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_stale(code: CodeType, source: str) -> bool:
+    """Whether the file has been edited since. pytest rewrites functions that assert, so those pass."""
+    if not Path(code.co_filename).is_file() or any(
+        "@py" in name for name in code.co_names + code.co_varnames
+    ):
+        return False
+    return _outline(code) not in _outlines(source)
+
+
+@functools.lru_cache(maxsize=64)
+def _outlines(source: str) -> set[Hashable]:
+    found, pending = set(), [compile(source, "", "exec", dont_inherit=True)]
+    while pending:
+        found.add(_outline(code := pending.pop()))
+        pending += [x for x in code.co_consts if isinstance(x, CodeType)]
+    return found
+
+
+def _outline(code: CodeType) -> Hashable:
+    """Its names, numbers and operators in order, which do not depend on how its module was compiled."""
+    kinds = (dis.hasname, dis.haslocal, dis.hascompare, [dis.opmap["BINARY_OP"]])
+    steps = [x for x in dis.get_instructions(code) if isinstance(x.argval, int | float | complex | str)]
+    numbers = [x.argval for x in steps if x.opcode in dis.hasconst and not isinstance(x.argval, str)]
+    return code.co_firstlineno, *numbers, *(x.argval for x in steps if any(x.opcode in own for own in kinds))
 
 
 def _made(node: ast.FunctionDef | ast.Lambda, code: CodeType) -> bool:

@@ -44,7 +44,7 @@ def execute(frame: Frame, block: Sequence[ast.stmt], live: Names) -> None:
     for at, node in enumerate(block):
         frame.at(node)
         rest = block[at + 1 :]
-        if isinstance(node, ast.If) and (_jumps(node.body) or _jumps(node.orelse)):
+        if isinstance(node, ast.If) and any(_jumps(x) and not _raises(x) for x in (node.body, node.orelse)):
             _if(frame, node, rest, live)
             return
         _run(frame, node)
@@ -68,6 +68,11 @@ def _jumps(block: Sequence[ast.stmt]) -> bool:
     if isinstance(last, ast.If):
         return _jumps(last.body) and _jumps(last.orelse)
     return isinstance(last, ast.Return | ast.Break | ast.Continue | ast.Raise)
+
+
+def _raises(block: Sequence[ast.stmt]) -> bool:
+    """Such a branch becomes a check, which the rest of its block follows."""
+    return isinstance(block[-1], ast.Raise)
 
 
 def _if(frame: Frame, node: ast.If, rest: Sequence[ast.stmt], live: Names) -> None:
@@ -131,10 +136,10 @@ def _run(frame: Frame, node: ast.stmt) -> None:
 def _augment(frame: Frame, node: ast.AugAssign) -> None:
     b, op, target = frame.b, OPERATORS[type(node.op)], node.target
 
-    def updated(old: Any) -> Any:
+    def updated(old: Any, *, is_gathered: bool = False) -> Any:
         old, item = choices.settled(b, old), evaluate(frame, node.value)
         frame.at(node)
-        if isinstance(target, ast.Subscript) and masks.selection_of(b, old):
+        if is_gathered and masks.selection_of(b, old):
             new = operate(b, op, old, item)  # which stays a selection
             check_output(old, new.dtype)
             return new
@@ -142,7 +147,7 @@ def _augment(frame: Frame, node: ast.AugAssign) -> None:
 
     if isinstance(target, ast.Subscript):
         x, key = subscripted(frame, target)
-        new = updated(old := get_item(b, x, key))
+        new = updated(old := get_item(b, x, key), is_gathered=isinstance(x, Tensor))
         if not (isinstance(x, Tensor) and new is old and old.array is x.array):
             set_item(b, x, key, new)
     elif isinstance(target, ast.Attribute):

@@ -23,7 +23,7 @@ MOST_CHOSEN = 16
 def get_item(b: Builder, x: Any, key: Any) -> Any:
     """`x[key]`."""
     if isinstance(x, Tensor | Scalar | np.generic):
-        return indexing.read(b, as_tensor(b, x), key)
+        return indexing.read(b, as_tensor(b, x), _with_lists(b, key))
     if x is np.mgrid or x is np.ogrid:
         return creation.index_grid(b, key, dense=x is np.mgrid)
     if x is np.s_:
@@ -32,7 +32,7 @@ def get_item(b: Builder, x: Any, key: Any) -> Any:
         return _joined(b, key if isinstance(key, tuple) else (key,), is_columns=x is np.c_)
     if isinstance(x, Rows):
         if isinstance(key, slice):
-            return Rows.of(indexing.read(b, x.tensor, key), x.kind)
+            return lists.copied(b, x, key)
         return lists.row(b, x, slices.checked_index(b, as_integer(b, key, "an index"), x.tensor.shape[0]))
     if isinstance(x, Record) and hasattr(x.cls, "__getitem__"):
         return b.call(x.cls.__getitem__, x, key)
@@ -48,14 +48,29 @@ def get_item(b: Builder, x: Any, key: Any) -> Any:
 def set_item(b: Builder, x: Any, key: Any, item: Any) -> None:
     """`x[key] = item`."""
     if isinstance(x, Tensor):
-        indexing.write(b, x, key, item)
+        indexing.write(b, x, _with_lists(b, key), _with_lists(b, item))
     elif type(x) is Record and hasattr(x.cls, "__setitem__"):
         b.call(x.cls.__setitem__, x, key, item)
+    elif isinstance(x, Rows):
+        lists.assign_item(b, x, key, item)
     elif isinstance(x, list | dict):
         check_mutable(b, x)
+        if (
+            isinstance(x, list)
+            and isinstance(key, Scalar)
+            and not _is_short(b, as_integer(b, key, "an index"))
+        ):
+            lists.note_change(b, x, item, is_indexed=True)
         x[_static(b, key)] = iteration.unpacked(b, item) if isinstance(key, slice) else item
     else:
         raise CompileError(f"an item of {described(x)} cannot be assigned to; use an array")
+
+
+def _with_lists(b: Builder, key: Any) -> Any:
+    """With a list for each range."""
+    if isinstance(key, Series):
+        return iteration.as_list(b, key)
+    return tuple(_with_lists(b, part) for part in key) if isinstance(key, tuple) else key
 
 
 def _static(b: Builder, key: Any) -> Any:
@@ -66,10 +81,16 @@ def _static(b: Builder, key: Any) -> Any:
     return key if is_static(key) else static_integer(b, key, "an index of a list or a key of a dict")
 
 
+def _is_short(b: Builder, index: Value) -> bool:
+    """Whether only the indices of short loops decide it."""
+    return index.symbols <= {
+        x.index for x in b.regions if x.index is not None and x.index.range.greatest < MOST_CHOSEN
+    }
+
+
 def _chosen(b: Builder, items: Any, index: Value) -> Any:
     """An index that varies unrolls a short loop, reads a table, or chooses among a few items."""
-    short = {x.index for x in b.regions if x.index is not None and x.index.range.greatest < MOST_CHOSEN}
-    if index.symbols <= short or not items:
+    if _is_short(b, index) or not items:
         return items[b.static(index, "an index of a list")]
     if len(items) > MOST_CHOSEN:
         if (table := iteration.as_table(b, items)) is None:

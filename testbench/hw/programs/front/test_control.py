@@ -201,6 +201,34 @@ def lists_grow(a, steps):
     return np.array(sums), sums, np.array(states), len(states), states[-1]
 
 
+@case((floats(9), 4), (floats(1), 1), (floats(30), 20))
+def lists_in_memory(a, n):
+    stack, counts, halves = [(0, len(a))], [0] * 3, [0] * (n + 1)
+    while stack:
+        low, high = stack.pop()
+        counts[(high - low) % 3] += 1
+        if high - low > 1:
+            stack += [(low, (low + high) // 2), ((low + high) // 2, high)]
+    for k in range(n):
+        halves[k + 1] = halves[k] + 0.5 * 2**-k
+    return counts, halves[1:], [x for x in a if x > 0], a[range(0, len(a), 2)], a.tolist()
+
+
+@case((5, 3), (6, 0))
+def comprehensions_change_state(seed, n):
+    generator = np.random.default_rng(seed)
+    return [generator.random() for _ in range(n)], generator.random()
+
+
+def halved(a):
+    return a[0] if len(a) == 1 else halved(a[::2]) - halved(a[1::2])
+
+
+@case((floats(5),))
+def recursion_on_a_length(a):
+    return halved(a)
+
+
 @case((floats(3, 4),), (floats(1, 2),))
 def other_iterators(a):
     for i, j in np.ndindex(a.shape):

@@ -135,7 +135,7 @@ def test_one_format_for_every_float():
 def test_formats_by_name():
     def mean_square(a):
         square = a * a
-        return square
+        return +square
 
     a = floats(9)
     got = call(translate(mean_square, (a,), {}, {"a": "binary32", "square": "binary16"}), a)

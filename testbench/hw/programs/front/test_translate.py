@@ -1,6 +1,7 @@
 """What is refused, at compile time and at a call, and what the host does around a run."""
 
 import json
+import runpy
 
 import numpy as np
 import pytest
@@ -62,6 +63,21 @@ def draws_from_the_global_generator(a):
     return a + np.random.rand(3)  # refused
 
 
+def changes_what_a_list_holds(a):
+    states = []
+    while a[0] < 9:
+        a += 1  # refused
+        states.append(a)
+    return states
+
+
+def needs_65_bits(a):
+    state = 2**63
+    for _ in a:  # refused
+        state = state >> 1
+    return state
+
+
 def mismatches(a):
     return a + np.ones(5)  # refused
 
@@ -80,6 +96,8 @@ def mismatches(a):
         (calls_what_has_no_rule, "np.linalg.eigvals cannot be compiled; compute it before"),
         (prints, "remove the call"),
         (draws_from_the_global_generator, "default_rng"),
+        (changes_what_a_list_holds, "put a .copy() in the list"),
+        (needs_65_bits, "use np.uint64"),
         (mismatches, "3 and 5"),
     ],
 )
@@ -88,6 +106,16 @@ def test_a_refusal_has_the_line_and_a_remedy(function, remedy):
         translate(function, (floats(3),), {})
     message = str(raised.value)
     assert message.startswith(__file__) and message.endswith("# refused") and remedy in message
+
+
+def test_a_file_that_was_edited_is_refused(tmp_path):
+    path = tmp_path / "edited.py"
+    path.write_text("def scale(a):\n    return a * 2\n")
+    scale = runpy.run_path(str(path))["scale"]
+    translate(scale, (1.0,), {})
+    path.write_text("def scale(a):\n    return a * 30\n")
+    with pytest.raises(InputError, match="has changed since it was imported"):
+        translate(scale, (1.0,), {})
 
 
 def advance(position, velocity, step=0.5, mode="plain"):
