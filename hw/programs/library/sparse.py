@@ -27,15 +27,19 @@ class CompressedRows:
     def fields_of(original: Any) -> dict[str, Any]:
         if original.ndim != 2:
             refuse("a sparse array must have two dimensions")
-        arrays = {"data": original.data, "indices": original.indices, "indptr": original.indptr}
+        used = slice(original.nnz)  # SciPy may keep spare room after it
+        arrays = {"data": original.data[used], "indices": original.indices[used], "indptr": original.indptr}
         return arrays | {"columns": int(original.shape[1])}
 
     def prepare(self) -> None:
         """Marks the last element of each row with the row's number, and the others with -1."""
         starts, ends = self.indptr[:-1], self.indptr[1:]
-        if self.indptr[0] != 0 or np.any(starts > ends) or self.nnz > min(len(self.data), len(self.indices)):
+        is_whole = (
+            (self.indptr[0] == 0) & (self.indptr[len(ends)] == self.nnz) & (len(self.indices) == self.nnz)
+        )
+        if np.any(starts > ends) | (not is_whole):
             raise ValueError("the sparse matrix's indptr does not fit its elements")
-        if np.any((self.indices[: self.nnz] < 0) | (self.indices[: self.nnz] >= self.columns)):
+        if np.any((self.indices < 0) | (self.indices >= self.columns)):
             raise IndexError("a column of the sparse matrix is out of bounds")
         self.row_ending = np.full(self.nnz, -1, np.int32)
         for row in range(len(ends)):
@@ -52,7 +56,7 @@ class CompressedRows:
 
     @property
     def nnz(self) -> int:
-        return int(self.indptr[len(self.indptr) - 1])
+        return len(self.data)
 
     def __matmul__(self, other: Array) -> Array:
         other = np.asarray(other)
