@@ -66,7 +66,8 @@ def power(x: Unpacked, y: Unpacked) -> Unpacked:
 def half_power(x: Unpacked, halves: int) -> Unpacked:
     """Faithful x^(halves/2) for odd `halves`, from one table over two binades.
 
-    Either zero gives +0 or +∞, as `pow` does. Every negative number gives NaN, as `sqrt` does.
+    As with `pow`, either zero or infinity gives +0 or +∞, and any other negative number gives NaN.
+    Only 1/√x is NaN at -∞ too, as IEEE 754's rSqrt is.
     """
     significand, exponent = x.normalized()
     places = significand.places
@@ -80,7 +81,7 @@ def half_power(x: Unpacked, halves: int) -> Unpacked:
         (exponent >> 1) * halves,
         is_zero=vanishes,
         is_inf=diverges,
-        is_nan=x.is_nan | x.is_negative,
+        is_nan=x.is_nan | (x.is_negative if halves == -1 else x.is_negative & ~x.is_inf),
     )
 
 

@@ -17,6 +17,8 @@ from tailrace.hw.hls import formulas, operations
 from tailrace.hw.hls.dtypes import astype, homogeneous, stored
 from tailrace.hw.hls.folding import folding, on_scalars
 from tailrace.hw.hls.intermediates import settled
+from tailrace.hw.hls.intervals import can_be_undefined
+from tailrace.hw.hls.kernel import ancestors
 from tailrace.hw.hls.promotion import dtype as dtype_of
 from tailrace.hw.hls.promotion import promoted
 from tailrace.hw.hls.tracer import (
@@ -136,9 +138,8 @@ def _nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, n
         format = item.format
         if isinstance(format, Fixed):
             # It gives zero and its limits by itself. Other values need the tests, which may be refused.
-            if not nan and posinf is None and neginf is None:
-                return item
-            np.isfinite(item)
+            if nan or posinf is not None or neginf is not None or _hides_undefined(item):
+                np.isfinite(item)
             return item
         top, bottom = (
             format.largest if posinf is None else posinf,
@@ -152,6 +153,14 @@ def _nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, n
         return result
     x[...] = result
     return x
+
+
+def _hides_undefined(x: Value) -> bool:
+    """Whether fixed point may have replaced a NaN or an infinity before the last operation."""
+    node = x.node
+    while node.primitive == "cast":
+        (node,) = node.operands
+    return any(can_be_undefined(earlier, x.graph.bounds) for earlier in ancestors(node.operands))
 
 
 def _polyval(p: Any, x: Any) -> Any:
@@ -233,7 +242,7 @@ def _moving(function: Callable[..., Any], *, mixes_inputs: bool) -> Callable[...
     def rule(a: Any, *args: Any, **options: Any) -> Any:
         if mixes_inputs:
             refuse_stream(f"numpy.{function.__name__}", a)
-        result = function(as_objects(a), *args, **options)
+        result = function(a.memory() if isinstance(a, Scalar) else as_objects(a), *args, **options)
         is_flat = isinstance(result, np.ndarray) and result.ndim <= 1 and function is not np.expand_dims
         return a if isinstance(a, Scalar) and a.is_array and is_flat and result.size == 1 else result
 

@@ -1,5 +1,6 @@
 """Turn a failure inside a user's function into a message with its line and a remedy."""
 
+import builtins
 import dis
 import linecache
 import math
@@ -87,7 +88,7 @@ def _callee(step: TracebackType) -> str:
 def _remedy(callee: str) -> str:
     """For a function of `math`, NumPy's or SciPy's name for it."""
     name = callee.rpartition(".")[2]
-    if name != callee and name in np.sctypeDict:
+    if name in np.sctypeDict and callee not in vars(builtins):
         return f"write x.astype({callee}) for {callee}(x)"
     if name in _CONVERSIONS:
         return f"leave out the conversion to float in {callee}, or use tr.cast"

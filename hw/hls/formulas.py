@@ -121,6 +121,8 @@ def _small_power(x: Any, exponent: float) -> Any:
         return np.sqrt(x) if exponent > 0 else 1 / x
     if exponent % 1 and abs(exponent) <= LARGEST_TABULATED_POWER:
         return apply("half_power", x, detail=int(2 * exponent))
+    if exponent % 1 and isinstance(x.format, Float):  # unlike the square root, it drops the sign of these
+        x = where(np.isinf(x) | (x == 0), abs(x), x)
     if exponent < 0:
         return _in_float(lambda x: 1 / _unrolled(x, -exponent))(x)
     if exponent % 1:

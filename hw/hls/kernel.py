@@ -30,7 +30,7 @@ MOST_OPERATIONS = 20_000
 UNBOUNDED = (-math.inf, math.inf)
 
 
-_LIBRARIES = ("tailrace.", "numpy.", "scipy.", "weakref")
+_LIBRARIES = ("tailrace.", "numpy.", "scipy.", "weakref", "contextlib")
 
 
 class Origin(NamedTuple):

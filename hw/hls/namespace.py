@@ -5,9 +5,11 @@ NumPy asks only its arguments themselves how to treat them. So `np.sum([a > 0, b
 user's functions know NumPy are therefore bound to thin wrappers. On anything untraced those are NumPy itself.
 """
 
+import dis
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from types import FunctionType, ModuleType
+from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,7 @@ NO_RANDOM_NUMBERS = (
 
 _MODULES = ("numpy", "numpy.linalg", "numpy.random", "scipy", "scipy.special")
 _CONVERSIONS = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray)
+_SEEDED = (np.random.RandomState, np.random.BitGenerator, np.random.SeedSequence)
 # Their lists are no arrays.
 _TAKE_LISTS = (np.stack, np.concatenate, np.hstack, np.vstack, np.column_stack, np.select, np.piecewise)
 
@@ -66,7 +69,12 @@ class _Wrapper:
         self.__target = target
 
     def __getattr__(self, name: str) -> Any:
-        return _wrapped(getattr(self.__target, name))
+        attribute = getattr(self.__target, name)
+        # A type such as np.float32 must stay itself, except where it is called.
+        is_type = isinstance(attribute, type) and issubclass(attribute, (np.number, np.bool_, *_SEEDED))
+        if is_type and _is_called(sys._getframe(1)):
+            return _Wrapper(attribute)
+        return _wrapped(attribute)
 
     def __getitem__(self, key: Any) -> Any:
         joined = self.__target[key]
@@ -83,11 +91,15 @@ class _Wrapper:
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         function = self.__target
-        if function is np.random.default_rng and all(seed is None for seed in (*args, *options.values())):
+        is_type = isinstance(function, type)
+        takes_seed = function is np.random.default_rng or (is_type and issubclass(function, _SEEDED))
+        if takes_seed and all(seed is None for seed in (*args, *options.values())):
             raise InputError(NO_RANDOM_NUMBERS)
         if not is_traced([args, list(options.values())]):
             result = function(*args, **options)
             return wrap(result) if type(result) is np.ndarray and result.ndim else result
+        if is_type:
+            return _gathered(*args).astype(function, copy=False)
         if function in _CONVERSIONS and args:
             return _as_array(function, *args, **options)
         if function is np.full:
@@ -96,6 +108,15 @@ class _Wrapper:
             args, options = tuple(map(_gathered, args)), {name: _gathered(x) for name, x in options.items()}
         result = function(*args, **options)
         return wrap(homogeneous(result)) if type(result) is np.ndarray and result.dtype == object else result
+
+
+def _is_called(frame: FrameType) -> bool:
+    """Whether a call starts with the expression that the frame is evaluating."""
+    instructions = list(dis.get_instructions(frame.f_code))
+    starts = [i.positions and (i.positions.lineno, i.positions.col_offset) for i in instructions]
+    now = max(k for k, i in enumerate(instructions) if i.offset <= frame.f_lasti)
+    later = zip(instructions[now:], starts[now:], strict=True)
+    return any(i.opname.startswith("CALL") and start == starts[now] for i, start in later)
 
 
 def _gathered(x: Any) -> Any:

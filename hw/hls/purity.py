@@ -26,6 +26,9 @@ from tailrace.hw.hls.values import has_no_fraction
 
 # Of a batch of this many inputs, these are also run by themselves.
 BATCH, PART = 13, slice(1, 8)
+# A second batch has a pair of inputs of each of these sizes, so that a threshold lies between two pairs.
+SIZES = (-1e4, 0, 1, 1e4)
+PAIRS = [slice(2 * k, 2 * k + 2) for k in range(len(SIZES))]
 
 _tracing = threading.RLock()
 
@@ -63,35 +66,49 @@ def refuse_mixing(function: Any, kernel: Kernel) -> None:
     """
     if isinstance(function, np.ufunc) or _builds_tables(reach := Reach(function)):
         return
-    arguments = [_samples(variable, BATCH, k) for k, variable in enumerate(kernel.arguments)]
+    has_thresholds = any(node.is_boolean for node in kernel.nodes)
+    if _mixes(function, kernel, _samples, [PART]) or (
+        has_thresholds and _mixes(function, kernel, _extremes, PAIRS)
+    ):
+        cause = (
+            f"on arrays, {kernel.name} mixes different inputs, but a kernel sees one at a time. Give "
+            "reductions the axis of the stacked values, as in axis=0, or use tr.reduce or tr.scan"
+        )
+        raise InputError(located(cause, _start(reach)))
+
+
+def _mixes(function: Any, kernel: Kernel, draw: Callable[..., Any], parts: Sequence[slice]) -> bool:
+    """Whether these parts of a batch have other results by themselves than within it."""
+    arguments = [draw(variable, BATCH, k) for k, variable in enumerate(kernel.arguments)]
     parameters = {
         p.name: _samples(p, p.nodes.size, 0).reshape(p.shape)[()] if p.default is None else p.default
         for p in kernel.parameters
     }
+
+    def run(rows: slice) -> list[Any]:
+        returned = function(*(x[rows].copy() for x in arguments), **parameters)
+        return [np.asarray(x, dtype=float) for x in (returned if kernel.returns_tuple else [returned])]
+
     try:
         with _tracing, _quietly():
-            runs = [
-                function(*(x[rows].copy() for x in arguments), **parameters) for rows in (slice(None), PART)
-            ]
-            results = [
-                [np.asarray(x, dtype=float) for x in (run if kernel.returns_tuple else [run])] for run in runs
-            ]
+            whole, *alone = map(run, [slice(None), *parts])
     except Exception:
-        return
-    for whole, part in zip(*results, strict=True):
-        axes = [k for k, (m, n) in enumerate(zip(whole.shape, part.shape, strict=False)) if m != n]
-        if whole.ndim == part.ndim and len(axes) == 1 and whole.shape[axes[0]] == BATCH:
-            expected = np.moveaxis(whole, axes[0], 0)[PART]
-            scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-            got = np.moveaxis(part, axes[0], 0)
-            if got.shape != expected.shape or not np.allclose(
-                got, expected, 1e-5, 1e-9 * scale, equal_nan=True
-            ):
-                cause = (
-                    f"on arrays, {kernel.name} mixes different inputs, but a kernel sees one at a time. Give "
-                    "reductions the axis of the stacked values, as in axis=0, or use tr.reduce or tr.scan"
-                )
-                raise InputError(located(cause, _start(reach)))
+        return False
+    return any(
+        _differs(*pair, rows)
+        for rows, results in zip(parts, alone, strict=True)
+        for pair in zip(whole, results, strict=True)
+    )
+
+
+def _differs(whole: Any, part: Any, rows: slice) -> bool:
+    """Whether the result has an axis for the inputs, and those rows of it are not the part's."""
+    axes = [k for k, (m, n) in enumerate(zip(whole.shape, part.shape, strict=False)) if m != n]
+    if whole.ndim != part.ndim or len(axes) != 1 or whole.shape[axes[0]] != BATCH:
+        return False
+    expected, got = np.moveaxis(whole, axes[0], 0)[rows], np.moveaxis(part, axes[0], 0)
+    scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    return got.shape != expected.shape or not np.allclose(got, expected, 1e-5, 1e-9 * scale, equal_nan=True)
 
 
 def _builds_tables(reach: Reach) -> bool:
@@ -165,6 +182,14 @@ def _samples(variable: Variable, count: int, number: int) -> Any:
     if isinstance(format, Fixed) and is_integer:
         return values.astype(dtype_of(format) if is_numpy_integer(format) else np.int64)
     return values
+
+
+def _extremes(variable: Variable, count: int, number: int) -> Any:
+    """Samples of each of the `SIZES`, as far as the variable's range and type allow."""
+    values = _samples(variable, count, number)
+    limits = np.iinfo(values.dtype) if values.dtype.kind in "iu" else np.finfo(values.dtype)
+    scaled = values[::-1] * np.resize(np.repeat(SIZES, 2), count)
+    return scaled.clip(*variable.range).clip(limits.min, limits.max).astype(values.dtype)
 
 
 @contextmanager

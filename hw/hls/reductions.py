@@ -1,5 +1,6 @@
 """NumPy's reductions of small arrays, from the first element to the last. Rules are as in `arrays`."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -59,13 +60,32 @@ def _fold(ufunc: np.ufunc, items: Sequence[Any], counts: Sequence[Any], initial:
         if ufunc.identity is None:
             raise InputError(f"{ufunc.__name__} of no elements is undefined; give initial=")
         initial = _like(ufunc.identity, items)
+    if ufunc is np.multiply:
+        return _product([initial, *(operations.where(keeps, x, _like(1, [x])) for x, keeps in pairs)])
     total, combine = initial, on_scalars(ufunc)
     for x, keeps in pairs:
-        if ufunc in (np.add, np.multiply):  # this keeps the multiplexers out of the chain
+        if ufunc is np.add:  # this keeps the multiplexers out of the chain
             total = combine(total, operations.where(keeps, x, _like(ufunc.identity, [x])))
         else:
             total = operations.where(keeps, combine(total, x), total)
     return total
+
+
+def _product(factors: Sequence[Any]) -> Any:
+    """In fixed point, a partial product keeps the places that the remaining factors can scale up."""
+    kind = promoted(factors) if is_traced(factors) else None
+    if kind is None or kind.is_whole or isinstance(kind.format, Float):
+        return functools.reduce(on_scalars(np.multiply), factors)
+    sizes = [max(math.frexp(_magnitude(x))[1], 0) for x in factors]
+    total = factors[0]
+    for k in range(1, len(factors)):
+        guard = min(sum(sizes[k + 1 :]), 2 * kind.format.width)
+        total = _step("multiply", np.multiply, total, factors[k], guard=guard)
+    return settled(total)
+
+
+def _magnitude(x: Any) -> Any:
+    return max(map(abs, x.graph.bounds[x.node])) if isinstance(x, Value) else abs(x)
 
 
 def _like(constant: Any, items: Sequence[Any]) -> Any:

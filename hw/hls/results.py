@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tailrace.cores.errors import InputError
-from tailrace.cores.formats import Boolean, Fixed, Float, Format, is_numpy_integer, parse_format
+from tailrace.cores.formats import FIXED_WIDTHS, Boolean, Fixed, Float, Format, is_numpy_integer, parse_format
 from tailrace.hw.hls import widths
 from tailrace.hw.hls.blame import located
 from tailrace.hw.hls.kernel import Node, Origin, Variable, ancestors, elementwise
@@ -30,8 +31,13 @@ from tailrace.hw.hls.values import (
 COARSEST_CONSTANT = 1 / 16
 
 
-def variables(graph: TracedGraph, arrays: Mapping[str, Any], fallback: Format) -> list[Variable]:
-    """A variable for each object array of values and constants. Constants alone take `fallback`."""
+def variables(
+    graph: TracedGraph, arrays: Mapping[str, Any], fallback: Format, headroom: int = 0
+) -> list[Variable]:
+    """A variable for each object array of values and constants. Constants alone take `fallback`.
+
+    With `headroom`, they are the terms of sums that have that many more integer bits.
+    """
     values = traced([item for array in arrays.values() for item in array.flat])
     reused = set(ancestors(operand for value in values for operand in value.node.operands))
 
@@ -55,12 +61,35 @@ def variables(graph: TracedGraph, arrays: Mapping[str, Any], fallback: Format) -
     def variable(name: str, array: Any) -> Variable:
         try:
             format = _format(list(array.flat), fallback)
+            if headroom and isinstance(format, Fixed):
+                format = _term_format(numbers(array.ravel()), format, headroom)
             return Variable(name, format, elementwise(partial(node, format=format), array))
         except InputError as error:
             made = next((value.node.origin for value in traced(array.ravel())), Origin("", 0))
             raise InputError(located(str(error), made)) from None
 
     return [variable(name, array) for name, array in arrays.items()]
+
+
+def _term_format(values: Sequence[Value], format: Fixed, headroom: int) -> Fixed:
+    """The format with the integer bits that the values need, up to `headroom` more and a sign.
+
+    As in np.sum, NumPy's integers become 64 bits wide. Other formats that wrap stay as they are.
+    """
+    if is_numpy_integer(format):
+        return replace(format, integer_bits=64)
+    bits = min(format.integer_bits + headroom, FIXED_WIDTHS[-1] - headroom - format.fraction_bits - 1)
+    if format.overflow == "wrap" or bits < format.integer_bits:
+        return format
+    widest = replace(format, integer_bits=bits + 1, signed=True)
+    for value in values:
+        ends: Any = value.graph.bounds[value.node]
+        # An interval's ends are rounded outwards, and so can lie beyond the node's own format.
+        for bound in (own for own in (value.node.format, widest) if isinstance(own, Fixed)):
+            least, greatest = (Fraction(end, 2**bound.fraction_bits) for end in bound.limits)
+            ends = [min(max(end, least), greatest) for end in ends]
+        format = widths.holding(format, *ends)
+    return format
 
 
 def _format(items: Sequence[Any], fallback: Format) -> Format | Boolean:

@@ -13,7 +13,7 @@ from tailrace.cores.errors import InputError
 from tailrace.cores.formats import Fixed, Float, is_numpy_integer
 from tailrace.hw.hls.intervals import can_be_undefined
 from tailrace.hw.hls.kernel import ancestors
-from tailrace.hw.hls.operations import apply, compare, logical, where
+from tailrace.hw.hls.operations import apply, cast, compare, logical, where
 from tailrace.hw.hls.promotion import home, numbers, promoted
 from tailrace.hw.hls.tracer import UFUNCS, as_objects, each, is_traced
 from tailrace.hw.hls.values import Value, exactly, is_truth, is_whole
@@ -122,7 +122,8 @@ def _extreme(*, is_greatest: bool, keeps_nan: bool) -> Callable[[Any, Any], Any]
                     (-format.largest, format.largest) if isinstance(format, Float) else x.graph.bounds[x.node]
                 )
                 if bound < least if is_greatest else bound > greatest:
-                    return x
+                    is_kept = keeps_nan or isinstance(format, Fixed)
+                    return x if is_kept else where(_is_nan(x), cast(bound, format), x)
         if isinstance(format, Fixed) and not is_numpy_integer(format):
             a, b = (x if isinstance(x, Value) or is_whole(x) else _held(x, format) for x in (a, b))
         is_first = compare("less", *((b, a) if is_greatest else (a, b)), is_short=True)
@@ -139,7 +140,8 @@ def _held(constant: Any, format: Fixed) -> float:
 
 def _sign(x: Any) -> Any:
     one = 1 if is_whole(x) else 1.0
-    return where(x == 0, 0 * one, where(_is_nan(x), x, where(_is_negative(x), -one, one)))
+    sign = where(x == 0, 0 * one, where(_is_nan(x), x, where(_is_negative(x), -one, one)))
+    return cast(sign, x.format) if is_numpy_integer(x.format) and numbers([x]) else sign
 
 
 def _is_negative(x: Any) -> Any:

@@ -44,9 +44,10 @@ def trace(
     format: Formats = DEFAULT_FORMAT,
     shapes: Shapes | None = None,
     ranges: Ranges | None = None,
+    headroom: int = 0,
 ) -> Kernel:
-    """The kernel whose positional arguments stream."""
-    tracing = Tracing(function, format, shapes or {}, ranges or {})
+    """The kernel whose positional arguments stream. `headroom` is as in `Tracing`."""
+    tracing = Tracing(function, format, shapes or {}, ranges or {}, headroom=headroom)
     tracing.check_names(tracing.positional)
     if not tracing.positional:
         raise InputError(f"{tracing.name} has no positional argument, so it has nothing to stream")
@@ -61,16 +62,22 @@ def trace(
 
 
 class Tracing:
-    """One function on its way to a kernel. Patterns use this to give it arguments of their own kind."""
+    """One function on its way to a kernel. Patterns use this to give it arguments of their own kind.
 
-    def __init__(self, function: Function, format: Formats, shapes: Shapes, ranges: Ranges) -> None:
+    With `headroom`, the results are terms of sums that have that many more integer bits. Like any other
+    intermediates, they then take the bits that they need.
+    """
+
+    def __init__(
+        self, function: Function, format: Formats, shapes: Shapes, ranges: Ranges, *, headroom: int = 0
+    ) -> None:
         for option, given in (("shapes", shapes), ("ranges", ranges)):
             if not isinstance(given, Mapping):
                 raise InputError(
                     f"{option} is {given!r}; give a dict, with an entry for each argument that needs one"
                 )
         self._function, self._formats, self._shapes, self._ranges = function, format, shapes, ranges
-        self._graph = TracedGraph()
+        self._graph, self._headroom = TracedGraph(), headroom
         self._trusted: set[Node] = set()
         self.name = getattr(getattr(function, "func", function), "__name__", "kernel").strip("<>")
         self.positional, self._defaults = _signature(function, self.name)
@@ -146,7 +153,7 @@ class Tracing:
             if not named:
                 raise InputError(f"{self.name} returns nothing; return a number, an array or a tuple of them")
             fallback = common_format(node.format for argument in arguments for node in argument.nodes.flat)
-            return results.variables(graph, named, fallback)
+            return results.variables(graph, named, fallback, self._headroom)
 
         kernel = Kernel(
             name=self.name,

@@ -11,7 +11,8 @@ import dis
 import inspect
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NoReturn
@@ -38,8 +39,8 @@ NOT_A_VECTOR = (
     'if an argument is a vector, say so, as in shapes={"v": (3,)}'
 )
 _AMBIGUOUS = (
-    "an array and a row taken from it were changed in place and are both still used, which means one thing "
-    "for arrays and another for single numbers; take the row with .copy()"
+    "an array and a row or view of it were changed in place and are both still used, which means one thing "
+    "for arrays and another for single numbers; take that with .copy()"
 )
 
 
@@ -76,19 +77,29 @@ class Traced:
         name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
         if "out" in options and ufunc.nout == 1:
             (options["out"],) = options["out"]
-        if ufunc in FUNCTIONS and method == "__call__":
-            return _call(name, FUNCTIONS[ufunc], inputs, options)
-        if ufunc not in UFUNCS or getattr(np.ufunc, method) not in FUNCTIONS:
-            raise InputError(unsupported(name))
-        return _call(name, FUNCTIONS[getattr(np.ufunc, method)], (ufunc, *inputs), options)
+        with _noting_refusals(self):
+            if ufunc is np.multiply and isinstance(self, Vector) and np.matrix in map(type, inputs):
+                raise InputError("* means two things with an np.matrix; use a plain array, and @ or *")
+            if ufunc in FUNCTIONS and method == "__call__":
+                return _call(name, FUNCTIONS[ufunc], inputs, options)
+            if ufunc not in UFUNCS or getattr(np.ufunc, method) not in FUNCTIONS:
+                raise InputError(unsupported(name))
+            return _call(name, FUNCTIONS[getattr(np.ufunc, method)], (ufunc, *inputs), options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         if any(hasattr(kind, "is_selection") for kind in types):
             return NotImplemented
         name = f"{function.__module__}.{function.__name__}"
-        if function not in FUNCTIONS:
-            raise InputError(unsupported(name))
-        return _call(name, FUNCTIONS[function], args, options)
+        with _noting_refusals(self):
+            if function not in FUNCTIONS:
+                raise InputError(unsupported(name))
+            return _call(name, FUNCTIONS[function], args, options)
+
+    def conjugate(self) -> Any:
+        """A real array is its own conjugate, and no copy."""
+        return self
+
+    conj = conjugate
 
     def astype(self, dtype: DTypeLike, *args: Any, copy: bool = True, **options: Any) -> Any:
         """In one of NumPy's types."""
@@ -114,8 +125,8 @@ class Scalar(Traced, Value, NDArrayOperatorsMixin):
 
     shape, ndim = (), 0
     real = T = property(lambda self: self)
-    # Where in an array NumPy might keep this same memory, and what was there.
-    _shared: tuple[NDArray[Any], Any, Any] | None = None
+    # Each array and index at which NumPy might keep this same memory, and what was there.
+    _shared: tuple[tuple[NDArray[Any], Any, Any], ...] = ()
 
     def __repr__(self) -> str:
         return f"<traced {self.node.primitive} in {self.format}>"
@@ -135,7 +146,7 @@ class Scalar(Traced, Value, NDArrayOperatorsMixin):
     def __index__(self) -> NoReturn:
         raise ConversionError("a traced value is no Python number")
 
-    __floor__ = __ceil__ = __trunc__ = item = tolist = __float__
+    __floor__ = __ceil__ = __trunc__ = __int__ = item = tolist = __float__
 
     def __round__(self, digits: int | None = None) -> Any:
         return np.round(self, digits or 0)
@@ -160,9 +171,13 @@ class Scalar(Traced, Value, NDArrayOperatorsMixin):
             return self
         if not all(part is None or part is ... for part in (key if isinstance(key, tuple) else [key])):
             raise InputError(NOT_A_VECTOR)
-        array = as_objects(self)[key]
-        self._shared = array, (0,) * array.ndim, array.item()
-        return wrap(array)
+        return wrap(self.memory()[key])
+
+    def memory(self) -> NDArray[Any]:
+        """An array without axes to take views of. Once either it or this changes, the other is refused."""
+        array: NDArray[Any] = as_objects(self)
+        self._shared += ((array, (), array.item()),)
+        return array
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(key, Traced):
@@ -171,10 +186,9 @@ class Scalar(Traced, Value, NDArrayOperatorsMixin):
         if not _is_everything(key) or np.ndim(value):
             raise InputError(NOT_A_VECTOR)
         new = dtypes.stored(as_objects(value).item(), self.frozen())
-        if self._shared and self.is_array:
-            array, index, _ = self._shared
+        for array, index, _ in self._shared if self.is_array else ():
             array[index] = Unusable(_AMBIGUOUS)
-        vars(self).update(vars(new if isinstance(new, Value) else self.constant(new)), _shared=None)
+        vars(self).update(vars(new if isinstance(new, Value) else self.constant(new)), _shared=())
 
     @property
     def is_array(self) -> bool:
@@ -183,7 +197,7 @@ class Scalar(Traced, Value, NDArrayOperatorsMixin):
 
     def frozen(self) -> Scalar:
         """A copy that no update in place reaches."""
-        if self._shared and self.is_array and self._shared[0][self._shared[1]] is not self._shared[2]:
+        if self.is_array and any(array[index] is not item for array, index, item in self._shared):
             raise InputError(_AMBIGUOUS)
         return replace(self)
 
@@ -258,7 +272,7 @@ class Vector(Traced, np.ndarray):  # type: ignore[misc]
         if not isinstance(item, Scalar):
             return item if isinstance(item, np.ndarray) else known(item)
         own = item.frozen()
-        own._shared = as_objects(self), key, item
+        own._shared = ((as_objects(self), key, item),)
         return own
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -349,6 +363,19 @@ def unsupported(name: str) -> str:
         f"{name} cannot be traced. Write it with arithmetic, np.where and functions such as "
         "sqrt, exp, log, sin, arctan2, tanh, erf and ndtr, or use tr.tabulate for a function of one variable"
     )
+
+
+@contextmanager
+def _noting_refusals(x: Traced) -> Iterator[None]:
+    """A refusal counts even if the function catches it, since NumPy would not have raised it."""
+    try:
+        yield
+    except InputError as error:
+        items = np.asarray(x).flat if isinstance(x, np.ndarray) else [x]
+        for value in (item for item in items if isinstance(item, Value)):
+            value.graph.refusals.append((str(error), origin()))
+            break
+        raise
 
 
 def _call(name: str, rule: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:

@@ -25,7 +25,7 @@ from tailrace.hw.patterns.pairs.neighbours import Neighbours, spatial_order, wra
 from tailrace.hw.patterns.pairs.pattern import PairPattern
 from tailrace.hw.patterns.pairs.tour import Records, tour
 from tailrace.hw.patterns.summed import Summed, example_values, package
-from tailrace.hw.patterns.sums import Unrounded, sum_of
+from tailrace.hw.patterns.sums import HEADROOM, Unrounded, sum_of
 
 # The pairs of so many targets and sources are checked against the domains of tables at once.
 _TARGETS, _SOURCES = 256, 4096
@@ -64,7 +64,7 @@ def all_pairs(
         raise InputError("a symmetric engine meets each pair of two records once; leave out include_self")
     if cutoff is None and box is not None:
         raise InputError("box only tells the cutoff which pairs are near; give a cutoff too")
-    tracing = Tracing(function, format, shapes, ranges or {})
+    tracing = Tracing(function, format, shapes, ranges or {}, headroom=0 if symmetric else HEADROOM)
     pair = PairKernel.trace(tracing, list(shapes), list(shapes))
     sphere = None if cutoff is None else Cutoff(pair, cutoff, box)
     pairing: Pairing = "later" if symmetric else "all" if include_self else "others"

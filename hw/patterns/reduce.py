@@ -10,6 +10,7 @@ from tailrace.cores.parts import DEFAULT_PART, Part
 from tailrace.hw.hardware import timing_for
 from tailrace.hw.hls.trace import Formats, Function, Ranges, Shapes, trace
 from tailrace.hw.patterns.accumulating import Accumulating
+from tailrace.hw.patterns.sums import HEADROOM
 
 
 def reduce(
@@ -27,10 +28,11 @@ def reduce(
 
     A float sum is exact in `window` bits from the top of its largest term, by default 96 more than the
     format has, and is rounded once. If bits below the window could reach the result, that is an error. A
-    fixed-point sum is exact, with 31 more integer bits.
+    fixed-point sum is exact, with 31 more integer bits than its terms need.
     """
     timing = timing_for(part, mhz)
-    total = Reduction(trace(function, format=format, shapes=shapes, ranges=ranges), timing, latency, window)
+    kernel = trace(function, format=format, shapes=shapes, ranges=ranges, headroom=HEADROOM)
+    total = Reduction(kernel, timing, latency, window)
     total.reference = function
     return total
 

@@ -8,6 +8,7 @@ from tailrace.cores.parts import DEFAULT_PART, Part
 from tailrace.hw.hardware import timing_for
 from tailrace.hw.hls.trace import Formats, Function, Ranges, Shapes, trace
 from tailrace.hw.patterns.accumulating import Accumulating
+from tailrace.hw.patterns.sums import HEADROOM
 from tailrace.hw.settings import whole
 
 LONGEST_STRIDE = 64
@@ -32,7 +33,7 @@ def scan(
     """
     stride = whole("stride", stride, 1, LONGEST_STRIDE)
     timing = timing_for(part, mhz)
-    kernel = trace(function, format=format, shapes=shapes, ranges=ranges)
+    kernel = trace(function, format=format, shapes=shapes, ranges=ranges, headroom=HEADROOM)
     running = Scan(kernel, timing, latency, window, stride)
     running.reference = function
     return running

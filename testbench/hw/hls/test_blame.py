@@ -8,6 +8,7 @@ from math import sqrt
 import numpy as np
 import pytest
 import scipy.special
+from numpy import float32
 
 import tailrace as tr
 
@@ -33,7 +34,7 @@ CASES = [
     (lambda x: int(x), "use np.trunc for int"),
     (lambda x: math.lgamma(x), "math.lgamma cannot be traced. Write it with"),
     (lambda x: float(x), "leave out the conversion to float in float"),
-    (lambda x: np.float32(x), "write x.astype(np.float32) for np.float32(x)"),
+    (lambda x: float32(x), "write x.astype(float32) for float32(x)"),
     (fills_floats, "use np.stack or np.zeros_like to make an array"),
     (lambda x: [1, 2][x], "np.where instead of an index"),
     (lambda x: scipy.special.gamma(x), "gamma cannot be traced. Write it with"),

@@ -70,3 +70,13 @@ def test_round_has_numpys_bits():
     check(lambda x: (np.round(x, -5), np.round(x, -2), np.round(x, 2)), x, format="binary64")
     check(lambda x: np.round(x, -2), np.int16([1250, 1350, -49]), format="int16")
     check(lambda x: np.round(x, -1), [25.0, 35, 25 + 2**-8], format="q8.8")
+
+
+def test_half_powers_of_negative_infinity_and_zero():
+    x = np.array([-np.inf, -0.0, -2, 4])
+    check(lambda x: (x**1.5, x**-1.5, x**4.5, x**-4.5, x**-5.5), x, rtol=1e-3, format="binary16")
+
+
+def test_a_product_keeps_what_later_factors_scale_up():
+    v = np.array([[1 / 128, 1 / 32, 100], [100, 100, 1 / 128], [-3, 0.5, 2]])
+    check(lambda v: (np.prod(v), v.prod(where=v > 0)), v, atol=2**-8, format="q8.8")

@@ -23,6 +23,8 @@ calls = 0
         lambda x: x * (GENERATOR.random() < 0.999),
         lambda x: x * (random.random() < 0.999),
         lambda x: x * (np.random.default_rng().random() < 0.999),
+        lambda x: x * (np.random.RandomState().rand() < 0.999),
+        lambda x: x * (np.random.Generator(np.random.PCG64()).random() < 0.999),
         lambda x: x + random.Random().random(),
         lambda x: x + time.perf_counter_ns(),
     ],

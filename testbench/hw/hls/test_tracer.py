@@ -197,6 +197,10 @@ def test_special_values():
         lambda x: np.where(np.any(x > 0), x, 0),
         lambda x: x / np.sum(np.ones_like(x)),
         lambda x: x - np.mean([x, 2 * x]),
+        lambda x: np.where(np.max([x, 2 * x]) > 5, x, 0),
+        lambda x: x * np.any([x < 0, x > 100]),
+        lambda x: x + np.all([x < 0, x > -1e9]),
+        lambda x: x / np.maximum(10, np.abs([x, 2 * x]).max()),
         lambda x: np.diff(np.append(0, x)),
         lambda x: x + np.random.default_rng(0).normal(size=x.shape),
     ],
@@ -229,6 +233,13 @@ def swallows(x):
         return 0.0
 
 
+def falls_back(v):
+    try:
+        return np.sort(v)
+    except ValueError:
+        return v
+
+
 def integer_in_place(x):
     whole = x.astype(np.int32)
     whole *= 0.5
@@ -253,6 +264,8 @@ def integer_in_place(x):
         (lambda v: np.piecewise(v, [v > 0], [lambda t: t - np.mean(t)]), "each element by itself"),
         (lambda v: integer_in_place(v), "cannot be stored in int32"),
         (lambda v: swallows(v[0]), "cannot branch"),
+        (falls_back, "numpy.sort cannot be traced"),
+        (lambda v: np.outer(v, v) * np.eye(3).view(np.matrix), "np.matrix"),
         (lambda v: v.no_such_method(), "'traced value' object has no attribute"),
     ],
 )
@@ -261,5 +274,47 @@ def test_what_is_not_understood_is_refused(function, cause):
 
 
 def test_a_row_that_may_be_a_view_is_refused():
-    with pytest.raises(ValueError, match=r"take the row with \.copy"):
+    with pytest.raises(ValueError, match=r"take that with \.copy"):
         model(row_and_array, X)
+
+
+@pytest.mark.parametrize("view", [np.atleast_2d, lambda y: y.reshape(-1, 1), lambda y: np.expand_dims(y, 0)])
+def test_an_update_through_a_view_of_a_stream_is_refused(view):
+    def kernel(x):
+        y = x + 1
+        first, _ = view(y), view(y)
+        double(first)
+        return y
+
+    with pytest.raises(ValueError, match=r"take that with \.copy"):
+        model(kernel, X)
+
+
+def test_a_real_array_is_its_own_conjugate():
+    check(lambda x: (double(x.conj()), x)[1], X)
+
+
+def test_numpys_types_convert_where_they_are_called():
+    single = np.float32
+
+    def kernel(x):
+        assert np.float32 is single and isinstance(np.float32(2), np.float32)
+        return np.float32(x / 3), np.uint8(np.int16(x * 100)), np.float32([x, x])[0] + 1e-9, np.bool_(x)
+
+    check(kernel, X.astype(float), format="binary64")
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_the_sign_of_an_integer_keeps_its_type(dtype):
+    check(
+        lambda x: (np.sign(x) - 2, np.sign(x) * x * 2), np.array([0, 3, 127, 128]).astype(dtype), format=dtype
+    )
+
+
+def test_fmin_replaces_nan_by_a_bound_beyond_the_format():
+    check(lambda x: (np.fmin(x, np.inf), np.fmax(-np.inf, x)), np.float32([np.nan, 2]), format="float32")
+
+
+def test_nan_to_num_in_fixed_point_cannot_look_behind_a_later_step():
+    check(lambda x: np.nan_to_num(np.sqrt(x)), [-1.0, 4.0], format="q8.8")
+    assert "no NaN or infinity" in refusal(lambda x: np.nan_to_num(np.sqrt(x) + 1), format="q8.8")

@@ -113,6 +113,11 @@ def test_words_wider_than_a_stream_go_in_several_beats():
     assert np.array_equal(under_cocotb(engine, "icarus", v=v), v.sum(axis=0) - v)
 
 
+def test_fixed_point_terms_do_not_overflow():
+    engine = tr.all_pairs(lambda target, source: target.x * source.x, shapes={"x": ()}, format="q4.4")
+    assert engine.model(x=[4, 5, -7]).tolist() == [-8, -15, -63]
+
+
 def test_lanes_evaluate_a_pair_in_nearly_every_cycle():
     engine = tr.all_pairs(lambda target, source: source.x, shapes={"x": ()}, lanes=4, format="q4.0")
     with DeviceHost(engine, "icarus") as host:

@@ -59,6 +59,26 @@ def test_fixed_point_is_exact_and_wraps_only_if_its_format_does():
     assert tr.reduce(identity, format="uq4.4-wrap").model([15, 2.5]) == 1.5
 
 
+@pytest.mark.parametrize(
+    ("term", "format", "a", "b"),
+    [
+        (lambda a, b: a * b, "q4.12", [4, -8, -8], [4, -8, 7]),
+        (lambda a, b: a - b, "uq8.0", [1, 200, 3], [250, 1, 9]),
+        (lambda a, b: np.exp(a) / b, "q4.12", [5, -1, 3], [0.5, 2, -1]),
+        (lambda a, b: a + b, "uint8", np.uint8([200, 200, 9]), np.uint8([1, 100, 0])),
+    ],
+)
+def test_fixed_point_terms_do_not_overflow(term, format, a, b):
+    sums = np.cumsum(term(np.asarray(a), np.asarray(b)))
+    assert tr.reduce(term, format=format).model(a, b) == pytest.approx(sums[-1], abs=1e-3)
+    assert tr.scan(term, format=format).model(a, b) == pytest.approx(sums, abs=1e-3)
+
+
+def test_terms_that_fit_keep_their_format():
+    for term, format in [(identity, "q64.0"), (lambda x: tr.cast(x * x, "q4.12"), "q4.12")]:
+        assert str(tr.reduce(term, format=format).kernel.results[0].format) == format
+
+
 def test_empty_batches_sum_to_zero():
     assert tr.reduce(identity).model(np.zeros((3, 0))).tolist() == [0, 0, 0]
 
