@@ -19,7 +19,7 @@ from tailrace.cores.graph.word import Word, select
 from tailrace.cores.limbs import Patterns
 from tailrace.cores.operators.unpacked import Unpacked
 from tailrace.hw.hls.kernel import Kernel, Node, Variable
-from tailrace.hw.hls.lower import lower
+from tailrace.hw.hls.lower import lower, table_operand
 
 
 class DomainCheck:
@@ -111,9 +111,8 @@ class DomainCheck:
                 )
                 spoiled[node] = select(reduce(or_, decides), 0, spoiled[node])
             elif node in self._calls:
-                is_outside = node.detail.design(operands[0].format, node.format).is_outside(
-                    values[operands[0]]
-                )
+                x, format = table_operand(self._kernel, node, values)
+                is_outside = node.detail.design(format, node.format).is_outside(x)
                 found = spoiled if is_fixed else marked
                 found[node] = first([found[node], select(is_outside, self._calls.index(node) + 1, 0)])
 

@@ -210,6 +210,19 @@ class Kernel:
         """Every node that a result depends on, operands first."""
         return ancestors(node for result in self.results for node in result.nodes.flat)
 
+    def table_argument(self, node: Node) -> Format:
+        """The format that a "table" node's hardware takes.
+
+        The calls of a loadable table share their entries, so in fixed point it is one that holds them all.
+        """
+        own = node.operands[0].format
+        if node.detail.name is None or not isinstance(own, Fixed):
+            return own
+        formats = (
+            n.operands[0].format for n in self.nodes if n.primitive == "table" and n.detail is node.detail
+        )
+        return common_format(format for format in formats if isinstance(format, Fixed))
+
     def uses(self, variable: Variable) -> bool:
         """Whether a result depends on it."""
         return not set(self.nodes).isdisjoint(variable.nodes.flat)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
-from tailrace.cores.formats import Fixed
+from tailrace.cores.formats import Fixed, Format
 from tailrace.cores.graph.circuit import Circuit, Port
 from tailrace.cores.graph.word import Graph, Word, select
 from tailrace.cores.operators import (
@@ -172,8 +172,17 @@ def _complete(graph: Graph, kernel: Kernel, values: dict[Node, Any]) -> None:
     for node in kernel.nodes:
         if node not in values:
             graph.origin = node.origin
-            values[node] = _lower_node(graph, node, [values[operand] for operand in node.operands], bounds)
+            if node.primitive == "table":
+                values[node] = node.detail.lower(*table_operand(kernel, node, values), node.format)
+            else:
+                values[node] = _lower_node(graph, node, [values[x] for x in node.operands], bounds)
     graph.origin = None
+
+
+def table_operand(kernel: Kernel, node: Node, values: dict[Node, Any]) -> tuple[Unpacked | Scaled, Format]:
+    """What goes into a "table" node's hardware, and its format."""
+    (operand,), format = node.operands, kernel.table_argument(node)
+    return values[operand] if operand.format == format else convert.cast(values[operand], format), format
 
 
 def to_circuit(kernel: Kernel) -> Circuit:
@@ -212,9 +221,6 @@ def _lower_node(graph: Graph, node: Node, operands: list[Any], bounds: Intervals
         if isinstance(format, Fixed):
             return fixed.constant(graph, number if "p" in node.detail else int(node.detail, 16), format)
         return unpacked.constant(graph, number, format)
-    if node.primitive == "table":
-        value: Value = node.detail.lower(operands[0], node.operands[0].format, format)
-        return value
     if node.primitive == "cast":
         return convert.cast(operands[0], format)
     if all(operand.is_boolean for operand in node.operands):

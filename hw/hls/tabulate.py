@@ -240,7 +240,7 @@ def loaders(kernel: Kernel) -> dict[str, "partial[Patterns]"]:
     taken = {variable.name for variable in kernel.arguments + kernel.parameters}
     for node in kernel.nodes:
         if node.primitive == "table" and (name := node.detail.name):
-            use = node.detail, node.operands[0].format, node.format
+            use = node.detail, kernel.table_argument(node), node.format
             if name in taken or uses.setdefault(name, use) != use:
                 raise InputError(
                     f"in {kernel.name}, the name {name!r} of a loadable table also stands for an argument, "

@@ -38,7 +38,13 @@ def pull(target, source):
         lambda: tr.tabulate(np.negative, domain=(-1e4, 2), error=1)(GAPPY),
         lambda: tr.cast(GAPPY, "q16.0"),
         lambda: tr.Float(5, 6).decode(np.ma.array([1, 2], mask=[0, 1])),
-        *(lambda name=name: tr.design(name).model(np.ma.stack([GAPPY] * 3)) for name in DESIGNS),
+        *(
+            pytest.param(
+                lambda name=name: tr.design(name).model(np.ma.stack([GAPPY] * 3)),
+                marks=[pytest.mark.slow] * (name == "supercap"),
+            )
+            for name in DESIGNS
+        ),
     ],
 )
 def test_masked_elements_are_refused(call):

@@ -73,3 +73,16 @@ def test_a_stencil_is_checked_at_every_step_but_not_on_its_padding():
 def test_a_table_within_a_table_keeps_its_domain():
     with pytest.raises(tr.InputError, match="no real value"):
         tr.tabulate(lambda x: EXP(x) + 1, domain=(0, 2), error=0.01)
+
+
+def test_a_loadable_table_takes_fixed_point_intermediates_of_any_widths():
+    table = tr.tabulate(np.sin, domain=(0, 1), error=0.01, loadable=True, also=[np.cos])
+    pipe, x = (
+        tr.compile(lambda x: table(x) + table(1 - x) + table(x * x / 2), format="q3.9"),
+        np.linspace(0, 1, 9),
+    )
+    assert pipe.model(x, table=np.cos) == pytest.approx(
+        np.cos(x) + np.cos(1 - x) + np.cos(x * x / 2), abs=0.04
+    )
+    with pytest.raises(tr.InputError, match="outside its domain"):
+        pipe.model(1.5)

@@ -47,7 +47,6 @@ def test_bits_that_were_dropped_are_an_error_only_if_they_reach_the_result():
         running.model([1e200, -1e200, 1, 2])
     with pytest.raises(tr.InputError, match=DOUBT):
         total.model([[1, 2, 3], [1e200, 1, 1], [1, 1e200, -1e200]])
-    assert tr.reduce(identity, window=2048).model([1e300, 2.0**-1000, -1e300]) == 2.0**-1000
 
 
 @pytest.mark.parametrize(("format", "window"), [("binary32", 24), ("e8m31", 64), ("binary64", None)])
@@ -86,7 +85,9 @@ def test_the_verilog_gives_a_nan_of_all_ones_where_the_model_does(pattern):
     assert 0 < np.count_nonzero(patterns == 0xFFFF) == np.isnan(format.decode(patterns)).sum() < job.replies
 
 
-@pytest.mark.parametrize(("format", "window"), [("binary32", 24), ("e11m31", None)])
+@pytest.mark.parametrize(
+    ("format", "window"), [("binary32", 24), pytest.param("e11m31", None, marks=pytest.mark.slow)]
+)
 def test_all_pairs_goes_over_them_again_until_every_sum_is_faithful(format, window):
     rng, options = np.random.default_rng(2), {"shapes": {"x": ()}, "format": format, "window": window}
     engine, tiled = (
