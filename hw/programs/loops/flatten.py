@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from tailrace.hw.programs.image import MARGIN
 from tailrace.hw.programs.ir.rewrite import substituted
 from tailrace.hw.programs.ir.statements import Carried, Check, If, Load, Loop, Merge, Statement, Store
 from tailrace.hw.programs.ir.values import (
@@ -75,7 +76,7 @@ class _Flattener:
         turn = counters.indices[-1]
         self._known = {axis.index: index for axis, index in zip(axes, counters.indices, strict=False)}
         self._levels = {axis.index: level for level, axis in enumerate(axes)}
-        ahead = turn + (tile * counters.indices[len(space.outer) - 1] if tile else 0)
+        self._ahead = ahead = turn + (tile * counters.indices[len(space.outer) - 1] if tile else 0)
         self._known[fastest.index] = within(ahead - lead, fastest.index.range)
         self._is_working = (turn >= lead) & (~counters.ends[-1] if arrangement.lag else TRUE)
         self._is_reading = TRUE
@@ -255,6 +256,8 @@ class _Flattener:
         assert isinstance(first, Load)
         address, grains = self._vector(group, 0)
         when = self._value(first.when) & runs & self._is_reading
+        if (self._arrangement.lead - group.reach) * length * first.array.element_bytes > MARGIN // 2:
+            when &= self._ahead < self._arrangement.fastest.count + group.reach
         newest = [symbol(first.result.detail, first.array.element) for _ in range(length)]
         self._body += [
             at_address(replace(first, result=x, when=when), address, length, k) for k, x in enumerate(newest)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from tailrace.cores.graph.storage import Area, delay_line, memory
 from tailrace.hw.fabric.area import fifo_area
+from tailrace.hw.fabric.delay import LONGEST_IN_REGISTERS
 from tailrace.hw.programs.device.ports import ADDRESS_BITS
 from tailrace.hw.programs.ir.values import Line, Value
 from tailrace.hw.programs.machine.design import Design
@@ -113,7 +114,8 @@ class _Tally:
                 continue
             ends = sorted(ages)
             for before, age in zip([0, *ends], ends, strict=False):
-                total += delay_line(age - before, value.type.width, self._family)
+                is_ring = age - before > LONGEST_IN_REGISTERS and value.type.width > 1
+                total += (memory if is_ring else delay_line)(age - before, value.type.width, self._family)
         return total
 
 
