@@ -91,6 +91,10 @@ class Builder:
         """Each operation so far, with the types that it worked in."""
         self.memo: dict[Hashable, Any] = {}
         """What holds only until an array is changed, or control flow branches or joins."""
+        self.transposed: set[Value] = set()
+        """The memory of arrays that NumPy would lay out with their axes in another order."""
+        self.if_written: dict[Statement, Value] = {}
+        """Checks that are needed only if the array at an address is written after them."""
         self.changes = 0
         """How often the program has written to an array that it already had."""
         self.calls = 0
@@ -233,6 +237,13 @@ class Builder:
         """Whether they may share memory. Room that is allocated after a choice was not chosen."""
         older, younger = sorted((a.array.memory, b.array.memory), key=lambda memory: memory.rank)
         return older is younger or younger in self._chosen
+
+    def laid_out_like(self, result: Tensor, operands: Sequence[object]) -> Tensor:
+        """The result, which NumPy gives the order of its operands' axes, unless they disagree."""
+        spanning = [x for x in operands if isinstance(x, Tensor) and sum(n is not TRUE for n in x.shape) > 1]
+        if spanning and all(x.is_transposed != (x.array.memory in self.transposed) for x in spanning):
+            self.transposed.add(result.array.memory)
+        return result
 
     def load(self, tensor: Tensor, indices: Sequence[Value]) -> Scalar:
         """An element."""

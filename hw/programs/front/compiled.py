@@ -18,8 +18,8 @@ from tailrace.hw.programs.front.objects import Record, is_same
 from tailrace.hw.programs.front.python import calls
 from tailrace.hw.programs.front.python.imports import CONSTANT
 from tailrace.hw.programs.front.results import Outputs, Reader, description
-from tailrace.hw.programs.ir.rewrite import values_in
-from tailrace.hw.programs.ir.statements import Array, Routine
+from tailrace.hw.programs.ir.rewrite import values_in, with_blocks
+from tailrace.hw.programs.ir.statements import Array, Block, Routine, Statement
 from tailrace.hw.programs.ir.values import Value
 
 
@@ -120,6 +120,7 @@ def _finished(
     for memory in b.constants.keys() & stores.keys():
         b.line = stores[memory]
         raise CompileError(f"this may write to a constant array: {CONSTANT}")
+    body = _without(body, {x for x, memory in b.if_written.items() if not effects.later_write({x: memory})})
     leaves = [x for root in roots for x in root.walk()]
     arrays = {x.name: inputs.array(x.name) for x in leaves if x.is_array}
     written = {
@@ -154,6 +155,12 @@ def _finished(
         results=description(result),
         arithmetic=b.arithmetic,
     )
+
+
+def _without(block: Block, unwanted: set[Statement]) -> Block:
+    if not unwanted:
+        return block
+    return tuple(with_blocks(x, lambda inner: _without(inner, unwanted)) for x in block if x not in unwanted)
 
 
 def _contents(container: Any) -> dict[Any, Any]:

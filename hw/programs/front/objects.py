@@ -95,6 +95,13 @@ class Tensor(_RunTime):
         return self.array, self.dtype, self.shape, self.start, self.steps
 
     @property
+    def is_transposed(self) -> bool:
+        """Whether its axes go along those of `array` in another order."""
+        moving = [step for step, length in zip(self.steps, self.shape, strict=True) if length is not TRUE]
+        along = [axis for step in moving for axis, own in enumerate(step) if own is not FALSE]
+        return along != sorted(along)
+
+    @property
     def strides(self) -> Shape:
         """Between neighbours along each axis, in the elements of `array`."""
         return tuple(_dot(step, self.array.strides) for step in self.steps)
@@ -173,12 +180,14 @@ class Series(_RunTime):
     """What a loop can go over: a count, and the item at each index.
 
     One that `is_unrolled` takes only constant indices. An item of one that `is_filtered` may be `SKIPPED`.
+    An iterator, which Python would use up, has the time when it was `born`.
     """
 
     count: Value
     item: Callable[[Value], Any]
     is_unrolled: bool = False
     is_filtered: bool = False
+    born: int | None = None
 
 
 @dataclass(eq=False)

@@ -57,7 +57,8 @@ def _full_like(
 ) -> Tensor:
     x = as_numeric(b, a)
     lengths = x.shape if shape is None else as_shape(b, shape)
-    return _filled(b, lengths, _kept(b, x.dtype, dtype), fill_value, order)
+    result = _filled(b, lengths, _kept(b, x.dtype, dtype), fill_value, order)
+    return b.laid_out_like(result, [x] if order == "K" else [])
 
 
 def _of_shape(value: Any) -> Callable[..., Tensor]:
@@ -117,7 +118,14 @@ def _copy(b: Builder, a: Any, order: Any = "K") -> Any:
     if not isinstance(a, Tensor):
         return _asarray(b, a)
     backwards = range(len(a.shape))[::-1]
-    return copy(b, a.with_axes(backwards)).with_axes(backwards) if order == "F" else copy(b, a)
+    if order == "F":
+        return copy(b, a.with_axes(backwards)).with_axes(backwards)
+    return b.laid_out_like(copy(b, a), [a] if order == "K" else [])
+
+
+@rule(np.ndarray.copy)
+def _copy_method(b: Builder, a: Any, order: Any = "C") -> Any:
+    return _copy(b, a, order)
 
 
 @rule(np.astype, np.ndarray.astype)

@@ -28,6 +28,7 @@ def mapped(b: Builder, function: Callable[..., Scalar], items: Sequence[Any], na
         return plain(function(*(as_scalar(b, x) for x in operands)))
     views = [_spread(b, x, shape) for x in operands]
     result = b.build(shape, lambda at: function(*(element(b, x, at) for x in views)))
+    b.laid_out_like(result, operands)
     if name is not None:
         masks.remember_recipe(b, result, name, operands)
         selections = {x: masks.selection_of(b, x) for x in operands if isinstance(x, Tensor)}

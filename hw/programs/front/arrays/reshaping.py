@@ -12,7 +12,7 @@ from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.front.numbers.convert import as_integer
 from tailrace.hw.programs.front.objects import Shape, Tensor
 from tailrace.hw.programs.front.registry import rule
-from tailrace.hw.programs.ir.statements import Array
+from tailrace.hw.programs.ir.statements import Array, Check
 from tailrace.hw.programs.ir.values import TRUE, as_value
 
 
@@ -75,9 +75,17 @@ def requested(b: Builder, x: Tensor, shape: Any) -> Shape:
 
 def reshaped(b: Builder, x: Tensor, shape: Shape) -> Tensor:
     """For a shape of the same size."""
-    view = viewed(b, x, shape)
-    view = viewed(b, copy(b, x), shape) if view is None else view
+    if (view := viewed(b, x, shape)) is not None:
+        return view
+    view = viewed(b, copy(b, x), shape)
     assert view is not None
+    is_dense, pairs = size_of(x.shape) > 1, itertools.pairwise(zip(x.shape, x.strides, strict=True))
+    for (outer, long), (inner, short) in pairs:
+        is_dense &= long.equals(short * inner) | outer.equals(1) | inner.equals(1)
+    if not b.is_trusted and x.array.memory not in b.transposed:
+        message = "at these sizes NumPy reshapes to a view, and at others to a copy; write to a .copy() of it"
+        b.emit(Check, ~is_dense, ValueError, message)
+        b.if_written[b.region.statements[-1]] = view.array.memory
     return view
 
 
@@ -91,6 +99,8 @@ def viewed(b: Builder, x: Tensor, shape: Shape) -> Tensor | None:
             along[new.pop(end)] = {old.pop(end): 1}
     strides = x.strides
     if len(old) > 1:
+        if x.array.memory in b.transposed and not x.is_transposed:
+            return None
         if not all(same_product(b, strides[k], strides[j] * x.shape[j]) for k, j in itertools.pairwise(old)):
             return None
         b.flattened.add(x.array.memory)

@@ -23,7 +23,7 @@ from tailrace.hw.programs.ir.values import FALSE, TRUE
 
 _REDUCTIONS = ("all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "trace", "var")
 _VIEWS = ("diagonal", "ravel", "squeeze", "swapaxes")
-_ELEMENTWISE = ("clip", "conj", "conjugate", "copy", "round")
+_ELEMENTWISE = ("clip", "conj", "conjugate", "round")
 _OTHERS = ("argsort", "cumprod", "cumsum", "dot", "nonzero", "repeat", "searchsorted", "take")
 _SAME_AS_FUNCTIONS = _REDUCTIONS + _VIEWS + _ELEMENTWISE + _OTHERS
 _PROPERTIES: dict[str, Callable[[Builder, Any], Any]] = {

@@ -196,7 +196,7 @@ def _interpret(b: Builder, function: Closure, args: tuple[Any, ...], kwargs: dic
     scope = Scope({}, outer, outer.globals, outer.file, liveness.locals, liveness.outer, node)
     frame, line, is_trusted = Frame(b, scope, liveness), b.line, b.is_trusted
     frame.is_recursive = (
-        frame.is_users and any(own.function is node for own in b.scopes) and function.name in liveness.names
+        frame.is_users and any(own.function is node for own in b.scopes) and function.name in liveness.reads
     )
     b.scopes.append(scope)
     try:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from tailrace.hw.programs.front.errors import CompileError
-from tailrace.hw.programs.front.objects import Absent, Closure, Scope, Series, is_static, truth_value
+from tailrace.hw.programs.front.objects import Absent, Closure, Scope, Series, is_static, tick, truth_value
 from tailrace.hw.programs.front.python import choices, iteration, lists, operators
 from tailrace.hw.programs.front.python.attributes import get_attribute, set_attribute
 from tailrace.hw.programs.front.python.branches import branch
@@ -215,15 +215,16 @@ def _short_circuit(frame: Frame, nodes: Sequence[ast.expr], *, is_and: bool) -> 
 
 
 def _comprehension(frame: Frame, element: ast.expr, clauses: Sequence[ast.comprehension]) -> Series:
-    """Each item is interpreted when it is asked for, in a scope of its own."""
+    """Each item is interpreted when it is asked for, in the comprehension's own scope."""
     b, clause = frame.b, clauses[0]
     series = iteration.as_series(b, evaluate(frame, clause.iter))
     if series.is_filtered:
         series = iteration.as_series(b, iteration.unpacked(b, series))
 
+    outer = frame.scope
+    scope = Scope({}, outer, outer.globals, outer.file, frozenset(bound_names([clause.target])))
+
     def item_at(index: Value) -> Any:
-        outer = frame.scope
-        scope = Scope({}, outer, outer.globals, outer.file, frozenset(bound_names([clause.target])))
         inner, line, is_trusted = replace(frame, scope=scope), b.line, b.is_trusted
         b.scopes.append(scope)
         try:
@@ -240,7 +241,7 @@ def _comprehension(frame: Frame, element: ast.expr, clauses: Sequence[ast.compre
             return unsettled(inner, element)
         return tuple(iteration.unpacked(b, _comprehension(inner, element, clauses[1:])))
 
-    result = replace(series, item=item_at, is_filtered=bool(clause.ifs))
+    result = replace(series, item=item_at, is_filtered=bool(clause.ifs), born=tick())
     if len(clauses) == 1:
         return result
     return iteration.as_series(b, [item for group in iteration.unpacked(b, result) for item in group])

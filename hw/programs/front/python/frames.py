@@ -10,7 +10,7 @@ from tailrace.hw.programs.front.arrays.operands import copy
 from tailrace.hw.programs.front.builder import Builder
 from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.front.numbers.convert import as_scalar, convert
-from tailrace.hw.programs.front.objects import NUMBERS, Absent, Scalar, Scope, Tensor
+from tailrace.hw.programs.front.objects import NUMBERS, Absent, Scalar, Scope, Series, Tensor
 from tailrace.hw.programs.front.python import choices
 from tailrace.hw.programs.front.python.imports import CONSTANT, imported
 from tailrace.hw.programs.front.python.liveness import Liveness, Names
@@ -20,6 +20,8 @@ from tailrace.hw.programs.ir.values import Line, Value
 # ends, and that the function returns its result.
 SKIPS, BREAKS, RETURNS, RESULT = "<skips>", "<breaks>", "<returns>", "<result>"
 FLAGS = (SKIPS, BREAKS, RETURNS)
+
+USED_UP = "an iterator can be gone over only once; make it anew for each use, or make a list() of it"
 
 _OWN_PACKAGE = "tailrace.hw.programs."
 _LIBRARY = "tailrace.hw.programs.library."
@@ -64,6 +66,8 @@ class Frame:
             raise CompileError(f"'{name}' cannot be assigned to: {CONSTANT}")
         if self.is_users:
             self.b.variables.add(name)
+            if isinstance(item, Series) and item.born is not None and self.liveness.reads[name] > 1:
+                raise CompileError(USED_UP)
         scope.variables[name] = item = self._in_format(name, item)
         symbols = (
             item.parts

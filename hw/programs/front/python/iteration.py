@@ -23,9 +23,11 @@ from tailrace.hw.programs.front.objects import (
     Shape,
     Tensor,
     described,
+    tick,
     whole,
 )
 from tailrace.hw.programs.front.python import choices, lists
+from tailrace.hw.programs.front.python.frames import USED_UP
 from tailrace.hw.programs.front.registry import rule
 from tailrace.hw.programs.ir import values
 from tailrace.hw.programs.ir.values import INT64, Value, as_value
@@ -42,6 +44,8 @@ def as_series(b: Builder, item: Any) -> Series:
     """`iter(item)`."""
     match item:
         case Series():
+            if item.born is not None and any(x.kind == "loop" and x.born > item.born for x in b.regions):
+                raise CompileError(USED_UP)
             return item
         case Tensor() if item.shape:
             view = replace(item)
@@ -128,7 +132,7 @@ def _count(b: Builder, start: Any = 0, step: Any = 1) -> Series:
 @rule(enumerate)
 def _enumerate(b: Builder, iterable: Any, start: Any = 0) -> Series:
     series, first = _plain(b, iterable), as_integer(b, start, "a start")
-    return replace(series, item=lambda index: (whole(first + index), series.item(index)))
+    return replace(series, item=lambda index: (whole(first + index), series.item(index)), born=tick())
 
 
 @rule(zip)
@@ -140,7 +144,7 @@ def _zip(b: Builder, *iterables: Any, strict: Any = False) -> Series:
             b.require(count.equals(part.count), "the arguments of zip differ in length")
         count = b.facts.minimum(count, part.count)
     is_unrolled = any(part.is_unrolled for part in parts)
-    return Series(count, lambda index: tuple(part.item(index) for part in parts), is_unrolled)
+    return Series(count, lambda index: tuple(part.item(index) for part in parts), is_unrolled, born=tick())
 
 
 @rule(map)
@@ -152,7 +156,7 @@ def _map(b: Builder, function: Any, *iterables: Any) -> Series:
 @rule(reversed)
 def _reversed(b: Builder, sequence: Any, /) -> Series:
     series = _plain(b, sequence)
-    return replace(series, item=lambda index: series.item(series.count - 1 - index))
+    return replace(series, item=lambda index: series.item(series.count - 1 - index), born=tick())
 
 
 @rule(itertools.product)

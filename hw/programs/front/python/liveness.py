@@ -2,6 +2,7 @@
 
 import ast
 import functools
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -34,7 +35,8 @@ class Liveness:
         consumed = {x for node in nodes if isinstance(node, ast.Call) for x in node.args}
         stored = [x for x in nodes if isinstance(x, ast.GeneratorExp) and x not in consumed]
         self.captured = _reads(stored).union(*(_free(x) for x in nodes if isinstance(x, FUNCTIONS)))
-        self.names = _reads(inside)
+        names = (x for root in inside for x in ast.walk(root) if isinstance(x, ast.Name))
+        self.reads = Counter(x.id for x in names if isinstance(x.ctx, ast.Load))
         self.is_generator = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in nodes)
         self.after: dict[ast.stmt, Names] = {}
         self.turns: dict[ast.stmt, Turn] = {}

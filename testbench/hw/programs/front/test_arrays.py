@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from testbench.hw.programs.front.judge import agrees, cases, complexes, floats, integers
+from testbench.hw.programs.front.judge import agrees, call, cases, complexes, floats, integers
 
 CASES = {}
 case = cases(CASES)
@@ -121,6 +121,35 @@ def broadcasting(column, row, scalar):
         row[0:1] + row,
         row.view(np.uint64) >> 52,
     )
+
+
+@case((floats(2, 3),))
+def copies_of_a_transpose_keep_its_order(a):
+    kept, scaled, dense = np.copy(a.T), a.T * 2, a.T.copy()
+    kept.ravel()[0] = scaled.reshape(-1)[0] = dense.ravel()[0] = 7
+    return kept, scaled, dense
+
+
+@case((floats(5),), (floats(0),))
+def selections_do_not_follow_later_changes(a):
+    mask = a > 0
+    picked = a[mask]
+    a *= 2
+    a[mask] = picked
+    again = a[a > 0]
+    again += 1
+    mask[:] = True
+    return picked.max(initial=0), again.max(initial=0), a[mask].max(initial=0)
+
+
+def test_a_write_to_what_may_be_a_view_or_a_copy_is_never_lost():
+    def first_of(a, m):
+        a[:, :m].reshape(-1)[0] = 5
+
+    translation = agrees(first_of, (floats(3, 4), 2))
+    with pytest.raises(ValueError, match="reshapes to a view"):
+        call(translation, floats(3, 4), 4)
+    agrees(lambda a, m: a[:, :m].reshape(-1), (floats(3, 4), 2), (floats(3, 4), 4))
 
 
 @pytest.mark.parametrize("name", CASES)

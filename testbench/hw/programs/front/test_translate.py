@@ -78,6 +78,11 @@ def needs_65_bits(a):
     return state
 
 
+def uses_an_iterator_up(a):
+    squares = (x * x for x in a)  # refused
+    return sum(squares) + sum(squares)
+
+
 def mismatches(a):
     return a + np.ones(5)  # refused
 
@@ -98,6 +103,7 @@ def mismatches(a):
         (draws_from_the_global_generator, "default_rng"),
         (changes_what_a_list_holds, "put a .copy() in the list"),
         (needs_65_bits, "use np.uint64"),
+        (uses_an_iterator_up, "make a list()"),
         (mismatches, "3 and 5"),
     ],
 )
