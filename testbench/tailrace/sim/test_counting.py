@@ -10,7 +10,7 @@ from tailrace.sim.host import DeviceHost
 
 
 def wide(target, source):
-    return source.x - target.x
+    return tr.cast(source.x - target.x, "q16.16")
 
 
 def mutual(target, source, *, k):
