@@ -49,7 +49,7 @@ def _cast(b: Builder, x: Any, format: Any) -> Any:
 def _fma(builder: Builder, /, a: Any, b: Any, c: Any) -> Any:
     def fused(*xs: Scalar) -> Scalar:
         dtype = builder.types.result(float, [real_scalar(builder, x).dtype for x in xs])
-        return Scalar(dtype, (reals.apply(fma, [real_operand(x, dtype) for x in xs]),))
+        return Scalar(dtype, (reals.apply(fma, [real_operand(builder, x, dtype) for x in xs]),))
 
     return mapped(builder, fused, [a, b, c], fma)
 

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tailrace.cores.errors import InputError
+from tailrace.cores.formats import Fixed, Format
 from tailrace.hw.programs.front.dtypes import DType, native_format
 from tailrace.hw.programs.ir.statements import Array
 from tailrace.hw.programs.ir.values import Integer, Type
@@ -22,11 +24,18 @@ def encode_array(elements: NDArray[Any], dtype: DType, array: Array) -> NDArray[
     parts, format = parts_of(elements.astype(dtype.numpy, copy=False)), dtype.format
     if format is None or format == native_format(dtype.numpy):
         return np.ascontiguousarray(parts)
-    patterns, size = format.encode(parts), array.element_bytes
+    patterns, size = _encoded(parts, format), array.element_bytes
     if patterns.dtype != object:
         return np.ascontiguousarray(patterns, f"<u{size}")
     joined = b"".join(pattern.to_bytes(size, "little") for pattern in patterns.flat)
     return np.frombuffer(joined, f"V{size}").reshape(parts.shape)
+
+
+def _encoded(numbers: Any, format: Format) -> NDArray[Any]:
+    if isinstance(format, Fixed) and np.any(beyond := format.overflows(numbers)):
+        first = np.asarray(numbers)[beyond].flat[0]
+        raise InputError(f"{first} lies outside {format}; scale it, or use a format with more integer bits")
+    return format.encode(numbers)
 
 
 def decode_array(patterns: NDArray[Any], dtype: DType, element: Type) -> NDArray[Any]:
@@ -48,7 +57,7 @@ def encode_scalar(number: Any, dtype: DType) -> list[int]:
     if dtype.format is None:
         return [int(number)]
     parts = (number.real, number.imag) if dtype.is_complex else (number,)
-    return [int(dtype.format.encode(float(part))) for part in parts]
+    return [int(_encoded(float(part), dtype.format)) for part in parts]
 
 
 def decode_scalar(patterns: list[int], dtype: DType) -> Any:

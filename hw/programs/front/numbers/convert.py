@@ -1,5 +1,6 @@
 """Scalars from plain numbers, and conversions between their types."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from tailrace.cores.formats import Fixed, Float, Format, parse_format
 from tailrace.hw.programs.front.builder import Builder
-from tailrace.hw.programs.front.dtypes import INT, DType
+from tailrace.hw.programs.front.dtypes import INT, DType, native_format
 from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.front.objects import NUMBERS, Scalar, Tensor, described, whole
 from tailrace.hw.programs.ir import operations, values
@@ -96,7 +97,16 @@ def convert(b: Builder, x: Scalar, dtype: DType) -> Scalar:
         return Scalar(dtype, (wrapped(b, number, dtype.range),))
     parts = (narrowed(x.value, x.dtype),) if x.dtype.is_whole else x.parts
     parts = (*parts, FALSE)[: 1 + dtype.is_complex]
-    return Scalar(dtype, tuple(rounded(part, dtype.format) for part in parts))
+    return Scalar(dtype, tuple(kept(b, part, rounded(part, dtype.format), dtype) for part in parts))
+
+
+def kept(b: Builder, exact: Value, part: Value, dtype: DType) -> Value:
+    """The rounded part. A user's constant that a format turns into zero or infinity is refused."""
+    if exact.constant is not None and dtype.format != native_format(dtype.numpy) and not b.is_trusted:
+        before, after = number_of(exact) or 0, number_of(part) or 0
+        if before and math.isfinite(before) and (not after or math.isinf(after)):
+            raise CompileError(f"the constant {before} is {after} in {part.type}; use a format that holds it")
+    return part
 
 
 def held(b: Builder, x: Scalar, dtype: DType) -> Scalar:

@@ -11,7 +11,7 @@ import numpy as np
 from tailrace.cores.formats import FIXED_WIDTHS, Fixed, Float, Format
 from tailrace.hw.hls.kernel import common_format
 from tailrace.hw.hls.widths import holding
-from tailrace.hw.programs.front.numbers.convert import number_of, rounded
+from tailrace.hw.programs.front.numbers.convert import BINARY64, number_of, rounded
 from tailrace.hw.programs.ir import operations, values
 from tailrace.hw.programs.ir.values import Integer, Value
 
@@ -52,6 +52,20 @@ def apply(function: Callable[..., Any], parts: Sequence[Value]) -> Value:
         if formats:
             return _growing(function, parts, formats)
     return operations.apply(function, *parts)
+
+
+def scaled(part: Value, factor: float) -> Value:
+    """Fixed point times a constant, which keeps as many bits as can change the product."""
+    format = part.type
+    assert isinstance(format, Fixed)
+    places = min(format.width + 1 - min(math.frexp(factor)[1], 0), FIXED_WIDTHS[-1] // 2)
+    units = values.bits(part, Integer.of(format.width, signed=format.signed))
+    product = units * round(math.ldexp(factor, places))
+    places += format.fraction_bits
+    bits = max(product.range.width + (not product.range.signed) - places, 1)
+    if bits + places not in FIXED_WIDTHS:
+        return apply(np.multiply, [part, operand(operations.number(factor, BINARY64), format)])
+    return operations.cast(values.bits(product, Fixed(bits, places)), widened(format, bits, factor < 0))
 
 
 def _growing(ufunc: Callable[..., Any], parts: Sequence[Value], formats: list[Fixed]) -> Value:

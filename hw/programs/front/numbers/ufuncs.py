@@ -1,5 +1,6 @@
 """A ufunc on scalars, with NumPy's promotion."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,16 @@ from tailrace.hw.programs.front.builder import Builder
 from tailrace.hw.programs.front.dtypes import DType
 from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.front.numbers import complexes, integers, reals
-from tailrace.hw.programs.front.numbers.convert import adopt, convert, is_nonzero, narrowed, rounded, wrapped
+from tailrace.hw.programs.front.numbers.convert import (
+    adopt,
+    convert,
+    is_nonzero,
+    kept,
+    narrowed,
+    number_of,
+    rounded,
+    wrapped,
+)
 from tailrace.hw.programs.front.objects import Scalar
 from tailrace.hw.programs.ir import values
 from tailrace.hw.programs.ir.values import Integer, Value
@@ -46,10 +56,11 @@ def compute(b: Builder, ufunc: np.ufunc, operands: Sequence[Scalar], dtype: Any 
     return Scalar(output, parts)
 
 
-def real_operand(x: Scalar, dtype: DType) -> Value:
+def real_operand(b: Builder, x: Scalar, dtype: DType) -> Value:
     """A real number, for an operation in that type."""
     assert dtype.format is not None
-    return reals.operand(narrowed(x.value, x.dtype) if x.dtype.is_whole else x.value, dtype.format)
+    exact = narrowed(x.value, x.dtype) if x.dtype.is_whole else x.value
+    return kept(b, exact, reals.operand(exact, dtype.format), dtype)
 
 
 def choose(b: Builder, condition: Value, x: Scalar, y: Scalar, dtype: DType) -> Scalar:
@@ -80,6 +91,15 @@ def _on_integers(b: Builder, ufunc: np.ufunc, operands: Sequence[Scalar], output
     return wrapped(b, exact, type)
 
 
+def _constant_factor(ufunc: np.ufunc, operands: Sequence[Scalar]) -> tuple[Scalar, float] | None:
+    """The other operand and the constant, of a product or quotient with one."""
+    orders = [operands, operands[::-1]] if ufunc is np.multiply else [operands] if ufunc is np.divide else []
+    for x, y in orders:
+        if (known := number_of(y.value)) and math.isfinite(known):
+            return x, known if ufunc is np.multiply else 1 / known
+    return None
+
+
 def _on_floats(b: Builder, ufunc: np.ufunc, operands: Sequence[Scalar], dtype: DType) -> tuple[Value, ...]:
     if dtype.is_complex:
         pairs = [convert(b, x, dtype).parts for x in operands]
@@ -87,8 +107,10 @@ def _on_floats(b: Builder, ufunc: np.ufunc, operands: Sequence[Scalar], dtype: D
         if len(parts) == 2 and isinstance(dtype.format, Fixed):
             common = common_format(part.type for part in parts if isinstance(part.type, Fixed))
             parts = tuple(rounded(part, common) for part in parts)
+    elif (factor := _constant_factor(ufunc, operands)) and isinstance(dtype.format, Fixed):
+        parts = (reals.scaled(real_operand(b, factor[0], dtype), factor[1]),)
     elif ufunc in UFUNCS:
-        parts = (reals.apply(ufunc, [real_operand(x, dtype) for x in operands]),)
+        parts = (reals.apply(ufunc, [real_operand(b, x, dtype) for x in operands]),)
     else:
         raise CompileError(
             f"{ufunc.__name__} has no hardware; write it with arithmetic, np.where and functions such as "

@@ -154,6 +154,16 @@ def test_fixed_point_saturates_only_where_it_is_named_or_stored():
     assert_same(call(translate(scaled, (a,), {}, "q2.14"), a), expected)
 
 
+def test_a_format_loses_no_constant_or_argument():
+    a = np.array([100.0, -37.25])
+    translation = translate(lambda a: (a * 0.001, a / 3), (a,), {}, "q8.8")
+    assert_same(call(translation, a), (tr.cast(a * 0.001, "q8.8"), tr.cast(a / 3, "q8.8")))
+    with pytest.raises(tr.InputError, match=r"a: 200\.0 lies outside q8\.8"):
+        translation.bind(2 * a)
+    with pytest.raises(tr.InputError, match=r"the constant 1e-09 is 0 in binary16"):
+        translate(lambda a: a + 1e-9, (a,), {}, "binary16")
+
+
 def test_tailraces_own_functions():
     table = tr.tabulate(np.exp, domain=(-4, 4), error=1e-4)
 
