@@ -44,6 +44,10 @@ class Compiled(Hardware):
             p.name: _encode_once(p, p.default) for p in kernel.parameters if p.default is not None
         }
 
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Its `model`, so that a function which calls it means the same in Python and as a program."""
+        return self.model(*args, **kwargs)
+
     def _schedule(self, latency: int | None) -> Staging:
         """The circuit, pipelined."""
         return Staging(self.circuit, self.timing, latency)

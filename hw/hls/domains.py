@@ -34,6 +34,7 @@ class DomainCheck:
         self._kernel = kernel
         self._calls = [n for n in kernel.nodes if n.primitive == "table" and not n.detail.clamp]
         self._model: Model | None = None
+        self.circuit: Circuit | None = None  # it gives zero for an input that passes
         if self._calls:
             self._build(formats or [result.format for result in kernel.results], mask)
 
@@ -125,10 +126,10 @@ class DomainCheck:
             call = select(values[mask.nodes.item()], call, 0)
         if call.constant != 0:
             used = {argument.name for argument in self._kernel.arguments if self._kernel.uses(argument)}
-            circuit = Circuit(
+            self.circuit = Circuit(
                 graph=lowered.graph,
                 arguments=tuple(port for port in lowered.arguments if port.name in used),
                 parameters=lowered.parameters,
                 results=(Port.of("call", len(self._calls).bit_length(), [call]),),
             )
-            self._model = Model(circuit)
+            self._model = Model(self.circuit)

@@ -26,7 +26,7 @@ from tailrace.hw.patterns.summed import Summed, example_values, package
 from tailrace.hw.patterns.sums import HEADROOM, sum_of
 
 # No argument can have these names, since they are Python's keywords.
-_VALID, _ENDS = "if", "break"
+VALID, ENDS = "if", "break"
 # A stream cannot be gone over again, so its window is wide: by default, this many bits beyond the precision.
 SPARE_BITS = 96
 
@@ -43,20 +43,20 @@ class Accumulating(Compiled):
     def __init__(
         self, kernel: Kernel, timing: Timing, latency: int | None, window: int | None, stride: int = 1
     ) -> None:
-        self._sums = [
+        self.sums = [
             Summed(r.name, r, guarded(sum_of(r.format, window, spare_bits=SPARE_BITS)))
             for r in kernel.results
         ]
         lowered = lower(kernel)
         graph = lowered.graph
-        valid, ends = (Port.input(graph, name, 1) for name in (_VALID, _ENDS))
+        valid, ends = (Port.input(graph, name, 1) for name in (VALID, ENDS))
         # The count sticks at its limit, so a batch that is too long cannot pass for a short one.
         limit = 1 << HEADROOM
         earlier = graph.state(0, 2 * limit - 1)
         count = (earlier + (valid.word & ~earlier[HEADROOM])).within(0, 2 * limit - 1)
         graph.updates[earlier] = select(ends.word, 0, count)
         rounded, unrounded = [], []
-        for summed in self._sums:
+        for summed in self.sums:
             after = [sum.after for sum in summed.accumulate(lowered, valid.word, ends.word, stride)]
             patterns = (summed.sum.round(parts, earlier[HEADROOM], count) for parts in after)
             rounded.append(Port.of(summed.name, summed.sum.format.width, patterns, summed.result.shape))
@@ -103,10 +103,10 @@ class Accumulating(Compiled):
 
         patterns = unpack(self.gives, host.run_one(program()))
         self._refuse_doubt(patterns, answers)
-        return package(self.kernel, self._sums, patterns, answers, raw)
+        return package(self.kernel, self.sums, patterns, answers, raw)
 
     def _refuse_doubt(self, patterns: Mapping[str, Patterns], shape: tuple[int, ...]) -> None:
-        for name, result, sum in self._sums:
+        for name, result, sum in self.sums:
             if isinstance(sum, GuardedSum) and (doubts := patterns[name] == sum.doubtful).any():
                 index = np.argwhere(doubts.reshape(shape + result.shape))[0].tolist()
                 raise InputError(
@@ -126,14 +126,14 @@ class Accumulating(Compiled):
     def describe(self) -> dict[str, Any]:
         return {
             "inputs": describe_fields(self.takes, {a.name: a.format for a in self.kernel.arguments}),
-            "outputs": describe_fields(self.gives, {name: sum.format for name, _, sum in self._sums}),
+            "outputs": describe_fields(self.gives, {name: sum.format for name, _, sum in self.sums}),
             "parameters": self.describe_parameters(),
         }
 
     def _respond(self, engine: str, job: Job) -> Words:
         """A job's batches are equally long, so they run side by side."""
         inputs = {name: patterns[np.newaxis, np.newaxis] for name, patterns in job.parameters.items()}
-        inputs |= {_VALID: np.ones((1, 1), np.uint64), _ENDS: np.zeros((1, 1), np.uint64)}
+        inputs |= {VALID: np.ones((1, 1), np.uint64), ENDS: np.zeros((1, 1), np.uint64)}
         batches = np.count_nonzero(job.last)
         for name, patterns in unpack(self.takes, job.words).items():
             inputs[name] = patterns.reshape(batches, -1, *patterns.shape[1:]).swapaxes(0, 1)
@@ -161,8 +161,8 @@ class _Core(wiring.Component):
         ends = operands.valid & operands.payload.last | ResetSignal(allow_reset_less=True)
         m.d.comb += [
             datapath.arguments.eq(operands.payload.data),
-            datapath.arguments[_VALID].eq(operands.valid),
-            datapath.arguments[_ENDS].eq(ends),
+            datapath.arguments[VALID].eq(operands.valid),
+            datapath.arguments[ENDS].eq(ends),
             elastic.yields.eq(operands.payload.last | pattern.answers_every_word),
             elastic.result.eq(datapath.results),
         ]

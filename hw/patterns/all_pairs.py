@@ -89,7 +89,7 @@ class AllPairs(PairPattern):
         cutoff: Cutoff | None = None,
         varying: str | None = None,
     ) -> None:
-        self._pair, self._fields, self._cutoff = pair, pair.fields["source"], cutoff
+        self.pair, self._fields, self._cutoff = pair, pair.fields["source"], cutoff
         # A lane's sum has at most a term for each record on chip.
         headroom = sizes.capacity.bit_length()
         own = [Summed(r.name, r, sum_of(r.format, window, headroom)) for r in pair.kernel.results]
@@ -109,7 +109,7 @@ class AllPairs(PairPattern):
 
     @cached_property
     def domain_check(self) -> DomainCheck:
-        return DomainCheck(self._pair.with_mask, mask=self._pair.mask)
+        return DomainCheck(self.pair.with_mask, mask=self.pair.mask)
 
     def compute(self, host: Host, /, *args: Any, raw: bool = False, **kwargs: Any) -> Any:
         given, parameters, tables = self.bind(list(self._fields), args, kwargs, raw)

@@ -48,4 +48,4 @@ class Reduction(Accumulating):
 
     def _answers(self, inputs: Mapping[str, Patterns], tables: Mapping[str, Patterns]) -> dict[str, Patterns]:
         sums, count = self._sum_model(inputs, tables), max(map(len, inputs.values()))
-        return {name: sum.finish(sum.from_patterns(name, sums), count) for name, _, sum in self._sums}
+        return {name: sum.finish(sum.from_patterns(name, sums), count) for name, _, sum in self.sums}

@@ -10,7 +10,7 @@ import numpy as np
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import parse_format
 from tailrace.hw.programs import library  # noqa: F401  (it fills the registry)
-from tailrace.hw.programs.front import blocks, extensions  # noqa: F401  (and so do these)
+from tailrace.hw.programs.front import extensions, hardware  # noqa: F401  (and so do these)
 from tailrace.hw.programs.front.arguments import Argument, Inputs
 from tailrace.hw.programs.front.arrays import joining, products  # noqa: F401
 from tailrace.hw.programs.front.binding import Call, bind

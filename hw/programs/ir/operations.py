@@ -53,7 +53,7 @@ class Operation:
                 ports.append(Port.input(graph, f"x{len(ports)}", operand.width))
                 word = ports[-1].word
                 is_integer = isinstance(operand, Integer)
-                operands.append((_within(word, operand) if is_integer else word, operand))
+                operands.append((read_pattern(word, operand) if is_integer else word, operand))
         width = self.type.width
         result = Port.of("result", width, [self._compute(operands)[:width]])
         return Circuit(graph=graph, arguments=tuple(ports), results=(result,))
@@ -185,7 +185,8 @@ def _number(word: Word, type: Type) -> unpacked.Unpacked | Scaled:
     return unpacked.unpack(word, type) if isinstance(type, Float) else fixed.unpack(word, type)
 
 
-def _within(pattern: Word, type: Any) -> Word:
+def read_pattern(pattern: Word, type: Any) -> Word:
+    """An integer of that type from its bits."""
     return (pattern.wrap(type.width) if type.signed else pattern).within(type.least, type.greatest)
 
 
@@ -201,15 +202,20 @@ def _spliced(circuit: Circuit, operands: list[Word]) -> Word:
     graph = operands[0].graph
     inputs = [word for port in circuit.arguments + circuit.parameters for word in port.words.flat]
     copies = {word: operand[: word.width] for word, operand in zip(inputs, operands, strict=True)}
-    for word in circuit.words:
-        if word not in copies:
-            own = tuple(copies[operand] for operand in word.operands)
-            copies[word] = graph.make(word.op, own, word.least, word.greatest, word.detail)
+    copy_words(circuit.words, graph, copies)
     joined = graph.word(0)
     for port in reversed(circuit.results):
         for word in np.flip(port.words.ravel()):
             joined = words.join(joined, copies[word], port.width)
     return joined
+
+
+def copy_words(originals: Sequence[Word], graph: Graph, copies: dict[Word, Word]) -> None:
+    """Adds to `copies` those that it lacks. They come after their operands."""
+    for word in originals:
+        if word not in copies:
+            own = tuple(copies[operand] for operand in word.operands)
+            copies[word] = graph.make(word.op, own, word.least, word.greatest, word.detail)
 
 
 def _shifted(shift: Callable[[Word, Word], Word], x: Word, distance: Word) -> Word:

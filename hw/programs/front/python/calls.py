@@ -51,6 +51,8 @@ def call(b: Builder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         case functools.partial():
             given = Bound(function.func, imported(b, function.args), imported(b, function.keywords))
             return call(b, given, *args, **kwargs)
+        case MethodType(__name__="model", __self__=hardware) if isinstance(hardware, tuple(CALLABLES)):
+            return call(b, hardware, *args, **kwargs)
         case Record() if "__call__" in dir(function.cls):
             return call(b, function.cls.__call__, function, *args, **kwargs)
     if not callable(function):

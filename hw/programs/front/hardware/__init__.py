@@ -1,0 +1,3 @@
+"""Calls of compiled and hand-made hardware. Importing this package enters their rules in the registry."""
+
+from tailrace.hw.programs.front.hardware import blocks, kernels, stencils, sums  # noqa: F401
