@@ -87,8 +87,8 @@ def line_costs(design: Design, regions: Sequence[Counts]) -> list[LineCost]:
             dsps=round(area.dsps, 1),
             limit=limit,
             variable=variable,
-            lanes=pipeline and pipeline.loop.lanes,
-            interval=pipeline and pipeline.schedule.interval,
+            lanes=pipeline.loop.lanes if pipeline else None,
+            interval=pipeline.schedule.interval if pipeline else None,
             fused_into=host.origin.number if host and host.origin else None,
         )
         costs.append(cost)

@@ -27,6 +27,8 @@ from tailrace.hw.programs.schedule.timetable import latency
 NOMINAL_LINE_BYTES = 64
 NOMINAL_LATENCY = 8
 LONGEST_TILE = 30
+# A store that data switches on and off is taken to happen this often.
+SELECTED_SHARE = 1 / 4
 # More lanes must gain this much, or they are not worth their area.
 LEAST_GAIN = 1.15
 
@@ -103,7 +105,12 @@ class Arrangement:
         """Lines of memory that a turn asks for, on average."""
         row = self.tile or self.turns
         firsts = [*self.singles, *(group.first for group in self.groups)]
-        return sum(min(self.step(access, line_bytes) + 1 / row, 1) for access in firsts)
+        return sum(min(self.step(access, line_bytes) + 1 / row, self._share(access)) for access in firsts)
+
+    def _share(self, access: Load | Store) -> float:
+        """Of the turns in which it is taken to happen."""
+        loaded = (s.result for s in self.space.statements if isinstance(s, Load))
+        return SELECTED_SHARE if isinstance(access, Store) and access.when.symbols.intersection(loaded) else 1
 
     def efficiency(self) -> float:
         """The share of lanes that do work, over all turns."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from operator import and_
 from typing import Any
 
 from tailrace.hw.programs.ir.rewrite import copied, defined_in, substituted, values_in
@@ -214,9 +215,10 @@ def speculative(space: Space) -> Space | None:
         carried.append(Carried(current, initial, following, symbol(current.detail, current.type)))
         carried.append(Carried(kept, initial, select(ended, kept, following), final))
     body = (
-        reduce(guarded, (c.condition for c in space.checks_on(s)), s)
-        if isinstance(s, Load)
-        else guarded(s, ~ended)
+        guarded(
+            s,
+            reduce(and_, (c.condition for c in space.checks_on(s)), TRUE) if isinstance(s, Load) else ~ended,
+        )
         for s in space.body
     )
     return replace(space, body=tuple(body), carried=tuple(carried), stop=FALSE, has_ended=ended)
