@@ -58,6 +58,8 @@ class Facts:
         self._truths: frozenset[Value] = frozenset([TRUE])
         self._bounds: dict[Value, tuple[_Form, ...]] = {}  # by their youngest atom
         self._aliases: dict[Value, Value] = {}
+        self._pending: list[Value] = []
+        self._ordered: dict[Value, bool] = {}
         self._steps = 0
 
     def assuming(self, condition: Value) -> Facts:
@@ -66,7 +68,9 @@ class Facts:
             return self
         new = Facts()
         new._truths, new._bounds, new._aliases = self._truths, dict(self._bounds), dict(self._aliases)
-        new._add(condition, True)
+        new._pending = [*self._pending, condition]
+        if condition.op != "less":  # most of those bound the index of a nest, and are never needed
+            new._catch_up()
         return new
 
     def decide(self, condition: Value) -> Value:
@@ -81,8 +85,14 @@ class Facts:
 
     def ordered(self, low: Operand, high: Operand) -> bool:
         """Whether `low <= high` follows."""
-        self._steps = MOST_STEPS
-        return self._search(_Form.of(as_value(high) - low))
+        gap = as_value(high) - low
+        if gap.range.least >= 0:
+            return True
+        self._catch_up()
+        if gap not in self._ordered:
+            self._steps = MOST_STEPS
+            self._ordered[gap] = self._search(_Form.of(gap))
+        return self._ordered[gap]
 
     def equal(self, a: Value, b: Value) -> bool:
         """Whether `a == b` follows."""
@@ -106,7 +116,14 @@ class Facts:
         """The greater, with no comparison if the facts say which."""
         return as_value(a if self.ordered(b, a) else b if self.ordered(a, b) else values.maximum(a, b))
 
+    def _catch_up(self) -> None:
+        pending, self._pending = self._pending, []
+        for condition in pending:
+            self._add(condition, True)
+            self._ordered = {}
+
     def _shows(self, condition: Value, truth: bool) -> bool:
+        self._catch_up()
         if (condition if truth else ~condition) in self._truths:
             return True
         if (negated := _negation(condition)) is not None:

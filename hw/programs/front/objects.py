@@ -123,7 +123,7 @@ class Tensor(_RunTime):
         """A view from the element `first`. Each axis has its length, and its step along each of the old."""
         steps = tuple(
             tuple(
-                linear((1, self.steps[old][axis] * step) for old, step in along.items())
+                _dot([self.steps[old][axis] for old in along], [as_value(step) for step in along.values()])
                 for axis in range(len(self.start))
             )
             for _, along in axes
@@ -146,7 +146,8 @@ Numeric: TypeAlias = Scalar | Tensor
 
 
 def _dot(a: Sequence[Value], b: Sequence[Value]) -> Value:
-    return linear((1, x * y) for x, y in zip(a, b, strict=True) if FALSE not in (x, y))
+    terms = [x if y is TRUE else x * y for x, y in zip(a, b, strict=True) if FALSE not in (x, y)]
+    return linear((1, term) for term in terms) if len(terms) > 1 else terms[0] if terms else FALSE
 
 
 class Absent(Enum):

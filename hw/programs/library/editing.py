@@ -28,6 +28,11 @@ def delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
     return np.compress(kept, arr, along)
 
 
+@implements(np.extract)
+def extract(condition: Array, arr: Array) -> Array:
+    return compress(condition, arr)
+
+
 @implements(np.compress)
 def compress(condition: Array, a: Array, axis: int | None = None) -> Array:
     return np.take(a, np.flatnonzero(condition), axis)

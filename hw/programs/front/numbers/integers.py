@@ -100,8 +100,6 @@ RULES: dict[Any, Any] = {
     np.fmax: values.maximum,
 }
 RULES.update(dict.fromkeys([np.positive, np.conjugate, np.floor, np.ceil, np.trunc], _same))
-ON_TRUTHS: dict[Any, Callable[..., Value]] = RULES | {
-    np.invert: operator.invert,
-    **dict.fromkeys([np.add, np.maximum, np.fmax], operator.or_),
-    **dict.fromkeys([np.multiply, np.minimum, np.fmin], operator.and_),
-}
+ON_TRUTHS: dict[Any, Any] = RULES | {np.invert: operator.invert}
+ON_TRUTHS.update(dict.fromkeys([np.add, np.maximum, np.fmax], operator.or_))
+ON_TRUTHS.update(dict.fromkeys([np.multiply, np.minimum, np.fmin], operator.and_))

@@ -38,6 +38,12 @@ MOST_DEPTH = 40
 """Calls within calls, each of which is written out."""
 MOST_CALLS = 20_000
 
+_WRITTEN_FOR_PROGRAMS = (
+    "tailrace.hw.programs.",
+    "tailrace.hw.designs.",
+    "tailrace.golden.",
+    "tailrace.apps.",
+)
 _INSTALLED = ("numpy", "scipy", *sys.stdlib_module_names)
 
 
@@ -104,7 +110,7 @@ def is_interpreted(function: Any) -> bool:
         module = function.__module__
     else:
         return isinstance(type(function).__call__, FunctionType) and is_interpreted(type(function))
-    is_ours = module.startswith("tailrace.") and not module.startswith(("tailrace.hw.", "tailrace.golden."))
+    is_ours = module.startswith("tailrace.") and not module.startswith(_WRITTEN_FOR_PROGRAMS)
     return module == "__main__" or not (module.partition(".")[0] in _INSTALLED or is_ours)
 
 

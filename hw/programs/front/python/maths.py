@@ -26,6 +26,8 @@ _TOTAL = {
     math.atan: np.arctan,
     math.atan2: np.arctan2,
     math.tanh: np.tanh,
+    math.asinh: np.arcsinh,
+    math.cbrt: np.cbrt,
     math.erf: scipy.special.erf,
     math.erfc: scipy.special.erfc,
     math.fabs: np.absolute,
@@ -43,6 +45,7 @@ _WITH_DOMAIN = {
     math.tan: np.tan,
     math.asin: np.arcsin,
     math.acos: np.arccos,
+    math.acosh: np.arccosh,
     math.fmod: np.fmod,
 }
 _WITH_POLE = {math.log2: np.log2, math.log10: np.log10, math.log1p: np.log1p, math.atanh: np.arctanh}

@@ -42,6 +42,8 @@ def is_pure(function: Any) -> bool:
     if isinstance(owner, list):
         return function.__name__ in ("index", "count")
     module = _module(function)
+    if module == "tailrace.cores.formats":
+        return True
     is_impure = function in _IMPURE or module.startswith(_IMPURE_MODULES)
     return folds(function) or (module.partition(".")[0] in _MODULES and not is_impure)
 
@@ -53,6 +55,8 @@ def remedy_for(function: Any) -> str:
         return "draw from a np.random.default_rng(seed), made inside the function or passed to it"
     if function is print or module.startswith(("logging", "warnings", "_warnings", "matplotlib", "time")):
         return "hardware has no console or clock, so remove the call, and return what is to be shown"
+    if module.startswith("tailrace."):
+        return "make tables, kernels and formats outside the function, and call them inside it"
     if function is sorted:
         return "use np.sort on an array"
     return (

@@ -168,7 +168,7 @@ def test_tailraces_own_functions():
     table = tr.tabulate(np.exp, domain=(-4, 4), error=1e-4)
 
     def own(a):
-        return tr.cast(a, "q4.4") * 0.1, tr.fma(a, a, -1.0)
+        return tr.cast(a, tr.Fixed(4, 4)) * 0.1, tr.fma(a, a, -1.0)
 
     agrees(own, (floats(6),))
     a = floats(6, dtype=np.float32)
