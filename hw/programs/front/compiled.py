@@ -110,6 +110,7 @@ def _finished(
     result: Any,
 ) -> Compiled:
     if unknown := sorted(set(b.types.named) - b.variables):
+        b.line = None
         raise CompileError(f"format names '{unknown[0]}', which is no argument or variable of {name}")
     outputs, body = Outputs(b, given), tuple(b.region.statements)
     effects = Effects(body)

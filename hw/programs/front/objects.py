@@ -201,7 +201,7 @@ class Record(_RunTime):
 
 
 class ItemType(NamedTuple):
-    """That of a list's items: numbers, arrays of a rank, or tuples or lists of `width` numbers."""
+    """That of a list's items: numbers, arrays of a rank, tuples of `width` numbers, or lists of numbers."""
 
     dtype: DType
     rank: int
@@ -213,11 +213,12 @@ class ItemType(NamedTuple):
 class Rows(Record):
     """A list whose length is known only at run time: the first `count` rows of `room`, which are its fields.
 
-    `site` is the expression that made it.
+    `site` is the expression that made it. One that `is_inner` is an item of another, and keeps its length.
     """
 
     kind: ItemType
     site: ast.AST | None = None
+    is_inner: bool = False
 
     @classmethod
     def of(cls, tensor: Tensor, kind: ItemType, site: ast.AST | None = None) -> Rows:

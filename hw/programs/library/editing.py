@@ -65,6 +65,15 @@ def piecewise(x: Array, condlist: Any, funclist: Any) -> Array:
     return result
 
 
+@implements(np.apply_along_axis)
+def apply_along_axis(func1d: Any, axis: int, arr: Array, *args: Any) -> Array:
+    along = axis_of(arr, axis)
+    lines = np.moveaxis(arr, along, -1).copy()
+    results = np.array([func1d(line, *args) for line in lines.reshape(-1, lines.shape[-1])])
+    shaped, extra = results.reshape(lines.shape[:-1] + results.shape[1:]), results.ndim - 1
+    return np.moveaxis(shaped, tuple(range(-extra, 0)), tuple(range(along, along + extra)))
+
+
 @implements(np.isin)
 def isin(element: Array, test_elements: Array) -> Array:
     return np.any(np.equal.outer(element, np.ravel(test_elements)), axis=-1)

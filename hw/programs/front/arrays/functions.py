@@ -24,6 +24,8 @@ from tailrace.hw.programs.ir import values
 def _where(b: Builder, condition: Any, /, *options: Any) -> Any:
     if not options:
         return _nonzero(b, condition)
+    if len(options) != 2:
+        raise CompileError("np.where takes a condition alone, or with two values")
     x, y = (as_numeric(b, option) for option in options)
     dtype = b.types.promoted(x.dtype, y.dtype).strong
     return mapped(b, lambda c, x, y: choose(b, is_nonzero(c), x, y, dtype), [condition, x, y], np.where)

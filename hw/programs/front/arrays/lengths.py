@@ -66,7 +66,7 @@ def same_length(b: Builder, x: Value, y: Value, message: str) -> Value:
         known = [b.specialisation.in_example(length) for length in (x, y)]
         is_certain = len(b.regions) == 1 or not (x.symbols or y.symbols or b.is_conditional)
         if None not in known and known[0] != known[1] and is_certain:
-            raise CompileError(f"{message}: the lengths are {known[0]} and {known[1]}")
+            raise CompileError(f"{message} (the lengths are {known[0]} and {known[1]})")
         if not b.is_conditional and b.specialisation.unify(*_unclamped(x, y), b.line):
             b.assume(x.equals(y))
         b.require(x.equals(y), message)
@@ -154,7 +154,7 @@ def quotient(b: Builder, dividend: Sequence[Value], divisor: Sequence[Value]) ->
     return size_of(dividend) // size_of(divisor)
 
 
-_MISMATCH = "operands could not be broadcast together (a length of 1 broadcasts if it does in the example)"
+_MISMATCH = "operands could not be broadcast together; a length of 1 broadcasts if it does in the example"
 
 
 def _may_differ(b: Builder, x: Value, y: Value) -> bool:

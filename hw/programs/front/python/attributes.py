@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from types import FunctionType
 from typing import Any
 
@@ -42,11 +42,31 @@ _READING = ("copy", "get", "items", "keys", "values", "_asdict", "_replace")
 _CHANGING = ("append", "clear", "extend", "insert", "pop", "reverse", "setdefault", "update")
 
 
+@dataclass(frozen=True)
+class Parent:
+    """What `super()` gives in a method of that class."""
+
+    cls: type
+    instance: Any
+
+    def method(self, name: str) -> Any:
+        """That of the next class which has one."""
+        order = getattr(self.instance, "cls", type(self.instance)).__mro__
+        found = next(vars(own)[name] for own in order[order.index(self.cls) + 1 :] if name in vars(own))
+        return Bound(_do_nothing, ()) if found is object.__init__ else Bound(found, (self.instance,))
+
+
+def _do_nothing() -> None:
+    """In the program's language."""
+
+
 @rule(getattr)
 def get_attribute(b: Builder, x: Any, name: str, /, *default: Any) -> Any:
     """`x.name`."""
     if default and not _has_attribute(b, x, name):
         return default[0]
+    if isinstance(x, Parent):
+        return x.method(name)
     if isinstance(x, Tensor | Scalar):
         return _of_number(b, x, name)
     if isinstance(x, Rows) and name in ("append", "extend"):

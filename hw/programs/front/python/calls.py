@@ -33,6 +33,7 @@ from tailrace.hw.programs.front.python.liveness import liveness_of
 from tailrace.hw.programs.front.python.purity import folds, is_pure, remedy_for
 from tailrace.hw.programs.front.python.statements import execute
 from tailrace.hw.programs.front.registry import CALLABLES, LIBRARY, RULES
+from tailrace.hw.programs.ir.values import Line
 
 MOST_DEPTH = 40
 """Calls within calls, each of which is written out."""
@@ -186,7 +187,8 @@ def _signature_of(node: ast.FunctionDef | ast.Lambda, optional: frozenset[str]) 
 def _interpret(b: Builder, function: Closure, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     node, outer = function.node, function.scope
     liveness = liveness_of(node)
-    if liveness.is_generator:
+    if liveness.yields:
+        b.line = Line(outer.file, liveness.yields[0].lineno)
         raise CompileError(f"{function.name} is a generator; fill an array in a loop, and return that")
     b.calls += 1
     if b.calls > MOST_CALLS:
@@ -219,5 +221,5 @@ def _interpret(b: Builder, function: Closure, args: tuple[Any, ...], kwargs: dic
             result = scope.variables[RESULT]
     finally:
         b.scopes.pop()
-    b.line, b.is_trusted = line, is_trusted
+    b.line, b.is_trusted = line or b.line, is_trusted
     return None if result is Absent.DEAD else result

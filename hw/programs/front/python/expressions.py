@@ -8,10 +8,10 @@ from typing import Any
 from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.front.objects import Absent, Closure, Scope, Series, is_static, tick, truth_value
 from tailrace.hw.programs.front.python import choices, iteration, lists, operators
-from tailrace.hw.programs.front.python.attributes import get_attribute, set_attribute
+from tailrace.hw.programs.front.python.attributes import Parent, get_attribute, set_attribute
 from tailrace.hw.programs.front.python.branches import branch
 from tailrace.hw.programs.front.python.frames import Frame
-from tailrace.hw.programs.front.python.source import bound_names
+from tailrace.hw.programs.front.python.source import bound_names, parameters
 from tailrace.hw.programs.front.python.subscripts import get_item, set_item
 from tailrace.hw.programs.ir.values import Value, as_value
 
@@ -186,6 +186,8 @@ def _dict(frame: Frame, node: ast.Dict) -> dict[Any, Any]:
 
 def _call(frame: Frame, node: ast.Call) -> Any:
     function, args = evaluate(frame, node.func), _items(frame, node.args)
+    if function is super and not args and isinstance(frame.scope.function, ast.FunctionDef):
+        return Parent(frame.read("__class__"), frame.read(parameters(frame.scope.function)[0]))
     kwargs: dict[str, Any] = {}
     for keyword in node.keywords:
         item = unsettled(frame, keyword.value)

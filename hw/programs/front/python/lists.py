@@ -11,7 +11,7 @@ from typing import Any
 from tailrace.hw.programs.front.arrays import indexing, slices
 from tailrace.hw.programs.front.arrays.elementwise import assign
 from tailrace.hw.programs.front.arrays.lengths import as_length, same_length
-from tailrace.hw.programs.front.arrays.operands import as_numeric, copy, item_at
+from tailrace.hw.programs.front.arrays.operands import as_numeric, as_tensor, copy, item_at
 from tailrace.hw.programs.front.builder import Builder, index_below
 from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.front.numbers.convert import as_integer, as_scalar, convert, plain
@@ -51,7 +51,8 @@ def made(b: Builder, site: ast.AST, items: Any) -> Any:
     kind = b.specialisation.growing.get(site)
     if isinstance(items, Rows):
         if kind is None or kind == items.kind:
-            return replace(items, site=site)
+            items.site = items.site or site
+            return items
         return Rows.of(copy(b, items.tensor, kind.dtype.strong), kind, site)
     if isinstance(items, list) and kind is None:
         b.lists[id(items)] = items, site, tick()
@@ -91,29 +92,31 @@ def repeated(b: Builder, item: Any, count: Value) -> Rows:
 
 def copied(b: Builder, rows: Rows, part: slice = slice(None)) -> Rows:
     """`rows[part]`."""
-    return Rows.of(copy(b, indexing.read(b, rows.tensor, part)), rows.kind)
+    room = copy(b, indexing.read(b, rows.tensor, part))
+    room.writeable = rows.kind.container is not list  # Python's copy would share the inner lists
+    return Rows.of(room, rows.kind)
 
 
 def assign_item(b: Builder, rows: Rows, key: Any, item: Any) -> None:
     """`rows[key] = item`."""
     check_mutable(b, rows)
-    if rows.kind.rank and rows.kind.container is None:
-        raise CompileError("an array in a list whose length varies cannot be replaced; use one large array")
+    if rows.kind.rank and rows.kind.container is not tuple:
+        raise CompileError("a row of a list whose length varies cannot be replaced; use one large array")
     _put(b, rows, slices.checked_index(b, as_integer(b, key, "an index"), rows.length), item)
 
 
 def pop(b: Builder, rows: Rows) -> Any:
     """The last item, which leaves the list."""
-    check_mutable(b, rows)
+    _check_resizable(b, rows)
     b.check(rows.length > 0, IndexError, "pop from empty list")
     item = row(b, rows, rows.length - 1)
     rows.fields["count"] = whole(rows.length - 1)
-    return copy(b, item) if isinstance(item, Tensor) else item
+    return copy(b, item) if isinstance(item, Tensor) else copied(b, item) if isinstance(item, Rows) else item
 
 
 def append(b: Builder, rows: Rows, item: Any) -> None:
     """The room doubles whenever it is full."""
-    check_mutable(b, rows)
+    _check_resizable(b, rows)
     _admit(b, rows, item)
     shape, count = as_numeric(b, item).shape, rows.length
     for have, length in zip(rows.fields["room"].shape[1:], shape, strict=True):
@@ -177,13 +180,23 @@ def row(b: Builder, rows: Rows, index: Value) -> Any:
     item, kind = item_at(b, rows.tensor, index), rows.kind
     if kind.container is None:
         return _as_listed(item, kind)
-    return kind.container(_as_listed(item_at(b, item, as_value(k)), kind) for k in range(kind.width))
+    if kind.container is list:
+        room = rows.fields["room"]
+        item.writeable = room.writeable and room.shape[0] is rows.length  # a list that grows may move
+        return replace(Rows.of(item, ItemType(kind.dtype, 0)), is_inner=True)
+    return tuple(_as_listed(item_at(b, item, as_value(k)), kind) for k in range(kind.width))
 
 
 def _as_listed(item: Any, kind: ItemType) -> Any:
     if isinstance(item, Tensor) or not kind.dtype.weak:
         return item
     return plain(replace(item, dtype=kind.dtype)) if isinstance(item, Scalar) else item.item()
+
+
+def _check_resizable(b: Builder, rows: Rows) -> None:
+    check_mutable(b, rows)
+    if rows.is_inner:
+        raise CompileError("the lists within a list whose length varies keep their length; use an array")
 
 
 def _admit(b: Builder, rows: Rows, item: Any) -> None:
@@ -199,19 +212,23 @@ def _put(b: Builder, rows: Rows, index: Value, item: Any) -> None:
     rest = [(length, {axis: 1}) for axis, length in enumerate(room.shape)][1:]
     place = room.view(rest, [index, *[FALSE] * len(rest)])
     assign(b, place, item)
-    if isinstance(item, Tensor) and b.region.statements:
-        b.listed[b.region.statements[-1]] = item.array.memory
+    if isinstance(item, Tensor | Rows) and b.region.statements:
+        b.listed[b.region.statements[-1]] = as_tensor(b, item).array.memory
+    if isinstance(item, list | Rows):
+        b.frozen[id(item)] = item, "another list holds this one, so it cannot change; put a copy in that"
 
 
 def _type_of(b: Builder, item: Any) -> ItemType:
     if isinstance(item, Tensor) and item.shape:
         return ItemType(item.dtype, len(item.shape))
+    if isinstance(item, Rows) and not item.kind.rank:
+        return ItemType(item.kind.dtype, 1, list)
     if isinstance(item, (Scalar, *NUMBERS)):
         return ItemType(as_scalar(b, item).dtype, 0)
     if type(item) in (tuple, list) and item and all(isinstance(x, (Scalar, *NUMBERS)) for x in item):
         dtypes = [as_scalar(b, x).dtype for x in item]
         if len({dtype.numpy for dtype in dtypes}) == 1:
-            return ItemType(b.types.promoted(*dtypes), 1, type(item), len(item))
+            return ItemType(b.types.promoted(*dtypes), 1, type(item), len(item) if type(item) is tuple else 0)
     raise UnlikeError(f"{_UNLIKE}, and this is {described(item)}; keep a list for each part")
 
 

@@ -37,7 +37,9 @@ class Liveness:
         self.captured = _reads(stored).union(*(_free(x) for x in nodes if isinstance(x, FUNCTIONS)))
         names = (x for root in inside for x in ast.walk(root) if isinstance(x, ast.Name))
         self.reads = Counter(x.id for x in names if isinstance(x.ctx, ast.Load))
-        self.is_generator = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in nodes)
+        if "super" in self.reads:
+            self.captured |= set(parameters(function)[:1])
+        self.yields = [node for node in nodes if isinstance(node, ast.Yield | ast.YieldFrom)]
         self.after: dict[ast.stmt, Names] = {}
         self.turns: dict[ast.stmt, Turn] = {}
         self._before(self.body, frozenset(), frozenset())

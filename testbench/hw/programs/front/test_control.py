@@ -214,6 +214,16 @@ def lists_in_memory(a, n):
     return counts, halves[1:], [x for x in a if x > 0], a[range(0, len(a), 2)], a.tolist()
 
 
+@case((floats(3), floats(4)), (floats(1), floats(70)))
+def lists_of_lists(a, b):
+    table, pairs = [[0] * len(b) for _ in a], [[0, 1] for _ in a]
+    for i in range(len(a)):
+        pairs[i][i % 2] += i
+        for j in range(len(b)):
+            table[i][j] = table[i - 1][j - 1] + j
+    return table, pairs, np.array([[x * y for x in a] for y in b])
+
+
 @case((5, 3), (6, 0))
 def comprehensions_change_state(seed, n):
     generator = np.random.default_rng(seed)
@@ -255,9 +265,15 @@ class Spring:
         self.steps += 1
 
 
+class Damped(Spring):
+    def step(self):
+        self.stiffness /= 2
+        super().step()
+
+
 @case((Spring(0.5, floats(3)), Point(1.0, 2.0), 3), (Spring(2.0, floats(8), 4), Point(0.0, 1.0), 0))
 def objects(spring, point, steps):
-    own = Spring(point.y, spring.position + 1)
+    own = Damped(point.y, spring.position + 1)
     for _ in range(steps):
         spring.step()
         own.step()

@@ -14,6 +14,8 @@ def test_editing():
         moved = np.insert(a, k, [7, 8]), np.delete(a, k), np.delete(m, [0], 1), np.rot90(m, -1)
         pieces = np.piecewise(a, [a < 0], [-1, lambda x: 2 * x]), np.choose(a > 0, [a, -a]), np.isin(a, a[:1])
         return (
+            np.apply_along_axis(lambda x: x[::-1] * x[0], 0, m),
+            np.apply_along_axis(np.max, 1, m),
             moved,
             pieces,
             np.block([[m, m], [-m, m]]),

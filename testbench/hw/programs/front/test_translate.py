@@ -83,6 +83,14 @@ def uses_an_iterator_up(a):
     return sum(squares) + sum(squares)
 
 
+def yields(a):
+    yield a  # refused
+
+
+def returns_a_function(a):
+    return lambda: a  # refused
+
+
 def mismatches(a):
     return a + np.ones(5)  # refused
 
@@ -104,6 +112,8 @@ def mismatches(a):
         (changes_what_a_list_holds, "put a .copy() in the list"),
         (needs_65_bits, "use np.uint64"),
         (uses_an_iterator_up, "make a list()"),
+        (yields, "fill an array"),
+        (returns_a_function, "return numbers"),
         (mismatches, "3 and 5"),
     ],
 )
