@@ -1,4 +1,5 @@
 import _thread
+import signal
 import threading
 
 import numpy as np
@@ -65,6 +66,7 @@ def test_an_endless_run_ends_at_max_cycles_and_at_ctrl_c(monkeypatch):
         run(ENDLESS, [], max_cycles=1000)
     monkeypatch.setattr(native, "PATIENCE", 0.01)
     model, before = Model(link(ENDLESS)), set(threading.enumerate())
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with pytest.raises(KeyboardInterrupt):
         threading.Timer(0.1, _thread.interrupt_main).start()
         model([])
