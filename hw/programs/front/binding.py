@@ -145,17 +145,24 @@ def _check_writes(compiled: Compiled, given: dict[str, Argument]) -> None:
         *arrays.items(),
         *(("a constant of the program", own) for own, _ in compiled.constants.values()),
     ]
+    for name in compiled.ordered:
+        array = arrays[name]
+        strides = [
+            abs(stride) for stride, n in zip(array.strides, array.shape, strict=True) if stride and n > 1
+        ]
+        if not (
+            array.flags.c_contiguous if name in compiled.contiguous else strides == sorted(strides)[::-1]
+        ):
+            raise InputError(
+                f"with the layout that {name} has, NumPy would copy where the program reshapes, and writes "
+                f"would go astray; pass np.ascontiguousarray({name})"
+            )
     for name in compiled.written:
         array = arrays[name]
         if not array.flags.writeable or any(
             n > 1 and array.size and not s for n, s in zip(array.shape, array.strides, strict=True)
         ):
             raise InputError(f"{name} is read-only or broadcast, but the program writes to it; pass a copy")
-        if name in compiled.contiguous and not array.flags.c_contiguous:
-            raise InputError(
-                f"{name} is not contiguous, so NumPy would copy it where the program reshapes it, and writes "
-                f"would go astray; pass np.ascontiguousarray({name})"
-            )
         for other, own in others:
             if other != name and _overlap(array, own):
                 raise InputError(f"{name} overlaps {other}, and the program writes to it; pass a copy")

@@ -93,14 +93,16 @@ class Builder:
         """What holds only until an array is changed, or control flow branches or joins."""
         self.transposed: set[Value] = set()
         """The memory of arrays that NumPy would lay out with their axes in another order."""
-        self.if_written: dict[Statement, Value] = {}
-        """Checks that are needed only if the array at an address is written after them."""
+        self.ordered_like: dict[Value, list[Value]] = {}
+        """For the memory of a result, that of the operands whose order of axes NumPy gives it."""
+        self.doubtful_copies: dict[Statement, tuple[Value, Value]] = {}
+        """Checks that NumPy copies too, with the source's and the copy's memory. Most turn out needless."""
         self.changes = 0
         """How often the program has written to an array that it already had."""
         self.calls = 0
         """How many have been interpreted."""
-        self.flattened: set[Value] = set()
-        """The memory of arrays that were reshaped in a way that copies those which are not contiguous."""
+        self.flattened: dict[Statement, Value] = {}
+        """Marks of where an array is viewed in a way that NumPy would copy if it had another layout."""
         self.scopes: list[Scope] = []
         """Of the calls that are being interpreted."""
         self.variables: set[str] = set()
@@ -243,7 +245,14 @@ class Builder:
         spanning = [x for x in operands if isinstance(x, Tensor) and sum(n is not TRUE for n in x.shape) > 1]
         if spanning and all(x.is_transposed != (x.array.memory in self.transposed) for x in spanning):
             self.transposed.add(result.array.memory)
+        self.ordered_like[result.array.memory] = [x.array.memory for x in spanning]
         return result
+
+    def flattening(self, x: Tensor) -> None:
+        """To be called where a view is made that NumPy makes only of a contiguous array."""
+        if not self.is_trusted:
+            self.emit(Check, TRUE, ValueError, "a mark")
+            self.flattened[self.region.statements[-1]] = x.array.memory
 
     def load(self, tensor: Tensor, indices: Sequence[Value]) -> Scalar:
         """An element."""

@@ -39,6 +39,8 @@ class Compiled:
     """The items of each list or dict that may change, or the fields that do of another object."""
     contiguous: set[str]
     """The arrays that are written, and reshaped in a way that depends on their layout."""
+    ordered: set[str]
+    """The arrays whose order of axes NumPy hands on to such an array."""
     result: Reader
     results: Any
     """Their description."""
@@ -121,7 +123,6 @@ def _finished(
     for memory in b.constants.keys() & stores.keys():
         b.line = stores[memory]
         raise CompileError(f"this may write to a constant array: {CONSTANT}")
-    body = _without(body, {x for x, memory in b.if_written.items() if not effects.later_write({x: memory})})
     leaves = [x for root in roots for x in root.walk()]
     arrays = {x.name: inputs.array(x.name) for x in leaves if x.is_array}
     written = {
@@ -132,6 +133,12 @@ def _finished(
         if changes := _changes(leaf, before.get(leaf.name), given[leaf.name]):
             changed[leaf.name] = outputs.reader(changes[0])
     reader = outputs.reader(result)
+    leaving = {x.memory for x in outputs.places if isinstance(x, Array)}
+    needless = {x for x, pair in b.doubtful_copies.items() if not effects.tells_apart(x, *pair, leaving)}
+    body = _without(body, needless.union(b.flattened))
+    flat = {
+        x for mark, own in b.flattened.items() if effects.later_write({mark: own}) for x in effects.roots(own)
+    }
     used = {symbol for value in values_in((body, tuple(outputs.places))) for symbol in value.symbols}
     constants = [own for memory, own in b.constants.items() if memory in used]
     current = inputs.specialisation.current
@@ -151,11 +158,22 @@ def _finished(
         },
         written=written,
         changed=changed,
-        contiguous={key for key in written if arrays[key].memory in b.flattened},
+        contiguous={key for key, array in arrays.items() if array.memory in flat},
+        ordered={key for key, array in arrays.items() if array.memory in _origins(b, effects, flat)},
         result=reader,
         results=description(result),
         arithmetic=b.arithmetic,
     )
+
+
+def _origins(b: Builder, effects: Effects, results: set[Value]) -> set[Value]:
+    """The memory of all that these arrays take their order of axes from."""
+    found, pending = set(), list(results)
+    while pending:
+        if (memory := pending.pop()) not in found:
+            found.add(memory)
+            pending += [x for own in b.ordered_like.get(memory, ()) for x in effects.roots(own)]
+    return found
 
 
 def _without(block: Block, unwanted: set[Statement]) -> Block:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from tailrace.hw.programs.ir.rewrite import blocks_of, walk
-from tailrace.hw.programs.ir.statements import Allocate, Block, If, Loop, Statement, Store
+from tailrace.hw.programs.ir.statements import Allocate, Block, If, Load, Loop, Statement, Store
 from tailrace.hw.programs.ir.values import Line, Value
 
 
@@ -24,16 +24,37 @@ class Effects:
 
     def written(self) -> dict[Value, Line | None]:
         """Each address that a store may reach, with the line of one."""
-        return {memory: store.origin for store in self._stores for memory in self._roots(store.array.memory)}
+        return {memory: store.origin for store in self._stores for memory in self.roots(store.array.memory)}
 
     def later_write(self, readers: Mapping[Statement, Value]) -> Store | None:
         """A store that may change the array at an address after its statement has read it."""
         for reader in readers.keys() & self._places.keys():
-            roots = self._roots(readers[reader])
+            roots = self.roots(readers[reader])
             for store in self._stores:
-                if not roots.isdisjoint(self._roots(store.array.memory)) and self._may_follow(store, reader):
+                if not roots.isdisjoint(self.roots(store.array.memory)) and self._may_follow(store, reader):
                     return store
         return None
+
+    def tells_apart(self, copying: Statement, source: Value, copy: Value, outputs: set[Value]) -> bool:
+        """Whether a later write may show that the statement's copy of an array is no view of it."""
+        if copying not in self._places or self.later_write({copying: copy}):
+            return copying in self._places
+        roots = self.roots(source)
+        stores = [
+            x for x in self._stores if roots & self.roots(x.array.memory) and self._may_follow(x, copying)
+        ]
+        loads = [x for x in self._loops if isinstance(x, Load) and copy in self.roots(x.array.memory)]
+        escapes = any(copy in self.roots(x) for x in outputs) or any(
+            x.array.memory is not copy for x in loads
+        )
+        return any(escapes or any(self._is_between(copying, x, load) for load in loads) for x in stores)
+
+    def _is_between(self, first: Statement, middle: Statement, last: Statement) -> bool:
+        shared = self._loops[middle] & self._loops[last]
+        return (
+            self._places[first] < self._places[middle] < self._places[last]
+            or not shared <= self._loops[first]
+        )
 
     def _may_follow(self, store: Store, reader: Statement) -> bool:
         """Room that is allocated after the reader, or anew in each turn, is another array."""
@@ -44,7 +65,7 @@ class Effects:
         shared = self._loops[store] & self._loops[reader]
         return born < self._places[reader] < self._places[store] or not shared <= renewed
 
-    def _roots(self, memory: Value) -> set[Value]:
+    def roots(self, memory: Value) -> set[Value]:
         """The inputs and allocations that control flow may choose for an address."""
         found, pending = set(), [memory]
         while pending:

@@ -109,7 +109,7 @@ def _asarray(b: Builder, a: Any, dtype: Any = None) -> Any:
 @rule(np.ascontiguousarray)
 def _ascontiguousarray(b: Builder, a: Any, dtype: Any = None) -> Tensor:
     x = at_least(b, _asarray(b, a, dtype), 1)
-    b.flattened.add(x.array.memory)
+    b.flattening(x)
     return x if is_contiguous(b, x) else copy(b, x)
 
 

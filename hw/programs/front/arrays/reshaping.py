@@ -36,7 +36,7 @@ def ravel(b: Builder, a: Any, order: Any = "C") -> Tensor:
     """A view of a contiguous array, and a copy of any other."""
     x = as_tensor(b, a)
     x = _reversed(x) if _is_fortran(order) else x
-    b.flattened.add(x.array.memory)
+    b.flattening(x)
     return flat(b, x if is_contiguous(b, x) else copy(b, x))
 
 
@@ -83,9 +83,9 @@ def reshaped(b: Builder, x: Tensor, shape: Shape) -> Tensor:
     for (outer, long), (inner, short) in pairs:
         is_dense &= long.equals(short * inner) | outer.equals(1) | inner.equals(1)
     if not b.is_trusted and x.array.memory not in b.transposed:
-        message = "at these sizes NumPy reshapes to a view, and at others to a copy; write to a .copy() of it"
+        message = "at these sizes NumPy reshapes to a view, and at others to a copy; reshape a .copy()"
         b.emit(Check, ~is_dense, ValueError, message)
-        b.if_written[b.region.statements[-1]] = view.array.memory
+        b.doubtful_copies[b.region.statements[-1]] = x.array.memory, view.array.memory
     return view
 
 
@@ -103,7 +103,7 @@ def viewed(b: Builder, x: Tensor, shape: Shape) -> Tensor | None:
             return None
         if not all(same_product(b, strides[k], strides[j] * x.shape[j]) for k, j in itertools.pairwise(old)):
             return None
-        b.flattened.add(x.array.memory)
+        b.flattening(x)
     for at, axis in enumerate(new if old else ()):
         along[axis] = {old[-1]: size_of(shape[k] for k in new[at + 1 :])}
     view = x.view([(length, along.get(axis, {})) for axis, length in enumerate(shape)])

@@ -152,6 +152,33 @@ def test_a_write_to_what_may_be_a_view_or_a_copy_is_never_lost():
     agrees(lambda a, m: a[:, :m].reshape(-1), (floats(3, 4), 2), (floats(3, 4), 4))
 
 
+def test_nor_is_a_write_to_its_source():
+    def read_later(a, m):
+        flat = a[:, :m].reshape(-1)
+        a += 1
+        return flat * 2
+
+    def read_at_once(a, m):
+        for _ in range(m):
+            a += a[:, :m].reshape(-1)[-1]
+
+    with pytest.raises(ValueError, match="reshapes to a view"):
+        call(agrees(read_later, (floats(3, 4), 2)), floats(3, 4), 4)
+    agrees(read_at_once, (floats(3, 4), 2), (floats(3, 4), 4))
+
+
+def test_a_layout_that_would_make_numpy_copy_is_refused():
+    def scaled(a):
+        result = a * 2
+        result.ravel()[0] = 1
+        return result
+
+    translation = agrees(scaled, (floats(3, 4),))
+    translation.bind(floats(6, 8)[::2, ::-1])
+    with pytest.raises(ValueError, match="ascontiguousarray"):
+        translation.bind(floats(3, 4).T)
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_agrees_with_numpy(name):
     function, calls, tolerance = CASES[name]
