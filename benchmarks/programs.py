@@ -12,12 +12,12 @@ from testbench.hw.programs import samples
 
 # Each with its sizes, and those of them whose product is its elements or multiply-adds.
 WORK = {
-    "`2.5 * x + y`": (samples.axpy, {"n": 1_000_000}),
-    "`x @ y`": (samples.dot, {"n": 1_000_000}),
-    "5-point stencil, 1,000²": (samples.five_point, {"m": 1000, "n": 1000}),
-    "7-point stencil, 100³": (samples.seven_point, {"k": 100, "m": 100, "n": 100}),
-    "`a @ x`, 1,000²": (samples.matrix_vector, {"m": 1000, "n": 1000}),
-    "`1.5 * (a @ b) + 0.5 * c`, 128³": (samples.product, {"k": 128, "m": 128, "n": 128}),
+    "`2.5 * x + y`": (samples.axpy, {"n": 250_000}),
+    "`x @ y`": (samples.dot, {"n": 250_000}),
+    "5-point stencil, 500²": (samples.five_point, {"m": 500, "n": 500}),
+    "7-point stencil, 64³": (samples.seven_point, {"k": 64, "m": 64, "n": 64}),
+    "`a @ x`, 500²": (samples.matrix_vector, {"m": 500, "n": 500}),
+    "`1.5 * (a @ b) + 0.5 * c`, 96³": (samples.product, {"k": 96, "m": 96, "n": 96}),
 }
 DTYPES = (np.float32, np.float64)
 
@@ -54,8 +54,8 @@ def recurrence() -> None:
     """A tridiagonal solve, against kernels of its two recurrences."""
     heading("", ["cycles a row", "latency of the recurrences", "ratio"])
     for dtype in DTYPES:
-        given = samples.arguments(samples.tridiagonal, dtype, n=10_000)
-        cycles = tr.profile(tr.program(samples.tridiagonal, *given), *given).cycles / 10_000
+        given = samples.arguments(samples.tridiagonal, dtype, n=2000)
+        cycles = tr.profile(tr.program(samples.tridiagonal, *given), *given).cycles / 2000
         steps = (lambda b, a, c, u: u / (b - a * c), lambda d, c, x: d - c * x)
         latency = sum(tr.compile(step, format=dtype.__name__).latency for step in steps)
         row(dtype.__name__, f"{cycles:.1f}", latency, f"{cycles / latency:.2f}")

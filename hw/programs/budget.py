@@ -30,8 +30,9 @@ DEFAULT_BUDGET = {"luts": 40_000, "dsps": 100}
 LEAST: Budget = MappingProxyType({})
 """Asks for the smallest design, wherever the part holds it."""
 RESOURCES = {"luts": "LUTs", "dsps": "DSPs", "brams": "block RAMs", "urams": "URAMs"}
-# Yosys's count of LUTs can be this much above the prediction.
-LUT_MARGIN = 1.15
+# The prediction of LUTs errs on the high side, but for the memory system, which Yosys can make this much
+# larger.
+LUT_MARGIN = 1.05
 
 
 @dataclass(frozen=True, eq=False)
