@@ -54,7 +54,8 @@ def recorded(names, format):
     recording, errors = Recording(pipe), []
     for kind, arguments in stimulus.batches(pipe, {}, np.random.default_rng(0), count=150).items():
         results = pipe.compute(recording, *arguments, raw=True)
-        errors += accuracy.measure(reference, pipe.kernel, arguments, {}, results, kind, promise)
+        exact = accuracy.Values("mpmath", accuracy.evaluate(reference, pipe.kernel, arguments, {}))
+        errors += accuracy.measure(exact, pipe.kernel, arguments, results, kind, promise)
     return recording, errors
 
 

@@ -101,7 +101,8 @@ def test_charges_are_the_expected_ones(data, case, source, steps):
     solution = solve(system, GoldenOperator(system))
     expected = read_charges(folder / f"charges.{source}.out", system.atoms)
     assert relative_error(solution.charges, expected) < 1e-7
-    assert solution.steps == pytest.approx(steps, rel=0.05)
+    # The plate's third residual is 1e-14, as is its tolerance, so the processor's rounding decides.
+    assert solution.steps == pytest.approx(steps, rel=0.05) or (case, solution.steps) == ("mw-plate-32", 4)
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """The paper's three kernels, each a formula in one floating-point format."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,14 +23,17 @@ def k0(target: Any, source: Any) -> Any:
     return source.charge * (np.exp(-z * z) + np.sqrt(np.pi) * z * erf(z))
 
 
-def short_range(target: Any, source: Any, *, box: Any, cutoff_squared: Any, alpha: Any) -> Any:
+def short_range(
+    target: Any, source: Any, *, box: Any, cutoff_squared: Any, alpha: Any, touching: float
+) -> Any:
     """(erfc(α r) − erfc(η r)) / r, for the nearest image. `spread` is 1/η², and 0 for a point charge.
 
-    Positions lie within one box, whose edge is infinite where it is not periodic.
+    Positions lie within one box, whose edge is infinite where it is not periodic. A pair counts as
+    at least `touching` in r².
     """
     apart = abs(source.position - target.position)
     apart = np.minimum(apart, box - apart)
-    r_squared = np.maximum(np.dot(apart, apart), _TOUCHING)
+    r_squared = np.maximum(np.dot(apart, apart), touching)
     inverse_r = r_squared**-0.5
     r = r_squared * inverse_r
     eta = (target.spread + source.spread) ** -0.5
@@ -60,10 +64,11 @@ KERNELS = tuple(_FIELDS)
 
 def engine(kernel: str, format: Float, timing: Timing, sizes: Sizes) -> AllPairs:
     """The engine of that kernel. Its last field is the one that changes with the charges."""
-    function: Any = {"k0": k0, "short_range": short_range, "modes": modes}[kernel]
+    near = partial(short_range, touching=max(_TOUCHING, 2.0 ** (1 - format.bias)))
+    function: Any = {"k0": k0, "short_range": near, "modes": modes}[kernel]
     fields = _FIELDS[kernel]
-    shapes = fields | ({"box": (3,)} if function is short_range else {})
+    shapes = fields | ({"box": (3,)} if function is near else {})
     pair = PairKernel.trace(Tracing(function, format, shapes, {}), list(fields), list(fields))
     return AllPairs(
-        pair, timing, sizes, pairing="others" if function is short_range else "all", varying=list(fields)[-1]
+        pair, timing, sizes, pairing="others" if function is near else "all", varying=list(fields)[-1]
     )
