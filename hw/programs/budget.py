@@ -91,7 +91,8 @@ def _with_cache(design: Design, ordered: Block, limit: Area) -> Fitted:
     """With the largest cache for which there are memories."""
     engine, memory = engine_area(design), design.memory
     while True:
-        area = engine + memory_area(design.ports, memory)
+        shares = engine + memory_area(design.ports, memory)
+        area = Area(*(round(count, 6) for count in vars(shares).values()))  # shares of a unit add up to it
         if (area.brams <= limit.brams and area.urams <= limit.urams) or memory.lines == LEAST_LINES:
             return Fitted(replace(design, memory=memory), ordered, area)
         memory = replace(memory, cache_bytes=memory.cache_bytes // 2)

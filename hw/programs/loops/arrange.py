@@ -29,6 +29,8 @@ NOMINAL_LATENCY = 8
 LONGEST_TILE = 30
 # A store that data switches on and off is taken to happen this often.
 SELECTED_SHARE = 1 / 4
+# A load that moves by more of a line each turn gains nothing from a port that keeps lines.
+LONGEST_COALESCED_STEP = 1 / 2
 # More lanes must gain this much, or they are not worth their area.
 LEAST_GAIN = 1.15
 
@@ -105,11 +107,16 @@ class Arrangement:
         """Lines of memory that a turn asks for, on average."""
         row = self.tile or self.turns
         firsts = [*self.singles, *(group.first for group in self.groups)]
-        return sum(min(self.step(access, line_bytes) + 1 / row, self._share(access)) for access in firsts)
+        return sum(min(self.step(x, line_bytes) + 1 / row, self._share(x, line_bytes)) for x in firsts)
 
-    def _share(self, access: Load | Store) -> float:
-        """Of the turns in which it is taken to happen."""
-        loaded = (s.result for s in self.space.statements if isinstance(s, Load))
+    def _share(self, access: Load | Store, line_bytes: int) -> float:
+        """Of the turns in which it can ask for a line. A load that is not coalesced always does."""
+        space = self.space
+        if isinstance(access, Load) and self.step(access, line_bytes) > LONGEST_COALESCED_STEP:
+            return 1
+        if self.tile and access in space.after:
+            return 1 / math.prod(self.target.estimates.count(axis.count) for axis in space.inner)
+        loaded = (s.result for s in space.statements if isinstance(s, Load))
         return SELECTED_SHARE if isinstance(access, Store) and access.when.symbols.intersection(loaded) else 1
 
     def efficiency(self) -> float:

@@ -21,13 +21,10 @@ from tailrace.hw.programs.ir.values import (
     within,
 )
 from tailrace.hw.programs.loops.addresses import Position, at_address, byte_address, modular
-from tailrace.hw.programs.loops.arrange import Arrangement
+from tailrace.hw.programs.loops.arrange import LONGEST_COALESCED_STEP, Arrangement
 from tailrace.hw.programs.loops.counters import Counters, Variables, all_of, zero
 from tailrace.hw.programs.loops.space import ENDLESS, combine, guarded, masked
 from tailrace.hw.programs.loops.vectors import Group
-
-# A load that moves by more of a line each turn gains nothing from a port that keeps lines.
-LONGEST_COALESCED_STEP = 1 / 2
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
