@@ -31,7 +31,7 @@ from tailrace.hw.programs.ir.statements import (
     Statement,
     Store,
 )
-from tailrace.hw.programs.ir.values import FALSE, SIZE, TRUE, Integer, Line, Type, Value, as_value
+from tailrace.hw.programs.ir.values import FALSE, SIZE, TRUE, Integer, Line, Type, Value, as_value, fitted
 
 T = TypeVar("T")
 Kind = Literal["routine", "branch", "loop", "points"]
@@ -366,11 +366,6 @@ def new_tensor(name: str, shape: Shape, dtype: DType, element: Type | None = Non
     lengths = tuple(map(as_count, shape)) + (as_value(2),) * dtype.is_complex
     array = Array.contiguous(values.symbol(name, values.ADDRESS), element or dtype.type, lengths or (TRUE,))
     return replace(Tensor.of(array, dtype.strong, len(shape)), shape=shape)
-
-
-def fitted(value: Value, type: Type) -> Value:
-    """A value that is known to lie in the type, with a range that says so."""
-    return values.within(value, type) if isinstance(type, Integer) else value
 
 
 def as_count(value: Value) -> Value:

@@ -310,6 +310,11 @@ def within(x: Value, type: Integer) -> Value:
     )
 
 
+def fitted(value: Value, type: Type) -> Value:
+    """`within` for a number of any type. Only an integer has a range to narrow."""
+    return within(value, type) if isinstance(type, Integer) else value
+
+
 def bits(x: Value, type: Type) -> Value:
     """The low bits of a pattern, or of an integer in two's complement, read as another type."""
     return x if x.type == type else _make("bits", (x,), None, type)

@@ -13,6 +13,7 @@ from tailrace.hw.programs.ir.values import (
     Integer,
     Value,
     as_value,
+    fitted,
     linear,
     maximum,
     select,
@@ -173,7 +174,7 @@ class _Flattener:
         )
         for register, total in zip(stored, totals, strict=True):
             variables.add(
-                register, zero(register.type), within_type(total, register), ways * self._distance()
+                register, zero(register.type), fitted(total, register.type), ways * self._distance()
             )
         for distance in (1 << level for level in range(ways.bit_length() - 1)):
             before = [variables.earlier(x, name, distance) for x, name in zip(totals, names(), strict=True)]
@@ -181,10 +182,10 @@ class _Flattener:
         for reduction, total in zip(reductions, totals, strict=True):
             result = reduction.result
             if self._space.outer:
-                self._known[result] = within_type(total, result)
+                self._known[result] = fitted(total, result.type)
             else:
                 kept = symbol(result.detail, result.type)
-                following = within_type(total, result)
+                following = fitted(total, result.type)
                 following = select(self._is_last, following, kept) if self._arrangement.lag else following
                 variables.carried.append(Carried(kept, zero(kept.type), following, result))
 
@@ -266,7 +267,7 @@ class _Flattener:
         window = _shifted(window[group.least_shift :], grains, group.grain)
         for offset, load in group.members.items():
             assert isinstance(load, Load)
-            self._known[load.result] = within_type(window[offset], load.result)
+            self._known[load.result] = fitted(window[offset], load.result.type)
 
     def _store_vector(self, group: Group, stores: dict[int, Store]) -> None:
         """A vector takes its last elements from this turn, and its first from the turn before."""
@@ -288,11 +289,6 @@ class _Flattener:
         for at, (value, when) in enumerate(zip(*columns, strict=True)):
             if when is not FALSE:
                 self._body.append(at_address(replace(first, value=value, when=when), address, length, at))
-
-
-def within_type(value: Value, like: Value) -> Value:
-    """The value, which lies in the other's range wherever it matters."""
-    return within(value, like.type) if isinstance(like.type, Integer) else value
 
 
 def _shifted(row: list[Value], distance: Value, step: int) -> list[Value]:

@@ -37,6 +37,7 @@ from tailrace.hw.programs.ir.values import (
     within,
 )
 from tailrace.hw.programs.loops.addresses import Position, at_position, position
+from tailrace.hw.programs.passes.pipelines import is_straight
 
 ENDLESS = as_value(2**63)
 """The count of a loop that only its condition ends."""
@@ -115,7 +116,7 @@ class Space:
 def space_of(statement: Statement) -> Space | None:
     """The statement in that shape, if it has it."""
     space = _parsed(statement)
-    if space is None or not _is_straight(space.statements):
+    if space is None or not is_straight(space.statements):
         return None
     memories = [access.array.memory for access in space.positions]
     steady = [*memories, *(axis.count for axis in space.outer + space.inner)]
@@ -290,10 +291,6 @@ def _are_adjacent(space: Space, slow: Axis, fast: Axis) -> bool:
     )
 
 
-def _is_straight(block: Block) -> bool:
-    return all(isinstance(statement, Load | Store | Check) for statement in block)
-
-
 def _parsed(statement: Statement) -> Space | None:
     origin = statement.origin
     if isinstance(statement, Fold):
@@ -307,11 +304,11 @@ def _parsed(statement: Statement) -> Space | None:
         return space if statement.overlaps or not touches else None
     if not isinstance(statement, Nest):
         return None
-    if _is_straight(statement.body):
+    if is_straight(statement.body):
         return Space(outer=statement.axes, after=statement.body, origin=origin)
-    at = next(at for at, inside in enumerate(statement.body) if not _is_straight((inside,)))
+    at = next(at for at, inside in enumerate(statement.body) if not is_straight((inside,)))
     before, middle, after = statement.body[:at], _parsed(statement.body[at]), statement.body[at + 1 :]
-    if middle is None or not _is_straight(after):
+    if middle is None or not is_straight(after):
         return None
     if middle.outer:
         if (

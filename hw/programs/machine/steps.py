@@ -31,6 +31,7 @@ from tailrace.hw.programs.ir.values import (
     TRUE,
     Line,
     Value,
+    fitted,
     linear,
     postorder,
     rebuilt,
@@ -38,7 +39,7 @@ from tailrace.hw.programs.ir.values import (
     terms_of,
 )
 from tailrace.hw.programs.loops.addresses import at_address, modular
-from tailrace.hw.programs.loops.flatten import Pipelined, within_type
+from tailrace.hw.programs.loops.flatten import Pipelined
 from tailrace.hw.programs.schedule.modulo import LoopSchedule, schedule
 from tailrace.hw.programs.schedule.operators import Catalog, normalized
 from tailrace.hw.programs.schedule.stages import Access, split
@@ -238,7 +239,7 @@ class _Sequencer:
         self._has_stored = before = before or _has_scalar_store(statement.body)
         body = [self.defining(locals_of(statement), origin), *self.block(statement.body)]
         self._has_stored = before
-        counter = Carried(index, FALSE, within_type(index + 1, index), symbol("turns", index.type))
+        counter = Carried(index, FALSE, fitted(index + 1, index.type), symbol("turns", index.type))
         leaves = statement.stop if count is None else statement.stop | index.equals(count - 1)
         carried = tuple(self._carried(carried) for carried in (counter, *statement.carried))
         return [

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
-from tailrace.hw.programs.front.builder import Builder, Region, fitted
+from tailrace.hw.programs.front.builder import Builder, Region
 from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.front.numbers.convert import as_scalar, held, number_of
 from tailrace.hw.programs.front.objects import NUMBERS, Choice, Scalar, Tensor, like
@@ -19,7 +19,7 @@ from tailrace.hw.programs.front.python.merging import Copied, Merger, Role
 from tailrace.hw.programs.front.python.state import Cell, Heap, State, pairs
 from tailrace.hw.programs.ir import values
 from tailrace.hw.programs.ir.statements import Carried, Loop
-from tailrace.hw.programs.ir.values import TRUE, Integer, Value
+from tailrace.hw.programs.ir.values import TRUE, Integer, Value, fitted
 
 Place: TypeAlias = tuple[Cell, int]
 """A cell, and the number of a leaf in it."""
