@@ -5,7 +5,7 @@ from statistics import geometric_mean
 import tailrace as tr
 from benchmarks import baselines
 from benchmarks.support import heading, row
-from tailrace.cores.parts import ULTRASCALE_PLUS
+from tailrace.cores.families import ULTRASCALE_PLUS
 from tailrace.hw.hls.library import CORES
 from tailrace.synthesis import Resources
 

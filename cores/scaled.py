@@ -6,11 +6,11 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
+from tailrace.cores.families import ULTRASCALE_PLUS
 from tailrace.cores.graph.bits import digits, lookup
 from tailrace.cores.graph.truncation import Factor, truncation
 from tailrace.cores.graph.truncation import places_for as places_for
 from tailrace.cores.graph.word import Word, add, select
-from tailrace.cores.parts import ULTRASCALE_PLUS
 
 # Choices that change a result's bits cannot depend on the part, so all are made for this family.
 REFERENCE_FAMILY = ULTRASCALE_PLUS

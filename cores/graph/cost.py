@@ -7,7 +7,7 @@ import math
 from functools import cache
 from typing import NamedTuple
 
-from tailrace.cores.parts import Family
+from tailrace.cores.families import Family
 
 # A row of a soft multiplier also brings flip-flops and latency, which a count of LUTs leaves out.
 SOFT_MULTIPLIER_PENALTY = 1.5

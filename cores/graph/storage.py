@@ -4,7 +4,7 @@ import math
 from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
-from tailrace.cores.parts import Family
+from tailrace.cores.families import Family
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,15 @@ SHORTEST_CARRY_CHAIN = 8
 
 @dataclass(frozen=True)
 class Timing:
-    """A part at a clock. Delays are in nanoseconds, and add up along a path."""
+    """A part at a clock. Delays are in nanoseconds, and add up along a path.
+
+    `dsp_price` is how many LUTs a DSP must save for mapping to use it: 0 takes one wherever it saves any,
+    and infinity takes none. None leaves it to the family. It changes no bit of a result.
+    """
 
     part: Part
     mhz: float
+    dsp_price: float | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.mhz, Real) or not 0 < self.mhz < math.inf:
@@ -50,7 +55,7 @@ class Timing:
     @property
     def has_dsps(self) -> bool:
         """Whether a DSP fits in a stage. At a faster clock, multipliers are built from LUTs."""
-        return self.family.delays.multiplier <= self.budget
+        return self.family.delays.multiplier <= self.budget and self.dsp_price != math.inf
 
     def logic(self, inputs: int, loads: int = 1) -> float:
         """A function of a few inputs, one of which drives `loads` such functions.

@@ -11,9 +11,9 @@ from functools import lru_cache
 from itertools import pairwise, product
 from typing import NamedTuple
 
+from tailrace.cores.families import Family
 from tailrace.cores.graph.cost import Span, tile
 from tailrace.cores.graph.word import width_of
-from tailrace.cores.parts import Family
 
 
 class Factor(NamedTuple):

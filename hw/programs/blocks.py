@@ -8,10 +8,10 @@ from amaranth.hdl import Cat, Module, Shape, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from tailrace.cores.budget import read_counts
 from tailrace.cores.errors import InputError
 from tailrace.cores.graph.storage import Area
 from tailrace.hw.fabric.core import core_members
-from tailrace.hw.programs.budget import read_counts
 
 
 def block(

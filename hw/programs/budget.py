@@ -1,16 +1,13 @@
 """Fit a program's hardware to a budget: as many lanes and units as it has room for."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from numbers import Real
 from types import MappingProxyType
-from typing import TypeAlias
 
+from tailrace.cores.budget import RESOURCES, Budget, budget_limit
 from tailrace.cores.errors import InputError
 from tailrace.cores.graph.storage import Area
 from tailrace.cores.graph.timing import Timing
-from tailrace.cores.parts import Part
 from tailrace.hw.programs.device.area import memory_area
 from tailrace.hw.programs.device.plan import LEAST_LINES, MemoryPlan
 from tailrace.hw.programs.ir.statements import Block
@@ -24,12 +21,9 @@ from tailrace.hw.programs.machine.design import Design
 from tailrace.hw.programs.machine.steps import sequence
 from tailrace.hw.programs.schedule.operators import Catalog
 
-Budget: TypeAlias = Mapping[str, float] | float | None
-
 DEFAULT_BUDGET = {"luts": 40_000, "dsps": 100}
 LEAST: Budget = MappingProxyType({})
 """Asks for the smallest design, wherever the part holds it."""
-RESOURCES = {"luts": "LUTs", "dsps": "DSPs", "brams": "block RAMs", "urams": "URAMs"}
 # The prediction of LUTs errs on the high side, but for the memory system, which Yosys can make this much
 # larger.
 LUT_MARGIN = 1.05
@@ -52,7 +46,7 @@ class Fitted:
 def fit(linked: Linked, timing: Timing, budget: Budget, *, reproducible: bool) -> Fitted:
     """The fastest design within the budget. The default budget grows to the least that the program needs."""
     part, catalog, memory = timing.part, Catalog(timing), MemoryPlan.of(timing.part)
-    limit = _limit(DEFAULT_BUDGET if budget is None else budget, part)
+    limit = budget_limit(DEFAULT_BUDGET if budget is None else budget, part)
     estimates = Estimates(linked.body, linked.example)
     target = Target(
         catalog=catalog, estimates=estimates, line_bytes=memory.line_bytes, reproducible=reproducible
@@ -66,7 +60,7 @@ def fit(linked: Linked, timing: Timing, budget: Budget, *, reproducible: bool) -
 
     best = build(lowest := smallest(nests))
     least = best.needs
-    if budget is None and least.fits(_limit({}, part)):
+    if budget is None and least.fits(budget_limit({}, part)):
         limit = Area(*map(max, vars(limit).values(), vars(least).values()))
     if least.fits(limit):
         room = replace(limit, luts=limit.luts / LUT_MARGIN) + best.area * -1 + lowest.area
@@ -77,7 +71,7 @@ def fit(linked: Linked, timing: Timing, budget: Budget, *, reproducible: bool) -
                     return fitted
                 room = replace(room, luts=rung.area.luts - (fitted.needs.luts - limit.luts) / 4)
         return best
-    limit, counts = _limit({}, part) if budget is None else limit, least.counts()
+    limit, counts = budget_limit({}, part) if budget is None else limit, least.counts()
     short = [key for key in RESOURCES if counts[key] > getattr(limit, key)]
     needs = ", ".join(f"{counts[key]:,} {RESOURCES[key]}" for key in dict.fromkeys(["luts", "dsps", *short]))
     has = ", ".join(f"{getattr(limit, key):,.0f} {RESOURCES[key]}" for key in short) or "too few flip-flops"
@@ -96,27 +90,3 @@ def _with_cache(design: Design, ordered: Block, limit: Area) -> Fitted:
         if (area.brams <= limit.brams and area.urams <= limit.urams) or memory.lines == LEAST_LINES:
             return Fitted(replace(design, memory=memory), ordered, area)
         memory = replace(memory, cache_bytes=memory.cache_bytes // 2)
-
-
-def _limit(budget: Mapping[str, float] | float, part: Part) -> Area:
-    """What a user's budget allows. It is never more than the part."""
-    whole = Area(part.luts, part.ffs, part.dsps, part.brams, part.urams)
-    if isinstance(budget, int | float) and not isinstance(budget, bool) and 0 < budget <= 1:
-        return whole * float(budget)
-    if not isinstance(budget, Mapping):
-        raise InputError(
-            f"the budget is {budget!r}; give a share of the part such as 0.5, "
-            'or counts such as {"luts": 20000}'
-        )
-    counts = read_counts(budget, "a budget")
-    return replace(whole, **{key: min(count, getattr(whole, key)) for key, count in counts.items()})
-
-
-def read_counts(counts: Mapping[str, float], what: str) -> dict[str, float]:
-    """A user's resources by name, checked."""
-    for key, count in counts.items():
-        if key not in RESOURCES:
-            raise InputError(f"{what} has no {key!r}; choose from {', '.join(RESOURCES)}")
-        if not isinstance(count, Real) or not count >= 0:
-            raise InputError(f"{what} cannot have {count!r} {RESOURCES[key]}; give a count")
-    return dict(counts)

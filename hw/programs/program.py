@@ -7,12 +7,13 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any
 
+from tailrace.cores.budget import Budget
 from tailrace.cores.errors import InputError
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.parts import DEFAULT_PART, Part
 from tailrace.hw.hardware import timing_for
 from tailrace.hw.hls.trace import Formats
-from tailrace.hw.programs.budget import Budget, fit
+from tailrace.hw.programs.budget import fit
 from tailrace.hw.programs.device.registers import register_writes
 from tailrace.hw.programs.device.top import ProgramTop
 from tailrace.hw.programs.front.translate import Translation, translate

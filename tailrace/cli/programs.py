@@ -12,10 +12,10 @@ from tailrace.calls import Arrays, Call, are_same, read_call
 from tailrace.cli import source
 from tailrace.cli.options import assignments, find, number_or_text
 from tailrace.cli.output import show_table
+from tailrace.cores.budget import Budget
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.export import build
 from tailrace.hw.hls.blame import blaming_the_user
-from tailrace.hw.programs.budget import Budget
 from tailrace.hw.programs.lines import LineCost
 from tailrace.hw.programs.program import Launch, Program, program
 from tailrace.sim import memory_mapped

@@ -1,7 +1,7 @@
 """Which kind of RAM a memory asks synthesis for."""
 
+from tailrace.cores.families import ULTRASCALE_PLUS, Family
 from tailrace.cores.graph import storage
-from tailrace.cores.parts import ULTRASCALE_PLUS, Family
 from tailrace.netlist.cells import Memory
 
 # Yosys 0.69 believes that an UltraScale LUT RAM with one address for reading and writing has 65,536 rows. It

@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 
 from tailrace.cores.errors import TailraceError
-from tailrace.cores.parts import Family
+from tailrace.cores.families import Family
 from tailrace.tools import cache, toolchain
 
 # Cell types, as regular expressions, and how much of which resource one of them takes.
