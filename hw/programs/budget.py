@@ -12,7 +12,6 @@ from tailrace.hw.programs.device.area import memory_area
 from tailrace.hw.programs.device.plan import LEAST_LINES, MemoryPlan
 from tailrace.hw.programs.ir.statements import Block
 from tailrace.hw.programs.link import Linked
-from tailrace.hw.programs.loops.arrange import Target
 from tailrace.hw.programs.loops.estimates import Estimates
 from tailrace.hw.programs.loops.ladder import Rung, ladder, smallest
 from tailrace.hw.programs.loops.lower import candidates, lower
@@ -20,6 +19,7 @@ from tailrace.hw.programs.machine.area import engine_area
 from tailrace.hw.programs.machine.design import Design
 from tailrace.hw.programs.machine.steps import sequence
 from tailrace.hw.programs.schedule.operators import Catalog
+from tailrace.hw.programs.target import Target
 
 DEFAULT_BUDGET = {"luts": 40_000, "dsps": 100}
 LEAST: Budget = MappingProxyType({})
@@ -48,9 +48,7 @@ def fit(linked: Linked, timing: Timing, budget: Budget, *, reproducible: bool) -
     part, catalog, memory = timing.part, Catalog(timing), MemoryPlan.of(timing.part)
     limit = budget_limit(DEFAULT_BUDGET if budget is None else budget, part)
     estimates = Estimates(linked.body, linked.example)
-    target = Target(
-        catalog=catalog, estimates=estimates, line_bytes=memory.line_bytes, reproducible=reproducible
-    )
+    target = Target(catalog=catalog, estimates=estimates, memory=memory, reproducible=reproducible)
     nests = candidates(linked.body, target, limit)
 
     def build(rung: Rung) -> Fitted:

@@ -27,12 +27,17 @@ class LoadPort:
     A port that can `coalesce` asks the cache once for each run of requests to one line, and buffers lines.
     The other kind asks for each request, enabled or not, and buffers only elements. It is the one for
     addresses that jump about.
+
+    If a coalescing port `straddles`, an access may start at any multiple of `granule`, and all of the
+    response is good. A request then takes two cycles if it touches two lines and the port has kept neither;
+    it keeps the last two. So a walk through memory takes no more than its lines, or its requests.
     """
 
     width: int
     granule: int
     depth: int
     coalesce: bool
+    straddles: bool = False
 
     def __post_init__(self) -> None:
         _check(self.width, self.depth)
@@ -55,13 +60,15 @@ class LoadPort:
 class StorePort:
     """Stores the bytes of each `request` that have their `strobe` set, in order, at up to one a cycle.
 
-    The address's bits below the port's width are ignored. Successive requests to one line are merged.
+    The address's bits below the port's width are ignored; or, if it has a `granule` in bytes, only those
+    below that, so that a word may straddle lines. Successive requests to one line are merged.
     `retired` is high for a cycle for each request whose room is free again, and the engine has at most
     `depth` requests that have not retired. A request should come from registers.
     """
 
     width: int
     depth: int
+    granule: int | None = None
 
     def __post_init__(self) -> None:
         _check(self.width, self.depth)

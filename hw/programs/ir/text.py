@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from tailrace.hw.programs.ir.exchange import Exchange
+from tailrace.hw.programs.ir.offload import Offload
 from tailrace.hw.programs.ir.rewrite import values_in
 from tailrace.hw.programs.ir.statements import (
     Allocate,
@@ -112,6 +113,9 @@ class _Printer:
                     ", ".join(self.value(a.memory) for a in x) for x in (s.sources, s.targets)
                 )
                 self.say(f"{targets} = {s.attachment.name}({sources})", s)
+            case Offload():
+                with self.inside(f"offload {type(s.kind).__name__}", s):
+                    self.block(s.body)
             case _:
                 self.say(repr(s), s)
 

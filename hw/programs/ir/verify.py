@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from tailrace.hw.programs.ir.exchange import Exchange
+from tailrace.hw.programs.ir.offload import Offload
 from tailrace.hw.programs.ir.rewrite import values_in, walk
 from tailrace.hw.programs.ir.statements import (
     Allocate,
@@ -110,6 +111,9 @@ class _Verifier:
                 self.fit(BOOL, s.condition)
             case Exchange():
                 self.use(known, *values_in(s))
+            case Offload():
+                self.use(known, *values_in(s.work))
+                self.block(s.body, known)
             case If():
                 return self.branches(s, known)
             case Loop():

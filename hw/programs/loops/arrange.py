@@ -22,6 +22,7 @@ from tailrace.hw.programs.loops.vectors import Group, groups
 from tailrace.hw.programs.schedule.modulo import unit_counts
 from tailrace.hw.programs.schedule.operators import Catalog, Operator, normalized
 from tailrace.hw.programs.schedule.timetable import latency
+from tailrace.hw.programs.target import Target
 
 # The order of a sum follows from these, never from the part, so that it can be reproducible.
 NOMINAL_LINE_BYTES = 64
@@ -33,16 +34,6 @@ SELECTED_SHARE = 1 / 4
 LONGEST_COALESCED_STEP = 1 / 2
 # More lanes must gain this much, or they are not worth their area.
 LEAST_GAIN = 1.15
-
-
-@dataclass(frozen=True, kw_only=True)
-class Target:
-    """What loops are arranged for."""
-
-    catalog: Catalog
-    estimates: Estimates
-    line_bytes: int
-    reproducible: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +67,7 @@ class Arrangement:
         # Idle turns between rows would delay a loop's variables, and they change the order of a sum.
         space, is_free = self.space, len(self.space.inner) == 1 or not self.target.reproducible
         may_straddle = bool(self.tile) or not space.inner or (bool(space.reductions) and is_free)
-        return groups(space, self.fastest.index, self.target.line_bytes, may_straddle=may_straddle)
+        return groups(space, self.fastest.index, self.target.memory.line_bytes, may_straddle=may_straddle)
 
     @property
     def lead(self) -> int:
@@ -126,7 +117,9 @@ class Arrangement:
 
     def rate(self) -> float:
         """Points a cycle."""
-        return self.lanes * self.efficiency() / max(self.interval, self.traffic(self.target.line_bytes))
+        return (
+            self.lanes * self.efficiency() / max(self.interval, self.traffic(self.target.memory.line_bytes))
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -233,7 +226,8 @@ def _interleaves(space: Space, target: Target) -> bool:
     """Whether independent sums, or runs of a loop, should take turns."""
     if not (space.outer and space.inner):
         return False
-    nominal = replace(target, line_bytes=NOMINAL_LINE_BYTES)
+    dram = replace(target.memory.dram, banks=1, word_bytes=NOMINAL_LINE_BYTES)
+    nominal = replace(target, memory=replace(target.memory, dram=dram))
     along = Arrangement(space, nominal, target.estimates.count(space.inner[-1].count))
     across = _tiled(replace(along, length=target.estimates.count(space.outer[-1].count)), NOMINAL_LATENCY)
     is_slow = any(not isinstance(carried.current.type, Integer) for carried in space.carried)

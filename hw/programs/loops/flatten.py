@@ -111,7 +111,7 @@ class _Flattener:
             overlaps=True,
             origin=space.origin,
             lanes=arrangement.lanes,
-            traffic=arrangement.traffic(arrangement.target.line_bytes),
+            traffic=arrangement.traffic(arrangement.target.memory.line_bytes),
             interval=arrangement.interval,
             coalesced=tuple(self._coalesced),
             has_ended=self._has_ended,
@@ -220,7 +220,10 @@ class _Flattener:
             self._store_vector(group, stores)
 
     def _note(self, access: Load | Store, address: Value) -> None:
-        if self._arrangement.step(access, self._arrangement.target.line_bytes) <= LONGEST_COALESCED_STEP:
+        if (
+            self._arrangement.step(access, self._arrangement.target.memory.line_bytes)
+            <= LONGEST_COALESCED_STEP
+        ):
             self._coalesced.append(address)
 
     def _row(self, place: Position) -> tuple[Value, Value]:

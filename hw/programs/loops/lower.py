@@ -10,11 +10,12 @@ from tailrace.hw.programs.ir.rewrite import blocks_of, substituted, with_blocks
 from tailrace.hw.programs.ir.statements import Block, Carried, Fold, Load, Loop, Nest, Statement, Store
 from tailrace.hw.programs.ir.values import Value, symbol
 from tailrace.hw.programs.loops.addresses import at_address, byte_address, position
-from tailrace.hw.programs.loops.arrange import Option, Target, options
+from tailrace.hw.programs.loops.arrange import Option, options
 from tailrace.hw.programs.loops.flatten import flatten
 from tailrace.hw.programs.loops.space import Space, space_of, speculative
 from tailrace.hw.programs.schedule.modulo import schedule
 from tailrace.hw.programs.schedule.stages import split
+from tailrace.hw.programs.target import Target
 
 
 class Lowered(NamedTuple):

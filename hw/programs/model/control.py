@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from tailrace.cores.graph.jit import MachineCode
 from tailrace.cores.limbs import limb_count
 from tailrace.hw.programs.ir.exchange import Exchange
+from tailrace.hw.programs.ir.offload import Offload
 from tailrace.hw.programs.ir.rewrite import walk
 from tailrace.hw.programs.ir.statements import (
     Axis,
@@ -236,6 +237,9 @@ class _Writer:
                 self.fold(statement)
             case Exchange():
                 self.exchange(statement)
+            case Offload():
+                with self.scope():
+                    self.block(statement.body)
             case _:
                 raise AssertionError(f"the model cannot run {statement}")
 

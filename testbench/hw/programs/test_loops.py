@@ -7,15 +7,17 @@ import pytest
 
 import tailrace as tr
 from tailrace.cores.graph.storage import Area
+from tailrace.cores.parts import PARTS
 from tailrace.hw.hardware import timing_for
+from tailrace.hw.programs.device.plan import MemoryPlan
 from tailrace.hw.programs.front.translate import translate
 from tailrace.hw.programs.link import link
-from tailrace.hw.programs.loops.arrange import Target
 from tailrace.hw.programs.loops.estimates import Estimates
 from tailrace.hw.programs.loops.lower import candidates, lower
 from tailrace.hw.programs.model import Model
 from tailrace.hw.programs.passes import optimize
 from tailrace.hw.programs.schedule.operators import Catalog
+from tailrace.hw.programs.target import Target
 from testbench.hw.programs import samples
 
 SIZES = [(3, 4, 37), (1, 1, 1), (2, 3, 0), (0, 0, 5), (4, 5, 131), (3, 18, 16)]
@@ -32,7 +34,7 @@ def test_a_flat_loop_gives_the_bits_of_its_nest_at_any_size(function):
     target = Target(
         catalog=Catalog(timing_for("xcvu9p", None)),
         estimates=Estimates(linked.body, linked.example),
-        line_bytes=64,
+        memory=MemoryPlan.of(PARTS["xcvu9p"]),
         reproducible=False,
     )
     found = candidates(linked.body, target, Area(16_000, np.inf, 100, 100))

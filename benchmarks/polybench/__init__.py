@@ -1,0 +1,1 @@
+"""PolyBench from plain NumPy, in simulated RTL, beside the best HLS compilers."""
