@@ -19,6 +19,7 @@ from tailrace.cores.graph.circuit import Circuit, Port
 from tailrace.cores.graph.model import Model
 from tailrace.cores.graph.word import Graph, Word
 from tailrace.cores.operators import convert, fixed, integer, unpacked
+from tailrace.cores.operators.dot import dot_circuit, prepare_circuit, prepared_width
 from tailrace.cores.scaled import Scaled
 from tailrace.hw.hls.kernel import Kernel, Node
 from tailrace.hw.hls.lower import FLOAT_RULES, LOGIC_RULES, to_circuit, to_pattern
@@ -103,6 +104,20 @@ def cast(x: Value, format: Format) -> Value:
 def number(real: float, format: Format) -> Value:
     """The constant of that format which is nearest."""
     return values.constant(int(format.encode(real)), format)
+
+
+def dot(xs: Sequence[Value], ys: Sequence[Value], addend: Value | None = None) -> Value:
+    """addend + Σ xs[i] × ys[i], rounded once, in the addend's format; see `cores.operators.dot`.
+
+    The factors are floats of one format. Each is prepared by a value of its own, which other sums can share.
+    """
+    format, addends = xs[0].type, [] if addend is None else [addend]
+    out = format if addend is None else addend.type
+    assert isinstance(format, Float) and isinstance(out, Float) and len(xs) == len(ys)
+    assert all(x.type == format for x in (*xs, *ys))
+    prepared = Integer.of(prepared_width(format), signed=False)
+    factors = [call(prepare_circuit(format, 1), [x], [prepared])[0] for x in (*xs, *ys)]
+    return call(dot_circuit(format, len(xs), out, accumulates=bool(addends)), [*factors, *addends], [out])[0]
 
 
 def call(circuit: Circuit, operands: Sequence[Value], types: Sequence[Type]) -> list[Value]:

@@ -124,7 +124,7 @@ def simulated(staging, rows, folder):
         m.d.comb += [field.eq(getattr(ports, name)) for name, field in fields.items()]
         m.d.comb += [getattr(ports, port.name).eq(datapath.results[port.name]) for port in circuit.results]
 
-    members = {name: In(len(field)) for name, field in fields.items()}
+    members = {name: In(len(Value.cast(field))) for name, field in fields.items()}
     verilog = to_verilog(
         Block(body, members | {port.name: Out(port.width) for port in circuit.results}), "dut"
     )
