@@ -2,15 +2,16 @@
 
 import math
 import re
+from bisect import bisect
 from collections.abc import Sequence
 from importlib import resources
+from itertools import accumulate
 from string import Template
 
 from tailrace.cores.errors import InputError
 from tailrace.cores.parts import Part
 
 _SUFFIXES = {"xcup": "xdc", "xc7": "xdc", "stratix10": "sdc", "ecp5": "lpf"}
-_DIES = {"xcvu9p": 3, "xcu280": 3}
 
 
 def clock_constraint(part: Part, port: str, mhz: float, *, stem: str = "clock") -> tuple[str, str]:
@@ -25,18 +26,18 @@ def clock_constraint(part: Part, port: str, mhz: float, *, stem: str = "clock") 
 
 
 def floorplan(part: Part, instances: Sequence[Sequence[str]]) -> dict[str, str]:
-    """A file, if the part has several dies, that gives each an equal stretch of each kind of instance.
+    """A file, if the part has several dies, that gives each a stretch of each kind of instance.
 
-    Neighbours in such a list talk to each other, so few wires cross between dies. The placer may overrule it.
+    The stretches are in proportion to the LUTs that a card's shell leaves in each die. Neighbours in such a
+    list talk to each other, so few wires cross between dies. The placer may overrule it.
     """
-    if (dies := _DIES.get(part.name, 1)) == 1:
+    if part.dies == 1:
         return {}
+    ends = list(accumulate([die.luts for die in part.card.dies] if part.card else [1] * part.dies))
+    shares: dict[int, list[str]] = {}
+    for kind in instances:
+        for k, name in enumerate(kind):
+            shares.setdefault(bisect(ends, (k + 0.5) / len(kind) * ends[-1]), []).append(name)
     template = Template((resources.files(__name__) / "floorplan.xdc").read_text(encoding="utf-8"))
-    shares = (
-        [name for kind in instances for k, name in enumerate(kind) if k * dies // len(kind) == die]
-        for die in range(dies)
-    )
-    blocks = (
-        template.substitute(die=die, cells=" ".join(names)) for die, names in enumerate(shares) if names
-    )
-    return {"floorplan.xdc": "\n".join(blocks)}
+    lines = (template.substitute(die=die, cells=" ".join(shares[die])) for die in sorted(shares))
+    return {"floorplan.xdc": "".join(lines)}

@@ -1,4 +1,1 @@
-create_pblock die_$die
-resize_pblock die_$die -add SLR$die
-set_property IS_SOFT TRUE [get_pblocks die_$die]
-add_cells_to_pblock die_$die [get_cells {$cells}]
+set_property USER_SLR_ASSIGNMENT SLR$die [get_cells {$cells}]

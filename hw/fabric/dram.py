@@ -9,6 +9,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from tailrace.cores.errors import InputError
+from tailrace.cores.parts import Part
 
 PAGE_BYTES = 4096
 """No AXI4 burst crosses a multiple of this."""
@@ -17,7 +18,7 @@ LENGTH_BITS = 8
 
 @dataclass(frozen=True, kw_only=True)
 class Dram:
-    """Each bank holds `bank_bytes` from address 0, and moves one word a cycle, reads and writes together.
+    """Each bank holds `bank_bytes` from address 0, and moves `rate` words a cycle, reads and writes together.
 
     A burst's first word comes `latency` cycles after its address. A write is in memory, and is acknowledged,
     `latency` cycles after its last word. The default is like four channels of DDR4-2400 seen at 300 MHz.
@@ -27,6 +28,27 @@ class Dram:
     word_bytes: int = 64
     latency: int = 64
     bank_bytes: int = 1 << 32
+    rate: float = 1
+
+    @classmethod
+    def of(cls, part: Part, mhz: float, *, banks: int, word_bytes: int | None = None) -> "Dram":
+        """So many of the part's own banks, seen at that clock through ports of `word_bytes`."""
+        memory = part.memory
+        word_bytes = word_bytes or memory.word_bytes
+        return cls(
+            banks=banks,
+            word_bytes=word_bytes,
+            latency=memory.latency,
+            bank_bytes=memory.bank_bytes,
+            rate=min(1, memory.bytes_per_second / (word_bytes * mhz * 1e6)),
+        )
+
+    @classmethod
+    def for_design(cls, part: Part, mhz: float, *, banks: int, word_bytes: int) -> "Dram":
+        """A card's own banks. Around a bare chip, a design may ask for any memory."""
+        if part.card:
+            return cls.of(part, mhz, banks=banks, word_bytes=word_bytes)
+        return cls(banks=banks, word_bytes=word_bytes)
 
     def __post_init__(self) -> None:
         if self.banks < 1:
@@ -40,6 +62,8 @@ class Dram:
                 f"a bank holds whole words of {self.word_bytes} bytes, up to 2**40 bytes; "
                 f"not {self.bank_bytes:,} bytes"
             )
+        if not 0 < self.rate <= 1:
+            raise InputError(f"a bank moves up to one word a cycle, not {self.rate}")
 
     @property
     def word_bits(self) -> int:

@@ -53,7 +53,9 @@ def read_budget(part: Part, items: Iterable[str]) -> dict[str, int]:
                 f"such as dsps=2000, not {item!r}"
             )
         options.add_once(given, name or whole, value, "--budget")
-    budget = {name: int(_SHARE * getattr(part, name)) for name in RESOURCES} | _BUDGETS.get(part.name, {})
+    budget = {name: int(_SHARE * getattr(part.free, name)) for name in RESOURCES} | _BUDGETS.get(
+        part.name, {}
+    )
     for name in RESOURCES:
         if (text := given.get(name, given.get(whole))) is not None:
             budget[name] = _limit(text, name, part)
@@ -66,7 +68,7 @@ def check_positive(option: str, value: float | None) -> None:
 
 
 def _limit(text: str, name: str, part: Part) -> int:
-    number, most = options.number_or_text(text.removesuffix("%")), getattr(part, name)
+    number, most = options.number_or_text(text.removesuffix("%")), getattr(part.free, name)
     is_share = text.endswith("%")
     if (
         isinstance(number, str)

@@ -62,7 +62,7 @@ def shares(counts: Counts, part: Part) -> dict[str, float]:
 
 
 def _exceeded(counts: Counts, part: Part) -> list[str]:
-    return [heading for key, heading in RESOURCES.items() if getattr(counts, key) > getattr(part, key)]
+    return [heading for key, heading in RESOURCES.items() if getattr(counts, key) > getattr(part.free, key)]
 
 
 def _show(hardware: Hardware | Program, resources: Resources) -> None:

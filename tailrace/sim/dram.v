@@ -7,7 +7,8 @@
 module dram$bank #(
     parameter WORD_BYTES = 64,
     parameter [63:0] WORDS = 1,
-    parameter LATENCY = 64
+    parameter LATENCY = 64,
+    parameter RATE = 65536  // words in 65,536 cycles
 ) (
     input clock,
     input [5:0] stalls,
@@ -58,6 +59,7 @@ module dram$bank #(
   reg [63:0] reads_in = 0, reads_out = 0, writes_in = 0, writes_out = 0, late_in = 0, late_out = 0;
 
   reg [63:0] cycle = 0, responses = 0;
+  reg [17:0] debt = 0;  // words that have moved ahead of the rate, times 65,536
   reg [$clog2(BURSTS)-1:0] head, tail;
   reg [BITS-1:0] merged;
   reg reads, writes, rests = 0, is_busy = 0;
@@ -124,8 +126,10 @@ module dram$bank #(
       read_index[head] = read_index[head] + 1;
     end
 
-    // After a cycle with two words comes one with none. So no ready need follow an input of its own cycle.
-    rests = reads && writes;
+    // The bank rests while it is a word ahead. So no ready need follow an input of its own cycle.
+    debt = debt + {reads && writes, reads != writes, 16'd0};
+    debt = debt > RATE ? debt - RATE : 0;
+    rests = debt >= 65536;
     cycle = cycle + 1;
     moved <= moved + reads + writes;
     arready <= reads_in - reads_out < BURSTS && !stalls[0];

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from importlib import resources
 
 from tailrace.export import Build
+from tailrace.hw.fabric.dram import Dram
 from tailrace.hw.patterns.scripted import Scripted
 from tailrace.netlist import Verilog
 from tailrace.sim import icarus, verilator
@@ -131,8 +132,7 @@ def _instances(built: Build) -> list[str]:
         own_ports = {"clock": "aclk", "stalls": f"bank_stalls[{k}]", "moved": f"bank_moved[{k}]"}
         own_ports |= {"errors": "2'd0", "is_serial": "1'b0"}
         own_ports |= {"fault": f"bank_fault[{k}]"} | {name.removeprefix(prefix): name for name in bus}
-        sizes = f"{memory.word_bytes}, 64'd{memory.words}, {memory.latency}"
-        lines.append(instance(f"dram$bank #({sizes}) bank_{k}", own_ports))
+        lines.append(instance(f"{bank_module(memory)} bank_{k}", own_ports))
     if isinstance(hardware := built.hardware, Scripted):
         ends = {
             "request": "m_axis_store_tdata",
@@ -147,6 +147,11 @@ def _instances(built: Build) -> list[str]:
         lines.append(instance(f"store$port #({sizes}) store", ends))
     idle = {port.name: f"{port.width}'d0" for port in built.verilog.ports if port.direction == "input"}
     return [*lines, instance(f"{built.verilog.top} top", idle | joined)]
+
+
+def bank_module(dram: Dram) -> str:
+    """Verilog that names dram.v's module, with the parameters for one of those banks."""
+    return f"dram$bank #({dram.word_bytes}, 64'd{dram.words}, {dram.latency}, {math.ceil(dram.rate * 65536)})"
 
 
 def instance(head: str, ports: dict[str, str]) -> str:

@@ -90,7 +90,7 @@ class Engine(Compiled):
                 f"choose at most {most // self.cell.size} lanes, and chain more steps instead"
             )
         word_bytes = max(4, 1 << ceil_log2(math.ceil(self.word.size / self.stripes / 8)))
-        self.memory = Dram(banks=2 * self.stripes, word_bytes=word_bytes)
+        self.memory = Dram.for_design(timing.part, timing.mhz, banks=2 * self.stripes, word_bytes=word_bytes)
         self.address_bits = ceil_log2(self.memory.words)
 
         # Strips overlap by a halo on each side, and by a word more where a periodic edge borrows cells.

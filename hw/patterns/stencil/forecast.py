@@ -24,6 +24,7 @@ def cycles(tiling: Tiling, *, latency: int = 0, rate: float = 1) -> int:
     extra, dram = engine.gear.beats - 1, engine.memory.latency
     sweep = max(tile.header.fed for tile in tiles) + engine.flight
     exchange = max(tile.header.fed + _ending(tile, latency, rate) for tile in tiles) + engine.flight
+    exchange = max(exchange, max(tile.header.fed for tile in tiles) / engine.memory.rate)
     loading = max(tile.header.loaded for tile in tiles) * extra
     unloading = max(tile.header.replies for tile in tiles) * extra
     geared = loading + unloading if tiling.passes > 1 else max(loading, unloading)

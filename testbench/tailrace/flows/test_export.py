@@ -122,6 +122,6 @@ def test_a_users_names_never_reach_a_script(tailrace, flow):
 def test_a_large_design_gets_a_floorplan_by_die(tailrace):
     exported(tailrace, "spgemm --preset vu9p", "vivado")
     dies = re.findall(
-        r"add_cells_to_pblock die_\d \[get_cells \{(.*)\}\]", Path("out/floorplan.xdc").read_text()
+        r"USER_SLR_ASSIGNMENT SLR\d \[get_cells \{(.*)\}\]", Path("out/floorplan.xdc").read_text()
     )
-    assert dies == ["core_unit0 core_unit1", "core_unit2 core_unit3", "core_unit4"]
+    assert dies == ["core_unit0 core_unit1", "core_unit2", "core_unit3 core_unit4"]

@@ -1,6 +1,7 @@
 """The memory model, and the burst reader and writer on it."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -8,6 +9,7 @@ import tailrace as tr
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.hw.fabric import bursts
 from tailrace.hw.fabric.dram import Dram
+from tailrace.sim.cluster import Cluster
 from tailrace.sim.replay import Recording
 from testbench.tailrace.sim.boards import DRAM, Store, fence, read, run, write
 
@@ -63,6 +65,14 @@ def test_reads_and_writes_share_a_word_a_cycle():
         2000, abs=80
     )
     assert cycles(read(2000, 1000) + write(0, range(1000)) + fence() + read(0, 1)) > 2000
+
+
+def test_a_slower_bank_moves_words_at_its_rate():
+    slow = Store()
+    slow.memory = replace(DRAM, rate=0.75)
+    with Cluster(slow, "icarus") as cluster:
+        cluster.call(read(0, 300))
+    assert cluster.cycles == pytest.approx(DRAM.latency + 5 + 400, abs=3)
 
 
 def test_a_command_of_several_bursts_is_done_once():
