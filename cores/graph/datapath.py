@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value, unsigned
+from amaranth.hdl import Cat, Const, Module, Mux, Value, unsigned
 from amaranth.lib import data, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from tailrace.cores.graph.circuit import Port
+from tailrace.cores.graph.names import Names
 from tailrace.cores.graph.netlist import ONE, ZERO, Bits, Cell, inverted, nets_of
 from tailrace.cores.graph.staging import Staging
 from tailrace.cores.graph.word import Op, Table, Word
@@ -87,6 +88,7 @@ class _Emitter:
             for port in group:
                 for at, word in enumerate(port.words.flat):
                     self.inputs[word] = Value.cast(view[port.name]).word_select(at, port.width)
+        self.names = Names(self.netlist)
         self.taps = self.delay_lines()
         for cell in self.netlist.cells:
             domain = m.d.sync if cell.op is Op.STATE else m.d.comb
@@ -111,27 +113,29 @@ class _Emitter:
                 cell = self.netlist.driver[net]
                 wanted[cell][self.age(cell, stage)].append(net)
         taps = {}
-        for number, cell in enumerate(self.netlist.cells):
-            name = f"{cell.op.name.lower()}{number}"
+        for cell in self.netlist.cells:
             spans: dict[int, range] = {}
             ends: list[int] = []
             for age in sorted(wanted[cell].keys() - {0}, reverse=True):
                 ends = [extreme(ends + wanted[cell][age]) for extreme in (min, max)]
                 spans[age] = range(ends[0], ends[1] + 1)
-            taps[cell] = line = {0: _Tap(Signal(cell.width, name=name, reset_less=True), cell.first_net)}
+            output = self.names.signal(cell, cell.width, self.staging.stage(cell))
+            taps[cell] = line = {0: _Tap(output, cell.first_net)}
             for before, age in pairwise([0, *reversed(spans)]):
                 span, (value, first_net) = spans[age], line[before]
                 value = value[span.start - first_net : span.stop - first_net]
-                line[age] = _Tap(self.delayed(value, range(before, age), name), span.start)
+                line[age] = _Tap(self.delayed(value, range(before, age), cell), span.start)
         return taps
 
-    def delayed(self, value: Value, ages: range, name: str) -> Value:
+    def delayed(self, value: Value, ages: range, cell: Cell) -> Value:
         """The value after a register for each of these ages."""
-        width = len(value)
+        width, stage = len(value), self.staging.stage(cell)
         step = 1 if len(ages) < LONG_DELAY else max(WIDEST_SIGNAL // width, 1)
         for age in ages[::step]:
             count = min(step, ages.stop - age)
-            line = Signal(count * width, name=f"{name}_d{age + count}", reset_less=True)
+            line = self.names.signal(
+                cell, count * width, stage, range(stage + age + 1, stage + age + count + 1)
+            )
             self.module.d.sync += line.eq(Cat(value, line[:-width]) if count > 1 else value)
             value = line[-width:] if count > 1 else line
         return value
@@ -212,7 +216,8 @@ class _Emitter:
         depth = max(1 << len(index), len(table.entries))
         style = {} if table.name else {"rom_style": "block" if clocked else "logic"}
         memory = Memory(shape=table.width, depth=depth, init=table.entries, attrs=style)
-        m.submodules[f"{self.taps[cell][0].value.name}_table"] = memory
+        memory.provenance = self.taps[cell][0].value.provenance
+        m.submodules[f"{self.names.name(cell)}_table"] = memory
         port = memory.read_port(domain="sync" if clocked else "comb")
         m.d.comb += port.addr.eq(index)
         if table.name:

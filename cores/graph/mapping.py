@@ -29,6 +29,7 @@ def _rewrite(circuit: Circuit, timing: Timing, *, cut: bool) -> Circuit:
     new: dict[Word, Word] = {}
     for word in inputs + circuit.words:
         graph.origin, operands = word.origin, tuple(new[operand] for operand in word.operands)
+        graph.site = word.site
         value = (_cut if cut else _expand)(word, operands, needed[word], timing)
         if value is None:
             new[word] = graph.make(word.op, operands, word.least, word.greatest, word.detail)

@@ -34,6 +34,7 @@ class Cell:
     detail: Any = None
     static: bool = False
     origin: Any = None  # its word's
+    site: tuple[str, int] = ("", 0)  # likewise
 
     @property
     def bits(self) -> Bits:
@@ -77,7 +78,7 @@ class Netlist:
         self._bits: dict[Word, Bits] = {}
         self._parameters = {word for port in circuit.parameters for word in port.words.flat}
         for word in circuit.words:
-            self._origin = word.origin
+            self._origin, self._site = word.origin, word.site
             self._bits[word] = self._resolve(word)
         for cell in self.cells:
             if cell.op is Op.STATE:
@@ -97,7 +98,7 @@ class Netlist:
             static = detail in self._parameters
         else:
             static = all(self.driver[net].static for net in nets_of(operands))
-        cell = Cell(op, operands, width, len(self.driver) + 1, detail, static, self._origin)
+        cell = Cell(op, operands, width, len(self.driver) + 1, detail, static, self._origin, self._site)
         self.cells.append(cell)
         self.driver.update(dict.fromkeys(range(cell.first_net, cell.first_net + width), cell))
         return cell.bits

@@ -9,9 +9,12 @@ from __future__ import annotations
 
 import enum
 import operator
+import sys
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeAlias
+
+_ARITHMETIC = ("tailrace.cores.graph.", "tailrace.cores.scaled")
 
 
 class Op(enum.Enum):
@@ -51,12 +54,15 @@ class Graph:
     """Owns words. They are numbered in the order of their making, so operands come first.
 
     Each remembers the `origin` that was set when it was made, which says in a report what it is for.
+    It also remembers its `site`, the file and line of the core that made it, which names it in the Verilog.
+    A pass that rewrites a graph sets both.
     """
 
     def __init__(self) -> None:
         self.words: list[Word] = []
         self.updates: dict[Word, Word] = {}
         self.origin: Any = None
+        self.site: tuple[str, int] | None = None
         self._known: dict[Hashable, Word] = {}
 
     def word(self, value: Operand) -> Word:
@@ -95,6 +101,7 @@ class Word:
         "operands",
         "origin",
         "signed",
+        "site",
         "width",
     )
 
@@ -104,6 +111,7 @@ class Word:
         self.graph, self.op, self.operands, self.detail = graph, op, operands, detail
         self.least, self.greatest = least, greatest
         self.number, self.origin = len(graph.words), graph.origin
+        self.site = graph.site or _caller()
         self.signed = least < 0
         self.width = width_of(least, greatest)
 
@@ -338,6 +346,14 @@ def select(condition: Word, if_true: Operand, if_false: Operand) -> Word:
 def clamp(x: Word, least: int, greatest: int) -> Word:
     """The number of that range nearest to x."""
     return select(x < least, least, select(x > greatest, greatest, x.within(least, greatest)))
+
+
+def _caller() -> tuple[str, int]:
+    """The innermost line that is running outside the arithmetic of words."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_ARITHMETIC):
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno
 
 
 def _split_offset(word: Word) -> tuple[Word, int]:
