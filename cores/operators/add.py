@@ -2,11 +2,12 @@
 
 from tailrace.cores.formats import Float
 from tailrace.cores.graph import word
-from tailrace.cores.graph.bits import normalize, shifted_out
+from tailrace.cores.graph.word import choose, join, select
 from tailrace.cores.operators.compare import is_smaller
 from tailrace.cores.operators.rounding import round_to
-from tailrace.cores.operators.unpacked import Unpacked, negative, where
-from tailrace.cores.scaled import Scaled
+from tailrace.cores.operators.shifts import shift_pairs
+from tailrace.cores.operators.unpacked import Unpacked, negative
+from tailrace.cores.scaled import Scaled, either
 
 # With exponents two or more apart, at most one leading bit cancels. One guard bit takes its place
 # and one decides the rounding. With exponents closer than that, the two hold the sum exactly.
@@ -16,32 +17,33 @@ GUARD_BITS = 2
 def add(a: Unpacked, b: Unpacked, out: Float | None = None) -> Unpacked:
     """Correctly rounded a + b, in a format no more precise than theirs. Opposite infinities give NaN."""
     swap = is_smaller(a, b)
-    large, small = where(swap, b, a), where(swap, a, b)
-    (large_significand, exponent), (small_significand, small_exponent) = large.as_stored(), small.as_stored()
-    places = large_significand.places + GUARD_BITS
-    addend = small_significand.units(places)
-
-    # A zero is shifted out whole, and leaves no sticky bit.
+    (a_significand, a_exponent), (b_significand, b_exponent) = a.as_stored(), b.as_stored()
+    places = a_significand.places + GUARD_BITS
+    exponent, small_exponent = select(swap, b_exponent, a_exponent), select(swap, a_exponent, b_exponent)
     distance = (exponent - small_exponent).within(0, 2 * a.format.bias - 1)
-    has_zero = a.is_zero | b.is_zero
-    distance |= has_zero << addend.width.bit_length()
-    aligned = word.join(addend >> distance, shifted_out(addend, distance) & ~has_zero, 1)
 
+    # One multiplexer picks the smaller operand and shifts it by the distance's lowest bit.
+    is_odd = (a_exponent + a.format.bias)[0] ^ (b_exponent + a.format.bias)[0]
+    options = [x.units(places) >> odd for x in (b_significand, a_significand) for odd in (0, 1)]
+    addend = choose(join(swap, is_odd, 1), options)
+    # A zero is shifted out whole, and leaves no sticky bit.
+    has_zero = a.is_zero | b.is_zero
+    shifted, sticky = shift_pairs(addend, distance >> 1 | has_zero << addend.width.bit_length())
+    aligned = join(shifted, sticky & ~has_zero, 1)
+
+    # The larger operand comes second, so that its multiplexer can share the adder's LUTs.
     subtracts = a.sign ^ b.sign
-    total = word.add(large_significand.units(places + 1), aligned ^ -subtracts, subtracts)
-    magnitude = Scaled(total[: places + 3], places + 1)
-    is_inf = a.is_inf | b.is_inf
-    # Without subnormals, rounding normalises the sum anyway, and its top bit then says whether it is zero.
-    out, width = out or a.format, places + 3
-    remains = magnitude.word.any() if out.subnormals else normalize(magnitude.word, width)[width - 1]
-    cancels = ~is_inf & (a.is_zero & b.is_zero | ~remains)
+    large = either(swap, b_significand, a_significand)
+    total = word.add(aligned ^ -subtracts, large.units(places + 1), subtracts)
+    is_empty = a.is_zero & b.is_zero
     return round_to(
-        out,
-        magnitude,
+        out or a.format,
+        Scaled(total[: places + 3], places + 1),
         exponent,
-        sign=large.sign & ~(subtracts & cancels),
-        is_zero=a.is_zero & b.is_zero,
-        is_inf=is_inf,
+        sign=select(swap, b.sign, a.sign) & ~(subtracts & is_empty),
+        empty_sign=a.sign & b.sign,
+        is_zero=is_empty,
+        is_inf=a.is_inf | b.is_inf,
         is_nan=a.is_nan | b.is_nan | (a.is_inf & b.is_inf & subtracts),
     )
 

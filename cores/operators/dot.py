@@ -20,9 +20,10 @@ from typing import NamedTuple, TypeVar
 
 from tailrace.cores.formats import Float
 from tailrace.cores.graph.circuit import Circuit, Port
-from tailrace.cores.graph.word import Graph, Word, add, choose, join, select
+from tailrace.cores.graph.word import Graph, Word, add, join, select
 from tailrace.cores.operators.fixed import absolute
 from tailrace.cores.operators.rounding import round_to
+from tailrace.cores.operators.shifts import shift_pairs
 from tailrace.cores.operators.unpacked import Unpacked, constant, pack, unpack
 from tailrace.cores.scaled import Scaled
 
@@ -85,18 +86,17 @@ def dot(
     products = [_product(_read(x, format), _read(y, format), places) for x, y in zip(a, b, strict=True)]
     factors = [*products, _as_factor(addend)]
     top = _largest_exponent(factors)
-    terms = [_Term(x.sign, _shift_pairs(x.significand.units(places), top - x.exponent)) for x in factors]
-    sign, total = _tree(_add, terms)
+    sign, total = _tree(_add, [_aligned(x, top, places) for x in factors])
 
     some = functools.partial(_tree, operator.or_)
     has_plus = some([x.is_inf & (x.is_zero | ~x.sign) for x in factors])
     has_minus = some([x.is_inf & (x.is_zero | x.sign) for x in factors])
-    finite_sign = select(total.any(), sign ^ (total < 0), ~some([~x.sign for x in factors]))
     return round_to(
         out,
         absolute(Scaled(total, places)),
         top << 1,
-        sign=has_minus | ~has_plus & finite_sign,
+        sign=has_minus | ~has_plus & (sign ^ (total < 0)),
+        empty_sign=~some([~x.sign for x in factors]),
         is_inf=has_plus | has_minus,
         is_nan=has_plus & has_minus,
     )
@@ -171,15 +171,12 @@ def _largest_exponent(factors: Sequence[_Factor]) -> Word:
     return largest[:width].within(factors[-1].exponent.least - least, greatest - least) + least
 
 
-def _shift_pairs(x: Word, pairs: Word) -> Word:
-    """x >> 2 × pairs. A negative count gives junk, unless x is zero."""
-    pairs = pairs.within(0, max(pairs.greatest, 0))
-    bits = ((x.width + 1) // 2).bit_length()
-    pairs = select((pairs >> bits).any(), (1 << bits) - 1, pairs[:bits])
-    for start in range(0, bits, 2):
-        digit = pairs[start : start + 2]
-        x = choose(digit, [x >> (2 * count << start) for count in range(1 << digit.width)])
-    return x
+def _aligned(x: _Factor, exponent: Word, places: int) -> _Term:
+    """On the grid of that exponent. Only a zero's own can be greater."""
+    pairs = exponent - x.exponent
+    return _Term(
+        x.sign, shift_pairs(x.significand.units(places), pairs.within(0, max(pairs.greatest, 0))).word
+    )
 
 
 def _add(x: _Term, y: _Term) -> _Term:

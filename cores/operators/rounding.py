@@ -1,12 +1,22 @@
 """The one place where results are normalised and rounded, and where they overflow or underflow."""
 
 import math
+from typing import NamedTuple
 
 from tailrace.cores.formats import Float
-from tailrace.cores.graph.bits import leading_zeros, normalize, shifted_out
+from tailrace.cores.graph.bits import leading_zeros, normalize
 from tailrace.cores.graph.word import Operand, Word, add, join, select
+from tailrace.cores.operators.shifts import normalize_up_to
 from tailrace.cores.operators.unpacked import Unpacked
 from tailrace.cores.scaled import Scaled
+
+
+class _Rounded(NamedTuple):
+    """The exponent field joined to the fraction, whether the magnitude was zero, and whether it is now."""
+
+    fields: Word
+    is_empty: Word
+    vanishes: Word
 
 
 def faithful_error(format: Float) -> float:
@@ -23,33 +33,39 @@ def round_to(
     is_zero: Operand = 0,
     is_inf: Operand = 0,
     is_nan: Operand = 0,
+    empty_sign: Word | None = None,
+    most_zeros: int | None = None,
 ) -> Unpacked:
     """±magnitude × 2^exponent, rounded to nearest even. NaN overrides infinity, and that zero.
 
-    The magnitude's range says how far it may need normalising. To stand for an inexact value, its
-    lowest bit must be a sticky one, two or more places below the last that is kept.
+    The magnitude's range says how far it may need normalising. `most_zeros` promises less: with more leading
+    zeros than that, the result is subnormal, and needs no further shift. To stand for an inexact value, the
+    lowest bit must be a sticky one, two or more places below the last that is kept. `empty_sign` replaces
+    `sign` where the magnitude is zero and `is_inf` is clear.
     """
     graph, magnitude = magnitude.word.graph, _shortened(magnitude, format.precision + 2)
     width = max(magnitude.word.width, format.precision + 2)
-    padding = width - magnitude.word.width
+    word = magnitude.word << width - magnitude.word.width
     top_field = graph.word(exponent) + (magnitude.word.width - 1 - magnitude.places + format.bias)
-    align = _align_subnormal if format.subnormals else _align_normal
-    significand, field, is_empty = align(magnitude.word << padding, width, top_field)
+    zeros = leading_zeros(word, width).greatest
+    if format.subnormals and top_field.least - zeros < 1:
+        rounded = _round_subnormal(
+            format, word, width, top_field, zeros if most_zeros is None else most_zeros
+        )
+    else:
+        rounded = _round_normal(format, word, width, top_field)
 
-    last = width - format.precision
-    goes_up = significand[last - 1] & (significand[last] | significand[: last - 1].any())
-    rounded = add(join(field, significand[last : width - 1], format.fraction_bits), 0, goes_up)
-    field, fraction = rounded >> format.fraction_bits, rounded[: format.fraction_bits]
-
-    is_nan, is_zero = graph.word(is_nan), is_zero | is_empty
+    field, is_nan = rounded.fields >> format.fraction_bits, graph.word(is_nan)
+    if empty_sign is not None:
+        sign = select(rounded.is_empty & ~graph.word(is_inf), empty_sign, sign)
+    is_zero |= rounded.vanishes
     is_inf = ~is_nan & (is_inf | ~is_zero & (field > 2 * format.bias))
-    underflows = ~rounded.any() if format.subnormals else field < 1
     return Unpacked(
         format=format,
         sign=graph.word(sign),
         field=field.within(0 if format.subnormals else 1, 2 * format.bias),
-        fraction=fraction,
-        is_zero=~is_nan & ~is_inf & (is_zero | underflows),
+        fraction=rounded.fields[: format.fraction_bits],
+        is_zero=~is_nan & ~is_inf & is_zero,
         is_inf=is_inf,
         is_nan=is_nan,
     )
@@ -80,22 +96,32 @@ def _shortened(magnitude: Scaled, width: int) -> Scaled:
     return Scaled(join(word >> lowest + 1, word[: lowest + 1].any(), 1), magnitude.places - lowest)
 
 
-def _align_normal(word: Word, width: int, top_field: Word) -> tuple[Word, Word, Word]:
-    """The word with its leading one on top, the exponent field to match, and whether it is zero."""
-    significand = normalize(word, width)
-    return significand, top_field - leading_zeros(word, width), ~significand[width - 1]
+def _round_normal(format: Float, word: Word, width: int, top_field: Word) -> _Rounded:
+    """With an unbounded exponent. `top_field` is the exponent field that goes with the word's top bit."""
+    significand, last = normalize(word, width), width - format.precision
+    goes_up = significand[last - 1] & (significand[last] | significand[: last - 1].any())
+    field = top_field - leading_zeros(word, width)
+    fields = add(join(field, significand[last : width - 1], format.fraction_bits), 0, goes_up)
+    is_empty = ~significand[width - 1]
+    return _Rounded(fields, is_empty, is_empty | (fields >> format.fraction_bits < 1))
 
 
-def _align_subnormal(word: Word, width: int, top_field: Word) -> tuple[Word, Word, Word]:
-    """Likewise, but a number below the normal range is aligned to its bottom and has the field zero."""
-    if top_field.least >= 1:  # as in a sum: it is enough to stop shifting left in time
-        zeros = leading_zeros(word, width)
-        is_normal = zeros < top_field
-        distance = select(is_normal, zeros, top_field - 1).within(0, zeros.greatest)
-        field = select(is_normal, top_field - zeros, 0).within(0, top_field.greatest)
-        return (word << distance)[:width], field, ~word.any()
-    significand, field, is_empty = _align_normal(word, width, top_field)
-    is_normal = field >= 1
-    distance = select(is_normal, 0, 1 - field).within(0, 1 - field.least)
-    significand = significand >> distance | shifted_out(significand, distance)
-    return significand, select(is_normal, field, 0).within(0, max(field.greatest, 0)), is_empty
+def _round_subnormal(format: Float, word: Word, width: int, top_field: Word, most_zeros: int) -> _Rounded:
+    """Likewise, but normalising stops at the least exponent.
+
+    One shifter serves both ways: with zeros above the word, to stop early is to shift right. A word that
+    needs more than `precision` of them is under half the least subnormal number.
+    """
+    headroom = min(max(1 - top_field.least, 0), format.precision)
+    room = top_field + (headroom - 1)
+    limit = room.within(0, max(room.greatest, 0))
+    (significand, sticky), count = normalize_up_to(
+        word, width + headroom, limit, most=headroom + most_zeros, kept=format.precision + 1
+    )
+    goes_up = significand[0] & (significand[1] | sticky)
+    # The leading one, if there is one, adds itself to the field.
+    below_field = (limit - count).within(0, max(top_field.greatest - 1, 0))
+    unrounded = join(below_field, significand[1 : format.precision], format.fraction_bits)
+    fields = add(unrounded, significand[format.precision] << format.fraction_bits, goes_up)
+    is_tiny = ~(significand >> 1).any()
+    return _Rounded(fields, is_tiny & ~significand[0] & ~sticky, is_tiny & ~goes_up | (room < 0))

@@ -1,0 +1,64 @@
+"""Shifters that align and normalise, in levels of four-way multiplexers: one LUT for each bit."""
+
+from typing import NamedTuple
+
+from tailrace.cores.graph.word import Word, choose, join, select
+
+
+class Shifted(NamedTuple):
+    """The bits that are kept, and whether a one was lost below them."""
+
+    word: Word
+    sticky: Word
+
+
+def shift_pairs(x: Word, pairs: Word) -> Shifted:
+    """x >> 2 × pairs. The coarsest level is last, since it leaves room in its LUTs for what follows."""
+    bits = min(((x.width + 1) // 2).bit_length(), pairs.width)
+    # A few bits may outlast the greatest shift of whole levels. They alone then pass through another.
+    tail_width = x.width - 2 * ((1 << bits - 1) - 1) if bits % 2 and bits > 1 else x.width
+    has_tail = 3 * tail_width < x.width
+    bits -= has_tail
+    is_beyond, sticky = (pairs >> bits).any(), x.graph.word(0)
+    near = select(is_beyond, (1 << bits) - 1, pairs[:bits])
+    for start in range(0, bits, 2):
+        digit, step = near[start : start + 2], 2 << start
+        lost = [x.graph.word(0)]
+        for count in range((1 << digit.width) - 1):
+            lost.append(lost[-1] | x[count * step : (count + 1) * step].any())
+        sticky |= choose(digit, lost)
+        x = choose(digit, [x >> count * step for count in range(len(lost))])
+    if has_tail:
+        tail = shift_pairs(x[2:tail_width], join((pairs >> bits + 1).any(), pairs[:bits], bits))
+        sticky |= is_beyond & (x[:2].any() | tail.sticky)
+        x = join(x >> tail_width, select(is_beyond, tail.word, x[:tail_width]), tail_width)
+    return Shifted(x, sticky)
+
+
+def normalize_up_to(x: Word, width: int, limit: Word, *, most: int, kept: int) -> tuple[Shifted, Word]:
+    """The top `kept` bits of a `width`-bit field shifted left, and by how many places.
+
+    That is the lesser of its leading zeros and the `limit`, provided that this is at most `most`. It is
+    found a digit at a time, and each level drops the bits that can no longer reach the result.
+    """
+    graph, starts = x.graph, range(0, most.bit_length(), 2)
+    count, sticky = graph.word(0), graph.word(0)
+    is_at_limit = ~(limit >> 2 * len(starts)).any()  # the digits so far are the limit's
+    for start in reversed(starts):
+        step, allowed = 1 << start, limit[start : start + 2]
+        choices = min(4, (most >> start) + 1)
+        goes = [graph.word(1)]
+        for k in range(1, 4):
+            is_empty = ~(x << k * step)[width : width + step].any()
+            goes.append(goes[-1] & is_empty & ~(is_at_limit & (allowed < k)) & (k < choices))
+        digit = join(goes[2], goes[1] & ~goes[2] | goes[3], 1)
+        count, is_at_limit = join(count, digit, 2), is_at_limit & digit.equals(allowed)
+
+        cut = max(width - (kept + step - 1), 0)
+        ends = [max(cut - k * step, 0) for k in range(choices)]
+        lost = [x[: ends[-1]].any()]
+        for low, high in zip(ends[:0:-1], ends[-2::-1], strict=True):
+            lost.insert(0, lost[0] | x[low:high].any())
+        sticky |= choose(digit, lost)
+        x, width = choose(digit, [(x << k * step)[cut:width] for k in range(choices)]), width - cut
+    return Shifted(x >> width - kept, sticky | x[: width - kept].any()), count
