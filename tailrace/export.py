@@ -17,7 +17,7 @@ from tailrace.hw.fabric.chunks.plan import REPLY, REQUEST, STATUS
 from tailrace.hw.hardware import Hardware, describe_fields
 from tailrace.hw.hls.bare import Bare
 from tailrace.hw.hls.pipeline import Pipeline
-from tailrace.hw.programs.device.registers import BASE, REPORTS, arguments
+from tailrace.hw.programs.device.registers import BASES, REPORTS, arguments
 from tailrace.hw.programs.program import Program
 from tailrace.netlist import Verilog, to_verilog
 from tailrace.synthesis import Resources, measure
@@ -74,7 +74,7 @@ class TopModule(ABC):
 
 @dataclass(frozen=True)
 class ProgramBuild(TopModule):
-    """A program behind its registers, with its bank of memory."""
+    """A program behind its registers, with its banks of memory."""
 
     hardware: Program
 
@@ -88,7 +88,7 @@ class ProgramBuild(TopModule):
         named = [register._replace(name=symbol.detail) for register, symbol in own]
         return {
             **program.describe(),
-            "registers": [register._asdict() for register in (BASE, *REPORTS)],
+            "registers": [register._asdict() for register in (*BASES[: design.memory.dram.banks], *REPORTS)],
             "call_registers": [register._asdict() for register in named],
             "memory": asdict(design.memory.dram) | {"cache_bytes": design.memory.cache_bytes},
         }

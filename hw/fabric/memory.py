@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from amaranth.hdl import Module, Value
+from amaranth.hdl import Module, Signal, Value
 from amaranth.lib.memory import Memory
+from amaranth.utils import ceil_log2
 
 
 def memory(m: Module, name: str, depth: int, *, en: Value, address: Value, word: Value) -> Any:
@@ -14,3 +15,13 @@ def memory(m: Module, name: str, depth: int, *, en: Value, address: Value, word:
     write = entries.write_port()
     m.d.comb += [write.en.eq(en), write.addr.eq(address), write.data.eq(word)]
     return entries.read_port()
+
+
+def ring(m: Module, name: str, depth: int, *, push: Value, word: Value, pop: Value) -> Value:
+    """A queue whose user does the counting. Gives the word that was popped in the cycle before."""
+    size = 1 << ceil_log2(max(depth, 2))
+    head, tail = (Signal(range(size), name=f"{name}_{end}") for end in ("head", "tail"))
+    m.d.sync += [head.eq(head + pop), tail.eq(tail + push)]
+    read = memory(m, name, size, en=push, address=tail, word=word)
+    m.d.comb += read.addr.eq(head)
+    return read.data

@@ -1,19 +1,23 @@
 """Fit a program's hardware to a budget: as many lanes and units as it has room for."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from types import MappingProxyType
 
 from tailrace.cores.budget import RESOURCES, Budget, budget_limit
 from tailrace.cores.errors import InputError
 from tailrace.cores.graph.storage import Area
 from tailrace.cores.graph.timing import Timing
+from tailrace.cores.parts import Part
+from tailrace.hw.programs.coprocessors import EXACT_PASSES, REORDERING_PASSES, Pass
 from tailrace.hw.programs.device.area import memory_area
-from tailrace.hw.programs.device.plan import LEAST_LINES, MemoryPlan
-from tailrace.hw.programs.ir.statements import Block
-from tailrace.hw.programs.link import Linked
+from tailrace.hw.programs.device.plan import LEAST_LINES, MOST_BANKS, MemoryPlan
+from tailrace.hw.programs.ir.statements import Block, Routine
+from tailrace.hw.programs.ladder import Rung, ladder, smallest
+from tailrace.hw.programs.link import Linked, link
 from tailrace.hw.programs.loops.estimates import Estimates
-from tailrace.hw.programs.loops.ladder import Rung, ladder, smallest
 from tailrace.hw.programs.loops.lower import candidates, lower
 from tailrace.hw.programs.machine.area import engine_area
 from tailrace.hw.programs.machine.design import Design
@@ -27,12 +31,16 @@ LEAST: Budget = MappingProxyType({})
 # The prediction of LUTs errs on the high side, but for the memory system, which Yosys can make this much
 # larger.
 LUT_MARGIN = 1.05
+# Each bank is considered from this many LUTs more, and must gain a little. An ample budget gets them all.
+LUTS_A_BANK, BANK_HANDICAP = 25_000, 1.01
+AMPLE_LUTS, AMPLE_BRAMS = 250_000, 800
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
     """A design, its predicted area, and the body that gives its bits in the model."""
 
+    linked: Linked
     design: Design
     ordered: Block
     area: Area
@@ -43,48 +51,117 @@ class Fitted:
         return replace(self.area, luts=math.ceil(LUT_MARGIN * self.area.luts))
 
 
-def fit(linked: Linked, timing: Timing, budget: Budget, *, reproducible: bool) -> Fitted:
+def fit(routine: Routine, timing: Timing, budget: Budget, *, reproducible: bool) -> Fitted:
     """The fastest design within the budget. The default budget grows to the least that the program needs."""
-    part, catalog, memory = timing.part, Catalog(timing), MemoryPlan.of(timing.part)
+    part, catalog = timing.part, Catalog(timing)
     limit = budget_limit(DEFAULT_BUDGET if budget is None else budget, part)
-    estimates = Estimates(linked.body, linked.example)
-    target = Target(catalog=catalog, estimates=estimates, memory=memory, reproducible=reproducible)
-    nests = candidates(linked.body, target, limit)
+    for offload in REORDERING_PASSES if reproducible else ():
+        routine = offload(routine)
+    plain, optional = link(routine), EXACT_PASSES if reproducible else REORDERING_PASSES + EXACT_PASSES
 
-    def build(rung: Rung) -> Fitted:
-        ordered, flat = lower(linked.body, rung.chosen)
-        steps = sequence(flat, linked.registers, catalog)
-        return _with_cache(Design(steps, linked.registers, linked.code, catalog, memory), ordered, limit)
+    def outline(linked: Linked, banks: int) -> _Outline:
+        memory, estimates = (
+            MemoryPlan.of(part, banks=banks, mhz=timing.mhz),
+            Estimates(linked.body, linked.example),
+        )
+        target = Target(catalog=catalog, estimates=estimates, memory=memory, reproducible=reproducible)
+        return _Outline(linked, target, limit)
 
-    best = build(lowest := smallest(nests))
-    least = best.needs
-    if budget is None and least.fits(budget_limit({}, part)):
-        limit = Area(*map(max, vars(limit).values(), vars(least).values()))
-    if least.fits(limit):
-        room = replace(limit, luts=limit.luts / LUT_MARGIN) + best.area * -1 + lowest.area
+    modest = outline(plain, 1)
+    least = modest.least
+    if budget is None and least.needs.fits(budget_limit({}, part)):
+        limit = modest.limit = Area(*map(max, vars(limit).values(), vars(least.needs).values()))
+    if not least.needs.fits(limit):
+        raise _refusal(least, part, budget_limit({}, part) if budget is None else limit, budget is None)
+    if budget is LEAST:
+        return least
+    forms = [plain, *map(link, _offloaded(routine, optional))]
+    outlines = [
+        modest if linked is plain and banks == 1 else outline(linked, banks)
+        for banks in _bank_counts(part, limit)
+        for linked in forms
+    ]
+    best, cycles = least, math.inf
+    for each in sorted(outlines, key=lambda each: each.hope):
+        if each.hope < cycles and (found := each.fastest()) and found[1] < cycles:
+            best, cycles = found
+    return best
+
+
+class _Outline:
+    """One form of a program on one memory system, at any size."""
+
+    def __init__(self, linked: Linked, target: Target, limit: Area) -> None:
+        self._linked, self._target, self.limit = linked, target, limit
+        self._candidates = candidates(linked.body, target, limit)
+        self._handicap = BANK_HANDICAP**target.memory.dram.banks
+
+    @cached_property
+    def hope(self) -> float:
+        """The estimated cycles, if the whole budget went to what the choices affect."""
+        if not all(candidate.options for candidate in self._candidates.values()):
+            return math.inf
+        return self._handicap * ladder(self._candidates, self.limit)[-1].cycles
+
+    @cached_property
+    def least(self) -> Fitted:
+        """The smallest design."""
+        return self._built(smallest(self._candidates))
+
+    def fastest(self) -> tuple[Fitted, float] | None:
+        """The best design that fits, if any does, with its estimated cycles."""
+        limit, lowest = self.limit, smallest(self._candidates)
+        if not self.least.needs.fits(limit):
+            return None
+        room = replace(limit, luts=limit.luts / LUT_MARGIN) + self.least.area * -1 + lowest.area
+        room = replace(room, brams=limit.brams, urams=limit.urams)  # the cache gives way
         # A rung's area is rough, so the highest may prove too large.
-        for rung in () if budget is LEAST else reversed(ladder(nests, room)[1:]):
+        for rung in reversed(ladder(self._candidates, room)[1:]):
             if rung.area.fits(room):
-                if (fitted := build(rung)).needs.fits(limit):
-                    return fitted
-                room = replace(room, luts=rung.area.luts - (fitted.needs.luts - limit.luts) / 4)
-        return best
-    limit, counts = budget_limit({}, part) if budget is None else limit, least.counts()
+                if (fitted := self._built(rung)).needs.fits(limit):
+                    return fitted, self._handicap * rung.cycles
+                room = replace(room, luts=rung.area.luts - max(fitted.needs.luts - limit.luts, 0) / 4)
+        return self.least, self._handicap * lowest.cycles
+
+    def _built(self, rung: Rung) -> Fitted:
+        """With the largest cache for which there are memories."""
+        linked, catalog, memory, limit = self._linked, self._target.catalog, self._target.memory, self.limit
+        ordered, flat = lower(linked.body, rung.chosen)
+        design = Design(
+            sequence(flat, linked.registers, catalog), linked.registers, linked.code, catalog, memory
+        )
+        while True:
+            shares = engine_area(design) + memory_area(design.ports, design.memory)
+            area = Area(
+                *(round(count, 6) for count in vars(shares).values())
+            )  # shares of a unit add up to it
+            if (area.brams <= limit.brams and area.urams <= limit.urams) or memory.lines == LEAST_LINES:
+                return Fitted(linked, design, ordered, area)
+            memory = replace(memory, cache_bytes=memory.cache_bytes // 2)
+            design = replace(design, memory=memory)
+
+
+def _offloaded(routine: Routine, passes: Sequence[Pass]) -> list[Routine]:
+    """The routine after each choice of those passes that changes it."""
+    forms = [routine]
+    for offload in passes:
+        forms += [new for old in forms if (new := offload(old)) is not old]
+    return forms[1:]
+
+
+def _bank_counts(part: Part, limit: Area) -> list[int]:
+    """Those worth trying."""
+    most = max(min(part.memory.banks, MOST_BANKS, int(limit.luts // LUTS_A_BANK)), 1)
+    counts = [1 << k for k in range(most.bit_length())]
+    return counts[-1:] if limit.luts >= AMPLE_LUTS and limit.brams >= AMPLE_BRAMS else counts
+
+
+def _refusal(least: Fitted, part: Part, limit: Area, is_default: bool) -> InputError:
+    counts = least.needs.counts()
     short = [key for key in RESOURCES if counts[key] > getattr(limit, key)]
     needs = ", ".join(f"{counts[key]:,} {RESOURCES[key]}" for key in dict.fromkeys(["luts", "dsps", *short]))
     has = ", ".join(f"{getattr(limit, key):,.0f} {RESOURCES[key]}" for key in short) or "too few flip-flops"
-    raise InputError(
-        f"{linked.name} needs at least {needs}, but {part.name if budget is None else 'the budget'} "
+    return InputError(
+        f"{least.linked.name} needs at least {needs}, but {part.name if is_default else 'the budget'} "
         f"has {has}; allow more, or use a narrower format"
     )
-
-
-def _with_cache(design: Design, ordered: Block, limit: Area) -> Fitted:
-    """With the largest cache for which there are memories."""
-    engine, memory = engine_area(design), design.memory
-    while True:
-        shares = engine + memory_area(design.ports, memory)
-        area = Area(*(round(count, 6) for count in vars(shares).values()))  # shares of a unit add up to it
-        if (area.brams <= limit.brams and area.urams <= limit.urams) or memory.lines == LEAST_LINES:
-            return Fitted(replace(design, memory=memory), ordered, area)
-        memory = replace(memory, cache_bytes=memory.cache_bytes // 2)

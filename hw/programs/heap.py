@@ -39,8 +39,8 @@ from tailrace.hw.programs.ir.values import (
 )
 from tailrace.hw.programs.lifetimes import Lifetimes
 
-ALIGNMENT = 64
-"""Every array starts at a multiple of so many bytes."""
+ALIGNMENT = 256
+"""Every array starts at a multiple of this many bytes, which is the longest line."""
 EXHAUSTED = "the device's memory has no room for this array"
 
 

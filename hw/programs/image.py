@@ -10,20 +10,20 @@ from numpy.typing import NDArray
 from tailrace.cores.errors import TailraceError
 from tailrace.cores.formats import Float, parse_format
 from tailrace.cores.limbs import from_limbs, to_limbs
+from tailrace.hw.fabric.dram import Dram
 from tailrace.hw.programs.bounds import Bounds
+from tailrace.hw.programs.device.ports import Status
 from tailrace.hw.programs.heap import ALIGNMENT, EXHAUSTED
 from tailrace.hw.programs.ir.statements import Array
 from tailrace.hw.programs.ir.values import ADDRESS, Integer, Value, as_value, constant, substitute
-from tailrace.hw.programs.link import HEADER, Failure, Linked, Status
+from tailrace.hw.programs.link import HEADER, Failure, Linked
 
 Datum: TypeAlias = int | NDArray[Any]
 """An integer, the bit pattern of another number, or an array of patterns with `Array.element_bytes` each."""
 Bank: TypeAlias = bytes | bytearray | memoryview | NDArray[np.uint8]
 
-MARGIN = 1024
+MARGIN = 4096
 """Bytes after the heap. Hardware may load so far beyond an array's end, and not use what it gets."""
-CAPACITY = ADDRESS.greatest + 1 - MARGIN
-"""The most bytes before the margin."""
 SPARE_BYTES = 1 << 24
 """The least room for arrays whose sizes depend on data."""
 
@@ -37,8 +37,15 @@ class Image:
     follow from the registers, and `spare` bytes at most for those that data decides.
     """
 
-    def __init__(self, linked: Linked, inputs: Sequence[Datum], *, spare: int | None = None) -> None:
-        self.linked, self._inputs = linked, inputs
+    def __init__(
+        self,
+        linked: Linked,
+        inputs: Sequence[Datum],
+        *,
+        capacity: int = ADDRESS.greatest + 1,
+        spare: int | None = None,
+    ) -> None:
+        self.linked, self._inputs, self._capacity = linked, inputs, capacity
         self._known: dict[Value, Value] = {}
         self._arrays: dict[int, tuple[int, NDArray[Any]]] = {}  # by input: its address and its elements
         address = _aligned(linked.header_end)
@@ -49,12 +56,14 @@ class Image:
                     self._set(value, known)
                 self._arrays[number] = address, given
                 address = _aligned(address + max(given.nbytes, 1))
-                if address > CAPACITY:
-                    raise MemoryError(f"the arguments of {linked.name} do not fit in the device's 4 GiB")
+                if address > capacity - MARGIN:
+                    raise MemoryError(
+                        f"the arguments of {linked.name} do not fit in the device's {capacity / 2**30:g} GiB"
+                    )
             else:
                 self._set(input, int(given))
         self._spare = max(SPARE_BYTES, 4 * address) if spare is None else spare
-        heap, most = self._heap_bytes(CAPACITY - address)
+        heap, most = self._heap_bytes(capacity - MARGIN - address)
         self._may_grow = heap < most
         self.size = address + heap + MARGIN
         for register, known in zip(linked.registers[-2:], (address, address + heap), strict=True):
@@ -75,7 +84,7 @@ class Image:
         """
         memory = np.frombuffer(bank, dtype=np.uint8)
         if len(memory) < self.size:
-            raise TailraceError(f"the bank has {len(memory):,} bytes, and this run's had {self.size:,}")
+            raise TailraceError(f"the banks have {len(memory):,} bytes, and this run's had {self.size:,}")
         if failure := self._failure(memory):
             raise _exception(failure)
         memory = memory if memory.flags.writeable else memory.copy()
@@ -85,12 +94,14 @@ class Image:
     def run(self, device: Callable[["Image"], Bank]) -> list[Datum]:
         """The outputs, given what runs an image and returns its memory.
 
-        If data asks for more than the spare room, the run is made again with more, up to the whole bank.
+        If data asks for more than the spare room, the run is made again with more, up to the whole memory.
         """
         bank = device(self)
         failure = self._failure(np.frombuffer(bank, dtype=np.uint8))
         if failure and failure.message == EXHAUSTED and self._may_grow:
-            return Image(self.linked, self._inputs, spare=16 * self._spare).run(device)
+            return Image(self.linked, self._inputs, capacity=self._capacity, spare=16 * self._spare).run(
+                device
+            )
         return self.outputs(bank)
 
     def _set(self, register: Value, number: int) -> None:
@@ -151,6 +162,19 @@ class Image:
         if isinstance(array.element, Float):
             _quieten(elements, array.element)
         return elements
+
+
+def striped(memory: NDArray[np.uint8], dram: Dram) -> list[bytes]:
+    """What each bank holds of it: they take a word each in turn."""
+    lines = memory.reshape(-1, dram.banks, dram.word_bytes)
+    return [lines[:, k].tobytes() for k in range(dram.banks)]
+
+
+def joined(banks: Sequence[Bank], dram: Dram) -> NDArray[np.uint8]:
+    """The memory that these banks hold, as far as all of them reach."""
+    arrays = [np.frombuffer(bank, np.uint8) for bank in banks]
+    size = min(map(len, arrays)) // dram.word_bytes * dram.word_bytes
+    return np.stack([array[:size].reshape(-1, dram.word_bytes) for array in arrays], axis=1).ravel()
 
 
 def _aligned(address: int) -> int:

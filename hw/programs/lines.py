@@ -11,7 +11,7 @@ from tailrace.hw.programs.ir.rewrite import values_in
 from tailrace.hw.programs.ir.values import Line, postorder
 from tailrace.hw.programs.machine.area import areas_by_line
 from tailrace.hw.programs.machine.design import Design
-from tailrace.hw.programs.machine.steps import Compute, Pipeline, Read, Repeat, Write, walk_steps
+from tailrace.hw.programs.machine.steps import Call, Compute, Pipeline, Read, Repeat, Write, walk_steps
 
 Limit: TypeAlias = Literal["memory", "arithmetic", "recurrence"]
 
@@ -64,17 +64,22 @@ class LineCost:
 def line_costs(design: Design, regions: Sequence[Counts]) -> list[LineCost]:
     """Each line that has hardware, in the order of the source, from the counts of each region."""
     areas = areas_by_line(design)
-    parts: dict[Line | None, list[tuple[Pipeline | None, Counts]]] = defaultdict(list)
+    parts: dict[Line | None, list[tuple[Pipeline | Call | None, Counts]]] = defaultdict(list)
     for region, counts in zip(design.regions, regions, strict=False):
-        pipeline = region if isinstance(region, Pipeline) else None
-        parts[region.origin if isinstance(region, Pipeline) else region].append((pipeline, counts))
+        step = region if isinstance(region, Pipeline | Call) else None
+        parts[region.origin if isinstance(region, Pipeline | Call) else region].append((step, counts))
     hosts = {value.origin: p for p in design.pipelines for s in p.schedule.stages for value in s.table.starts}
     costs = []
     for line in sorted(line for line in {*areas, *parts} if line):
         own = [counts for _, counts in parts[line]]
-        host = None if any(pipeline for pipeline, _ in parts[line]) else hosts.get(line)
-        pipeline = host or max(parts[line], key=lambda part: part[1].cycles, default=(None,))[0]
-        limit, variable = _pipeline_limit(pipeline) if pipeline else _sequencer_limit(design, line)
+        host = None if any(step for step, _ in parts[line]) else hosts.get(line)
+        longest = max(parts[line], key=lambda part: part[1].cycles, default=None)
+        step = host or (longest[0] if longest else None)
+        pipeline = step if isinstance(step, Pipeline) else None
+        if longest and isinstance(step, Call):
+            limit, variable = _coprocessor_limit(design, longest[1]), None
+        else:
+            limit, variable = _pipeline_limit(pipeline) if pipeline else _sequencer_limit(design, line)
         area = areas.get(line, Area())
         cost = LineCost(
             file=line.file,
@@ -87,7 +92,7 @@ def line_costs(design: Design, regions: Sequence[Counts]) -> list[LineCost]:
             dsps=round(area.dsps, 1),
             limit=limit,
             variable=variable,
-            lanes=pipeline.loop.lanes if pipeline else None,
+            lanes=pipeline.loop.arrangement.lanes if pipeline else None,
             interval=pipeline.schedule.interval if pipeline else None,
             fused_into=host.origin.number if host and host.origin else None,
         )
@@ -95,9 +100,15 @@ def line_costs(design: Design, regions: Sequence[Counts]) -> list[LineCost]:
     return costs
 
 
+def _coprocessor_limit(design: Design, counts: Counts) -> Limit:
+    lines = (counts.bytes_read + counts.bytes_written) / design.memory.line_bytes
+    return "memory" if lines >= MEMORY_BOUND * counts.cycles else "arithmetic"
+
+
 def _pipeline_limit(pipeline: Pipeline) -> tuple[Limit, str | None]:
-    schedule = pipeline.schedule
-    if pipeline.loop.traffic >= MEMORY_BOUND * schedule.interval:
+    schedule, arrangement = pipeline.schedule, pipeline.loop.arrangement
+    pace = arrangement.pace(arrangement.target.estimates)
+    if pace.lines >= MEMORY_BOUND * schedule.interval * pace.turns:
         return "memory", None
     return ("recurrence", schedule.recurrence) if schedule.recurrence else ("arithmetic", None)
 

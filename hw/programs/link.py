@@ -1,13 +1,13 @@
 """Tie a routine to the device: its inputs become registers, and its arrays and outputs get places in memory.
 
-Memory is one bank with 32-bit byte addresses. It holds the status word, the header with the outputs, the
-input arrays, and the heap, in that order.
+Memory has 32-bit byte addresses. It holds the status word, the header with the outputs, the input
+arrays, and the heap, in that order.
 """
 
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import NamedTuple, Self
 
+from tailrace.hw.programs.device.ports import Status
 from tailrace.hw.programs.heap import ALIGNMENT, Demand, place_arrays
 from tailrace.hw.programs.ir.rewrite import walk
 from tailrace.hw.programs.ir.statements import Array, Block, Check, Routine, Store
@@ -16,15 +16,6 @@ from tailrace.hw.programs.ir.verify import input_symbols
 
 HEADER = ALIGNMENT
 """The address of the first output."""
-
-
-class Status(IntEnum):
-    """The 32-bit word at address 0, which the device stores last. `FAILED + k` is for `checks[k]`."""
-
-    RUNNING = 0
-    DONE = 1
-    BUS_ERROR = 2
-    FAILED = 3
 
 
 class Failure(NamedTuple):

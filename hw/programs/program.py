@@ -17,8 +17,7 @@ from tailrace.hw.programs.budget import fit
 from tailrace.hw.programs.device.registers import register_writes
 from tailrace.hw.programs.device.top import ProgramTop
 from tailrace.hw.programs.front.translate import Translation, translate
-from tailrace.hw.programs.image import Bank, Image
-from tailrace.hw.programs.link import link
+from tailrace.hw.programs.image import Bank, Datum, Image, joined, striped
 from tailrace.hw.programs.machine.engine import Engine
 from tailrace.hw.programs.model import Model
 from tailrace.hw.programs.passes import optimize
@@ -63,9 +62,8 @@ class Program:
         reproducible: bool,
     ) -> None:
         self.function, self.translation, self.timing = function, translation, timing
-        self.linked = link(optimize(translation.routine))
-        self.name = self.linked.name
-        fitted = fit(self.linked, timing, budget, reproducible=reproducible)
+        fitted = fit(optimize(translation.routine), timing, budget, reproducible=reproducible)
+        self.linked, self.name = fitted.linked, fitted.linked.name
         self.design, self.area, self._ordered = fitted.design, fitted.area, fitted.ordered
 
     def __repr__(self) -> str:
@@ -92,21 +90,22 @@ class Program:
     def launch(self, /, *args: Any, **kwargs: Any) -> "Launch":
         """All that a host needs for one call, whose arguments are the function's."""
         call = self.translation.bind(*args, **kwargs)
-        image = Image(self.linked, call.inputs)
+        image, dram = self._image(call.inputs), self.design.memory.dram
         return Launch(
-            [image.bank().tobytes()],
+            striped(image.bank(), dram),
             self.register_writes(image),
-            lambda bank: call.result(image.outputs(bank)),
+            lambda banks: call.result(image.outputs(joined(banks, dram))),
         )
 
     def run(self, device: Callable[[Image], Bank], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """One call, on something that takes memory and registers and gives the memory back."""
         call = self.translation.bind(*args, **kwargs)
-        return call.result(Image(self.linked, call.inputs).run(device))
+        return call.result(self._image(call.inputs).run(device))
 
     def register_writes(self, image: Image) -> dict[int, int]:
         """{byte address: 32-bit value}, for the AXI4-Lite port."""
-        return register_writes(self.design.ports, list(image.registers.values()))
+        bases = [0] * self.design.memory.dram.banks
+        return register_writes(self.design.ports, list(image.registers.values()), bases)
 
     def option(self, kwargs: dict[str, Any], name: str, default: Any) -> Any:
         """Takes an option of a run out of a call's keywords, unless the function has such an argument."""
@@ -128,6 +127,9 @@ class Program:
         """Its arguments and results, and what is fixed of them, for the manifest."""
         return self.translation.describe()
 
+    def _image(self, inputs: Sequence[Datum]) -> Image:
+        return Image(self.linked, inputs, capacity=self.design.memory.capacity)
+
     @cached_property
     def _model(self) -> Model:
         return Model(replace(self.linked, body=self._ordered))
@@ -139,11 +141,13 @@ class Launch:
     Then write 1 to address 0, read it until its bit 1 is set, and give the banks to `result`.
     """
 
-    def __init__(self, banks: list[bytes], registers: dict[int, int], finish: Callable[[Bank], Any]) -> None:
+    def __init__(
+        self, banks: list[bytes], registers: dict[int, int], finish: Callable[[Sequence[Bank]], Any]
+    ) -> None:
         self.banks, self.registers, self._finish = banks, registers, finish
 
     def result(self, banks: Sequence[Bank]) -> Any:
         """Returns, updates arguments and raises as the function would have, from the banks after the run."""
         if isinstance(banks, bytes | bytearray) or len(banks) != len(self.banks):
-            raise InputError(f"give a list with the bytes of each bank; there is {len(self.banks)}")
-        return self._finish(bytearray(banks[0]))
+            raise InputError(f"give a list with the bytes of each bank; this device has {len(self.banks)}")
+        return self._finish(banks)

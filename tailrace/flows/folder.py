@@ -17,7 +17,7 @@ from tailrace.export import TopModule, build, stem
 from tailrace.flows import Flow
 from tailrace.flows.vectors import vectors
 from tailrace.hw.programs.device import registers
-from tailrace.hw.programs.device.registers import BASE
+from tailrace.hw.programs.device.registers import BASES
 from tailrace.hw.programs.program import Launch, Program
 from tailrace.hw.shells import card
 from tailrace.netlist import Port, Verilog, to_verilog
@@ -104,7 +104,10 @@ def export_program(
 ) -> dict[str, str]:
     """Likewise for a program. Its bench runs the `job`, which leaves those `banks` after so many `cycles`."""
     check_part(flow, program.part)
-    dram, writable = program.design.memory.dram, (BASE, *registers.arguments(program.design.ports))
+    dram, writable = (
+        program.design.memory.dram,
+        (*BASES[: program.design.memory.dram.banks], *registers.arguments(program.design.ports)),
+    )
     before, after = (
         np.frombuffer(bank, np.uint8).reshape(-1, dram.word_bytes) for (bank,) in (job.banks, banks)
     )
@@ -117,7 +120,10 @@ def export_program(
         "banks": {"m_axi_0": dram},
         "arguments": [
             card.Argument(
-                each.name, each.address, "m_axi_0" if each is BASE else None, 4 * len(each.addresses)
+                each.name,
+                each.address,
+                f"m_axi_{BASES.index(each)}" if each in BASES else None,
+                4 * len(each.addresses),
             )
             for each in writable
         ],

@@ -1,14 +1,14 @@
-"""A program's Verilog with its bank of memory, driven as any host would: registers, start, and done.
+"""A program's Verilog with its banks of memory, driven as any host would: registers, start, and done.
 
 The simulator runs memory_mapped.v. A request to it is three big-endian 64-bit numbers: a `_Command` and:
 
-- LOAD: the bank's size in words, and a count of records that follow, each an index and a word. All else is 0.
-- CONDITIONS: the bank's base, and whether it is serial; then the chance of a stall, the seed, and the numbers
-  of the read word and of the write response that fail.
+- LOAD: a bank's size in words, and a count of records that follow, each an index and a line. All else is 0.
+- CONDITIONS: whether the banks are serial, and 0; then the chance of a stall, the seed, the numbers of the
+  first bank's read word and write response that fail, and the banks' bases from the last to the first.
 - WRITE: an address and a word. READ: an address. RUN: 0, and the cycles for which to poll the done bit.
   Each is answered, little-endian, by the response or the word, any fault, and the run's cycles so far.
-- DUMP is answered by counts of the words moved, of regions and of the words in use, by three counts for each
-  region, and by those words.
+- DUMP is answered by counts of the words moved, of regions and of the lines in use, by three counts for each
+  region, and by those lines.
 """
 
 import enum
@@ -26,11 +26,12 @@ from rich.console import Console
 from tailrace.cores.errors import CycleLimitError, InputError, TailraceError
 from tailrace.hw.fabric.address_map import BUS_BITS
 from tailrace.hw.programs.device.plan import MemoryPlan
-from tailrace.hw.programs.device.registers import BASE, REPORTS
+from tailrace.hw.programs.device.registers import BASES, REPORTS
+from tailrace.hw.programs.image import joined, striped
 from tailrace.hw.shells.control import DONE, START
 from tailrace.netlist import Verilog
 from tailrace.sim.device import PATIENCE
-from tailrace.sim.harness import BANK, Bench, describe_fault, instance
+from tailrace.sim.harness import BANK, Bench, bank_module, describe_fault, instance
 from tailrace.sim.pipes import Pipes
 from tailrace.sim.program import check_simulator
 
@@ -113,7 +114,7 @@ class MappedDevice:
         self, verilog: Verilog, plan: MemoryPlan, simulator: str = "verilator", *, long_run: bool = False
     ) -> None:
         check_simulator(simulator)
-        self._word_bytes, self._moved = plan.line_bytes, 0
+        self._dram, self._line_bytes, self._moved = plan.dram, plan.line_bytes, 0
         self._program = _bench(verilog, plan).build(simulator, long_run=long_run)
 
     def __enter__(self) -> Self:
@@ -138,14 +139,19 @@ class MappedDevice:
         """
         if max_cycles is not None and max_cycles < 1:
             raise InputError(f"max_cycles is at least 1, not {max_cycles}")
-        (bank,) = banks
-        self._load(bank)
-        self._set(conditions, sum(registers.get(a, 0) << BUS_BITS * k for k, a in enumerate(BASE.addresses)))
+        if len(banks) != self._dram.banks or len(set(map(len, banks))) != 1:
+            raise InputError(f"give {self._dram.banks} banks of one size")
+        self._load(banks)
+        addresses = (base.addresses for base in BASES[: len(banks)])
+        self._set(
+            conditions,
+            [registers.get(low, 0) | registers.get(high, 0) << BUS_BITS for low, high in addresses],
+        )
         for address, word in (*registers.items(), (0, START)):
             if self._ask(_Command.WRITE, address, word)[0]:
                 raise TailraceError(f"the write to address {address:#x} got an error response")
         self._wait(max_cycles, on_progress)
-        return self._outcome(len(bank))
+        return self._outcome(len(banks[0]))
 
     def report(self, name: str) -> int:
         """The value of one of the registers that tell of the latest run."""
@@ -163,18 +169,20 @@ class MappedDevice:
             raise TailraceError(describe_fault(fault, bank=0))
         return answer, cycles
 
-    def _load(self, bank: bytes) -> None:
-        words = np.frombuffer(bytes(bank) + bytes(-len(bank) % self._word_bytes), np.uint8)
-        words = words.reshape(-1, self._word_bytes)
+    def _load(self, banks: Sequence[bytes]) -> None:
+        whole = [bytes(bank) + bytes(-len(bank) % self._dram.word_bytes) for bank in banks]
+        words = joined(whole, self._dram).reshape(-1, self._line_bytes)
         indices = np.flatnonzero(words.any(axis=1))
         records = np.hstack([indices.astype(">u8")[:, np.newaxis].view(np.uint8), words[indices, ::-1]])
         self._request(_Command.LOAD, len(words), len(indices), records.tobytes())
 
-    def _set(self, conditions: Conditions, base: int) -> None:
+    def _set(self, conditions: Conditions, bases: Sequence[int]) -> None:
         seed = int(np.random.SeedSequence(conditions.seed).generate_state(1, np.uint64)[0]) | 1
         failing = (_NEVER if k is None else k for k in (conditions.failing_read, conditions.failing_write))
-        body = struct.pack(">4Q", round(conditions.stalls * 2**32), seed, *failing)
-        self._request(_Command.CONDITIONS, base, conditions.is_serial, body)
+        body = struct.pack(
+            f">{4 + len(bases)}Q", round(conditions.stalls * 2**32), seed, *failing, *bases[::-1]
+        )
+        self._request(_Command.CONDITIONS, conditions.is_serial, 0, body)
 
     def _wait(self, max_cycles: int | None, on_progress: Callable[[int], None]) -> None:
         stretch, cycles, limit = _FIRST_STRETCH, 0, max_cycles or _NEVER
@@ -198,12 +206,12 @@ class MappedDevice:
         self._request(_Command.DUMP)
         moved, count, used = struct.unpack("<3Q", self._pipes.read(24))
         shares = np.frombuffer(self._pipes.read(24 * count), "<u8").reshape(-1, 3).tolist()
-        bank = self._pipes.read(used * self._word_bytes)[:size].ljust(size, b"\0")
-        if moved - self._moved != read + written:
-            raise TailraceError(f"the device counted {read + written} words, but {moved - self._moved} moved")
-        self._moved, each = moved, self._word_bytes
+        banks = striped(np.frombuffer(self._pipes.read(used * self._line_bytes), np.uint8), self._dram)
+        if moved - self._moved != (counted := len(banks) * (read + written)):
+            raise TailraceError(f"the device counted {counted} words, but {moved - self._moved} moved")
+        self._moved, each = moved, self._line_bytes
         return Outcome(
-            banks=[bank],
+            banks=[bank[:size].ljust(size, b"\0") for bank in banks],
             cycles=cycles,
             bytes_read=each * read,
             bytes_written=each * written,
@@ -256,24 +264,37 @@ def run(
 
 def _bench(verilog: Verilog, plan: MemoryPlan) -> Bench:
     widths, dram = {port.name: port.width for port in verilog.ports}, plan.dram
-    bus = {
-        channel + name: f"m_axi_0_{channel}{name}"
-        for channel, own in BANK.items()
-        for name in (*own, "valid", "ready")
-    }
     lite = ("awvalid", "awready", "wdata", "wvalid", "wready", "bresp", "bvalid", "arvalid", "arready")
-    joined = {port.name: f"{port.width}'d0" for port in verilog.ports if port.direction == "input"}
-    joined |= {name: name for name in ("aclk", "aresetn", *bus.values())}
-    joined |= {f"s_axil_{name}": name for name in (*lite, "rdata", "rvalid")}
-    joined |= {f"s_axil_{name}": f"address[{widths['s_axil_awaddr'] - 1}:0]" for name in ("awaddr", "araddr")}
-    joined |= {"s_axil_wstrb": "4'hf", "s_axil_bready": "1'b1", "s_axil_rready": "1'b1"}
-    served = bus | {name: f"{bus[name]} - base" for name in ("araddr", "awaddr")}
-    served |= {name: name for name in ("stalls", "errors", "is_serial", "moved")}
-    served |= {"clock": "aclk", "fault": "bank_fault"}
-    lines = [
-        *(f"wire [{widths[name] - 1}:0] {name};" for name in bus.values()),
-        instance(f"dram$bank #({dram.word_bytes}, 64'd{dram.words}, {dram.latency}) bank", served),
-        instance(f"{verilog.top} top", joined),
-    ]
-    macros = {"WORD_BYTES": dram.word_bytes, "INSTANCES": " \\\n".join(lines)}
+    wires = {port.name: f"{port.width}'d0" for port in verilog.ports if port.direction == "input"}
+    wires |= {name: name for name in ("aclk", "aresetn")}
+    wires |= {f"s_axil_{name}": name for name in (*lite, "rdata", "rvalid")}
+    wires |= {f"s_axil_{name}": f"address[{widths['s_axil_awaddr'] - 1}:0]" for name in ("awaddr", "araddr")}
+    wires |= {"s_axil_wstrb": "4'hf", "s_axil_bready": "1'b1", "s_axil_rready": "1'b1"}
+    names = [channel + name for channel, own in BANK.items() for name in (*own, "valid", "ready")]
+    lines, checks, banks = [], [], range(dram.banks)
+    for k in banks:
+        bus = {name: f"m_axi_{k}_{name}" for name in names}
+        wires |= {name: name for name in bus.values()}
+        bus_lines = [f"wire [{widths[name] - 1}:0] {name};" for name in bus.values()]
+        bus |= {name: f"{bus[name]} - bases[{64 * k}+:64]" for name in ("araddr", "awaddr")}
+        served = bus | {"clock": "aclk", "is_serial": "is_serial", "stalls": f"stalls[{6 * k}+:6]"}
+        served |= {"errors": "2'd0" if k else "errors", "moved": f"moved[{k}]", "fault": f"fault_{k}"}
+        lines += [*bus_lines, f"wire [63:0] fault_{k};", instance(f"{bank_module(dram)} bank_{k}", served)]
+        checks += [
+            f"if ({bus[f'{x}valid']}) check({bus[f'{x}addr']}, {bus[f'{x}len']});" for x in ("ar", "aw")
+        ]
+        checks.append(f"if (fault_{k} != 0) fault = fault_{k};")
+    words = (
+        f"bank_{k}.words[record[BITS+:64]] = record[{k * dram.word_bits}+:{dram.word_bits}];" for k in banks
+    )
+    macros = {
+        "WORD_BYTES": dram.word_bytes,
+        "BANKS": dram.banks,
+        "INSTANCES": " \\\n".join([*lines, instance(f"{verilog.top} top", wires)]),
+        "CHECK_BANKS": " ".join(checks),
+        "EMPTY_BANKS": " ".join(f"bank_{k}.words.delete();" for k in banks),
+        "STORE_RECORD": " ".join(words),
+        "LOADED_LINE": "{" + ", ".join(f"bank_{k}.load(index)" for k in reversed(banks)) + "}",
+        "MOVED": " + ".join(f"moved[{k}]" for k in banks),
+    }
     return Bench(verilog, "mapped$bench", ["dram.v", "memory_mapped.v"], macros)

@@ -1,4 +1,4 @@
-// A program's device with its bank and its host. It serves both simulators.
+// A program's device with its banks and its host. It serves both simulators.
 // memory_mapped.py describes the protocol, and defines the macros.
 //
 // At each rising edge it notes what happened in the cycle that ends. If that ends the host's request, it
@@ -15,7 +15,7 @@ module mapped$bench (
 `endif
   localparam LOAD = 0, DUMP = 1, WRITE = 2, READ = 3, RUN = 4, CONDITIONS = 5;
   localparam [7:0] BEYOND_CAPACITY = 1, BEYOND_ICARUS = 5, UNKNOWN_VALUE = 7;
-  localparam BITS = 8 * `WORD_BYTES, REGIONS = 1 << 16;
+  localparam BITS = 8 * `WORD_BYTES * `BANKS, REGIONS = 1 << 16;
 
   reg aresetn = 0, awvalid = 0, wvalid = 0, arvalid = 0;
   reg [31:0] address = 0, wdata = 0;
@@ -23,12 +23,13 @@ module mapped$bench (
   wire [1:0] bresp, errors;
   wire [31:0] rdata;
 
-  reg [63:0] stall_chance = 0, random = 1, failing_read = ~64'd0, failing_write = ~64'd0, base = 0;
+  reg [63:0] stall_chance = 0, random = 1, failing_read = ~64'd0, failing_write = ~64'd0;
+  reg [64*`BANKS-1:0] bases = 0;
   reg [63:0] words_read = 0, responses = 0, fault = 0;
-  reg [63:0] size = 0, used = 0;  // words of the bank, and those up to the last that was loaded or accessed
-  reg [5:0] stalls = 0;
+  reg [63:0] size = 0, used = 0;  // words of each bank, and those up to the last that was loaded or accessed
+  reg [6*`BANKS-1:0] stalls = 0;
   reg is_serial = 0;
-  wire [63:0] moved, bank_fault;
+  wire [63:0] moved[0:`BANKS-1];
 
   `INSTANCES
 
@@ -43,8 +44,8 @@ module mapped$bench (
 
   task check(input [63:0] start, input [7:0] length);
     begin
-      index = (start - base) / `WORD_BYTES + length;
-      if (index >= size) fault = {BEYOND_CAPACITY, start[55:0] - base[55:0]};
+      index = start / `WORD_BYTES + length;
+      if (index >= size) fault = {BEYOND_CAPACITY, start[55:0]};
       else if (index >= used) used = index + 1;
     end
   endtask
@@ -52,9 +53,7 @@ module mapped$bench (
   task observe;
     reg [15:0] region;
     begin
-      if (m_axi_0_arvalid) check(m_axi_0_araddr, m_axi_0_arlen);
-      if (m_axi_0_awvalid) check(m_axi_0_awaddr, m_axi_0_awlen);
-      if (bank_fault != 0) fault = bank_fault;
+      `CHECK_BANKS
 `ifndef VERILATOR
       if (^{m_axi_0_arvalid, m_axi_0_awvalid, m_axi_0_wvalid, m_axi_0_rready, top.run_region} === 1'bx)
         fault = {UNKNOWN_VALUE, 56'd0};
@@ -80,30 +79,35 @@ module mapped$bench (
     reg [BITS+63:0] record;
     begin
 `ifdef VERILATOR
-      bank.words.delete();
+      `EMPTY_BANKS
 `else
-      for (index = 0; index < used; index = index + 1) bank.words[index] = 0;
+      record = 0;
+      for (index = 0; index < used; index = index + 1) begin
+        record[BITS+:64] = index;
+        `STORE_RECORD
+      end
 `endif
       size = first;
       {regions, used} = 0;
       repeat (second) begin
         ignored = $fread(record, requests);
-        bank.words[record[BITS+:64]] = record[BITS-1:0];
+        `STORE_RECORD
         used = record[BITS+:64] + 1;
       end
-      if (used > bank.HELD) fault = {BEYOND_ICARUS, 56'd0} | (used - 1) * `WORD_BYTES;
+      if (used > bank_0.HELD) fault = {BEYOND_ICARUS, 56'd0} | (used - 1) * `WORD_BYTES;
     end
   endtask
 
   task dump;
     reg [BITS-1:0] word;
+    integer part;
     begin
-      $fwrite(replies, "%u%u%u", moved, regions, used);
+      $fwrite(replies, "%u%u%u", `MOVED, regions, used);
       for (index = 0; index < regions; index = index + 1)
         $fwrite(replies, "%u%u%u", region_cycles[index], region_read[index], region_written[index]);
       for (index = 0; index < used; index = index + 1) begin
-        word = bank.load(index);
-        $fwrite(replies, "%u", word);
+        word = `LOADED_LINE;
+        for (part = 0; part < `BANKS; part = part + 1) $fwrite(replies, "%u", word[8*`WORD_BYTES*part+:8*`WORD_BYTES]);
       end
       $fflush(replies);
     end
@@ -112,7 +116,7 @@ module mapped$bench (
   // Serves requests up to one that takes time.
   task hear;
     reg [191:0] request;
-    reg [255:0] conditions;
+    reg [255+64*`BANKS:0] conditions;
     begin
       command = LOAD;
       while (command != WRITE && command != READ && command != RUN) begin
@@ -128,8 +132,8 @@ module mapped$bench (
           READ, RUN: {arvalid, address} <= {1'b1, first[31:0]};
           CONDITIONS: begin
             ignored = $fread(conditions, requests);
-            {stall_chance, random, failing_read, failing_write} = conditions;
-            {base, is_serial} = {first, second[0]};
+            {stall_chance, random, failing_read, failing_write, bases} = conditions;
+            is_serial = first[0];
             words_read <= 0;
             responses <= 0;
           end
@@ -140,15 +144,15 @@ module mapped$bench (
   endtask
 
   task stall;
-    reg [5:0] held;
+    reg [6*`BANKS-1:0] held;
     begin
       held = 0;
       if (stall_chance != 0)
-        repeat (6) begin  // Marsaglia's xorshift
+        repeat (6 * `BANKS) begin  // Marsaglia's xorshift
           random = random ^ random << 13;
           random = random ^ random >> 7;
           random = random ^ random << 17;
-          held = {held[4:0], random[63:32] < stall_chance};
+          held = {held[6*`BANKS-2:0], random[63:32] < stall_chance};
         end
       stalls <= held;
     end

@@ -5,9 +5,9 @@ from typing import Any
 
 from tailrace.cores.errors import CycleLimitError, InputError
 from tailrace.export import build
-from tailrace.hw.programs.image import Image
+from tailrace.hw.programs.image import Bank, Image, joined, striped
 from tailrace.hw.programs.lines import LineCost, line_costs
-from tailrace.hw.programs.machine.steps import Pipeline
+from tailrace.hw.programs.machine.steps import Step
 from tailrace.hw.programs.program import Program
 from tailrace.sim import memory_mapped
 from tailrace.sim.memory_mapped import IDEAL, Outcome, StoppedError
@@ -58,21 +58,19 @@ def simulate_program(program: Program, args: tuple[Any, ...], kwargs: dict[str, 
     """
     simulator, limit = program.option(kwargs, "simulator", "verilator"), program.cycle_limit(kwargs)
     conditions = program.option(kwargs, "conditions", IDEAL)
-    outcomes: list[Outcome] = []
+    plan, outcomes = program.design.memory, list[Outcome]()
 
-    def device(image: Image) -> bytes:
-        banks, registers = [image.bank().tobytes()], program.register_writes(image)
+    def device(image: Image) -> Bank:
+        banks, registers = striped(image.bank(), plan.dram), program.register_writes(image)
         options = {"simulator": simulator, "conditions": conditions, "max_cycles": limit}
-        outcomes.append(
-            memory_mapped.run(build(program).verilog, program.design.memory, banks, registers, **options)
-        )
-        return outcomes[-1].banks[0]
+        outcomes.append(memory_mapped.run(build(program).verilog, plan, banks, registers, **options))
+        return joined(outcomes[-1].banks, plan.dram)
 
     try:
         return program.run(device, args, kwargs), outcomes[-1]
     except StoppedError as error:
         region = list(program.design.regions)[error.region]
-        line = region.origin if isinstance(region, Pipeline) else region
+        line = region.origin if isinstance(region, Step) else region
         place = f" at {line.file}:{line.number}" if line else ""
         raise CycleLimitError(
             f"{error}; it was{place}. Raise that, or see whether its loops converge"

@@ -1,8 +1,14 @@
 """Hardware for work of a known shape, which runs it far faster than a pipeline of the engine would."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 from tailrace.hw.programs.ir.statements import Routine
 
-PASSES: tuple[Callable[[Routine], Routine], ...] = ()
-"""Each puts `Offload` statements in place of the work that it knows, or gives the same routine back."""
+Pass: TypeAlias = Callable[[Routine], Routine]
+"""Puts `Offload` statements in place of the work that it knows, or gives the same routine back."""
+
+EXACT_PASSES: tuple[Pass, ...] = ()
+"""These change no bit."""
+REORDERING_PASSES: tuple[Pass, ...] = ()
+"""These change the order of sums, so a reproducible program takes them whatever its budget."""

@@ -1,6 +1,7 @@
 """What the compiler asks of a coprocessor."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 from amaranth.lib import wiring
@@ -8,7 +9,7 @@ from amaranth.lib import wiring
 from tailrace.cores.graph.storage import Area
 from tailrace.hw.programs.device.ports import EnginePorts
 from tailrace.hw.programs.ir.offload import Offload
-from tailrace.hw.programs.ir.statements import Block
+from tailrace.hw.programs.ir.statements import Block, Statement
 from tailrace.hw.programs.ir.values import Value
 from tailrace.hw.programs.loops.estimates import Estimates
 from tailrace.hw.programs.target import Target
@@ -50,3 +51,12 @@ class Kind(Protocol):
 
     def options(self, calls: Sequence[Offload], target: Target, limit: Area) -> Sequence[Coprocessor]:
         """Those worth choosing from, smallest first. They should be cheap to make: only one gets built."""
+
+
+@dataclass(frozen=True, eq=False)
+class Invoke(Statement):
+    """An `Offload` as the sequencer takes it. `cycles` predicts its time."""
+
+    coprocessor: Coprocessor
+    cycles: Callable[[Estimates], float]
+    arguments: tuple[Value, ...]

@@ -3,12 +3,14 @@
 from amaranth.utils import ceil_log2, exact_log2
 
 from tailrace.cores.graph.storage import Area, memory, multiplexer
-from tailrace.hw.fabric.area import queue
-from tailrace.hw.programs.device.clients import RESPONSES, buffered_lines
+from tailrace.hw.fabric.area import fifo_area, queue
+from tailrace.hw.programs.device.loads import RESPONSES, buffered_lines
 from tailrace.hw.programs.device.master import STAMP_BITS, window_bits
 from tailrace.hw.programs.device.plan import MemoryPlan
 from tailrace.hw.programs.device.ports import ADDRESS_BITS, EnginePorts, LoadPort, StorePort
-from tailrace.hw.programs.device.registers import BASE, REPORTS
+from tailrace.hw.programs.device.registers import BASES, REPORTS
+from tailrace.hw.programs.device.shifters import BITS_A_STAGE
+from tailrace.hw.programs.device.stores import request_layout
 
 
 def memory_area(ports: EnginePorts, plan: MemoryPlan) -> Area:
@@ -34,17 +36,39 @@ def _coalescing_load(port: LoadPort, plan: MemoryPlan) -> Area:
         _ring(port.depth, plan.line_address_bits, plan)
         + queue(port.depth, 1 + plan.offset_bits - exact_log2(port.granule), family)
         + memory(lines, plan.line_bits, family, is_clocked=lines > plan.lut_ram_depth)
-        + _aligner(port.granule, port.width, plan)
+        + (_straddler(port, plan) if port.straddles else _aligner(port.granule, port.width, plan))
+        + Area(luts=120, ffs=5 * plan.line_address_bits) * port.repeats
         + queue(RESPONSES, port.width, family)
         + Area(luts=40, ffs=plan.line_address_bits + 4 * ceil_log2(lines))
     )
 
 
+def _straddler(port: LoadPort, plan: MemoryPlan) -> Area:
+    """What splits requests, joins two lines and rotates them."""
+    bits, places = 8 * port.granule, plan.offset_bits - exact_log2(port.granule)
+    total = queue(port.depth, ADDRESS_BITS + 4, plan.family) + Area(luts=100, ffs=5 * ADDRESS_BITS)
+    total += Area(luts=plan.line_bits + 2 * (1 << places), ffs=3 * plan.line_bits)
+    for left in range(places, 0, -BITS_A_STAGE):
+        moves = min(left, BITS_A_STAGE)
+        width = min(port.width + ((1 << left - moves) - 1) * bits, plan.line_bits)
+        total += _shifter(moves, width, plan)
+    return total
+
+
+def _shifter(distance_bits: int, width: int, plan: MemoryPlan) -> Area:
+    stages = -(-distance_bits // BITS_A_STAGE)
+    return Area(luts=width * (stages if plan.family.lut_inputs > 4 else distance_bits), ffs=width * stages)
+
+
 def _store(port: StorePort, plan: MemoryPlan) -> Area:
-    line = Area(luts=2 * plan.line_bytes + 20, ffs=9 * plan.line_bytes + 2 * plan.line_address_bits)
-    return (
-        _ring(port.depth, ADDRESS_BITS + port.width * 9 // 8, plan) + queue(port.depth, 2, plan.family) + line
-    )
+    request, granules = request_layout(port, plan), plan.line_bytes // (port.granule or 1)
+    total = _ring(port.depth, request.size, plan) + queue(port.depth, 3, plan.family)
+    total += Area(luts=2 * granules + 20, ffs=plan.line_bits + granules + 2 * plan.line_address_bits)
+    if port.straddles:
+        spills = request["spills"].width
+        total += _shifter(exact_log2(spills), port.width + 2 * spills, plan)
+        total += Area(luts=port.width + 3 * plan.line_address_bits + 2 * granules, ffs=3 * ADDRESS_BITS)
+    return total
 
 
 def _ring(depth: int, width: int, plan: MemoryPlan) -> Area:
@@ -59,7 +83,7 @@ def _aligner(granule: int, width: int, plan: MemoryPlan) -> Area:
 
 
 def _cache(plan: MemoryPlan) -> Area:
-    family, address, word = plan.family, plan.line_address_bits, 9 * plan.line_bytes
+    family, address, word, banks = plan.family, plan.line_address_bits, 9 * plan.line_bytes, plan.dram.banks
     return (
         memory(plan.lines, word, family)  # a byte with an enable of its own takes nine bits
         + memory(plan.lines, address - plan.index_bits + 1, family)
@@ -67,9 +91,10 @@ def _cache(plan: MemoryPlan) -> Area:
         + memory(plan.in_flight, word, family)
         + queue(plan.in_flight, plan.index_bits + plan.offset_bits + 6, family)
         + queue(plan.in_flight, address + window_bits(plan) + 2, family)
-        + queue(plan.depth, 3, family)
-        + queue(plan.lut_ram_depth, word + address, family)
-        + Area(luts=word + 800, ffs=3 * word + 800)
+        + (queue(plan.depth, 3, family) + Area(luts=250, ffs=300)) * banks
+        + queue(plan.lut_ram_depth, word // banks + address, family) * banks
+        + fifo_area(plan.in_flight, plan.dram.word_bits, family) * (banks if banks > 1 else 0)
+        + Area(luts=word + 550, ffs=3 * word + 500)
     )
 
 
@@ -87,5 +112,8 @@ def _sharing(ports: EnginePorts, plan: MemoryPlan) -> Area:
 
 
 def _registers(ports: EnginePorts, plan: MemoryPlan) -> Area:
-    own, bits = BASE.width + sum(report.width for report in REPORTS), sum(ports.registers)
+    own, bits = (
+        plan.dram.banks * BASES[0].width + sum(report.width for report in REPORTS),
+        sum(ports.registers),
+    )
     return Area(luts=2 * own + bits / 6, ffs=own + bits + 300)

@@ -19,11 +19,10 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from tailrace.hw.fabric.delay import delay, registered
-from tailrace.hw.fabric.dram import errors
 from tailrace.hw.fabric.elastic import ResultQueue, delay_bit, difference
 from tailrace.hw.fabric.memory import memory
 from tailrace.hw.fabric.streams import moves
-from tailrace.hw.programs.device.master import FIRST_STAMP, STAMP_BITS, Fetcher, Writer
+from tailrace.hw.programs.device.master import FIRST_STAMP, STAMP_BITS, Master
 from tailrace.hw.programs.device.plan import MemoryPlan
 
 
@@ -59,21 +58,20 @@ class Cache(wiring.Component):
                 "fetches": Out(1),
                 "fails": Out(2),
                 "is_idle": Out(1),
-                "bank": Out(plan.dram.bank),
+                "banks": Out(plan.bank.bank).array(plan.dram.banks),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
-        m, plan, bank = Module(), self._plan, self.bank
-        m.submodules.fetcher = fetcher = Fetcher(plan)
-        m.submodules.writer = writer = Writer(plan)
+        m, plan = Module(), self._plan
+        m.submodules.master = master = Master(plan)
         operation = data.StructLayout(
             {"index": plan.index_bits, "ticket": len(self.announced.payload)}
             | {"is_miss": 1, "is_store": 1, "is_kept": 1}
         )
         m.submodules.queue = queue = ResultQueue(operation, depth=plan.in_flight)
-        wiring.connect(m, fetcher.ar, wiring.flipped(bank.read.ar))
-        wiring.connect(m, writer.bus, wiring.flipped(bank.write))
+        for inner, outer in zip(master.banks, self.banks, strict=True):
+            wiring.connect(m, inner, wiring.flipped(outer))
 
         access = registered(m, self.access.payload, name="access")
         is_valid = delay_bit(m, self.access.valid, 1, name="is_valid", reset=True)
@@ -85,12 +83,12 @@ class Cache(wiring.Component):
         checked = registered(m, header, lag, name="checked")
         m.d.comb += [
             self.room.eq(queue.room),
-            self.store_room.eq(writer.room),
+            self.store_room.eq(master.room),
             queue.reserve.eq(self.reserve),
-            writer.reserve.eq(self.reserve_store),
-            writer.i.valid.eq(stores),
-            writer.i.payload.eq(Cat(header.line, access.data, access.strobe)),
-            fetcher.acknowledged.eq(writer.acknowledged),
+            master.reserve.eq(self.reserve_store),
+            master.store.valid.eq(stores),
+            master.store.payload.eq(Cat(header.line, access.data, access.strobe)),
+            self.fails.eq(master.fails),
             queue.i.valid.eq(delay_bit(m, is_valid, lag, name="is_checked", reset=True)),
             queue.i.payload.index.eq(delay(m, index, lag, name="index")),
             queue.i.payload.ticket.eq(checked.ticket),
@@ -99,14 +97,13 @@ class Cache(wiring.Component):
             queue.i.payload.is_kept.eq(is_hit | delay(m, is_whole, lag, name="is_whole")),
         ]
         m.d.sync += self.fetches.eq(queue.i.valid & queue.i.payload.is_miss)
-        issued = self._fetch(m, fetcher, header.line, stores)
-        self._serve(m, queue.o, writer.i)
+        issued = self._fetch(m, master, header.line, stores)
+        self._serve(m, queue.o, master.store, master.fills)
 
         reserved = Signal(range(plan.in_flight + 1))
         m.d.sync += [
             reserved.eq(reserved + difference(self.reserve, moves(queue.o))),
-            self.is_idle.eq(~self.reserve & (reserved == 0) & (issued == writer.acknowledged)),
-            self.fails.eq(errors(bank)),
+            self.is_idle.eq(~self.reserve & (reserved == 0) & (issued == master.acknowledged)),
         ]
         return m
 
@@ -139,8 +136,8 @@ class Cache(wiring.Component):
         wanted = delay(m, written_tag, plan.ram_registers, name="wanted")
         return Mux(overrides, is_forwarded_hit, found == Cat(wanted, Const(1)))
 
-    def _fetch(self, m: Module, fetcher: Fetcher, line: Value, stores: Value) -> Value:
-        """Hands each miss to the fetcher with the write that it must wait for. Gives the next stamp.
+    def _fetch(self, m: Module, master: Master, line: Value, stores: Value) -> Value:
+        """Hands each miss to the master with the write that it must wait for. Gives the next stamp.
 
         The table is never cleared: junk in it can only make a miss wait for a write that it need not.
         """
@@ -156,19 +153,21 @@ class Cache(wiring.Component):
         latest = Mux(is_forwarded, delay(m, issued, 1, name="previous"), stamps.data)
         stamp = delay(m, latest, 1, name="stamp")
         # Both are counted from the oldest write that is under way.
-        place = delay(m, (stamp - fetcher.acknowledged)[:STAMP_BITS], 1, name="place")
-        under_way = delay(m, (issued - fetcher.acknowledged)[:STAMP_BITS], 1, name="under_way")
+        place = delay(m, (stamp - master.acknowledged)[:STAMP_BITS], 1, name="place")
+        under_way = delay(m, (issued - master.acknowledged)[:STAMP_BITS], 1, name="under_way")
         m.d.comb += [
-            fetcher.i.valid.eq(delay_bit(m, self.fetches, 1 - plan.ram_registers, name="is_due", reset=True)),
-            fetcher.i.payload.line.eq(delay(m, line, 3, name="missed")),
-            fetcher.i.payload.is_stale.eq(place < under_way),
-            fetcher.i.payload.stamp.eq(delay(m, stamp, 1, name="awaited")),
+            master.fetch.valid.eq(
+                delay_bit(m, self.fetches, 1 - plan.ram_registers, name="is_due", reset=True)
+            ),
+            master.fetch.payload.line.eq(delay(m, line, 3, name="missed")),
+            master.fetch.payload.is_stale.eq(place < under_way),
+            master.fetch.payload.stamp.eq(delay(m, stamp, 1, name="awaited")),
         ]
         return issued
 
-    def _serve(self, m: Module, operations: Any, stored: Any) -> None:
+    def _serve(self, m: Module, operations: Any, stored: Any, fills: Any) -> None:
         """The data's side. A miss writes its line and reads it back in the same cycle."""
-        plan, fills, operation = self._plan, self.bank.read.r, operations.payload
+        plan, operation = self._plan, operations.payload
         m.d.comb += [
             fills.ready.eq(operations.valid & operation.is_miss),
             operations.ready.eq(fills.valid | ~operation.is_miss),
@@ -183,7 +182,7 @@ class Cache(wiring.Component):
         index = delay(m, operation.index, 1, name="served")
         changes = operations.valid & operation.is_store & operation.is_kept
         strobe = Mux(changes, stores.data[plan.line_bits :], 0) | moves(fills).replicate(plan.line_bytes)
-        line = Mux(operation.is_store, stores.data[: plan.line_bits], fills.payload.data)
+        line = Mux(operation.is_store, stores.data[: plan.line_bits], fills.payload)
         m.submodules.lines = lines = Memory(shape=plan.line_bits, depth=plan.lines, init=[])
         write = lines.write_port(granularity=8)
         read = lines.read_port(transparent_for=[write])

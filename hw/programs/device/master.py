@@ -1,18 +1,20 @@
-"""The cache's side of the AXI bus: lines to fetch and lines to write, merged into bursts."""
+"""The cache's side of the AXI buses: lines to fetch and lines to write, merged into bursts."""
 
+import functools
+import operator
 from typing import Any
 
-from amaranth.hdl import Cat, Const, Module, Signal, Value
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from tailrace.hw.fabric.bursts import WriteChannels
-from tailrace.hw.fabric.dram import PAGE_BYTES
+from tailrace.hw.fabric.dram import PAGE_BYTES, errors
 from tailrace.hw.fabric.elastic import Buffer, ResultQueue
-from tailrace.hw.fabric.streams import Register, held, moves, through
-from tailrace.hw.programs.device.clients import store_layout
+from tailrace.hw.fabric.streams import Register, fifo, held, moves, through
 from tailrace.hw.programs.device.plan import BURST_LINES, MemoryPlan
+from tailrace.hw.programs.device.stores import store_layout
 
 STAMP_BITS = 18
 """Writes are numbered in order, modulo this power of two; a write's number is its stamp."""
@@ -26,6 +28,86 @@ def window_bits(plan: MemoryPlan) -> int:
     return (BURST_LINES * plan.depth + 2 * plan.in_flight).bit_length() + 1
 
 
+def fetch_layout(plan: MemoryPlan) -> data.StructLayout:
+    return data.StructLayout({"line": plan.line_address_bits, "is_stale": 1, "stamp": window_bits(plan)})
+
+
+class Master(wiring.Component):
+    """All `banks` as one memory of lines. No bank's burst ever waits for another bank.
+
+    The lines of `fetch` come on `fills`, in order; see `Fetcher`. For each `store` there must have been a
+    `reserve` while there was `room`. `acknowledged` is the stamp of the first that is not yet in memory.
+    `fails` has a bit for an error response to a read, and one for a write.
+    """
+
+    def __init__(self, plan: MemoryPlan) -> None:
+        self._plan = plan
+        super().__init__(
+            {
+                "fetch": In(stream.Signature(fetch_layout(plan), always_ready=True)),
+                "fills": Out(stream.Signature(plan.line_bits)),
+                "room": Out(1),
+                "reserve": In(1),
+                "store": In(stream.Signature(store_layout(plan), always_ready=True)),
+                "acknowledged": Out(STAMP_BITS, init=FIRST_STAMP),
+                "fails": Out(2),
+                "banks": Out(plan.bank.bank).array(plan.dram.banks),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.fetcher = fetcher = Fetcher(self._plan)
+        wiring.connect(m, wiring.flipped(self.fetch), fetcher.i)
+        m.d.comb += fetcher.acknowledged.eq(self.acknowledged)
+        m.d.sync += self.fails.eq(functools.reduce(operator.or_, map(errors, self.banks)))
+        self._read(m, fetcher.ar)
+        self._write(m)
+        return m
+
+    def _read(self, m: Module, bursts: Any) -> None:
+        """Each of several banks has a queue with room for every word that can be on its way."""
+        plan, is_alone = self._plan, len(self.banks) == 1
+        words, takers = [], []
+        for k, bank in enumerate(self.banks):
+            m.submodules[f"addresses_{k}"] = addresses = Buffer(bursts.payload.shape())
+            m.d.comb += [addresses.i.valid.eq(moves(bursts)), addresses.i.payload.eq(bursts.payload)]
+            wiring.connect(m, addresses.o, wiring.flipped(bank.read.ar))
+            takers.append(addresses.i.ready)
+            queue = {} if is_alone else {f"words_{k}": fifo(plan.dram.word_bits, plan.in_flight)}
+            words.append(through(m, bank.read.r, **queue))
+        m.d.comb += [
+            bursts.ready.eq(Cat(takers).all()),
+            self.fills.valid.eq(Cat(word.valid for word in words).all()),
+            self.fills.payload.eq(Cat(Value.cast(word.payload)[: plan.dram.word_bits] for word in words)),
+            *(word.ready.eq(self.fills.ready if is_alone else moves(self.fills)) for word in words),
+        ]
+
+    def _write(self, m: Module) -> None:
+        """A line is acknowledged once every bank has done so."""
+        plan, line = self._plan, self.store.payload
+        writers = [Writer(plan) for _ in self.banks]
+        for k, (writer, bank) in enumerate(zip(writers, self.banks, strict=True)):
+            m.submodules[f"writer_{k}"] = writer
+            wiring.connect(m, writer.bus, wiring.flipped(bank.write))
+            m.d.comb += [
+                writer.reserve.eq(self.reserve),
+                writer.i.valid.eq(self.store.valid),
+                writer.i.payload.line.eq(line.line),
+                writer.i.payload.data.eq(line.data.word_select(k, plan.dram.word_bits)),
+                writer.i.payload.strobe.eq(line.strobe.word_select(k, plan.dram.word_bytes)),
+            ]
+        m.d.comb += self.room.eq(Cat(writer.room for writer in writers).all())
+        if len(writers) == 1:
+            m.d.sync += self.acknowledged.eq(self.acknowledged + writers[0].written)
+            return
+        # How far each bank is ahead of the stamp, negated so that the sign says whether it is.
+        leads = [Signal(signed(window_bits(plan)), name=f"lead_{k}") for k in range(len(writers))]
+        advances = Cat(lead[-1] for lead in leads).all()
+        m.d.sync += [lead.eq(lead - x.written + advances) for lead, x in zip(leads, writers, strict=True)]
+        m.d.sync += self.acknowledged.eq(self.acknowledged + advances)
+
+
 class Fetcher(wiring.Component):
     """Asks for the lines of `i`, of which at most `MemoryPlan.in_flight` may be unanswered.
 
@@ -34,18 +116,17 @@ class Fetcher(wiring.Component):
 
     def __init__(self, plan: MemoryPlan) -> None:
         self._plan = plan
-        self._fields = {"line": plan.line_address_bits, "is_stale": 1, "stamp": window_bits(plan)}
         super().__init__(
             {
-                "i": In(stream.Signature(data.StructLayout(self._fields), always_ready=True)),
+                "i": In(stream.Signature(fetch_layout(plan), always_ready=True)),
                 "acknowledged": In(STAMP_BITS),
-                "ar": Out(plan.dram.read_bus.members["ar"].signature),
+                "ar": Out(plan.bank.read_bus.members["ar"].signature),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m, plan = Module(), self._plan
-        layout = data.StructLayout({**self._fields, "follows": 1})
+        layout = data.StructLayout({**fetch_layout(plan).members, "follows": 1})
         m.submodules.queue = queue = ResultQueue(layout, depth=plan.in_flight)
         follows = _follows(m, self.i.valid, self.i.payload.line, plan)
         m.d.comb += [queue.i.valid.eq(self.i.valid), queue.i.payload.eq(Cat(self.i.payload, follows))]
@@ -60,35 +141,33 @@ class Fetcher(wiring.Component):
             ready.payload.eq(head.payload),
             head.ready.eq(ready.ready & may_go),
         ]
-        bursts = _merge(m, ready, plan)
-        wiring.connect(
-            m, through(m, bursts, addresses=Buffer(bursts.payload.shape())), wiring.flipped(self.ar)
-        )
+        wiring.connect(m, _merge(m, ready, plan), wiring.flipped(self.ar))
         return m
 
 
 class Writer(wiring.Component):
-    """Writes the lines of `i`, for each of which there must have been a `reserve` while it had `room`.
+    """Writes one bank's words, for each of which there must have been a `reserve` while it had `room`.
 
-    `acknowledged` is the stamp of the first line that is not yet in memory.
+    `written` counts those that are acknowledged in this cycle.
     """
 
     def __init__(self, plan: MemoryPlan) -> None:
-        self._plan = plan
+        self._plan, dram = plan, plan.dram
+        word = {"line": plan.line_address_bits, "data": dram.word_bits, "strobe": dram.word_bytes}
         super().__init__(
             {
                 "room": Out(1),
                 "reserve": In(1),
-                "i": In(stream.Signature(store_layout(plan), always_ready=True)),
-                "acknowledged": Out(STAMP_BITS, init=FIRST_STAMP),
-                "bus": Out(plan.dram.write_bus),
+                "i": In(stream.Signature(data.StructLayout(word), always_ready=True)),
+                "written": Out(range(BURST_LINES + 1)),
+                "bus": Out(plan.bank.write_bus),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m, plan, line = Module(), self._plan, self.i.payload
         m.submodules.channels = channels = WriteChannels(
-            plan.dram, tag_bits=LENGTH_BITS, outstanding=plan.depth
+            plan.bank, tag_bits=LENGTH_BITS, outstanding=plan.depth
         )
         m.submodules.words = words = ResultQueue(channels.i.payload.shape(), depth=plan.lut_ram_depth)
         m.submodules.lines = lines = ResultQueue(
@@ -109,15 +188,14 @@ class Writer(wiring.Component):
             channels.burst.payload.len.eq(bursts.payload.len),
             channels.burst.payload.tag.eq(bursts.payload.len),
             bursts.ready.eq(channels.burst.ready),
+            self.written.eq(Mux(channels.acknowledged.valid, channels.acknowledged.payload + 1, 0)),
         ]
-        with m.If(channels.acknowledged.valid):
-            m.d.sync += self.acknowledged.eq(self.acknowledged + (channels.acknowledged.payload + 1))
         return m
 
 
 def _follows(m: Module, is_valid: Value, line: Value, plan: MemoryPlan) -> Value:
     """Whether the line comes just after the previous valid one, in the same page."""
-    low = exact_log2(PAGE_BYTES // plan.line_bytes)
+    low = exact_log2(PAGE_BYTES // plan.dram.word_bytes)
     page, following = (
         held(m, line[low:], is_valid, name="page"),
         held(m, line[:low] + 1, is_valid, name="next"),
@@ -127,14 +205,14 @@ def _follows(m: Module, is_valid: Value, line: Value, plan: MemoryPlan) -> Value
 
 def _merge(m: Module, lines: Any, plan: MemoryPlan) -> Any:
     """A stream of bursts from one of {line, follows}. A burst grows only while its next line is at hand."""
-    bursts = plan.dram.read_bus.members["ar"].signature.create(path=("bursts",))
+    bursts = plan.bank.read_bus.members["ar"].signature.create(path=("bursts",))
     is_open, length = Signal(), Signal(LENGTH_BITS, reset_less=True)
     grows = is_open & lines.valid & lines.payload.follows & (length != BURST_LINES - 1)
     begins = ~is_open | moves(bursts)
     first = held(m, lines.payload.line, begins, name="first")
     m.d.comb += [
         bursts.valid.eq(is_open & ~grows),
-        bursts.payload.addr.eq(Cat(Const(0, plan.offset_bits), first)),
+        bursts.payload.addr.eq(Cat(Const(0, exact_log2(plan.dram.word_bytes)), first)),
         bursts.payload.len.eq(length),
         lines.ready.eq(grows | begins),
     ]

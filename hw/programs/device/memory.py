@@ -14,9 +14,11 @@ from tailrace.hw.fabric.elastic import delay_bit
 from tailrace.hw.fabric.mux import select
 from tailrace.hw.fabric.shared import Shared
 from tailrace.hw.programs.device.cache import Cache
-from tailrace.hw.programs.device.clients import CoalescingLoad, ElementLoad, Store, align, load_layout
+from tailrace.hw.programs.device.loads import CoalescingLoad, ElementLoad, load_layout
 from tailrace.hw.programs.device.plan import BURST_LINES, MemoryPlan
 from tailrace.hw.programs.device.ports import STATUS_ADDRESS, STATUS_BITS, EnginePorts, LoadPort, StorePort
+from tailrace.hw.programs.device.shifters import align
+from tailrace.hw.programs.device.stores import Store
 
 
 def ticket_layout(ports: EnginePorts, plan: MemoryPlan) -> data.StructLayout:
@@ -28,7 +30,7 @@ def ticket_layout(ports: EnginePorts, plan: MemoryPlan) -> data.StructLayout:
 
 
 class MemorySystem(wiring.Component):
-    """Serves the ports of an engine from one `bank`, but none of them while `is_closed`.
+    """Serves the ports of an engine from the `banks`, but none of them while `is_closed`.
 
     A word on `report` is stored at `STATUS_ADDRESS`, and must then keep still for three cycles. `fetches` and
     `stores` are high for a cycle for each line to be read or written. `fails` and `is_idle` are the cache's.
@@ -48,14 +50,15 @@ class MemorySystem(wiring.Component):
                 "stores": Out(1),
                 "fails": Out(2),
                 "is_idle": Out(1),
-                "bank": Out(plan.dram.bank),
+                "banks": Out(plan.bank.bank).array(plan.dram.banks),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m, ports, plan = Module(), self._ports, self._plan
         m.submodules.cache = cache = Cache(plan, ticket_layout(ports, plan).size)
-        wiring.connect(m, cache.bank, wiring.flipped(self.bank))
+        for inner, outer in zip(cache.banks, self.banks, strict=True):
+            wiring.connect(m, inner, wiring.flipped(outer))
         loads = self._clients(m, "load", ports.loads, ports.loads_of(self))
         stores = self._clients(m, "store", ports.stores, ports.stores_of(self))
 

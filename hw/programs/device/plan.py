@@ -1,6 +1,7 @@
 """The sizes of a device's memory system."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from tailrace.cores.parts import Family, Part
 from tailrace.hw.fabric.dram import Dram
@@ -10,14 +11,13 @@ from tailrace.hw.programs.device.ports import ADDRESS_BITS
 LEAST_LINES = 16
 BURST_LINES = 8
 """The longest burst, and the longest turn that a port has at the cache."""
-
-# Below this many LUTs, a part comes with a 16-bit DDR3 chip rather than with 64-bit modules.
-_LARGE_PART = 150_000
+MOST_BANKS = 4
+DEFAULT_LINES = 4096
 
 
 @dataclass(frozen=True, kw_only=True)
 class MemoryPlan:
-    """One bank of `dram` behind a cache of `cache_bytes`, a power of two. A line is a word of the DRAM."""
+    """Banks of `dram` behind a cache of `cache_bytes`, a power of two. A line has a word from each bank."""
 
     dram: Dram
     cache_bytes: int
@@ -31,22 +31,32 @@ class MemoryPlan:
             )
 
     @classmethod
-    def of(cls, part: Part, cache_bytes: int | None = None) -> "MemoryPlan":
-        """With the part's DRAM. By default the cache is 256 kB on a large part and 64 kB on a small one."""
-        if part.luts >= _LARGE_PART:
-            dram, default = Dram(banks=1), 256 << 10
-        else:
-            dram, default = Dram(banks=1, word_bytes=16, latency=24), 64 << 10
+    def of(
+        cls, part: Part, cache_bytes: int | None = None, *, banks: int = 1, mhz: float | None = None
+    ) -> Self:
+        """With that many of the part's banks."""
+        dram = Dram.of(part, mhz or part.mhz, banks=banks)
+        default = DEFAULT_LINES * banks * dram.word_bytes
         return cls(dram=dram, cache_bytes=cache_bytes or default, family=part.family)
 
     @property
     def line_bytes(self) -> int:
-        return self.dram.word_bytes
+        return self.dram.banks * self.dram.word_bytes
+
+    @property
+    def capacity(self) -> int:
+        """The bytes that a program can address."""
+        return min(self.dram.banks * self.dram.bank_bytes, 1 << ADDRESS_BITS)
+
+    @property
+    def bank(self) -> Dram:
+        """One of them, as far as a program can address it."""
+        return replace(self.dram, banks=1, bank_bytes=self.capacity // self.dram.banks)
 
     @property
     def line_bits(self) -> int:
         """The widest that a port can be."""
-        return self.dram.word_bits
+        return 8 * self.line_bytes
 
     @property
     def lines(self) -> int:
@@ -95,6 +105,11 @@ class MemoryPlan:
         """
         needed = self.dram.latency + self.hit_latency + 3 * BURST_LINES
         return min(1 << (needed - 1).bit_length(), 2 * self.lines)
+
+    @property
+    def kept_lines(self) -> int:
+        """Of a load port that repeats: what its lines on their way leave of a block RAM's depth."""
+        return max(min(self.lines // 4, 512) - self.depth, 1)
 
     @property
     def stamp_slots(self) -> int:

@@ -1,18 +1,26 @@
 """What a program's engine sees of its device: load and store ports, registers, and the start of a run."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 ADDRESS_BITS = 32
-"""Of a byte's address in the bank."""
+"""Of a byte's address in device memory."""
 STATUS_BITS = 32
 STATUS_ADDRESS = 0
 """Where the device stores the status of a run that has ended."""
-NOT_ENDED, BUS_ERROR = 0, 2
-"""The statuses that are not the engine's own."""
+
+
+class Status(IntEnum):
+    """The word there, which the device stores last. `FAILED + k` is for the program's check number k."""
+
+    RUNNING = 0
+    DONE = 1
+    BUS_ERROR = 2
+    FAILED = 3
 
 
 @dataclass(frozen=True)
@@ -30,7 +38,8 @@ class LoadPort:
 
     If a coalescing port `straddles`, an access may start at any multiple of `granule`, and all of the
     response is good. A request then takes two cycles if it touches two lines and the port has kept neither;
-    it keeps the last two. So a walk through memory takes no more than its lines, or its requests.
+    it keeps the last two. So a walk through memory takes no more than its lines, or its requests. One that
+    `repeats` a walk keeps up to `MemoryPlan.kept_lines` consecutive lines, and does not ask for those again.
     """
 
     width: int
@@ -38,6 +47,7 @@ class LoadPort:
     depth: int
     coalesce: bool
     straddles: bool = False
+    repeats: bool = False
 
     def __post_init__(self) -> None:
         _check(self.width, self.depth)
@@ -61,7 +71,8 @@ class StorePort:
     """Stores the bytes of each `request` that have their `strobe` set, in order, at up to one a cycle.
 
     The address's bits below the port's width are ignored; or, if it has a `granule` in bytes, only those
-    below that, so that a word may straddle lines. Successive requests to one line are merged.
+    below that, so that a word may straddle lines; strobes are then alike within a granule. Successive
+    requests to one line are merged.
     `retired` is high for a cycle for each request whose room is free again, and the engine has at most
     `depth` requests that have not retired. A request should come from registers.
     """
@@ -72,6 +83,10 @@ class StorePort:
 
     def __post_init__(self) -> None:
         _check(self.width, self.depth)
+
+    @property
+    def straddles(self) -> bool:
+        return self.granule is not None and 8 * self.granule < self.width
 
     @property
     def signature(self) -> wiring.Signature:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from tailrace.cores.errors import InputError
 from tailrace.hw.fabric.address_map import BUS_BITS, BUS_BYTES
 from tailrace.hw.fabric.dram import PAGE_BYTES
+from tailrace.hw.programs.device.plan import MOST_BANKS
 from tailrace.hw.programs.device.ports import EnginePorts
 from tailrace.hw.shells.control import ControlRegister
 
@@ -13,18 +14,18 @@ COUNTER_BITS = 48
 READ_ERROR, WRITE_ERROR, MISALIGNED_BASE = 1, 2, 4
 """The bits of `errors`."""
 
-BASE = ControlRegister("base", 0x10, 64, "read-write")
-"""Where the bank begins on the bus: a multiple of 4,096."""
+BASES = tuple(ControlRegister(f"base_{k}", 0x10 + 8 * k, 64, "read-write") for k in range(MOST_BANKS))
+"""Where each bank begins on its bus: a multiple of 4,096. A device has one for each of its banks."""
 REPORTS = (
-    ControlRegister("errors", 0x18, 3, "read"),
-    ControlRegister("region", 0x1C, BUS_BITS, "read"),
-    ControlRegister("cycles", 0x20, COUNTER_BITS, "read"),
-    ControlRegister("lines_read", 0x28, COUNTER_BITS, "read"),
-    ControlRegister("lines_written", 0x30, COUNTER_BITS, "read"),
-    ControlRegister("quiet_cycles", 0x38, BUS_BITS, "read"),
+    ControlRegister("errors", 0x30, 3, "read"),
+    ControlRegister("region", 0x34, BUS_BITS, "read"),
+    ControlRegister("cycles", 0x38, COUNTER_BITS, "read"),
+    ControlRegister("lines_read", 0x40, COUNTER_BITS, "read"),
+    ControlRegister("lines_written", 0x48, COUNTER_BITS, "read"),
+    ControlRegister("quiet_cycles", 0x50, BUS_BITS, "read"),
 )
 """Of the latest run. `quiet_cycles` have passed since the engine made progress or the bus moved a word."""
-_FIRST_ARGUMENT = 0x40
+_FIRST_ARGUMENT = 0x58
 
 
 def arguments(ports: EnginePorts) -> list[ControlRegister]:
@@ -36,11 +37,13 @@ def arguments(ports: EnginePorts) -> list[ControlRegister]:
     return registers
 
 
-def register_writes(ports: EnginePorts, values: Sequence[int], base: int = 0) -> dict[int, int]:
+def register_writes(ports: EnginePorts, values: Sequence[int], bases: Sequence[int] = (0,)) -> dict[int, int]:
     """{byte address: 32-bit word} that gives the engine's registers these values, in two's complement."""
-    if base % PAGE_BYTES or not 0 <= base < 1 << BASE.width:
-        raise InputError(f"a bank begins at a multiple of {PAGE_BYTES:,} below 2**64, not at {base:#x}")
-    writes = BASE.writes(base)
+    writes: dict[int, int] = {}
+    for register, base in zip(BASES, bases, strict=False):
+        if base % PAGE_BYTES or not 0 <= base < 1 << register.width:
+            raise InputError(f"a bank begins at a multiple of {PAGE_BYTES:,} below 2**64, not at {base:#x}")
+        writes |= register.writes(base)
     for register, value in zip(arguments(ports), values, strict=True):
         writes |= register.writes(int(value))
     return writes

@@ -12,13 +12,13 @@ from tailrace.hw.fabric.dram import bank
 from tailrace.hw.fabric.streams import held, moves
 from tailrace.hw.programs.device.memory import MemorySystem
 from tailrace.hw.programs.device.plan import MemoryPlan
-from tailrace.hw.programs.device.ports import BUS_ERROR, STATUS_BITS, EnginePorts
-from tailrace.hw.programs.device.registers import BASE, REPORTS, arguments
-from tailrace.hw.shells.control import Control, Rebase
+from tailrace.hw.programs.device.ports import STATUS_BITS, EnginePorts, Status
+from tailrace.hw.programs.device.registers import BASES, REPORTS, arguments
+from tailrace.hw.shells.control import BUS_ADDRESS_BITS, Control, Rebase
 
 
 class ProgramTop(wiring.Component):
-    """An engine with its memory system, behind `aclk`, `aresetn`, `s_axil_*` and `m_axi_0_*`.
+    """An engine with its memory system, behind `aclk`, `aresetn`, `s_axil_*` and an `m_axi_N_*` a bank.
 
     Between runs, everything but the registers is held in reset, so each run begins with an empty cache.
     A run ends at the engine's `done` or at the first error response. Its status is then stored, and only
@@ -27,15 +27,16 @@ class ProgramTop(wiring.Component):
 
     def __init__(self, engine: wiring.Component, ports: EnginePorts, plan: MemoryPlan) -> None:
         self._engine, self._ports, self._plan = engine, ports, plan
-        self._control = Control([BASE, *REPORTS, *arguments(ports)])
-        self._bank = bank(BASE.width, plan.line_bytes).create()
+        self._bases = BASES[: plan.dram.banks]
+        self._control = Control([*self._bases, *REPORTS, *arguments(ports)])
+        self._banks = [bank(BUS_ADDRESS_BITS, plan.dram.word_bytes).create() for _ in self._bases]
         bus = self._control.bus
         self._wires = [
             *(
                 (f"s_axil_{name}", each.flow, getattr(bus, name))
                 for name, each in bus.signature.members.items()
             ),
-            *manager_wires("m_axi_0_", self._bank),
+            *(wire for k, each in enumerate(self._banks) for wire in manager_wires(f"m_axi_{k}_", each)),
         ]
         members = {name: flow(len(inner)) for name, flow, inner in self._wires}
         super().__init__({"aclk": In(1), "aresetn": In(1), **members})
@@ -47,15 +48,18 @@ class ProgramTop(wiring.Component):
         m.submodules.control = control = self._control
         m.submodules.engine = in_run(engine)
         m.submodules.memory = memory = in_run(MemorySystem(ports, self._plan))
-        m.submodules.rebase = rebase = in_run(Rebase(self._plan.dram))
         m.submodules.ending = ending = in_run(_Ending())
         for name, flow, inner in self._wires:
             outer = getattr(self, name)
             gated = inner & self.aresetn if name.endswith("valid") else inner
             m.d.comb += inner.eq(outer) if flow is In else outer.eq(gated)
 
-        wiring.connect(m, memory.bank, rebase.inner)
-        wiring.connect(m, rebase.outer, wiring.flipped(self._bank))
+        bases = [control.values[register.name] for register in self._bases]
+        for k, base in enumerate(bases):
+            m.submodules[f"rebase_{k}"] = rebase = in_run(Rebase(self._plan.bank))
+            m.d.comb += [rebase.read_base.eq(base), rebase.write_base.eq(base)]
+            wiring.connect(m, memory.banks[k], rebase.inner)
+            wiring.connect(m, rebase.outer, wiring.flipped(self._banks[k]))
         wiring.connect(m, ending.report, memory.report)
         for of in ports.loads_of, ports.stores_of:
             for own, served in zip(of(engine), of(memory), strict=True):
@@ -63,15 +67,13 @@ class ProgramTop(wiring.Component):
         is_resting, has_begun = Signal(init=1), Signal()
         m.d.sync += is_resting.eq(~control.is_running | control.ends)
         m.d.run += has_begun.eq(1)
-        is_misaligned = control.values.base[:PAGE_BITS].any()
+        is_misaligned = Cat(base[:PAGE_BITS] for base in bases).any()
         m.d.comb += [
             sync.clk.eq(self.aclk),
             sync.rst.eq(~self.aresetn),
             run.clk.eq(self.aclk),
             run.rst.eq(is_resting | ~self.aresetn),
             *(each.eq(control.values[f"register_{k}"]) for k, each in enumerate(ports.registers_of(engine))),
-            rebase.read_base.eq(control.values.base),
-            rebase.write_base.eq(control.values.base),
             engine.settled.eq(memory.settled),
             memory.fence.eq(engine.fence | ending.fence),
             memory.is_closed.eq(ending.is_closed),
@@ -89,10 +91,10 @@ class ProgramTop(wiring.Component):
     def _count(self, m: Module, memory: Any, ending: Any, is_resting: Value, errors: Value) -> None:
         """The registers that tell of a run. Simulation reads them by the names that they have here."""
         engine: Any = self._engine
-        control, read, write = self._control, self._bank.read, self._bank.write
+        control, words = self._control, Cat(moves(x.read.r) | moves(x.write.w) for x in self._banks)
         report = {each.name: Signal(each.width, name=f"run_{each.name}") for each in REPORTS}
         is_moving = Signal()
-        m.d.sync += is_moving.eq(engine.progress & ~ending.fence | moves(read.r) | moves(write.w))
+        m.d.sync += is_moving.eq(engine.progress & ~ending.fence | words.any())
         with m.If(~is_resting):
             m.d.sync += [
                 report["errors"].eq(report["errors"] | errors),
@@ -135,7 +137,7 @@ class _Ending(wiring.Component):
             m.d.sync += [is_reported.eq(1), is_failure_reported.eq(has_failed)]
         m.d.comb += [
             report.valid.eq(self.is_closed & is_due),
-            report.payload.eq(Mux(is_failure_reported, BUS_ERROR, status)),
+            report.payload.eq(Mux(is_failure_reported, Status.BUS_ERROR, status)),
             self.is_over.eq(self.is_idle & ~is_due),
         ]
         return m

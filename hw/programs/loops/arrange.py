@@ -5,203 +5,165 @@ axis keeps several partial sums to hide the adder's latency, and adds them up as
 axis, as in a matrix product, is *interleaved*: a tile of independent sums takes turns at the adder.
 """
 
-import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from itertools import count
 
 from amaranth.utils import ceil_log2
 
 from tailrace.cores.graph.storage import Area
-from tailrace.hw.programs.ir.statements import Axis, Load, Store
+from tailrace.hw.fabric.dram import Dram
+from tailrace.hw.programs.choices import Choice, Resource, area_of, port_resources
+from tailrace.hw.programs.device.ports import LoadPort, StorePort
+from tailrace.hw.programs.heap import ALIGNMENT
+from tailrace.hw.programs.image import MARGIN
+from tailrace.hw.programs.ir.statements import Axis, Load
 from tailrace.hw.programs.ir.values import Integer, Value, postorder
-from tailrace.hw.programs.loops.estimates import SMALL_VECTOR, Estimates
-from tailrace.hw.programs.loops.space import Space, collapsed, padded, unrolled
-from tailrace.hw.programs.loops.vectors import Group, groups
-from tailrace.hw.programs.schedule.modulo import unit_counts
+from tailrace.hw.programs.loops.arrangement import Arrangement, step_of
+from tailrace.hw.programs.loops.estimates import Estimates
+from tailrace.hw.programs.loops.lanes import unrolled
+from tailrace.hw.programs.loops.space import Space, collapsed, padded
 from tailrace.hw.programs.schedule.operators import Catalog, Operator, normalized
 from tailrace.hw.programs.schedule.timetable import latency
 from tailrace.hw.programs.target import Target
 
 # The order of a sum follows from these, never from the part, so that it can be reproducible.
-NOMINAL_LINE_BYTES = 64
+NOMINAL_DRAM = Dram(banks=1)
+NOMINAL_CACHE_BYTES = 256 << 10
 NOMINAL_LATENCY = 8
 LONGEST_TILE = 30
-# A store that data switches on and off is taken to happen this often.
-SELECTED_SHARE = 1 / 4
-# A load that moves by more of a line each turn gains nothing from a port that keeps lines.
-LONGEST_COALESCED_STEP = 1 / 2
 # More lanes must gain this much, or they are not worth their area.
-LEAST_GAIN = 1.15
+LEAST_GAIN = 1.1
+# Beyond the operators, for each bit of a turn's ports and for each bit of an operand of a unit: the shared
+# multiplexers and the delay lines.
+PORT_LUTS, OPERAND_LUTS = 0.5, 0.5
 
 
-@dataclass(frozen=True, eq=False)
-class Arrangement:
-    """A space, already unrolled to its `lanes`, whose turns are at least `interval` cycles apart.
-
-    With a `tile`, so many turns of the last outer axis run inside the inner axes. `ways` is the fold's.
-    """
-
-    space: Space
-    target: Target
-    length: int  # of the fastest axis before it was unrolled, as estimated
-    lanes: int = 1
-    tile: int = 0
-    ways: int = 1
-    interval: int = 1
-
-    @property
-    def fastest(self) -> Axis:
-        """The axis that changes with every turn."""
-        return (self.space.outer if self.tile or not self.space.inner else self.space.inner)[-1]
-
-    @property
-    def turns(self) -> int:
-        """Along that axis, as estimated."""
-        return -(-self.length // self.lanes)
-
-    @cached_property
-    def groups(self) -> list[Group]:
-        """The accesses that go as vectors."""
-        # Idle turns between rows would delay a loop's variables, and they change the order of a sum.
-        space, is_free = self.space, len(self.space.inner) == 1 or not self.target.reproducible
-        may_straddle = bool(self.tile) or not space.inner or (bool(space.reductions) and is_free)
-        return groups(space, self.fastest.index, self.target.memory.line_bytes, may_straddle=may_straddle)
-
-    @property
-    def lead(self) -> int:
-        """Turns at the start of each row in which only loads happen."""
-        return max((group.reach for group in self.groups if isinstance(group.first, Load)), default=0)
-
-    @property
-    def lag(self) -> int:
-        """Turns at its end in which only stores do."""
-        return max((group.reach for group in self.groups if isinstance(group.first, Store)), default=0)
-
-    @cached_property
-    def singles(self) -> list[Load | Store]:
-        """The accesses that are in no group."""
-        grouped = {access for group in self.groups for access in group.members.values()}
-        return [access for access in self.space.positions if access not in grouped]
-
-    @property
-    def ports(self) -> int:
-        """That it has to memory."""
-        return len(self.singles) + len(self.groups)
-
-    def step(self, access: Load | Store, line_bytes: int) -> float:
-        """The share of a line by which the access moves each turn; all of one if it jumps."""
-        return _step(self.space, access, self.fastest.index, self.target.estimates, line_bytes)
-
-    def traffic(self, line_bytes: int) -> float:
-        """Lines of memory that a turn asks for, on average."""
-        row = self.tile or self.turns
-        firsts = [*self.singles, *(group.first for group in self.groups)]
-        return sum(min(self.step(x, line_bytes) + 1 / row, self._share(x, line_bytes)) for x in firsts)
-
-    def _share(self, access: Load | Store, line_bytes: int) -> float:
-        """Of the turns in which it can ask for a line. A load that is not coalesced always does."""
-        space = self.space
-        if isinstance(access, Load) and self.step(access, line_bytes) > LONGEST_COALESCED_STEP:
-            return 1
-        if self.tile and access in space.after:
-            return 1 / math.prod(self.target.estimates.count(axis.count) for axis in space.inner)
-        loaded = (s.result for s in space.statements if isinstance(s, Load))
-        return SELECTED_SHARE if isinstance(access, Store) and access.when.symbols.intersection(loaded) else 1
-
-    def efficiency(self) -> float:
-        """The share of lanes that do work, over all turns."""
-        row = self.tile or self.turns
-        return self.length / self.lanes / (math.ceil(self.turns / row) * (row + self.lead + self.lag))
-
-    def rate(self) -> float:
-        """Points a cycle."""
-        return (
-            self.lanes * self.efficiency() / max(self.interval, self.traffic(self.target.memory.line_bytes))
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Option:
-    """An arrangement with what it takes: `cycles` a point, shared units, and `bits` to and from memory.
-
-    `summed` is the space whose sums are in its order.
-    """
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Option(Choice):
+    """An arrangement with what one run of it takes. `summed` is the space whose sums are in its order."""
 
     arrangement: Arrangement
     summed: Space
-    cycles: float
-    units: Counter[Operator]
-    bits: int
+
+    @property
+    def singles(self) -> int:
+        """Its ports that take one element."""
+        return sum(group is None for group in self.arrangement.ports.values())
 
 
 def options(space: Space, target: Target, limit: Area) -> list[Option]:
-    """From the smallest to the fastest: shorter intervals, and then more lanes, whose units fit the limit."""
-    space = collapsed(_sorted(space, target.estimates))
-    interleaves = _interleaves(space, target)
-    across = interleaves or not space.inner
-    length = target.estimates.count((space.outer if across else space.inner)[-1].count)
-    is_exact = all(isinstance(reduction.result.type, Integer) for reduction in space.reductions)
-    is_fixed = target.reproducible and not is_exact
-    recurrence = _recurrence(space, target.catalog) + 1
-    each = _units(target.catalog, space, space.values())
-    combining = _units(target.catalog, space, (reduction.combined for reduction in space.reductions))
-
-    def option(lanes: int, interval: int) -> Option:
-        arrangement = Arrangement(
-            unrolled(space, lanes, across=across), target, length, lanes, interval=interval
-        )
-        distance, units = -(-recurrence // interval), Counter({kind: lanes * n for kind, n in each.items()})
-        if interleaves:
-            arrangement = _tiled(arrangement, distance)
-        elif space.reductions:
-            arrangement = replace(arrangement, ways=NOMINAL_LATENCY if is_fixed else 1 << ceil_log2(distance))
-            units += {kind: n * ceil_log2(arrangement.ways) for kind, n in combining.items()}
-        units = Counter({kind: -(-n // interval) for kind, n in units.items()})
-        bits = lanes * sum(access.array.element.width for access in space.positions)
-        summed = space if across else padded(arrangement.space, arrangement.lead + arrangement.lag)
-        return Option(arrangement, summed, 1 / arrangement.rate(), units, bits)
-
-    counts = [n + 3 * combining[kind] for kind, n in each.items()]
-    intervals = {1} | {-(-n // share) for n in counts for share in range(1, n + 1)}
+    """From the smallest to the fastest: shorter intervals, and then more lanes, while they fit the limit."""
+    nest = _Nest(collapsed(_sorted(space, target.estimates)), target)
     found: list[Option] = []
-    for candidate in (option(1, interval) for interval in sorted(intervals, reverse=True)):
-        found = [*(x for x in found if not candidate.units <= x.units), candidate]
-    while across or (space.reductions and not is_fixed):
-        best = found[-1].arrangement
-        if 2 * best.lanes > length or not (area_of(each) * 2 * best.lanes).fits(limit):
-            break
-        wider = option(2 * best.lanes, 1)
-        if wider.arrangement.ports > best.ports or LEAST_GAIN * wider.cycles > found[-1].cycles:
-            break
-        found.append(wider)
+    for candidate in nest.options(1, nest.intervals()):
+        found = [
+            *(x for x in found if not (candidate.units <= x.units and candidate.cycles <= x.cycles)),
+            candidate,
+        ]
+
+    def widen(lanes: int) -> bool:
+        """Adds the options with that many lanes, if any fits and gains."""
+        best = found[-1]
+        if not nest.allows(lanes) or not (nest.lane_area * lanes).fits(limit * 2):
+            return False
+        for wider in nest.options(lanes, [1]):
+            is_vector = wider.singles <= best.singles
+            if is_vector and wider.area.fits(limit) and LEAST_GAIN * wider.cycles < found[-1].cycles:
+                found.append(wider)
+        return found[-1] is not best
+
+    lanes = next(1 << k for k in count() if not widen(2 << k))
+    # Where twice as many are too large, or gain nothing, fewer may still do.
+    if lanes > 1:
+        any(widen(lanes * quarters // 4) for quarters in (7, 6, 5) if lanes * quarters % 4 == 0)
     return found
 
 
-def area_of(units: Mapping[Operator, int]) -> Area:
-    """Of so many of each kind."""
-    return sum((kind.area * count for kind, count in units.items()), Area())
+class _Nest:
+    def __init__(self, space: Space, target: Target) -> None:
+        self._space, self._target = space, target
+        self._interleaves = _interleaves(space, target)
+        self._across = self._interleaves or not space.inner
+        self._axis = (space.outer if self._across else space.inner)[-1]
+        is_exact = all(isinstance(reduction.result.type, Integer) for reduction in space.reductions)
+        self._is_fixed = target.reproducible and not is_exact
+        self._recurrence = _recurrence(space, target.catalog) + 1
+        self._each = _operators(target.catalog, space, space.values())
+        self._combining = _operators(target.catalog, space, (x.combined for x in space.reductions))
+        self.lane_area = area_of(self._each)
+
+    def intervals(self) -> list[int]:
+        """Those at which the count of some kind of unit changes, longest first."""
+        counts = [n + 3 * self._combining[kind] for kind, n in self._each.items() if kind.is_unit]
+        return sorted({1} | {-(-n // share) for n in counts for share in range(1, n + 1)}, reverse=True)
+
+    def allows(self, lanes: int) -> bool:
+        """Whether there is work for that many, and those beyond an array's end stay within memory."""
+        if not (self._across or (self._space.reductions and not self._is_fixed)):
+            return False
+        places = self._space.positions.items()
+        moves = [
+            (place.stride(self._axis.index).constant or 0) * x.array.element_bytes for x, place in places
+        ]
+        is_inside = all(-ALIGNMENT <= lanes * move <= MARGIN // 2 for move in moves)
+        return is_inside and lanes <= self._target.estimates.count(self._axis.count)
+
+    def options(self, lanes: int, intervals: Iterable[int]) -> Iterator[Option]:
+        space = unrolled(self._space, lanes, across=self._across)
+        operators = _operators(self._target.catalog, space, space.values())
+        for interval in intervals:
+            arrangement = Arrangement(space, self._target, self._axis.count, lanes, interval=interval)
+            distance = -(-self._recurrence // interval)
+            if self._interleaves:
+                yield self._option(_tiled(arrangement, distance), operators)
+                # A row that is too short to hide the adder's latency needs partial sums as well.
+                turns = -(-self._target.estimates.count(self._axis.count) // lanes)
+                if space.reductions and not self._is_fixed and lanes > 1 and LEAST_GAIN * turns < distance:
+                    ways = 1 << ceil_log2(-(-distance // max(turns, 2)))
+                    yield self._option(
+                        _tiled(replace(arrangement, ways=ways), -(-distance // ways)), operators
+                    )
+            elif space.reductions:
+                ways = NOMINAL_LATENCY if self._is_fixed else 1 << ceil_log2(distance)
+                yield self._option(replace(arrangement, ways=ways), operators)
+            else:
+                yield self._option(arrangement, operators)
+
+    def _option(self, arrangement: Arrangement, operators: Counter[Operator]) -> Option:
+        space, memory, interval = arrangement.space, self._target.memory, arrangement.interval
+        trees = ceil_log2(arrangement.ways) * (arrangement.lanes if self._across else 1)
+        operators = operators + Counter({kind: trees * n for kind, n in self._combining.items()})
+        units = Counter[Resource]({kind: -(-n // interval) for kind, n in operators.items() if kind.is_unit})
+        own = area_of({kind: n for kind, n in operators.items() if not kind.is_unit})
+        operands = sum(n * kind.operand_bits for kind, n in operators.items() if kind.is_unit)
+        bits = 0
+        for access, group in arrangement.ports.items():
+            size, walk = access.array.element_bytes, arrangement.walk(access)
+            bits += (width := 8 * size * (group.length if group else 1))
+            port = (
+                LoadPort(width, size if walk.straddles else width // 8, memory.depth, *walk)
+                if isinstance(access, Load)
+                else StorePort(width, memory.lut_ram_depth, size if walk.straddles else None)
+            )
+            units += port_resources(port, memory)
+        return Option(
+            arrangement=arrangement,
+            summed=self._space if self._across else padded(space, arrangement.lead),
+            cycles=arrangement.cycles(self._target.estimates),
+            units=units,
+            own=own + Area(luts=PORT_LUTS * bits + OPERAND_LUTS * operands),
+            is_wide=arrangement.lanes > 1,
+        )
 
 
 def _tiled(arrangement: Arrangement, least: int) -> Arrangement:
     """With the tile that wastes fewest turns, of those that leave that many between two of one sum."""
     probe = replace(arrangement, tile=1)
-    count, idle = probe.turns, probe.lead + probe.lag
+    turns, idle = -(-probe.target.estimates.count(probe.length) // probe.lanes), probe.lead
     tiles = range(max(least - idle, 2), max(LONGEST_TILE - idle, least) + 1)
-    return replace(probe, tile=min(tiles, key=lambda tile: (-(-count // tile) * (tile + idle), -tile)))
-
-
-def _step(space: Space, access: Load | Store, index: Value, estimates: Estimates, line_bytes: int) -> float:
-    place = space.positions[access]
-    stride = estimates.number(place.stride(index))
-    # np.roll and np.pad choose among regular indices, where a gather's come from memory.
-    slope = estimates.slope(place.irregular, index, space.outer + space.inner)
-    if stride is None or slope is None:
-        return 1.0
-    # A row that is short in the example may be long in another call.
-    is_row = (slope or place.stride(index).constant is None) and abs(stride + slope) > SMALL_VECTOR
-    return 1.0 if is_row else min(abs(stride + slope) * access.array.element_bytes / line_bytes, 1.0)
+    return replace(probe, tile=min(tiles, key=lambda tile: (-(-turns // tile) * (tile + idle), -tile)))
 
 
 def _sorted(space: Space, estimates: Estimates) -> Space:
@@ -210,7 +172,7 @@ def _sorted(space: Space, estimates: Estimates) -> Space:
     def movement(axis: Axis) -> tuple[float, float]:
         hot, cold = (
             sum(
-                _step(space, s, axis.index, estimates, NOMINAL_LINE_BYTES)
+                step_of(space, s, axis.index, estimates, NOMINAL_DRAM.word_bytes)
                 for s in part
                 if s in space.positions
             )
@@ -226,15 +188,16 @@ def _interleaves(space: Space, target: Target) -> bool:
     """Whether independent sums, or runs of a loop, should take turns."""
     if not (space.outer and space.inner):
         return False
-    dram = replace(target.memory.dram, banks=1, word_bytes=NOMINAL_LINE_BYTES)
-    nominal = replace(target, memory=replace(target.memory, dram=dram))
-    along = Arrangement(space, nominal, target.estimates.count(space.inner[-1].count))
-    across = _tiled(replace(along, length=target.estimates.count(space.outer[-1].count)), NOMINAL_LATENCY)
+    nominal = replace(
+        target, memory=replace(target.memory, dram=NOMINAL_DRAM, cache_bytes=NOMINAL_CACHE_BYTES)
+    )
+    along = Arrangement(space, nominal, space.inner[-1].count)
+    across = _tiled(replace(along, length=space.outer[-1].count), NOMINAL_LATENCY)
     is_slow = any(not isinstance(carried.current.type, Integer) for carried in space.carried)
     # A loop has no lanes along itself; anything else is worth up to four.
     least = NOMINAL_LATENCY if is_slow else 1 / 4 if space.reductions else 1
-    speed = across.efficiency() / max(across.traffic(NOMINAL_LINE_BYTES), 1 / 4)
-    return speed > along.efficiency() / max(along.traffic(NOMINAL_LINE_BYTES), least)
+    one, other = across.pace(target.estimates), along.pace(target.estimates)
+    return max(one.lines, one.turns / 4) < max(other.lines, other.turns * least)
 
 
 def _recurrence(space: Space, catalog: Catalog) -> int:
@@ -245,7 +208,7 @@ def _recurrence(space: Space, catalog: Catalog) -> int:
     )
 
 
-def _units(catalog: Catalog, space: Space, roots: Iterable[Value]) -> Counter[Operator]:
-    """How many operations of each kind each point needs for these values."""
+def _operators(catalog: Catalog, space: Space, roots: Iterable[Value]) -> Counter[Operator]:
+    """How many operations of each kind a turn needs for these values."""
     varying = (x for x in postorder(roots) if x.operands and not space.varying.isdisjoint(x.symbols))
-    return unit_counts(catalog, list(map(normalized, varying)))
+    return Counter(catalog[normalized(value)] for value in varying)

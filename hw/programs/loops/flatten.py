@@ -3,11 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from tailrace.hw.programs.image import MARGIN
 from tailrace.hw.programs.ir.rewrite import substituted
 from tailrace.hw.programs.ir.statements import Carried, Check, If, Load, Loop, Merge, Statement, Store
 from tailrace.hw.programs.ir.values import (
-    ADDRESS,
     FALSE,
     TRUE,
     Integer,
@@ -22,7 +20,7 @@ from tailrace.hw.programs.ir.values import (
     within,
 )
 from tailrace.hw.programs.loops.addresses import Position, at_address, byte_address, modular
-from tailrace.hw.programs.loops.arrange import LONGEST_COALESCED_STEP, Arrangement
+from tailrace.hw.programs.loops.arrangement import Arrangement, Walk
 from tailrace.hw.programs.loops.counters import Counters, Variables, all_of, zero
 from tailrace.hw.programs.loops.space import ENDLESS, combine, guarded, masked
 from tailrace.hw.programs.loops.vectors import Group
@@ -30,17 +28,14 @@ from tailrace.hw.programs.loops.vectors import Group
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Pipelined(Loop):
-    """A loop for hardware to pipeline. Each access is to an aligned vector; see `addresses.at_address`.
+    """A loop for hardware to pipeline. Each access is to a vector; see `addresses.at_address`.
 
-    A turn does `lanes` points and asks for `traffic` lines of memory. Turns are at least `interval` cycles
-    apart. `coalesced` has the addresses of the loads that mostly stay within a line. Unless `has_ended`
-    is false, it is a variable's `final`, and once that variable is true no further turn has an effect.
+    `walks` says how each address goes through memory. Unless `has_ended` is false, it is a variable's
+    `final`, and once that variable is true no further turn has an effect.
     """
 
-    lanes: int
-    traffic: float
-    interval: int
-    coalesced: tuple[Value, ...]
+    arrangement: Arrangement
+    walks: tuple[tuple[Value, Walk], ...]
     has_ended: Value
 
 
@@ -67,7 +62,7 @@ class _Flattener:
             counts[len(space.outer) - 1] = (fastest.count + tile - 1) // tile
             counts, names = [*counts, as_value(tile)], [*names, f"{fastest.index.detail}_in_tile"]
         row = counts[-1]
-        counts[-1] = self._turns = row + lead + arrangement.lag if row is not ENDLESS else row
+        counts[-1] = self._turns = row + lead if row is not ENDLESS else row
 
         self._variables = Variables()
         self._counters = counters = Counters(self._variables, names, counts)
@@ -76,7 +71,7 @@ class _Flattener:
         self._levels = {axis.index: level for level, axis in enumerate(axes)}
         self._ahead = ahead = turn + (tile * counters.indices[len(space.outer) - 1] if tile else 0)
         self._known[fastest.index] = within(ahead - lead, fastest.index.range)
-        self._is_working = (turn >= lead) & (~counters.ends[-1] if arrangement.lag else TRUE)
+        self._is_working = turn >= lead
         self._is_reading = TRUE
         if tile:
             self._is_reading = ahead < fastest.count + lead
@@ -84,18 +79,16 @@ class _Flattener:
 
         inner = range(len(space.outer), len(axes))
         ends = [counters.ends[level] for level in inner]
-        if inner and not tile and arrangement.lag:
-            ends[-1] = turn.equals(row + lead - 1)
         self._inner, self._is_last, self._is_live = inner, all_of(ends), is_live
         self._body: list[Statement] = []
         self._passed: dict[Statement, Value] = {}  # of each check
-        self._coalesced: list[Value] = []
+        self._walks: list[tuple[Value, Walk]] = []
         self._merges: list[Merge] = []
         self._has_ended = FALSE
 
     def finish(self) -> tuple[Statement, Pipelined]:
         space, arrangement = self._space, self._arrangement
-        self._part(space.before, TRUE)
+        self._part(space.before, self._is_first() if space.before and space.only_begins else TRUE)
         if space.reductions:
             self._part(space.body, self._is_live)
             self._reduce()
@@ -110,10 +103,8 @@ class _Flattener:
             all_of(self._counters.ends) | self._value(space.stop),
             overlaps=True,
             origin=space.origin,
-            lanes=arrangement.lanes,
-            traffic=arrangement.traffic(arrangement.target.memory.line_bytes),
-            interval=arrangement.interval,
-            coalesced=tuple(self._coalesced),
+            arrangement=arrangement,
+            walks=tuple(self._walks),
             has_ended=self._has_ended,
         )
         if self._exists is TRUE and not self._merges:
@@ -161,8 +152,9 @@ class _Flattener:
         age = FALSE  # the turns that this sum has had, up to `ways`
         if ways > 1:
             type, ends = Integer(0, ways), all_of([self._counters.ends[level] for level in self._inner])
+            steps = self._counters.ends[-1] if self._arrangement.tile else TRUE
             age = variables.running(
-                "age", type, FALSE, lambda n: select(ends, 0, within(n + (n < ways), type))
+                "age", type, FALSE, lambda n: select(steps, select(ends, 0, within(n + (n < ways), type)), n)
             )
 
         def names() -> Iterator[str]:
@@ -177,7 +169,8 @@ class _Flattener:
                 register, zero(register.type), fitted(total, register.type), ways * self._distance()
             )
         for distance in (1 << level for level in range(ways.bit_length() - 1)):
-            before = [variables.earlier(x, name, distance) for x, name in zip(totals, names(), strict=True)]
+            turns = distance * self._distance()
+            before = [variables.earlier(x, name, turns) for x, name in zip(totals, names(), strict=True)]
             totals = combine(reductions, masked(reductions, age >= distance, before), totals)
         for reduction, total in zip(reductions, totals, strict=True):
             result = reduction.result
@@ -185,14 +178,12 @@ class _Flattener:
                 self._known[result] = fitted(total, result.type)
             else:
                 kept = symbol(result.detail, result.type)
-                following = fitted(total, result.type)
-                following = select(self._is_last, following, kept) if self._arrangement.lag else following
-                variables.carried.append(Carried(kept, zero(kept.type), following, result))
+                variables.carried.append(Carried(kept, zero(kept.type), fitted(total, result.type), result))
 
     def _part(self, block: Sequence[Statement], runs: Value) -> None:
         """Straight-line code that takes effect in the working turns in which `runs` holds."""
         groups = {access: group for group in self._arrangement.groups for access in group.members.values()}
-        waiting: dict[Group, dict[int, Store]] = {}
+        waiting: dict[Group, dict[Statement, Store]] = {}
         for statement in block:
             group = groups.get(statement) if isinstance(statement, Load | Store) else None
             if isinstance(statement, Load) and group:
@@ -209,22 +200,14 @@ class _Flattener:
                 new, when=all_of([new.when, *(self._passed[c] for c in self._space.checks_on(statement))])
             )
             if group and isinstance(new, Store):
-                offset = next(offset for offset, member in group.members.items() if member is statement)
-                waiting.setdefault(group, {})[offset] = new
+                waiting.setdefault(group, {})[statement] = new
                 continue
-            place, lead = self._space.positions[statement], self._arrangement.lead
-            address = self._address(statement, place, lead)
-            self._body.append(at_address(new, address))
-            self._note(statement, address)
+            self._body.append(at_address(new, self._address(statement, self._arrangement.lead)))
         for group, stores in waiting.items():
-            self._store_vector(group, stores)
-
-    def _note(self, access: Load | Store, address: Value) -> None:
-        if (
-            self._arrangement.step(access, self._arrangement.target.memory.line_bytes)
-            <= LONGEST_COALESCED_STEP
-        ):
-            self._coalesced.append(address)
+            address = self._address(group.first, self._arrangement.lead)
+            self._body += [
+                at_address(stores[x], address, group.length, at) for at, x in group.members.items()
+            ]
 
     def _row(self, place: Position) -> tuple[Value, Value]:
         """The elements from `start` to this row's first, and from there to this turn's."""
@@ -238,66 +221,30 @@ class _Flattener:
             len(counters.indices) - 1, place.stride(fastest)
         )
 
-    def _address(self, access: Load | Store, place: Position, lead: int) -> Value:
+    def _address(self, access: Load | Store, lead: int) -> Value:
+        """Of one of the arrangement's ports, that many turns behind the loads that run ahead."""
+        place = self._space.positions[access]
         start = place.start - lead * place.stride(self._arrangement.fastest.index)
         moved = linear((1, x) for x in (*self._row(place), self._value(place.irregular)))
-        return modular(byte_address(access.array, start) + access.array.element_bytes * moved)
-
-    def _vector(self, group: Group, lead: int) -> tuple[Value, Value]:
-        """The address of this turn's vector, and how many grains beyond its least shift the group lies."""
-        size = group.first.array.element_bytes
-        address = self._address(group.first, group.position, lead)
-        # Memory starts at a whole line, so an address says as much of alignment as a position does.
-        grains = address // (size * group.grain) % (group.length // group.grain)
-        return address & ADDRESS.greatest - (size * group.length - 1), grains
+        address = modular(byte_address(access.array, start) + access.array.element_bytes * moved)
+        self._walks.append((address, self._arrangement.walk(access)))
+        return address
 
     def _load_vector(self, group: Group, runs: Value) -> None:
-        """Loads run `lead` turns ahead, and the work picks its elements from the vectors that it has kept."""
-        first, length = group.first, group.length
+        """It is loaded `reach` turns ahead, and the work picks its elements from those that it has kept."""
+        first, behind = group.first, self._arrangement.lead - group.reach
         assert isinstance(first, Load)
-        address, grains = self._vector(group, 0)
-        when = self._value(first.when) & runs & self._is_reading
-        if (self._arrangement.lead - group.reach) * length * first.array.element_bytes > MARGIN // 2:
-            when &= self._ahead < self._arrangement.fastest.count + group.reach
-        newest = [symbol(first.result.detail, first.array.element) for _ in range(length)]
+        address = self._address(first, behind)
+        when = self._value(first.when) & runs & self._is_reading & (self._counters.indices[-1] >= behind)
+        places = range(group.step) if group.reach else group.members
+        window = {at: symbol(first.result.detail, first.array.element) for at in places}
         self._body += [
-            at_address(replace(first, result=x, when=when), address, length, k) for k, x in enumerate(newest)
+            at_address(replace(first, result=x, when=when), address, group.length, at)
+            for at, x in window.items()
         ]
-        self._note(first, address)
-        window = newest
-        for _ in range(self._arrangement.lead):
-            window = [self._variables.earlier(x, first.result.detail) for x in window[:length]] + window
-        window = _shifted(window[group.least_shift :], grains, group.grain)
+        for _ in range(group.reach):
+            older = {at: self._variables.earlier(window[at], first.result.detail) for at in places}
+            window = older | {at + group.step: x for at, x in window.items()}
         for offset, load in group.members.items():
             assert isinstance(load, Load)
             self._known[load.result] = fitted(window[offset], load.result.type)
-
-    def _store_vector(self, group: Group, stores: dict[int, Store]) -> None:
-        """A vector takes its last elements from this turn, and its first from the turn before."""
-        first, length = stores[0], group.length
-        address, grains = self._vector(group, self._arrangement.lead)
-        columns = []
-        for blank, field in ((zero(first.array.element), "value"), (FALSE, "when")):
-            now = [getattr(stores[at], field) if at in stores else blank for at in range(length)]
-            members = [getattr(store, field) for store in group.members.values()]
-            is_steady = field == "value" and all(self._space.varying.isdisjoint(x.symbols) for x in members)
-            before = (
-                now
-                if is_steady
-                else [self._variables.earlier(x, "unstored") if group.reach else blank for x in now]
-            )
-            # Read backwards, moving up is moving down.
-            backwards = [*before, *now][::-1][group.least_shift :]
-            columns.append(_shifted(backwards, grains, group.grain)[:length][::-1])
-        for at, (value, when) in enumerate(zip(*columns, strict=True)):
-            if when is not FALSE:
-                self._body.append(at_address(replace(first, value=value, when=when), address, length, at))
-
-
-def _shifted(row: list[Value], distance: Value, step: int) -> list[Value]:
-    """What is left of the row when `distance` steps are dropped from its front, for the greatest distance."""
-    for bit in reversed(range(distance.range.greatest.bit_length())):
-        row = [
-            select(distance >> bit & 1, far, near) for near, far in zip(row, row[step << bit :], strict=False)
-        ]
-    return row

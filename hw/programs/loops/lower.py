@@ -1,13 +1,19 @@
 """Lower a linked program's loops: to pipelines where they can be, and to the sequencer's own elsewhere."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 from tailrace.cores.graph.storage import Area
+from tailrace.hw.programs.choices import Candidate, Choice, Resource, Share
+from tailrace.hw.programs.coprocessors.protocol import Coprocessor, Invoke, Kind
+from tailrace.hw.programs.device.area import port_area
+from tailrace.hw.programs.ir.offload import Offload
 from tailrace.hw.programs.ir.rewrite import blocks_of, substituted, with_blocks
-from tailrace.hw.programs.ir.statements import Block, Carried, Fold, Load, Loop, Nest, Statement, Store
+from tailrace.hw.programs.ir.statements import Block, Carried, Fold, If, Load, Loop, Nest, Statement, Store
 from tailrace.hw.programs.ir.values import Value, symbol
 from tailrace.hw.programs.loops.addresses import at_address, byte_address, position
 from tailrace.hw.programs.loops.arrange import Option, options
@@ -16,6 +22,9 @@ from tailrace.hw.programs.loops.space import Space, space_of, speculative
 from tailrace.hw.programs.schedule.modulo import schedule
 from tailrace.hw.programs.schedule.stages import split
 from tailrace.hw.programs.target import Target
+
+# The weight of a branch that the example does not take.
+UNTAKEN_SHARE = 1 / 64
 
 
 class Lowered(NamedTuple):
@@ -29,62 +38,97 @@ class Lowered(NamedTuple):
     flat: Block
 
 
-class Candidate(NamedTuple):
-    """A nest that can be a pipeline, with its estimated points in a whole run."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Offer(Choice):
+    """A coprocessor, with the mean cycles of its calls."""
 
-    points: int
-    options: list[Option]
-
-
-def candidates(block: Block, target: Target, limit: Area, turns: int = 1) -> dict[Statement, Candidate]:
-    """The outermost of them, in a block that allocates nothing and runs so many times."""
-    found = {}
-    for statement in block:
-        space = space_of(statement)
-        if space and (
-            own := _pipelined(space, target, limit) or _pipelined(speculative(space), target, limit)
-        ):
-            counts = [axis.count for axis in space.outer + space.inner]
-            found[statement] = Candidate(turns * math.prod(map(target.estimates.count, counts)), own)
-            continue
-        counts = [axis.count for axis in getattr(statement, "axes", ())]
-        runs = math.prod(
-            map(target.estimates.count, [statement.count] if isinstance(statement, Loop) else counts)
-        )
-        for inner in blocks_of(statement):
-            found |= candidates(inner, target, limit, turns * runs)
-    return found
+    coprocessor: Coprocessor
 
 
-def lower(body: Block, chosen: Mapping[Statement, Option]) -> Lowered:
-    """With those nests as pipelines."""
+def candidates(body: Block, target: Target, limit: Area) -> dict[Hashable, Candidate]:
+    """The outermost nests that can be pipelines, and each kind of coprocessor. The body allocates nothing."""
+    found: dict[Hashable, Candidate] = {}
+    calls: dict[Any, dict[Offload, float]] = defaultdict(dict)
+
+    def visit(block: Block, runs: float) -> None:
+        for statement in block:
+            if isinstance(statement, Offload):
+                calls[statement.kind][statement] = runs
+            elif (space := space_of(statement)) and (
+                own := _pipelined(space, target, limit) or _pipelined(speculative(space), target, limit)
+            ):
+                found[statement] = Candidate(runs, own)
+            elif isinstance(statement, If):
+                truth = target.estimates.number(statement.condition)
+                visit(statement.then, runs * (UNTAKEN_SHARE if truth == 0 else 1))
+                visit(statement.otherwise, runs * (UNTAKEN_SHARE if truth == 1 else 1))
+            else:
+                counts = [axis.count for axis in getattr(statement, "axes", ())]
+                turns = map(
+                    target.estimates.count, [statement.count] if isinstance(statement, Loop) else counts
+                )
+                inside = runs * math.prod(turns)
+                for inner in blocks_of(statement):
+                    visit(inner, inside)
+
+    visit(body, 1)
+    return found | {kind: _offers(kind, own, target, limit) for kind, own in calls.items()}
+
+
+def lower(body: Block, chosen: Mapping[Hashable, Choice]) -> Lowered:
+    """With those nests as pipelines, and with those coprocessors."""
+
+    def choice(statement: Statement) -> Choice | None:
+        return chosen.get(statement.kind if isinstance(statement, Offload) else statement)
 
     def for_model(block: Block) -> Iterator[Statement]:
         for statement in block:
-            if (option := chosen.get(statement)) and option.summed.reductions:
-                yield option.summed.as_statement(option.arrangement.ways)
-            else:
-                yield with_blocks(statement, for_model)
+            match statement, choice(statement):
+                case Offload() as call, Offer(coprocessor=coprocessor):
+                    yield replace(call, body=coprocessor.ordered(call))
+                case _, Option() as option if option.summed.reductions:
+                    yield option.summed.as_statement(option.arrangement.ways)
+                case _:
+                    yield with_blocks(statement, for_model)
 
     def for_hardware(block: Block) -> Iterator[Statement]:
         for statement in block:
-            if option := chosen.get(statement):
-                yield flatten(option.arrangement)[0]
-            else:
-                yield _sequential(with_blocks(statement, for_hardware))
+            match statement, choice(statement):
+                case Offload() as call, Offer(coprocessor=coprocessor):
+                    cycles = partial(coprocessor.cycles, call)
+                    yield Invoke(coprocessor, cycles, tuple(coprocessor.arguments(call)), origin=call.origin)
+                case _, Option(arrangement=arrangement):
+                    yield flatten(arrangement)[0]
+                case _:
+                    yield _sequential(with_blocks(statement, for_hardware))
 
     return Lowered(tuple(for_model(body)), tuple(for_hardware(body)))
 
 
+def _offers(kind: Kind, calls: Mapping[Offload, float], target: Target, limit: Area) -> Candidate:
+    runs, offers = sum(calls.values()), list[Offer]()
+    for coprocessor in kind.options(list(calls), target, limit):
+        cycles = sum(count * coprocessor.cycles(call, target.estimates) for call, count in calls.items())
+        ports = (port_area(port, target.memory) for port in coprocessor.ports.loads_and_stores)
+        units = Counter[Resource]([Share((kind, len(offers)), sum(ports, coprocessor.area))])
+        offers.append(
+            Offer(coprocessor=coprocessor, cycles=cycles / runs, units=units, own=Area(), is_wide=True)
+        )
+    return Candidate(runs, offers)
+
+
 def _pipelined(space: Space | None, target: Target, limit: Area) -> list[Option]:
     """The options, if its turns can overlap, with no more speed than a loop's variables allow."""
-    found = options(space, target, limit) if space else []
-    if not space or not (stages := split(loop := flatten(found[-1].arrangement)[1])):
+    if not space:
         return []
-    if found[-1].arrangement.tile or not space.carried:
+    found = options(space, target, limit)
+    narrow = next(option.arrangement for option in reversed(found) if not option.is_wide)
+    if not (stages := split(loop := flatten(narrow)[1])):
+        return []
+    if narrow.tile or not space.carried:
         return found
     least = schedule(target.catalog, stages, loop.stop, 1).interval
-    return [replace(option, cycles=max(option.cycles, least)) for option in found]
+    return [replace(option, cycles=option.arrangement.cycles(target.estimates, least)) for option in found]
 
 
 def _sequential(statement: Statement) -> Statement:

@@ -8,7 +8,7 @@ from functools import cached_property, reduce
 from operator import and_
 from typing import Any
 
-from tailrace.hw.programs.ir.rewrite import copied, defined_in, substituted, values_in
+from tailrace.hw.programs.ir.rewrite import defined_in, substituted, values_in
 from tailrace.hw.programs.ir.statements import (
     Axis,
     Block,
@@ -42,7 +42,7 @@ from tailrace.hw.programs.passes.pipelines import is_straight
 ENDLESS = as_value(2**63)
 """The count of a loop that only its condition ends."""
 
-_PARTS = ("before", "body", "after")
+PARTS = ("before", "body", "after")
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +79,24 @@ class Space:
         return {*indices, *defined_in(self.statements), *values_in(own)}
 
     @cached_property
+    def loaded(self) -> set[Value]:
+        """The symbols that its loads define."""
+        return {statement.result for statement in self.statements if isinstance(statement, Load)}
+
+    @cached_property
+    def only_begins(self) -> bool:
+        """Whether `before` serves only to give the inner loop's variables their first values."""
+        later = (
+            self.body,
+            self.after,
+            self.reductions,
+            [carried.next for carried in self.carried],
+            self.stop,
+        )
+        used = {symbol for value in values_in(later) for symbol in value.symbols}
+        return used.isdisjoint(defined_in(self.before))
+
+    @cached_property
     def positions(self) -> dict[Load | Store, Position]:
         """Of each access."""
         indices = [axis.index for axis in self.outer + self.inner]
@@ -104,7 +122,7 @@ class Space:
 
     def substituted(self, replacements: dict[Value, Value]) -> Space:
         """With some values replaced, except in the axes."""
-        names = (*_PARTS, "reductions", "carried", "stop")
+        names = (*PARTS, "reductions", "carried", "stop")
         return replace(self, **{name: substituted(getattr(self, name), replacements) for name in names})
 
     def as_statement(self, ways: int) -> Statement:
@@ -122,7 +140,7 @@ def space_of(statement: Statement) -> Space | None:
     steady = [*memories, *(axis.count for axis in space.outer + space.inner)]
     if any(space.varying & value.symbols for value in steady):
         return None
-    return _with_positions(space)
+    return with_positions(space)
 
 
 def combine(reductions: Sequence[Reduction], left: Sequence[Value], right: Sequence[Value]) -> list[Value]:
@@ -171,33 +189,6 @@ def collapsed(space: Space) -> Space:
     return space
 
 
-def unrolled(space: Space, lanes: int, *, across: bool) -> Space:
-    """With that many points in each turn of the last outer axis or, unless `across`, of a fold's last axis.
-
-    Lanes beyond the end have no effect. They do read neighbouring elements, which keeps vectors whole.
-    """
-    if lanes == 1:
-        return space
-    *others, (index, count) = space.outer if across else space.inner
-    turns = (count + lanes - 1) // lanes
-    axis = Axis(index_below(index.detail, turns), turns)
-    copies = []
-    for lane in range(lanes):
-        exists = (axis.index < count // lanes) | (count % lanes > lane)
-        known = {index: within(lanes * axis.index + lane, index.range)}
-        copies.append((_lane(space, index, known, exists, across), exists))
-    if across:
-        names = (*_PARTS, "reductions", "carried")
-        joined: Any = {name: tuple(x for copy, _ in copies for x in getattr(copy, name)) for name in names}
-        return _without_repeated_loads(replace(space, outer=(*others, axis), **joined))
-    terms = [masked(space.reductions, exists, (r.term for r in copy.reductions)) for copy, exists in copies]
-    while len(terms) > 1:
-        terms = [combine(space.reductions, *terms[at : at + 2]) for at in range(0, len(terms), 2)]
-    reductions = tuple(r._replace(term=term) for r, term in zip(space.reductions, terms[0], strict=True))
-    body = tuple(statement for copy, _ in copies for statement in copy.body)
-    return _without_repeated_loads(replace(space, inner=(*others, axis), body=body, reductions=reductions))
-
-
 def speculative(space: Space) -> Space | None:
     """A loop that may stop early as one that runs on to no effect, so that its loads need not wait to know.
 
@@ -238,48 +229,11 @@ def padded(space: Space, idle: int) -> Space:
     return replace(space, inner=(*others, axis), body=body, reductions=reductions)
 
 
-def _lane(space: Space, index: Value, known: dict[Value, Value], exists: Value, across: bool) -> Space:
-    """A copy of what the index is known in."""
-
-    def is_harmless(statement: Statement) -> bool:
-        if not isinstance(statement, Load) or (place := space.positions[statement]).irregular is not FALSE:
-            return False
-        return place.stride(index).constant in (0, 1, 2, 4)
-
-    if across:
-        indices = {axis.index for axis in space.outer + space.inner}
-        own = sorted(space.varying - indices - set(defined_in(space.statements)), key=lambda x: x.rank)
-        known |= {old: symbol(old.detail, old.type) for old in own}
-    parts: Any = {}
-    for name in _PARTS if across else ("body",):
-        pairs = zip(getattr(space, name), copied(getattr(space, name), known), strict=True)
-        parts[name] = tuple(new if is_harmless(old) else guarded(new, exists) for old, new in pairs)
-    reductions, carried = substituted((space.reductions, space.carried), known)
-    return replace(space, reductions=reductions, carried=carried, **parts)
-
-
-def _with_positions(space: Space) -> Space:
+def with_positions(space: Space) -> Space:
     """With one index in each access, so that equal addresses look alike."""
     linear: dict[Any, Statement] = {s: at_position(s, place) for s, place in space.positions.items()}
-    parts: Any = {name: tuple(linear.get(s, s) for s in getattr(space, name)) for name in _PARTS}
+    parts: Any = {name: tuple(linear.get(s, s) for s in getattr(space, name)) for name in PARTS}
     return replace(space, **parts)
-
-
-def _without_repeated_loads(space: Space) -> Space:
-    space = _with_positions(space)
-    parts: Any = {}
-    same: dict[Value, Value] = {}
-    for name in _PARTS:
-        seen: dict[tuple[object, ...], Value] = {}
-        kept = []
-        for statement in getattr(space, name):
-            if isinstance(statement, Load):
-                key = (statement.array, *substituted((statement.indices, statement.when), same))
-                same[statement.result] = seen.setdefault(key, statement.result)
-            if not isinstance(statement, Load) or same[statement.result] is statement.result:
-                kept.append(statement)
-        parts[name] = tuple(kept)
-    return replace(space, **parts).substituted(same)
 
 
 def _are_adjacent(space: Space, slow: Axis, fast: Axis) -> bool:

@@ -12,6 +12,7 @@ from tailrace.hw.programs.machine.design import Design
 from tailrace.hw.programs.machine.section import MOST_HOLDING_REGISTERS
 from tailrace.hw.programs.machine.steps import (
     Branch,
+    Call,
     Compute,
     Pipeline,
     Read,
@@ -51,13 +52,20 @@ class _Tally:
         design = self._design
         for width in design.queue_widths:
             yield None, fifo_area(design.depth, width, self._family) + _QUEUE_CONTROL + Area(ffs=2 * width)
-        for load in design.ports.loads:
+        for load in design.shared_ports.loads:
             yield None, Area(luts=2, ffs=load.width + ADDRESS_BITS)
-        for store in design.ports.stores:
+        for store in design.shared_ports.stores:
             yield None, _QUEUE_CONTROL + Area(luts=store.width, ffs=store.width + ADDRESS_BITS)
-        for call in design.attachments:
-            counters = 3 + len(call.sources.starts) + len(call.targets.starts)
-            yield call.origin, call.attachment.area + Area(luts=4 * ADDRESS_BITS, ffs=ADDRESS_BITS) * counters
+        calls = [step for step in walk_steps(design.steps) if isinstance(step, Call)]
+        for call in calls:
+            coprocessor = call.invoke.coprocessor
+            share = 1 / sum(other.invoke.coprocessor is coprocessor for other in calls)
+            bits = sum(coprocessor.ports.registers)
+            yield call.origin, (coprocessor.area + Area(ffs=bits)) * share + self._source(bits) * (share < 1)
+        for stream in design.attachments:
+            counters = 3 + len(stream.sources.starts) + len(stream.targets.starts)
+            control = Area(luts=4 * ADDRESS_BITS, ffs=ADDRESS_BITS) * counters
+            yield stream.origin, stream.attachment.area + control
         for step, table in design.tables():
             yield from ((value.origin or step.origin, self._operator(value)) for value in table.starts)
         for step in walk_steps(design.steps):

@@ -1,18 +1,20 @@
 """A scheduled program, with the units, queues and memory ports that its steps share."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
 
 from amaranth.utils import ceil_log2
 
+from tailrace.hw.programs.coprocessors.protocol import Coprocessor
 from tailrace.hw.programs.device.plan import MemoryPlan
 from tailrace.hw.programs.device.ports import EnginePorts, LoadPort, StorePort
 from tailrace.hw.programs.ir.statements import Check, Load, Store
 from tailrace.hw.programs.ir.values import Line, Value
-from tailrace.hw.programs.machine.steps import Compute, Pipeline, Read, Step, Stream, Write, walk_steps
+from tailrace.hw.programs.loops.arrangement import Walk
+from tailrace.hw.programs.machine.steps import Call, Compute, Pipeline, Read, Step, Stream, Write, walk_steps
 from tailrace.hw.programs.schedule.operators import Catalog, Operator
 from tailrace.hw.programs.schedule.stages import Access
 from tailrace.hw.programs.schedule.timetable import Timetable
@@ -20,14 +22,15 @@ from tailrace.hw.programs.schedule.timetable import Timetable
 CREDIT_SLACK = 8
 """Turns that may start after a queue has filled up, since the news takes some cycles."""
 # Cycles from a store's request to the return of its credit, if nothing waits.
-_STORE_ROUND_TRIP = 12
+_STORE_ROUND_TRIP = 15
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
     """`code` gives the status by which the host knows a failed check.
 
-    The sequencer uses the first load port, which does not coalesce, and the first store port.
+    The sequencer uses the first load port, which does not coalesce, and the first store port. The ports of
+    coprocessors come after the `shared_ports`.
     """
 
     steps: list[Step]
@@ -47,6 +50,12 @@ class Design:
         calls = [step for step in walk_steps(self.steps) if isinstance(step, Stream)]
         return list({call.attachment: call for call in reversed(calls)}.values())[::-1]
 
+    @cached_property
+    def coprocessors(self) -> list[Coprocessor]:
+        """In the order of their first calls."""
+        calls = (step.invoke.coprocessor for step in walk_steps(self.steps) if isinstance(step, Call))
+        return list({id(coprocessor): coprocessor for coprocessor in calls}.values())
+
     def tables(self) -> Iterator[tuple[Step, Timetable]]:
         """Every timetable, with its step."""
         for step in walk_steps(self.steps):
@@ -65,8 +74,8 @@ class Design:
         return counts
 
     @cached_property
-    def regions(self) -> dict[Pipeline | Line | None, int]:
-        """The number under which cycles are counted: of each pipeline, and of the sequencer on each line."""
+    def regions(self) -> dict[Pipeline | Call | Line | None, int]:
+        """The number under which cycles are counted: of each pipeline and call, and else of each line."""
         keys = dict.fromkeys([None, *map(region_of, walk_steps(self.steps))])
         return {key: number for number, key in enumerate(keys)}
 
@@ -91,52 +100,82 @@ class Design:
         return {access: first + k for kind, first in rows for row in kind for k, access in enumerate(row)}
 
     @cached_property
-    def ports(self) -> EnginePorts:
-        """What the engine needs of its device."""
-        loads = [
-            LoadPort(8 * max(sizes), min(sizes), self.depth, coalesce)
-            for coalesce in (False, True)
-            for sizes in _sizes(self._loads(coalesce=coalesce))
-        ]
+    def shared_ports(self) -> EnginePorts:
+        """Those of the sequencer, the pipelines and the attachments."""
         flights = [p.schedule.stages[-1].last // p.schedule.interval for p in self.pipelines]
         depth = 1 << ceil_log2(max(flights, default=0) + CREDIT_SLACK + _STORE_ROUND_TRIP)
+        loads, stores = [], []
+        for coalesce in (False, True):
+            for users in _columns(self._loads(coalesce=coalesce)):
+                width, granule, straddles = self._shape(users)
+                repeats = any(self._walks[access].repeats for access in users)
+                loads.append(LoadPort(width, granule, self.depth, coalesce, straddles, repeats))
+        for width, granule, straddles in map(self._shape, _columns(self._stores())):
+            stores.append(StorePort(width, depth, granule if straddles else None))
         return EnginePorts(
             loads=tuple(loads),
-            stores=tuple(StorePort(8 * max(sizes), depth) for sizes in _sizes(self._stores())),
+            stores=tuple(stores),
             registers=tuple(register.type.width for register in self.registers),
             regions=len(self.regions),
         )
 
+    @cached_property
+    def ports(self) -> EnginePorts:
+        """What the engine needs of its device."""
+        parts = [self.shared_ports, *(coprocessor.ports for coprocessor in self.coprocessors)]
+        loads, stores = sum((x.loads for x in parts), ()), sum((x.stores for x in parts), ())
+        return replace(self.shared_ports, loads=loads, stores=stores)
+
+    @cached_property
+    def _walks(self) -> dict[Access, Walk]:
+        walks: dict[Access, Walk] = defaultdict(Walk)
+        for pipeline in self.pipelines:
+            for access in (access for stage in pipeline.schedule.stages for access in stage.requests):
+                alike = (walk for address, walk in pipeline.loop.walks if address is access.address)
+                walks[access] = Walk(*map(any, zip(*alike, strict=True)))
+        return walks
+
+    def _shape(self, users: Sequence[Access]) -> tuple[int, int, bool]:
+        """The width and granule of a port for these, and whether it must straddle."""
+        straddles = any(self._walks[access].straddles for access in users)
+        granule = min(x.first.array.element_bytes if straddles else x.bytes for x in users)
+        return 8 * max(access.bytes for access in users), granule, straddles
+
+    def _widest_first(self, rows: list[list[Access]], scalars: Sequence[Load | Store]) -> list[list[Access]]:
+        def demand(access: Access) -> tuple[int, Walk]:
+            return access.bytes, self._walks[access]
+
+        own = [[Access({0: scalar})] for scalar in scalars]
+        return [[], *own, *(sorted(row, key=demand, reverse=True) for row in rows)]
+
     def _loads(self, *, coalesce: bool) -> list[list[Access]]:
+        stages = ([stage.stage for stage in pipeline.schedule.stages] for pipeline in self.pipelines)
         rows = [
             [
                 access
-                for stage in pipeline.schedule.stages
-                for access in stage.stage.requests
-                if (access.address in pipeline.loop.coalesced) == coalesce
+                for stage in own
+                for access in stage.requests
+                if self._walks[access].coalesces == coalesce
             ]
-            for pipeline in self.pipelines
+            for own in stages
         ]
         rows += [call.sources.accesses for call in self.attachments if coalesce]
         scalars = [load for step in walk_steps(self.steps) if isinstance(step, Read) for load in step.loads]
-        return _widest_first(rows, [] if coalesce else scalars)
+        return self._widest_first(rows, [] if coalesce else scalars)
 
     def _stores(self) -> list[list[Access]]:
         rows = [pipeline.schedule.stages[-1].stage.stores for pipeline in self.pipelines]
         rows += [call.targets.accesses for call in self.attachments]
-        return _widest_first(rows, [step.store for step in walk_steps(self.steps) if isinstance(step, Write)])
+        return self._widest_first(
+            rows, [step.store for step in walk_steps(self.steps) if isinstance(step, Write)]
+        )
 
 
-def region_of(step: Step) -> Pipeline | Line | None:
+def region_of(step: Step) -> Pipeline | Call | Line | None:
     """What its cycles are counted under."""
-    return step if isinstance(step, Pipeline) else step.origin
+    return step if isinstance(step, Pipeline | Call) else step.origin
 
 
-def _widest_first(rows: list[list[Access]], scalars: Sequence[Load | Store]) -> list[list[Access]]:
-    own = [[Access({0: scalar})] for scalar in scalars]
-    return [[], *own, *(sorted(row, key=lambda access: -access.bytes) for row in rows)]
-
-
-def _sizes(rows: list[list[Access]]) -> list[list[int]]:
-    """The bytes of each access of each port."""
-    return [[access.bytes for access in column if access] for column in zip_longest(*rows)]
+def _columns(rows: list[list[Access]]) -> list[list[Access]]:
+    """The accesses of each port."""
+    return [[access for access in column if access] for column in zip_longest(*rows)]

@@ -9,10 +9,11 @@ from amaranth import hdl
 from amaranth.hdl import Cat, Const, Module, Signal
 from amaranth.lib import wiring
 
+from tailrace.hw.programs.device.ports import Status
 from tailrace.hw.programs.ir.exchange import Attachment
 from tailrace.hw.programs.ir.values import Value
-from tailrace.hw.programs.link import Status
 from tailrace.hw.programs.machine.attachments import attach
+from tailrace.hw.programs.machine.calls import Coprocessors
 from tailrace.hw.programs.machine.design import Design, region_of
 from tailrace.hw.programs.machine.pipelines import Pipelines
 from tailrace.hw.programs.machine.pool import Pool
@@ -20,6 +21,7 @@ from tailrace.hw.programs.machine.section import Section, name_of, steady
 from tailrace.hw.programs.machine.signals import any_of, flag, latch, load, resized, shape_of
 from tailrace.hw.programs.machine.steps import (
     Branch,
+    Call,
     Compute,
     Fence,
     Pipeline,
@@ -49,6 +51,7 @@ class _Sequencer:
         self.m = m = Module()
         self._pool = pool = Pool(m, design, engine)
         self._pipelines = pipelines = Pipelines(pool)
+        self._coprocessors = Coprocessors(pool, engine)
         self._read = partial(steady, pool)
         self._fences: list[hdl.Value] = []
         self._calls: dict[Attachment, list[tuple[Stream, hdl.Value]]] = defaultdict(list)
@@ -64,8 +67,10 @@ class _Sequencer:
         for attachment, calls in self._calls.items():
             m.d.comb += self._returns[attachment].eq(attach(pool, calls))
         pipelines.connect()
+        is_wanted = self._coprocessors.connect()
         pool.connect()
-        m.d.comb += engine.fence.eq(latch(m, "fencing", set=any_of(self._fences), clear=engine.settled))
+        fencing = latch(m, "fencing", set=any_of(self._fences), clear=engine.settled)
+        m.d.comb += engine.fence.eq(fencing | is_wanted)
         load(m, engine.region, (pool.region.valid, pool.region.payload))
         m.d.sync += engine.progress.eq(pool.region.valid | pool.progress.valid)
         # A pipeline whose check has failed takes all its responses first.
@@ -118,6 +123,8 @@ class _Sequencer:
                 return latch(m, f"{name}_fences", set=go, clear=self._fenced) & self._fenced & ~pool.failed
             case Pipeline():
                 return self._pipelines.add(step, go)
+            case Call():
+                return self._coprocessors.add(step, go, name)
             case Stream():
                 self._calls[step.attachment].append((step, go))
                 returns = self._returns[step.attachment]

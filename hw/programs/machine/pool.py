@@ -75,14 +75,15 @@ class Pool:
         self.busy = Signal(name="busy")
         self.failed = Signal(name="failed")
         self._units = {kind: self._add_units(kind, count) for kind, count in design.units.items()}
-        self.load_ports, self._store_ports = design.ports.loads_of(engine), design.ports.stores_of(engine)
+        ports = design.shared_ports
+        self.load_ports, self._store_ports = ports.loads_of(engine), ports.stores_of(engine)
         self._loads = [self._add_load_port(k, port) for k, port in enumerate(self.load_ports)]
         self._stores: list[dict[int, tuple[Bus, Bus, Bus]]] = [{} for _ in self._store_ports]
         self.store_credits = [self.bus(f"store{k}_credit", 0) for k in range(len(self._store_ports))]
         rooms = [
             Credits(m, f"store{k}", plan.depth, taken=taken.valid, freed=port.retired).room
             for k, (plan, port, taken) in enumerate(
-                zip(design.ports.stores, self._store_ports, self.store_credits, strict=True)
+                zip(ports.stores, self._store_ports, self.store_credits, strict=True)
             )
         ]
         self.store_room = Cat(rooms).all()
@@ -141,8 +142,10 @@ class Pool:
         self.m.d.sync += self.busy.eq(any_of(self.running))
         for number, port in enumerate(self.load_ports):
             self.m.d.comb += port.response.ready.eq(any_of([*self.takers[number], ~self.busy]))
-        for port, sizes in zip(self._store_ports, self._stores, strict=True):
-            self._connect_store_port(port.request, sizes)
+        for plan, port, sizes in zip(
+            self.design.shared_ports.stores, self._store_ports, self._stores, strict=True
+        ):
+            self._connect_store_port(port.request, sizes, straddles=plan.straddles)
 
     def _field(self, port: int, start: int, shape: hdl.Shape) -> hdl.Value:
         """Some bits of a load port's response, in the cycle after it was taken."""
@@ -180,17 +183,24 @@ class Pool:
         ]
         return address, enable, word
 
-    def _connect_store_port(self, request: Any, sizes: dict[int, tuple[Bus, Bus, Bus]]) -> None:
-        """A narrow store goes to all its places in the port's word, and the strobes pick one."""
+    def _connect_store_port(
+        self, request: Any, sizes: dict[int, tuple[Bus, Bus, Bus]], *, straddles: bool
+    ) -> None:
+        """Unless the port shifts it, a narrow store goes to all its places, and the strobes pick one."""
         width, merged = len(request.payload.strobe), Const(0)
         for size, (address, data, strobe) in sizes.items():
             place = address.payload[exact_log2(size) : exact_log2(width)]
             strobes = (
                 [Mux(place == at, strobe.payload, 0)[:size] for at in range(width // size)]
-                if len(place)
+                if len(place) and not straddles
                 else strobe.payload
             )
-            word = Cat(address.payload, data.payload.replicate(width // size), strobes)
+            copies = (
+                resized(data.payload, hdl.unsigned(8 * width))
+                if straddles
+                else data.payload.replicate(width // size)
+            )
+            word = Cat(address.payload, copies, strobes)
             merged = word if len(sizes) == 1 else merged | Mux(address.valid, word, 0)
         self.m.d.comb += request.payload.as_value().eq(merged)
         self.m.d.comb += request.valid.eq(any_of([address.valid for address, _, _ in sizes.values()]))

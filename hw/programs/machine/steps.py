@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any, TypeVar
 
+from tailrace.hw.programs.coprocessors.protocol import Invoke
 from tailrace.hw.programs.ir import values
 from tailrace.hw.programs.ir.exchange import Attachment, Exchange
 from tailrace.hw.programs.ir.rewrite import defined_in, free_symbols, locals_of, mapped, results_of, walk
@@ -144,6 +145,13 @@ class Stream(Step):
     targets: Transfer
 
 
+@dataclass(eq=False)
+class Call(Step):
+    """Starts a coprocessor, and waits for it."""
+
+    invoke: Invoke
+
+
 def sequence(body: Block, registers: Sequence[Value], catalog: Catalog) -> list[Step]:
     """The scheduled steps of a flat block, whose free symbols are those registers."""
     sequencer = _Sequencer(catalog)
@@ -231,6 +239,8 @@ class _Sequencer:
             return [Branch(origin, self._need(statement.condition), then, otherwise, merges)]
         if isinstance(statement, Pipelined):
             return [*self._fenced(origin), self._pipeline(statement), Fence(origin)]
+        if isinstance(statement, Invoke):
+            return [*self._fenced(origin), Call(origin, self._needed(statement)), Fence(origin)]
         if isinstance(statement, Exchange):
             transfers = self._transfer(statement.sources), self._transfer(statement.targets)
             return [*self._fenced(origin), Stream(origin, statement.attachment, *transfers), Fence(origin)]
@@ -256,7 +266,7 @@ class _Sequencer:
         stages = split(loop, [gives_up])
         assert stages
         return Pipeline(
-            loop.origin, loop, gives_up, schedule(self._catalog, stages, loop.stop, loop.interval)
+            loop.origin, loop, gives_up, schedule(self._catalog, stages, loop.stop, loop.arrangement.interval)
         )
 
     def _transfer(self, arrays: Sequence[Array]) -> Transfer:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 from tailrace.cores.graph.jit import MachineCode
 from tailrace.cores.limbs import limb_count
+from tailrace.hw.programs.device.ports import Status
 from tailrace.hw.programs.ir.exchange import Exchange
 from tailrace.hw.programs.ir.offload import Offload
 from tailrace.hw.programs.ir.rewrite import walk
@@ -29,7 +30,7 @@ from tailrace.hw.programs.ir.statements import (
     Store,
 )
 from tailrace.hw.programs.ir.values import FALSE, INT64, TRUE, Integer, Type, Value, minimum, postorder
-from tailrace.hw.programs.link import Linked, Status
+from tailrace.hw.programs.link import Linked
 from tailrace.hw.programs.model.arithmetic import NATIVE, Arithmetic, container, llvm_type
 
 ENDLESS = 2**63 - 1

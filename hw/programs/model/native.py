@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from tailrace.cores.errors import CycleLimitError
 from tailrace.cores.graph.jit import MachineCode
 from tailrace.cores.limbs import to_limbs
+from tailrace.hw.programs.device.ports import Status
 from tailrace.hw.programs.image import Datum, Image
-from tailrace.hw.programs.link import Linked, Status
+from tailrace.hw.programs.link import Linked
 from tailrace.hw.programs.model.control import ENDLESS, exchanges, translate
 
 TURNS_PER_CYCLE = 64

@@ -38,6 +38,11 @@ class Operator:
     operation: Operation | None = None
     staging: Staging | None = None
 
+    @property
+    def operand_bits(self) -> int:
+        """Of the staging's arguments."""
+        return sum(port.width for port in self.staging.netlist.circuit.arguments) if self.staging else 0
+
 
 WIRING = Operator()
 

@@ -15,7 +15,8 @@ def product(**options):
 
 def test_a_larger_budget_buys_lanes():
     lanes = [
-        product(budget={"luts": luts}).design.pipelines[0].loop.lanes for luts in (12_000, 24_000, 100_000)
+        product(budget={"luts": luts}).design.pipelines[0].loop.arrangement.lanes
+        for luts in (12_000, 24_000, 100_000)
     ]
     assert lanes[0] < lanes[1] < lanes[2]
 

@@ -109,7 +109,7 @@ def iterated(length_of):
 
 
 @pytest.mark.parametrize(
-    "length_of, most", [(lambda n, _: n, 2 * 64), (lambda _, turn: turn % 100 + 1, 8 * 832)]
+    "length_of, most", [(lambda n, _: n, 2 * 256), (lambda _, turn: turn % 100 + 1, 8 * 1024)]
 )
 def test_memory_does_not_grow_with_trip_counts(length_of, most):
     linked = link(iterated(length_of))
@@ -127,7 +127,7 @@ def test_a_dead_array_gives_its_room_to_the_next():
         body += elementwise(arrays[-1], lambda _, x: x + 1, arrays[-2])
     linked = link(routine(arrays[:1], body, arrays[-1:]))
     start, end = list(Image(linked, [np.zeros(80, np.int64)]).registers.values())[-2:]
-    assert end - start == 2 * 640
+    assert end - start == 2 * 768
     assert sum(isinstance(statement, Check) for statement in linked.body) == 2
 
 
@@ -136,7 +136,6 @@ def test_sizes_that_data_decides_get_more_room_until_there_is_none(monkeypatch):
     new = Array.contiguous(symbol("new", ADDRESS), INT64, (within(n, SIZE),))
     model = Model(link(routine([a], [Load(n, a, (as_value(0),)), Allocate(new)], [new])))
     monkeypatch.setattr(image, "SPARE_BYTES", 64)
-    monkeypatch.setattr(image, "CAPACITY", 1 << 20)
     assert model([np.array([10_000])])[0].shape == (10_000,)
     with pytest.raises(MemoryError, match="no room"):
         model([np.array([2**31 - 1])])

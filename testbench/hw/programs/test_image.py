@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from tailrace.cores.errors import TailraceError
+from tailrace.hw.programs.heap import ALIGNMENT
 from tailrace.hw.programs.image import MARGIN, Image
 from tailrace.hw.programs.ir.operations import apply
 from tailrace.hw.programs.ir.statements import Allocate, Axis, Fold, Load, Reduction
@@ -36,5 +37,5 @@ def test_a_count_of_elements_bounds_the_heap_before_the_run():
     kept = vector("kept", length=count)
     body = [Fold((Axis(i, mask.shape[0]),), (Load(x, mask, (i,)),), (reduction,)), Allocate(kept)]
     linked, given = link(routine([mask], body, [kept])), [np.arange(64) < 5]
-    assert Image(linked, given).size == 64 + 64 + 64 + 64 * 8 + MARGIN
+    assert Image(linked, given).size == 3 * ALIGNMENT + 64 * 8 + MARGIN
     assert Model(linked)(given)[0].shape == (5,)

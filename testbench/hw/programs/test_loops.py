@@ -57,5 +57,5 @@ def test_a_flat_loop_gives_the_bits_of_its_nest_at_any_size(function):
 def test_regular_work_is_one_pipeline_of_several_lanes(function):
     program = tr.program(function, *samples.arguments(function, np.float32, k=200, m=200, n=200))
     (pipeline,) = program.design.pipelines
-    assert pipeline.loop.lanes >= 4
+    assert pipeline.loop.arrangement.lanes >= 4
     assert pipeline.schedule.interval == 1

@@ -164,7 +164,9 @@ def verilog(plan):
 def registers(plan, loops, *, rounds=1, status=1, hangs=False, base=0):
     """Fewer loops than `LOOPS` are followed by empty ones."""
     padded = [*loops, *[Loop(0)] * (LOOPS - len(loops))]
-    return register_writes(engine_ports(plan), [*map(Loop.bits, padded), rounds, status, hangs], base)
+    return register_writes(
+        engine_ports(plan), [*map(Loop.bits, padded), rounds, status, hangs], [base] * plan.dram.banks
+    )
 
 
 def expected(plan, bank, loops, *, rounds=1, status=1):

@@ -5,8 +5,8 @@ import math
 import pytest
 
 from tailrace.cores.errors import CycleLimitError, InputError, TailraceError
-from tailrace.hw.programs.device.ports import BUS_ERROR, NOT_ENDED
-from tailrace.hw.programs.device.registers import BASE, MISALIGNED_BASE, READ_ERROR, WRITE_ERROR
+from tailrace.hw.programs.device.ports import Status
+from tailrace.hw.programs.device.registers import BASES, MISALIGNED_BASE, READ_ERROR, WRITE_ERROR
 from tailrace.sim import memory_mapped
 from tailrace.sim.harness import Bench
 from tailrace.sim.memory_mapped import Conditions, MappedDevice
@@ -70,7 +70,7 @@ def test_an_error_response_ends_an_endless_run_and_the_next_is_sound(device, kin
     for number in 0, 7, 23:
         conditions = Conditions(**{kind: number}, stalls=0.2, is_serial=is_serial)
         outcome = run(device, rounds=FOR_EVER, conditions=conditions, max_cycles=50_000)
-        assert (status(outcome), outcome.errors) == (BUS_ERROR, bit)
+        assert (status(outcome), outcome.errors) == (Status.BUS_ERROR, bit)
     outcome = run(device)
     assert outcome.banks == [engine.expected(SMALL, BANK, LOOPS)] and not outcome.errors
 
@@ -79,14 +79,14 @@ def test_no_write_fails_unnoticed_not_even_the_last(device):
     """The lines are scattered, so each is a burst, and the status is the last."""
     registers = engine.registers(SMALL, [Loop(3, {"out": Walk(256, 256)})])
     outcomes = [device.run([BANK], registers, conditions=Conditions(failing_write=k)) for k in range(5)]
-    assert list(map(status, outcomes)) == [BUS_ERROR] * 4 + [1]
+    assert list(map(status, outcomes)) == [Status.BUS_ERROR] * 4 + [1]
 
 
 def test_a_misaligned_base_is_refused_by_the_host_and_by_the_device(device):
     with pytest.raises(InputError, match="multiple of 4,096"):
         engine.registers(SMALL, LOOPS, base=64)
-    outcome = device.run([BANK], engine.registers(SMALL, LOOPS) | BASE.writes(64))
-    assert (outcome.banks, status(outcome), outcome.errors) == ([BANK], NOT_ENDED, MISALIGNED_BASE)
+    outcome = device.run([BANK], engine.registers(SMALL, LOOPS) | BASES[0].writes(64))
+    assert (outcome.banks, status(outcome), outcome.errors) == ([BANK], Status.RUNNING, MISALIGNED_BASE)
 
 
 def test_max_cycles_is_exact(device):

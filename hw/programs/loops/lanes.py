@@ -1,0 +1,83 @@
+"""Unroll a loop nest, so that each turn does several points."""
+
+from dataclasses import replace
+from typing import Any
+
+from tailrace.hw.programs.ir.rewrite import copied, defined_in, substituted
+from tailrace.hw.programs.ir.statements import Axis, Load, Statement
+from tailrace.hw.programs.ir.values import FALSE, Value, symbol, within
+from tailrace.hw.programs.loops.space import (
+    PARTS,
+    Space,
+    combine,
+    guarded,
+    index_below,
+    masked,
+    with_positions,
+)
+from tailrace.hw.programs.loops.vectors import WIDEST_GAP
+
+
+def unrolled(space: Space, lanes: int, *, across: bool) -> Space:
+    """With that many points in each turn of the last outer axis or, unless `across`, of a fold's last axis.
+
+    Lanes beyond the end have no effect. They do read neighbouring elements, which keeps vectors whole.
+    """
+    if lanes == 1:
+        return space
+    *others, (index, count) = space.outer if across else space.inner
+    turns = (count + lanes - 1) // lanes
+    axis = Axis(index_below(index.detail, turns), turns)
+    copies = []
+    for lane in range(lanes):
+        exists = (axis.index < count // lanes) | (count % lanes > lane)
+        known = {index: within(lanes * axis.index + lane, index.range)}
+        copies.append((_lane(space, index, known, exists, across), exists))
+    if across:
+        names = (*PARTS, "reductions", "carried")
+        joined: Any = {name: tuple(x for copy, _ in copies for x in getattr(copy, name)) for name in names}
+        return _without_repeated_loads(replace(space, outer=(*others, axis), **joined))
+    terms = [masked(space.reductions, exists, (r.term for r in copy.reductions)) for copy, exists in copies]
+    while len(terms) > 1:
+        pairs = zip(terms[::2], terms[1::2], strict=False)
+        terms = [combine(space.reductions, *pair) for pair in pairs] + terms[len(terms) & ~1 :]
+    reductions = tuple(r._replace(term=term) for r, term in zip(space.reductions, terms[0], strict=True))
+    body = tuple(statement for copy, _ in copies for statement in copy.body)
+    return _without_repeated_loads(replace(space, inner=(*others, axis), body=body, reductions=reductions))
+
+
+def _lane(space: Space, index: Value, known: dict[Value, Value], exists: Value, across: bool) -> Space:
+    """A copy of what the index is known in."""
+
+    def is_harmless(statement: Statement) -> bool:
+        if not isinstance(statement, Load) or (place := space.positions[statement]).irregular is not FALSE:
+            return False
+        return place.stride(index).constant in range(-1, WIDEST_GAP + 1)
+
+    if across:
+        indices = {axis.index for axis in space.outer + space.inner}
+        own = sorted(space.varying - indices - set(defined_in(space.statements)), key=lambda x: x.rank)
+        known |= {old: symbol(old.detail, old.type) for old in own}
+    parts: Any = {}
+    for name in PARTS if across else ("body",):
+        pairs = zip(getattr(space, name), copied(getattr(space, name), known), strict=True)
+        parts[name] = tuple(new if is_harmless(old) else guarded(new, exists) for old, new in pairs)
+    reductions, carried = substituted((space.reductions, space.carried), known)
+    return replace(space, reductions=reductions, carried=carried, **parts)
+
+
+def _without_repeated_loads(space: Space) -> Space:
+    space = with_positions(space)
+    parts: Any = {}
+    same: dict[Value, Value] = {}
+    for name in PARTS:
+        seen: dict[tuple[object, ...], Value] = {}
+        kept = []
+        for statement in getattr(space, name):
+            if isinstance(statement, Load):
+                key = (statement.array, *substituted((statement.indices, statement.when), same))
+                same[statement.result] = seen.setdefault(key, statement.result)
+            if not isinstance(statement, Load) or same[statement.result] is statement.result:
+                kept.append(statement)
+        parts[name] = tuple(kept)
+    return replace(space, **parts).substituted(same)
