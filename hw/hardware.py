@@ -17,7 +17,7 @@ from tailrace.cores.limbs import Patterns
 from tailrace.cores.parts import Part, parse_part
 from tailrace.hw.fabric.chunks.plan import PortPlan
 from tailrace.hw.fabric.chunks.store import Store
-from tailrace.hw.fabric.dram import Dram
+from tailrace.hw.fabric.dram import BankUse, Dram
 from tailrace.hw.fabric.link.messages import Exchange, Post
 from tailrace.hw.fabric.link.plan import LinkPlan
 from tailrace.hw.fabric.link.topology import Topology
@@ -37,7 +37,7 @@ class Job:
     tables: Mapping[str, Patterns] = field(default_factory=dict)
     work: int = 0  # evaluations of the kernel
     silence: int = 0  # cycles for which a cluster's device may compute while no word moves on any port
-    store: Store | None = None  # where its chunks are
+    banks: BankUse | None = None
 
 
 Program: TypeAlias = Generator[Job, Words, T]

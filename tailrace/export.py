@@ -13,7 +13,7 @@ from tailrace.cores.errors import InputError
 from tailrace.folders import digest, write_folder
 from tailrace.hw.fabric.address_map import AddressMap
 from tailrace.hw.fabric.axi import AxiTop
-from tailrace.hw.fabric.chunks.plan import REPLY, REQUEST, STATUS
+from tailrace.hw.fabric.chunks.plan import DESCRIPTOR, STATUS
 from tailrace.hw.hardware import Hardware, describe_fields
 from tailrace.hw.hls.bare import Bare
 from tailrace.hw.hls.pipeline import Pipeline
@@ -122,9 +122,8 @@ class Build(TopModule):
         if hardware.memory:
             manifest["memory"] = asdict(hardware.memory)
         if hardware.store_port:
-            words = {"requests": REQUEST, "replies": REPLY}
             manifest["store"] = hardware.store_port.describe() | {
-                **{name: describe_fields(layout, {}) for name, layout in words.items()},
+                "descriptor": describe_fields(DESCRIPTOR, {}, align=1),
                 "status": describe_fields(STATUS, {}, align=1),
             }
         if hardware.links:

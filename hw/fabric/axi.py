@@ -28,7 +28,7 @@ class AxiTop(wiring.Component):
     `s_axis_tready` and every valid output are low for as long as it lasts. Bank k of the core's memory is
     `m_axi_k_*`; an error response to its reads sets bit 2k of `memory_status` until reset, and one to its
     writes bit 2k + 1. Each port of its `links` is `m_axis_<port>_*` and `s_axis_<port>_*`, beside
-    `link_status`. Its `store` is `m_axis_store_*` and `s_axis_store_*`, beside `store_status`.
+    `link_status`. A chunk port's `store_status` keeps its name.
     """
 
     def __init__(self, core: wiring.Component, links: LinkPlan | None = None) -> None:
@@ -134,13 +134,8 @@ def _link_wires(core: wiring.Component, plan: LinkPlan) -> Iterator[_Wire]:
 
 
 def _store_wires(core: wiring.Component) -> Iterator[_Wire]:
-    if store := getattr(core, "store", None):
-        yield "m_axis_store_tdata", Out, store.requests.payload.as_value()
-        yield "m_axis_store_tvalid", Out, store.requests.valid
-        yield "m_axis_store_tready", In, store.requests.ready
-        yield "s_axis_store_tdata", In, store.replies.payload.as_value()
-        yield "s_axis_store_tvalid", In, store.replies.valid
-        yield "store_status", Out, store.status.as_value()
+    if hasattr(core, "store_status"):
+        yield "store_status", Out, core.store_status.as_value()
 
 
 def _stream_wires(prefix: str, flow: wiring.Flow, port: stream.Interface) -> Iterator[_Wire]:

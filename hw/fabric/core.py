@@ -4,7 +4,7 @@ A *core* is a `wiring.Component` in the `sync` domain with streams `i` and `o` o
 `parameters`, a structure whose `init` gives its reset values, and `tables`, a `TablePort` for each loadable
 table. A field of a stream or of `parameters` is unsigned, or an array of any dimension of unsigned values.
 A core with DRAM has `memory`, a `Dram.bank` for each bank, and one with links has their plan's `links`.
-One with a chunk port has `store`, a `STORE_PORT`.
+One with a chunk port also has `store_status`.
 
 `parameters` may change in any cycle, a whole parameter at a time. A core that works on jobs keeps a copy for
 the length of each. One that reads them as its inputs pass has the attribute `interlock` instead.

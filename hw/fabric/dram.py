@@ -1,7 +1,8 @@
 """The memory beside a device: banks of DRAM, each behind an AXI4 port of its own."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from amaranth.hdl import Cat, Value
 from amaranth.lib import data, stream, wiring
@@ -10,6 +11,7 @@ from amaranth.utils import ceil_log2
 
 from tailrace.cores.errors import InputError
 from tailrace.cores.parts import Part
+from tailrace.hw.fabric.packing import Words
 
 PAGE_BYTES = 4096
 """No AXI4 burst crosses a multiple of this."""
@@ -98,6 +100,35 @@ class Dram:
     @property
     def bank(self) -> wiring.Signature:
         return bank(self.address_bits, self.word_bytes)
+
+
+class Extent(NamedTuple):
+    """`size` bytes of a bank, from that byte on."""
+
+    bank: int
+    address: int
+    size: int
+
+
+class BankUse:
+    """What a job needs of a device's banks. It touches at most `sizes` bytes of each, from address 0.
+
+    A host writes the `contents` before the job. Afterwards it reads the `extents`, and has them collected.
+    """
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        self.sizes = sizes
+
+    def contents(self) -> dict[int, bytes]:
+        """By bank, from address 0."""
+        return {}
+
+    def extents(self, replies: Words) -> list[Extent]:
+        """Where the results are, for a job that gave those words."""
+        return []
+
+    def collect(self, parts: Sequence[bytes]) -> None:
+        """Takes the bytes of each extent."""
 
 
 def bank(address_bits: int, word_bytes: int) -> wiring.Signature:

@@ -19,12 +19,14 @@ from tailrace.cores.errors import InputError
 from tailrace.cores.formats import Float, Format, parse_format
 from tailrace.cores.limbs import Patterns
 from tailrace.cores.parts import DEFAULT_PART, Part
+from tailrace.hw.fabric.chunks.image import StoreImage
 from tailrace.hw.fabric.chunks.items import Integers, Items
-from tailrace.hw.fabric.chunks.plan import STORE_PORT, PortPlan
-from tailrace.hw.fabric.chunks.port import JOB, RECEIPT, ChunkPort, handle_layout, tokens
+from tailrace.hw.fabric.chunks.plan import JOB, RECEIPT, STATUS, PortPlan
+from tailrace.hw.fabric.chunks.port import ChunkPort, handle_layout, tokens
 from tailrace.hw.fabric.chunks.store import INDEX_BITS, Chunk, Shelf, Store
 from tailrace.hw.fabric.core import core_members
 from tailrace.hw.fabric.delay import delay
+from tailrace.hw.fabric.dram import Dram
 from tailrace.hw.fabric.link.topology import Topology
 from tailrace.hw.fabric.packing import Words, pack, unpack
 from tailrace.hw.fabric.shared import Shared
@@ -73,7 +75,9 @@ class Preset:
             for name in _POWERS_OF_TWO.keys() & settings
         }
         port = replace(self.port, **sizes)
-        port = replace(port, queue=max(port.queue, 2 * port.chunk))
+        timing = timing_for(part or self.part, mhz)
+        dram = Dram.for_design(timing.part, timing.mhz, banks=port.dram.banks, word_bytes=port.word_bytes)
+        port = replace(port, dram=dram, queue=max(port.queue, 2 * port.chunk))
         port.regions(memory := read_bytes("memory", settings.get("memory", self.memory)))
         return replace(self, **own, port=port, format=parsed, memory=memory, part=part or self.part, mhz=mhz)
 
@@ -119,8 +123,8 @@ class Scripted(Hardware):
         """Components with `unit_members`."""
 
     @abstractmethod
-    def interpret(self, store: Store, chunk: Integers, operand: Patterns) -> int:
-        """Does to the store what a device would for those tokens, and gives how many chunks it wrote."""
+    def interpret(self, store: Store, chunk: Integers, operand: Patterns) -> Sequence[Chunk]:
+        """Does to the store what a device would for those tokens, and gives the chunks that it wrote."""
 
     def core(self) -> wiring.Component:
         return _Core(self)
@@ -136,27 +140,33 @@ class Scripted(Hardware):
     def follow(self, host: Host, script: Script, *, work: int) -> None:
         """Publishes the script, and has each device follow its share, to so many evaluations in all."""
         self.publish(host, Shelf.SCRIPT, self.tokens.to_chunks(script.tokens, script.lengths))
-        regions = {f"{name}_base": base for name, (base, _) in self.regions.items()}
-        regions |= {f"{name}_mask": count - 1 for name, (_, count) in self.regions.items()}
+        image = StoreImage(host.store, self.store_port, sum(count for _, count in self.regions.values()))
+        places = {"descriptors": image.results, "log": image.log, "room": image.room}
+        for name, (base, count) in self.regions.items():
+            places |= {f"{name}_base": base, f"{name}_mask": count - 1}
 
         def program(first: int, count: int, results: int) -> Program[None]:
             if count:
-                words = pack(
-                    JOB, {"first": Shelf.SCRIPT.first + first, "count": count, "results": results, **regions}
+                own = {"first": image.index(Shelf.SCRIPT.first + first), "count": count, "results": results}
+                words, share = pack(JOB, own | places), work * count // len(script.lengths)
+                receipt = yield Job(
+                    words=words, last=np.ones(1, np.bool_), replies=1, work=share, banks=image
                 )
-                share = work * count // len(script.lengths)
-                yield Job(words=words, last=np.ones(1, np.bool_), replies=1, work=share, store=host.store)
+                image.extents(receipt)  # which raises if the results had no room
 
         firsts = np.cumsum(script.chunks) - script.chunks
         host.run_each(list(map(program, firsts.tolist(), script.chunks.tolist(), script.results.tolist())))
 
     def emulator(self) -> Emulator:
         def respond(engine: str, job: Job) -> Words:
-            assert job.store
+            image = job.banks
+            assert isinstance(image, StoreImage)
             first, count = (int(unpack(JOB, job.words)[name][0]) for name in ("first", "count"))
-            script, _ = self.tokens.from_chunks(job.store.read(range(first, first + count)))
-            written = self.interpret(job.store, script["chunk"].astype(np.int64), script["operand"])
-            return pack(RECEIPT, {"chunks": written})
+            ids = range(image.id(first), image.id(first) + count)
+            script, _ = self.tokens.from_chunks(image.store.read(ids))
+            written = self.interpret(image.store, script["chunk"].astype(np.int64), script["operand"])
+            words = sum(len(chunk.data) for chunk in written) // self.store_port.word_bytes
+            return pack(RECEIPT, {"chunks": len(written), "words": words})
 
         return respond
 
@@ -173,18 +183,13 @@ class Scripted(Hardware):
 class _Core(wiring.Component):
     def __init__(self, hardware: Scripted) -> None:
         self._hardware = hardware
-        super().__init__(core_members(JOB, RECEIPT, memory=hardware.memory) | {"store": Out(STORE_PORT)})
+        super().__init__(core_members(JOB, RECEIPT, memory=hardware.memory) | {"store_status": Out(STATUS)})
 
     def elaborate(self, platform: object) -> Module:
         m, hardware = Module(), self._hardware
         units = [shared.instance() for shared in hardware.units()]
         m.submodules.port = port = ChunkPort(hardware.store_port, hardware.operand_bits, units=len(units))
-        for outer, inner in (
-            (self.i, port.i),
-            (self.o, port.o),
-            (self.memory[0], port.memory[0]),
-            (self.store, port.store),
-        ):
+        for outer, inner in (self.i, port.i), (self.o, port.o), *zip(self.memory, port.memory, strict=True):
             wiring.connect(m, wiring.flipped(outer), inner)
         for k, unit in enumerate(units):
             m.submodules[f"unit{k}"] = unit
@@ -192,5 +197,6 @@ class _Core(wiring.Component):
             wiring.connect(m, unit.packets, port.packets[k])
         sinks, wanting = [unit.handles for unit in units], [unit.wants for unit in units]
         deal(m, port.handles, sinks, wanting, ends=port.handles.payload.payload.ends_run)
+        m.d.comb += self.store_status.eq(port.store_status)
         m.d.comb += port.active.eq(delay(m, sum(unit.active for unit in units), 1, name="active"))
         return m

@@ -5,14 +5,16 @@ from typing import NamedTuple
 from tailrace.hw.patterns.scripted import Scripted
 from tailrace.sim.server import JITTER, Latency
 
-_FILLING = 1200  # cycles through the port, the kernel and back, beyond the store's latency
+_FILLING = 900  # cycles through the port, the kernel and back, beyond the store's latency
 
 
 class Load(NamedTuple):
     """Of all devices together. The kernel needs so many `cycles` of one, if it never waits for data."""
 
     cycles: float
-    memory_words: float
+    read_words: float  # by the kernel, from device memory
+    fetched_words: float
+    written_words: float
     tokens: float
     script_chunks: float
     fetched_chunks: float
@@ -20,18 +22,25 @@ class Load(NamedTuple):
     rounds: int = 1
 
 
+def busiest_bank(hardware: Scripted, load: Load) -> float:
+    """The words that it moves: the store's bank, or one of the device memory."""
+    stripe = (load.fetched_words + load.read_words) / hardware.store_port.stripes
+    return max(stripe, load.fetched_words + load.written_words)
+
+
 def predict(hardware: Scripted, load: Load, latency: Latency) -> int:
     """The tightest limit sets the pace. Each round also waits for its script, its data and its last write."""
-    read, write = ((1 + JITTER) * cycles + latency.stretch * (not cycles) for cycles in latency.cycles)
+    read, write = ((1 + JITTER) * cycles for cycles in latency.cycles)
     slots = {name: count for name, (_, count) in hardware.regions.items()}
     # A queue lets its length through in each latency.
     limits = (
         load.cycles,
-        load.memory_words,
+        load.read_words,
+        busiest_bank(hardware, load) / hardware.store_port.dram.rate,
         load.tokens,
         read * (load.tokens / hardware.store_port.ahead),
         read * (load.script_chunks / slots["script"]),
         read * (load.fetched_chunks / (slots["data"] / 2)),
-        write * (load.written_chunks / slots["results"]),
+        write * (load.written_chunks / hardware.store_port.side_slots),
     )
     return round(max(limits) / hardware.topology.devices + load.rounds * (2 * read + write + _FILLING))

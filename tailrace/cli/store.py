@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 
 import typer
 
-from tailrace.apps.forecast import Load, predict
+from tailrace.apps.forecast import Load, busiest_bank, predict
 from tailrace.cli.designs import Engine, count_devices, progress
 from tailrace.cli.output import counted, cycles_line, show, show_table, working
 from tailrace.cli.synth import RESOURCES
@@ -104,8 +104,8 @@ def show_speed(report: Report, unit: str, kind: str) -> None:
     if stalls := report.get("stalls"):
         waits = ", ".join(f"{share:.0%} for {reason.replace('_', ' ')}" for reason, share in stalls.items())
         show(
-            f"The memory was occupied in {report['memory_occupancy']:.0%} of them, and held up to "
-            f"{report['memory_bytes']:,} bytes: {counted(report['fetched_chunks'], 'chunk')} fetched, "
+            f"The busiest bank was occupied in {report['memory_occupancy']:.0%} of them. The device held "
+            f"up to {report['memory_bytes']:,} bytes: {counted(report['fetched_chunks'], 'chunk')} fetched, "
             f"{report['evicted_chunks']:,} evicted and {report['written_chunks']:,} written back.",
             f"The elements worked for {report['busy']:.0%}, and waited {waits}.",
         )
@@ -129,7 +129,7 @@ def plan(
         cycles, used = predict(hardware, needs, Latency(report["latency"])), area(hardware).counts()
         figures = {"elements": elements, **speed(report, unit, cycles), **used}
         return figures | {
-            "memory_occupancy": needs.memory_words / report["devices"] / cycles,
+            "memory_occupancy": busiest_bank(hardware, needs) / report["devices"] / cycles,
             "joules": watts and watts * report["devices"] * figures["seconds"],
             "fits": all(used[name] <= limit for name, limit in limits.items()),
         }

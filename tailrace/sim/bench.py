@@ -8,7 +8,6 @@ import itertools
 import json
 import logging
 import random
-import struct
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,8 +26,6 @@ REHEARSAL_CYCLES = 1000
 CABLE_CYCLES = 20
 PAUSES = 0.3
 """The chance of a pause in each cycle, on a channel of AXI4 or AXI4-Lite and on a cable."""
-STORE_PACE = 0.1
-"""The chance in each cycle that a store answers a request."""
 
 
 class BreachError(Exception):
@@ -74,47 +71,6 @@ class Cable:
                 flying.clear()
 
 
-class Store:
-    """Answers a chunk port at random, and so out of order. A chunk moves only as its reply is given."""
-
-    REQUEST, REPLY = struct.Struct("<QIIBBBx"), struct.Struct("<QBB")
-
-    def __init__(self, dut: Any, ram: Any, rng: random.Random) -> None:
-        self.dut, self.ram, self.random = dut, ram, rng
-        self.word_bytes = len(dut.m_axi_0_wstrb)
-        self.chunks: dict[str, Any] = {}
-        self.written: dict[str, Any] = {}
-
-    async def serve(self) -> None:
-        dut, waiting = self.dut, list[tuple[int, ...]]()
-        while True:
-            answers = bool(waiting) and self.random.random() < STORE_PACE
-            reply = self.answer(*waiting.pop(self.random.randrange(len(waiting)))) if answers else None
-            dut.s_axis_store_tvalid.value = answers
-            dut.s_axis_store_tdata.value = self.random.getrandbits(80) if reply is None else reply
-            dut.m_axis_store_tready.value = ready = self.random.random() >= PAUSES
-            await RisingEdge(dut.aclk)
-            if dut.aresetn.value != 1:
-                waiting.clear()
-            elif ready and dut.m_axis_store_tvalid.value == 1:
-                request = int(dut.m_axis_store_tdata.value).to_bytes(self.REQUEST.size, "little")
-                waiting.append(self.REQUEST.unpack(request))
-
-    def answer(self, tag: int, id: int, address: int, words: int, metadata: int, is_write: int) -> int:
-        if is_write:
-            self.written[str(id)] = [metadata, self.ram.read(address, words * self.word_bytes).hex()]
-        else:
-            metadata, text = self.chunks[str(id)]
-            self.ram.write(address, bytes.fromhex(text))
-            words = len(text) // (2 * self.word_bytes)
-        return int.from_bytes(self.REPLY.pack(tag, words, metadata), "little")
-
-    def check(self, results: dict[str, Any]) -> None:
-        for id in sorted(results.keys() | self.written.keys(), key=int):
-            if (written := self.written.get(id)) != results.get(id):
-                raise BreachError(f"chunk {int(id):#x} was written as {written}, not {results.get(id)}")
-
-
 class Bench:
     def __init__(self, dut: Any, *, seed: int, patience: int) -> None:
         self.dut = dut
@@ -127,7 +83,7 @@ class Bench:
         self.stalled: int | None = None  # the output word that was shown and not taken
         self.longest_silence = 0
         self.manager: Any = None
-        self.store: Store | None = None
+        self.rams: list[Any] = []
 
     async def start(self, banks: list[str], cables: dict[str, str | None]) -> None:
         self.dut.aresetn.value = 0
@@ -136,10 +92,7 @@ class Bench:
             from cocotbext.axi import AxiLiteBus, AxiLiteMaster  # slow to load
 
             self.manager = AxiLiteMaster(AxiLiteBus.from_prefix(self.dut, "s_axil"), self.dut.aclk)
-        rams = list(map(self._serve, banks))
-        if hasattr(self.dut, "m_axis_store_tdata"):
-            self.store = Store(self.dut, rams[0], self.random)
-            cocotb.start_soon(self.store.serve())
+        self.rams = list(map(self._serve, banks))
         for near, far in cables.items():
             cocotb.start_soon(Cable(self.dut, near, far, self.random).carry())
         Clock(self.dut.aclk, PERIOD_NS, "ns", impl="gpi").start(start_high=False)
@@ -162,9 +115,12 @@ class Bench:
             channel.set_pause_generator(self._pauses())
         return ram
 
-    def stock(self, chunks: dict[str, Any]) -> None:
-        if self.store:
-            self.store.chunks, self.store.written = chunks, {}
+    def load(self, contents: dict[str, str]) -> None:
+        for bank, text in contents.items():
+            self.rams[int(bank)].write(0, bytes.fromhex(text))
+
+    def dump(self, extents: list[list[int]]) -> list[str]:
+        return [self.rams[bank].read(address, size).hex() for bank, address, size in extents]
 
     def _pauses(self) -> Iterator[bool]:
         return (self.random.random() < PAUSES for _ in itertools.count())
@@ -296,18 +252,19 @@ async def run_job(dut: Any) -> None:
     steps = [([int(word, 16) for word in step["words"]], step) for step in job["steps"]]
     bench = Bench(dut, seed=job["seed"], patience=job["patience"])
     received: list[list[str]] = []
+    dumps: list[list[str]] = []
     breach = None
     try:
         await bench.start(job["banks"], job["cables"])
-        bench.stock(steps[0][1]["chunks"] if steps else {})
+        bench.load(steps[0][1]["contents"] if steps else {})
         await bench.rehearse(next((words for words, _ in steps if words), []))
         for words, step in steps:
-            bench.stock(step["chunks"])
+            bench.load(step["contents"])
             await bench.write(step["writes"])
             received.append([hex(word) for word in await bench.exchange(words, step["count"])])
-            if bench.store:
-                bench.store.check(step["results"])
+            dumps.append(bench.dump(step["extents"]))
         await bench.expect_silence()
     except BreachError as error:
         breach = f"{error} (at {get_sim_time('ns'):.0f} ns, in step {min(len(received) + 1, len(steps))})"
-    Path("outcome.json").write_text(json.dumps({"received": received, "breach": breach}), encoding="utf-8")
+    outcome = {"received": received, "dumps": dumps, "breach": breach}
+    Path("outcome.json").write_text(json.dumps(outcome), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Joins a design to node.v, its banks to dram.v and a chunk port to store.v, and compiles
+"""Joins a design to node.v, its banks to dram.v and a store's directory to store.v, and compiles
 them into one simulator."""
 
 import math
@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from importlib import resources
 
 from tailrace.export import Build
+from tailrace.hw.fabric.chunks.plan import DIRECTORY
 from tailrace.hw.fabric.dram import Dram
 from tailrace.hw.patterns.scripted import Scripted
 from tailrace.netlist import Verilog
@@ -103,7 +104,8 @@ def status_words(built: Build) -> int:
 
 def _instances(built: Build) -> list[str]:
     """Verilog that joins the design and its banks to the signals of node.v."""
-    memory, links = built.hardware.memory, built.hardware.links
+    hardware = built.hardware
+    memory, links = hardware.memory, hardware.links
     widths = {port.name: port.width for port in built.verilog.ports}
     joined = {"aclk": "aclk", "aresetn": "aresetn"}
     joined |= {
@@ -129,22 +131,16 @@ def _instances(built: Build) -> list[str]:
         bus = [prefix + channel + name for channel, own in BANK.items() for name in (*own, "valid", "ready")]
         lines += [f"wire [{widths[name] - 1}:0] {name};" for name in bus]
         joined |= {name: name for name in bus}
-        own_ports = {"clock": "aclk", "stalls": f"bank_stalls[{k}]", "moved": f"bank_moved[{k}]"}
-        own_ports |= {"errors": "2'd0", "is_serial": "1'b0"}
-        own_ports |= {"fault": f"bank_fault[{k}]"} | {name.removeprefix(prefix): name for name in bus}
+        own_ports = {name.removeprefix(prefix): name for name in bus}
+        if isinstance(hardware, Scripted) and k == DIRECTORY:
+            joined["store_status"] = own_ports["status"] = "store_status"
+            sizes = f"{memory.word_bytes}, {hardware.elements}, {memory.latency + QUIET}"
+            lines += ["wire [9:0] store_status;", f"assign bank_moved[{k}] = 0, bank_fault[{k}] = 0;"]
+            lines.append(instance(f"store$directory #({sizes}) store", own_ports))
+            continue
+        own_ports |= {"clock": "aclk", "stalls": f"bank_stalls[{k}]", "errors": "2'd0", "is_serial": "1'b0"}
+        own_ports |= {"moved": f"bank_moved[{k}]", "fault": f"bank_fault[{k}]"}
         lines.append(instance(f"{bank_module(memory)} bank_{k}", own_ports))
-    if isinstance(hardware := built.hardware, Scripted):
-        ends = {
-            "request": "m_axis_store_tdata",
-            "request_valid": "m_axis_store_tvalid",
-            "status": "store_status",
-        }
-        ends |= {"reply": "s_axis_store_tdata", "reply_valid": "s_axis_store_tvalid"}
-        lines += [f"wire [{widths[name] - 1}:0] {name};" for name in ends.values()]
-        joined |= {name: name for name in ends.values()} | {"m_axis_store_tready": "1'b1"}
-        dram = hardware.store_port.dram
-        sizes = f"{dram.word_bytes}, {hardware.elements}, {dram.latency + QUIET}"
-        lines.append(instance(f"store$port #({sizes}) store", ends))
     idle = {port.name: f"{port.width}'d0" for port in built.verilog.ports if port.direction == "input"}
     return [*lines, instance(f"{built.verilog.top} top", idle | joined)]
 

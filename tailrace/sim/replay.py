@@ -1,6 +1,7 @@
 """Record what a host program asks of the model, and demand the same answers of the Verilog under cocotb."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,28 @@ import numpy as np
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.cores.limbs import Patterns
 from tailrace.export import build
+from tailrace.hw.fabric.chunks.image import StoreImage
 from tailrace.hw.fabric.chunks.store import Chunk
+from tailrace.hw.fabric.dram import Extent
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Hardware, Job, ModelHost
+
+
+@dataclass
+class Stored:
+    """A round's store: what the banks held before it, and the results that it must leave in those extents."""
+
+    image: StoreImage | None = None
+    contents: dict[int, bytes] = field(default_factory=dict)
+    extents: list[Extent] = field(default_factory=list)
+    results: dict[int, Chunk] = field(default_factory=dict)
+
+    def check(self, parts: list[bytes]) -> None:
+        """Raises unless the extents' bytes hold just those results, in any order."""
+        written = self.image.parse(parts) if self.image else {}
+        for id in sorted(written.keys() | self.results.keys()):
+            if written.get(id) != self.results.get(id):
+                raise TailraceError(f"the Verilog wrote chunk {id:#x} otherwise than its model")
 
 
 class Recording(ModelHost):
@@ -19,14 +39,18 @@ class Recording(ModelHost):
     def __init__(self, hardware: Hardware) -> None:
         super().__init__(hardware)
         self.rounds: list[tuple[dict[str, Job], dict[str, Words]]] = []
-        self.stores: list[tuple[dict[int, Chunk], dict[int, Chunk]]] = []  # before each round, and its writes
+        self.stores: list[Stored] = []
 
     def wait(self, running: Mapping[str, Job]) -> dict[str, Words]:
         before = dict(self.store.chunks)
         replies = super().wait(running)
-        self.stores.append(
-            (before, {id: new for id, new in self.store.chunks.items() if new is not before.get(id)})
-        )
+        self.stores.append(stored := Stored())
+        for engine, words in replies.items():
+            if isinstance(image := running[engine].banks, StoreImage):
+                stored.image, stored.contents, stored.extents = image, image.contents(), image.extents(words)
+                stored.results = {
+                    id: new for id, new in self.store.chunks.items() if new is not before.get(id)
+                }
         self.rounds.append((dict(running), {engine: words.copy() for engine, words in replies.items()}))
         return replies
 
@@ -46,7 +70,7 @@ class Recording(ModelHost):
         built, steps = build(self.hardware), []
         parameters: dict[str, Patterns] = {}
         tables: dict[str, Patterns] = {}
-        for (jobs, _), (chunks, results) in zip(self.rounds, self.stores, strict=True):
+        for (jobs, _), stored in zip(self.rounds, self.stores, strict=True):
             routed = [self.hardware.route(engine, job) for engine, job in jobs.items()]
             writes = [
                 write
@@ -63,8 +87,9 @@ class Recording(ModelHost):
                     last=last,
                     count=sum(job.replies for job in routed),
                     writes=writes,
-                    chunks=chunks,
-                    results=results,
+                    contents=stored.contents,
+                    extents=stored.extents,
+                    inspect=stored.check,
                 )
             )
         if not any(step.count for step in steps):

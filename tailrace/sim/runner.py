@@ -12,7 +12,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import metadata, resources
 from pathlib import Path
@@ -26,7 +26,7 @@ from numpy.typing import ArrayLike
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.files import check_writable
 from tailrace.hw.fabric.address_map import Write
-from tailrace.hw.fabric.chunks.store import Chunk
+from tailrace.hw.fabric.dram import Extent
 from tailrace.hw.fabric.packing import Flags, Words
 from tailrace.netlist import Verilog
 from tailrace.sim import icarus, verilator
@@ -44,16 +44,17 @@ _WAVE_FORMATS = ("vcd", "fst")
 class Step:
     """AXI4-Lite `writes`, then `words` in and `count` words out.
 
-    `last` is every input word's tlast, or just the final one's. A chunk port is served from `chunks`, and
-    must write exactly the `results`.
+    `last` is every input word's tlast, or just the final one's. Before all that, banks of memory get their
+    `contents`. Afterwards, the bytes of the `extents` are read, to `inspect`.
     """
 
     words: Words
     count: int
     last: ArrayLike = True
     writes: Sequence[Write] = ()
-    chunks: Mapping[int, Chunk] = field(default_factory=dict)
-    results: Mapping[int, Chunk] = field(default_factory=dict)
+    contents: Mapping[int, bytes] = field(default_factory=dict)
+    extents: Sequence[Extent] = ()
+    inspect: Callable[[list[bytes]], None] = lambda parts: None
 
 
 def run_bench(
@@ -79,6 +80,8 @@ def run_bench(
     job["banks"] = _named(verilog, r"(m_axi_\d+)_awaddr")
     job["cables"] = {port: (loops or {}).get(port) for port in _named(verilog, r"m_axis_(\w+)_tlast")}
     outcome = _run(verilog, "bench.py", job, simulator, waves)
+    for step, parts in zip(steps, outcome["dumps"], strict=True):
+        step.inspect(list(map(bytes.fromhex, parts)))
     return [_decode(ports, words) for words in outcome["received"]]
 
 
@@ -147,10 +150,7 @@ def _wave_format(waves: Path) -> str:
 
 def _encode(ports: Ports, step: Step) -> dict[str, object]:
     words = [record[::-1].tobytes().hex() for record in ports.records(step.words, step.last)]
-    stored = {
-        name: {id: [chunk.metadata, chunk.data.hex()] for id, chunk in chunks.items()}
-        for name, chunks in {"chunks": step.chunks, "results": step.results}.items()
-    }
+    stored = {"contents": {bank: data.hex() for bank, data in step.contents.items()}, "extents": step.extents}
     return {"writes": ports.pairs(step.writes).tolist(), "words": words, "count": int(step.count), **stored}
 
 

@@ -1,9 +1,11 @@
 """Host programs on simulated devices that read and write a store of chunks for themselves.
 
-Each device is a `Node` with store.v. After a node's request come a count and so many replies of the store:
-three 64-bit numbers (its cycle, and its chunk's first word and count of words), the `REPLY`, and the words
-from the last to the first. Before a node's reply come the device's requests, each a cycle, the `REQUEST` and
-a write's words; then one of the cycle NEVER, and the elements' active cycles and idle ones by `Reason`.
+Each device is a `Node` with store.v. After a node's request come the counts of the reads and of the writes
+that the directory answers. Each read has its cycle, its `DESCRIPTOR`, and the chunk's words from the last to
+the first; each write has its cycle. Before a node's reply come the device's requests: a cycle, a descriptor,
+and whether it is a write, whose words follow. A read has its place in the directory for an id. Then come one
+of the cycle NEVER, the words that the store's bank moved, and the elements' active cycles and idle ones by
+`Reason`.
 """
 
 import struct
@@ -15,9 +17,9 @@ import numpy as np
 
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.export import Build, build
-from tailrace.hw.fabric.chunks.plan import Reason
-from tailrace.hw.fabric.chunks.port import JOB
-from tailrace.hw.fabric.chunks.store import Chunk
+from tailrace.hw.fabric.chunks.image import StoreImage
+from tailrace.hw.fabric.chunks.plan import JOB, Reason
+from tailrace.hw.fabric.chunks.store import Chunk, Shelf
 from tailrace.hw.fabric.packing import Words, unpack
 from tailrace.hw.hardware import Job, Program
 from tailrace.hw.patterns.scripted import Scripted
@@ -28,48 +30,47 @@ from tailrace.sim.harness import build_node
 from tailrace.sim.host import TimedHost
 from tailrace.sim.mpi import Ranks
 from tailrace.sim.node import NEVER, Node
-from tailrace.sim.server import Latency, Request, Server, Transfers
+from tailrace.sim.server import Latency, Read, Server, Transfers, Write
 from tailrace.sim.spread import SpreadStore
 
 T = TypeVar("T")
 
 _LONG_RUN = 20_000  # evaluations, each of which may take many cycles of all elements
 _STEPS = 20  # of progress
-_REQUEST = struct.Struct("<QQIIBBBx")
-_REPLY = struct.Struct(">QQQBBQ")
-_COUNTS = struct.Struct(f"<{1 + len(Reason)}Q")
+_REQUEST = struct.Struct("<QIIBBH")
+_COUNTS = struct.Struct(f"<{2 + len(Reason)}Q")
 
 
 class _ServedNode(Node):
     def __init__(self, built: Build, simulator: program.Program, server: Server, word_bytes: int) -> None:
         super().__init__(built, simulator, words_a_cycle=0, stalls=0, seed=0)
         self.server, self._word_bytes = server, word_bytes
-        self.counts = (0,) * (1 + len(Reason))
+        self.counts = (0,) * (2 + len(Reason))
 
     def run(self, horizon: int) -> None:
-        assert self.job and self.job.store
-        replies = self.server.answer(self.job.store, self.state.cycle, horizon)
-        parts = [struct.pack(">Q", len(replies))]
-        for cycle, tag, address, (metadata, data) in replies:
-            words = len(data) // self._word_bytes
-            parts += [
-                _REPLY.pack(cycle, address // self._word_bytes, words, metadata, words, tag),
-                data[::-1],
-            ]
+        image = self.job.banks if self.job else None
+        assert isinstance(image, StoreImage)
+        reads = self.server.answer_reads(image, horizon)
+        writes = self.server.answer_writes(image.store, horizon)
+        parts = [struct.pack(">2Q", len(reads), len(writes))]
+        for cycle, descriptor, data in reads:
+            parts += [struct.pack(">Q", cycle), descriptor[::-1], data[::-1]]
         super().run(horizon)
-        self._pipes.write(b"".join(parts))
+        self._pipes.write(b"".join([*parts, struct.pack(f">{len(writes)}Q", *writes)]))
 
     def pause(self) -> None:
-        requests, read = [], self._pipes.read
+        reads, writes, read = [], [], self._pipes.read
         while True:
-            cycle, tag, id, address, words, metadata, is_write = _REQUEST.unpack(read(_REQUEST.size))
+            cycle, id, _, final, metadata, is_write = _REQUEST.unpack(read(_REQUEST.size))
             if cycle == NEVER:
                 break
-            chunk = Chunk(metadata, read(words * self._word_bytes)) if is_write else None
-            requests.append(Request(cycle, tag, id, address, chunk))
+            if is_write:
+                writes.append(Write(cycle, id, Chunk(metadata, read((final + 1) * self._word_bytes))))
+            else:
+                reads.append(Read(cycle, id))
         self.counts = _COUNTS.unpack(read(_COUNTS.size))
         super().pause()
-        self.server.take(requests)
+        self.server.take(reads, writes)
 
 
 class ServedHost(TimedHost):
@@ -128,15 +129,16 @@ class ServedHost(TimedHost):
         return {name: result for share in shares for name, result in share[0].items()}
 
     def activity(self) -> dict[str, Any]:
-        """Of all devices so far: the chunks that moved, the share of cycles in which the memory was occupied
-        and in which an element worked, and the shares in which it stalled, by reason."""
+        """Of all devices so far: the chunks and words that moved, the share of cycles in which the busiest
+        bank was occupied and in which an element worked, and the shares in which it stalled, by reason."""
         total = {
             name: sum(each[name] for each in self._figures) for name in (self._figures or [_figures(None)])[0]
         }
         cycles, reasons = total.pop("cycles") or 1, [reason.name.lower() for reason in Reason]
         capacity = cycles * self._scripted.elements
+        busiest = max(total["memory_words"] / self._scripted.store_port.stripes, total["store_words"])
         return {
-            "memory_occupancy": total["memory_words"] / cycles,
+            "memory_occupancy": busiest / cycles,
             "busy": total.pop("active") / capacity,
             "stalls": {reason: total.pop(reason) / capacity for reason in reasons},
             **total,
@@ -151,9 +153,8 @@ class ServedHost(TimedHost):
             server = Server(
                 self._latency,
                 np.random.default_rng([self._seed, self._own[engine]]),
-                word_bytes=port.word_bytes,
+                slots={Shelf[name.upper()]: count for name, (_, count) in self._scripted.regions.items()},
                 chunk_bytes=port.chunk_bytes,
-                capacity=self._scripted.capacity,
             )
             simulator = build_node(self._built, self._simulator, long_run=self._long_run)
             self._nodes[engine] = _ServedNode(self._built, simulator, server, port.word_bytes)
@@ -185,8 +186,8 @@ class ServedHost(TimedHost):
 
 
 def _figures(node: _ServedNode | None) -> dict[str, int]:
-    names = ("cycles", "memory_words", "active", *(reason.name.lower() for reason in Reason))
+    names = ("cycles", "memory_words", "store_words", "active", *(reason.name.lower() for reason in Reason))
     if node is None:
         return dict.fromkeys(names, 0) | asdict(Transfers())
-    counts = (node.state.cycle, node.state.memory_words, *node.counts)
+    counts = (node.state.cycle, node.state.memory_words - node.counts[0], *node.counts)
     return dict(zip(names, counts, strict=True)) | asdict(node.server.transfers)

@@ -1,20 +1,21 @@
-"""Answers one device's chunk port from a store, after a latency."""
+"""Answers one device's reads and writes of a store's directory, after a latency."""
 
 import enum
-import heapq
+from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from tailrace.cores.errors import TailraceError
+from tailrace.hw.fabric.chunks.image import StoreImage
 from tailrace.hw.fabric.chunks.items import CONTINUES
-from tailrace.hw.fabric.chunks.store import Chunk, Store
+from tailrace.hw.fabric.chunks.store import INDEX_BITS, Chunk, Shelf, Store
 
 JITTER = 0.05
 """A latency is drawn evenly from within this share of its mean."""
 _PAPER_MHZ = 200
-_LEAST_STRETCH = 256
+_LEAST = 64  # cycles, which a directory in the device's own DRAM takes
 
 
 class Latency(enum.Enum):
@@ -28,27 +29,31 @@ class Latency(enum.Enum):
     def cycles(self) -> tuple[int, int]:
         """Of a read and of a write, at the paper's clock."""
         read, write = {"none": (0, 0), "local": (383, 207), "remote": (1311, 533)}[self.value]
-        return read * _PAPER_MHZ, write * _PAPER_MHZ
+        return max(read * _PAPER_MHZ, _LEAST), max(write * _PAPER_MHZ, _LEAST)
 
     @property
     def stretch(self) -> int:
         """Cycles for which a device may run on its own. No request is answered within its own stretch."""
-        return max(int((1 - JITTER) * min(self.cycles)), _LEAST_STRETCH)
+        return max(int((1 - JITTER) * min(self.cycles)), _LEAST)
 
 
-class Request(NamedTuple):
+class Read(NamedTuple):
     cycle: int
-    tag: int
+    place: int  # in the directory
+
+
+class Write(NamedTuple):
+    cycle: int
     id: int
-    address: int
-    chunk: Chunk | None  # to be written
+    chunk: Chunk
 
 
 class Reply(NamedTuple):
+    """To a read."""
+
     cycle: int
-    tag: int
-    address: int
-    chunk: Chunk  # that was read; or else it is empty
+    descriptor: bytes
+    data: bytes
 
 
 @dataclass
@@ -62,74 +67,73 @@ class Transfers:
 
 
 class Server:
-    """A chunk stays acquired for as long as it is on the device. A word a cycle moves each way."""
+    """Reads are answered in order, and so are writes. A chunk stays acquired while it is on the device, which
+    has so many `slots` for each shelf."""
 
     def __init__(
-        self, latency: Latency, rng: np.random.Generator, *, word_bytes: int, chunk_bytes: int, capacity: int
+        self, latency: Latency, rng: np.random.Generator, *, slots: Mapping[Shelf, int], chunk_bytes: int
     ) -> None:
-        self._latency, self._rng = latency, rng
-        self._word_bytes, self._chunk_bytes, self._capacity = word_bytes, chunk_bytes, capacity
-        self._requests: list[Request] = []  # heaps, by the cycle in which each is due
-        self._replies: list[Reply] = []
-        self._free = [0, 0]  # the cycle from which the port can move a read, and a write
-        self._held: dict[int, int] = {}  # ids by address
-        self._used: set[int] = set()
+        self._latency, self._rng, self._slots, self._chunk_bytes = latency, rng, slots, chunk_bytes
+        self._reads, self._writes = deque[Read](), deque[Write]()  # with the cycles in which they are due
+        self._held = {shelf: deque[int]() for shelf in slots}
+        self._fetched = dict.fromkeys(slots, 0)
         self.transfers, self.results = Transfers(), 0  # the latter in the present job
 
     @property
     def is_idle(self) -> bool:
-        return not self._requests and not self._replies
+        return not self._reads and not self._writes
 
-    def take(self, requests: list[Request]) -> None:
+    def take(self, reads: list[Read], writes: list[Write]) -> None:
         """Requests, with the cycles in which they were made."""
-        shares, cycles = (
-            self._rng.uniform(1 - JITTER, 1 + JITTER, len(requests)).tolist(),
-            self._latency.cycles,
-        )
-        for request, share in zip(requests, shares, strict=True):
-            if request.address + self._chunk_bytes > self._capacity:
-                raise TailraceError(f"a chunk at address {request.address:#x} is beyond the device's memory")
-            self._used.add(request.address)
-            due = request.cycle + int(share * cycles[request.chunk is not None])
-            heapq.heappush(self._requests, request._replace(cycle=due))
-        self.transfers.memory_bytes = len(self._used) * self._chunk_bytes
+        read, write = self._latency.cycles
+        self._reads.extend(each._replace(cycle=each.cycle + self._draw(read)) for each in reads)
+        self._writes.extend(each._replace(cycle=each.cycle + self._draw(write)) for each in writes)
 
-    def answer(self, store: Store, now: int, horizon: int) -> list[Reply]:
-        """The replies that are due before the horizon, in order."""
+    def answer_reads(self, image: StoreImage, horizon: int) -> list[Reply]:
+        """Those that are due before the horizon."""
         due = []
-        while self._requests and self._requests[0].cycle < horizon:
-            due.append(heapq.heappop(self._requests))
-        if reads := [request for request in due if not request.chunk]:
-            evicted = [self._held.pop(read.address) for read in reads if read.address in self._held]
-            store.release(evicted)
-            store.acquire(ids := [read.id for read in reads])
-            self._held.update((read.address, read.id) for read in reads)
-            for read, chunk in zip(reads, store.get(ids), strict=True):
-                self._queue(read, chunk, now)
-            self.transfers.fetched_chunks += len(reads)
-            self.transfers.evicted_chunks += len(evicted)
-        if writes := [(request, request.chunk) for request in due if request.chunk]:
-            store.write([write.id for write, _ in writes], [chunk for _, chunk in writes])
-            for write, chunk in writes:
-                self._queue(write, chunk, now)
-                self.results += not chunk.metadata & CONTINUES
-            self.transfers.written_chunks += len(writes)
-        replies = []
-        while self._replies and self._replies[0].cycle < horizon:
-            replies.append(heapq.heappop(self._replies))
-        return replies
+        while self._reads and self._reads[0].cycle < horizon:
+            due.append(self._reads.popleft())
+        if not due:
+            return []
+        ids, evicted = [image.id(read.place) for read in due], []
+        image.store.acquire(ids)
+        chunks = image.store.get(ids)
+        for id in ids:
+            held = self._held[shelf := Shelf(id >> INDEX_BITS)]
+            held.append(id)
+            self._fetched[shelf] += 1
+            if len(held) > self._slots[shelf]:
+                evicted.append(held.popleft())
+        image.store.release(evicted)
+        used = sum(min(count, self._slots[shelf]) for shelf, count in self._fetched.items())
+        self.transfers.fetched_chunks += len(ids)
+        self.transfers.evicted_chunks += len(evicted)
+        self.transfers.memory_bytes = used * self._chunk_bytes
+        return [
+            Reply(cycle, image.descriptor(id, image.address(place), chunk), chunk.data)
+            for (cycle, place), id, chunk in zip(due, ids, chunks, strict=True)
+        ]
+
+    def answer_writes(self, store: Store, horizon: int) -> list[int]:
+        """The cycles of those that are due before the horizon."""
+        due = []
+        while self._writes and self._writes[0].cycle < horizon:
+            due.append(self._writes.popleft())
+        if due:
+            store.write([write.id for write in due], [write.chunk for write in due])
+        self.results += sum(not write.chunk.metadata & CONTINUES for write in due)
+        self.transfers.written_chunks += len(due)
+        return [write.cycle for write in due]
 
     def finish(self, store: Store) -> None:
         """At a job's end, the device holds no chunk."""
-        store.release(list(self._held.values()))
-        self._held, self.results = {}, 0
+        for held in self._held.values():
+            store.release(list(held))
+            held.clear()
+        self.results = 0
 
-    def _queue(self, request: Request, chunk: Chunk, now: int) -> None:
-        is_write = request.chunk is not None
-        self._free[is_write] = (
-            max(self._free[is_write], request.cycle, now) + len(chunk.data) // self._word_bytes
-        )
-        heapq.heappush(
-            self._replies,
-            Reply(self._free[is_write], request.tag, request.address, Chunk(0, b"") if is_write else chunk),
-        )
+    def _draw(self, mean: int) -> int:
+        if self._latency is Latency.NONE:
+            return mean
+        return int(mean * self._rng.uniform(1 - JITTER, 1 + JITTER))

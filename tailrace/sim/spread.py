@@ -33,7 +33,7 @@ class SpreadStore(Store):
         self._ranks, self.patience = ranks, PATIENCE
         self._shelves: dict[int, _Shelf] = {}
 
-    def create(self, shelf: Shelf, count: int, chunk_bytes: int, chunks: Sequence[Chunk] = ()) -> None:
+    def _stock(self, shelf: Shelf, count: int, chunk_bytes: int, chunks: Sequence[Chunk]) -> None:
         ranks, slots = self._ranks, count // self._ranks.size + 1
         ranks.barrier()
         self._free(shelf)

@@ -11,7 +11,7 @@ from tailrace.hw.designs.gradient.presets import Preset
 from tailrace.hw.designs.gradient.protocol import LOAD, OPERAND_BITS, Plan
 from tailrace.hw.fabric.chunks.items import Integers
 from tailrace.hw.fabric.chunks.port import ENDS_RUN
-from tailrace.hw.fabric.chunks.store import Store
+from tailrace.hw.fabric.chunks.store import Chunk, Store
 from tailrace.hw.fabric.shared import Shared
 from tailrace.hw.patterns.scripted import Scripted
 
@@ -26,7 +26,7 @@ class GradientHardware(Scripted):
     def units(self) -> list[Shared]:
         return [Shared(partial(Element, self.plan), "element")] * self.elements
 
-    def interpret(self, store: Store, chunk: Integers, operand: Patterns) -> int:
+    def interpret(self, store: Store, chunk: Integers, operand: Patterns) -> list[Chunk]:
         plan, is_end, operand = self.plan, chunk & ENDS_RUN > 0, operand.astype(np.int64)
         triangles, lengths = plan.triangles.from_chunks(store.read((chunk[is_end] ^ ENDS_RUN).tolist()))
         shifts = plan.address_bits * np.arange(3)
@@ -55,8 +55,9 @@ class GradientHardware(Scripted):
                 window[(to + np.arange(count)) % plan.window] = nodes["value"][at : at + count]
 
         gradients = plan.kernel.model(np.concatenate(corners), triangles["bx"], triangles["by"], raw=True)
-        store.write(operand[is_end].tolist(), plan.results.to_chunks({"gradient": gradients}, lengths))
-        return len(lengths)
+        results = plan.results.to_chunks({"gradient": gradients}, lengths)
+        store.write(operand[is_end].tolist(), results)
+        return results
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"window": self.plan.window}

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from tailrace.hw.fabric.chunks.plan import PortPlan
+from tailrace.hw.fabric.dram import Dram
 from tailrace.hw.patterns import scripted
 from tailrace.hw.settings import find_preset, power_of_two
 
 MOST_ELEMENTS = 16
 
 _LIMITS = {"elements": (1, MOST_ELEMENTS), "window": (64, 1 << 14)}
+_STRIPED = Dram(banks=4)  # most chunks are read only once, so filling device memory takes a bank's bandwidth
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,11 +22,13 @@ class Preset(scripted.Preset):
 
 
 PRESETS = {
-    "small": Preset(elements=2, port=PortPlan(slots=8192, ahead=16384)),
-    "paper": Preset(elements=4, memory=32 << 20, port=PortPlan(slots=8192, ahead=16384)),
-    "vu9p": Preset(elements=4, port=PortPlan(slots=32768, ahead=65536)),
+    "small": Preset(elements=2, port=PortPlan(dram=_STRIPED, slots=8192, ahead=16384)),
+    "paper": Preset(elements=4, memory=32 << 20, port=PortPlan(dram=_STRIPED, slots=8192, ahead=16384)),
+    "vu9p": Preset(elements=4, port=PortPlan(dram=_STRIPED, slots=32768, ahead=65536)),
     "board": Preset(
-        elements=2, port=PortPlan(word_bytes=32, slots=512, ahead=512, queue=32), part="ecp5-85k"
+        elements=2,
+        port=PortPlan(dram=Dram(banks=3, word_bytes=32), slots=512, ahead=512, queue=32),
+        part="ecp5-85k",
     ),
 }
 

@@ -8,20 +8,20 @@ from tailrace.cores.limbs import Patterns
 from tailrace.hw.designs.spgemm.protocol import COLUMN_BITS, OFFSET_BITS, Plan
 from tailrace.hw.fabric.chunks.items import CONTINUES, IS_CUT, Integers
 from tailrace.hw.fabric.chunks.port import ENDS_RUN, NO_CHUNK
-from tailrace.hw.fabric.chunks.store import Store
+from tailrace.hw.fabric.chunks.store import Chunk, Store
 from tailrace.hw.runs import places_in_runs, starts_of_runs
 
 _BATCH = 1 << 14  # tokens, in whole rows
 
 
-def interpret(plan: Plan, store: Store, chunk: Integers, operand: Patterns) -> int:
-    """Writes each row of C, and gives the number of chunks."""
+def interpret(plan: Plan, store: Store, chunk: Integers, operand: Patterns) -> list[Chunk]:
+    """Writes each row of C, and gives the chunks."""
     ends = np.flatnonzero(chunk & ENDS_RUN) + 1
     cuts = np.unique(np.r_[0, ends[np.searchsorted(ends, np.arange(_BATCH, len(chunk), _BATCH))], len(chunk)])
-    return sum(_rows(plan, store, chunk[a:b], operand[a:b]) for a, b in pairwise(cuts))
+    return [each for a, b in pairwise(cuts) for each in _rows(plan, store, chunk[a:b], operand[a:b])]
 
 
-def _rows(plan: Plan, store: Store, chunk: Integers, operand: Patterns) -> int:
+def _rows(plan: Plan, store: Store, chunk: Integers, operand: Patterns) -> list[Chunk]:
     is_end, has_chunk = chunk & ENDS_RUN > 0, chunk & NO_CHUNK == 0
     row: Integers = np.cumsum(is_end) - is_end
     begins = np.zeros(is_end.sum(), np.int64)
@@ -56,4 +56,4 @@ def _rows(plan: Plan, store: Store, chunk: Integers, operand: Patterns) -> int:
     patterns = {"column": column[order[starts]], "value": totals}
     results = plan.entries.to_chunks(patterns, plan.entries.lengths(sizes), flags)
     store.write((operand[is_end].astype(np.int64)[owner] + piece).tolist(), results)
-    return len(results)
+    return results

@@ -11,7 +11,7 @@ from tailrace.hw.designs.spgemm.element import Element
 from tailrace.hw.designs.spgemm.presets import CLUSTER, Preset
 from tailrace.hw.designs.spgemm.protocol import Plan, operand_bits
 from tailrace.hw.fabric.chunks.items import Integers
-from tailrace.hw.fabric.chunks.store import Store
+from tailrace.hw.fabric.chunks.store import Chunk, Store
 from tailrace.hw.fabric.shared import Shared
 from tailrace.hw.patterns.scripted import Scripted
 
@@ -33,7 +33,7 @@ class SpgemmHardware(Scripted):
         }
         return [kinds[size] for size in self.clusters]
 
-    def interpret(self, store: Store, chunk: Integers, operand: Patterns) -> int:
+    def interpret(self, store: Store, chunk: Integers, operand: Patterns) -> list[Chunk]:
         return emulator.interpret(self.plan, store, chunk, operand)
 
     def describe(self) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tailrace.hw.fabric.chunks.plan import PortPlan
+from tailrace.hw.fabric.dram import Dram
 from tailrace.hw.patterns import scripted
 from tailrace.hw.settings import find_preset, power_of_two
 
@@ -25,12 +26,12 @@ class Preset(scripted.Preset):
 PRESETS = {
     "small": Preset(elements=4, cache=256, port=PortPlan(slots=8192, ahead=16384)),
     "paper": Preset(elements=16, cache=0, port=PortPlan(slots=32768, ahead=65536, queue=512)),
-    "vu9p": Preset(elements=40, cache=2048, port=PortPlan(slots=32768, ahead=262144)),
+    "vu9p": Preset(elements=40, cache=2048, port=PortPlan(dram=Dram(banks=4), slots=32768, ahead=262144)),
     "board": Preset(
         elements=2,
         cache=32,
         blocks=88,
-        port=PortPlan(word_bytes=16, slots=512, ahead=512, queue=32),
+        port=PortPlan(dram=Dram(banks=3, word_bytes=16), slots=512, ahead=512, queue=32),
         part="ecp5-85k",
     ),
 }

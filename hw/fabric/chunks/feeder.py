@@ -7,16 +7,14 @@ from amaranth.hdl import Cat, Module, Mux, ShapeLike, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from tailrace.hw.fabric.bursts import BurstReader
 from tailrace.hw.fabric.chunks.plan import ITEM_BITS, SLOT_BITS, PortPlan
+from tailrace.hw.fabric.chunks.stripes import RUNS, StripedReader
 from tailrace.hw.fabric.delay import delay
 from tailrace.hw.fabric.elastic import Buffer, Fifo, ResultQueue, delay_bit
 from tailrace.hw.fabric.streams import held, merge, moves
 
 ORDERS = 32
-"""That a feeder may have waiting for memory."""
-BURSTS = 64
-"""That all feeders together may."""
+"""Maximum orders of one feeder that wait for memory."""
 
 
 class Feeder(wiring.Component):
@@ -79,14 +77,15 @@ class Feeder(wiring.Component):
         return m
 
 
-def share_reads(m: Module, plan: PortPlan, bus: Any, readers: Sequence[Any]) -> Any:
-    """Serves the `readers` in turn from one read bus. Gives whether any of them is waiting for words."""
-    m.submodules.bursts = bursts = BurstReader(plan.dram, is_buffered=False)
-    m.submodules.owners = owners = Fifo(len(readers), depth=BURSTS)
-    wiring.connect(m, bursts.bus, bus)
+def share_reads(m: Module, plan: PortPlan, buses: Sequence[Any], readers: Sequence[Any]) -> Any:
+    """Serves the `readers` in turn from device memory. Gives whether any of them is waiting for words."""
+    m.submodules.bursts = bursts = StripedReader(plan)
+    m.submodules.owners = owners = Fifo(len(readers), depth=RUNS)
+    for own, bus in zip(bursts.buses, buses, strict=True):
+        wiring.connect(m, own, bus)
     owned = data.StructLayout({"run": readers[0].runs.payload.shape(), "owner": len(readers)})
     sources = [stream.Signature(owned).create(path=(f"run{k}",)) for k in range(len(readers))]
-    word = delay(m, bursts.o.payload, 1, name="word")
+    word = delay(m, bursts.o.payload.word, 1, name="word")
     owner = delay_bit(m, bursts.o.valid, 1, name="has_word", reset=True).replicate(len(readers))
     owner &= delay(m, owners.o.payload, 1, name="owner")
     for k, (source, reader) in enumerate(zip(sources, readers, strict=True)):
@@ -100,7 +99,6 @@ def share_reads(m: Module, plan: PortPlan, bus: Any, readers: Sequence[Any]) -> 
         ]
     runs = merge(m, sources, name="runs")
     run = runs.payload.run
-    # A run lies within a slot, and so is one burst.
     m.d.comb += [
         runs.ready.eq(bursts.command.ready & owners.i.ready),
         bursts.command.valid.eq(runs.valid & owners.i.ready),
@@ -108,6 +106,6 @@ def share_reads(m: Module, plan: PortPlan, bus: Any, readers: Sequence[Any]) -> 
         bursts.command.payload.count.eq(run.count),
         owners.i.valid.eq(moves(runs)),
         owners.i.payload.eq(runs.payload.owner),
-        owners.o.ready.eq(bursts.o.valid & bursts.bus.r.payload.last),
+        owners.o.ready.eq(bursts.o.valid & bursts.o.payload.last),
     ]
     return owners.o.valid

@@ -8,8 +8,7 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from tailrace.hw.fabric.chunks.ledger import Ledger, transfer_members
-from tailrace.hw.fabric.chunks.plan import RETURN, SERIAL_BITS, SLOT_BITS, PortPlan
+from tailrace.hw.fabric.chunks.plan import FIRST_SERIAL, REGION, RETURN, SERIAL_BITS, SLOT_BITS, PortPlan
 from tailrace.hw.fabric.chunks.store import ID_BITS
 from tailrace.hw.fabric.delay import delay
 from tailrace.hw.fabric.elastic import Buffer, difference
@@ -25,7 +24,10 @@ class Fetcher(wiring.Component):
     A chunk that must be fetched takes the next slot of the region, which is a ring, and so evicts the oldest.
     With `is_cached`, a directory finds a chunk again while it is among the latest half of the ring. Requests
     may fill the other half, so no slot is overwritten while a handle to it is out. Each handle must come back
-    on one of the `returns`, in any order.
+    on one of the `returns`, in any order. It rests while `clear` is high.
+
+    Each fetch has a serial number. None is given twice, even after a reset, so no memory that is keyed by
+    serials ever needs clearing.
     """
 
     def __init__(
@@ -38,27 +40,31 @@ class Fetcher(wiring.Component):
             {"has_chunk": 1, "is_miss": 1, "age": self._index_bits * is_cached, "payload": payload}
         )
         asked = data.StructLayout({"has_chunk": 1, "id": ID_BITS, "payload": payload})
+        self._serial = Signal(SERIAL_BITS, init=FIRST_SERIAL, name="next_serial", reset_less=True)
+        self._issues = Signal(name="issues")
         super().__init__(
             {
-                **transfer_members(plan),
+                "clear": In(1),
+                "region": In(REGION),
+                "channel": Out(plan.channel),
                 "i": In(stream.Signature(asked)),
                 "o": Out(stream.Signature(plan.handle(payload))),
                 "returns": In(data.ArrayLayout(RETURN, users)),
                 "is_starved": Out(1),
+                "is_moving": Out(1),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
-        m = Module()
-        m.submodules.ledger = ledger = Ledger(self._slots)
+        m, channel = Module(), self.channel
         m.submodules.waiting = waiting = fifo(self._waiting, self._ahead)
-        m.submodules.requests = requests = Buffer(self.requests.payload.shape())
-        wiring.connect(m, requests.o, wiring.flipped(self.requests))
+        m.submodules.requests = requests = Buffer(channel.requests.payload.shape())
+        wiring.connect(m, requests.o, wiring.flipped(channel.requests))
 
         # It is negative while the ring has room.
         shortfall = Signal(range(-self._slots, 1), reset_less=True)
         flows, is_full, is_miss = Signal(), Signal(), Signal()
-        asked, serial = self._look_up(m, ledger, flows, is_full, is_miss)
+        asked, serial = self._look_up(m, flows, is_full, is_miss)
         may_fetch = shortfall[-1] & requests.i.ready
         m.d.comb += [
             flows.eq(~is_full | waiting.i.ready & (~is_miss | may_fetch)),
@@ -66,33 +72,30 @@ class Fetcher(wiring.Component):
             waiting.i.valid.eq(is_full & (~is_miss | may_fetch)),
             waiting.i.payload.has_chunk.eq(asked.has_chunk),
             waiting.i.payload.is_miss.eq(is_miss),
-            waiting.i.payload.age.eq(Mux(is_miss, 0, ledger.serial - serial)),
+            waiting.i.payload.age.eq(Mux(is_miss, 0, self._serial - serial)),
             waiting.i.payload.payload.eq(asked.payload),
-            ledger.clear.eq(self.clear),
-            ledger.issues.eq(is_full & is_miss & may_fetch & waiting.i.ready),
-            ledger.answered.valid.eq(self.replies.valid),
-            ledger.answered.payload.eq(self.replies.payload.serial),
-            requests.i.valid.eq(ledger.issues),
-            requests.i.payload.id.eq(asked.id),
-            requests.i.payload.serial.eq(ledger.serial),
-            requests.i.payload.slot.eq(self._slot(ledger.serial)),
-            self.is_moving.eq(moves(self.i) | moves(self.o) | ledger.arrives),
+            self._issues.eq(is_full & is_miss & may_fetch & waiting.i.ready),
+            requests.i.valid.eq(self._issues),
+            requests.i.payload.eq(asked.id),
+            channel.region.eq(self.region),
+            channel.serial.eq(self._serial),
+            self.is_moving.eq(moves(self.i) | moves(self.o) | channel.arrivals.valid),
         ]
-        released = self._release(m, self._hand_out(m, ledger, waiting.o))
+        with m.If(self._issues):
+            m.d.sync += self._serial.eq(self._serial + 1)
+        released = self._release(m, self._hand_out(m, waiting.o))
         with m.If(self.clear):
             m.d.sync += shortfall.eq(-1 - (self.region.mask >> self._is_cached))
         with m.Else():
-            m.d.sync += shortfall.eq(shortfall - released + ledger.issues)
+            m.d.sync += shortfall.eq(shortfall - released + self._issues)
         return m
 
     def _slot(self, serial: Value) -> Value:
         return (self.region.base + (serial[: self._index_bits] & self.region.mask))[:SLOT_BITS]
 
-    def _look_up(
-        self, m: Module, ledger: Ledger, flows: Value, is_full: Value, is_miss: Value
-    ) -> tuple[Any, Value]:
+    def _look_up(self, m: Module, flows: Value, is_full: Value, is_miss: Value) -> tuple[Any, Value]:
         """Drives the stage that decides. Gives its word of `i` and, unless that is a miss, the serial."""
-        asked, is_valid, is_hit, serial = self.i.payload, self.i.valid, 0, ledger.serial
+        asked, is_valid, is_hit, serial = self.i.payload, self.i.valid, 0, self._serial
         if self._is_cached:
             entry = data.StructLayout({"id": ID_BITS - self._index_bits, "serial": SERIAL_BITS})
             m.submodules.directory = directory = Memory(shape=entry.size, depth=self._slots, init=[])
@@ -102,7 +105,7 @@ class Fetcher(wiring.Component):
                 asked = held(m, asked, flows, name=f"asked{stage}")
                 is_valid = held(m, is_valid, flows, name=f"is_valid{stage}", reset=True)
             found = entry(held(m, read.data, flows, name="found"))
-            is_hit = (found.id == asked.id[self._index_bits :]) & (found.serial >= self._oldest(m, ledger))
+            is_hit = (found.id == asked.id[self._index_bits :]) & (found.serial >= self._oldest(m))
             serial = held(m, found.serial, flows, name="serial")
         decided = held(m, asked, flows, name="decided")
         m.d.comb += [
@@ -111,25 +114,25 @@ class Fetcher(wiring.Component):
         ]
         if self._is_cached:
             m.d.comb += [
-                write.en.eq(ledger.issues),
+                write.en.eq(self._issues),
                 write.addr.eq(decided.id),
-                write.data.eq(Cat(decided.id[self._index_bits :], ledger.serial)),
+                write.data.eq(Cat(decided.id[self._index_bits :], self._serial)),
             ]
         return decided, serial
 
-    def _oldest(self, m: Module, ledger: Ledger) -> Value:
+    def _oldest(self, m: Module) -> Value:
         """The earliest serial that may be used again. The lookup sees it a fetch late, so it spares one."""
         oldest = Signal(SERIAL_BITS, reset_less=True)
         growth = Signal(range(-1, self._slots), reset_less=True)
         with m.If(self.clear):
-            m.d.sync += [oldest.eq(ledger.serial), growth.eq((self.region.mask >> 1) - 1)]
-        with m.Elif(ledger.issues & growth[-1]):
+            m.d.sync += [oldest.eq(self._serial), growth.eq((self.region.mask >> 1) - 1)]
+        with m.Elif(self._issues & growth[-1]):
             m.d.sync += oldest.eq(oldest + 1)
-        with m.Elif(ledger.issues):
+        with m.Elif(self._issues):
             m.d.sync += growth.eq(growth - 1)
         return oldest
 
-    def _hand_out(self, m: Module, ledger: Ledger, waiting: Any) -> Value:
+    def _hand_out(self, m: Module, waiting: Any) -> Value:
         """Drives `o` but for its epoch, and gives whether that handle's chunk was fetched for it."""
         # It is negative while chunks have arrived whose handles are still waiting.
         arrived, fetched = Signal(range(-self._slots, 1)), Signal(SERIAL_BITS, reset_less=True)
@@ -138,17 +141,22 @@ class Fetcher(wiring.Component):
         passes = is_here & flows & waiting.payload.is_miss
         m.d.comb += waiting.ready.eq(is_here & flows)
         m.d.sync += [
-            arrived.eq(arrived + difference(passes, ledger.arrives)),
+            arrived.eq(arrived + difference(passes, self.channel.arrivals.valid)),
             self.is_starved.eq(waiting.valid & ~is_here),
         ]
         with m.If(self.clear):
-            m.d.sync += fetched.eq(ledger.serial)
+            m.d.sync += fetched.eq(self._serial)
         with m.Elif(passes):
             m.d.sync += fetched.eq(fetched + 1)
 
-        reply, handle = self.replies.payload, self.o.payload
-        sizes = Cat(reply.words, reply.metadata.tail)
-        table = memory(m, "sizes", self._slots, en=self.replies.valid, address=reply.serial, word=sizes)
+        arrivals, handle = self.channel.arrivals, self.o.payload
+        landing = Signal(self._index_bits, reset_less=True)
+        with m.If(self.clear):
+            m.d.sync += landing.eq(self._serial)
+        with m.Elif(arrivals.valid):
+            m.d.sync += landing.eq(landing + 1)
+        sizes = Value.cast(arrivals.payload)
+        table = memory(m, "sizes", self._slots, en=arrivals.valid, address=landing, word=sizes)
         head, serial, is_valid = waiting.payload, (fetched - waiting.payload.age)[:SERIAL_BITS], is_here
         for stage in range(3):
             head, serial = (

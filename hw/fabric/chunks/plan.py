@@ -10,38 +10,47 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from tailrace.cores.errors import InputError
-from tailrace.hw.fabric.chunks.store import ID_BITS
+from tailrace.hw.fabric.chunks.store import ID_BITS, INDEX_BITS
 from tailrace.hw.fabric.dram import Dram
 
 SLOT_BITS = 18
 SERIAL_BITS = 48
 """Every transfer has a number of its own, through any resets. At one a cycle they last for ten days."""
+FIRST_SERIAL = 1 << SLOT_BITS
+"""So that no entry of a fresh memory, which is zero, passes for a transfer."""
 ITEM_BITS = 6
 """Of an item's place in its word."""
 FEWEST_SLOTS = 4
+STORE, DIRECTORY, FIRST_STRIPE = range(3)
+"""The banks: of the store's words, of its descriptors, and the first of the device memory."""
+_UNSTRIPED = Dram(banks=FIRST_STRIPE + 1)
 
 METADATA = data.StructLayout({"tail": ITEM_BITS, "continues": 1, "is_cut": 1})
 """The place of a chunk's last item; whether its result goes on in the next id; whether it was cut short."""
-REQUEST = data.StructLayout(
-    {"tag": 64, "id": 32, "address": 32, "words": 8, "metadata": 8, "is_write": 8, "reserved": 8}
+DESCRIPTOR = data.StructLayout({"id": 32, "address": 32, "final": 8, "metadata": METADATA})
+"""A word of the directory. The chunk has the store's words from `address` to `address + final`."""
+JOB = data.StructLayout(
+    {
+        "first": ID_BITS,
+        "count": ID_BITS,
+        "results": 32,
+        "descriptors": INDEX_BITS,
+        "log": INDEX_BITS,
+        "room": INDEX_BITS,
+        **{f"{shelf}_{part}": SLOT_BITS for shelf in ("script", "data") for part in ("base", "mask")},
+    }
 )
-REPLY = data.StructLayout({"tag": 64, "words": 8, "metadata": 8})
-"""A read's chunk is now at the byte address of its request, or a write's is in the store."""
-TAG = data.StructLayout({"serial": SERIAL_BITS, "shelf": 2})
+"""Follow `count` chunks of script from the `first` word of the directory on, which lead to so many `results`,
+in these regions of device memory. Append the results' `descriptors` to the directory, and their words to the
+`log` in the store, which has `room` for so many."""
+RECEIPT = data.StructLayout({"chunks": 32, "words": 32})
+"""The store has all results. Unless they take no more `words` than there was room for, they are junk."""
 STATUS = data.StructLayout({"active": 7, "reason": 2, "is_moving": 1})
 """How many elements work, why the others wait, and whether anything changes of its own accord."""
 REGION = data.StructLayout({"base": SLOT_BITS, "mask": SLOT_BITS})
 """Slots of device memory, a power of two of them."""
 RETURN = data.StructLayout({"valid": 1, "epoch": 1})
 """A handle's chunk has been read, and may be evicted."""
-
-STORE_PORT = wiring.Signature(
-    {
-        "requests": Out(stream.Signature(REQUEST)),
-        "replies": In(stream.Signature(REPLY, always_ready=True)),
-        "status": Out(STATUS),
-    }
-)
 
 
 class Reason(enum.IntEnum):
@@ -56,17 +65,27 @@ class Reason(enum.IntEnum):
 @dataclass(frozen=True, kw_only=True)
 class PortPlan:
     """A chunk has up to `chunk` words. At most `slots` of data are on the device, and a quarter as many of
-    script and of results. Requests run `ahead` tokens before their use, and reads `queue` words."""
+    script; so many results may be on their way, too. Requests run `ahead` tokens before their use, and reads
+    `queue` words. The device memory has the banks of the `dram` from `FIRST_STRIPE` on: one, or two."""
 
-    word_bytes: int = 64
+    dram: Dram = _UNSTRIPED
     chunk: int = 16
     slots: int
     ahead: int
     queue: int = 64
 
     @property
-    def dram(self) -> Dram:
-        return Dram(banks=1, word_bytes=self.word_bytes)
+    def stripes(self) -> int:
+        return self.dram.banks - FIRST_STRIPE
+
+    @property
+    def outstanding(self) -> tuple[int, int]:
+        """Maximum chunks of script, and of data, that have been requested and have not arrived."""
+        return self.side_slots, self.slots // 2
+
+    @property
+    def word_bytes(self) -> int:
+        return self.dram.word_bytes
 
     @property
     def word_bits(self) -> int:
@@ -87,15 +106,15 @@ class PortPlan:
         return max(self.slots // 4, 2)
 
     def regions(self, capacity: int) -> dict[str, tuple[int, int]]:
-        """The first slot and the count for each shelf, within so many bytes of device memory."""
+        """The first slot and the count for data and for script, within so many bytes of device memory."""
         if (total := capacity // self.chunk_bytes) < FEWEST_SLOTS:
             raise InputError(
                 f"a device memory of {capacity:,} bytes is too small: it must hold {FEWEST_SLOTS} chunks "
                 f"of {self.chunk_bytes:,}; raise it, or set chunk to fewer words"
             )
         cached = min(self.slots, _power_of_two_within(total // 2))
-        side = min(self.side_slots, _power_of_two_within((total - cached) // 2))
-        return {"data": (0, cached), "script": (cached, side), "results": (cached + side, side)}
+        side = min(self.side_slots, _power_of_two_within(total - cached))
+        return {"data": (0, cached), "script": (cached, side)}
 
     def handle(self, payload: ShapeLike) -> data.StructLayout:
         """A chunk that is in device memory, and stays there until its `epoch` is returned."""
@@ -132,6 +151,20 @@ class PortPlan:
                 "runs": Out(stream.Signature(data.StructLayout(run))),
                 "words": In(stream.Signature(self.word_bits, always_ready=True)),
                 "returned": Out(RETURN),
+            }
+        )
+
+    @property
+    def channel(self) -> wiring.Signature:
+        """As a fetcher sees the DMA engine. It requests chunks by their place in the directory, and they
+        arrive in order, in the slots of its `region` from that of `serial` on."""
+        size = data.StructLayout({"words": range(self.chunk + 1), "tail": ITEM_BITS})
+        return wiring.Signature(
+            {
+                "requests": Out(stream.Signature(INDEX_BITS)),
+                "arrivals": In(stream.Signature(size, always_ready=True)),
+                "region": Out(REGION),
+                "serial": Out(SLOT_BITS),
             }
         )
 

@@ -1,37 +1,32 @@
 """The chunk port: it follows a script in the store, fetches what that names, and writes results back."""
 
-from typing import Any
-
-from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
+from tailrace.hw.fabric.chunks.dma import SHELVES, Dma
 from tailrace.hw.fabric.chunks.feeder import Feeder, share_reads
 from tailrace.hw.fabric.chunks.fetcher import Fetcher
 from tailrace.hw.fabric.chunks.items import Items, Unpack
-from tailrace.hw.fabric.chunks.plan import REPLY, SLOT_BITS, STATUS, STORE_PORT, TAG, PortPlan, Reason
-from tailrace.hw.fabric.chunks.store import ID_BITS, Shelf
+from tailrace.hw.fabric.chunks.plan import (
+    DIRECTORY,
+    FIRST_STRIPE,
+    JOB,
+    RECEIPT,
+    STATUS,
+    STORE,
+    PortPlan,
+    Reason,
+)
+from tailrace.hw.fabric.chunks.store import ID_BITS
 from tailrace.hw.fabric.chunks.writer import Writer
 from tailrace.hw.fabric.core import core_members
-from tailrace.hw.fabric.delay import registered
 from tailrace.hw.fabric.elastic import Buffer, delay_bit
 from tailrace.hw.fabric.streams import held, merge, moves, through
 
 ENDS_RUN, NO_CHUNK = 1 << ID_BITS, 2 << ID_BITS
 """Flags above the id, in a token's `chunk`."""
-
-JOB = data.StructLayout(
-    {
-        "first": ID_BITS,
-        "count": ID_BITS,
-        "results": 32,
-        **{f"{shelf.name.lower()}_{part}": SLOT_BITS for shelf in Shelf for part in ("base", "mask")},
-    }
-)
-"""Follow `count` chunks of script, which lead to so many `results`, in these regions of device memory."""
-RECEIPT = data.StructLayout({"chunks": 32})
-"""The store has all results, in so many chunks."""
 
 
 def tokens(plan: PortPlan, operand_bits: int) -> Items:
@@ -56,7 +51,7 @@ class ChunkPort(wiring.Component):
         super().__init__(
             {
                 **core_members(JOB, RECEIPT, memory=plan.dram),
-                "store": Out(STORE_PORT),
+                "store_status": Out(STATUS),
                 "handles": Out(stream.Signature(handle_layout(plan, operand_bits))),
                 "readers": In(plan.reader).array(units),
                 "packets": In(stream.Signature(plan.packet)).array(units),
@@ -65,7 +60,8 @@ class ChunkPort(wiring.Component):
         )
 
     def elaborate(self, platform: object) -> Module:
-        m, plan, bank = Module(), self._plan, self.memory[0]
+        m, plan = Module(), self._plan
+        store, directory, stripes = self.memory[STORE], self.memory[DIRECTORY], self.memory[FIRST_STRIPE:]
         side, payload = plan.side_slots, self.handles.payload.payload.shape()
         m.submodules.script = script = Fetcher(plan, 0, slots=side, ahead=side, is_cached=False, users=1)
         m.submodules.data = cached = Fetcher(
@@ -73,50 +69,61 @@ class ChunkPort(wiring.Component):
         )
         m.submodules.writer = writer = Writer(plan)
         m.submodules.feeder = feeder = Feeder(plan, 0)
-        movers: dict[Shelf, Any] = dict(zip(Shelf, (script, cached, writer), strict=True))
+        m.submodules.dma = dma = Dma(plan)
 
-        self._run_jobs(m, movers)
+        self._run_jobs(m, script, cached, dma, writer)
         self._read_script(m, script, feeder, cached)
         handles = through(m, cached.o, handles=Buffer(cached.o.payload.shape()))
         wiring.connect(m, handles, wiring.flipped(self.handles))
         m.d.comb += [
             each.eq(reader.returned) for each, reader in zip(cached.returns, self.readers, strict=True)
         ]
-        is_reading = share_reads(m, plan, wiring.flipped(bank.read), [feeder.reader, *self.readers])
+        is_reading = share_reads(
+            m, plan, [wiring.flipped(bank.read) for bank in stripes], [feeder.reader, *self.readers]
+        )
         wiring.connect(m, merge(m, self.packets, name="packets", packets=True), writer.i)
-        wiring.connect(m, writer.bus, wiring.flipped(bank.write))
-        self._talk_to_store(m, movers)
+        for fetcher, channel in zip((script, cached), dma.channels, strict=True):
+            wiring.connect(m, fetcher.channel, channel)
+        for inner, outer in (
+            (dma.store, store.read),
+            (dma.directory, directory.read),
+            (writer.store, store.write),
+            (writer.directory, directory.write),
+            *((own, bank.write) for own, bank in zip(dma.stripes, stripes, strict=True)),
+        ):
+            wiring.connect(m, inner, wiring.flipped(outer))
 
         is_starved = ~handles.valid & (script.is_starved | cached.is_starved)
         reason = Mux(is_reading, Reason.MEMORY, Reason.OTHER_ELEMENTS)
-        status = self.store.status
+        status = self.store_status
         m.d.sync += [
             status.active.eq(self.active),
             status.reason.eq(
                 Mux(writer.is_waiting, Reason.STORE_WRITES, Mux(is_starved, Reason.STORE_READS, reason))
             ),
-            status.is_moving.eq(Cat(self.active, *(mover.is_moving for mover in movers.values())).any()),
+            status.is_moving.eq(Cat(self.active, script.is_moving, cached.is_moving).any()),
         ]
         return m
 
-    def _run_jobs(self, m: Module, movers: dict[Shelf, Any]) -> None:
-        script, writer = movers[Shelf.SCRIPT], movers[Shelf.RESULTS]
+    def _run_jobs(self, m: Module, script: Fetcher, cached: Fetcher, dma: Dma, writer: Writer) -> None:
         is_idle, is_running = Signal(init=1), Signal()
         job, begins = (
             held(m, self.i.payload.data, is_idle, name="job"),
             delay_bit(m, moves(self.i), 1, name="begins", reset=True),
         )
         id, left = Signal(ID_BITS, reset_less=True), Signal(range(-1 << ID_BITS, 1))  # which is negated
-        for shelf, mover in movers.items():
+        for shelf, fetcher in zip(SHELVES, (script, cached), strict=True):
             region = Cat(job[f"{shelf.name.lower()}_{part}"] for part in ("base", "mask"))
-            m.d.comb += [mover.clear.eq(~is_running), mover.region.eq(region)]
+            m.d.comb += [fetcher.clear.eq(~is_running), fetcher.region.eq(region)]
         m.d.comb += [
             self.i.ready.eq(is_idle),
             script.i.valid.eq(left[-1]),
             script.i.payload.has_chunk.eq(1),
             script.i.payload.id.eq(id),
-            writer.results.eq(job.results),
-            self.o.payload.data.chunks.eq(held(m, writer.chunks, is_running, name="chunks")),
+            dma.clear.eq(~is_running),
+            writer.clear.eq(~is_running),
+            writer.job.eq(job),
+            self.o.payload.data.eq(held(m, writer.receipt, is_running, name="receipt")),
             self.o.payload.last.eq(1),
         ]
         with m.If(moves(self.i)):
@@ -150,34 +157,4 @@ class ChunkPort(wiring.Component):
             asked.has_chunk.eq(~token.chunk[exact_log2(NO_CHUNK)]),
             asked.payload.ends_run.eq(token.chunk[exact_log2(ENDS_RUN)]),
             asked.payload.operand.eq(token.operand),
-        ]
-
-    def _talk_to_store(self, m: Module, movers: dict[Shelf, Any]) -> None:
-        asks = data.StructLayout({"chunk": movers[Shelf.DATA].requests.payload.shape(), "shelf": 2})
-        sources = [stream.Signature(asks).create(path=(shelf.name.lower(),)) for shelf in movers]
-        has_reply = delay_bit(m, self.store.replies.valid, 1, name="has_reply", reset=True)
-        reply = registered(m, REPLY(Value.cast(self.store.replies.payload)), name="reply")
-        tag = TAG(reply.tag[: TAG.size])
-        for source, (shelf, mover) in zip(sources, movers.items(), strict=True):
-            m.d.comb += [
-                source.valid.eq(mover.requests.valid),
-                source.payload.chunk.eq(mover.requests.payload),
-                source.payload.shelf.eq(shelf),
-                mover.requests.ready.eq(source.ready),
-                mover.replies.valid.eq(has_reply & (tag.shelf == shelf)),
-                mover.replies.payload.serial.eq(tag.serial),
-                mover.replies.payload.words.eq(reply.words),
-                mover.replies.payload.metadata.eq(reply.metadata),
-            ]
-        merged, requests = merge(m, sources, name="requests"), self.store.requests
-        (chunk, shelf), request = (merged.payload.chunk, merged.payload.shelf), requests.payload
-        m.d.comb += [
-            requests.valid.eq(merged.valid),
-            merged.ready.eq(requests.ready),
-            request.tag.eq(Cat(chunk.serial, shelf)),
-            request.id.eq(chunk.id),
-            request.address.eq(Cat(Const(0, exact_log2(self._plan.chunk_bytes)), chunk.slot)),
-            request.words.eq(chunk.words),
-            request.metadata.eq(chunk.metadata),
-            request.is_write.eq(shelf == Shelf.RESULTS),
         ]

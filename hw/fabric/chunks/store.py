@@ -36,10 +36,16 @@ class Store:
 
     def __init__(self) -> None:
         self.chunks: dict[int, Chunk] = {}
+        self.sizes: dict[Shelf, list[int]] = {}  # in bytes, of the chunks that each shelf began with
+        self.counts: dict[Shelf, int] = {}  # of the chunks that each shelf has room for
         self._locks: Counter[int] = Counter()
 
     def create(self, shelf: Shelf, count: int, chunk_bytes: int, chunks: Sequence[Chunk] = ()) -> None:
         """Empties the shelf, makes room for so many of up to that size, and puts `chunks` first."""
+        self.sizes[shelf], self.counts[shelf] = [len(chunk.data) for chunk in chunks], count
+        self._stock(shelf, count, chunk_bytes, chunks)
+
+    def _stock(self, shelf: Shelf, count: int, chunk_bytes: int, chunks: Sequence[Chunk]) -> None:
         self.chunks = {id: chunk for id, chunk in self.chunks.items() if id >> INDEX_BITS != shelf}
         self.chunks.update(enumerate(chunks, shelf.first))
 

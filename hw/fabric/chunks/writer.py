@@ -1,21 +1,27 @@
-"""Results, on their way into device memory and from there to the store."""
+"""Results, on their way to the store."""
+
+from typing import Any
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from tailrace.hw.fabric.bursts import BurstWriter
 from tailrace.hw.fabric.chunks.items import Items
-from tailrace.hw.fabric.chunks.ledger import Ledger, transfer_members
-from tailrace.hw.fabric.chunks.plan import SLOT_BITS, PortPlan
-from tailrace.hw.fabric.chunks.store import ID_BITS
-from tailrace.hw.fabric.elastic import Fifo, ResultQueue, difference
+from tailrace.hw.fabric.chunks.plan import DESCRIPTOR, JOB, RECEIPT, PortPlan
+from tailrace.hw.fabric.chunks.store import ID_BITS, INDEX_BITS
+from tailrace.hw.fabric.elastic import Buffer, Fifo, ResultQueue, delay_bit, difference
 from tailrace.hw.fabric.packing import to_tdata
-from tailrace.hw.fabric.streams import moves
+from tailrace.hw.fabric.streams import Register, moves
 
 TRAILER = data.StructLayout({"id": ID_BITS, "continues": 1, "is_cut": 1})
 LABELS = 16
-"""Of the chunks that wait in an outbox, or for memory to take them."""
+"""Maximum chunks that wait in an outbox."""
+WRITES = 32
+"""Maximum chunks that the store has yet to acknowledge."""
+WORDS = 16
+"""Of the queue in which a chunk's words wait for its address."""
 
 
 def result_layout(items: Items) -> data.StructLayout:
@@ -78,77 +84,113 @@ class Outbox(wiring.Component):
 
 
 class Writer(wiring.Component):
-    """Puts each chunk into the next slot of its ring, and then asks the store to take it from there.
+    """Appends each chunk to the `job`'s log and, once it is in the store, describes it in the directory.
 
-    `is_done` once the store has all chunks of so many `results`, a number that is read during `clear`.
+    `is_done` once the directory has acknowledged all of the job's results. The `receipt` counts them. A chunk
+    for which the log has no room overwrites its start. It rests while `clear` is high.
     """
 
     def __init__(self, plan: PortPlan) -> None:
         self._plan = plan
         super().__init__(
             {
-                **transfer_members(plan),
+                "clear": In(1),
+                "job": In(JOB),
                 "i": In(stream.Signature(plan.packet)),
-                "bus": Out(plan.dram.write_bus),
-                "results": In(32),
-                "chunks": Out(32),
+                "store": Out(plan.dram.write_bus),
+                "directory": Out(plan.dram.write_bus),
+                "receipt": Out(RECEIPT),
                 "is_done": Out(1),
                 "is_waiting": Out(1),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
-        m, plan, packet = Module(), self._plan, self.i.payload
-        m.submodules.ledger = ledger = Ledger(plan.side_slots)
+        m, plan, packet, receipt = Module(), self._plan, self.i.payload, self.receipt
+        stored = data.StructLayout({"label": packet.label.shape(), "address": INDEX_BITS, "fits": 1})
         m.submodules.bursts = bursts = BurstWriter(plan.dram, is_buffered=False)  # a chunk comes whole
-        stored = data.StructLayout({"label": packet.label.shape(), "slot": SLOT_BITS})
-        m.submodules.labels = labels = Fifo(stored, depth=LABELS)
-        wiring.connect(m, bursts.bus, wiring.flipped(self.bus))
+        m.submodules.words = words = Fifo(plan.word_bits, depth=WORDS)
+        m.submodules.begun = begun = Buffer(stored)
+        m.submodules.writes = writes = Fifo(stored, depth=WRITES)
+        wiring.connect(m, words.o, bursts.i)
+        wiring.connect(m, bursts.bus, wiring.flipped(self.store))
 
         # Each is negated, so that its sign says whether there is any.
         free, unanswered = (Signal(range(-plan.side_slots, 1), name=name) for name in ("free", "unanswered"))
-        landed, due = Signal(range(-LABELS, 1)), Signal(range(-1 << 32, 1), reset_less=True)
-        is_open, slot = Signal(), Signal(SLOT_BITS, reset_less=True)
-        begins, command = moves(bursts.command), bursts.command.payload
+        due, is_open, begins = Signal(range(-1 << 32, 1), reset_less=True), Signal(), moves(begun.i)
+        placed, command = self._place(m, begun.o), bursts.command
         m.d.comb += [
-            bursts.command.valid.eq(self.i.valid & ~is_open & free[-1] & labels.i.ready),
-            command.address.eq(Cat(Const(0, plan.offset_bits), slot)),
-            command.count.eq(packet.label.final + 1),
-            labels.i.valid.eq(begins),
-            labels.i.payload.label.eq(packet.label),
-            labels.i.payload.slot.eq(slot),
-            bursts.i.valid.eq(self.i.valid & is_open),
-            bursts.i.payload.eq(packet.word),
-            self.i.ready.eq(bursts.i.ready & is_open),
-        ]
-        request, label = self.requests.payload, labels.o.payload.label
-        m.d.comb += [
-            self.requests.valid.eq(landed[-1]),
-            request.id.eq(label.id),
-            request.slot.eq(labels.o.payload.slot),
-            request.serial.eq(ledger.serial),
-            request.words.eq(label.final + 1),
-            request.metadata.eq(label.metadata),
-            labels.o.ready.eq(moves(self.requests)),
-            ledger.clear.eq(self.clear),
-            ledger.issues.eq(moves(self.requests)),
-            ledger.answered.valid.eq(self.replies.valid),
-            ledger.answered.payload.eq(self.replies.payload.serial),
-            self.is_moving.eq(ledger.arrives),
+            begun.i.valid.eq(self.i.valid & ~is_open & free[-1]),
+            begun.i.payload.label.eq(packet.label),
+            begun.i.payload.address.eq(receipt.words),
+            words.i.valid.eq(self.i.valid & is_open),
+            words.i.payload.eq(packet.word),
+            self.i.ready.eq(words.i.ready & is_open),
+            command.valid.eq(placed.valid & writes.i.ready),
+            command.payload.address.eq(placed.payload.address),
+            command.payload.count.eq(placed.payload.label.final + 1),
+            placed.ready.eq(command.ready & writes.i.ready),
+            writes.i.valid.eq(moves(placed)),
+            writes.i.payload.eq(placed.payload),
             self.is_done.eq(~due[-1] & ~unanswered[-1]),
             self.is_waiting.eq(~free[-1] | ~due[-1]),
         ]
+        is_answered = self._describe(m, writes.o, bursts.done)
         m.d.sync += [
             is_open.eq(begins | is_open & ~(moves(self.i) & packet.last)),
-            slot.eq(self.region.base + (self.chunks[:SLOT_BITS] & self.region.mask)),
-            landed.eq(landed + difference(moves(self.requests), bursts.done)),
-            free.eq(free + difference(begins, ledger.arrives)),
-            unanswered.eq(unanswered + difference(ledger.arrives, begins)),
+            free.eq(free + difference(begins, is_answered)),
+            unanswered.eq(unanswered + difference(is_answered, begins)),
         ]
         with m.If(self.clear):
-            m.d.sync += [free.eq(-1 - self.region.mask), due.eq(-self.results), self.chunks.eq(0)]
+            m.d.sync += [free.eq(-plan.side_slots), due.eq(-self.job.results), Value.cast(receipt).eq(0)]
         with m.Elif(begins):
-            m.d.sync += self.chunks.eq(self.chunks + 1)
+            m.d.sync += receipt.chunks.eq(receipt.chunks + 1)
             with m.If(~packet.label.metadata.continues):
                 m.d.sync += due.eq(due + 1)
+        with m.Elif(moves(self.i)):
+            m.d.sync += receipt.words.eq(receipt.words + 1)
         return m
+
+    def _place(self, m: Module, chunks: Any) -> Any:
+        """From chunks with their places in the log to those with their addresses in the store."""
+        m.submodules.checked = checked = Register(chunks.payload.shape())
+        m.submodules.placed = placed = Register(chunks.payload.shape())
+        wiring.connect(m, chunks, checked.i)
+        wiring.connect(m, checked.o, placed.i)
+        chunk = checked.o.payload
+        m.d.comb += [
+            checked.i.payload.fits.eq(chunks.payload.address < self.job.room),
+            placed.i.payload.address.eq(self.job.log + Mux(chunk.fits, chunk.address, 0)),
+        ]
+        return placed.o
+
+    def _describe(self, m: Module, labels: Any, lands: Value) -> Value:
+        """Writes a descriptor for each chunk that `lands` in the store. Gives when one is acknowledged."""
+        bus, stored = self.directory, labels.payload
+        m.submodules.addresses = addresses = Buffer(INDEX_BITS)
+        m.submodules.descriptors = descriptors = Buffer(DESCRIPTOR)
+        landed, index = Signal(range(-WRITES, 1)), Signal(INDEX_BITS, reset_less=True)
+        descriptor = descriptors.i.payload
+        m.d.comb += [
+            labels.ready.eq(landed[-1] & addresses.i.ready & descriptors.i.ready),
+            addresses.i.valid.eq(labels.ready),
+            addresses.i.payload.eq(index),
+            descriptors.i.valid.eq(labels.ready),
+            descriptor.address.eq(stored.address),
+            *(descriptor[name].eq(stored.label[name]) for name in ("id", "final", "metadata")),
+            bus.aw.valid.eq(addresses.o.valid),
+            bus.aw.payload.addr.eq(Cat(Const(0, exact_log2(self._plan.word_bytes)), addresses.o.payload)),
+            addresses.o.ready.eq(bus.aw.ready),
+            bus.w.valid.eq(descriptors.o.valid),
+            bus.w.payload.data.eq(descriptors.o.payload),
+            bus.w.payload.strb.eq(-1),
+            bus.w.payload.last.eq(1),
+            descriptors.o.ready.eq(bus.w.ready),
+            bus.b.ready.eq(1),
+        ]
+        m.d.sync += landed.eq(landed + difference(labels.ready, lands))
+        with m.If(self.clear):
+            m.d.sync += index.eq(self.job.descriptors)
+        with m.Elif(labels.ready & stored.fits):
+            m.d.sync += index.eq(index + 1)
+        return delay_bit(m, bus.b.valid, 1, name="is_answered", reset=True)

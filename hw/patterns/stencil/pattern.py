@@ -15,6 +15,7 @@ from tailrace.cores.graph.timing import Timing
 from tailrace.cores.limbs import Patterns
 from tailrace.cores.parts import DEFAULT_PART, Part
 from tailrace.hw import hardware
+from tailrace.hw.fabric.dram import BankUse
 from tailrace.hw.fabric.gearbox import Gearbox
 from tailrace.hw.fabric.link.topology import Topology
 from tailrace.hw.fabric.packing import Words
@@ -201,4 +202,5 @@ class Stencil(Engine):
             tables=tables,
             work=header.passes * header.fed * self.lanes * self.chain,
             silence=header.lag + self.flight,
+            banks=BankUse([tile.tiling.bank_words * self.memory.word_bytes] * self.memory.banks),
         )

@@ -102,7 +102,8 @@ class Tiling:
 
         strips = [self._strips(self.columns.share(k, self._halo_words)) for k in range(self.columns.devices)]
         self._pitch = max((count - 1) * stride + span for count, stride, span in strips)
-        if (words := self._pitch * max(tile.rows.framed for tile in self.tiles)) >= engine.memory.words:
+        self.bank_words = words = self._pitch * max(tile.rows.framed for tile in self.tiles)
+        if words >= engine.memory.words:
             raise InputError(
                 f"a tile of this grid takes {words:,} words, and a bank of memory holds "
                 f"{engine.memory.words:,}; split it among more devices"

@@ -90,12 +90,13 @@ class Traversal:
     def load(self) -> Load:
         """What it asks of the hardware."""
         hardware, plan, count = self._hardware, self._hardware.plan, len(self.lengths)
-        words = plan.triangles.words(self.lengths) + plan.results.words(self.lengths)
-        script = hardware.tokens.words(self.script.lengths)
+        words = plan.triangles.words(self.lengths).sum() + hardware.tokens.words(self.script.lengths).sum()
         items = self.lengths.sum() + count + self._loaded * plan.nodes.per_word + self.misses
         return Load(
             cycles=items / hardware.elements,
-            memory_words=words.sum() + script.sum() + self._loaded + self.misses,
+            read_words=words + self._loaded + self.misses,
+            fetched_words=words + self.words,
+            written_words=plan.results.words(self.lengths).sum(),
             tokens=self.script.lengths.sum(),
             script_chunks=len(self.script.lengths),
             fetched_chunks=count + self._node_chunks,

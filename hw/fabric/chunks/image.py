@@ -1,0 +1,104 @@
+"""A store of chunks as it lies in two banks of memory: their words in one, and a directory in the other."""
+
+import math
+import struct
+from collections.abc import Sequence
+
+import numpy as np
+
+from tailrace.cores.errors import InputError
+from tailrace.hw.fabric.chunks.plan import DIRECTORY, RECEIPT, STORE, PortPlan
+from tailrace.hw.fabric.chunks.store import INDEX_BITS, Chunk, Shelf, Store
+from tailrace.hw.fabric.dram import BankUse, Extent
+from tailrace.hw.fabric.packing import Words, unpack
+
+PACKED_DESCRIPTOR = struct.Struct("<IIBB")
+"""The fields of `DESCRIPTOR`."""
+
+
+class StoreImage(BankUse):
+    """Each bank has the data, then the script, and then room for the results, which a device appends.
+
+    The directory has a word for each chunk. `results` and `log` are the first words of that room in the
+    directory and in the store, and the latter has `room` words. The device memory has so many `slots`.
+    """
+
+    def __init__(self, store: Store, plan: PortPlan, slots: int) -> None:
+        self.store, self._plan, size = store, plan, plan.word_bytes
+        self._data_chunks = len(store.sizes[Shelf.DATA])
+        lengths = np.array(store.sizes[Shelf.DATA] + store.sizes[Shelf.SCRIPT], np.int64) // size
+        self._addresses, self.results, self.log = (
+            np.cumsum(lengths) - lengths,
+            len(lengths),
+            int(lengths.sum()),
+        )
+        # A chunk that begins within the room may end beyond it.
+        chunks, most = store.counts[Shelf.RESULTS], min(plan.dram.words, 1 << INDEX_BITS) - plan.chunk
+        self.room = min(chunks * plan.chunk, most - self.log)
+        if self.room < 0:
+            raise self._too_small(self.log)
+        stripe = math.ceil(slots / plan.stripes) * plan.chunk
+        words = {
+            STORE: self.log + self.room + plan.chunk,
+            DIRECTORY: self.results + min(chunks, self.room) + 1,
+        }
+        super().__init__([words.get(bank, stripe) * size for bank in range(plan.dram.banks)])
+
+    def index(self, id: int) -> int:
+        """The place in the directory of a chunk of script."""
+        return self._data_chunks + id - Shelf.SCRIPT.first
+
+    def id(self, index: int) -> int:
+        """Of the chunk of data or script at that place in the directory."""
+        if index < self._data_chunks:
+            return Shelf.DATA.first + index
+        return Shelf.SCRIPT.first + index - self._data_chunks
+
+    def address(self, index: int) -> int:
+        """The first word in the store of the chunk at that place in the directory."""
+        return int(self._addresses[index])
+
+    def descriptor(self, id: int, address: int, chunk: Chunk) -> bytes:
+        """Without the padding of its word."""
+        return PACKED_DESCRIPTOR.pack(
+            id, address, len(chunk.data) // self._plan.word_bytes - 1, chunk.metadata
+        )
+
+    def contents(self) -> dict[int, bytes]:
+        ids = list(map(self.id, range(self.results)))
+        chunks = self.store.read(ids)
+        descriptors = map(self.descriptor, ids, self._addresses.tolist(), chunks)
+        return {
+            STORE: b"".join(chunk.data for chunk in chunks),
+            DIRECTORY: b"".join(each.ljust(self._plan.word_bytes, b"\0") for each in descriptors),
+        }
+
+    def extents(self, replies: Words) -> list[Extent]:
+        """The results' descriptors, and their words. It raises if they did not fit."""
+        chunks, words = (int(unpack(RECEIPT, replies)[name][0]) for name in ("chunks", "words"))
+        if words > self.room:
+            raise self._too_small(self.log + words)
+        size = self._plan.word_bytes
+        return [
+            Extent(DIRECTORY, self.results * size, chunks * size),
+            Extent(STORE, self.log * size, words * size),
+        ]
+
+    def collect(self, parts: Sequence[bytes]) -> None:
+        results = self.parse(parts)
+        self.store.write(list(results), list(results.values()))
+
+    def parse(self, parts: Sequence[bytes]) -> dict[int, Chunk]:
+        """The results by id, from the bytes of the `extents`."""
+        (directory, log), size, results = parts, self._plan.word_bytes, {}
+        for at in range(0, len(directory), size):
+            id, address, final, metadata = PACKED_DESCRIPTOR.unpack_from(directory, at)
+            start = (address - self.log) * size
+            results[id] = Chunk(metadata, log[start : start + (final + 1) * size])
+        return results
+
+    def _too_small(self, words: int) -> InputError:
+        return InputError(
+            f"the store needs {words * self._plan.word_bytes:,} bytes, and a bank of memory holds "
+            f"{self._plan.dram.bank_bytes:,}; give a smaller input, or choose a part with larger banks"
+        )
