@@ -4,7 +4,6 @@ Only the names in `__all__` are public.
 """
 
 from tailrace.apps import design
-from tailrace.boards.host import run
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.cores.formats import Fixed, Float
 from tailrace.export import synthesize, verilog
@@ -18,6 +17,7 @@ from tailrace.hw.patterns.scan import scan
 from tailrace.hw.patterns.stencil.pattern import stencil
 from tailrace.hw.programs.blocks import block
 from tailrace.hw.programs.program import Program, program
+from tailrace.running import run
 from tailrace.sim.cable import Cable
 from tailrace.sim.programs import profile
 from tailrace.sim.simulate import simulate

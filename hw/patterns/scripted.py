@@ -70,7 +70,7 @@ class Preset:
         own: dict[str, Any] = {
             name: whole(name, settings[name], *limits[name]) for name in limits.keys() & settings
         }
-        sizes = {
+        sizes: dict[str, Any] = {
             name: power_of_two(name, settings[name], *_POWERS_OF_TWO[name])
             for name in _POWERS_OF_TWO.keys() & settings
         }

@@ -1,74 +1,78 @@
 """A design as an RTL kernel of AMD's Vitis: a control block, and masters that move its streams in memory."""
 
-import math
+import enum
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
-from amaranth.hdl import Cat, ClockDomain, Const, DomainRenamer, Module, Mux, Signal, Value
-from amaranth.lib import stream, wiring
+from amaranth.hdl import Cat, ClockDomain, Const, DomainRenamer, Module, Mux, ResetInserter, Signal, Value
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from tailrace.hw.fabric.axi import AxiTop, manager_wires
 from tailrace.hw.fabric.bursts import BurstReader, BurstWriter
 from tailrace.hw.fabric.dram import Dram, errors
-from tailrace.hw.fabric.elastic import Buffer
-from tailrace.hw.fabric.mux import select
-from tailrace.hw.fabric.streams import moves, through
+from tailrace.hw.fabric.elastic import difference
+from tailrace.hw.fabric.streams import moves
 from tailrace.hw.hardware import Hardware
+from tailrace.hw.shells.buffers import COUNT_BITS, WORD_BYTES, InputReader, OutputWriter
 from tailrace.hw.shells.control import BUS_ADDRESS_BITS, Control, ControlRegister
-from tailrace.hw.shells.records import WRITE_BYTES, play
 
-GLOBAL = Dram(banks=1, bank_bytes=1 << 36)
-"""Each buffer, from its own address. That must be a multiple of 4 KiB."""
-ERRORS = ControlRegister("errors", 0x18, 5, "read")
-"""From bit 0: an error response to a read and to a write of a buffer, a refused write to a parameter or a
-table, and an error response to a read and to a write of one of the design's banks."""
-_FIRST_ARGUMENT, _ARGUMENT_BYTES = 0x10, 12
+GLOBAL = Dram(banks=1, word_bytes=WORD_BYTES, bank_bytes=1 << 36)
+"""The input and the output buffer, each from its own address. That must be a multiple of 4 KiB."""
+GLOBAL_MASTER = "m_axi_gmem"
 
 
-class Argument(NamedTuple):
-    """`size` bytes of the control block: a buffer's address on that `port`, or else a number."""
+class Fault(enum.IntFlag):
+    """The bits of `ERRORS`. The status word is 1 more than twice these."""
 
-    name: str
-    address: int
-    port: str | None
-    size: int = BUS_ADDRESS_BITS // 8
+    BUFFER_READ = 1
+    BUFFER_WRITE = 2
+    REFUSED_WRITE = 4
+    BANK_READ = 8
+    BANK_WRITE = 16
 
 
-def arguments(hardware: Hardware) -> list[Argument]:
-    ports = {"input": "m_axi_gmem", "input_words": None, "output": "m_axi_gmem", "output_words": None}
-    ports |= {f"bank_{k}": f"m_axi_{k}" for k in range(hardware.memory.banks if hardware.memory else 0)}
-    return [
-        Argument(name, _FIRST_ARGUMENT + k * _ARGUMENT_BYTES, port)
-        for k, (name, port) in enumerate(ports.items())
+ERRORS = ControlRegister("errors", 0x18, len(Fault), "read")
+_BUFFERS = {"input": 0x10, "output": 0x28}
+_COUNTS = {"input_words": 0x1C, "writes": 0x20, "records": 0x24, "output_words": 0x34, "results": 0x38}
+_RESET, _FIRST_BANK, _BANK_STRIDE = 0x3C, 0x40, 12
+_OUTSTANDING_BITS = 18  # of a count of bursts, which is more than any design asks for
+
+
+class _State(enum.IntEnum):
+    IDLE = 0
+    PREPARING = 1
+    MOVING = 2
+    FINISHING = 3
+    REPORTING = 4
+
+
+def arguments(hardware: Hardware) -> dict[ControlRegister, str | None]:
+    """In the order of their addresses. One that holds a buffer's address has the master that reaches it."""
+    banks = range(hardware.memory.banks if hardware.memory else 0)
+    found = [
+        *((name, address, BUS_ADDRESS_BITS, GLOBAL_MASTER) for name, address in _BUFFERS.items()),
+        *((name, address, COUNT_BITS, None) for name, address in _COUNTS.items()),
+        ("reset", _RESET, 1, None),
+        *((f"bank_{k}", _FIRST_BANK + k * _BANK_STRIDE, BUS_ADDRESS_BITS, f"m_axi_{k}") for k in banks),
     ]
-
-
-def record_words(in_bytes: int) -> int:
-    """Of memory, for a record. Its last byte has the flags."""
-    return math.ceil((max(in_bytes, WRITE_BYTES) + 1) / GLOBAL.word_bytes)
-
-
-def result_words(out_bytes: int) -> int:
-    """Of memory, for an output word."""
-    return math.ceil(out_bytes / GLOBAL.word_bytes)
+    return {
+        ControlRegister(name, address, width, "read-write"): master
+        for name, address, width, master in sorted(found, key=lambda each: each[1])
+    }
 
 
 class CardKernel(wiring.Component):
-    """A start plays the input buffer's records, and ends once the output buffer is full.
+    """A start plays the input buffer into the design, fills the output buffer, and appends the status word.
 
-    The design keeps its state from one start to the next. Its links and its store pass through. After an
-    error, which `ERRORS` shows until a reset, the design gets no more input and the output is junk, so that
-    every start still ends.
+    The design keeps its state from one start to the next, unless that has `reset`. After a `Fault` the design
+    gets no more input, the output is junk, and the design is reset, so that every start still ends. A reset
+    waits until no burst is under way. Links that lead back to the same device are joined here.
     """
 
     def __init__(self, hardware: Hardware) -> None:
-        self._top, self._arguments = AxiTop(hardware.core(), hardware.links), arguments(hardware)
-        self._reader = BurstReader(GLOBAL, is_buffered=True)
-        self._writer = BurstWriter(GLOBAL, is_buffered=True)
-        self._bus = GLOBAL.bank.create()
-        values = [ControlRegister(*each[:2], BUS_ADDRESS_BITS, "read-write") for each in self._arguments]
-        self._control = Control([*values, ERRORS])
+        self._hardware, self.design = hardware, AxiTop(hardware.core(), hardware.links)
+        self._bus, self._control = GLOBAL.bank.create(), Control([*arguments(hardware), ERRORS])
         self._wires = list(self._outer_wires())
         members = {
             name: flow(BUS_ADDRESS_BITS if _is_rebased(name) else len(inner))
@@ -79,88 +83,137 @@ class CardKernel(wiring.Component):
     def _outer_wires(self) -> Iterator[tuple[str, wiring.Flow, Value]]:
         for name, member in self._control.bus.signature.members.items():
             yield f"s_axi_control_{name}", member.flow, getattr(self._control.bus, name)
-        yield from manager_wires("m_axi_gmem_", self._bus)
-        for name, member in self._top.signature.members.items():
-            if name.startswith(("m_axi_", "m_axis_", "s_axis_")) and not name[2:].startswith("axis_t"):
-                yield name, member.flow, getattr(self._top, name)
-                if name.startswith("s_axis_") and name.endswith("valid"):
-                    yield name.replace("valid", "ready"), Out, Const(1)
+        yield from manager_wires(f"{GLOBAL_MASTER}_", self._bus)
+        for name, member in self.design.signature.members.items():
+            if name.startswith("m_axi_"):
+                yield name, member.flow, getattr(self.design, name)
 
     def elaborate(self, platform: object) -> Module:
-        outer, m = Module(), Module()
+        outer, m, resets = Module(), Module(), Signal()
         outer.domains.card = card = ClockDomain()
-        outer.submodules.design = top = self._top
+        outer.submodules.design = top = self.design
         outer.submodules.shell = DomainRenamer("card")(m)
         outer.d.comb += [card.clk.eq(self.ap_clk), card.rst.eq(~self.ap_rst_n)]
-        outer.d.comb += [top.aclk.eq(self.ap_clk), top.aresetn.eq(self.ap_rst_n)]
-
-        m.submodules.control = control = self._control
-        m.submodules.reader = reader = self._reader
-        m.submodules.writer = writer = self._writer
-        wiring.connect(m, reader.bus, wiring.flipped(self._bus.read))
-        wiring.connect(m, writer.bus, wiring.flipped(self._bus.write))
-        values, has_begun, left = control.values, Signal(), Signal.like(reader.command.payload.count)
-        begins, is_busy = control.is_running & ~has_begun, reader.command.valid | writer.command.valid
-        m.d.sync += has_begun.eq(control.is_running & ~control.ends)
-        m.d.comb += control.ends.eq(has_begun & ~is_busy & writer.idle & (left == 0))
-        for mover, name in (reader, "input_words"), (writer, "output_words"):
-            m.d.comb += mover.command.payload.count.eq(values[name])
-            m.d.sync += mover.command.valid.eq(
-                begins & values[name].any() | mover.command.valid & ~mover.command.ready
-            )
-
-        seen, has_failed = Signal(ERRORS.width), Signal()
-        is_taken, is_refused = self._play(m, reader.o, has_failed)
-        self._store(m, writer.i, has_failed)
-        status = getattr(top, "memory_status", Const(0, 2))
-        failures = Cat(errors(self._bus), is_refused, status[::2].any(), status[1::2].any())
-        m.d.sync += [
-            left.eq(Mux(begins, values.input_words, left - is_taken)),
-            seen.eq(seen | failures),
-            has_failed.eq(has_failed | failures.any()),
-        ]
-        m.d.comb += control.reports.errors.eq(seen)
-
-        bases = {"m_axi_gmem_araddr": "input", "m_axi_gmem_awaddr": "output"}
+        outer.d.comb += [top.aclk.eq(self.ap_clk), top.aresetn.eq(self.ap_rst_n & ~resets)]
+        m.submodules.control = self._control
+        self._sequence(m, resets)
+        self._join_links(m)
+        bases = {f"{GLOBAL_MASTER}_araddr": "input", f"{GLOBAL_MASTER}_awaddr": "output"}
         for name, flow, inner in self._wires:
             if _is_rebased(name):
-                inner = inner + values[bases.get(name, f"bank_{name.split('_')[2]}")]
+                inner = inner + self._control.values[bases.get(name, f"bank_{name.split('_')[2]}")]
             m.d.comb += getattr(self, name).eq(inner) if flow is Out else inner.eq(getattr(self, name))
         return outer
 
-    def _play(self, m: Module, words: Any, has_failed: Value) -> tuple[Value, Value]:
-        """Gives whether a word of memory is done with in this cycle, and whether a write is refused."""
-        count = record_words(len(self._top.s_axis_tdata) // 8)
-        words = through(m, words, inbox=Buffer(GLOBAL.word_bits))
-        beat, earlier = Signal(range(count)), Signal(GLOBAL.word_bits * (count - 1), reset_less=True)
-        record, is_final = Cat(earlier, words.payload), beat == count - 1
-        is_done, is_refused = play(
-            m,
-            self._top,
-            valid=words.valid & is_final & ~has_failed,
-            flags=record[-8:],
-            word=record,
-            write=record[: 8 * WRITE_BYTES],
-        )
-        m.d.comb += words.ready.eq(~is_final | is_done | has_failed)
-        with m.If(moves(words)):
-            m.d.sync += [beat.eq(Mux(is_final, 0, beat + 1)), earlier.eq(record[GLOBAL.word_bits :])]
-        return moves(words), is_refused
-
-    def _store(self, m: Module, sink: Any, has_failed: Value) -> None:
-        top: Any = self._top
-        count, words = result_words(len(top.m_axis_tdata) // 8), stream.Signature(GLOBAL.word_bits).create()
-        beat, bits = Signal(range(count)), GLOBAL.word_bits
+    def _sequence(self, m: Module, resets: Signal) -> None:
+        """Takes a start through its states."""
+        control, values, state, seen = self._control, self._control.values, Signal(_State), Signal(len(Fault))
+        m.submodules.reader = reader = BurstReader(GLOBAL, is_buffered=True)
+        m.submodules.writer = writer = BurstWriter(GLOBAL, is_buffered=True)
+        wiring.connect(m, reader.bus, wiring.flipped(self._bus.read))
+        wiring.connect(m, writer.bus, wiring.flipped(self._bus.write))
+        has_failed, has_status, is_reporting = Signal(), Signal(), state == _State.REPORTING
+        source, sink, is_refused = self._join_streams(m, rests=state != _State.MOVING, drops=has_failed)
+        wiring.connect(m, reader.o, source.i)
+        status = getattr(self.design, "memory_status", Const(0, 2))
+        faults = Cat(errors(self._bus), is_refused, status[::2].any(), status[1::2].any())
+        is_busy = reader.command.valid | writer.command.valid | has_status | ~writer.idle
         m.d.comb += [
-            words.valid.eq(top.m_axis_tvalid | has_failed),
-            words.payload.eq(
-                select(beat, [top.m_axis_tdata[k * bits : (k + 1) * bits] for k in range(count)])
-            ),
-            top.m_axis_tready.eq(words.ready & (beat == count - 1)),
+            reader.command.payload.count.eq(values.input_words),
+            writer.command.payload.address.eq(Mux(is_reporting, values.output_words, 0)),
+            writer.command.payload.count.eq(Mux(is_reporting, 1, values.output_words)),
+            writer.i.valid.eq(sink.o.valid | has_status),
+            writer.i.payload.eq(Mux(has_status, Cat(1, seen), sink.o.payload)),
+            sink.o.ready.eq(writer.i.ready),
+            control.ends.eq(is_reporting & ~is_busy),
+            control.reports.errors.eq(seen),
         ]
-        with m.If(moves(words)):
-            m.d.sync += beat.eq(Mux(beat == count - 1, 0, beat + 1))
-        wiring.connect(m, through(m, words, outbox=Buffer(bits)), sink)
+        m.d.sync += [
+            *(port.valid.eq(port.valid & ~port.ready) for port in (reader.command, writer.command)),
+            has_status.eq(has_status & ~writer.i.ready),
+            seen.eq(seen | faults),
+            has_failed.eq(has_failed | faults.any()),
+            resets.eq(0),
+        ]
+        is_quiet = self._is_quiet(m)
+        with m.If((state == _State.IDLE) & control.is_running):
+            m.d.sync += state.eq(_State.PREPARING)
+        with m.If((state == _State.PREPARING) & (is_quiet | ~values.reset)):
+            m.d.sync += [
+                state.eq(_State.MOVING),
+                resets.eq(values.reset),
+                Cat(seen, has_failed).eq(0),
+                reader.command.valid.eq(values.input_words.any()),
+                writer.command.valid.eq(values.output_words.any()),
+            ]
+        with m.If((state == _State.MOVING) & source.is_done & sink.is_done & ~is_busy):
+            m.d.sync += state.eq(_State.FINISHING)
+        with m.If((state == _State.FINISHING) & (is_quiet | ~has_failed)):
+            m.d.sync += [state.eq(_State.REPORTING), resets.eq(has_failed)]
+            m.d.sync += [writer.command.valid.eq(1), has_status.eq(1)]
+        with m.If(control.ends):
+            m.d.sync += state.eq(_State.IDLE)
+
+    def _join_streams(self, m: Module, *, rests: Value, drops: Value) -> tuple[Any, Any, Value]:
+        """Gives both ends of the design, and whether it refuses a write in this cycle."""
+        top: Any = self.design
+        source, sink = InputReader(len(top.s_axis_tdata) // 8), OutputWriter(len(top.m_axis_tdata) // 8)
+        ends: dict[str, Any] = {"source": source, "sink": sink}
+        for name, end in ends.items():
+            m.submodules[name] = ResetInserter(rests)(end)
+            m.d.comb += [end.clear.eq(rests), end.drops.eq(drops)]
+            m.d.comb += [end.counts[count].eq(self._control.values[count]) for count, _ in end.counts.shape()]
+        m.d.comb += [
+            top.s_axis_tvalid.eq(source.records.valid),
+            Cat(top.s_axis_tdata, top.s_axis_tlast).eq(source.records.payload),
+            source.records.ready.eq(top.s_axis_tready),
+            sink.results.valid.eq(top.m_axis_tvalid),
+            sink.results.payload.eq(top.m_axis_tdata),
+            top.m_axis_tready.eq(sink.results.ready),
+        ]
+        writes = source.writes
+        if not top.address_map:
+            return source, sink, writes.valid
+        for channel in "aw", "w":
+            is_taken, offered = Signal(name=f"{channel}_is_taken"), getattr(top, f"s_axil_{channel}valid")
+            passes = offered & getattr(top, f"s_axil_{channel}ready")
+            m.d.comb += offered.eq(writes.valid & ~is_taken)
+            m.d.sync += is_taken.eq((is_taken | passes) & ~writes.ready & ~rests)
+        m.d.comb += [
+            top.s_axil_awaddr.eq(writes.payload.address),
+            top.s_axil_wdata.eq(writes.payload.word),
+            top.s_axil_wstrb.eq(-1),
+            top.s_axil_bready.eq(1),
+            writes.ready.eq(top.s_axil_bvalid),
+        ]
+        is_beyond = writes.payload.address[len(top.s_axil_awaddr) :].any()
+        return source, sink, moves(writes) & (top.s_axil_bresp.any() | is_beyond)
+
+    def _is_quiet(self, m: Module) -> Value:
+        """Whether no bank of the design has a burst under way, or is offered one."""
+        busy = []
+        for k, bank in enumerate(getattr(self.design.core, "memory", ())):
+            read, write = bank.read, bank.write
+            for name, begins, ends in (
+                ("reads", moves(read.ar), moves(read.r) & read.r.payload.last),
+                ("writes", moves(write.aw), moves(write.b)),
+            ):
+                outstanding = Signal(range(-1 << _OUTSTANDING_BITS, 1), name=f"{name}{k}")  # negated
+                m.d.sync += outstanding.eq(
+                    Mux(self.design.aresetn, outstanding + difference(ends, begins), 0)
+                )
+                busy.append(outstanding[-1])
+            busy += [read.ar.valid, write.aw.valid, write.w.valid]
+        return ~Cat(busy).any()
+
+    def _join_links(self, m: Module) -> None:
+        top, links = self.design, self._hardware.links
+        for port in links.ports if links else ():
+            m.d.comb += getattr(top, f"m_axis_{port}_tready").eq(1)
+        for near, far in self._hardware.topology.peers.items():
+            for signal in "data", "last", "valid":
+                sent = getattr(top, f"m_axis_{near.port}_t{signal}")
+                m.d.sync += getattr(top, f"s_axis_{far.port}_t{signal}").eq(sent)
 
 
 def _is_rebased(port: str) -> bool:

@@ -4,23 +4,20 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from importlib import metadata, resources
 from typing import Any
 
 import jinja2
-import numpy as np
 
+from tailrace.cards.kernel import CARDS, CardBuild, card_for, program_arguments
 from tailrace.constraints import clock_constraint, floorplan
 from tailrace.cores.errors import InputError
-from tailrace.export import TopModule, build, stem
-from tailrace.flows import Flow
-from tailrace.flows.vectors import vectors
-from tailrace.hw.programs.device import registers
-from tailrace.hw.programs.device.registers import BASES
+from tailrace.export import TopModule, build
+from tailrace.flows import Flow, vectors
+from tailrace.hw.fabric.dram import PAGE_BYTES, Dram
 from tailrace.hw.programs.program import Launch, Program
-from tailrace.hw.shells import card
-from tailrace.netlist import Port, Verilog, to_verilog
+from tailrace.hw.shells import buffers, card
+from tailrace.netlist import Port, Verilog
 from tailrace.sim import harness
 from tailrace.sim.program import Ports
 from tailrace.sim.replay import Recording
@@ -28,7 +25,11 @@ from tailrace.sim.runner import PATIENCE
 
 _AMD = {
     "xcvu9p": "xcvu9p-flga2104-2L-e",
+    "xcu200": "xcu200-fsgd2104-2-e",
+    "xcu250": "xcu250-figd2104-2L-e",
     "xcu280": "xcu280-fsvh2892-2L-e",
+    "xcu55c": "xcu55c-fsvh2892-2L-e",
+    "aws-f2": "xcvu47p-fsvh2892-2-e",
     "xc7a100t": "xc7a100tcsg324-1",
     "xc7a200t": "xc7a200tsbg484-1",
     "xc7k325t": "xc7k325tffg900-2",
@@ -37,13 +38,14 @@ _INTEL = {"stratix10": "1SG280LN2F43E1VG"}
 # Each flow's own name for the parts that it serves.
 _PARTS = {
     Flow.VIVADO: _AMD,
-    Flow.VITIS: {name: _AMD[name] for name in ("xcvu9p", "xcu280")},
+    Flow.VITIS: {name: _AMD[part.name] for name, part in CARDS.items()},
     Flow.QUARTUS: _INTEL,
     Flow.FUSESOC: _AMD | _INTEL | {"ecp5-85k": "LFE5U-85F-8BG381C", "ecp5-45k": "LFE5U-45F-8BG381C"},
 }
 _SCRIPTS = {
     Flow.VIVADO: {"package.tcl": "vivado.tcl"},
-    Flow.VITIS: {"package.tcl": "vivado.tcl", "kernel.xml": "kernel.xml"},
+    Flow.VITIS: {"package.tcl": "vivado.tcl"}
+    | {name: name for name in ("kernel.xml", "link.cfg", "Makefile", "host.py")},
     Flow.QUARTUS: {"project.tcl": "quartus.tcl", "{}_hw.tcl": "component.tcl"},
     Flow.FUSESOC: {"{}.core": "fusesoc.core"},
 }
@@ -75,28 +77,23 @@ def check_part(flow: Flow, part: str) -> None:
 
 def export(recording: Recording, flow: Flow) -> dict[str, str]:
     """The folder's files by name, for the hardware whose model made that recording."""
-    hardware, for_card = recording.hardware, flow is Flow.VITIS
+    hardware = recording.hardware
     check_part(flow, hardware.part)
     if hardware.topology.devices > 1:
         raise InputError(f"the exported bench holds one device, not {hardware.topology.devices}; ask for one")
-    built, name = build(hardware), stem(hardware)
-    verilog = (
-        to_verilog(card.CardKernel(hardware), name, hardware.timing.family) if for_card else built.verilog
-    )
-    made = vectors(built, recording, for_card=for_card)
-    context = {
-        "streams": Ports.of(built.verilog),
-        "banks": {
-            f"m_axi_{k}": hardware.memory for k in range(hardware.memory.banks if hardware.memory else 0)
-        }
-        | ({"m_axi_gmem": card.GLOBAL} if for_card else {}),
+    banks = _masters(hardware.memory)
+    context: dict[str, Any] = {
+        "is_program": False,
+        "has_store": hardware.store_port is not None,
         "loops": {near.port: far.port for near, far in hardware.topology.peers.items()},
-        "arguments": card.arguments(hardware) if for_card else [],
-        "errors": card.ERRORS,
-        "vectors": made,
-        "patience": PATIENCE + made.patience,
     }
-    return _files(replace(built, verilog=verilog), flow, context, made.files(), prefix="")
+    if flow is not Flow.VITIS:
+        context |= {"streams": Ports.of((built := build(hardware)).verilog), "arguments": []}
+        return _files(built, flow, banks, vectors.for_streams(built, recording), context)
+    kernel = CardBuild.of(hardware)
+    context |= {"streams": kernel.ports, "errors": card.ERRORS, "faults": card.Fault, "block": buffers.BLOCK}
+    banks[card.GLOBAL_MASTER] = card.GLOBAL
+    return _files(kernel.built, flow, banks, vectors.for_card(kernel, recording), context | _linking(kernel))
 
 
 def export_program(
@@ -104,45 +101,42 @@ def export_program(
 ) -> dict[str, str]:
     """Likewise for a program. Its bench runs the `job`, which leaves those `banks` after so many `cycles`."""
     check_part(flow, program.part)
-    dram, writable = (
-        program.design.memory.dram,
-        (*BASES[: program.design.memory.dram.banks], *registers.arguments(program.design.ports)),
-    )
-    before, after = (
-        np.frombuffer(bank, np.uint8).reshape(-1, dram.word_bytes) for (bank,) in (job.banks, banks)
-    )
-    used = 1 + np.flatnonzero(before.any(axis=1) | after.any(axis=1))[-1]
-    tables = {
-        f"{name}.hex": words[:used, ::-1].tobytes().hex("\n", dram.word_bytes) + "\n"
-        for name, words in {"given": before, "wanted": after}.items()
+    context: dict[str, Any] = {"is_program": True, "has_store": False}
+    if flow is Flow.VITIS:
+        built, arguments = (kernel := CardBuild.of(program)).built, kernel.arguments
+        context |= _linking(kernel)
+    else:
+        arguments = program_arguments(built := build(program))
+    dram = program.design.memory.dram
+    script = vectors.for_program(arguments, dram.word_bytes, job, banks)
+    script.patience = 100 * cycles
+    return _files(built, flow, _masters(dram), script, context)
+
+
+def _masters(dram: Dram | None) -> dict[str, Dram]:
+    return {f"m_axi_{k}": dram for k in range(dram.banks)} if dram else {}
+
+
+def _linking(kernel: CardBuild) -> dict[str, Any]:
+    """What the templates for Vitis need."""
+    return {
+        "card": card_for(kernel.built.hardware).card,
+        "unit": kernel.unit,
+        "arguments": kernel.arguments,
+        "connectivity": kernel.banks,
     }
-    context = {
-        "banks": {"m_axi_0": dram},
-        "arguments": [
-            card.Argument(
-                each.name,
-                each.address,
-                f"m_axi_{BASES.index(each)}" if each in BASES else None,
-                4 * len(each.addresses),
-            )
-            for each in writable
-        ],
-        "writes": job.registers,
-        "words": used,
-        "patience": PATIENCE + 100 * cycles,
-    }
-    return _files(build(program), flow, context, tables, prefix="program.")
 
 
 def _files(
-    built: TopModule, flow: Flow, own: Mapping[str, Any], tables: Mapping[str, str], *, prefix: str
+    built: TopModule, flow: Flow, banks: Mapping[str, Dram], script: vectors.Script, own: Mapping[str, Any]
 ) -> dict[str, str]:
-    """The templates get the context `own` too. The names of the bench's and the header's have that prefix."""
-    hardware, verilog = built.hardware, built.verilog
+    """`banks` are by master. The templates get the context `own` too."""
+    hardware, verilog, tables = built.hardware, built.verilog, script.files()
     clock, reset = (port.name for port in verilog.ports[:2])
     constraints = dict([clock_constraint(hardware.timing.part, clock, hardware.mhz)])
     if sum(module.instances for module in verilog.shared) >= _LARGE:
-        constraints |= floorplan(hardware.timing.part, _instances(verilog))
+        part = card_for(hardware) if flow is Flow.VITIS else hardware.timing.part
+        constraints |= floorplan(part, _instances(verilog))
     context = {
         "name": verilog.top,
         "version": metadata.version("tailrace"),
@@ -156,12 +150,22 @@ def _files(
         "ports": verilog.ports,
         "buses": _buses(verilog.ports),
         "hardware": hardware,
+        "banks": banks,
         "bank_channels": harness.BANK,
+        "bank_module": harness.bank_module,
+        "ops": vectors.Op,
+        "script": script,
+        "bases": _bases(script.buffers),
+        "patience": PATIENCE + script.patience,
         "tables": list(tables),
         "macros": _macros(built.manifest()),
         **own,
     }
-    templates = {"README.md": "README.md", "bench.v": f"{prefix}bench.v", "{}.h": f"{prefix}header.h"}
+    header = "program.header.h" if isinstance(hardware, Program) else "header.h"
+    templates = {"README.md": "README.md", "bench.v": "bench.v", "{}.h": header}
+    copies = {"dram.v": resources.files("tailrace.sim") / "dram.v"}
+    if flow is Flow.VITIS:
+        copies["xrt_kernel.py"] = resources.files("tailrace.cards") / "xrt.py"
     return {
         **built.files(),
         **{
@@ -170,8 +174,17 @@ def _files(
         },
         **constraints,
         **tables,
-        "dram.v": (resources.files("tailrace.sim") / "dram.v").read_text(encoding="utf-8"),
+        **{name: source.read_text(encoding="utf-8") for name, source in copies.items()},
     }
+
+
+def _bases(used: Iterable[vectors.Buffer]) -> list[int]:
+    """Where the bench puts each buffer. One with a register begins on a page of its own, and never at 0."""
+    bases, ends = [], defaultdict[str, int](int)
+    for buffer in used:
+        bases.append((ends[buffer.master] // PAGE_BYTES + 1) * PAGE_BYTES if buffer.register else 0)
+        ends[buffer.master] = bases[-1] + buffer.size
+    return bases
 
 
 def _buses(ports: Iterable[Port]) -> dict[str, list[Port]]:

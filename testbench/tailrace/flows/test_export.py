@@ -35,12 +35,13 @@ def slangs_errors(path):
     return [each.code for each in compilation.getAllDiagnostics() if each.isError()]
 
 
-@pytest.mark.parametrize("flow", ["vitis", "quartus"])
-def test_a_kernels_bench_passes_and_can_fail(tailrace, flow):
+@pytest.mark.parametrize(("flow", "table", "words"), [("vitis", "wanted", 190), ("quartus", "results", 2000)])
+def test_a_kernels_bench_passes_and_can_fail(tailrace, flow, table, words):
+    """On a card, 2,000 results of six bytes are packed into 188 words, and each of two jobs has a status."""
     exported(tailrace, KERNEL, flow)
-    assert "PASS: 2000 words" in bench() and not slangs_errors("out/tailrace_scale.v")
-    first, *others = Path("out/results.hex").read_text().splitlines()
-    Path("out/results.hex").write_text("\n".join([f"{int(first, 16) ^ 1:x}", *others]))
+    assert f"PASS: {words} words" in bench("+serial") and not slangs_errors("out/tailrace_scale.v")
+    first, *others = Path(f"out/{table}.hex").read_text().splitlines()
+    Path(f"out/{table}.hex").write_text("\n".join([f"{int(first, 16) ^ 1:x}", *others]))
     with pytest.raises(ToolError, match="FAIL: word 0 is"):
         bench()
 
@@ -57,16 +58,14 @@ def test_every_design_exports_for_every_flow(tailrace, target, flow):
     assert flow != "vitis" or "PASS" in bench("+serial")
 
 
-def test_a_card_works_on_a_memory_that_serves_one_burst_at_a_time_and_reports_errors(tailrace):
+def test_a_card_reports_errors_in_its_status_word(tailrace):
     exported(tailrace, KERNEL, "vitis")
-    assert "PASS" in bench("+serial")
-    records = Path("out/records.hex").read_text().splitlines()
-    Path("out/jobs.hex").write_text(f"{40:08x}{30:08x}{0:08x}")
-    for option, bit in ("+fail_reads", 1), ("+fail_writes", 2):
-        with pytest.raises(ToolError, match=f"the register of errors holds {bit}"):
+    for option, status in ("+fail_reads", 3), ("+fail_writes", 5):
+        with pytest.raises(ToolError, match=f"FAIL: word 0 is 0+{status},"):
             bench(option)
-    Path("out/records.hex").write_text("\n".join([records[0][:-3] + "ffc", *records[1:]]))
-    with pytest.raises(ToolError, match="the register of errors holds 4"):
+    writes, *others = Path("out/given.hex").read_text().splitlines()
+    Path("out/given.hex").write_text("\n".join([writes[:-3] + "ffc", *others]))
+    with pytest.raises(ToolError, match=r"FAIL: word 0 is 0+9,"):
         bench()
 
 
@@ -78,23 +77,37 @@ def test_an_error_of_a_designs_own_bank_is_reported(tailrace):
             bench(option)
 
 
-def test_fusesoc_runs_the_core(tailrace):
-    exported(tailrace, "add --format e5m6", "fusesoc")
-    icarus = require("iverilog")
-    path = f"{icarus.path.parent}{os.pathsep}{require('verilator').environment['PATH']}"
-    line = [
-        Path(sys.executable).with_name("fusesoc"),
-        "--cores-root",
-        ".",
-        "run",
-        "--target",
-        "sim",
-        "tailrace:generated:tailrace_add",
-    ]
+def fusesoc(target):
+    """Its output. Vivado and Quartus are scripts there, which print their arguments."""
+    icarus, stubs = require("iverilog"), Path("stubs").resolve()
+    stubs.mkdir(exist_ok=True)
+    for tool in "vivado", "quartus_sh", "quartus_map", "quartus_syn":
+        (stubs / tool).write_text(f'#!/bin/sh\necho {tool} "$@"\n')
+        (stubs / tool).chmod(0o755)
+    path = os.pathsep.join([str(stubs), str(icarus.path.parent), require("verilator").environment["PATH"]])
+    line = [Path(sys.executable).with_name("fusesoc"), "--cores-root", ".", "run", "--target", target]
     done = subprocess.run(
-        line, cwd="out", env={**icarus.environment, "PATH": path}, capture_output=True, text=True, check=False
+        [*line, "tailrace:generated:tailrace_add"],
+        cwd="out",
+        env={**icarus.environment, "PATH": path},
+        capture_output=True,
+        text=True,
+        check=False,
     )
-    assert done.returncode == 0 and "PASS: " in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_fusesoc_runs_the_core_and_asks_vivado_for_synthesis_alone(tailrace):
+    exported(tailrace, "add --format e5m6", "fusesoc")
+    assert "PASS: " in fusesoc("sim")
+    assert "_synth.tcl" in (log := fusesoc("synth")) and "_run.tcl" not in log
+
+
+@slow
+def test_fusesoc_starts_quartus(tailrace):
+    exported(tailrace, "add --format e5m6 --part stratix10", "fusesoc")
+    assert "quartus_sh" in fusesoc("synth")
 
 
 def test_the_header_and_the_kernels_description_agree_with_the_manifest(tailrace):

@@ -1,0 +1,1 @@
+"""Programs, kernels and designs on a card of AMD's Vitis."""

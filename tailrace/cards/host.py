@@ -1,0 +1,137 @@
+"""A user's inputs through a card."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tailrace.cards.kernel import CardBuild
+from tailrace.cards.xrt import Buffer, CardError, Kernel
+from tailrace.cores.errors import CycleLimitError, InputError, TailraceError
+from tailrace.export import Build
+from tailrace.hw.fabric.packing import Words
+from tailrace.hw.hardware import Hardware, Host, Job
+from tailrace.hw.hls.pipeline import Pipeline
+from tailrace.hw.programs.program import Program
+from tailrace.hw.shells.buffers import WORD_BYTES
+from tailrace.hw.shells.card import Fault
+from tailrace.sim.host import Settings
+
+MOST_BATCH_BYTES = 64 << 20
+"""Of the records and results of one start of a kernel, whose input may be longer than a bank holds."""
+_GRACE_SECONDS = 10  # beyond twice the time of `max_cycles`, since the linker may have lowered the clock
+
+
+def run_on_card(
+    hardware: Hardware | Program,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    *,
+    xclbin: str | PathLike[str],
+) -> Any:
+    """What the hardware's `model` would give, from a card. Among the keywords, `device` chooses which."""
+    if not isinstance(hardware, Hardware | Program):
+        raise InputError(
+            f"{hardware!r} is not compiled; pass what tr.compile, tr.program, a pattern or tr.design returns"
+        )
+    if not Path(xclbin).is_file():
+        raise InputError(f"there is no file {fspath(xclbin)}; `make` builds it in an exported folder")
+    device = (
+        hardware.option(kwargs, "device", 0) if isinstance(hardware, Program) else kwargs.pop("device", 0)
+    )
+    if not isinstance(device, str) and not (isinstance(device, int) and device >= 0):
+        raise InputError(f"device is a card's index or its PCIe address, not {device!r}")
+    build = CardBuild.of(hardware)
+    try:
+        kernel = Kernel(fspath(xclbin), build.built.verilog.top, build.unit, device)
+        if isinstance(hardware, Program):
+            return _run_program(hardware, build, kernel, args, kwargs)
+        return CardHost(build, kernel).call(*args, **kwargs)
+    except CardError as error:
+        raise TailraceError(str(error)) from None
+
+
+def _run_program(
+    program: Program, build: CardBuild, kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    limit = program.cycle_limit(kwargs)
+    job = program.launch(*args, **kwargs)
+    banks = [kernel.allocate(build.numbers[f"bank_{k}"], len(bank)) for k, bank in enumerate(job.banks)]
+    for buffer, bank in zip(banks, job.banks, strict=True):
+        buffer.write(bank)
+    words = [job.registers.get(each.address, 0) for each in build.arguments if not each.master]
+    seconds = math.inf if limit is None else _GRACE_SECONDS + 2 * limit / (program.mhz * 1e6)
+    try:
+        kernel.run(dict(enumerate([*banks, *words])), seconds)
+    except TimeoutError:
+        raise CycleLimitError(
+            f"the program had not ended after max_cycles={limit:,}; it runs on until `xbutil reset`"
+        ) from None
+    return job.result([buffer.read(len(bank)) for buffer, bank in zip(banks, job.banks, strict=True)])
+
+
+class CardHost(Host):
+    """Runs host programs on a card. Jobs that run at once are one start. The first resets the design."""
+
+    def __init__(self, build: CardBuild, kernel: Kernel) -> None:
+        assert isinstance(build.built, Build) and build.ports
+        super().__init__(build.built.hardware)
+        self._build, self._built, self._kernel = build, build.built, kernel
+        self._ports = build.ports
+        self._settings, self._is_fresh = Settings(self._built.address_map), True
+        self._buffers: dict[str, Buffer] = {}
+        for k in range(self.hardware.memory.banks if self.hardware.memory else 0):
+            self._buffer(f"bank_{k}", 0)
+
+    def start(self, engine: str, job: Job) -> None:
+        """Nothing happens until the host waits."""
+
+    def wait(self, running: Mapping[str, Job]) -> dict[str, Words]:
+        if isinstance(self.hardware, Pipeline):
+            ((engine, job),) = running.items()
+            return {engine: np.concatenate([self._exchange({engine: each}) for each in self._batches(job)])}
+        uses = {engine: job.banks for engine, job in running.items() if job.banks}
+        for use in uses.values():
+            banks = [self._buffer(f"bank_{k}", size) for k, size in enumerate(use.sizes)]
+            for k, data in use.contents().items():
+                banks[k].write(data)
+        given = self.hardware.sort(words := self._exchange(running))
+        for engine, use in uses.items():
+            extents = use.extents(given[engine])
+            use.collect([self._buffers[f"bank_{k}"].read(size, address) for k, address, size in extents])
+        return {engine: given.get(engine, words[:0]) for engine in running}
+
+    def _batches(self, job: Job) -> list[Job]:
+        """A kernel gives a result for each record, so its job can be cut anywhere."""
+        count = max(MOST_BATCH_BYTES // (self._ports.in_bytes + self._ports.out_bytes), 1)
+        cuts = (slice(first, first + count) for first in range(0, len(job.words), count))
+        return [
+            replace(job, words=job.words[at], last=job.last[at], replies=len(job.last[at])) for at in cuts
+        ]
+
+    def _exchange(self, jobs: Mapping[str, Job]) -> Words:
+        start, self._is_fresh = self._build.start(self._settings, jobs, resets=self._is_fresh), False
+        self._buffer("input", len(start.input)).write(start.input)
+        output = self._buffer("output", start.status_address + WORD_BYTES)
+        output.write(bytes(WORD_BYTES), start.status_address)
+        values: dict[str, Buffer | int] = {**self._buffers, **start.counts}
+        self._kernel.run({self._build.numbers[name]: value for name, value in values.items()})
+        data = output.read(start.status_address + WORD_BYTES)
+        if (status := data[start.status_address]) != 1:
+            faults = (
+                ", ".join(str(each.name).lower() for each in Fault(status >> 1)) or "no status was written"
+            )
+            raise TailraceError(f"{self.hardware.name} failed on the card: {faults.replace('_', ' ')}")
+        size = self._ports.out_bytes
+        return np.frombuffer(data, np.uint8, start.results * size).reshape(-1, size)
+
+    def _buffer(self, name: str, size: int) -> Buffer:
+        """The argument's, replaced by a larger one if need be."""
+        if name not in self._buffers or self._buffers[name].size < size:
+            self._buffers.pop(name, None)
+            self._buffers[name] = self._kernel.allocate(self._build.numbers[name], size)
+        return self._buffers[name]
