@@ -3,7 +3,7 @@
 import json
 import re
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any, overload
@@ -20,6 +20,8 @@ from tailrace.hw.hls.pipeline import Pipeline
 from tailrace.hw.programs.device.registers import BASES, REPORTS, arguments
 from tailrace.hw.programs.program import Program
 from tailrace.netlist import Verilog, to_verilog
+from tailrace.netlist.banner import banner
+from tailrace.netlist.command import command
 from tailrace.synthesis import Resources, measure
 
 MANIFEST_VERSION = 1
@@ -156,7 +158,18 @@ def build(
         )
     if enable and not bare:
         raise InputError("only a bare module has a clock enable; ask for both, or use the stream's tready")
-    name = stem(hardware) if name is None else name
+    top = _top_module(hardware, stem(hardware) if name is None else name, bare, enable)
+    # A function that makes no logic of its own is quoted too.
+    function = getattr(hardware, "function", None) or getattr(hardware, "reference", None)
+    is_users = not str(getattr(function, "__module__", "")).startswith("tailrace.")
+    code = getattr(function, "__code__", None) if is_users else None
+    own = [(code.co_filename, line) for _, _, line in code.co_lines() if line][-1:] if code else []
+    made_by = command(hardware, name=name, bare=bare, enable=enable)
+    text = banner(top.manifest(), made_by, [*own, *top.verilog.source_lines])
+    return replace(top, verilog=replace(top.verilog, banner=text))
+
+
+def _top_module(hardware: Hardware | Program, name: str, bare: bool, enable: bool) -> TopModule:
     if isinstance(hardware, Program):
         if bare:
             raise InputError(f"{hardware.name} is a program, which needs its memory; it cannot be bare")

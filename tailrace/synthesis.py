@@ -84,12 +84,11 @@ def _count(verilog: Verilog, part: Part) -> Resources:
     # Mapping follows the order of Yosys's internal names. Only one run on the whole text, as a user would
     # make it, gives the user's counts.
     own = yosys.count_cells(verilog.text, verilog.top, part.family)
-    modules = {module.name for module in verilog.modules}
 
     def cells(name: str) -> dict[str, int]:
         total = Counter[str]()
         for kind, count in own[name].items():
-            inside = cells(kind) if kind in modules else {kind: 1}
+            inside = cells(kind) if kind in own else {kind: 1}
             total.update({cell: count * each for cell, each in inside.items()})
         return dict(sorted(total.items()))
 

@@ -1,7 +1,8 @@
 """Signals that are named after the source, and remember where in it they came from.
 
 A datapath's signal is called VARIABLE_ROLE_sSTAGE, as in `pressure_is_nan_s3`. The variable is the user's,
-and the role is the variable of the core that computes it.
+and the role is the variable of the core that computes it. Steps on the way to that variable end in `_t1`,
+`_t2` and so on, and its complement ends in `_n`.
 """
 
 from collections import Counter, defaultdict
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 from amaranth.hdl import ShapeLike, Signal
 
-from tailrace.cores.graph.netlist import Cell, Netlist, nets_of
+from tailrace.cores.graph.netlist import ONE, Cell, Netlist, nets_of
 from tailrace.cores.graph.word import Op
 from tailrace.cores.source import assigned_name, identifier
 
@@ -118,8 +119,7 @@ class Names:
             if origin is not None
         }
         stems: dict[Cell, str] = {}
-        names: dict[Cell, str] = {}
-        taken, repeats = set[str](), Counter[str]()
+        namesakes: dict[str, list[Cell]] = defaultdict(list)
         for cell in self._netlist.cells:
             if cell.op is Op.INPUT:
                 stems[cell] = name = self._inputs[cell.detail] or "input"
@@ -127,12 +127,32 @@ class Names:
                 read = {stems.get(source, "") for source in self._sources[cell]}
                 stems[cell] = self._stems.get(cell.origin) or (read.pop() if len(read) == 1 else "")
                 name = _joined(stems[cell], "" if cell in values else _role(cell))
-            names[cell] = name
-            while names[cell] in taken:
-                repeats[name] += 1
-                names[cell] = f"{name}{'_' * name[-1].isdigit()}{repeats[name] + 1}"
-            taken.add(names[cell])
+            namesakes[name].append(cell)
+        complements = self._complements(values)
+        names: dict[Cell, str] = {}
+        for name, (*steps, last) in namesakes.items():
+            names |= {cell: f"{name}_t{number}" for number, cell in enumerate(steps, 1)}
+            names[last] = f"{name}_n" if last in complements else name
         return names
+
+    def _complements(self, values: set[Cell]) -> set[Cell]:
+        """The cells whose line goes on to invert them. The inverter has merged into their readers."""
+        found = set()
+        for word in self._netlist.circuit.words:
+            if (
+                word.width == 1
+                and word.op is Op.XOR
+                and (bit := self._netlist.bits_of(word)[0]) > ONE
+                and bit & 1
+            ):
+                cell = self._netlist.driver[bit >> 1]
+                if (
+                    cell.width == 1
+                    and cell.origin == word.origin
+                    and (cell.site == word.site or cell in values)
+                ):
+                    found.add(cell)
+        return found
 
 
 def _role(cell: Cell) -> str:

@@ -89,6 +89,10 @@ class Netlist:
         }
         self.cells = list(self._live_cells())[::-1]
 
+    def bits_of(self, word: Word) -> Bits:
+        """A word of the circuit. Its bits may be those of cells that were dropped."""
+        return self._bits[word]
+
     def _extend(self, word: Word, width: int) -> Bits:
         bits = self._bits[word]
         return bits[:width] + [bits[-1] if word.signed else ZERO] * (width - len(bits))

@@ -14,6 +14,7 @@ from tailrace.cores.formats import Fixed, Float, is_numpy_integer
 from tailrace.hw.hls.intervals import can_be_undefined
 from tailrace.hw.hls.kernel import ancestors
 from tailrace.hw.hls.operations import apply, cast, compare, logical, where
+from tailrace.hw.hls.overloads import overloadable
 from tailrace.hw.hls.promotion import home, numbers, promoted
 from tailrace.hw.hls.tracer import UFUNCS, as_objects, each, is_traced
 from tailrace.hw.hls.values import Value, exactly, is_truth, is_whole
@@ -23,6 +24,7 @@ from tailrace.hw.hls.widths import addend, constant_bits, holding, working_place
 LONGEST_SHIFT = 64
 
 
+@overloadable
 def fma(a: Any, b: Any, c: Any) -> Any:
     """a × b + c with a single rounding: to the kernel's format in a kernel, and to float64 on arrays."""
     result = each(_fma, a, b, c)

@@ -25,6 +25,7 @@ from tailrace.cores.errors import InputError
 from tailrace.cores.formats import FormatLike, numbers_of, parse_format, refuse_masked
 from tailrace.hw.hls import dtypes, operations, promotion
 from tailrace.hw.hls.kernel import elementwise, origin
+from tailrace.hw.hls.overloads import overloadable
 from tailrace.hw.hls.values import Choice, Unusable, Value, is_truth, known
 
 # A ufunc's rule takes scalars and constants, and any other function's takes NumPy's own arguments.
@@ -336,6 +337,7 @@ def each(function: Callable[..., Any], *arrays: Any) -> Any:
     return wrap(np.fromiter(results, dtype=object, count=objects[0].size).reshape(objects[0].shape))
 
 
+@overloadable
 def cast(x: Any, format: FormatLike) -> Any:
     """Round x to a format. In a kernel, operations on the result are then done in that format."""
     format = parse_format(format)

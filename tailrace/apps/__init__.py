@@ -7,6 +7,7 @@ from typing import Any, Protocol, cast
 
 from tailrace.cores.errors import InputError
 from tailrace.hw.hardware import Hardware, Host
+from tailrace.netlist.command import design_request, remember
 
 DESIGNS = {
     "supercap": "charges on a supercapacitor's electrodes, by Ewald sums and conjugate gradient",
@@ -52,4 +53,6 @@ def design(name: str, *, preset: str = "small", **options: Any) -> Hardware:
 
     `format`, `part` and `mhz` are as for `compile`. Other options override the preset's settings.
     """
-    return load(name).build(preset, **options)
+    hardware = load(name).build(preset, **options)
+    remember(hardware, design_request(name, preset, options, hardware.timing))
+    return hardware

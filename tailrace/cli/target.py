@@ -20,6 +20,7 @@ from tailrace.hw.hls import library
 from tailrace.hw.hls.pipeline import Pipeline, compile
 from tailrace.hw.hls.trace import Function
 from tailrace.hw.programs.program import Program
+from tailrace.netlist.command import kernel_options, remember, timing_options
 from tailrace.sim.accuracy import reference
 
 _EVERY_ARGUMENT = "every argument"
@@ -131,7 +132,12 @@ def _core(name: str, request: Request, settings: dict[str, str]) -> Target:
         function = library.cast_to(settings.pop(to))
     else:
         raise InputError("cast needs the format of its result, as in --set to=binary16")
-    return replace(_compile(name, function, request, settings), core=name, reference=reference(name))
+    target = _compile(name, function, request, settings)
+    if name == "cast" and isinstance(pipeline := target.hardware, Pipeline):
+        remember(
+            pipeline, [name, "--set", f"to={pipeline.kernel.results[0].format}", *kernel_options(pipeline)]
+        )
+    return replace(target, core=name, reference=reference(name))
 
 
 def _load(text: str) -> tuple[Path, str, Any]:
@@ -152,6 +158,22 @@ def _load(text: str) -> tuple[Path, str, Any]:
 
 def _from_file(text: str, request: Request, settings: dict[str, str]) -> Target | ProgramTarget:
     path, name, found = _load(text)
+    typed = [word for item in sorted(settings.items()) for word in ("--set", "=".join(item))]
+    target = _from_definition(path, name, found, request, settings)
+    hardware, options = target.hardware, list[str]()
+    if isinstance(hardware, Pipeline) and hardware is not found:
+        options += kernel_options(hardware)
+    elif request.inputs and hardware is not found:
+        options += ["--inputs", request.inputs.name, *timing_options(hardware.timing), *typed]
+        options += (word for format in request.formats or () for word in ("--format", format))
+        options += ["--budget", request.budget] if request.budget else []
+    remember(hardware, [f"{path.name}:{name}", *options])
+    return target
+
+
+def _from_definition(
+    path: Path, name: str, found: Any, request: Request, settings: dict[str, str]
+) -> Target | ProgramTarget:
     if isinstance(found, Program):
         given = Example.read(name, found.function, path, request.inputs, settings) if request.inputs else None
         unused = [key for key in settings if not (given and find(key, given.call.arguments))]

@@ -12,14 +12,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from amaranth import hdl
-from amaranth.lib import wiring
+from amaranth.lib import memory, wiring
 
 from tailrace.cores.parts import Family
 from tailrace.hw.fabric.shared import Shared
 from tailrace.netlist.cells import Memory, Submodule
 from tailrace.netlist.lower import CONTROLS, SHARED, lower
+from tailrace.netlist.memories import MemoryPorts, vendor_attributes
 from tailrace.netlist.names import Namespace, check_module_name, check_port_name
-from tailrace.netlist.styles import ram_style
 from tailrace.netlist.write import write_module
 
 __all__ = ["Module", "Port", "Verilog", "to_verilog"]
@@ -34,7 +34,7 @@ class Port:
 
 @dataclass(frozen=True)
 class Module:
-    """One module's definition, and how many of it the whole design holds."""
+    """One module's definition, followed by those of its operators, and how many of it the design holds."""
 
     name: str
     ports: tuple[Port, ...]
@@ -45,13 +45,15 @@ class Module:
 
 @dataclass(frozen=True)
 class Verilog:
-    """A design: its top module, then each shared module."""
+    """A design: a comment, its top module, then each shared module."""
 
     modules: tuple[Module, ...]
+    source_lines: tuple[tuple[str, int], ...] = ()  # the files and lines of users that have logic in it
+    banner: str = ""
 
     @property
     def text(self) -> str:
-        return "\n".join(module.text for module in self.modules)
+        return self.banner + "\n".join(module.text for module in self.modules)
 
     @property
     def top(self) -> str:
@@ -67,7 +69,7 @@ class Verilog:
 
 
 def to_verilog(component: wiring.Component, name: str, family: Family | None = None) -> Verilog:
-    """The component as module `name`, with its hierarchy flattened except for `Shared` modules.
+    """The component as module `name`, with its hierarchy flattened except for `Shared` modules and operators.
 
     The ports are the members of its signature that have any bits, nested names joined by "__". So the
     component must make its clock domains from its own ports. The same component gives the same text.
@@ -80,7 +82,7 @@ def to_verilog(component: wiring.Component, name: str, family: Family | None = N
     platform = _Platform(name, family)
     with _without_garbage_collection():
         platform.define(name, component, ports)
-    return Verilog(tuple(platform.modules()))
+    return Verilog(tuple(platform.modules()), tuple(sorted(platform.source_lines)))
 
 
 _Ports = list[tuple[str, wiring.Flow, hdl.Signal]]
@@ -92,6 +94,7 @@ class _Platform:
     def __init__(self, top: str, family: Family | None) -> None:
         self._top, self._family = top, family
         self._module_names = Namespace([top])
+        self.source_lines: set[tuple[str, int]] = set()
         self._shared: dict[Shared, str] = {}
         self._definitions: dict[str, tuple[tuple[Port, ...], str, Counter[str]]] = {}  # children first
 
@@ -100,11 +103,9 @@ class _Platform:
     ) -> hdl.Instance:
         if shared not in self._shared:
             self._shared[shared] = self._module_names.fresh(f"{self._top}_{shared.name}")
-            m = hdl.Module()
-            m.domains.sync = sync = hdl.ClockDomain()
-            m.submodules.u = inside = shared.copy()
+            sync, inside = hdl.ClockDomain("sync"), shared.copy()
             controls = [("clk", wiring.In, sync.clk), ("rst", wiring.In, sync.rst)]
-            self.define(self._shared[shared], m, controls + _inner_ports(inside))
+            self.define(self._shared[shared], inside, controls + _inner_ports(inside), sync)
         ports = [
             ("i" if flow is wiring.In else "o", port, signal) for port, flow, signal in _inner_ports(outside)
         ]
@@ -116,22 +117,31 @@ class _Platform:
             i_awake=1 if awake is None else hdl.Value.cast(awake).bool(),
         )
 
-    def define(self, name: str, design: hdl.Elaboratable, ports: _Ports) -> None:
+    def get_memory(self, stored: memory.Memory) -> MemoryPorts:
+        return MemoryPorts(stored)
+
+    def define(self, name: str, design: hdl.Elaboratable, ports: _Ports, *domains: hdl.ClockDomain) -> None:
         netlist = lower(
             hdl.Fragment.get(design, self),
             inputs={port: signal for port, flow, signal in ports if flow is wiring.In},
             outputs={port: signal for port, flow, signal in ports if flow is wiring.Out},
+            domains=domains,
         )
         for cell in netlist.cells:
-            if isinstance(cell, Memory) and self._family and (style := ram_style(cell, self._family)):
-                cell.attributes = {"ram_style": style, **cell.attributes}
+            if isinstance(cell, Memory):
+                cell.attributes = vendor_attributes(cell, self._family)
+            if cell.place.provenance.file:
+                self.source_lines.add(cell.place.provenance[:2])
+        order, is_shared = [port for port, _, _ in ports], name != self._top
+        text = write_module(name, netlist, order, self._module_names, is_shared=is_shared)
+        instances = (cell.module for cell in netlist.cells if isinstance(cell, Submodule))
         self._definitions[name] = (
             tuple(
                 Port(port, "input" if flow is wiring.In else "output", len(signal))
                 for port, flow, signal in ports
             ),
-            write_module(name, netlist, [port for port, _, _ in ports], shared=name != self._top),
-            Counter(cell.module for cell in netlist.cells if isinstance(cell, Submodule)),
+            text,
+            Counter(module for module in instances if module in self._definitions),
         )
 
     def modules(self) -> Iterator[Module]:

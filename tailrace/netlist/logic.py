@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Sequence
 from itertools import groupby
 
-from tailrace.netlist.cells import Bits, Cell, Operation, constant, resize
+from tailrace.netlist.cells import Bits, Cell, Operation, Place, constant, resize
 
 Word = tuple[Bits, bool]  # and whether it is signed
 Patterns = Sequence[str] | None  # such as "1-0", most significant bit first; None matches everything
@@ -13,33 +13,45 @@ COMPARISONS = frozenset(("==", "!=", "<", "<=", ">", ">="))
 
 
 class Logic:
-    """Collects cells and numbers their nets."""
+    """Collects cells and numbers their nets. New cells belong to `place`, and serve the signal `target`."""
 
     def __init__(self) -> None:
         self.cells: list[Cell] = []
         self.source = array("i", [0, 1])  # the net that each net is wired to, or itself
-        self._operations: dict[int, Operation] = {}  # by the first net of the result
+        self.place, self.target = Place(), ""
+        # These are all by the first net of a result.
+        self.names: dict[int, str] = {}
+        self._operations: dict[int, Operation] = {}
 
-    def nets(self, width: int) -> range:
+    def nets(self, width: int, name: str = "") -> range:
         nets = range(len(self.source), len(self.source) + width)
         self.source.extend(nets)
+        if name and width:
+            self.names[nets.start] = name
         return nets
+
+    def named(self, bits: Bits, name: str, *, always: bool) -> Bits:
+        """The same value. It gets that name if it is an operation's result with none yet, or `always`."""
+        is_result = type(bits) is range and bits.start in self._operations and bits.start not in self.names
+        if always and not is_result:
+            bits = self.cell("=", len(bits), bits)
+        if always or is_result:
+            self.names[bits[0]] = name
+        return bits
 
     def cell(self, operator: str, width: int, *operands: Bits, signed: bool = False) -> Bits:
         if not width:
             return ()
-        operation = Operation(operator, operands, signed, self.nets(width), used=width)
+        operation = Operation(self.place, operator, operands, signed, self.nets(width), width, self.target)
         self.cells.append(operation)
+        self._operations[operation.result.start] = operation
         return operation.result
 
     def trimmable(self, operator: str, width: int, *operands: Bits, signed: bool = False) -> Bits:
         """A cell whose low bits need only its operands' low bits. It is built as wide as `use` asks."""
-        if not width:
-            return ()
-        operation = Operation(operator, operands, signed, self.nets(width), used=1)
-        self.cells.append(operation)
-        self._operations[operation.result.start] = operation
-        return operation.result
+        if result := self.cell(operator, width, *operands, signed=signed):
+            self._operations[result[0]].used = 1
+        return result
 
     def use(self, bits: Bits, width: int) -> None:
         """Notes that the low `width` bits of an operator's result are read."""
@@ -78,7 +90,11 @@ class Logic:
             (divisible,), _ = self.unary("b", right)
             return self.mux(divisible, result, [0] * width)[: len(a if operator == "//" else b)], False
         width += operator in "+-"
-        result = self.trimmable(operator, width, resize(a, width, a_signed), resize(b, width, b_signed))
+        # Yosys moves an adder into a DSP by its signedness, and extends the operands again from there.
+        is_signed_sum = operator in "+-" and a_signed and b_signed
+        result = self.trimmable(
+            operator, width, resize(a, width, a_signed), resize(b, width, b_signed), signed=is_signed_sum
+        )
         return result, signed or operator == "-"
 
     def part(self, whole: Word, offset: Bits, width: int, stride: int) -> Bits:

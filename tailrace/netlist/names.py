@@ -82,7 +82,7 @@ class Namespace:
         self._uses = Counter[str]()
 
     def fresh(self, hint: str) -> str:
-        stem = re.sub(r"[^A-Za-z0-9_]", "", hint)
+        stem = re.sub(r"_{2,}", "_", re.sub(r"[^A-Za-z0-9_]", "", hint))
         name = stem = stem if _PLAIN.match(stem) else f"n{stem}"
         while name in self._taken:
             self._uses[stem] += 1

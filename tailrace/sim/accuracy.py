@@ -3,22 +3,22 @@
 import io
 import math
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-import tailrace
 from tailrace.cores.formats import Boolean, Fixed, Float, Format, parse_format
 from tailrace.cores.limbs import Patterns
 from tailrace.golden.exact import Real, each, fma, mp, real
 from tailrace.golden.grids import FixedGrid, FloatGrid
-from tailrace.hw.hls import library
+from tailrace.hw.hls import library, rules, tracer
 from tailrace.hw.hls.blame import blaming_the_user
 from tailrace.hw.hls.kernel import Kernel, Variable
+from tailrace.hw.hls.overloads import overload
 from tailrace.hw.hls.trace import Function
 from tailrace.hw.hls.values import has_no_fraction
 
@@ -160,25 +160,12 @@ def evaluate(
 ) -> list[Sequence[Any]]:
     """Every result of the function, for each input."""
     rows = []
-    with _exactly(function) as function, blaming_the_user(), redirect_stdout(io.StringIO()):
+    with np.errstate(all="ignore"), blaming_the_user(), redirect_stdout(io.StringIO()):
         for row in zip(*arguments, strict=True):
             held = {p.name: _values(p, parameters[p.name]) for p in kernel.parameters}
             returned = function(*map(_values, kernel.arguments, row), **held)
             rows.append(returned if kernel.returns_tuple else [returned])
     return rows
-
-
-@contextmanager
-def _exactly(function: Function) -> Iterator[Function]:
-    """The function with references for `tr.cast` and `tr.fma`, which NumPy's dispatch does not reach."""
-    references: dict[int, Function] = {id(tailrace.cast): _cast, id(tailrace.fma): fma}
-    with ExitStack() as stack, np.errstate(all="ignore"):
-        for names in vars(tailrace), getattr(getattr(function, "func", function), "__globals__", {}):
-            for name, value in list(names.items()):
-                if id(value) in references:
-                    stack.callback(names.__setitem__, name, value)
-                    names[name] = references[id(value)]
-        yield references.get(id(function), function)
 
 
 def _exactly_real(value: Any) -> Real:
@@ -192,6 +179,10 @@ def _bits(format: Format | Boolean) -> int:
 def _cast(x: Any, format: Format | str) -> Any:
     grid = grid_of(parse_format(format))
     return each(lambda value: grid.rounded(real(value)), x)
+
+
+overload(tracer.cast, Real, _cast)
+overload(rules.fma, Real, fma)
 
 
 def _values(variable: Variable, patterns: Any) -> Any:

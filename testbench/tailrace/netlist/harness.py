@@ -1,6 +1,7 @@
 """Run one component under Amaranth's simulator and, as Verilog, under Icarus or Verilator."""
 
 import random
+import re
 
 from amaranth.hdl import ClockDomain, Module, Value
 from amaranth.lib import wiring
@@ -66,7 +67,7 @@ def under_icarus(verilog, inputs, folder, *flags, clock="clk"):
     """The outputs just before each rising edge. An X fails."""
     (folder / "bench.v").write_text(verilog.text + _bench(verilog, inputs, clock))
     require("iverilog").run(*(flags or ["-g2005"]), "-o", "bench.vvp", "bench.v", cwd=folder)
-    return _rows(verilog, require("vvp").run("bench.vvp", cwd=folder))
+    return _rows(verilog, require("vvp").run("-n", "bench.vvp", cwd=folder))
 
 
 def under_verilator(verilog, inputs, folder, *flags):
@@ -78,10 +79,10 @@ def under_verilator(verilog, inputs, folder, *flags):
 
 def lint(verilog, folder, *flags):
     """Raises on any warning."""
-    (folder / "design.v").write_text(verilog.text)
-    log = require("verilator").run("--lint-only", *flags, "design.v", cwd=folder)
+    (folder / f"{verilog.top}.v").write_text(verilog.text)
+    log = require("verilator").run("--lint-only", "-Wall", *flags, f"{verilog.top}.v", cwd=folder)
     assert "%Warning" not in log
-    assert "lint_off" not in verilog.text
+    assert set(re.findall(r"/\*verilator lint_off (\w*)", verilog.text)) <= {"DECLFILENAME"}
 
 
 def _outputs(verilog):

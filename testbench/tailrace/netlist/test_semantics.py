@@ -4,7 +4,7 @@ import operator
 import random
 
 import pytest
-from amaranth.hdl import Array, Cat, Const, EnableInserter, Module, Mux, Shape, Signal, signed
+from amaranth.hdl import Array, Assert, Cat, Const, EnableInserter, Module, Mux, Shape, Signal, signed
 from amaranth.lib import data, fifo, memory
 from amaranth.lib.wiring import In, Out
 
@@ -165,3 +165,30 @@ def test_a_field_that_depends_on_its_neighbour_is_no_loop(tmp_path):
             m.d.comb += self.q.high.eq(self.q.low + self.d)
 
     check(lambda: Block(body, {"d": In(4), "q": Out(data.StructLayout({"low": 4, "high": 4}))}), tmp_path)
+
+
+def test_an_enable_holds_a_memorys_ports_and_its_bypass(tmp_path):
+    def body(m, self):
+        row = data.StructLayout({"low": 4, "high": 4})
+        ram = memory.Memory(shape=row, depth=4, init=[{"high": 3}])
+        m.submodules.ram = EnableInserter(self.d[0])(ram)
+        write = ram.write_port()
+        read = ram.read_port(transparent_for=[write])
+        m.d.comb += [write.addr.eq(self.d[1:]), write.data.eq(self.d), write.en.eq(self.d[3])]
+        m.d.comb += [read.addr.eq(self.d[4:]), self.q.eq(read.data)]
+
+    check(lambda: Block(body, {"d": In(8), "q": Out(8)}), tmp_path, 200, resets=0)
+
+
+@pytest.mark.parametrize("domain", ["comb", "sync"])
+def test_an_assertion_stops_the_simulation_when_it_fails(domain, tmp_path):
+    def body(m, self):
+        m.d.comb += self.q.eq(self.d)
+        with m.If(self.d[0]):
+            m.d[domain] += Assert(self.d < 8)
+
+    verilog = to_verilog(Block(body, {"d": In(4), "q": Out(4)}), "top")
+    rows = under_icarus(verilog, [{"d": d} for d in (1, 8, 7, 9, 3)], tmp_path)
+    assert [row["q"] for row in rows] == [1, 8, 7, 9]
+    assert "assertion failed at test_semantics.py:" in verilog.text
+    lint(verilog, tmp_path)

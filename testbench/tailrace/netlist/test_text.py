@@ -7,11 +7,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from amaranth.hdl import Cat, DomainError, DriverConflict, Module, Signal
+from amaranth.hdl import Cat, Const, DomainError, DriverConflict, Instance, Module, Signal
 from amaranth.lib import memory, stream
 from amaranth.lib.wiring import In, Out
 
+from tailrace import netlist
 from tailrace.cores.errors import InputError
+from tailrace.cores.families import ULTRASCALE_PLUS
 from tailrace.netlist import Port, to_verilog
 from tailrace.netlist.names import KEYWORDS, UNUSABLE
 from testbench.tailrace.netlist.harness import Block, lint, random_inputs, under_amaranth, under_icarus
@@ -119,3 +121,34 @@ def test_the_text_depends_on_no_hash_seed_path_or_tool():
     assert first == second
     assert re.findall(r"^module (\w+)", first, re.MULTILINE) == ["top", "top_adder"]
     assert ".py" not in first
+
+
+def test_a_deep_queue_is_written_as_vendors_tools_infer_it():
+    def body(m, self):
+        m.submodules.ram = ram = memory.Memory(shape=72, depth=1 << 15, init=[])
+        write = ram.write_port()
+        read = ram.read_port(transparent_for=[write])
+        m.d.comb += [write.addr.eq(self.d), write.data.eq(self.d), write.en.eq(self.d[0])]
+        m.d.comb += [read.addr.eq(self.d[16:]), self.q.eq(read.data)]
+
+    text = to_verilog(Block(body, {"d": In(72), "q": Out(72)}), "top", ULTRASCALE_PLUS).text
+    assert '(* ram_style = "ultra", no_rw_check = 1, ramstyle = "M20K, no_rw_check" *) reg [71:0] ram' in text
+    assert re.findall(r"ram_data <= (.*);", text) == ["ram[d[30:16]]"]
+    assert "ram_hit ? ram_written : ram_data" in text
+    assert re.search(r"synthesis translate_off\n[^/]*initial for[^/]*// synthesis translate_on", text)
+
+
+def test_a_primitive_is_a_plain_instance():
+    def body(m, self):
+        m.submodules.cell = Instance("primitive:CELL", p_MODE="A", p_INIT=Const(5, 4), i_I=self.d, o_O=self.q)
+
+    verilog = to_verilog(Block(body, {"d": In(2), "q": Out(2)}, clocked=False), "top")
+    assert """CELL #(.MODE("A"), .INIT(4'h5)) u_cell (\n    .I(d),\n    .O(cell_O)\n  );""" in verilog.text
+    assert verilog.modules[0].children == ()
+
+
+def test_the_writer_uses_none_of_amaranths_private_names():
+    for file in Path(netlist.__file__).parent.glob("*.py"):
+        assert not re.search(r"amaranth[\w.]*(\.| import )_|(?<!self)\._(?!_|replace)", file.read_text()), (
+            file
+        )
