@@ -18,6 +18,7 @@ from tailrace.hw.programs.ir.statements import Block, Routine
 from tailrace.hw.programs.ladder import Rung, ladder, smallest
 from tailrace.hw.programs.link import Linked, link
 from tailrace.hw.programs.loops.estimates import Estimates
+from tailrace.hw.programs.loops.jam import jam
 from tailrace.hw.programs.loops.lower import candidates, lower
 from tailrace.hw.programs.machine.area import engine_area
 from tailrace.hw.programs.machine.design import Design
@@ -75,12 +76,12 @@ def fit(routine: Routine, timing: Timing, budget: Budget, *, reproducible: bool)
         raise _refusal(least, part, budget_limit({}, part) if budget is None else limit, budget is None)
     if budget is LEAST:
         return least
-    forms = [plain, *map(link, _offloaded(routine, optional))]
-    outlines = [
-        modest if linked is plain and banks == 1 else outline(linked, banks)
-        for banks in _bank_counts(part, limit)
-        for linked in forms
-    ]
+    forms, outlines = _forms(routine, optional), []
+    for banks in _bank_counts(part, limit):
+        line_bytes = banks * part.memory.word_bytes
+        jammed = [] if reproducible else [new for old in forms if (new := jam(old, line_bytes)) is not old]
+        outlines.append(modest if banks == 1 else outline(plain, banks))
+        outlines += [outline(link(form), banks) for form in forms[1:] + jammed]
     best, cycles = least, math.inf
     for each in sorted(outlines, key=lambda each: each.hope):
         if each.hope < cycles and (found := each.fastest()) and found[1] < cycles:
@@ -141,12 +142,12 @@ class _Outline:
             design = replace(design, memory=memory)
 
 
-def _offloaded(routine: Routine, passes: Sequence[Pass]) -> list[Routine]:
-    """The routine after each choice of those passes that changes it."""
+def _forms(routine: Routine, passes: Sequence[Pass]) -> list[Routine]:
+    """The routine, and what it is after each choice of those passes that changes it."""
     forms = [routine]
     for offload in passes:
         forms += [new for old in forms if (new := offload(old)) is not old]
-    return forms[1:]
+    return forms
 
 
 def _bank_counts(part: Part, limit: Area) -> list[int]:

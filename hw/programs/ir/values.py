@@ -232,6 +232,15 @@ def as_value(operand: Operand) -> Value:
 FALSE, TRUE = as_value(0), as_value(1)
 
 
+def zero(type: Type) -> Value:
+    """A constant of that type, for where any will do."""
+    return (
+        constant(min(max(type.least, 0), type.greatest), None)
+        if isinstance(type, Integer)
+        else constant(0, type)
+    )
+
+
 def terms_of(value: Value) -> tuple[dict[Value, int], int]:
     """An integer as a coefficient for each of its terms, and an offset."""
     if value.op == "linear":

@@ -1,7 +1,7 @@
 """`np.random.Generator`. `random` and `uniform` give NumPy's own stream, and the rest its distributions.
 
-NumPy draws normal numbers and integers by rejection. Here each takes a fixed number of words, so that they
-come one a cycle.
+NumPy draws normal numbers and integers by rejection. Here each takes a fixed number of words, which are
+hashes of their place, so that any number of lanes can draw them.
 """
 
 import math
@@ -44,9 +44,11 @@ class Generator:
         return {"bit_generator": original.bit_generator}
 
     def random(self, size: Any = None, dtype: Any = np.float64) -> Array:
-        if _float(dtype) == np.float64:
-            return _plain(self._drawn(size, lambda word: fraction(word >> 11, 53, np.float64), np.float64))
         source = self.bit_generator
+        if _float(dtype) == np.float64:
+            if size is None:
+                return float(_double(source.word()))
+            return _plain(source.words(_count(size), _double, np.float64).reshape(size))
         halves = source.half_word() if size is None else source.half_words(_count(size)).reshape(size)
         return _plain(each(lambda half: fraction(np.uint64(half >> 8), 24, np.float32), np.float32, halves))
 
@@ -113,7 +115,11 @@ class Generator:
     def _drawn(self, size: Any, convert: Callable[[Word], Any], dtype: Any) -> Array:
         if size is None:
             return convert(self.bit_generator.word())
-        return self.bit_generator.words(_count(size), convert, dtype).reshape(size)
+        return self.bit_generator.hashes(_count(size), convert, dtype).reshape(size)
+
+
+def _double(word: Word) -> Any:
+    return fraction(word >> 11, 53, np.float64)
 
 
 def _normal(word: Word, dtype: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tailrace.hw.programs.front.intrinsics import build, is_constant, multiply_high, on_host, refuse
+from tailrace.hw.programs.front.intrinsics import assume, build, is_constant, multiply_high, on_host, refuse
 from tailrace.hw.programs.front.registry import implements, stands_for
 from tailrace.hw.programs.library.axes import Array
 
@@ -30,6 +30,10 @@ def _sum(a: Wide, b: Wide) -> Wide:
     return low, a[1] + (b[1] + (low < a[0]))
 
 
+def _difference(a: Wide, b: Wide) -> Wide:
+    return a[0] - b[0], a[1] - (b[1] + (a[0] < b[0]))
+
+
 def _product(a: Wide, b: Wide) -> Wide:
     return a[0] * b[0], multiply_high(a[0], b[0]) + a[0] * b[1] + a[1] * b[0]
 
@@ -47,6 +51,14 @@ class BitGenerator:
     def words(self, count: int, convert: Callable[[Word], Any], dtype: Any) -> Array:
         """A function of each of the next words."""
         raise NotImplementedError
+
+    def hashes(self, count: int, convert: Callable[[Word], Any], dtype: Any) -> Array:
+        """A function of each of `count` random words that are not the stream's own, and follow from its next.
+
+        Each needs only its own number, so they can be made where they are used, and side by side.
+        """
+        key = self.word()
+        return build((count,), lambda k: convert(_mixed(key, np.uint64(k))), dtype)
 
     def half_word(self) -> Any:
         """The next uint32."""
@@ -72,6 +84,17 @@ class BitGenerator:
             setattr(self, name, value)
 
 
+def _mixed(key: Word, number: Word) -> Word:
+    """SplitMix64, of Steele, Lea and Flood, "Fast Splittable Pseudorandom Number Generators".
+
+    The key comes in again halfway, so that the sequences of two keys never run into each other.
+    """
+    word = key + number * np.uint64(0x9E3779B97F4A7C15)
+    word = (word ^ word >> 30) * np.uint64(0xBF58476D1CE4E5B9) ^ key
+    word = (word ^ word >> 27) * np.uint64(0x94D049BB133111EB)
+    return word ^ word >> 31
+
+
 def _halves(state: dict[str, Any]) -> dict[str, Any]:
     return {"has_half": bool(state["has_uint32"]), "half": np.uint32(state["uinteger"])}
 
@@ -82,10 +105,10 @@ def _with_halves(state: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any
 
 
 MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
-LEAP = 12
-"""PCG64's multiplier may take so many cycles."""
-POWERS = tuple(_wide(MULTIPLIER**k) for k in range(1, LEAP + 1))
-FIRST_STEP = _wide(MULTIPLIER - 1)
+POWER, FIRST_STEP = _wide(MULTIPLIER), _wide(MULTIPLIER - 1)
+DOUBLINGS = 12
+LONGEST_RUN = 1 << DOUBLINGS
+"""Of PCG64's words that are computed side by side."""
 
 
 @implements(np.random.PCG64)
@@ -93,8 +116,8 @@ FIRST_STEP = _wide(MULTIPLIER - 1)
 class PCG64(BitGenerator):
     """The state goes to `state × multiplier + increment`. Here that is `state + step`.
 
-    Each step is the last times the multiplier, so it is also an earlier one times a power of the multiplier.
-    That keeps the multiplication out of the recurrence from one word to the next.
+    Each step is the last times the multiplier. So the distance that k steps cover from the state number n is
+    the multiplier to the power n, times the distance that they cover from the first.
     """
 
     state: Wide
@@ -125,25 +148,33 @@ class PCG64(BitGenerator):
         original.state = state
 
     def word(self) -> Word:
-        self.state, self.step = _sum(self.state, self.step), _product(self.step, POWERS[0])
+        self.state, self.step = _sum(self.state, self.step), _product(self.step, POWER)
         return _scrambled(self.state)
 
     def words(self, count: int, convert: Callable[[Word], Any], dtype: Any) -> Array:
-        results, state, steps = np.empty(count, dtype), self.state, (self.step,) * LEAP
-        for k in range(len(results)):
-            state = _sum(state, steps[-1])
-            results[k] = convert(_scrambled(state))
-            steps = (*steps[1:], _product(steps[0], _power(k)))
-        self.state, self.step = state, steps[-1]
+        """In runs that double in length. The states of one run do not depend on each other."""
+        results, first = np.empty(count, dtype), self.state
+        distances = np.empty((min(count, LONGEST_RUN) + 1, 2), np.uint64)  # from the first state to the next
+        distances[0, 0], distances[0, 1] = self.step
+        state, scale, growth = first, _wide(1), POWER
+        for run in range(DOUBLINGS + 2 + len(results) // LONGEST_RUN):
+            done = max(run - DOUBLINGS, 1) << min(run, DOUBLINGS + 1) >> 1
+            if done >= len(results):
+                break
+            length = min(max(done, 1), LONGEST_RUN, len(results) - done)
+            # The table grows by as much as is read of it, so the two parts never meet.
+            kept = length if 0 < done < LONGEST_RUN else 0
+            assume(length <= len(distances) and (kept == 0 or length <= done <= len(distances) - length))
+            for k in range(length):
+                distance = _product(scale, (distances[k, 0], distances[k, 1]))
+                results[done + k] = convert(_scrambled(_sum(state, distance)))
+                if kept:
+                    distances[done + k, 0], distances[done + k, 1] = _sum(_difference(state, first), distance)
+            state = _sum(state, _product(scale, (distances[length - 1, 0], distances[length - 1, 1])))
+            scale = _product(scale, growth)
+            growth = scale if done < LONGEST_RUN else growth
+        self.state, self.step = state, _sum(self.step, _product(_difference(state, first), FIRST_STEP))
         return results
-
-
-def _power(turn: int) -> Wide:
-    """The multiplier to the power of the turns since the oldest step that is kept."""
-    power = POWERS[-1]
-    for earlier, option in enumerate(POWERS[:-1]):
-        power = option if turn == earlier else power
-    return power
 
 
 def _scrambled(state: Wide) -> Word:

@@ -162,7 +162,7 @@ def _tiled(arrangement: Arrangement, least: int) -> Arrangement:
     """With the tile that wastes fewest turns, of those that leave that many between two of one sum."""
     probe = replace(arrangement, tile=1)
     turns, idle = -(-probe.target.estimates.count(probe.length) // probe.lanes), probe.lead
-    tiles = range(max(least - idle, 2), max(LONGEST_TILE - idle, least) + 1)
+    tiles = range(max(least - idle, 2), max(LONGEST_TILE - idle, 2 * least) + 1)
     return replace(probe, tile=min(tiles, key=lambda tile: (-(-turns // tile) * (tile + idle), -tile)))
 
 

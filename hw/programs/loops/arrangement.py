@@ -124,8 +124,14 @@ class Arrangement:
         lines, jump = turns * step, 1.0
         if (stride := self._stride(access, self.fastest, estimates)) is not None and self.slower:
             onwards = self._stride(access, self.slower[-1], estimates)
-            gap = math.inf if onwards is None else abs(onwards - turns * stride)
-            jump = min(gap * access.array.element_bytes / self.target.memory.line_bytes, 1)
+            gap, size = (
+                (onwards or 0) - turns * stride,
+                access.array.element_bytes / self.target.memory.line_bytes,
+            )
+            if onwards and -stride < gap < 0:  # the last turn reaches into the next row
+                lines, jump = onwards * size, 0
+            elif onwards is not None:
+                jump = min(abs(gap) * size, 1)
         if walk.repeats and lines < self.target.memory.kept_lines:
             return (lines + jump) / estimates.count(self.slower[-1].count), jump
         return share * (lines + jump if walk.coalesces else min(lines + jump, turns)), share * jump

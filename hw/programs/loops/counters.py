@@ -13,11 +13,11 @@ from tailrace.hw.programs.ir.values import (
     Integer,
     Type,
     Value,
-    constant,
     select,
     symbol,
     within,
     wrap,
+    zero,
 )
 from tailrace.hw.programs.loops.addresses import modular
 from tailrace.hw.programs.loops.space import ENDLESS
@@ -26,15 +26,6 @@ from tailrace.hw.programs.loops.space import ENDLESS
 def all_of(conditions: Sequence[Value]) -> Value:
     """Whether each of them holds."""
     return reduce(and_, conditions, TRUE)
-
-
-def zero(type: Type) -> Value:
-    """A constant of that type, for where any will do."""
-    return (
-        constant(min(max(type.least, 0), type.greatest), None)
-        if isinstance(type, Integer)
-        else constant(0, type)
-    )
 
 
 class Variables:

@@ -43,7 +43,8 @@ class Estimates:
         number = None if value is None else self.number(value)
         if value is None or not number or number >= 2**63:
             return TYPICAL_COUNT
-        is_toy = value.constant is None and number > SMALL_VECTOR
+        is_small = any((self.number(x) or 0) < TYPICAL_COUNT for x in value.symbols)
+        is_toy = is_small and number > SMALL_VECTOR
         return max(number, TYPICAL_COUNT if is_toy else 1)
 
     def _slope(self, value: Value, index: Value, axes: tuple[Axis, ...]) -> int | None:

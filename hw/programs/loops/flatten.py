@@ -18,10 +18,11 @@ from tailrace.hw.programs.ir.values import (
     substitute,
     symbol,
     within,
+    zero,
 )
 from tailrace.hw.programs.loops.addresses import Position, at_address, byte_address, modular
 from tailrace.hw.programs.loops.arrangement import Arrangement, Walk
-from tailrace.hw.programs.loops.counters import Counters, Variables, all_of, zero
+from tailrace.hw.programs.loops.counters import Counters, Variables, all_of
 from tailrace.hw.programs.loops.space import ENDLESS, combine, guarded, masked
 from tailrace.hw.programs.loops.vectors import Group
 

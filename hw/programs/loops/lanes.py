@@ -1,10 +1,11 @@
 """Unroll a loop nest, so that each turn does several points."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from tailrace.hw.programs.ir.rewrite import copied, defined_in, substituted
-from tailrace.hw.programs.ir.statements import Axis, Load, Statement
+from tailrace.hw.programs.ir.statements import Axis, Load, Reduction, Statement
 from tailrace.hw.programs.ir.values import FALSE, Value, symbol, within
 from tailrace.hw.programs.loops.space import (
     PARTS,
@@ -30,20 +31,42 @@ def unrolled(space: Space, lanes: int, *, across: bool) -> Space:
     axis = Axis(index_below(index.detail, turns), turns)
     copies = []
     for lane in range(lanes):
-        exists = (axis.index < count // lanes) | (count % lanes > lane)
+        exists = lane_exists(axis.index, count, lanes, lane)
         known = {index: within(lanes * axis.index + lane, index.range)}
         copies.append((_lane(space, index, known, exists, across), exists))
     if across:
         names = (*PARTS, "reductions", "carried")
-        joined: Any = {name: tuple(x for copy, _ in copies for x in getattr(copy, name)) for name in names}
+        joined: Any = {
+            name: tuple(dict.fromkeys(x for copy, _ in copies for x in getattr(copy, name))) for name in names
+        }
         return _without_repeated_loads(replace(space, outer=(*others, axis), **joined))
     terms = [masked(space.reductions, exists, (r.term for r in copy.reductions)) for copy, exists in copies]
-    while len(terms) > 1:
-        pairs = zip(terms[::2], terms[1::2], strict=False)
-        terms = [combine(space.reductions, *pair) for pair in pairs] + terms[len(terms) & ~1 :]
-    reductions = tuple(r._replace(term=term) for r, term in zip(space.reductions, terms[0], strict=True))
+    totals = tree(space.reductions, terms)
+    reductions = tuple(r._replace(term=term) for r, term in zip(space.reductions, totals, strict=True))
     body = tuple(statement for copy, _ in copies for statement in copy.body)
     return _without_repeated_loads(replace(space, inner=(*others, axis), body=body, reductions=reductions))
+
+
+def lane_exists(turn: Value, count: Value, lanes: int, lane: int) -> Value:
+    """Whether that lane has one of `count` points in that turn."""
+    return (turn < count // lanes) | (count % lanes > lane)
+
+
+def tree(reductions: Sequence[Reduction], terms: list[list[Value]]) -> list[Value]:
+    """Each lane's terms of those reductions, put together in pairs."""
+    while len(terms) > 1:
+        pairs = zip(terms[::2], terms[1::2], strict=False)
+        terms = [combine(reductions, *pair) for pair in pairs] + terms[len(terms) & ~1 :]
+    return terms[0]
+
+
+def _alike_in_all_lanes(space: Space, index: Value) -> set[Value]:
+    """The symbols of the inner loop's variables that depend neither on that index nor on memory."""
+    different, alike = {index, *space.loaded}, list(space.carried)
+    while found := [c for c in alike if different & (c.initial.symbols | c.next.symbols)]:
+        different.update(c.current for c in found)
+        alike = [c for c in alike if c.current not in different]
+    return {x for c in alike for x in (c.current, c.final)}
 
 
 def _lane(space: Space, index: Value, known: dict[Value, Value], exists: Value, across: bool) -> Space:
@@ -56,7 +79,8 @@ def _lane(space: Space, index: Value, known: dict[Value, Value], exists: Value, 
 
     if across:
         indices = {axis.index for axis in space.outer + space.inner}
-        own = sorted(space.varying - indices - set(defined_in(space.statements)), key=lambda x: x.rank)
+        shared = indices | _alike_in_all_lanes(space, index)
+        own = sorted(space.varying - shared - set(defined_in(space.statements)), key=lambda x: x.rank)
         known |= {old: symbol(old.detail, old.type) for old in own}
     parts: Any = {}
     for name in PARTS if across else ("body",):

@@ -41,6 +41,11 @@ def merge(block: Block, scope: Scope) -> list[Statement]:
     return new if fits else _merged_block(block, scope)
 
 
+def merge_into_products(block: Block, scope: Scope) -> list[Statement]:
+    """The pass, where a matrix that must be stored may also be made inside the product that reads it."""
+    return merge(block, scope._replace(limits=replace(scope.limits, splits=True)))
+
+
 def _merged_block(block: Block, scope: Scope) -> list[Statement]:
     last_uses = {memory: at for at, statement in enumerate(block) for memory in effects(statement).uses}
     local = [
@@ -94,6 +99,7 @@ def _must_precede(statement: Statement, later: Effects, aliases: Aliases) -> boo
 
 
 def _merged(first: _Parallel, second: _Parallel, scope: Scope) -> _Parallel | None:
+    first = _split_like(first, second) if scope.limits.splits else first
     if len(first.axes) != len(second.axes) or not _may_share_turns(first, second):
         return None
     pairs = list(zip(first.axes, _aligned(first, second), strict=True))
@@ -112,6 +118,21 @@ def _merged(first: _Parallel, second: _Parallel, scope: Scope) -> _Parallel | No
     both = holding(both, forward(both.body, inside))
     both = holding(both, merge(both.body, inside))
     return both if is_pipeline(both) and not has_hazard(both.body, inside) else None
+
+
+def _split_like(first: _Parallel, second: _Parallel) -> _Parallel:
+    """A nest over a matrix as two, if the second reads that matrix along an inner loop, as a product does."""
+    is_flat = isinstance(first, Nest) and len(first.axes) == 2 and is_straight(first.body)
+    if not is_flat or not isinstance(second, Nest) or len(second.axes) != 1:
+        return first
+    for a, b in itertools.product(accesses(first.body), accesses(second.body)):
+        written, read = place(a.statement), place(b.statement)
+        if a.is_store and b.path and written.array == read.array:
+            partners = dict(zip(read.indices, written.indices, strict=True))
+            for outer, inner in first.axes, first.axes[::-1]:
+                if partners.get(second.axes[0].index) is outer.index:
+                    return replace(first, axes=(outer,), body=(replace(first, axes=(inner,)),))
+    return first
 
 
 def _aligned(first: _Parallel, second: _Parallel) -> tuple[Axis, ...]:

@@ -3,11 +3,12 @@
 import functools
 
 from tailrace.hw.programs.ir.statements import Routine
+from tailrace.hw.programs.passes.ensembles import interchange
 from tailrace.hw.programs.passes.facts import Facts
 from tailrace.hw.programs.passes.forward import forward
 from tailrace.hw.programs.passes.hoist import hoist
 from tailrace.hw.programs.passes.inline import inline
-from tailrace.hw.programs.passes.merge import merge
+from tailrace.hw.programs.passes.merge import merge, merge_into_products
 from tailrace.hw.programs.passes.parallelize import parallelize
 from tailrace.hw.programs.passes.pipelines import Limits
 from tailrace.hw.programs.passes.predicate import predicate
@@ -26,6 +27,7 @@ _STAGES: tuple[tuple[Pass, ...], ...] = (
     (scalarize, hoist, carry, parallelize),
     (merge,),
     *((functools.partial(inline, slack=slack),) for slack in _SLACKS),
+    (interchange, merge_into_products),
 )
 """A stage runs once those before it find nothing more to do."""
 

@@ -36,6 +36,7 @@ class Limits:
     loads: int = 12
     stores: int = 8
     operations: int = 80
+    splits: bool = False  # whether a flat nest may be split, to join a nest with an inner loop
 
     def allow(self, new: Size, *parts: Size) -> bool:
         """Whether it is within each limit, or no larger there than one of the parts that it is made of."""

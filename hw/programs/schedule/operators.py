@@ -121,6 +121,8 @@ def _general(value: Value) -> Operation:
     if value.op == "primitive":
         if value.detail[0] == "power":  # a constant base or exponent saves half of it
             return operation
+        if value.detail[0] == "multiply" and any(map(_is_power_of_two, value.operands)):
+            return operation
         return replace(operation, operands=tuple(_widened(operand.type) for operand in value.operands))
     is_by_constant = value.operands[-1].constant is not None
     if value.op == "multiply" or (value.op in ("floor_divide", "remainder") and not is_by_constant):
@@ -129,6 +131,11 @@ def _general(value: Value) -> Operation:
         width = sum(widths) if value.op == "multiply" else max(widths) + 1
         return Operation(value.op, tuple(operands), None, Integer.of(width, signed=True))
     return operation
+
+
+def _is_power_of_two(value: Value) -> bool:
+    format, pattern = value.type, value.constant
+    return isinstance(format, Float) and pattern is not None and not pattern % (1 << format.fraction_bits)
 
 
 def _widened(type: Type) -> Type:

@@ -22,7 +22,8 @@ LOADS, STORES = PORTS[:4], PORTS[4:]
 WALK = data.StructLayout({"start": 32, "stride": 32, "mask": 32, "is_used": 1, "has_gaps": 1})
 LOOP = data.StructLayout({"count": 32, "element_bytes": 4, "strobe": 4, **dict.fromkeys(PORTS, WALK)})
 SMALL = MemoryPlan.of(PARTS["ecp5-85k"], 512)
-LARGE = MemoryPlan.of(PARTS["xcvu9p"], 16 << 10)
+STRIPED = MemoryPlan.of(PARTS["ecp5-85k"], 16 << 10, banks=2)
+LARGE = MemoryPlan.of(PARTS["xcvu9p"], 256 << 10, banks=4)
 
 
 class Walk(NamedTuple):
@@ -75,10 +76,10 @@ class Loop:
 
 def engine_ports(plan):
     word = LoadPort(32, 4, plan.depth, coalesce=True)
-    line = replace(word, width=plan.line_bits, granule=plan.line_bytes)
+    line = replace(word, width=plan.line_bits, straddles=True, repeats=True)
     return EnginePorts(
         loads=(word, word, LoadPort(32, 1, plan.depth, coalesce=False), line),
-        stores=(StorePort(32, plan.depth), StorePort(plan.line_bits, 16)),
+        stores=(StorePort(32, plan.depth), StorePort(plan.line_bits, 16, 4)),
         registers=(*[LOOP.size] * LOOPS, 32, 32, 1),
         regions=LOOPS,
     )
@@ -178,7 +179,7 @@ def expected(plan, bank, loops, *, rounds=1, status=1):
 
 
 def random_bank(size, seed=0):
-    return bytes(64) + np.random.default_rng(seed).bytes(size - 64)
+    return bytes(256) + np.random.default_rng(seed).bytes(size - 256)
 
 
 def random_loops(plan, rng, span, longest):
@@ -191,6 +192,9 @@ def random_loops(plan, rng, span, longest):
         for name, size, array in zip(PORTS, sizes, [*rng.choice(arrays[:2], 4), *arrays[2:]], strict=True):
             stride = size * int(rng.choice([1, 1, -1, 0, 3, 16, rng.integers(1 << 20)]))
             mask = (span >> int(rng.choice([0, 0, 3]))) - 1
+            if "line" in name:  # which may start anywhere, and must end in their array
+                array, stride = array + 4 * rng.integers(8), stride + 4 * int(rng.choice([0, 0, -1, 1, -3]))
+                mask >>= 1
             if rng.random() < 0.7:
                 walks[name] = Walk(int(array), stride, mask, rng.random() < 0.3)
         strobe = int(rng.choice([0xF, 0xF, rng.integers(16)]))

@@ -3,16 +3,17 @@
 import numpy as np
 import pytest
 
+from tailrace.hw.programs.image import joined, striped
 from tailrace.sim.memory_mapped import Conditions, MappedDevice
 from testbench.hw.programs.device import engine
-from testbench.hw.programs.device.engine import LARGE, SMALL, Loop, Walk
+from testbench.hw.programs.device.engine import LARGE, SMALL, STRIPED, Loop, Walk
 
-SPAN = 1 << 17
+SPAN = 1 << 19
 A, B, C = (k * SPAN for k in (1, 2, 3))
 
 
 @pytest.fixture(
-    scope="module", params=[SMALL, pytest.param(LARGE, marks=pytest.mark.slow)], ids=["ecp5", "xcvu9p"]
+    scope="module", params=[SMALL, STRIPED, pytest.param(LARGE, marks=pytest.mark.slow)], ids=["1", "2", "4"]
 )
 def plan(request):
     return request.param
@@ -24,9 +25,13 @@ def run(plan):
 
         def run(*loops, size=4 * SPAN, rounds=1, seed=0, **conditions):
             bank, registers = engine.random_bank(size, seed), engine.registers(plan, loops, rounds=rounds)
-            outcome = device.run([bank], registers, conditions=Conditions(seed=seed, **conditions))
+            outcome = device.run(
+                striped(np.frombuffer(bank, np.uint8), plan.dram),
+                registers,
+                conditions=Conditions(seed=seed, **conditions),
+            )
             wanted = engine.expected(plan, bank, loops, rounds=rounds)
-            np.testing.assert_array_equal(*(np.frombuffer(b, np.uint8) for b in (outcome.banks[0], wanted)))
+            np.testing.assert_array_equal(joined(outcome.banks, plan.dram), np.frombuffer(wanted, np.uint8))
             return outcome
 
         yield run
@@ -35,7 +40,7 @@ def run(plan):
 @pytest.mark.parametrize("conditions", [{}, {"stalls": 0.4}, {"stalls": 0.1, "is_serial": True}], ids=str)
 def test_random_loops_give_what_they_should_on_one_device(run, plan, conditions):
     """Each run has other contents, so a line that outlived a run would show."""
-    for seed, span in enumerate([512, 2048, 16384, 512]):
+    for seed, span in enumerate([1024, 2048, 16384, 1024]):
         loops = engine.random_loops(plan, np.random.default_rng([seed, len(conditions)]), span, 100)
         run(*loops, size=5 * span, rounds=2, seed=seed, **conditions)
 
@@ -62,6 +67,21 @@ def test_lines_stream_at_the_rate_of_the_bus(run, plan):
         short, long = (run(Loop(count, walks)).cycles for count in (500, 2000))
         loses = len(walks) > 1 and plan.in_flight == plan.depth
         assert long - short == pytest.approx(1500 * len(walks), rel=0.15 if loses else 0.02)
+
+
+def test_words_that_straddle_lines_take_no_longer(run, plan):
+    for name in "line", "out_line":
+        aligned, askew = (run(Loop(500, {name: Walk(A + k, plan.line_bytes)})).cycles for k in (0, 4))
+        assert askew <= aligned + 4
+
+
+def test_a_walk_that_repeats_leaves_the_bus_to_others(run, plan):
+    if plan.kept_lines < 32:
+        pytest.skip("the smallest cache keeps no lines in its ports")
+    row = Walk(A + 4, plan.line_bytes, 16 * plan.line_bytes - 1)
+    walks = {"line": row, "out_line": Walk(B, plan.line_bytes)}
+    short, long = (run(Loop(count, walks)).cycles for count in (400, 2000))
+    assert long - short == pytest.approx(1600 * 17 / 16, rel=0.02)
 
 
 def test_lines_are_merged_into_bursts(run, plan):
@@ -103,4 +123,4 @@ def test_a_hit_takes_the_stated_latency(run, plan, name, extra):
 
 
 def test_an_empty_program_takes_little_more_than_one_write(run, plan):
-    assert run(size=64).cycles < plan.dram.latency + 35
+    assert run(size=256).cycles < plan.dram.latency + 35

@@ -165,7 +165,7 @@ def lorenz(x, y, z):
     return 10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z
 
 
-def test_an_ensemble_is_one_nest_a_step():
+def test_an_ensemble_is_one_pipeline_for_all_its_steps():
     def f(x, y, z, steps):
         for _ in range(steps):
             a, b, c = lorenz(x, y, z)
@@ -173,7 +173,7 @@ def test_an_ensemble_is_one_nest_a_step():
             x, y, z = x + 0.01 * a, y + 0.01 * b, z + 0.01 * c
         return x, y, z
 
-    check(f, "loop(new new new nest1)", (whole(5), whole(5), whole(5), 4))
+    check(f, "if(new new new nest1(pipeline))", (whole(5), whole(5), whole(5), 4))
 
 
 def test_a_small_state_lives_in_scalars():
@@ -280,3 +280,55 @@ def test_a_gather_fails_before_the_lengths_that_follow_it():
     cases = [(4, 6), (5, 6), (4, 0), (5, 0)]
     calls = [(whole(3), whole(5), np.full(6, column), whole(length)) for column, length in cases]
     check(f, "loop(if(nest1) fold1)", *calls)
+
+
+def test_an_ensemble_keeps_its_state_out_of_memory():
+    def f(x, v, kicks):
+        t = 0.0
+        for kick in kicks:
+            x, v, t = x + v / 2, v - x * t + kick, t + 0.25
+        return x, v, t
+
+    sizes = (5, 3), (5, 0), (0, 2), (1, 1)
+    check(f, "pipeline if(new new nest1(pipeline))", *((whole(n), whole(n), whole(k)) for n, k in sizes))
+
+
+def test_an_ensemble_may_work_in_place_and_keep_a_history():
+    def f(state, history):
+        for t in range(len(history)):
+            for i in range(len(state)):
+                state[i, 0], state[i, 1] = state[i, 1], state[i, 0] - state[i, 1]
+                history[t, i] = state[i, 0]
+
+    check(f, "if(nest1(pipeline))", *((whole(n, 2), whole(k, n)) for n, k in ((5, 3), (5, 0), (1, 4))))
+
+
+def test_members_that_meet_are_no_ensemble():
+    def neighbours(x, steps):
+        for _ in range(steps):
+            x = x + np.roll(x, 1)
+        return x
+
+    def shifting(x, out):
+        for t in range(len(out) - len(x)):
+            x += 1
+            out[t : t + len(x)] = x
+
+    def renamed(x, steps):
+        y = x
+        for _ in range(steps):
+            x += 1
+            y = y * x
+        return y
+
+    check(neighbours, "loop(new nest1)", (whole(5), 3))
+    check(shifting, "loop(nest1)", (whole(5), whole(9)))
+    check(renamed, "loop(nest1 new nest1)", (whole(5), 3))
+
+
+def test_a_matrix_is_updated_inside_the_product_that_reads_it():
+    def f(a, u, v):
+        a += np.outer(u, v)
+        return u @ a
+
+    check(f, "new nest1(fold1)", *((whole(m, n), whole(m), whole(n)) for m, n in ((3, 5), (0, 2), (2, 0))))
