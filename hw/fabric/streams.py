@@ -66,7 +66,8 @@ class DeepFifo(wiring.Component):
         m = Module()
         m.submodules.queue = queue = ResultQueue(self.o.payload.shape(), depth=self.LATENCY)
         # Both counts are negated, so that the sign says whether there is any.
-        free, stored = Signal(range(-self.depth, 1), init=-self.depth), Signal(range(-self.depth, 1))
+        free = Signal(range(-self.depth, 1), init=-self.depth)
+        stored = Signal(range(-self.depth, 1))
         head, tail = (Signal(range(self.depth), name=name) for name in ("head", "tail"))
         writes, reads = delay_bit(m, moves(self.i), 1, name="writes", reset=True), stored[-1] & queue.room
         word = delay(m, Value.cast(self.i.payload), 1, name="arrival")

@@ -24,10 +24,9 @@ def file_name(file: str) -> str:
 def title(place: Place) -> str:
     """The comment above the cells of that place: the user's line, or else the component."""
     file, line, _, operator, _ = place.provenance
+    which = f" ({operator})" if operator else ""
     if file:
-        source = linecache.getline(file, line).strip()
-        return comment(
-            f"From {file_name(file)}:{line}{f' ({operator})' * bool(operator)}: {source}".rstrip(": ")
-        )
-    what = f"In {'.'.join(place.path) or 'the top'}{f' ({operator})' * bool(operator)}"
-    return comment(f"{what}: {place.summary}" if place.summary and not operator else what)
+        head, text = f"From {file_name(file)}:{line}{which}", linecache.getline(file, line).strip()
+    else:
+        head, text = f"In {'.'.join(place.path) or 'this module'}{which}", "" if operator else place.summary
+    return comment(f"{head}: {text}" if text else head)

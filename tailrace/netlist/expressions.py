@@ -4,15 +4,13 @@ The operands of every operator have exactly the width that it works in, so no re
 rules of extension.
 """
 
-import re
 from collections.abc import Callable, Mapping
 
 from tailrace.netlist.cells import Bits, Cell, Netlist, Operation, Register
 from tailrace.netlist.logic import COMPARISONS
-from tailrace.netlist.names import Namespace, escaped
+from tailrace.netlist.names import Namespace, before_stage, escaped
 from tailrace.netlist.vectors import Slice, Vector, Vectors
 
-_STAGE = re.compile(r"(_s\d+)?$")
 _MOST_OPERATORS = 8  # in one expression
 _NOUNS = {"+": "sum", "-": "difference", "*": "product", "mux": "mux", "==": "equal", "<<": "shifted"}
 _NOUNS |= {">>": "shifted", "&": "and", "|": "or", "^": "xor", "~": "not"}
@@ -37,9 +35,7 @@ def name_vectors(netlist: Netlist, vectors: Vectors, homes: Mapping[Cell, str], 
             if not others and is_near and size < _MOST_OPERATORS and _can_nest(cell, reader, part):
                 sizes[reader] = sizes.get(reader, 0) + size
             else:
-                vector.name = names.fresh(
-                    _STAGE.sub(f"_{_NOUNS.get(cell.operator, 'test')}\\g<0>", cell.target, 1)
-                )
+                vector.name = names.fresh(before_stage(cell.target, _NOUNS.get(cell.operator, "test")))
 
 
 def _can_nest(cell: Operation, reader: Cell | None, part: Slice) -> bool:
@@ -96,8 +92,8 @@ class Expressions:
         return "{} ? {} : {}".format(*texts) if symbol == "mux" else f" {symbol} ".join(texts)
 
     def _operand(self, bits: Bits) -> str:
-        inner = self.nested(bits)
-        return f"({self.text(bits)})" if inner and inner.operator != "~" else self.text(bits)
+        inner, text = self.nested(bits), self.text(bits)
+        return f"({text})" if inner and inner.operator != "~" and (" " in text or text[0] in "|&^-") else text
 
     def _slice(self, part: Slice) -> str:
         vector = part.vector

@@ -74,6 +74,11 @@ def escaped(port: str) -> str:
     return f"\\{port} " if port in KEYWORDS else port
 
 
+def before_stage(name: str, word: str) -> str:
+    """The name with one more word, which goes before a stage's suffix such as `_s3`."""
+    return re.sub(r"(_s\d+)?$", rf"_{word}\g<0>", name, count=1)
+
+
 class Namespace:
     """Hands out plain identifiers, each once."""
 
@@ -86,6 +91,6 @@ class Namespace:
         name = stem = stem if _PLAIN.match(stem) else f"n{stem}"
         while name in self._taken:
             self._uses[stem] += 1
-            name = f"{stem}_{self._uses[stem]}"
+            name = before_stage(stem, str(self._uses[stem]))
         self._taken.add(name)
         return name

@@ -35,7 +35,7 @@ class Slice(NamedTuple):
 
 
 class Vectors:
-    """`cells` are those that an output, a submodule or an assertion depends on, in the netlist's order."""
+    """`cells` are those that an output, a submodule, an assertion or a name depends on, in order."""
 
     def __init__(self, netlist: Netlist) -> None:
         self._source = netlist.source
@@ -138,7 +138,9 @@ def _results(cell: Cell) -> list[range]:
 
 
 def _has_effect(cell: Cell) -> bool:
-    """An attribute may ask synthesis to keep a register."""
+    """An attribute may ask synthesis to keep a register, and a name may be there only for waveforms."""
+    if isinstance(cell, Operation):
+        return cell.operator == "=" and bool(cell.place.provenance.file)
     return isinstance(cell, Submodule | Assertion) or (isinstance(cell, Register) and bool(cell.attributes))
 
 

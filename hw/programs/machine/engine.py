@@ -9,6 +9,7 @@ from amaranth import hdl
 from amaranth.hdl import Cat, Const, Module, Signal
 from amaranth.lib import wiring
 
+from tailrace.cores.graph.names import Provenance, traced_signal
 from tailrace.hw.programs.device.ports import Status
 from tailrace.hw.programs.ir.exchange import Attachment
 from tailrace.hw.programs.ir.values import Value
@@ -17,7 +18,7 @@ from tailrace.hw.programs.machine.calls import Coprocessors
 from tailrace.hw.programs.machine.design import Design, region_of
 from tailrace.hw.programs.machine.pipelines import Pipelines
 from tailrace.hw.programs.machine.pool import Pool
-from tailrace.hw.programs.machine.section import Section, name_of, steady
+from tailrace.hw.programs.machine.section import Section, name_of, signal_of, steady
 from tailrace.hw.programs.machine.signals import any_of, flag, latch, load, resized, shape_of
 from tailrace.hw.programs.machine.steps import (
     Branch,
@@ -60,7 +61,9 @@ class _Sequencer:
         responses = [port.response.valid for port in pool.load_ports[:1]]
         self._loaded = flag(m, "loaded", any_of(responses))
         for register, port in zip(design.registers, design.ports.registers_of(engine), strict=True):
-            self._define(register, resized(port, shape_of(register.type)))
+            argument = traced_signal(shape_of(register.type), name_of(register), Provenance())
+            self._define(register, argument)
+            m.d.comb += argument.eq(resized(port, argument.shape()))
 
         succeeds = self._steps(design.steps, flag(m, "starts", engine.start))
 
@@ -84,7 +87,7 @@ class _Sequencer:
         self._pool.steady[symbol] = lambda: signal
 
     def _register(self, symbol: Value) -> Signal:
-        register = Signal(shape_of(symbol.type), name=name_of(symbol), reset_less=True)
+        register = signal_of(symbol, reset_less=True)
         self._define(symbol, register)
         return register
 

@@ -15,7 +15,7 @@ from amaranth.utils import ceil_log2
 from tailrace.hw.fabric.streams import fifo
 from tailrace.hw.programs.ir.statements import Carried
 from tailrace.hw.programs.machine.pool import Credits, Pool
-from tailrace.hw.programs.machine.section import Section, name_of, steady
+from tailrace.hw.programs.machine.section import Section, name_of, signal_of, steady
 from tailrace.hw.programs.machine.signals import any_of, flag, latch, load, resized, shape_of
 from tailrace.hw.programs.machine.steps import Pipeline
 from tailrace.hw.programs.schedule.modulo import TimedStage, is_forwarded
@@ -113,9 +113,7 @@ class Pipelines:
                 start = 8 * at * access.first.array.element_bytes
                 section.signals[result] = pool.field(port_of[access], start, shape_of(result.type))
         for carried in stage.carried:
-            section.signals[carried.current] = Signal(
-                shape_of(carried.current.type), name=name_of(carried.current)
-            )
+            section.signals[carried.current] = signal_of(carried.current)
         section.build()
         for carried in stage.carried:
             self._variable(section, timed, carried, go)

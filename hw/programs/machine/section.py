@@ -2,11 +2,14 @@
 
 import re
 from functools import cache
+from typing import Any
 
 from amaranth import hdl
 from amaranth.hdl import Cat, Const, Signal
 
 from tailrace.cores.graph.datapath import Datapath
+from tailrace.cores.graph.names import Provenance, traced_signal
+from tailrace.cores.source import assigned_name, identifier
 from tailrace.hw.programs.ir.values import Value
 from tailrace.hw.programs.machine.pool import Pool, Reader
 from tailrace.hw.programs.machine.signals import gate, load, resized, shape_of
@@ -19,11 +22,17 @@ MOST_HOLDING_REGISTERS = 4
 
 
 def name_of(value: Value) -> str:
-    """For its signal: the user's variable, or else the operation and the user's line."""
+    """For its signal: a symbol's own name, or else the variable of the user's line and the operation."""
     if value.op == "symbol":
-        return re.sub(r"[^A-Za-z0-9_]", "_", value.detail)
-    name = value.detail[0] if value.op == "primitive" else value.op
-    return f"{name}_line{value.origin.number}" if value.origin else name
+        return identifier(re.sub(r"\W+", "_", value.detail)) or "value"
+    name = value.detail[0] if value.op == "primitive" else "sum" if value.op == "linear" else value.op
+    return f"{assigned_name(*value.origin) or f'line{value.origin.number}'}_{name}" if value.origin else name
+
+
+def signal_of(value: Value, suffix: str = "", **options: Any) -> Signal:
+    """A signal for the value, which the Verilog has under a comment with the user's line."""
+    provenance = Provenance(*value.origin) if value.origin else Provenance()
+    return traced_signal(shape_of(value.type), name_of(value) + suffix, provenance, **options)
 
 
 def steady(pool: Pool, value: Value) -> hdl.Value:
@@ -74,6 +83,8 @@ class Section:
                 self.signals[value] = resized(
                     pool.compute(operator, table.units[value], self.valid[start], operands), shape
                 )
+                # Only for waveforms. Readers take the unit's own result, so that a bus has it as one source.
+                pool.m.d.comb += signal_of(value, f"_s{table.ready[value].cycle}").eq(self.signals[value])
                 continue
             if operator.staging:
                 pool.m.submodules += (datapath := Datapath(operator.staging))
@@ -81,7 +92,7 @@ class Section:
                 result = datapath.results.result
             else:
                 result = gate(value, operands)
-            self.signals[value] = Signal(shape, name=name_of(value))
+            self.signals[value] = signal_of(value, f"_s{table.ready[value].cycle}")
             pool.m.d.comb += self.signals[value].eq(result)
 
     def _read(self, value: Value, cycle: int) -> hdl.Value:
@@ -102,7 +113,7 @@ class Section:
         if not turns:
             return self.signals[value]
         cycle = self._table.ready[value].cycle + (turns - 1) * (self.interval or 0)
-        register = Signal(shape_of(value.type), name=f"{name_of(value)}_held", reset_less=True)
+        register = signal_of(value, "_held", reset_less=True)
         return load(self._pool.m, register, (self.valid[cycle], self.held(value, turns - 1)))
 
     def _turn(self, cycle: int, modulus: int, first: int) -> hdl.Value:

@@ -142,4 +142,5 @@ class DelayLines:
         """Call this once all taps are known."""
         for number, taps in enumerate(self._taps.values()):
             for before, age in pairwise(sorted(taps)):
-                m.d.comb += taps[age].eq(delay(m, taps[before], age - before, name=f"line{number}_{before}"))
+                name = f"{taps[age].name.rpartition('_')[0]}_line{number}_{before}"
+                m.d.comb += taps[age].eq(delay(m, taps[before], age - before, name=name))

@@ -73,6 +73,7 @@ def test_every_kind_of_hardware_is_clean(kind, user, tmp_path):
             "squares = values",
         )
     assert comment(line)[3:] in top.verilog.banner
+    assert re.search(rf"// From verilator.py:\d+.*{re.escape(comment(line)[3:])}", top.verilog.text)
     lint(top.verilog, tmp_path)
 
 
