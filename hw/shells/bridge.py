@@ -1,4 +1,4 @@
-"""The board's end of the serial protocol: from bytes on a line to two streams that lose nothing."""
+"""The board's end of the link: from `frames` to two streams of bytes that lose nothing."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ _READ = 2  # cycles from a buffer's address to its byte in a register
 
 
 class Bridge(wiring.Component):
-    """Bytes on `rx` must be some cycles apart, as a UART's are. `resets` is high as a session begins.
+    """Bytes on `rx` must be at least two cycles apart. `resets` is high as a session begins.
 
     `faults` are remembered until then, and each reply has them and the `fingerprint`.
     """
@@ -72,6 +72,7 @@ class Bridge(wiring.Component):
         has_room = delay(m, (tail - state.used)[: len(tail)] < BUFFER, 1, name="has_room")
         is_sound = delay(m, (crc == _RESIDUE) & seen[-1], 1, name="is_sound")
         is_ours = delay(m, header.session == state.session, 1, name="is_ours")
+        is_newer = delay(m, header.number > state.number, 1, name="is_newer")
         is_next = delay(m, header.place == state.received, 1, name="is_next")
         has_overrun, is_payload = Signal(), has_byte & seen[size - 1]
         with m.If(has_byte):
@@ -83,18 +84,16 @@ class Bridge(wiring.Component):
             with m.If(has_byte):
                 m.d.sync += header.eq(Cat(header.as_value()[8:], byte))
 
-        m.d.sync += self.resets.eq(ends & is_sound & header.begins[0])
+        begins, continues = header.begins[0] & ~is_ours, is_ours & is_newer
+        m.d.sync += self.resets.eq(ends & is_sound & begins)
         m.d.comb += is_asked.eq(delay_bit(m, ends & is_sound, 2, name="is_asked", reset=True))
         with m.If(ends):
             m.d.sync += [crc.eq(_ONES), seen.eq(0)]
-        with m.If(ends & is_sound):
-            m.d.sync += [state.number.eq(header.number), most.eq(header.most)]
-            with m.If(header.begins[0]):
-                m.d.sync += state.session.eq(header.session)
-            with m.Elif(is_ours):
-                m.d.sync += state.place.eq(header.received)
-                with m.If(is_next & ~has_overrun):
-                    m.d.sync += state.received.eq(tail - CRC_BYTES)
+        with m.If(ends & is_sound & (begins | continues)):
+            m.d.sync += [state.number.eq(header.number), state.session.eq(header.session)]
+            m.d.sync += [state.place.eq(header.received), most.eq(header.most)]
+            with m.If(is_next & ~has_overrun):
+                m.d.sync += state.received.eq(tail - CRC_BYTES)
         return memory(m, "inbox", BUFFER, en=is_payload & has_room, address=tail, word=byte)
 
     def _deliver(self, m: Module, inbox: Any, state: Any) -> None:

@@ -1,8 +1,9 @@
-"""The frames on a board's serial line.
+"""The frames on a board's link, which is a serial line or a stream of UDP datagrams.
 
-Each way there is one stream of bytes: records to the board, and output words back. A frame is a header, a
-piece of that stream and zlib's CRC-32, between SLIP's delimiters (RFC 1055). The board answers each sound
-frame. Places in the streams count modulo 2¹⁶, so a frame that is lost or repeated does no harm.
+Each way there is one stream of bytes: `commands` to the board, and what they give back. A frame is a header,
+a piece of that stream and zlib's CRC-32, between SLIP's delimiters (RFC 1055). The board answers each sound
+frame. Requests are numbered and places in the streams count modulo 2¹⁶, so a frame that is lost, repeated or
+overtaken does no harm.
 """
 
 import enum
@@ -20,15 +21,15 @@ CRC_BYTES = 4
 
 
 class Fault(enum.IntFlag):
-    REFUSED_WRITE = 1
+    REFUSED_ACCESS = 1
     BEYOND_MEMORY = 2
 
 
 class Request(NamedTuple):
-    """One that `begins` resets the design, and opens that `session`. Those of any other change nothing."""
+    """One that `begins` a new `session` resets the design. Those of any other session change nothing."""
 
     begins: int
-    number: int
+    number: int  # it counts only if this is the session's highest so far
     session: int
     place: int  # of its first byte, which is taken only if it is the next
     received: int  # by the host
@@ -46,7 +47,7 @@ class Reply(NamedTuple):
     cycle: int
 
 
-_CODES: dict[Any, str] = {Request: "BBIHHH", Reply: "BBIHHHQQ"}
+_CODES: dict[Any, str] = {Request: "BIIHHH", Reply: "IBIHHHQQ"}
 REQUEST, REPLY = (
     data.StructLayout(
         {name: 8 * struct.calcsize(f"<{code}") for name, code in zip(kind._fields, codes, strict=True)}

@@ -1,19 +1,22 @@
 """From hardware to a board's build files and, for the boards that open tools serve, its bitstream."""
 
+import math
 import warnings
 from dataclasses import dataclass, replace
+from ipaddress import IPv4Address
 from typing import Any
 
 from tailrace.boards.platforms import Board, Pins, Pll
-from tailrace.boards.top import board_verilog, design_of, fingerprint
+from tailrace.boards.top import BAUD, BoardTop, Compiled, Setup, design_of, fingerprint, wants_dram
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.cores.parts import parse_part
 from tailrace.export import stem
-from tailrace.hw.hardware import Hardware
+from tailrace.hw.shells.shared_memory import BoardMemory
 from tailrace.hw.shells.uart import cycles_a_bit
 from tailrace.tools import artix, nextpnr, yosys
 
 _TOP = "top"
+_LEAST_ETHERNET_MHZ = 40  # at which words of 32 bits keep up with the cable, with gaps between packets
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,30 +26,49 @@ class Built:
     files: dict[str, Any]
     clock: float
     fingerprint: int
+    memory: BoardMemory | None
     bitstream: str | None = None
     timing: nextpnr.Timing | None = None
     note: str | None = None
 
+    @property
+    def routed_mhz(self) -> float | None:
+        """What the design's own clock reaches."""
+        if not (timing := self.timing):
+            return None
+        clocks = [(timing.mhz, timing.target_mhz), *timing.other_clocks.values()]
+        return min(clocks, key=lambda clock: abs(clock[1] - self.clock))[0]
+
 
 def build_for(
-    board: Board, hardware: Hardware, *, clock: float | None, baud: int, route: bool = True
+    board: Board,
+    hardware: Compiled,
+    *,
+    clock: float | None = None,
+    baud: int = BAUD,
+    has_dram: bool | None = None,
+    address: IPv4Address | None = None,
+    route: bool = True,
 ) -> Built:
-    """Raises if the design does not fit, or misses the clock."""
+    """With an `address`, it is on Ethernet too. Raises if the design does not fit, or misses a clock."""
     part = parse_part(board.part) if board.part else None
     if part and hardware.timing.part.family != part.family and (board.has_pll or route):
         raise InputError(
             f"{hardware.name} is scheduled for {hardware.part}; choose the board's part, {board.part}"
         )
-    if not board.has_pll and clock not in (None, board.oscillator):
-        raise InputError(
-            f"{board.name} runs on its own oscillator of {board.oscillator:g} MHz; leave out --clock"
-        )
-    pll = Pll.nearest(board.oscillator, clock or board.share * hardware.mhz) if board.has_pll else None
+    if address and not board.has_ethernet:
+        raise InputError(f"tailrace drives no Ethernet on {board.name}; choose ecpix5-85, or leave out --ip")
+    has_dram = bool(board.dram) and wants_dram(hardware) if has_dram is None else has_dram
+    pll = _choose_clock(board, hardware, clock, has_dram=has_dram, has_ethernet=bool(address))
     mhz, design, platform = pll.mhz if pll else board.oscillator, design_of(hardware), board.platform()
-    verilog = board_verilog(design, cycles_a_bit(mhz, baud))
+    setup = Setup(
+        board=board, mhz=mhz, cycles_a_bit=cycles_a_bit(mhz, baud), has_dram=has_dram, address=address
+    )
+    top = BoardTop.of(design, setup)
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of amaranth-boards' pins
-        files = dict(platform.prepare(Pins(verilog, pll), _TOP, emit_src=False).files)
-    built = Built(files=files, clock=mhz, fingerprint=fingerprint(design))
+        pins = Pins(top.top, f"{top.text}\n{design.verilog.text}", pll)
+        files = dict(platform.prepare(pins, _TOP, emit_src=False).files)
+    built = Built(files=files, clock=mhz, fingerprint=fingerprint(design), memory=top.memory)
     if not (part and route):
         return built
     if pll:
@@ -55,10 +77,37 @@ def build_for(
         router = artix.router(part)
     except TailraceError as missing:
         return replace(built, note=str(missing))
-    return _for_artix(built, board, hardware, router, verilog.top)
+    return _for_artix(built, board, hardware, router, top.top.name)
 
 
-def _for_ecp5(built: Built, board: Board, hardware: Hardware, router: nextpnr.Router, platform: Any) -> Built:
+def _choose_clock(
+    board: Board, hardware: Compiled, clock: float | None, *, has_dram: bool, has_ethernet: bool
+) -> Pll | None:
+    """Unless the user names a `clock`, it is as fast as the design, the DRAM and LiteEth allow."""
+    if not board.has_pll:
+        if clock not in (None, board.oscillator):
+            raise InputError(
+                f"{board.name} runs on its own oscillator of {board.oscillator:g} MHz; leave out --clock"
+            )
+        return None
+    assert board.dram
+    fastest = board.share * hardware.mhz
+    pll = Pll.nearest(
+        board.oscillator, clock or (min(fastest, board.dram.mhz) if has_dram or has_ethernet else fastest)
+    )
+    for name, is_used, least in (
+        ("DRAM", has_dram, board.dram.least_mhz),
+        ("Ethernet", has_ethernet, _LEAST_ETHERNET_MHZ),
+    ):
+        if is_used and pll.mhz < least:
+            raise InputError(
+                f"the {name} of {board.name} needs a clock of {least:g} MHz or more, not {pll.mhz:g}; "
+                "raise --clock or --mhz"
+            )
+    return pll
+
+
+def _for_ecp5(built: Built, board: Board, hardware: Compiled, router: nextpnr.Router, platform: Any) -> Built:
     files, name = built.files, f"{stem(hardware)}.bit"
     netlist = yosys.run_script(files, f"{_TOP}.ys") / f"{_TOP}.json"
     package = platform.package.replace("BG", "CABGA")
@@ -69,7 +118,7 @@ def _for_ecp5(built: Built, board: Board, hardware: Hardware, router: nextpnr.Ro
     return replace(built, files=files, bitstream=name, timing=timing)
 
 
-def _for_artix(built: Built, board: Board, hardware: Hardware, router: artix.Router, module: str) -> Built:
+def _for_artix(built: Built, board: Board, hardware: Compiled, router: artix.Router, module: str) -> Built:
     files, name = built.files, stem(hardware)
     netlist = artix.map_netlist({file: files[file] for file in (f"{_TOP}.v", f"{module}.v")}, _TOP)
     timing, fasm = router.route_on_board(netlist, files[f"{_TOP}.xdc"], built.clock)
@@ -81,8 +130,14 @@ def _for_artix(built: Built, board: Board, hardware: Hardware, router: artix.Rou
     return replace(built, files=files, bitstream=f"{name}.bit")
 
 
-def _check_timing(timing: nextpnr.Timing, mhz: float, board: Board, hardware: Hardware) -> None:
-    if timing.mhz < mhz:
+def _check_timing(timing: nextpnr.Timing, mhz: float, board: Board, hardware: Compiled) -> None:
+    if timing.other_clocks and not math.isclose(timing.target_mhz, mhz, rel_tol=0.01):
+        if timing.mhz < timing.target_mhz:
+            raise TailraceError(
+                f"a clock of the peripherals of {board.name} routes at {timing.mhz:.1f} MHz, and must reach "
+                f"{timing.target_mhz:.0f}; try a smaller design. The slowest path:\n{timing.critical_path}"
+            )
+    elif timing.mhz < mhz:
         slower = f"give --clock {int(timing.mhz)} or less, or " * board.has_pll
         raise TailraceError(
             f"{hardware.name} misses timing on {board.name}: it routes at {timing.mhz:.1f} MHz, which is "

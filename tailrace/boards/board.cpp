@@ -1,10 +1,14 @@
-// A board's clock and serial line, bit by bit, on standard input and output. The build defines CYCLES_A_BIT.
+// A board's clocks and one of its links, on standard input and output. The argument says which:
+// "serial" is the line bit by bit, and "ethernet" is the cable byte by byte, with a frame in each message.
+// The build defines CYCLES_A_BIT, MHZ and HAS_ETHERNET.
 
 #include <poll.h>
 #include <unistd.h>
 
 #include <cstdint>
 #include <cstdlib>
+#include <string>
+#include <vector>
 
 #include "Vtop.h"
 
@@ -12,18 +16,37 @@ double sc_time_stamp() { return 0; }  // Verilator's runtime needs it to link; n
 
 namespace {
 
-// The next frame for the board, least significant bit first, or a stretch of idle line.
-uint32_t next_frame() {
-    static uint8_t buffer[4096];
-    static ssize_t count, taken;
-    if (taken == count) {
-        pollfd input{STDIN_FILENO, POLLIN, 0};
-        if (poll(&input, 1, 0) <= 0) return 0x3ff;
-        taken = 0;
-        count = read(STDIN_FILENO, buffer, sizeof buffer);
-        if (count <= 0) std::exit(0);  // the host has gone
+constexpr int RESET_CYCLES = 8;
+constexpr int POLL_CYCLES = 80;
+constexpr int POLLS_BEFORE_SLEEP = 10000;
+
+// What the host has sent, if anything. A board that has long heard nothing sleeps until it does.
+std::vector<uint8_t> receive() {
+    static const pid_t parent = getppid();
+    static int quiet;
+    pollfd input{STDIN_FILENO, POLLIN, 0};
+    if (poll(&input, 1, quiet < POLLS_BEFORE_SLEEP ? 0 : 1000) <= 0) {
+        if (quiet < POLLS_BEFORE_SLEEP) ++quiet;
+        else if (getppid() != parent) std::exit(0);
+        return {};
     }
-    return 0x200 | buffer[taken++] << 1;
+    quiet = 0;
+    std::vector<uint8_t> bytes(4096);
+    const ssize_t count = read(STDIN_FILENO, bytes.data(), bytes.size());
+    if (count <= 0) std::exit(0);  // the host has gone
+    bytes.resize(count);
+    return bytes;
+}
+
+void send(const uint8_t* bytes, size_t count) {
+    if (write(STDOUT_FILENO, bytes, count) < 0) std::exit(0);
+}
+
+void tick(Vtop& top) {
+    for (int level = 0; level < 2; ++level) {
+        top.aclk = level;
+        top.eval_step();
+    }
 }
 
 // Samples the board's output in the middle of each bit.
@@ -35,32 +58,76 @@ void listen(bool line) {
     if (cycle < 9 * CYCLES_A_BIT + CYCLES_A_BIT / 2) return;
     cycle = 0;
     const uint8_t byte = frame >> 1;
-    if (line && write(STDOUT_FILENO, &byte, 1) != 1) std::exit(0);
+    if (line) send(&byte, 1);
 }
 
-void tick(Vtop& top) {
-    for (int level = 0; level < 2; ++level) {
-        top.clk = level;
-        top.eval_step();
+// Ten bits on the line, the least significant first.
+void drive(Vtop& top, uint32_t frame) {
+    for (; frame; frame >>= 1) {
+        top.rx = frame & 1;
+        for (int cycle = 0; cycle < CYCLES_A_BIT; ++cycle) {
+            tick(top);
+            listen(top.tx);
+        }
     }
 }
 
+[[noreturn]] void serve_serial(Vtop& top) {
+    for (;;) {
+        const std::vector<uint8_t> bytes = receive();
+        for (const uint8_t byte : bytes) drive(top, 0x200 | byte << 1);
+        if (bytes.empty()) drive(top, 0x3ff);
+    }
+}
+
+#if HAS_ETHERNET
+constexpr double ETHERNET_MHZ = 125;
+
+// One byte's time on the cable, with the edges of the design's clock that fall within it.
+void tick_ethernet(Vtop& top) {
+    static double phase;
+    static std::vector<uint8_t> frame;
+    top.eth_clk = top.aclk = 0;
+    top.eval_step();
+    phase += MHZ / ETHERNET_MHZ;
+    top.eth_clk = 1;
+    top.aclk = phase >= 1;
+    phase -= top.aclk;
+    top.eval_step();
+    if (top.eth_tx_valid) {
+        frame.push_back(top.eth_tx_data);
+    } else if (!frame.empty()) {
+        send(frame.data(), frame.size());
+        frame.clear();
+    }
+}
+
+[[noreturn]] void serve_ethernet(Vtop& top) {
+    for (;;) {
+        const std::vector<uint8_t> frame = receive();
+        for (size_t k = 0; k < frame.size(); ++k) {
+            top.eth_rx_valid = 1;
+            top.eth_rx_data = frame[k];
+            top.eth_rx_last = k + 1 == frame.size();
+            tick_ethernet(top);
+        }
+        top.eth_rx_valid = top.eth_rx_last = 0;
+        for (int cycle = 0; cycle < POLL_CYCLES; ++cycle) tick_ethernet(top);
+    }
+}
+#endif
+
 }  // namespace
 
-int main() {
+int main(int, char** arguments) {
     VerilatedContext context;
     context.threads(1);
     Vtop top{&context};
     top.rx = top.rst = 1;
-    tick(top);
+    for (int cycle = 0; cycle < RESET_CYCLES; ++cycle) tick(top);
     top.rst = 0;
-    for (;;) {
-        for (uint32_t frame = next_frame(); frame; frame >>= 1) {
-            top.rx = frame & 1;
-            for (int cycle = 0; cycle < CYCLES_A_BIT; ++cycle) {
-                tick(top);
-                listen(top.tx);
-            }
-        }
-    }
+#if HAS_ETHERNET
+    if (std::string(arguments[1]) == "ethernet") serve_ethernet(top);
+#endif
+    serve_serial(top);
 }

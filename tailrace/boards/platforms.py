@@ -6,21 +6,46 @@ import math
 import pkgutil
 import re
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
 import amaranth_boards
 from amaranth.build import Platform
-from amaranth.hdl import ClockDomain, ClockSignal, Elaboratable, Instance, Module, Signal
+from amaranth.hdl import ClockDomain, Elaboratable, Instance, Module, Signal
 from amaranth.lib.cdc import ResetSynchronizer
+from amaranth.lib.io import DifferentialPort
 from amaranth.vendor import XilinxPlatform
 
+from tailrace.boards.hierarchy import Unit
 from tailrace.cores.errors import InputError
-from tailrace.netlist import Verilog
 
-# Their part, and their clock as a share of the one that a design is scheduled for at speed grade 8.
-BITSTREAMS = {"ulx3s-85f": ("ecp5-85k", 0.75), "ecpix5-85": ("ecp5-85k", 0.9)}
+ETHERNET = "eth_rgmii"
+"""The resource with the pins of a board's Ethernet."""
+_ETHERNET_HERTZ = 125e6
+
+
+class Chip(NamedTuple):
+    """A board's DRAM: the `resource` with its pins, LiteDRAM's `module`, and the bytes of a burst and of all.
+
+    `mhz` is the clock at which LiteX's own design for the board runs it. Below `least_mhz` it is not tried.
+    """
+
+    resource: str
+    module: str
+    burst_bytes: int
+    size: int
+    mhz: float
+    least_mhz: float
+
+
+# Their part, their clock as a share of the one that is scheduled for at speed grade 8, and their DRAM.
+BITSTREAMS = {
+    "ulx3s-85f": ("ecp5-85k", 0.75, Chip("sdram", "MT48LC16M16", 2, 32 << 20, mhz=50, least_mhz=25)),
+    "ecpix5-85": ("ecp5-85k", 0.9, Chip("ddr3", "MT41K256M16", 16, 512 << 20, mhz=75, least_mhz=50)),
+}
 # These run on their own oscillators. Their share allows for an optimistic model of their delays.
 ARTIX_BOARDS = {"artya7_100": ("xc7a100t", 0.6)}
 
@@ -55,6 +80,7 @@ class Board:
     platform: type[Platform]
     part: str | None = None
     share: float = 1
+    dram: Chip | None = None
 
     @property
     def oscillator(self) -> float:
@@ -64,6 +90,15 @@ class Board:
     @property
     def has_pll(self) -> bool:
         return self.name in BITSTREAMS
+
+    @property
+    def has_ethernet(self) -> bool:
+        """Whether tailrace can use it."""
+        return self.has_pll and (ETHERNET, 0) in self.platform().resources
+
+    def widths(self, resource: str) -> dict[str, int]:
+        """Of each of its subsignals."""
+        return {each.name: len(each.ios[0]) for each in self.platform().lookup(resource).ios}
 
     @property
     def timing(self) -> dict[str, Any]:
@@ -109,15 +144,30 @@ def _platforms() -> dict[str, Any]:
 
 
 class Pins(Elaboratable):
-    """A `BoardTop`'s Verilog on a platform. It is in reset until the PLL has locked, if there is one."""
+    """A board's `top` module, which is in that `text`, on a platform.
 
-    def __init__(self, verilog: Verilog, pll: Pll | None) -> None:
-        self._verilog, self._pll = verilog, pll
+    Unless the module takes the `oscillator` itself, it is in reset until the PLL has locked, if there is one.
+    """
+
+    def __init__(self, top: Unit, text: str, pll: Pll | None) -> None:
+        self._top, self._text, self._pll = top, text, pll
 
     def elaborate(self, platform: Any) -> Module:
-        m = Module()
+        m, pins = Module(), {pin.name: pin for pin in self._top.pins}
+        oscillator = platform.request(platform.default_clk).i
+        uart = platform.request("uart", next(number for name, number in platform.resources if name == "uart"))
+        ports = {"rx": uart.rx.i, "tx": uart.tx.o} | _pads(platform, pins)
+        ports |= {"oscillator": oscillator} if "oscillator" in pins else self._clock(m, oscillator)
+        platform.add_file(f"{self._top.name}.v", self._text)
+        kinds = {"input": "i", "output": "o", "inout": "io"}
+        m.submodules.board = Instance(
+            self._top.name, *((kinds[pins[name].direction], name, port) for name, port in ports.items())
+        )
+        return m
+
+    def _clock(self, m: Module, oscillator: Signal) -> dict[str, Any]:
         m.domains.sync = sync = ClockDomain()
-        oscillator, is_locked = platform.request(platform.default_clk).i, Signal(init=1)
+        is_locked = Signal(init=1)
         if pll := self._pll:
             divider = int(_OSCILLATOR[1] // pll.mhz)
             m.submodules.pll = Instance(
@@ -142,11 +192,20 @@ class Pins(Elaboratable):
         else:
             m.d.comb += sync.clk.eq(oscillator)
         m.submodules.reset = ResetSynchronizer(~is_locked)
-        uart = platform.request("uart", next(number for name, number in platform.resources if name == "uart"))
-        if ("uart_tx_enable", 0) in platform.resources:
-            m.d.comb += platform.request("uart_tx_enable").o.eq(1)
-        platform.add_file(f"{self._verilog.top}.v", self._verilog.text)
-        m.submodules.board = Instance(
-            self._verilog.top, i_clk=ClockSignal(), i_rst=sync.rst, i_rx=uart.rx.i, o_tx=uart.tx.o
-        )
-        return m
+        return {"aclk": sync.clk, "rst": sync.rst}
+
+
+def _pads(platform: Any, names: Iterable[str]) -> dict[str, Any]:
+    """The bare pins for the ports that are named RESOURCE__SUBSIGNAL. Of a pair, that is the positive one."""
+    request, pads = cache(lambda resource: platform.request(resource, dir="-")), {}
+    for name in names:
+        resource, _, subsignal = name.partition("__")
+        if subsignal:
+            port = getattr(request(resource), subsignal)
+            pads[name] = port.p if isinstance(port, DifferentialPort) else port.io
+    if (clock := pads.get(f"{ETHERNET}__rx_clk")) is not None:
+        platform.add_clock_constraint(clock, _ETHERNET_HERTZ)
+        # The chip reads these at its reset, as its mode: RGMII, with all speeds advertised.
+        for pin in pads[f"{ETHERNET}__rx_data"].metadata:
+            pin.attrs = {**pin.attrs, "PULLMODE": "UP"}
+    return pads

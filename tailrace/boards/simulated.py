@@ -1,36 +1,81 @@
-"""A board's own Verilog under Verilator, with its serial line on a pseudo-terminal."""
+"""A board's Verilog under Verilator: its serial line on a pseudo-terminal, or its Ethernet on loopback."""
 
 import os
+import socket
 import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import resources
 
-from tailrace.boards.top import board_verilog
-from tailrace.export import Build
+from tailrace.boards.gateway import BOARD_ADDRESS, gateway
+from tailrace.boards.top import BoardTop, Setup, wants_dram
+from tailrace.export import TopModule
 from tailrace.hw.shells.uart import FEWEST_CYCLES
 from tailrace.sim import verilator
+from tailrace.tools.toolchain import Tool
+
+SIMULATED = "simulated"
+"""As a port, it stands for `simulated_board`. A colon and a board's name may follow."""
+_BOARD_FOR_DRAM = "ecpix5-85"
 
 
 @contextmanager
-def simulated_board(design: Build) -> Iterator[str]:
-    """Gives the terminal's path. The board runs free for as long as this lasts, at any rate of the port."""
+def simulated_board(design: TopModule, name: str | None = None, *, is_serial: bool = False) -> Iterator[str]:
+    """Gives its port. The board runs free for as long as this lasts, at any rate of a serial port.
+
+    A board with that `name` uses its DRAM if the design has masters, and its Ethernet unless `is_serial`.
+    """
+    setup = _setup(design, name or (_BOARD_FOR_DRAM if wants_dram(design.hardware) else None))
+    board = BoardTop.of(design, setup)
+    defines = f"#define CYCLES_A_BIT {setup.cycles_a_bit}\n#define MHZ {setup.mhz}\n"
+    defines += f"#define HAS_ETHERNET {int(bool(setup.address))}\n"
+    main = defines + (resources.files(__package__) / "board.cpp").read_text("utf-8")
+    options = ("+define+TAILRACE_SKIP_IDLE",)
+    recipe = verilator.Recipe(main, options, optimize=True, bench=board.text, top=board.top.name)
+    program = verilator.build(design.verilog, recipe)
+    with ExitStack() as stack:
+        yield (_on_loopback if setup.address and not is_serial else _on_terminal)(program, stack)
+
+
+def _setup(design: TopModule, name: str | None) -> Setup:
+    if name is None:
+        return Setup(cycles_a_bit=FEWEST_CYCLES, is_simulated=True)
+    from tailrace.boards.platforms import find_board  # Amaranth's platforms are slow to load
+
+    board = find_board(name)
+    return Setup(
+        board=board,
+        mhz=board.dram.mhz if board.dram else board.oscillator,
+        cycles_a_bit=FEWEST_CYCLES,
+        has_dram=bool(board.dram) and any(port.name.startswith("m_axi_") for port in design.verilog.ports),
+        address=BOARD_ADDRESS if board.has_ethernet else None,
+        is_simulated=True,
+    )
+
+
+def _on_terminal(program: Tool, stack: ExitStack) -> str:
     import tty  # which only POSIX has
 
-    main = f"#define CYCLES_A_BIT {FEWEST_CYCLES}\n" + (resources.files(__package__) / "board.cpp").read_text(
-        "utf-8"
-    )
-    recipe = verilator.Recipe(main, ("+define+TAILRACE_SKIP_IDLE",), optimize=True)
-    program = verilator.build(board_verilog(design, FEWEST_CYCLES), recipe)
-    with ExitStack() as stack:
-        board, host = os.openpty()
-        stack.callback(os.close, host)
-        try:
-            tty.setraw(host)
-            process = stack.enter_context(
-                subprocess.Popen([program.path], stdin=board, stdout=board, env=program.environment)
-            )
-        finally:
-            os.close(board)
-        stack.callback(process.kill)
-        yield os.ttyname(host)
+    board, host = os.openpty()
+    stack.callback(os.close, host)
+    try:
+        tty.setraw(host)
+        _start(program, "serial", board, stack)
+    finally:
+        os.close(board)
+    return os.ttyname(host)
+
+
+def _on_loopback(program: Tool, stack: ExitStack) -> str:
+    board, cable = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
+    stack.enter_context(cable)
+    with board:
+        _start(program, "ethernet", board.fileno(), stack)
+    return stack.enter_context(gateway(cable))
+
+
+def _start(program: Tool, link: str, descriptor: int, stack: ExitStack) -> None:
+    command = [str(program.path), link]
+    process = subprocess.Popen(command, stdin=descriptor, stdout=descriptor, env=program.environment)
+    stack.enter_context(process)
+    stack.callback(process.kill)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tailrace.boards.programs import run_program
 from tailrace.calls import Arrays, Call, are_same, read_call
 from tailrace.cli import source
 from tailrace.cli.options import assignments, find, number_or_text
@@ -81,6 +82,7 @@ class ProgramTarget:
 
     hardware: Program
     given: Example | None
+    is_compiled_here: bool = True
 
     @property
     def example(self) -> Example:
@@ -128,6 +130,18 @@ class ProgramTarget:
             return result
 
         return self.outputs(simulated), outcomes[0]
+
+    def on_board(self, port: str, baud: int, max_cycles: float | None) -> tuple[Arrays, int]:
+        """Also gives the cycles that the board counted."""
+        counts = []
+
+        def run(*args: Any, **kwargs: Any) -> Any:
+            kwargs |= self._options(max_cycles=max_cycles)
+            result, cycles = run_program(self.hardware, args, kwargs, port=port, baud=baud)
+            counts.append(cycles)
+            return result
+
+        return self.outputs(run), counts[0]
 
     def checked_run(self) -> tuple[Launch, list[bytes], int]:
         """The example's launch, and the banks and the cycles of a simulation that gives the model's bits."""

@@ -1,14 +1,16 @@
 """`tailrace run`."""
 
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Annotated, Any
 
 import typer
 
 from tailrace import apps
+from tailrace.boards.top import BAUD
 from tailrace.calls import Arrays
 from tailrace.cli import designs, options
+from tailrace.cli.boards import PortOption, engine_name, for_port, resolve_for_board
 from tailrace.cli.designs import Engine
 from tailrace.cli.output import (
     check_outputs,
@@ -51,6 +53,8 @@ def run_program(
         ),
     ] = Engine.RTL,
     max_cycles: options.MaxCyclesOption = None,
+    port: PortOption = None,
+    baud: options.BaudOption = BAUD,
     budget: options.BudgetOption = None,
     formats: options.FormatOption = None,
     part: options.PartOption = None,
@@ -61,15 +65,21 @@ def run_program(
     """Run a program. Its results, and the arguments that it changes, go into an .npz."""
     if inputs is None:
         raise InputError(f"give the arguments of {target} with --inputs FILE.npz")
-    found = resolve_any(target, Request(formats, part, mhz, None, settings, inputs=inputs, budget=budget))
+    request = Request(formats, part, mhz, None, settings, inputs=inputs, budget=budget)
+    if port is None:
+        found = resolve_any(target, request)
+    else:
+        found, _ = resolve_for_board(target, replace(for_port(request, port, engine), preset=None))
     assert isinstance(found, ProgramTarget)
     check_outputs(output, (".npz",))
     program, lines = found.hardware, []
-    report: dict[str, Any] = {"name": program.name, "engine": engine.value, "part": program.part}
+    report: dict[str, Any] = {"name": program.name, "engine": engine_name(engine, port), "part": program.part}
     report |= {"mhz": float(program.mhz)} | dict.fromkeys(
         ("cycles", "seconds", "bytes_read", "bytes_written")
     )
-    if engine is Engine.RTL:
+    if port is not None:
+        outputs, report["cycles"] = found.on_board(port, baud, max_cycles)
+    elif engine is Engine.RTL:
         outputs, outcome = found.simulate(max_cycles=max_cycles)
         lines = line_costs(program.design, outcome.regions)
         report |= {"cycles": outcome.cycles, "seconds": outcome.cycles / (1e6 * program.mhz)}
@@ -84,8 +94,10 @@ def run_program(
             report | {"lines": list(map(asdict, lines)), "outputs": described, "file": output and str(output)}
         )
         return
-    show(f"{headline(program)}, engine {engine.value}")
-    if engine is Engine.RTL:
+    show(f"{headline(program)}, engine {report['engine']}")
+    if port is not None:
+        show(f"The board counted {report['cycles']:,} cycles.")
+    elif engine is Engine.RTL:
         show_lines(lines)
         show(cycles_line(report, "simulated", ""))
     _show_outputs(outputs)

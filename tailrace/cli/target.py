@@ -179,7 +179,7 @@ def _from_definition(
         unused = [key for key in settings if not (given and find(key, given.call.arguments))]
         _refuse_options(name, path, request, unused)
         found.name = name
-        return ProgramTarget(found, given)
+        return ProgramTarget(found, given, is_compiled_here=False)
     if request.inputs and not isinstance(found, Hardware):
         example, formats = Example.read(name, found, path, request.inputs, settings), _formats(request)
         options = {**request.defaults, **request.timing, "budget": parse_budget(request.budget)}

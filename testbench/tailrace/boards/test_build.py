@@ -1,9 +1,17 @@
+import re
+import runpy
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
+import tailrace as tr
 from tailrace.boards.platforms import Pll
+from tailrace.boards.top import budget_with_room, design_of, fingerprint
+from tailrace.cores.graph.storage import Area
+from tailrace.cores.parts import parse_part
 from tailrace.tools import artix
 
 
@@ -23,6 +31,47 @@ def test_a_platform_gets_its_build_files(tailrace, board, file, pin):
     report = tailrace(f"build add --format e5m6 --board {board} --files-only -o out --json").json
     assert report["bitstream"] is None and "out/tailrace_add_board.v" in report["files"]
     assert pin in Path("out", file).read_text()
+    assert '"L3"' not in Path("out", file).read_text()  # on a ULX3S, the USB chip drives that pin
+
+
+@pytest.fixture
+def axpy(tailrace):
+    """The arguments that name a small program."""
+    Path("axpy.py").write_text("def axpy(x, y):\n    y += 3 * x\n    return y.sum()\n")
+    x = np.arange(300, dtype=np.int32)
+    np.savez("x.npz", x=x, y=x[::-1])
+    return "axpy.py:axpy --inputs x.npz"
+
+
+def test_a_program_that_would_crowd_out_the_boards_logic_gets_less_budget():
+    part = parse_part("ecp5-85k")
+
+    def lowered(budget, *, has_dram=True, **area):
+        program = SimpleNamespace(timing=SimpleNamespace(part=part), area=Area(**area))
+        return budget_with_room(program, budget, has_dram=has_dram)
+
+    assert lowered(None, luts=39_000, dsps=100, brams=150) is None
+    assert lowered(None, luts=30_000, brams=208) == {"luts": 40_000, "dsps": 100, "brams": 196}
+    assert lowered({"luts": 9000}, luts=8000, brams=150, has_dram=False)["brams"] == 138
+    assert 50_000 < lowered(1.0, luts=80_000)["luts"] < part.luts - 12_000
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("board", "clock", "size"), [("ulx3s-85f", 50, 32 << 20), ("ecpix5-85 --ip 192.0.2.2", 75, 512 << 20)]
+)
+def test_a_program_gets_the_dram_and_the_fingerprint_that_python_expects(tailrace, axpy, board, clock, size):
+    report = tailrace(f"build {axpy} --board {board} --files-only --json").json
+    assert (report["clock_mhz"], report["memory_bytes"], report["budget"]) == (clock, size, None)
+    program = tr.program(runpy.run_path("axpy.py")["axpy"], **np.load("x.npz"), part="ecp5-85k")
+    assert report["fingerprint"] == f"{fingerprint(design_of(program)):016x}"
+    assert len(re.findall(r'LOCATE COMP "\w+__dq__io', Path("build/top.lpf").read_text())) == 16
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["spgemm", "gradient"])
+def test_a_design_with_a_store_gets_the_dram(tailrace, name):
+    assert tailrace(f"build {name} --board ecpix5-85 --files-only --json").json["memory_bytes"] == 512 << 20
 
 
 @pytest.mark.parametrize(
@@ -32,7 +81,11 @@ def test_a_platform_gets_its_build_files(tailrace, board, file, pin):
         ("add --board tinyfpga_bx", "has no UART"),
         ("add --board ulx3s-85f --part xcvu9p", "choose the board's part, ecp5-85k"),
         ("add --board ulx3s-85f --baud 20000000", "cannot give 20,000,000 baud"),
-        ("spgemm --board ulx3s-85f", "reads a store of chunks"),
+        ("add --board ulx3s-85f --ip 192.0.2.2", "no Ethernet on ulx3s-85f"),
+        ("add --board ecpix5-85 --ip 192.0.2", "--ip takes a free address"),
+        ("add --board ecpix5-85 --ip 127.0.0.1", "--ip takes a free address"),
+        ("add --board ecpix5-85 --ip 192.0.2.2 --clock 30", "needs a clock of 40 MHz or more"),
+        ("add --board ulx3s-85f --memory dram", "has no use for memory"),
         ("jacobi --board ulx3s-85f --set devices=2", "one device without cables"),
     ],
 )

@@ -1,9 +1,5 @@
-import os
 import random
-import select
-import threading
-import tty
-from contextlib import contextmanager
+import socket
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +7,11 @@ import pytest
 
 import tailrace as tr
 from tailrace.apps import load
-from tailrace.boards import line
+from tailrace.boards import link
 from tailrace.boards.host import BoardHost
 from tailrace.boards.simulated import simulated_board
 from tailrace.boards.top import design_of
+from testbench.tailrace.boards.relays import relayed
 
 slow = pytest.mark.slow
 X = np.random.default_rng(0).integers(0, 1 << 16, (2, 1500))
@@ -31,29 +28,6 @@ PIPE = tr.compile(scale, format=tr.Fixed(16, 0, overflow="wrap"), part="ecp5-85k
 def board():
     with simulated_board(design_of(PIPE)) as port:
         yield port
-
-
-@contextmanager
-def relayed(port, tamper):
-    """A terminal whose bytes pass `tamper` on their way to the board's and back."""
-    near, host = os.openpty()
-    far, is_over = os.open(port, os.O_RDWR | os.O_NOCTTY), threading.Event()
-    tty.setraw(host)
-
-    def pump():
-        while not is_over.is_set():
-            for source in select.select([near, far], [], [], 0.02)[0]:
-                if data := os.read(source, 4096):
-                    os.write(far if source == near else near, tamper(data))
-
-    (thread := threading.Thread(target=pump)).start()
-    try:
-        yield os.ttyname(host)
-    finally:
-        is_over.set()
-        thread.join()
-        for each in near, host, far:
-            os.close(each)
 
 
 def test_a_kernel_gives_the_models_bits_run_after_run(board):
@@ -91,6 +65,21 @@ def test_bytes_that_are_lost_changed_or_repeated_change_no_bit(board, seed):
     assert len(faults) >= 4
 
 
+def test_frames_that_come_again_later_change_no_bit(board):
+    rng, seen = random.Random(0), []
+
+    def tamper(data):
+        """A request passes in one piece. The first of them resets the design."""
+        if len(data) > 15 and data[0] == data[-1] == 0xC0:
+            seen.append(data)
+            return data + rng.choice([seen[0], rng.choice(seen)])
+        return data
+
+    with relayed(board, tamper) as port:
+        assert np.array_equal(tr.run(PIPE, *X, k=3, raw=True, port=port), PIPE.model(*X, k=3, raw=True))
+    assert len(seen) >= 8
+
+
 @pytest.mark.parametrize(("budget", "message"), [(0, "no board answers on"), (3000, "has stopped answering")])
 def test_a_silent_board_is_an_error(board, monkeypatch, budget, message):
     passed = []
@@ -99,30 +88,45 @@ def test_a_silent_board_is_an_error(board, monkeypatch, budget, message):
         passed.append(len(data))
         if sum(passed) <= budget:
             return data
-        monkeypatch.setattr(line, "PATIENCE", 0.3)
+        monkeypatch.setattr(link, "PATIENCE", 0.3)
         return b""
 
-    monkeypatch.setattr(line, "PATIENCE", 2.0 if budget else 0.3)
+    monkeypatch.setattr(link, "PATIENCE", 2.0 if budget else 0.3)
     with relayed(board, tamper) as port, pytest.raises(tr.TailraceError, match=message):
         tr.run(PIPE, *X, k=3, raw=True, port=port)
 
 
 def test_a_board_that_lost_its_session_is_an_error(board):
     with BoardHost(PIPE, board) as host:
-        host._line._session ^= 1  # as if the board had been switched off and on
+        host.device._link._session ^= 1  # as if the board had been switched off and on
         with pytest.raises(tr.TailraceError, match="was reset during the run"):
             PIPE.compute(host, 1, 2, k=3)
 
 
 def test_another_design_is_refused(board):
     other = tr.compile(lambda x, y, *, k: k * x - y, format=tr.Fixed(16, 0, overflow="wrap"), part="ecp5-85k")
-    with pytest.raises(tr.TailraceError, match="does not hold this"):
+    with pytest.raises(tr.TailraceError, match=r"does not hold this .* but a build of scale for ecp5-85k"):
         tr.run(other, 1, 2, k=3, port=board)
 
 
 def test_a_missing_port_is_bad_input(tmp_path):
-    with pytest.raises(tr.InputError, match="cannot open"):
-        tr.run(PIPE, 1, 2, k=3, port=tmp_path / "ttyUSB9")
+    for port, message in (
+        (tmp_path / "ttyUSB9", "cannot open"),
+        ("127.0.0.1:70000", "cannot open"),
+        (3, "port is 3"),
+    ):
+        with pytest.raises(tr.InputError, match=message):
+            tr.run(PIPE, 1, 2, k=3, port=port)
+
+
+@pytest.mark.parametrize("spelling", ["127.0.0.1:{}", " UDP://127.0.0.1:{}/"])
+def test_a_network_address_gets_datagrams_of_whole_words(monkeypatch, spelling):
+    monkeypatch.setattr(link, "PATIENCE", 0.1)
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as silent:
+        silent.bind(("127.0.0.1", 0))
+        with pytest.raises(tr.TailraceError, match=r"no board answers on .* check its --ip"):
+            tr.run(PIPE, 1, 2, k=3, port=spelling.format(silent.getsockname()[1]))
+        assert len(silent.recv(2048)) % 4 == 0
 
 
 @slow
@@ -139,4 +143,4 @@ def test_run_drives_a_board_and_refuses_a_grid_beyond_its_memory(tailrace):
     assert Path("board.npy").read_bytes() == Path("model.npy").read_bytes()
     np.save("large.npy", np.ones((140, 140)))
     status, _, err = tailrace("run jacobi large.npy --port simulated")
-    assert status == 2 and "more than the 64 KiB" in err
+    assert status == 2 and "more than the board's 64 KiB" in err
