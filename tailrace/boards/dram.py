@@ -4,7 +4,6 @@ The board's description lists the controller's registers, and LiteDRAM's steps t
 """
 
 from itertools import product
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray

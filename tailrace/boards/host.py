@@ -1,4 +1,4 @@
-"""`tr.run`, and the host programs of kernels, patterns and designs on a board."""
+"""A user's inputs through a board."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -58,6 +58,10 @@ class BoardHost(Host):
 
     def start(self, engine: str, job: Job) -> None:
         routed = self.hardware.route(engine, job)
+        for bank, data in job.banks.contents().items() if job.banks else ():
+            if len(data) > self.device.memory.bank_bytes:
+                raise self.device.too_large()
+            self.device.write_memory(bank * self.device.memory.bank_bytes, data)
         self.device.write_registers(self._ports.pairs(self._settings.writes(routed)).tolist())
         records = self._ports.records(routed.words, routed.last)
         self.device.send(records[:, :-1], records[:, -1] != 0)
@@ -71,4 +75,11 @@ class BoardHost(Host):
             self.device.poll(PATIENCE + slowdown * work + self.hardware.mhz * 1e5)
             for engine, words in self.hardware.sort(self.device.take_outputs()).items():
                 self._received[engine].append(words)
-        return {engine: np.concatenate(self._received.pop(engine)) for engine in ended}
+        replies = {engine: np.concatenate(self._received.pop(engine)) for engine in ended}
+        for engine, words in replies.items():
+            if use := running[engine].banks:
+                share = self.device.memory.bank_bytes
+                use.collect(
+                    [self.device.read_memory(k * share + at, size) for k, at, size in use.extents(words)]
+                )
+        return replies

@@ -37,13 +37,10 @@ Compiled: TypeAlias = Hardware | Program
 
 def design_of(hardware: Compiled) -> TopModule:
     """Under a fixed name, so that what a user calls it makes no difference."""
-    if isinstance(hardware, Hardware):
-        if hardware.store_port:
-            raise InputError(f"{hardware.name} reads a store of chunks, which no board serves; use export")
-        if hardware.topology.devices > 1 or hardware.topology.cables:
-            raise InputError(
-                f"a board is one device without cables; build {hardware.name} for one, with fixed edges"
-            )
+    if isinstance(hardware, Hardware) and (hardware.topology.devices > 1 or hardware.topology.cables):
+        raise InputError(
+            f"a board is one device without cables; build {hardware.name} for one, with fixed edges"
+        )
     return build(hardware, name="design_of_tailrace")
 
 
@@ -74,7 +71,7 @@ def budget_with_room(program: Program, budget: Budget, *, has_dram: bool) -> dic
 
 def wants_dram(hardware: Compiled) -> bool:
     """Whether it gets a board's DRAM unless the user chooses. A stencil keeps to block RAM."""
-    return isinstance(hardware, Program)
+    return isinstance(hardware, Program) or bool(hardware.store_port)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,8 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 import typer
 
 from tailrace.apps.forecast import Load, busiest_bank, predict
+from tailrace.boards.host import BoardHost
+from tailrace.boards.top import BAUD
 from tailrace.cli.designs import Engine, count_devices, progress
 from tailrace.cli.output import counted, cycles_line, show, show_table, working
 from tailrace.cli.synth import RESOURCES
@@ -49,9 +51,21 @@ def hardware_options(
 
 @contextmanager
 def connect(
-    hardware: Scripted, engine: Engine, latency: Latency, seed: int, ranks: Ranks | None
+    hardware: Scripted,
+    engine: Engine,
+    latency: Latency,
+    seed: int,
+    ranks: Ranks | None,
+    port: str | None = None,
+    baud: int = BAUD,
 ) -> Iterator[Host | None]:
-    """The engine's host; golden has none."""
+    """The engine's host, or that of the board at a `port`; golden has none."""
+    if port is not None:
+        if latency is not Latency.NONE:
+            raise InputError("a board's store is in its own memory; leave out --latency")
+        with BoardHost(hardware, port, baud) as board, working("running on the board"):
+            yield board
+        return
     if engine is not Engine.RTL:
         if latency is not Latency.NONE:
             raise InputError(f"the engine {engine.value} has no latency; choose the engine rtl")

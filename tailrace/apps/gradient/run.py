@@ -12,7 +12,9 @@ from tailrace.apps.gradient.files import read_mesh, to_file
 from tailrace.apps.gradient.geometry import coefficients
 from tailrace.apps.gradient.mesh import Mesh
 from tailrace.apps.gradient.ordering import Order
+from tailrace.boards.top import BAUD
 from tailrace.cli import options, store
+from tailrace.cli.boards import PortOption, engine_name, for_port
 from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOption, PlotOption
 from tailrace.cli.output import check_outputs, counted, show, show_json, show_written
 from tailrace.cli.store import Report
@@ -73,6 +75,8 @@ def command(
     memory: store.MemoryOption = None,
     seed: store.SeedOption = 0,
     devices: DevicesOption = None,
+    port: PortOption = None,
+    baud: options.BaudOption = BAUD,
     formats: options.FormatOption = None,
     part: options.PartOption = None,
     mhz: options.MhzOption = None,
@@ -82,9 +86,8 @@ def command(
 ) -> None:
     """Compute both components of a field's gradient on each triangle. The result is NumPy's, .vtu or text."""
     ranks = mpi.ranks()
-    hardware = build(
-        **store.hardware_options(Request(formats, part, mhz, preset, settings), memory, devices, ranks)
-    )
+    request = for_port(Request(formats, part, mhz, preset, settings), port, engine)
+    hardware = build(**store.hardware_options(request, memory, devices, ranks))
     mesh = read_mesh(path)
     name, field = choose_field(mesh, source := path or "the example", wanted)
     wet = wet_nodes(mesh, source, name, field) if dry else None
@@ -95,12 +98,12 @@ def command(
     check_outputs(output, (*NUMPY, ".vtu", *TEXT), plot)
 
     report = {
-        "engine": engine.value,
+        "engine": engine_name(engine, port),
         **store.describe(hardware, latency),
         "field": name,
         **describe(mesh, order),
     }
-    with store.connect(hardware, engine, latency, seed, ranks) as host:
+    with store.connect(hardware, engine, latency, seed, ranks, port, baud) as host:
         if host:
             accelerator = Accelerator(hardware, mesh, field, wet, order=order, spherical=spherical)
             gradient = accelerator(host)
@@ -122,7 +125,7 @@ def command(
     if as_json:
         show_json(report)
         return
-    show(f"gradient of {name}, engine {engine.value}: {summary(report)}")
+    show(f"gradient of {name}, engine {report['engine']}: {summary(report)}")
     store.show_speed(report, UNIT, "simulated")
     show_written(output, plot)
 

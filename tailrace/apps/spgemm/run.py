@@ -8,7 +8,9 @@ import typer
 from tailrace.apps.spgemm.app import build, product
 from tailrace.apps.spgemm.factors import Factors
 from tailrace.apps.spgemm.matrices import count_products, to_file
+from tailrace.boards.top import BAUD
 from tailrace.cli import options, store
+from tailrace.cli.boards import PortOption, engine_name, for_port
 from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOption
 from tailrace.cli.output import check_outputs, counted, show, show_json, show_written
 from tailrace.cli.store import Report
@@ -36,6 +38,8 @@ def command(
     memory: store.MemoryOption = None,
     seed: store.SeedOption = 0,
     devices: DevicesOption = None,
+    port: PortOption = None,
+    baud: options.BaudOption = BAUD,
     formats: options.FormatOption = None,
     part: options.PartOption = None,
     mhz: options.MhzOption = None,
@@ -45,19 +49,18 @@ def command(
 ) -> None:
     """Multiply two sparse matrices. The result is Matrix Market, or .npz."""
     ranks = mpi.ranks()
-    hardware = build(
-        **store.hardware_options(Request(formats, part, mhz, preset, settings), memory, devices, ranks)
-    )
+    request = for_port(Request(formats, part, mhz, preset, settings), port, engine)
+    hardware = build(**store.hardware_options(request, memory, devices, ranks))
     factors = Factors.read(first, second)
     if ranks:
         ranks.check_alike(hardware.preset, factors, engine, latency, seed)
         output = None if ranks.rank else output
     check_outputs(output, (".mtx", ".mm", ".npz"))
 
-    with store.connect(hardware, engine, latency, seed, ranks) as host:
+    with store.connect(hardware, engine, latency, seed, ranks, port, baud) as host:
         c = product(host, factors)
     report = {
-        "engine": engine.value,
+        "engine": engine_name(engine, port),
         **store.describe(hardware, latency),
         **describe(factors),
         "entries": c.nnz,
@@ -68,7 +71,7 @@ def command(
     if as_json:
         show_json(report)
         return
-    show(f"spgemm, engine {engine.value}: {summary(report)}, into {c.nnz:,} stored entries")
+    show(f"spgemm, engine {report['engine']}: {summary(report)}, into {c.nnz:,} stored entries")
     store.show_speed(report, UNIT, "simulated")
     show_written(output)
 

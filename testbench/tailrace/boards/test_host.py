@@ -130,8 +130,8 @@ def test_a_network_address_gets_datagrams_of_whole_words(monkeypatch, spelling):
 
 
 @slow
-@pytest.mark.parametrize("name", ["supercap", "slater", "jacobi", "art"])
-def test_the_designs_pass_their_checks_over_the_line(name):
+@pytest.mark.parametrize("name", ["supercap", "slater", "jacobi", "art", "spgemm", "gradient"])
+def test_the_designs_pass_their_checks_on_a_board(name):
     with BoardHost(tr.design(name, preset="board"), "simulated") as host:
         assert all(check.error <= check.bound for check in load(name).check(host))
 

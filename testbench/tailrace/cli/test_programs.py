@@ -142,7 +142,6 @@ def test_budgets_as_users_type_them(text, budget):
         (f"verilog {BUMP} --budget 20000", "takes a share of the part"),
         (f"verilog {BUMP} --budget luts=100", "needs at least"),
         (f"verilog {BUMP} --bare", "cannot be bare"),
-        (f"build {BUMP} --board ulx3s-85f", "is a program, which needs DRAM"),
         ("verilog add --inputs bump.npz", "--inputs applies only to a function"),
         ("verilog kernels.py:cube --budget 0.5", "--budget applies only to a program"),
     ],
