@@ -18,7 +18,7 @@ from tailrace.cores.parts import Part, parse_part
 from tailrace.hw.fabric.chunks.plan import PortPlan
 from tailrace.hw.fabric.chunks.store import Store
 from tailrace.hw.fabric.dram import BankUse, Dram
-from tailrace.hw.fabric.link.messages import Exchange, Post
+from tailrace.hw.fabric.link.messages import Exchange, MessageRouter
 from tailrace.hw.fabric.link.plan import LinkPlan
 from tailrace.hw.fabric.link.topology import Topology
 from tailrace.hw.fabric.packing import Flags, Words, fields
@@ -181,7 +181,7 @@ class ModelHost(Host):
     def __init__(self, hardware: Hardware) -> None:
         super().__init__(hardware)
         self._emulators = [hardware.emulator() for _ in self.devices]
-        self._post = Post(hardware.links, hardware.topology)
+        self._post = MessageRouter(hardware.links, hardware.topology)
         self._exchanges: dict[int, Exchange] = {}
 
     def start(self, engine: str, job: Job) -> None:

@@ -37,7 +37,7 @@ class Region:
 
     @property
     def words(self) -> int:
-        """Bus words in one element."""
+        """The number of 32-bit bus words in one element."""
         return math.ceil(self.width / BUS_BITS)
 
     @property
@@ -59,7 +59,7 @@ class AddressMap:
 
     @classmethod
     def of(cls, signature: wiring.Signature) -> "AddressMap":
-        """The map of a core with this signature."""
+        """The address map of a core with this signature."""
         parameters = [
             Region(field.name, field.offset // 8, field.width, field.stride // 8, field.shape)
             for field in fields(parameters_of(signature).shape(), align=BUS_BITS)

@@ -1,4 +1,4 @@
-"""What queues take of a part, predicted without synthesis."""
+"""The estimated area of queues, without synthesis."""
 
 from amaranth.utils import ceil_log2
 
@@ -9,14 +9,14 @@ from tailrace.hw.fabric.streams import DeepFifo
 
 
 def queue(depth: int, width: int, family: Family) -> Area:
-    """A `ResultQueue`, with its two pointers and two counts. A deep one forwards the word being written."""
+    """The area of a `ResultQueue`: its RAM, two pointers, two counters and, if it is deep, a write bypass."""
     is_deep, counters = depth > SHALLOW, 4 * (ceil_log2(depth) + 1)
     logic = Area(luts=2 * counters + is_deep * width, ffs=counters + is_deep * width)
     return memory(depth, width, family, is_clocked=is_deep) + logic
 
 
 def fifo_area(depth: int, width: int, family: Family) -> Area:
-    """Of `streams.fifo`."""
+    """The area of the queue that `streams.fifo` builds."""
     if depth <= SHALLOW:
         return queue(depth, width, family)
     bits = ceil_log2(depth)

@@ -22,7 +22,9 @@ _Wire = tuple[str, wiring.Flow, Value]
 
 
 class AxiTop(wiring.Component):
-    """Gives a core the ports `aclk`, `aresetn`, `s_axis_*` and `m_axis_*`, and adds no latency.
+    """The top module: a core's streams and settings as AXI ports, with no added latency.
+
+    It has `aclk`, `aresetn`, `s_axis_*` and `m_axis_*`.
 
     `s_axil_*` exists only if the core has parameters or tables. The reset is synchronous and takes one cycle;
     `s_axis_tready` and every valid output are low for as long as it lasts. Bank k of the core's memory is
@@ -77,7 +79,7 @@ class AxiTop(wiring.Component):
         return m
 
     def _add_registers(self, m: Module) -> Value:
-        """Gives whether the input must wait for a change of settings."""
+        """Adds the AXI4-Lite registers. Returns the signal that stalls the input while they change."""
         interlock = getattr(self.core, "interlock", None)
         m.submodules.registers = registers = Registers(self.core.signature, interlock)
         m.d.comb += registers.accepted.eq(self.core.i.valid & self.core.i.ready)
@@ -106,7 +108,7 @@ def _memory_wires(banks: Sequence[Any], status: Value) -> Iterator[_Wire]:
 
 
 def manager_wires(prefix: str, bank: Any) -> Iterator[_Wire]:
-    """A whole AXI4 manager. All bursts have the ID 0, so that they stay in order."""
+    """The ports of a complete AXI4 manager. All bursts have the ID 0, so that they stay in order."""
     yield from bank_wires(prefix, bank)
     for channel in "aw", "ar":
         yield f"{prefix}{channel}id", Out, Const(0, 1)

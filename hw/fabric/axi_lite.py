@@ -18,7 +18,7 @@ BYTE_ADDRESS_BITS = exact_log2(BUS_BYTES)
 
 
 def axi_lite(address_bits: int) -> wiring.Signature:
-    """The five channels, as the manager sees them."""
+    """The five AXI4-Lite channels, with their directions as the manager sees them."""
     channels = {
         "aw": (Out, {"addr": address_bits, "prot": 3}),
         "w": (Out, {"data": BUS_BITS, "strb": BUS_BYTES}),
@@ -34,14 +34,14 @@ def axi_lite(address_bits: int) -> wiring.Signature:
 
 
 class _Word:
-    """Up to 32 bits of a shadow register, and which of their bytes were written since the core took them."""
+    """Up to 32 bits of a shadow register, and a flag for each byte written since the core's last update."""
 
     def __init__(self, bits: Value) -> None:
         self.bits, self.written = bits, Signal(math.ceil(len(bits) / 8), name="written")
 
 
 class Registers(wiring.Component):
-    """Drives the `parameters` and `tables` of a core with the given signature, as its `AddressMap` says.
+    """AXI4-Lite registers that drive a core's `parameters` and `tables`, laid out by its `AddressMap`.
 
     Address and data may come in either order, and a write takes two cycles. An unmapped address, or a read
     from a table, gets SLVERR and changes nothing.
@@ -50,7 +50,7 @@ class Registers(wiring.Component):
     been written, in any order, all of it goes to the core in one cycle: that is when the response is taken.
 
     With an `interlock`, drive `accepted` in each cycle in which the core takes an input, and offer it none
-    while `hold` is high. A parameter, and the next write, then wait until the inputs in flight are through.
+    while `hold` is high. A parameter, and the next write, then wait until the pipeline has drained.
     """
 
     def __init__(self, core: wiring.Signature, interlock: Interlock | None = None) -> None:
@@ -88,7 +88,7 @@ class Registers(wiring.Component):
         return m
 
     def _drained(self, m: Module) -> Value:
-        """Whether no input is in flight."""
+        """A signal that is high while no input is in the core's pipeline."""
         if self._interlock is None:
             return Const(1)
         left = Signal(range(-1, self._interlock.latency), name="in_flight", init=-1)
@@ -96,7 +96,7 @@ class Registers(wiring.Component):
         return left[-1]
 
     def _commit(self, m: Module, name: str, shadow: data.View, words: list[_Word], drained: Value) -> Value:
-        """Gives whether the parameter has been written whole, and waits for its turn."""
+        """Copies a fully written parameter to the core. Returns the flag that says that this is pending."""
         is_complete = Signal(name=f"{name}_complete")
         m.d.comb += is_complete.eq(Cat(word.written for word in words).all())
         with m.If(is_complete & drained):
@@ -106,7 +106,7 @@ class Registers(wiring.Component):
     def _write(
         self, m: Module, subordinate: "Subordinate", words: list[_Word], drained: Value, is_pending: Value
     ) -> list[Value]:
-        """Gives, for each table of the interlock, whether it is being loaded."""
+        """Adds the write logic. Returns a flag for each interlocked table, high while it is loading."""
         writing, write = subordinate.write.valid, subordinate.write.payload
         address, word, strobes = write.address, write.data, write.strobe
         waits = [is_pending] if self._interlock else []
@@ -144,10 +144,11 @@ class Registers(wiring.Component):
 
 
 class Subordinate(wiring.Component):
-    """The handshakes of an AXI4-Lite port, as single cycles of `write` and `read`, with addresses of words.
+    """An AXI4-Lite subordinate that turns each transaction into one cycle of `write` or `read`.
 
-    In those cycles, `refuses_write` and `refuses_read` ask for SLVERR, and `word` is what is read. A write
-    shows its address from when it `has_address` until a cycle after it is made, and is put off while `waits`.
+    Their addresses count 32-bit words. In that cycle, drive `word` with the read data, and `refuses_write` or
+    `refuses_read` for SLVERR. A write's address is valid from when `has_address` rises until one cycle after
+    the write. The write is delayed while `waits` is high.
     """
 
     def __init__(self, address_bits: int) -> None:
@@ -194,8 +195,8 @@ class Subordinate(wiring.Component):
 def _hold(
     m: Module, valid: Value, ready: Value, payload: list[Signal], *, release: Value
 ) -> tuple[Value, list[Value]]:
-    """Keeps one transfer of a channel until `release`. Gives whether it has one, and its payload."""
-    held = Signal()
+    """A holding register for one AXI channel, full until `release`. Returns its full flag and its payload."""
+    held = Signal(name=f"has_{payload[0].name}")
     copies: list[Value] = [
         Signal(len(signal), name=f"held_{signal.name}", reset_less=True) for signal in payload
     ]
@@ -207,7 +208,7 @@ def _hold(
 
 
 def _loading(m: Module, table: Region, *, begins: Value, stores: Value) -> Value:
-    """High from the cycle after a load `begins` until as many entries have been stored as the table has."""
+    """A flag that is high from the cycle after `begins` until a whole table has been stored."""
     (depth,) = table.shape
     loading, stored = Signal(name=f"{table.name}_loading"), Signal(range(depth), name=f"{table.name}_stored")
     ends = stores & (stored == depth - 1)

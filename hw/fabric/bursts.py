@@ -1,7 +1,7 @@
-"""Runs of words from and to a bank of DRAM, as streams.
+"""DMA between streams and a bank of DRAM, in AXI4 bursts.
 
-A memory may serve one burst at a time, so a manager must never make a burst wait for anything of its own:
-it asks for a read only when it has room for the words, and for a write only when it has them all.
+A memory may serve one burst at a time, so a manager must never stall a burst that it has started: it requests
+a read only when it has room for all the words, and a write only when it has all the data.
 """
 
 from typing import Any
@@ -20,15 +20,16 @@ BURST_BITS = 5
 
 
 def read_depth(dram: Dram) -> int:
-    """Of a queue that lets a `BurstReader` give a word in every cycle."""
+    """The queue depth at which a `BurstReader` hides the DRAM's latency and gives a word every cycle."""
     return 1 << (dram.latency + (2 << BURST_BITS) + 8).bit_length()
 
 
 class BurstReader(wiring.Component):
-    """Gives the words of each `Dram.command` on `o`, in order, or their low `bits`.
+    """A read DMA engine: it gives the words of each `Dram.command` on `o`, in order, or their low `bits`.
 
-    Commands run ahead, so even single words follow without a gap. If it `is_buffered`, they do so as far as a
-    queue of `read_depth` words has room. Otherwise `o` cannot stall: the user reserves room before a command.
+    Several reads are outstanding, so even single words follow without a gap. If it `is_buffered`, it issues a
+    read only when its queue of `read_depth` words has room. Otherwise `o` cannot stall, and the user must
+    reserve room before giving a command.
     """
 
     def __init__(self, dram: Dram, *, is_buffered: bool, bits: int | None = None) -> None:
@@ -61,7 +62,7 @@ class BurstReader(wiring.Component):
         return m
 
     def _buffer(self, m: Module, burst: Any) -> tuple[Any, Value]:
-        """The queue's input, and whether it has room. A burst reserves a cycle late, so two must fit."""
+        """Adds the queue, and returns its input and `room`. A burst reserves late, so two must fit."""
         m.submodules.words = queue = ResultQueue(
             len(self.o.payload), depth=read_depth(self._dram), burst=2 << BURST_BITS
         )
@@ -71,11 +72,11 @@ class BurstReader(wiring.Component):
 
 
 class BurstWriter(wiring.Component):
-    """Stores the words of `i` where each `Dram.command` says, at up to one a cycle.
+    """A write DMA engine: it stores the words of `i` where each `Dram.command` says, up to one a cycle.
 
-    If it `is_buffered`, it gathers each burst in a queue first. Otherwise `i` is the bank's write channel
-    itself, and the user gives a command only when its words are at hand. `done` is high for a cycle when a
-    command's words are all in memory. `idle` is high while that holds for every command taken.
+    If it `is_buffered`, it collects each burst in a queue first. Otherwise `i` drives the bank's write
+    channel directly, and the user gives a command only when its data is available. `done` is high for one
+    cycle when all words of a command have been acknowledged. `idle` is high while no command is unfinished.
     """
 
     def __init__(self, dram: Dram, *, is_buffered: bool) -> None:
@@ -117,7 +118,7 @@ class BurstWriter(wiring.Component):
         return m
 
     def _gather(self, m: Module, burst: Any) -> tuple[Any, Value]:
-        """The queue's output, and whether it holds the burst's words. That is known every other cycle."""
+        """Adds the queue. Returns its output, and whether it has the burst (known every other cycle)."""
         m.submodules.words = queue = Fifo(len(self.i.payload), depth=2 << BURST_BITS)
         wiring.connect(m, wiring.flipped(self.i), queue.i)
         unclaimed, is_gathered = Signal(range(queue.depth + 1)), Signal()
@@ -129,10 +130,10 @@ class BurstWriter(wiring.Component):
 
 
 class WriteChannels(wiring.Component):
-    """Sends each `burst` on the write channels, with its words from `i`.
+    """Drives AXI4's write channels from a stream of bursts and a stream of their data.
 
-    A burst must come only when all its words are at hand. Its `tag` comes back on `acknowledged` with its
-    response; at most `outstanding` bursts wait for theirs, and `idle` is high while none does.
+    Offer a `burst` only when all its words are available on `i`. Its `tag` comes back on `acknowledged` with
+    its write response. At most `outstanding` bursts await a response, and `idle` is high while none does.
     """
 
     def __init__(self, dram: Dram, *, tag_bits: int, outstanding: int) -> None:
@@ -191,7 +192,7 @@ class WriteChannels(wiring.Component):
 
 
 class _Splitter(wiring.Component):
-    """Cuts commands into bursts, one a cycle. `final` marks a command's last."""
+    """Splits commands into aligned bursts, one a cycle. `final` marks a command's last burst."""
 
     def __init__(self, dram: Dram) -> None:
         self._dram = dram

@@ -40,10 +40,11 @@ class TablePort(wiring.Signature):
 
 @dataclass(frozen=True)
 class Interlock:
-    """Asks that a core's settings change only while no input is in flight.
+    """Asks that a core's parameters and tables change only while its pipeline is empty.
 
-    An input is in flight for `latency` cycles after it was taken, whatever the output does. It reads several
-    entries of each of the `tables`, so those must also be loaded whole before the next one is taken.
+    An input is in the pipeline for `latency` cycles after it was accepted, whether or not the output stalls.
+    One input reads several entries of each of the `tables`, so input also stalls until those are fully
+    loaded.
     """
 
     latency: int

@@ -1,11 +1,11 @@
-"""Delay lines for data. They have no reset, so they fit shift-register LUTs and RAM."""
+"""Delay lines for data. They have no reset, so that synthesis can use shift-register LUTs and RAM."""
 
 from typing import Any
 
 from amaranth.hdl import Module, Mux, Signal, Value
 from amaranth.lib.memory import Memory
 
-# Beyond this many cycles, a ring in memory is smaller than registers, and faster to simulate.
+# Beyond this many cycles, a circular buffer in RAM is smaller than registers, and faster to simulate.
 LONGEST_IN_REGISTERS = 16
 
 

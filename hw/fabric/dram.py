@@ -34,7 +34,7 @@ class Dram:
 
     @classmethod
     def of(cls, part: Part, mhz: float, *, banks: int, word_bytes: int | None = None) -> "Dram":
-        """So many of the part's own banks, seen at that clock through ports of `word_bytes`."""
+        """`banks` of the part's own memory banks, as seen at that clock through ports of `word_bytes`."""
         memory = part.memory
         word_bytes = word_bytes or memory.word_bytes
         return cls(
@@ -73,17 +73,17 @@ class Dram:
 
     @property
     def words(self) -> int:
-        """In one bank."""
+        """The number of words in one bank."""
         return self.bank_bytes // self.word_bytes
 
     @property
     def address_bits(self) -> int:
-        """Of a byte's address."""
+        """The width of a byte address."""
         return (max(self.bank_bytes, PAGE_BYTES) - 1).bit_length()
 
     @property
     def command(self) -> data.StructLayout:
-        """`count` words, at least one, from the word at `address`."""
+        """A DMA command: `count` words, at least one, from the word address `address`."""
         bits = self.address_bits - ceil_log2(self.word_bytes)
         return data.StructLayout({"address": bits, "count": bits + 1})
 
@@ -94,7 +94,7 @@ class Dram:
 
     @property
     def write_bus(self) -> wiring.Signature:
-        """The write channels, likewise."""
+        """AXI4's write channels as the manager sees them."""
         return _write_bus(self.address_bits, self.word_bytes)
 
     @property
@@ -103,7 +103,7 @@ class Dram:
 
 
 class Extent(NamedTuple):
-    """`size` bytes of a bank, from that byte on."""
+    """A range of memory: `size` bytes of a bank, from the byte address `address`."""
 
     bank: int
     address: int
@@ -120,25 +120,25 @@ class BankUse:
         self.sizes = sizes
 
     def contents(self) -> dict[int, bytes]:
-        """By bank, from address 0."""
+        """The bytes to load before the job, by bank, from address 0."""
         return {}
 
     def extents(self, replies: Words) -> list[Extent]:
-        """Where the results are, for a job that gave those words."""
+        """The ranges of memory that hold the results of a job that replied with those words."""
         return []
 
     def collect(self, parts: Sequence[bytes]) -> None:
-        """Takes the bytes of each extent."""
+        """Receives the bytes that the host read from each extent."""
 
 
 def bank(address_bits: int, word_bytes: int) -> wiring.Signature:
-    """All five channels of a manager."""
+    """The signature of an AXI4 manager's five channels."""
     read, write = _read_bus(address_bits, word_bytes), _write_bus(address_bits, word_bytes)
     return wiring.Signature({"read": Out(read), "write": Out(write)})
 
 
 def errors(bank: Any) -> Value:
-    """Two bits: whether a read word, and whether a write response, passes with SLVERR or DECERR."""
+    """Two bits, high in a cycle in which a read word or a write response has SLVERR or DECERR."""
     return Cat(each.valid & each.ready & each.payload.resp[1] for each in (bank.read.r, bank.write.b))
 
 

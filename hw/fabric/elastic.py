@@ -1,4 +1,4 @@
-"""Back-pressure for datapaths that never stall: room for a result is reserved before its work starts."""
+"""Credit-based flow control for datapaths that never stall: each input reserves room for its result."""
 
 import math
 
@@ -16,7 +16,7 @@ SHALLOW = 64
 
 
 class ResultQueue(wiring.Component):
-    """A FIFO with a credit counter, for an engine that cannot stop once it has started.
+    """A FIFO with a credit counter, for the results of a pipeline that cannot stall.
 
     While `room` is high, the engine may set `reserve` to at most `burst`. It then owes `i` exactly that many
     words, at any later time or in the same cycle. `room` falls in the next cycle if fewer than `burst` of the
@@ -54,7 +54,8 @@ class ResultQueue(wiring.Component):
         # Both counts are offset so that their sign bit is the flag, which then needs no comparator.
         shortfall = Signal(range(self.burst - self.depth - 1, self.burst), init=self.burst - self.depth - 1)
         backlog = Signal(range(-self.depth, 1))
-        leaves = self.o.valid & self.o.ready
+        leaves = Signal()
+        m.d.comb += leaves.eq(self.o.valid & self.o.ready)
         head, next_head = _position(m, "head", entries.depth, leaves)
         tail, _ = _position(m, "tail", entries.depth, self.i.valid)
 
@@ -75,7 +76,7 @@ class ResultQueue(wiring.Component):
 
 
 def _position(m: Module, name: str, depth: int, advance: Value) -> tuple[Value, Value]:
-    """A pointer that goes round a memory, and its value in the next cycle."""
+    """A pointer into a circular buffer, and its value in the next cycle."""
     position = Signal(range(depth), name=name)
     following = (position + 1)[: len(position)]
     if depth != 1 << len(position):
@@ -91,7 +92,7 @@ def difference(up: Value, down: Value) -> Value:
 
 
 class Fifo(wiring.Component):
-    """A `ResultQueue` with an ordinary stream as its input."""
+    """A FIFO with a ready/valid stream on each side."""
 
     def __init__(self, shape: ShapeLike, *, depth: int) -> None:
         self.depth = depth
@@ -111,14 +112,14 @@ class Fifo(wiring.Component):
 
 
 class Buffer(Fifo):
-    """Cuts every combinational path through a stream, at one word a cycle and `QUEUE_LATENCY` cycles."""
+    """A skid buffer: it cuts every combinational path of a stream, at one word a cycle."""
 
     def __init__(self, shape: ShapeLike) -> None:
         super().__init__(shape, depth=QUEUE_LATENCY + 1)
 
 
 class Elastic(wiring.Component):
-    """Makes a stream of a free-running datapath, at one word a cycle, and loses nothing when `o` stalls.
+    """Ready/valid streams around a free-running datapath, at one word a cycle. A stall loses nothing.
 
     The datapath reads `operands`, which is valid in the cycle in which `i` accepts a word, and drives
     `result` exactly `latency` cycles later. The result leaves `o` with that word's `last`, `self.latency`
@@ -132,7 +133,7 @@ class Elastic(wiring.Component):
         if latency < 0 or spacing < 1:
             raise ValueError(f"a latency of {latency} with a spacing of {spacing} is impossible")
         self.latency = latency + QUEUE_LATENCY
-        # A credit is away for `self.latency` cycles, and `i` is ready only while one more is at hand.
+        # A credit returns after `self.latency` cycles, and `i` is ready only while one more is free.
         self.depth = math.ceil(self.latency / spacing) + 1
         super().__init__(
             {

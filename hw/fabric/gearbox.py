@@ -1,4 +1,4 @@
-"""Wide words over narrow streams, in several beats each."""
+"""Width conversion: wide words over narrow streams, in several beats each."""
 
 import math
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ HOST_BITS = 512
 
 @dataclass(frozen=True)
 class Gear:
-    """A packed word of `word_bytes` as `beats` beats of equal size, least significant first.
+    """How a packed word of `word_bytes` is split into `beats` equal beats, the least significant first.
 
     The word's `last` goes with its final beat. With one beat, words and beats are the same.
     """
@@ -28,7 +28,7 @@ class Gear:
 
     @classmethod
     def of(cls, layout: data.StructLayout, limit: int = HOST_BITS) -> "Gear":
-        """The fewest beats of at most `limit` bits."""
+        """The split into the fewest beats of at most `limit` bits."""
         if limit < 8:
             raise ValueError(f"a stream of {limit} bits cannot carry a byte")
         size = word_bytes(layout)
@@ -56,9 +56,9 @@ class Gear:
 
 
 class Gearbox(wiring.Component):
-    """`core` behind streams of at most `limit` bits, each moving one beat a cycle.
+    """Width converters around `core`, so that its streams have at most `limit` bits and move a beat a cycle.
 
-    `gear_in` and `gear_out` convert on the host. A stream that is geared passes through a `Buffer`; one that
+    `gear_in` and `gear_out` convert on the host. A converted stream passes through a `Buffer`; one that
     fits already is only wired through. Its other members are the core's own.
     """
 
@@ -124,7 +124,7 @@ class Gearbox(wiring.Component):
 
 
 def _count_beats(m: Module, gear: Gear, moved: Value) -> tuple[Value, Value]:
-    """Which beat of its word is next to move, and whether that is the final one."""
+    """A counter of a word's beats, and a flag that the next beat is the last."""
     if gear.beats == 1:
         return Const(0), Const(1)
     index, final = Signal(range(gear.beats)), Signal()

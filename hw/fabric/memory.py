@@ -1,4 +1,4 @@
-"""A memory with one port to write and one to read, as any block RAM has."""
+"""A simple dual-port memory, with one write port and one read port, as any block RAM has."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from amaranth.utils import ceil_log2
 
 
 def memory(m: Module, name: str, depth: int, *, en: Value, address: Value, word: Value) -> Any:
-    """The read port of a memory that is written so. What it reads during a write there does not matter."""
+    """Adds a memory with that write port, and returns its read port. A colliding read is undefined."""
     m.submodules[name] = entries = Memory(
         shape=len(word), depth=max(depth, 2), init=[], attrs={"no_rw_check": 1}
     )

@@ -1,4 +1,4 @@
-"""A multiplexer of any number of inputs."""
+"""A multiplexer of any number of inputs, and a round-robin arbiter."""
 
 from collections.abc import Sequence
 
@@ -6,10 +6,7 @@ from amaranth.hdl import Const, Mux, Value
 
 
 def select(index: Value, choices: Sequence[Value]) -> Value:
-    """`choices[index]`, or any of them for an index past their end.
-
-    It is a tree of `Mux`, since `Array` becomes a process, which Icarus can leave at X.
-    """
+    """`choices[index]`, as a balanced tree. An index past the end gives an arbitrary choice."""
     level = list(choices) or [Const(0)]
     for bit in index:
         pairs = [Mux(bit, odd, even) for even, odd in zip(level[::2], level[1::2], strict=False)]
@@ -18,7 +15,7 @@ def select(index: Value, choices: Sequence[Value]) -> Value:
 
 
 def next_turn(turn: Value, waiting: Sequence[Value]) -> Value:
-    """The first index after `turn` that is waiting, else the first that is, else `turn`."""
+    """Round-robin arbitration: the next index after `turn` that is `waiting`, or `turn` if none is."""
     following = turn
     for index in reversed(range(len(waiting))):
         following = Mux(waiting[index], index, following)

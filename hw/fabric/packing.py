@@ -41,7 +41,7 @@ class Field:
 
 
 def fields(layout: data.StructLayout, *, align: int = 8) -> tuple[Field, ...]:
-    """The place of every field, with each element padded to a multiple of `align` bits."""
+    """The position of every field, with each element padded to a multiple of `align` bits."""
     placed: list[Field] = []
     for name, element in layout.members.items():
         shape = []
@@ -55,7 +55,7 @@ def fields(layout: data.StructLayout, *, align: int = 8) -> tuple[Field, ...]:
 
 
 def word_bytes(layout: data.StructLayout) -> int:
-    """The width of `tdata` in bytes. A layout without fields still has one."""
+    """The width of `tdata` in bytes, which is at least 1."""
     return max([1, *(field.end // 8 for field in fields(layout))])
 
 

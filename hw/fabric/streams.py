@@ -1,4 +1,4 @@
-"""Stages of a stream, and ways to join several or to part one."""
+"""Building blocks of ready/valid streams: registers, FIFOs, an arbiter and a distributor."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +15,7 @@ from tailrace.hw.fabric.mux import next_turn, select
 
 
 def moves(port: Any) -> Value:
-    """Whether a word passes in this cycle."""
+    """Whether the stream transfers a word in this cycle: `valid` and `ready`."""
     return port.valid & port.ready
 
 
@@ -28,7 +28,7 @@ def held(m: Module, value: Any, enable: Value, *, name: str, reset: bool = False
 
 
 def through(m: Module, source: Any, **stages: wiring.Component) -> Any:
-    """Passes a stream through new submodules in turn, and gives the last one's `o`."""
+    """Connects a stream to a chain of new submodules, and returns the last one's `o`."""
     for name, stage in stages.items():
         m.submodules[name] = stage
         m.d.comb += [stage.i.valid.eq(source.valid), stage.i.payload.eq(source.payload)]
@@ -38,7 +38,7 @@ def through(m: Module, source: Any, **stages: wiring.Component) -> Any:
 
 
 class Register(wiring.Component):
-    """Gives a word from flip-flops, a cycle later. `i.ready` follows `o.ready` within the cycle."""
+    """A pipeline register for a stream, of one cycle. `i.ready` depends combinationally on `o.ready`."""
 
     def __init__(self, shape: ShapeLike) -> None:
         super().__init__({"i": In(stream.Signature(shape)), "o": Out(stream.Signature(shape))})
@@ -54,7 +54,7 @@ class Register(wiring.Component):
 
 
 class DeepFifo(wiring.Component):
-    """At least `depth` words in block RAM, which has a register on each side. It takes `LATENCY` cycles."""
+    """A FIFO of at least `depth` words in block RAM, registered on both sides, with `LATENCY` cycles."""
 
     LATENCY = 5
 
@@ -91,12 +91,12 @@ class DeepFifo(wiring.Component):
 
 
 def fifo(shape: ShapeLike, depth: int) -> wiring.Component:
-    """In LUTs or in block RAM, as suits that depth."""
+    """A FIFO in LUT RAM or in block RAM, as suits that depth."""
     return (Fifo if depth <= SHALLOW else DeepFifo)(shape, depth=depth)
 
 
 def merge(m: Module, sources: Sequence[Any], *, name: str, packets: bool = False) -> Any:
-    """One buffered stream, at which the sources take turns: a word each or, with `packets`, up to `last`."""
+    """Round-robin arbitration onto one buffered stream, by word or, with `packets`, up to `last`."""
     m.submodules[name] = buffer = Buffer(sources[0].payload.shape())
     turn, is_open = Signal(range(len(sources)), name=f"{name}_turn"), Signal(name=f"{name}_is_open")
     waiting = [source.valid for source in sources]
@@ -115,7 +115,7 @@ def merge(m: Module, sources: Sequence[Any], *, name: str, packets: bool = False
 
 
 def deal(m: Module, source: Any, sinks: Sequence[Any], wanting: Sequence[Value], *, ends: Value) -> None:
-    """Each run of words, up to one that `ends`, goes to the next sink in turn that is wanting one."""
+    """Sends each packet, up to a word that `ends`, to the next sink that is `wanting` one, round-robin."""
     turn, is_dealing = Signal(range(len(sinks)), init=len(sinks) - 1), Signal()
     with m.If(~is_dealing):
         m.d.sync += [turn.eq(next_turn(turn, wanting)), is_dealing.eq(Cat(wanting).any())]

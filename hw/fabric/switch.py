@@ -16,7 +16,7 @@ MAX_CORES = 256
 
 
 def tagged(layouts: list[data.StructLayout]) -> data.StructLayout:
-    """A word of any of `layouts`, packed, after one byte that says of which."""
+    """A layout with a byte for the core's number, and then room for a packed word of any of `layouts`."""
     if not 1 <= len(layouts) <= MAX_CORES:
         raise ValueError(f"a switch joins 1 to {MAX_CORES} cores, not {len(layouts)}")
     size = max(word_bytes(layout) for layout in layouts)
@@ -24,11 +24,12 @@ def tagged(layouts: list[data.StructLayout]) -> data.StructLayout:
 
 
 class Switch(wiring.Component):
-    """A core made of `cores`, which are numbered in order from 0.
+    """A demultiplexer and an arbiter that join `cores`, numbered from 0, into one core.
 
-    An input word goes to the core that it names, or nowhere if there is none; while it waits for that core,
-    so do the words behind it. Output words are merged in turn, one a cycle, and carry their core's number.
-    `last` passes through. Both ways are registered. The parameter or table `x` of core `a` becomes `a_x`.
+    An input word goes to the core whose number it carries, and is dropped if there is none. While it waits
+    for that core, so do the words behind it. Output words are merged round-robin, one a cycle, and carry
+    their core's number. `last` passes through. Both directions are registered. The parameter or table `x` of
+    core `a` becomes `a_x`.
     """
 
     added_latency = 2 * QUEUE_LATENCY

@@ -14,7 +14,7 @@ LATENCY = 4
 
 
 class Totals(wiring.Component):
-    """Adds `term` to the entry at `address` in each cycle in which `valid` is high, at any addresses.
+    """A memory of accumulators: it adds `term` to the entry at `address` in any cycle with `valid`.
 
     Each element of the layout adds on its own, and wraps. The new entry is on `total`, `LATENCY` cycles
     later. With `clear`, the memory keeps zero instead. A reset leaves the entries as they are.
@@ -48,7 +48,7 @@ class Totals(wiring.Component):
         written = taps(m, kept, LATENCY - 1, name="written")
 
         def follows(age: int, stage: int) -> Value:
-            """Whether the update that is now in that stage has the address of the one `age` before it."""
+            """Whether the update in `stage` has the same address as the one `age` cycles ahead of it."""
             same = valid[stage - 1 + age] & (address[stage - 1 + age] == address[stage - 1])
             return taps(m, same, 1, name=f"follows{age}")[1]
 

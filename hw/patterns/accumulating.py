@@ -27,14 +27,14 @@ from tailrace.hw.patterns.sums import HEADROOM, sum_of
 
 # No argument can have these names, since they are Python's keywords.
 VALID, ENDS = "if", "break"
-# A stream cannot be gone over again, so its window is wide: by default, this many bits beyond the precision.
+# A stream allows no second pass, so its window is wide: by default, this many bits beyond the precision.
 SPARE_BITS = 96
 
 
 class Accumulating(Compiled):
-    """Takes a term's arguments in each cycle. A word with `last` ends a batch.
+    """A kernel followed by accumulators. It takes one term a cycle, and a word with `last` ends a batch.
 
-    From arrays it sums along the last axis of the batch.
+    Called with arrays, it sums along the last axis of the batch.
     """
 
     latency: int
@@ -50,7 +50,7 @@ class Accumulating(Compiled):
         lowered = lower(kernel)
         graph = lowered.graph
         valid, ends = (Port.input(graph, name, 1) for name in (VALID, ENDS))
-        # The count sticks at its limit, so a batch that is too long cannot pass for a short one.
+        # The count saturates, so a batch that is too long cannot pass for a short one.
         limit = 1 << HEADROOM
         earlier = graph.state(0, 2 * limit - 1)
         count = (earlier + (valid.word & ~earlier[HEADROOM])).within(0, 2 * limit - 1)
@@ -131,7 +131,7 @@ class Accumulating(Compiled):
         }
 
     def _respond(self, engine: str, job: Job) -> Words:
-        """A job's batches are equally long, so they run side by side."""
+        """The model's reply to a job. Its batches are equally long, so they are evaluated in parallel."""
         inputs = {name: patterns[np.newaxis, np.newaxis] for name, patterns in job.parameters.items()}
         inputs |= {VALID: np.ones((1, 1), np.uint64), ENDS: np.zeros((1, 1), np.uint64)}
         batches = np.count_nonzero(job.last)
@@ -145,7 +145,7 @@ class Accumulating(Compiled):
 
 
 class _Core(wiring.Component):
-    """After a reset, the next word starts a batch."""
+    """The kernel and its accumulators between streams. After a reset, the next word starts a batch."""
 
     def __init__(self, pattern: Accumulating) -> None:
         self._pattern, self.interlock = pattern, pattern.interlock()

@@ -27,7 +27,7 @@ from tailrace.hw.patterns.pairs.tour import Records, tour
 from tailrace.hw.patterns.summed import Summed, example_values, package
 from tailrace.hw.patterns.sums import HEADROOM, Unrounded, sum_of
 
-# The pairs of so many targets and sources are checked against the domains of tables at once.
+# The size of the blocks of pairs that the host checks against the domains of tables.
 _TARGETS, _SOURCES = 256, 4096
 
 
@@ -54,8 +54,8 @@ def all_pairs(
     sum's `window` could reach its result, the engine goes over the pairs again for them.
 
     A `symmetric` function returns its terms on the target and on the source, in one Fixed format, and
-    meets each pair once. With a `cutoff`, only pairs count whose `position` is at most that far apart, by the
-    minimum image if there is a periodic `box`. Most others are then skipped.
+    evaluates each pair once. With a `cutoff`, a pair counts only if its `position`s are at most that far
+    apart, by the minimum image if there is a periodic `box`. Most other pairs are then skipped.
     """
     timing, sizes = timing_for(part, mhz), Sizes(lanes=lanes, capacity=capacity)
     if not isinstance(shapes, Mapping) or not shapes:
@@ -75,7 +75,7 @@ def all_pairs(
 
 
 class AllPairs(PairPattern):
-    """From an array for each field, a row a record, each record's sums. Make one with `all_pairs`."""
+    """A pair engine. It takes an array for each field and gives each record's sums. See `all_pairs`."""
 
     def __init__(
         self,
@@ -143,7 +143,7 @@ class AllPairs(PairPattern):
     def _passes(
         self, driver: Driver, follow: Callable[..., Program[None]], count: int
     ) -> Program[dict[str, Unrounded]]:
-        """One pass over the pairs, and more with ever lower windows while a sum is in doubt."""
+        """One pass over the pairs, then more with lower windows while a sum is in doubt."""
         sums = driver.zeros(count)
         yield from follow(sums)
         refinements = {
@@ -165,7 +165,7 @@ class AllPairs(PairPattern):
         parameters: Mapping[str, Patterns],
         tables: Mapping[str, Patterns],
     ) -> None:
-        """On every pair that counts, a block of targets and one of sources at a time."""
+        """Refuses the input if any counted pair calls a table outside its domain."""
         meets: Any = {"all": lambda a, b: True, "others": np.not_equal, "later": np.less}[self.pairing]
         everyone = range(records.count)
         for block in (everyone[start : start + _TARGETS] for start in everyone[::_TARGETS]):

@@ -1,4 +1,4 @@
-"""Float sums that know when the bits below their window matter.
+"""Float sums that detect when cancellation makes the bits dropped below their window matter.
 
 Each term loses less than one unit of the lowest bin. So the rounded sum of n terms is faithful if nothing
 was dropped, or if n such units are under a quarter of its last place. Otherwise it is *in doubt*. Like the
@@ -29,7 +29,7 @@ def guarded(sum: Sum) -> Sum:
 
 
 class GuardedSum(FloatSum):
-    """Its last part, `depth`, counts the levels from the top down to the lowest digit that was not zero."""
+    """A float sum with one more part, `depth`: the levels from the top down to its lowest nonzero digit."""
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:  # type: ignore[override]
@@ -80,7 +80,7 @@ class GuardedSum(FloatSum):
 
 
 class Refinement:
-    """Settles sums of `count` terms that are in doubt, with further passes over the same terms.
+    """Resolves sums of `count` terms that are in doubt, by further passes over the same terms.
 
     A pass keeps its window at or below a `ceiling`, and so gives the exact totals of lower levels.
     """
@@ -101,13 +101,13 @@ class Refinement:
         return max(int(floors.max()) - self._sum.bins, 0) if len(floors) else None
 
     def extend(self, sums: Unrounded) -> None:
-        """With the sums of a pass whose ceiling was no lower than `ceiling`."""
+        """Adds the sums of a pass whose ceiling was no lower than `ceiling`."""
         lower, is_open = sums[self.is_doubtful], self._is_open
         self._totals += np.where(is_open, self._below(lower, self._floors[:, np.newaxis]), 0)
         self._floors = np.where(is_open, np.minimum(self._floors, lower[:, 0]), self._floors)
 
     def settled(self) -> Unrounded:
-        """The first sums, where those in doubt now have their window at the top of their totals."""
+        """The resolved sums. Each that was in doubt has its window at the top of its total."""
         sum, sums = self._sum, self._sums.copy()
         rows = sums[self.is_doubtful]
         for row, total in zip(rows, self._totals.tolist(), strict=True):

@@ -39,14 +39,14 @@ SCATTERS = "scatters"
 
 
 class Pass(NamedTuple):
-    """Legs of one kind."""
+    """The jobs of one gather or one scatter."""
 
     scatters: bool
     legs: Sequence[Leg]
 
 
 class Projection(PairPattern):
-    """The kernel returns its terms on the mode and on the source, both in fixed point."""
+    """A two-pass pair engine. Its kernel returns a term for the mode and one for the source, both fixed."""
 
     def __init__(
         self,
@@ -74,7 +74,7 @@ class Projection(PairPattern):
     def passes(
         self, modes: Records, share: range, points: Records, sources: range, sinks: range
     ) -> list[Pass]:
-        """The work of a share of the modes: gather from the points `sources`, and scatter to `sinks`."""
+        """The passes for a `share` of the modes: gather from the points `sources`, scatter to `sinks`."""
         tiles = [
             Tile(Command.SOURCE, points, rows) for rows in pieces(range(points.count), self.sizes.capacity)
         ]
@@ -103,13 +103,13 @@ class Projection(PairPattern):
         values: Patterns | None = None,
         parameters: Mapping[str, Patterns],
     ) -> Program[None]:
-        """Add what the passes give to `sums`, as `Driver.run` does."""
+        """Runs the passes and adds their results to `sums`, as `Driver.run` does."""
         for scatters, legs in passes:
             settings = {**parameters, SCATTERS: np.array(scatters, np.uint64)}
             yield from driver.run(legs, sums, values=values, parameters=settings)
 
     def compute(self, host: Host, /, *, raw: bool = False, **kwargs: Any) -> Any:
-        """From the modes' and the sources' fields by name, each source's sum."""
+        """Takes the fields of the modes and the sources by name, and gives each source's sum."""
         variables = self.target_fields | self.source_fields
         given, parameters, _ = self.bind(list(variables), (), {SCATTERS: 0, **kwargs}, raw)
         fields = {name: v.encode(v.as_array(given[name]), raw) for name, v in variables.items()}

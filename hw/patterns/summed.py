@@ -17,7 +17,7 @@ from tailrace.hw.patterns.sums import Running, Sum
 
 
 class Summed(NamedTuple):
-    """One result of a kernel, and how it is added up. Its ports start with `name`."""
+    """One result of a kernel, and the accumulator that sums it. Its ports start with `name`."""
 
     name: str
     result: Variable

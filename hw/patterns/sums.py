@@ -33,7 +33,7 @@ HEADROOM = 31
 """A sum holds 2^HEADROOM terms."""
 _DIGIT_PLACES = 5
 DIGIT_BITS = 1 << _DIGIT_PLACES
-# The logic that turns a ring of bins grows as the square of the window. One for every exponent never turns.
+# The logic that rotates the bins grows as the square of the window. A window over every exponent needs none.
 _WIDEST_WINDOW, _MOST_COVERED_BITS = 512, 11
 
 
@@ -46,14 +46,14 @@ class Part(NamedTuple):
 
 
 class Running(NamedTuple):
-    """A sum's parts without this cycle's term, and with it."""
+    """An accumulator's parts before this cycle's term is added, and after."""
 
     before: list[Word]
     after: list[Word]
 
 
 class Sum(ABC):
-    """How terms of one format are added up. The result has `format`."""
+    """An accumulator for terms of one format. Its rounded result has `format`."""
 
     format: Format
     parts: tuple[Part, ...]
@@ -61,10 +61,10 @@ class Sum(ABC):
     def accumulate(
         self, term: Any, *, counts: Word, ends: Word, stride: int = 1, ceiling: Word | None = None
     ) -> Running:
-        """Add a lowered value in each cycle in which it `counts`. After a cycle that `ends`, start anew.
+        """Adds the term in each cycle in which `counts` is high, and clears after one with `ends`.
 
-        Starting anew then takes no logic: it is the registers' own reset. With a `stride`, that many sums
-        take turns, in a ring of registers that moves on with each term. A float sum's `base` stays at or
+        Clearing takes no logic: it is the registers' synchronous reset. With a `stride`, that many sums are
+        interleaved in a ring of registers that advances with each term. A float sum's `base` stays at or
         below the `ceiling`, and digits above its window are then left out.
         """
         graph, running = counts.graph, self._add(term, counts, ceiling)
@@ -77,7 +77,7 @@ class Sum(ABC):
 
     @abstractmethod
     def _add(self, term: Any, counts: Word, ceiling: Word | None) -> Running:
-        """New state, and its value with the term."""
+        """Makes the state registers, and gives their values without and with the term."""
 
     @abstractmethod
     def round(self, parts: Sequence[Word], overflowed: Operand = 0, count: Operand | None = None) -> Word:
@@ -85,19 +85,19 @@ class Sum(ABC):
 
     @abstractmethod
     def merge(self, a: Unrounded, b: Unrounded) -> Unrounded:
-        """The sums of the terms of both."""
+        """Combines two unrounded sums exactly."""
 
     @abstractmethod
     def finish(self, sums: Unrounded, count: int | None = None) -> Patterns:
-        """What `round` gives, on the host."""
+        """The host's version of `round`."""
 
     def zeros(self, shape: tuple[int, ...]) -> Unrounded:
-        """Sums of no terms."""
+        """An array of empty sums."""
         is_wide = any(part.width + (not part.signed) > LIMB_BITS for part in self.parts)
         return np.zeros((*shape, len(self.parts)), object if is_wide else np.int64)
 
     def from_patterns(self, name: str, patterns: Mapping[str, Patterns]) -> Unrounded:
-        """The sums whose parts are the patterns `name`_part."""
+        """Unrounded sums from the bit patterns of their parts, which are called NAME_PART."""
         sums = self.zeros(patterns[f"{name}_{self.parts[0].name}"].shape)
         for k, part in enumerate(self.parts):
             sums[..., k] = patterns[f"{name}_{part.name}"].astype(sums.dtype)
@@ -120,7 +120,7 @@ def sum_of(
     headroom: int = HEADROOM,
     spare_bits: int = DIGIT_BITS,
 ) -> Sum:
-    """The sum for terms of that format. Truth values are counted.
+    """The accumulator for terms of that format. Truth values are counted.
 
     By default a float's window has `spare_bits` more than its precision.
     """
@@ -138,7 +138,7 @@ def sum_of(
 
 
 class FixedSum(Sum):
-    """Exact. The result has `HEADROOM` more integer bits, unless the format wraps: then so does the sum."""
+    """An exact fixed-point accumulator, with `HEADROOM` more integer bits unless the format wraps."""
 
     format: Fixed
 
@@ -167,7 +167,7 @@ class FixedSum(Sum):
 
 @dataclass(frozen=True)
 class FloatSum(Sum):
-    """Exact in at least `window` bits from the leading one of the largest term, then rounded once.
+    """A binned float accumulator: exact in `window` bits below the largest term's leading one.
 
     The whole exponent range is cut into digits at fixed places, numbered by *level*. A ring of bins
     holds the highest levels that any term has reached, from `base` up, and no carry passes between
@@ -181,7 +181,7 @@ class FloatSum(Sum):
 
     @cached_property
     def _digits(self) -> int:
-        """How many a term spans, with its leading one always in the highest."""
+        """The number of digits that a term spans. Its leading one is always in the highest."""
         return math.ceil(self.format.fraction_bits / DIGIT_BITS) + 1
 
     @cached_property
@@ -190,17 +190,17 @@ class FloatSum(Sum):
 
     @cached_property
     def levels(self) -> int:
-        """How many the format's range has."""
+        """The number of digit positions in the format's whole range."""
         return (2 * self.format.bias >> _DIGIT_PLACES) + self._digits
 
     @cached_property
     def bins(self) -> int:
-        """How many levels the window holds."""
+        """The number of levels in the window."""
         return min(math.ceil((self.window - 1) / DIGIT_BITS) + 1, self.levels)
 
     @property
     def widest_window(self) -> int:
-        """The widest that is worth asking for. Up to 11 exponent bits, it covers every level."""
+        """The widest useful window, in bits. Up to 11 exponent bits, it covers every level."""
         return (
             (self.levels - 1) * DIGIT_BITS
             if self.format.exponent_bits <= _MOST_COVERED_BITS
@@ -209,7 +209,7 @@ class FloatSum(Sum):
 
     @cached_property
     def holdings(self) -> NDArray[np.int64]:
-        """[base, bin]: the level that the bin holds."""
+        """The level that each bin holds, indexed by [base, bin]."""
         base = np.arange(self.levels - self.bins + 1)[:, np.newaxis]
         return np.asarray(base + (np.arange(self.bins) - base) % self.bins)
 

@@ -1,4 +1,4 @@
-"""What a device's links take of its part, predicted without synthesis."""
+"""The estimated area of a device's links, without synthesis."""
 
 from tailrace.cores.graph.storage import Area, memory
 from tailrace.cores.parts import Family
@@ -6,7 +6,7 @@ from tailrace.hw.fabric.link.plan import WORD_BITS, LinkPlan
 
 
 def links_area(plan: LinkPlan | None, family: Family) -> Area:
-    """Each port's window and each channel's buffer, and the CRCs, choices and registers on a word's way."""
+    """Each port's replay buffer, CRCs, multiplexers and registers, and each channel's receive buffer."""
     if plan is None:
         return Area()
     logic = Area(luts=WORD_BITS * 72 / family.lut_inputs, ffs=WORD_BITS * 10)

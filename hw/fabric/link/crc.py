@@ -1,7 +1,7 @@
 """CRC-32C of frames of whole words, at a word a cycle.
 
 A frame is one polynomial, with the first word's top bit as its highest term. Its last 32 bits are the CRC of
-those before, so the remainder of a sound frame is zero. The register starts as all ones.
+those before, so the remainder of an undamaged frame is zero. The register starts as all ones.
 """
 
 from functools import cache
@@ -18,7 +18,7 @@ _SLICE_BITS = 64  # about half go into each parity, which is then two levels of 
 
 
 def remainder(m: Module, word: Value, *, valid: Value, last: Value) -> Value:
-    """That of the frame up to and including `word`, `CRC_LATENCY` cycles later."""
+    """The CRC remainder of the frame up to and including `word`, `CRC_LATENCY` cycles later."""
     parts = []
     for low in range(0, WORD_BITS, _SLICE_BITS):
         parts.append(Signal(CRC_BITS, name=f"crc_from_{low}", reset_less=True))

@@ -8,15 +8,15 @@ from amaranth.lib.wiring import In, Out
 
 from tailrace.hw.fabric.link.packing import Packer, Unpacker
 from tailrace.hw.fabric.link.plan import Channel, LinkPlan, fingerprint
-from tailrace.hw.fabric.link.port import Lane, Port
+from tailrace.hw.fabric.link.port import ChannelFormat, Port
 from tailrace.hw.fabric.link.relay import Relay
 from tailrace.hw.fabric.shared import Shared
 
 
 class Links(wiring.Component):
-    """What goes into `send[name]` comes out of `receive[name]` on the device at the far end of the cable.
+    """A device's links: a word put into `send[name]` comes out of `receive[name]` at the cable's far end.
 
-    Nothing is lost, repeated or reordered, whatever stalls, and although the cable flips bits. Connect
+    Nothing is lost, repeated or reordered, under any stalls and bit errors. Connect
     `ports` to the core's `links`. Both ends of a cable must have been reset since either last sent.
     """
 
@@ -34,7 +34,7 @@ class Links(wiring.Component):
         m, plan = Module(), self._plan
 
         @cache
-        def kind(leaving: tuple[Lane, ...], entering: tuple[Lane, ...]) -> Shared:
+        def kind(leaving: tuple[ChannelFormat, ...], entering: tuple[ChannelFormat, ...]) -> Shared:
             return Shared(partial(Port, leaving, entering, plan.window), "link")
 
         exits: dict[str, stream.Interface] = {}
@@ -43,7 +43,9 @@ class Links(wiring.Component):
             cable = getattr(self.ports, f"cable_{name}")
             leaving, entering = plan.leaving(name), plan.entering(name)
             awake = Signal(name=f"{name}_awake")
-            port = kind(tuple(map(Lane.of, leaving)), tuple(map(Lane.of, entering))).instance(awake)
+            port = kind(
+                tuple(map(ChannelFormat.of, leaving)), tuple(map(ChannelFormat.of, entering))
+            ).instance(awake)
             m.submodules[f"port_{name}"] = port
             wiring.connect(m, port.cable, wiring.flipped(cable))
             sends = {channel.name: getattr(port, f"send_{k}") for k, channel in enumerate(leaving)}
@@ -75,7 +77,7 @@ class Links(wiring.Component):
             waits.starved.eq(receive.ready & ~receive.valid),
         ]
         if channel.relayed:
-            m.submodules[f"relay_{name}"] = relay = Relay(Lane.of(channel))
+            m.submodules[f"relay_{name}"] = relay = Relay(ChannelFormat.of(channel))
             m.d.comb += relay.hops.eq(packer.hops)
             wiring.connect(m, relay.leaving, leaving)
             wiring.connect(m, entering, relay.entering)

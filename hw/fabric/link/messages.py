@@ -11,7 +11,7 @@ from tailrace.hw.fabric.packing import Words
 
 
 class Send(NamedTuple):
-    """It never waits."""
+    """An emulator's request to send a message. It never blocks."""
 
     channel: str
     message: Any
@@ -19,7 +19,7 @@ class Send(NamedTuple):
 
 
 class Receive(NamedTuple):
-    """It is answered with the channel's next message."""
+    """An emulator's request for the channel's next message. It blocks until there is one."""
 
     channel: str
 
@@ -28,8 +28,8 @@ Exchange: TypeAlias = Generator[Send | Receive, Any, Words]
 """A job on a device that uses its links. It returns the job's words."""
 
 
-class Post:
-    """Runs the devices' exchanges, and carries their messages along the cables."""
+class MessageRouter:
+    """Runs the devices' exchanges, and delivers their messages along the cables."""
 
     def __init__(self, plan: LinkPlan | None, topology: Topology) -> None:
         topology.check(plan)
@@ -39,7 +39,7 @@ class Post:
         self._awaited: dict[int, str] = {}  # the channel, by device
 
     def run(self, exchanges: Mapping[int, Exchange]) -> dict[int, Words]:
-        """Until some have ended, whose words it gives. Pass the others again."""
+        """Runs until some exchanges end, and returns their words. Pass the others again."""
         ended: dict[int, Words] = {}
         while not ended:
             able = [d for d in exchanges if d not in self._awaited or self._inboxes[d, self._awaited[d]]]

@@ -1,4 +1,4 @@
-"""A channel's elements as words and back: several narrow ones to a word, or a wide one in several words."""
+"""Width conversion between a channel's elements and a link's words."""
 
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
@@ -6,19 +6,19 @@ from amaranth.lib.wiring import In, Out
 
 from tailrace.hw.fabric.elastic import Buffer
 from tailrace.hw.fabric.link.plan import HOP_BITS, WORD_BITS, Channel
-from tailrace.hw.fabric.link.port import Lane
+from tailrace.hw.fabric.link.port import ChannelFormat
 from tailrace.hw.fabric.mux import select
 
 
 class Packer(wiring.Component):
-    """Takes an element a cycle, or gives a word a cycle. On a relayed channel, `hops` goes with `o`."""
+    """Packs elements into words, one of either a cycle. On a relayed channel, `hops` goes with `o`."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         super().__init__(
             {
                 "i": In(stream.Signature(channel.sent)),
-                "o": Out(stream.Signature(Lane.of(channel).word)),
+                "o": Out(stream.Signature(ChannelFormat.of(channel).word)),
                 "hops": Out(HOP_BITS),
             }
         )
@@ -73,12 +73,15 @@ class Packer(wiring.Component):
 
 
 class Unpacker(wiring.Component):
-    """Undoes a `Packer`, at the same rate."""
+    """Unpacks words into elements, at a word or an element a cycle."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         super().__init__(
-            {"i": In(stream.Signature(Lane.of(channel).word)), "o": Out(stream.Signature(channel.received))}
+            {
+                "i": In(stream.Signature(ChannelFormat.of(channel).word)),
+                "o": Out(stream.Signature(channel.received)),
+            }
         )
 
     def elaborate(self, platform: object) -> Module:
@@ -125,7 +128,7 @@ class Unpacker(wiring.Component):
 
 
 def _rotate(m: Module, places: int, advances: Value) -> Value:
-    """A single high bit that goes round, from bit 0."""
+    """A one-hot ring counter that starts at bit 0."""
     place = Signal(places, init=1)
     if places > 1:
         with m.If(advances):

@@ -16,7 +16,7 @@ from tailrace.cores.errors import InputError
 
 WORD_BITS = 256
 FRAME_WORDS = 32
-"""The most words of payload that share a trailer."""
+"""The maximum number of payload words in a frame."""
 CHANNELS_A_PORT = 8
 HOP_BITS = 8
 FINGERPRINT_BITS = 16
@@ -25,12 +25,12 @@ WORD = data.StructLayout({"data": WORD_BITS, "last": 1})
 CABLE = wiring.Signature(
     {"tx": Out(stream.Signature(WORD)), "rx": In(stream.Signature(WORD, always_ready=True))}
 )
-"""The far side of a port. A transceiver may stall what it sends, but cannot hold back what it receives."""
+"""The transceiver's side of a port. A transceiver may stall what it sends, but cannot hold back what it receives."""
 
 HEALTH = data.StructLayout({"accepted": 1, "rejected": 1, "miswired": 1})
-"""A port took a new frame; it dropped one for its CRC; it has ever heard a peer with other channels."""
+"""A port's status: it accepted a frame; it dropped one for its CRC; its peer ever had other channels."""
 WAITS = data.StructLayout({"blocked": 1, "starved": 1})
-"""A channel's sender is valid and not taken; its receiver is ready and not served."""
+"""A channel's status: its sender is valid but stalled; its receiver is ready but has no data."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Channel:
 
     @property
     def sent(self) -> data.StructLayout:
-        """The payload that a sender gives."""
+        """The payload of the sending stream."""
         return data.StructLayout({**self.received.members, **({"hops": HOP_BITS} if self.relayed else {})})
 
     @property
@@ -129,7 +129,7 @@ class LinkPlan:
 
     @property
     def signature(self) -> wiring.Signature:
-        """What a core shows of its links: a `cable_<port>` for each of `ports`, and their `status`."""
+        """A core's `links` member: a `cable_<port>` for each of `ports`, and their `status`."""
         cables = {f"cable_{port}": Out(CABLE) for port in self.ports}
         return wiring.Signature({**cables, "status": Out(self.status)})
 
@@ -140,7 +140,7 @@ class LinkPlan:
         ]
 
     def describe(self) -> dict[str, Any]:
-        """For the manifest."""
+        """The links' entry in the manifest."""
         keys = ("name", "width", "send", "receive", "depth", "relayed")
         return {
             "ports": self.ports,
@@ -151,6 +151,6 @@ class LinkPlan:
 
 
 def fingerprint(outward: tuple[Channel, ...], inward: tuple[Channel, ...]) -> int:
-    """What a port with these channels calls itself. Its peer must have the same two, swapped."""
+    """A hash of a port's channels, sent in each frame. The peer must have the same channels, swapped."""
     facts = [[(c.name, c.width, c.depth, c.relayed) for c in channels] for channels in (outward, inward)]
     return zlib.crc32(repr(facts).encode()) % (1 << FINGERPRINT_BITS)

@@ -1,4 +1,4 @@
-"""Several channels of words on one cable, each with a buffer at the far end and credits for it.
+"""Virtual channels on one cable, each with its own receive buffer and credit-based flow control.
 
 A frame holds words of one channel. Its trailer's note says which, how the final word is filled, and how far
 each channel of the opposite direction may now send. So a stalled channel never holds up another.
@@ -26,10 +26,10 @@ from tailrace.hw.fabric.link.reliable import POSITION_BITS, TRAILER, Receiver, S
 from tailrace.hw.fabric.mux import next_turn, select
 
 OUTBOX_WORDS = 16
-"""They gather while other channels send, which keeps frames long. It is the smallest LUT RAM anyway."""
+"""The depth of a transmit buffer. It fills while other channels send, which keeps frames long."""
 CREDIT_CYCLES = 16
-"""Credits wait this long for a frame to ride on."""
-_DROWSY_CYCLES = 64  # longer than anything that a port does by itself, unless it awaits an answer
+"""Credits wait this many cycles for a data frame to carry them, and then go in a frame of their own."""
+_IDLE_CYCLES = 64  # longer than anything that a port does by itself, unless it awaits an answer
 
 _NOTE = data.StructLayout(
     {
@@ -41,23 +41,23 @@ _NOTE = data.StructLayout(
 )
 
 
-class Lane(NamedTuple):
-    """All that a port needs to know of a channel."""
+class ChannelFormat(NamedTuple):
+    """A channel's receive buffer depth, and the width of its count of unused elements in a word."""
 
     depth: int
     vacant_bits: int
 
     @classmethod
-    def of(cls, channel: Channel) -> "Lane":
+    def of(cls, channel: Channel) -> "ChannelFormat":
         return cls(channel.depth, ceil_log2(channel.elements_a_word))
 
     @property
     def word(self) -> data.StructLayout:
-        """The highest `vacant` places of `data` hold no element."""
+        """The layout of its words. The highest `vacant` elements of `data` are unused."""
         return data.StructLayout({"data": WORD_BITS, "last": 1, "vacant": self.vacant_bits})
 
     def limit(self) -> Signal:
-        """The count of words up to which the sender may go.
+        """A new credit counter: the word count up to which the sender may transmit.
 
         The last `FRAME_WORDS` of the buffer are kept for a frame whose channel is not yet known.
         """
@@ -65,17 +65,20 @@ class Lane(NamedTuple):
 
 
 class Port(wiring.Component):
-    """Words from each `send_k` reach the peer's `receive_k`. The channels take turns, a frame each.
+    """One end of a cable: words from each `send_k` reach the peer's `receive_k`.
 
-    While `asleep` is high, nothing changes until a word arrives, is offered or is taken.
+    The channels are served round-robin, a frame each. While `asleep` is high, no register changes until a
+    word arrives, is offered or is taken.
     """
 
-    def __init__(self, leaving: Sequence[Lane], entering: Sequence[Lane], window: int) -> None:
+    def __init__(
+        self, leaving: Sequence[ChannelFormat], entering: Sequence[ChannelFormat], window: int
+    ) -> None:
         self._leaving, self._entering, self._window = leaving, entering, window
         super().__init__(
             {
-                **{f"send_{k}": In(stream.Signature(lane.word)) for k, lane in enumerate(leaving)},
-                **{f"receive_{k}": Out(stream.Signature(lane.word)) for k, lane in enumerate(entering)},
+                **{f"send_{k}": In(stream.Signature(channel.word)) for k, channel in enumerate(leaving)},
+                **{f"receive_{k}": Out(stream.Signature(channel.word)) for k, channel in enumerate(entering)},
                 "fingerprint": In(FINGERPRINT_BITS),
                 "peer_fingerprint": In(FINGERPRINT_BITS),
                 "cable": Out(CABLE),
@@ -112,7 +115,7 @@ class Port(wiring.Component):
         coming, note = _note(arriving.payload.data), _note(held)
         fill = Mux(arriving.payload.last, Cat(coming.last, coming.vacant), 0)
 
-        inboxes = [_Inbox(lane) for lane in self._entering]
+        inboxes = [_ReceiveBuffer(channel) for channel in self._entering]
         for k, inbox in enumerate(inboxes):
             m.submodules[f"inbox_{k}"] = inbox
             wiring.connect(m, inbox.o, wiring.flipped(getattr(self, f"receive_{k}")))
@@ -122,17 +125,17 @@ class Port(wiring.Component):
                 inbox.ends.eq(ended),
                 inbox.keeps.eq(accepted & (note.channel == k)),
             ]
-        outboxes = [_Outbox(lane) for lane in self._leaving]
+        outboxes = [_TransmitBuffer(channel) for channel in self._leaving]
         for k, outbox in enumerate(outboxes):
             m.submodules[f"outbox_{k}"] = outbox
             wiring.connect(m, wiring.flipped(getattr(self, f"send_{k}")), outbox.i)
             m.d.comb += [outbox.granted.valid.eq(accepted), outbox.granted.payload.eq(note.limits[k])]
         _frame(m, outboxes, inboxes, sender)
 
-        stirs = [sender.unanswered, sender.tx.valid, arriving.valid, *(inbox.freed for inbox in inboxes)]
-        stirs += [box.o.valid for box in outboxes] + [box.o.valid & box.o.ready for box in inboxes]
-        quiet = Signal(range(_DROWSY_CYCLES + 1))
-        m.d.sync += quiet.eq(Mux(Cat(stirs, self.cable.rx.valid).any(), 0, quiet + ~quiet[-1]))
+        activity = [sender.unanswered, sender.tx.valid, arriving.valid, *(inbox.freed for inbox in inboxes)]
+        activity += [box.o.valid for box in outboxes] + [box.o.valid & box.o.ready for box in inboxes]
+        quiet = Signal(range(_IDLE_CYCLES + 1))
+        m.d.sync += quiet.eq(Mux(Cat(activity, self.cable.rx.valid).any(), 0, quiet + ~quiet[-1]))
         m.d.comb += self.asleep.eq(quiet[-1] & ~Cat(box.o.valid for box in outboxes).any())
         return m
 
@@ -141,8 +144,10 @@ def _note(trailer: Value) -> data.View:
     return _NOTE(TRAILER(trailer).note[: _NOTE.size])
 
 
-def _frame(m: Module, outboxes: Sequence["_Outbox"], inboxes: Sequence["_Inbox"], sender: Sender) -> None:
-    """A frame ends when it is full, after a word that is not, after `last`, or when its channel runs dry."""
+def _frame(
+    m: Module, outboxes: Sequence["_TransmitBuffer"], inboxes: Sequence["_ReceiveBuffer"], sender: Sender
+) -> None:
+    """Adds the framer. A frame ends when full, after a partial word or `last`, or on an empty channel."""
     sources = [outbox.o for outbox in outboxes]
     turn, is_open, has_words = Signal(range(len(sources))), Signal(), Signal()
     length, note = Signal(range(FRAME_WORDS)), Signal(_NOTE)
@@ -184,16 +189,16 @@ def _frame(m: Module, outboxes: Sequence["_Outbox"], inboxes: Sequence["_Inbox"]
         ]
 
 
-class _Outbox(wiring.Component):
-    """Takes words for as long as the peer has `granted` room for them."""
+class _TransmitBuffer(wiring.Component):
+    """A channel's transmit FIFO. It accepts words while it has credits, which the peer has `granted`."""
 
-    def __init__(self, lane: Lane) -> None:
-        self._lane = lane
+    def __init__(self, channel: ChannelFormat) -> None:
+        self._channel = channel
         super().__init__(
             {
-                "i": In(stream.Signature(lane.word)),
-                "granted": In(stream.Signature(exact_log2(lane.depth), always_ready=True)),
-                "o": Out(stream.Signature(data.StructLayout({**lane.word.members, "ends_frame": 1}))),
+                "i": In(stream.Signature(channel.word)),
+                "granted": In(stream.Signature(exact_log2(channel.depth), always_ready=True)),
+                "o": Out(stream.Signature(data.StructLayout({**channel.word.members, "ends_frame": 1}))),
             }
         )
 
@@ -201,7 +206,7 @@ class _Outbox(wiring.Component):
         m, word = Module(), self.i.payload
         m.submodules.queue = queue = Fifo(self.o.payload.shape(), depth=OUTBOX_WORDS)
         wiring.connect(m, queue.o, wiring.flipped(self.o))
-        limit, has_credit = self._lane.limit(), Signal(init=1)
+        limit, has_credit = self._channel.limit(), Signal(init=1)
         sent, following = Signal(len(limit)), Signal(len(limit), init=1)
         m.d.comb += [
             self.i.ready.eq(queue.i.ready & has_credit),
@@ -216,32 +221,32 @@ class _Outbox(wiring.Component):
         return m
 
 
-class _Inbox(wiring.Component):
-    """Stores the words of every frame on trial. When a frame `ends`, it `keeps` them or forgets them."""
+class _ReceiveBuffer(wiring.Component):
+    """A channel's receive FIFO. It stores each frame speculatively, and at its end `keeps` or discards it."""
 
-    def __init__(self, lane: Lane) -> None:
-        self._lane = lane
+    def __init__(self, channel: ChannelFormat) -> None:
+        self._channel = channel
         super().__init__(
             {
-                "i": In(stream.Signature(lane.word, always_ready=True)),
+                "i": In(stream.Signature(channel.word, always_ready=True)),
                 "ends": In(1),
                 "keeps": In(1),
-                "o": Out(stream.Signature(lane.word)),
+                "o": Out(stream.Signature(channel.word)),
                 "freed": Out(1),
-                "limit": Out(exact_log2(lane.depth)),
+                "limit": Out(exact_log2(channel.depth)),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
-        m, lane = Module(), self._lane
+        m, channel = Module(), self._channel
         m.submodules.words = words = memory.Memory(
-            shape=lane.word.size, depth=lane.depth, init=[], attrs={"no_rw_check": 1}
+            shape=channel.word.size, depth=channel.depth, init=[], attrs={"no_rw_check": 1}
         )
         # Block RAM is slow to answer and cannot stall, so a small queue follows it.
-        m.submodules.queue = queue = ResultQueue(lane.word, depth=QUEUE_LATENCY + 2)
+        m.submodules.queue = queue = ResultQueue(channel.word, depth=QUEUE_LATENCY + 2)
         wiring.connect(m, queue.o, wiring.flipped(self.o))
-        write, read, limit = words.write_port(), words.read_port(), lane.limit()
-        trial, kept, head = (Signal(range(lane.depth), name=name) for name in ("trial", "kept", "head"))
+        write, read, limit = words.write_port(), words.read_port(), channel.limit()
+        trial, kept, head = (Signal(range(channel.depth), name=name) for name in ("trial", "kept", "head"))
         m.d.comb += [
             write.addr.eq(trial),
             write.data.eq(self.i.payload),

@@ -1,4 +1,4 @@
-"""Messages that pass through devices on their way to another."""
+"""Multi-hop forwarding: messages that pass through devices on their way to another."""
 
 from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import stream, wiring
@@ -6,18 +6,19 @@ from amaranth.lib.wiring import In, Out
 
 from tailrace.hw.fabric.elastic import Buffer
 from tailrace.hw.fabric.link.plan import HOP_BITS
-from tailrace.hw.fabric.link.port import Lane
+from tailrace.hw.fabric.link.port import ChannelFormat
 
 
 class Relay(wiring.Component):
-    """Between a channel's two ports and its own device. A message travels behind a word of its `hops` left.
+    """A wormhole router between a channel's two ports and its own device.
 
-    A message that is `entering` on its last hop goes to `o`. Any other takes turns at `leaving` with those of
-    `i`, a whole message each. Words go on as they come, so a message may be of any length.
+    Each message follows a header word with its remaining `hops`. One that is `entering` on its last hop goes
+    to `o`. Any other alternates on `leaving` with the messages of `i`, a whole message each. Words are
+    forwarded as they come, so a message may have any length.
     """
 
-    def __init__(self, lane: Lane) -> None:
-        words = stream.Signature(lane.word)
+    def __init__(self, channel: ChannelFormat) -> None:
+        words = stream.Signature(channel.word)
         super().__init__(
             {
                 "i": In(words),

@@ -1,4 +1,4 @@
-"""Frames across a cable that damages some: each arrives once and in order, by go-back-N.
+"""Reliable transport over a cable with bit errors: each frame arrives once and in order, by go-back-N.
 
 A frame is payload words and then a *trailer*, the word with `last`. Stored frames are numbered by the word.
 A receiver that finds a gap toggles the *round* that it wants, and its peer goes back to the first word that
@@ -18,10 +18,10 @@ from tailrace.hw.fabric.link.plan import FINGERPRINT_BITS, FRAME_WORDS, HEALTH, 
 
 POSITION_BITS = 16
 PROBE_CYCLES = 64
-"""A sender that waits for an acknowledgement asks again after this long a silence."""
+"""A sender that awaits an acknowledgement asks again after this many idle cycles."""
 
-_RECEIPT = data.StructLayout({"position": POSITION_BITS, "round": 1})
-"""What a receiver wants next."""
+_ACKNOWLEDGEMENT = data.StructLayout({"position": POSITION_BITS, "round": 1})
+"""An acknowledgement: the sequence number and round that the receiver expects next."""
 _CONTROL = data.StructLayout(
     {
         "crc": CRC_BITS,
@@ -31,22 +31,24 @@ _CONTROL = data.StructLayout(
         "round": 1,
         "stored": 1,
         "asks": 1,  # for an answer
-        "receipt": _RECEIPT,
+        "acknowledgement": _ACKNOWLEDGEMENT,
     }
 )
 NOTE_BITS = WORD_BITS - _CONTROL.size
 TRAILER = data.StructLayout({"control": _CONTROL, "note": NOTE_BITS})
 """The `note` of a stored frame is for the layer above."""
 
-_FEEDBACK = wiring.Signature({"ours": Out(_RECEIPT), "theirs": Out(_RECEIPT), "asked": Out(1)})
+_FEEDBACK = wiring.Signature(
+    {"ours": Out(_ACKNOWLEDGEMENT), "theirs": Out(_ACKNOWLEDGEMENT), "asked": Out(1)}
+)
 """From a receiver to the sender of its own port."""
 
-# From a frame being granted `room` to its words counting against it.
+# Cycles from granting a frame `room` until its words count against the window.
 _ROOM_LAG = 6
 
 
 class Sender(wiring.Component):
-    """Sends the frames of `i` at a word a cycle, and keeps up to `window` words until they are acknowledged.
+    """Sends the frames of `i` at a word a cycle, with a replay buffer of `window` unacknowledged words.
 
     A frame may start only while `room` is high. It has at most `FRAME_WORDS` before its trailer, and no gap.
     """
@@ -114,7 +116,7 @@ class Sender(wiring.Component):
             control.round.eq(delay_bit(m, round, 1, name="raw_round", reset=False)),
             control.stored.eq(is_stored),
             control.asks.eq(delay_bit(m, stored | probes, 2, name="asks", reset=False)),
-            control.receipt.eq(self.feedback.ours),
+            control.acknowledgement.eq(self.feedback.ours),
         ]
         last = raw.last | ~is_stored
         m.d.sync += [raw.eq(read.data), word.eq(_overwrite(raw.data, control.as_value(), last))]
@@ -132,12 +134,12 @@ class Sender(wiring.Component):
 
 
 def _overwrite(bits: Value, low: Value, last: Value) -> Value:
-    """A `WORD`, with other low bits if it is a trailer."""
+    """A `WORD` of `bits`, whose low bits are replaced by `low` if it is a trailer."""
     return Cat(Mux(last, low, bits[: len(low)]), bits[len(low) :], last)
 
 
 class Receiver(wiring.Component):
-    """Passes every word on to `o`. In the cycle after a trailer, `health.accepted` says if its frame counts.
+    """Checks frames and passes every word to `o`. After a good frame, `health.accepted` pulses.
 
     `fingerprint` is the one that the peer must have; any other's frames are ignored.
     """
@@ -180,7 +182,7 @@ class Receiver(wiring.Component):
             self.feedback.asked.eq(heard & control.asks),
         ]
         with m.If(heard):
-            m.d.sync += self.feedback.theirs.eq(control.receipt)
+            m.d.sync += self.feedback.theirs.eq(control.acknowledgement)
             with m.If(follows):
                 m.d.sync += ours.position.eq(control.end)
             with m.Else():

@@ -1,4 +1,4 @@
-"""Engines that sum a kernel over pairs of records, on a chain of lanes.
+"""Engines that sum a kernel over pairs of records, on a systolic chain of lanes.
 
 Each lane holds one *target*. *Sources* stream from on-chip memory past every lane, one a cycle. A lane
 adds its kernel's terms to its target's sums, and may add a *reaction* to a sum that travels with the

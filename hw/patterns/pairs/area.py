@@ -1,4 +1,4 @@
-"""What a pair engine takes of its part, predicted from its lane's netlist and its layouts."""
+"""A pair engine's estimated area, from its lane's netlist and its layouts."""
 
 from functools import cached_property
 
@@ -17,7 +17,7 @@ from tailrace.hw.patterns.pairs.lane import item_layout
 
 
 class EngineArea:
-    """An engine's area with any number of lanes. Each part follows the module of its name."""
+    """An engine's area as a function of its number of lanes. Each term mirrors one hardware module."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self._family = engine, engine.timing.family
@@ -39,7 +39,7 @@ class EngineArea:
 
     @cached_property
     def lane(self) -> Area:
-        """Its datapath, the item that passes, the target that it holds, and the slot."""
+        """One lane: its datapath, and registers for the passing source, its target and the moving sums."""
         engine = self._engine
         held = record_layout(engine.used["target"]).size + engine.circuits.address_bits
         results = layout(engine.circuit.results).size  # each bit is added to the slot, or swapped into it
@@ -89,14 +89,14 @@ class EngineArea:
 
     @property
     def _settings(self) -> Area:
-        """Its share of the AXI4-Lite registers: three copies of a parameter, and one of a table's entry."""
+        """The AXI4-Lite registers: three copies of each parameter, and one entry of each table."""
         circuit = self._engine.circuit
         parameters = layout(circuit.parameters).size
         entries = sum(table.width for table in circuit.loadable_tables.values())
         return Area(luts=parameters * 5 / 8, ffs=parameters * 25 / 8 + entries)
 
     def _totals(self, depth: int, width: int) -> Area:
-        """It adds to the word of the memory, or one forwarded from any age. Each stage has a register."""
+        """An accumulator memory: its RAM, adder, forwarding multiplexers and pipeline registers."""
         family, address = self._family, ceil_log2(depth)
         logic = Area(luts=width + address * totals.LATENCY) + multiplexer(totals.LATENCY + 1, width, family)
         registers = Area(ffs=width * (totals.LATENCY + 2) + address * totals.LATENCY)

@@ -16,7 +16,7 @@ MOST_VALUES = 256
 
 
 class Command(enum.IntEnum):
-    """Each command that stores something moves the address on."""
+    """An opcode. Each command that stores something increments the address."""
 
     SEEK = 0  # set the address
     SOURCE = 1  # store a record; also a target, where both have one memory
@@ -27,16 +27,16 @@ class Command(enum.IntEnum):
 
 
 class Run(NamedTuple):
-    """One entry of a schedule: a cycle for each of `length` consecutive addresses."""
+    """One entry of the on-chip schedule. It takes a cycle for each of `length` consecutive addresses."""
 
     length: int
     start: int = 0  # the first record to read
     kept: int = 0  # the first address of the sums that leave the chain in the same cycles
-    opens: bool = False  # every lane gives up its target, and the first claims go to the first lanes
-    claims: bool = False  # each record goes to the next open lane, whose sums leave in its place
-    live: bool = False  # the records are real
+    opens: bool = False  # every lane releases its target, and will take a new one
+    claims: bool = False  # each record becomes the next free lane's target; the old one's sums leave
+    live: bool = False  # the records are valid, not padding
     collects: bool = False  # the sums that leave are added to the totals at their addresses
-    emits: bool = False  # those totals are then handed on, and cleared
+    emits: bool = False  # those totals are then output, and cleared
     ends: bool = False  # a last word goes out, and the schedule stops
 
 
@@ -45,7 +45,7 @@ RUN_FLAGS = Run._fields[3:]
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Commands:
-    """The layouts of one engine's words, and their way to and from bytes."""
+    """The layouts of one engine's command words, with their encoder and decoder."""
 
     source: data.StructLayout
     target: data.StructLayout
@@ -55,7 +55,7 @@ class Commands:
 
     @cached_property
     def bodies(self) -> dict[Command, data.StructLayout]:
-        """The layout of each command's body, but for `VALUES`, which holds several of `value`."""
+        """The layout of each command's body, except `VALUES`, which holds several of `value`."""
         counts = {"length": self.address_bits + 1, "start": self.address_bits, "kept": self.address_bits}
         return {
             Command.SEEK: data.StructLayout({"address": self.address_bits}),
@@ -67,17 +67,17 @@ class Commands:
 
     @cached_property
     def value(self) -> data.StructLayout:
-        """The varying field alone."""
+        """The layout of the varying field alone."""
         return data.StructLayout({k: shape for k, shape in self.source.members.items() if k == self.varying})
 
     @cached_property
     def value_bytes(self) -> int:
-        """Its size."""
+        """The size of one `value` in bytes."""
         return word_bytes(self.value)
 
     @cached_property
     def body_bytes(self) -> int:
-        """The size of every body."""
+        """The size in bytes to which every body is padded."""
         return max(map(word_bytes, self.bodies.values()))
 
     @cached_property
@@ -87,7 +87,7 @@ class Commands:
 
     @cached_property
     def layout(self) -> data.StructLayout:
-        """A whole word."""
+        """The layout of a whole command word."""
         body = data.ArrayLayout(8, self.body_bytes)
         return data.StructLayout({"command": range(len(Command)), "more": range(MOST_VALUES), "body": body})
 

@@ -21,7 +21,7 @@ from tailrace.hw.patterns.pairs.sequencer import Sequencer
 
 
 class Core(wiring.Component):
-    """Takes a command a cycle, or a value a cycle of `VALUES`. A stalled `o` holds the schedule back.
+    """A pair engine. It takes a command, or one value of `VALUES`, a cycle. A stall on `o` pauses it.
 
     A schedule keeps the parameters that it started with. Tables may change only while none runs.
     """
@@ -88,7 +88,10 @@ class _Builder:
             m.d.sync += self.busy.eq(1)
 
     def column(self, name: str, depth: int, *, write: tuple[Value, Value, Value], read: Value) -> Value:
-        """One field of a record, `READ_LATENCY` cycles after `read`. `write` is enable, address, data."""
+        """Adds the RAM of one field, and returns its data `READ_LATENCY` cycles after the address `read`.
+
+        `write` is the enable, the address and the data.
+        """
         m, (enable, address, value) = self.module, write
         # Idle reads go anywhere, and one beyond a memory's end would give X.
         m.submodules[f"{name}_column"] = memory = Memory(
@@ -104,7 +107,7 @@ class _Builder:
         return delay(m, reader.data, READ_LATENCY - 1, name=f"{name}_read")
 
     def stored(self, name: str, read: Value) -> Value:
-        """The same, of a field that the host writes."""
+        """A `column` that the host's commands write."""
         commands, sizes = self.engine.commands, self.engine.sizes
         command = Command.TARGET if name in self.engine.target_fields else Command.SOURCE
         layout = commands.bodies[command]
@@ -131,7 +134,7 @@ class _Builder:
         engine.connect_settings(m, self.ports, item, self.busy)
 
     def chain(self) -> Any:
-        """Gives the slot at its end."""
+        """Adds the lanes, and returns the sums that leave the last one."""
         m, engine, item = self.module, self.engine, self.item
         # A write to a table passes down the chain while no schedule runs.
         settling = Signal(range(-1, engine.lanes + 1), name="settling", init=-1)
@@ -146,13 +149,13 @@ class _Builder:
         return slot
 
     def late(self, flag: Value, cycles: int, name: str) -> Value:
-        """A flag of the step, that many cycles on. A reset drops it."""
+        """A flag delayed by that many cycles. A reset clears the delay line."""
         return delay_bit(self.module, flag, cycles, name=name, reset=True)
 
     def totals(
         self, name: str, sums: Any, collects: Value, *, stored_by: Command, depth: int
     ) -> totals.Totals:
-        """A memory for those sums of the slots that it `collects`. Storing a record clears its total."""
+        """Adds an accumulator memory for the sums that it `collects`. Storing a record clears its total."""
         m, step, late = self.module, self.sequencer.step, self.engine.chain_latency
         m.submodules[name] = memory = totals.Totals(sums, depth)
         stores = self.does[stored_by]
@@ -184,7 +187,7 @@ class _Builder:
             m.d.sync += self.busy.eq(0)
 
     def feedback(self) -> Value:
-        """Gives the fed field of the record that the sequencer reads."""
+        """Adds the feedback pipeline, and returns its result for the record that the sequencer reads."""
         m, engine, step = self.module, self.engine, self.sequencer.step
         assert engine.feedback is not None
         (pipeline, field), depth = engine.feedback, engine.sizes.targets

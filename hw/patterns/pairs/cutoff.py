@@ -31,7 +31,7 @@ _PERIOD_TOLERANCE = 1e-3
 
 @dataclass(frozen=True)
 class Cutoff:
-    """Only pairs count whose positions are at most `radius` apart, by the minimum image in the `box`."""
+    """A pair counts only if its positions are at most `radius` apart, by the minimum image in the `box`."""
 
     pair: PairKernel
     radius: Length
@@ -43,7 +43,7 @@ class Cutoff:
         self._lengths({parameter.name: np.ones(parameter.shape) for parameter in self.pair.kernel.parameters})
 
     def masked(self, tracing: Tracing) -> PairKernel:
-        """The pair kernel with its mask. It shares what it can of the kernel's own distance."""
+        """The pair kernel with its mask, which reuses the kernel's own distance where it can."""
         first, second = (self.pair.fields[role][POSITION] for role in ROLES)
         if any(n.operands == (first.nodes.flat[0], second.nodes.flat[0]) for n in self.pair.kernel.nodes):
             first, second = second, first
@@ -99,7 +99,7 @@ class Cutoff:
 
     @property
     def _format(self) -> Format:
-        """That of the mask's arithmetic: the position's own if that is fine enough, for sharing's sake."""
+        """The format of the mask's arithmetic: the position's if that suffices, so that logic is shared."""
         format = self._position.format
         if isinstance(format, Float):
             is_wide = format.exponent_bits >= _EXPONENT_BITS
@@ -113,7 +113,7 @@ class Cutoff:
         return Fixed(bits, min(max(places, format.fraction_bits), FIXED_WIDTHS[-1] - bits))
 
     def _widened(self, tracing: Tracing, variable: Variable) -> Any:
-        """In that format. Beside fixed point, a parameter that has another keeps it."""
+        """The variable cast to `_format`. In fixed point, a parameter with another format keeps it."""
         format, own = self._format, variable.format
         if isinstance(format, Fixed) and own != self._position.format:
             return tracing.value(variable)
@@ -126,7 +126,7 @@ class Cutoff:
         return list(np.ravel(value)) if parameter.shape else [value]
 
     def _rounding(self, radius: float, periods: Points, extents: Points) -> float:
-        """How much nearer than they are the mask may take two records to be."""
+        """A bound on how far rounding can make the mask underestimate a distance."""
         named = [self._parameter(x).format for x in (self.radius, self.box) if isinstance(x, str)]
         named = [format for format in named if format != self._position.format]
         floats = [format for format in (self._format, *named) if isinstance(format, Float)]

@@ -1,4 +1,4 @@
-"""The host's side of one engine on one device. It sends only what the device does not hold yet."""
+"""The host driver of one engine on one device. It sends only the data that the device does not hold yet."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -14,7 +14,7 @@ from tailrace.hw.patterns.sums import Unrounded
 
 
 class Driver:
-    """Remembers the tiles, values and schedule of its last job."""
+    """Turns planned jobs into commands. It remembers the tiles, values and schedule that are on chip."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
@@ -36,7 +36,7 @@ class Driver:
         tables: Mapping[str, Patterns] | None = None,
         ceiling: int | None = None,
     ) -> Program[None]:
-        """Add what the legs give to `sums`. `values` is the varying field; make a new array to change it."""
+        """Runs the jobs and adds to `sums`. `values` is the varying field; pass a new array to change it."""
         engine = self.engine
         for leg in legs:
             replies = yield self.job(leg, values, parameters, tables or {}, ceiling)
@@ -56,7 +56,7 @@ class Driver:
         tables: Mapping[str, Patterns],
         ceiling: int | None = None,
     ) -> Job:
-        """The job for a leg, which counts as sent."""
+        """The commands for one planned job. The driver then takes its data to be on chip."""
         engine = self.engine
         words = np.concatenate([*self._words(leg, values), engine.commands.start(ceiling)])
         self._tiles, self._values, self._schedule = leg.tiles, values, leg.schedule

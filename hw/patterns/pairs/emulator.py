@@ -1,4 +1,4 @@
-"""A pair engine without timing: the same commands and word graphs, on arrays."""
+"""The untimed model of a pair engine: the same commands and word graphs, on arrays."""
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,8 +24,8 @@ Addresses = NDArray[np.int64]
 ROWS = 512
 
 
-class Meeting(NamedTuple):
-    """Targets that all meet the same sources, and whose sums of that are collected."""
+class Interaction(NamedTuple):
+    """Targets that are all paired with the same sources, and which of the resulting sums are collected."""
 
     targets: Addresses
     sources: Addresses
@@ -34,7 +34,7 @@ class Meeting(NamedTuple):
 
 
 class Emulator:
-    """Holds what the device holds. A schedule must emit an address after its last term, as `tour` does."""
+    """The device's memories as arrays. A schedule must emit an address only after its last term."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine, sizes = engine, engine.sizes
@@ -49,7 +49,7 @@ class Emulator:
         self._tables: dict[str, Patterns] = {}
 
     def respond(self, name: str, job: Job) -> Words:
-        """The words that the job gives."""
+        """The device's reply to a job."""
         engine, address = self._engine, 0
         self._tables.update(job.tables)
         words, _ = engine.gear_in.to_words(job.words, job.last)
@@ -80,8 +80,8 @@ class Emulator:
 
     def _follow(self, start: int, parameters: Mapping[str, Patterns]) -> Words:
         engine, entries = self._engine, self._schedule[start:]
-        meetings, claimed, emitted = _read_schedule(entries[: entries[:, -1].argmax() + 1].tobytes())
-        tasks = [task for meeting in meetings for task in self._tasks(meeting)]
+        interactions, claimed, emitted = _read_schedule(entries[: entries[:, -1].argmax() + 1].tobytes())
+        tasks = [task for interaction in interactions for task in self._tasks(interaction)]
         for role in {role for role, *_ in tasks}:
             self._evaluate(parameters, (role, np.arange(2), np.arange(2)))  # compiles each model once
         with ThreadPoolExecutor(cpu_count()) as threads:
@@ -96,9 +96,9 @@ class Emulator:
         words = pack(engine.gives, _emit(engine.given, self._totals, emitted))
         return np.concatenate([words, pack(engine.gives, {})])
 
-    def _tasks(self, meeting: Meeting) -> Iterator[tuple[str, Addresses, Addresses]]:
+    def _tasks(self, interaction: Interaction) -> Iterator[tuple[str, Addresses, Addresses]]:
         """A role, the records in that role whose sums are wanted, and their partners."""
-        targets, sources, *kept = meeting
+        targets, sources, *kept = interaction
         for role, rows, partners, is_kept in zip(
             ROLES, (targets, sources), (sources, targets), kept, strict=True
         ):
@@ -142,8 +142,8 @@ def _emit(
 
 
 @functools.lru_cache(maxsize=16)
-def _read_schedule(entries: bytes) -> tuple[list[Meeting], NDArray[np.bool_], Addresses]:
-    """Its meetings; and of each sum that it emits, whether a claim does so, and its address."""
+def _read_schedule(entries: bytes) -> tuple[list[Interaction], NDArray[np.bool_], Addresses]:
+    """A schedule's interactions; and for each sum that it emits, whether it is a target's, and where."""
     runs = [Run._make(row) for row in np.frombuffer(entries, np.int64).reshape(-1, len(Run._fields)).tolist()]
     blocks: list[list[Run]] = [[]]
     for run in runs:
@@ -155,13 +155,13 @@ def _read_schedule(entries: bytes) -> tuple[list[Meeting], NDArray[np.bool_], Ad
         sweeps = tuple(run for run in block if run.live and not run.claims)
         keeps_own = any(run.claims and run.collects for run in following)
         groups.setdefault((sweeps, keeps_own), []).extend(run for run in block if run.live and run.claims)
-    meetings = [
-        Meeting(_addresses(claims), _addresses(sweeps), keeps_own, any(run.collects for run in sweeps))
+    interactions = [
+        Interaction(_addresses(claims), _addresses(sweeps), keeps_own, any(run.collects for run in sweeps))
         for (sweeps, keeps_own), claims in groups.items()
     ]
     emitting = [run._replace(start=run.kept) for run in runs if run.emits]
     claimed = np.repeat([bool(run.claims) for run in emitting], [run.length for run in emitting])
-    return meetings, claimed.astype(np.bool_), _addresses(emitting)
+    return interactions, claimed.astype(np.bool_), _addresses(emitting)
 
 
 def _addresses(runs: Sequence[Run]) -> Addresses:

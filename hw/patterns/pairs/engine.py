@@ -24,7 +24,7 @@ from tailrace.hw.settings import whole
 
 # One byte is left for a `Switch`.
 STREAM_BITS = HOST_BITS - 8
-# A large memory is many blocks far apart: its word takes two more registers on its way.
+# A large memory spans many distant blocks, so its output passes two more registers.
 READ_LATENCY = 3
 
 _LIMITS = {"lanes": (1, 4096), "capacity": (2, 1 << 22), "runs": (16, 1 << 20), "targets": (0, 1 << 22)}
@@ -53,7 +53,7 @@ def check_size(name: str, value: Any, like: str | None = None) -> int:
 
 
 class Feedback(NamedTuple):
-    """A target's finished sums stay on the device: `pipeline` makes the target's `field` of them.
+    """Keeps a target's finished sums on the device, where `pipeline` computes its `field` from them.
 
     Its first argument is the sums. Its others are more fields of the target, which no lane sees.
     """
@@ -63,7 +63,7 @@ class Feedback(NamedTuple):
 
 
 class Engine(Compiled):
-    """A chain of lanes. It hands out the targets' `own` sums, or with `feedback` the sources' `reaction`.
+    """A chain of lanes. It outputs the targets' `own` sums, or with `feedback` the sources' `reaction`.
 
     Without feedback, a reaction joins the own sum of the record at the same address. `varying` names the
     source's field that can be replaced alone.
@@ -115,7 +115,7 @@ class Engine(Compiled):
 
     @cached_property
     def given(self) -> tuple[Summed, ...]:
-        """The sums that it hands out."""
+        """The sums that it outputs."""
         return (self.reaction,) if self.feedback and self.reaction else self.own
 
     def summed(self, role: str) -> tuple[Summed, ...]:
@@ -124,17 +124,17 @@ class Engine(Compiled):
 
     @cached_property
     def sum_models(self) -> dict[str, Model]:
-        """Those sums for each role, a record a row and a partner a step."""
+        """A bit-exact model of each role's sums: a row for each record, a step for each partner."""
         return {role: Model(self.circuits.sums(self.summed(role))) for role in ROLES}
 
     @cached_property
     def gives(self) -> data.StructLayout:
-        """A word of those sums."""
+        """The layout of an output word."""
         return sums_layout(self.given)
 
     @cached_property
     def slot(self) -> data.StructLayout:
-        """The sums that travel along the chain with one record."""
+        """The layout of the sums that travel along the chain with one record."""
         return sums_layout([*self.own, *(self.given if self.feedback else ())])
 
     @property
@@ -144,7 +144,7 @@ class Engine(Compiled):
 
     @property
     def feedback_latency(self) -> int:
-        """Cycles from there until the fed field is written."""
+        """Cycles from the end of the chain until the feedback's result is written."""
         return totals.LATENCY + self.feedback.pipeline.latency + 1 if self.feedback else 0
 
     @property
@@ -153,9 +153,9 @@ class Engine(Compiled):
         return self.chain_latency + totals.LATENCY * bool(self.reaction)
 
     def queue_depth(self, lanes: int) -> int:
-        """How many replies the core would queue with that many lanes, so as never to wait for room.
+        """The depth at which the output queue never stalls an engine of that many lanes.
 
-        Totals leave one a cycle. Without them, the sums of two blocks of targets are under way at most.
+        Totals leave one a cycle. Without them, at most the sums of two blocks of targets are in flight.
         """
         latency = self.reply_latency - self.lanes + lanes
         return (latency if self.reaction else min(2 * lanes, latency)) + 4

@@ -75,11 +75,11 @@ class PairKernel:
 
 
 class Circuits:
-    """Views of one word graph: the lane's datapath, and the sums that the emulator runs.
+    """Two circuits on one word graph: the lane's datapath, and the sums that the emulator runs.
 
-    Beside the records' fields it takes their addresses, `held` and `passing`; `live`, which says that
-    both are real; and `ends`, after which the target's sums start anew. With `ceiling_bits`, it takes the
-    `ceiling` of its float sums as well.
+    Beside the records' fields they take the target's address `held` and the source's address `passing`;
+    `live`, which says that both records are valid; and `ends`, after which the target's sums restart from
+    zero. With `ceiling_bits`, they also take the `ceiling` of the float sums' window.
     """
 
     def __init__(self, pair: PairKernel, pairing: Pairing, address_bits: int, ceiling_bits: int = 0) -> None:
@@ -99,7 +99,7 @@ class Circuits:
             self._counts &= held < passing if pairing == "later" else ~held.equals(passing)
 
     def lane(self, own: Sequence[Summed], reaction: Summed | None) -> Circuit:
-        """The target's sums as they were before this pair, and this pair's `reaction`."""
+        """The lane's circuit. It gives the target's sums before this pair, and this pair's `reaction`."""
         ports = [port for s in own for port in s.ports([sum.before for sum in self._running(s)])]
         if reaction:
             width = reaction.sum.format.width
@@ -108,7 +108,7 @@ class Circuits:
         return self._circuit(ports)
 
     def sums(self, wanted: Sequence[Summed]) -> Circuit:
-        """These sums, with this pair's terms."""
+        """The emulator's circuit. It gives those sums including this pair's terms."""
         return self._circuit(
             [port for s in wanted for port in s.ports([sum.after for sum in self._running(s)])]
         )

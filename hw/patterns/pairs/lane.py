@@ -1,4 +1,4 @@
-"""One link of the chain. Everything passes through a register to the next lane, so no net is long."""
+"""One lane of the systolic chain. Every signal is registered between lanes, so no net is long."""
 
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
@@ -11,7 +11,7 @@ from tailrace.hw.patterns.pairs.engine import Engine, record_layout
 
 
 def item_layout(engine: Engine) -> data.StructLayout:
-    """What moves down the chain in one cycle, ahead of its slot. The flags are those of its `Run`."""
+    """The record, control flags and settings that move down the chain each cycle, ahead of their sums."""
     circuit = engine.circuit
     writes = {name: write_layout(table) for name, table in circuit.loadable_tables.items()}
     return data.StructLayout(
@@ -27,10 +27,11 @@ def item_layout(engine: Engine) -> data.StructLayout:
 
 
 class Lane(wiring.Component):
-    """Pairs its target with each live item, and adds the reaction to that item's slot.
+    """One lane: it evaluates the kernel on its stationary target and each valid source that passes.
 
-    An open lane takes the first claim that reaches it as its new target, and puts the old target's sums
-    in that claim's slot. A slot follows its item by the datapath's latency plus one. Nothing is reset.
+    The reaction is added to the `slot`, the sums that travel behind each `item` by the datapath's latency
+    plus one. After `opens`, the lane takes the first item with `claims` as its new target, and puts the old
+    target's sums into that item's slot. Nothing is reset.
     """
 
     def __init__(self, engine: Engine) -> None:

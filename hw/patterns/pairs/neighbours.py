@@ -1,4 +1,4 @@
-"""Order points so that neighbours lie close in memory, and find the ranges that a block must meet."""
+"""Neighbour search: orders points so that near ones are close in memory, and finds each block's ranges."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,13 +7,13 @@ from scipy.spatial import KDTree
 Points = NDArray[np.float64]
 
 GROUP = 4
-"""Consecutive points that are skipped or kept together."""
+"""The number of consecutive points that are skipped or kept together."""
 # The kernel decides the cutoff on rounded coordinates, so a little more than it must be kept.
 _MARGIN = 1 + 2**-8
 
 
 def wrapped(points: Points, periods: Points) -> Points:
-    """The images from 0 up to the period. `periods` is 0 for an axis that is not periodic."""
+    """The points wrapped into the periodic box. `periods` is 0 for an axis that is not periodic."""
     lengths = np.where(periods > 0, periods, 1)
     # The remainder of a tiny negative number rounds to the period itself; a second one makes that 0.
     return np.where(periods > 0, points % lengths % lengths, points)
@@ -37,7 +37,7 @@ def spatial_order(points: Points, block: int) -> NDArray[np.intp]:
 
 
 class Neighbours:
-    """A `Near` for `wrapped` points in a spatial order."""
+    """Called with a block of `wrapped`, spatially ordered points, it gives the ranges within the cutoff."""
 
     def __init__(self, points: Points, cutoff: float, periods: Points) -> None:
         self._points, self._reach = points, cutoff * _MARGIN

@@ -10,7 +10,7 @@ from tailrace.hw.patterns.pairs.engine import STREAM_BITS, Engine
 
 
 class PairPattern(Engine):
-    """A pattern adds `compute`."""
+    """A pair engine with its core and its emulator. Subclasses add `compute`."""
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}: {self.lanes} lanes on {self.part} at {self.mhz:g} MHz>"

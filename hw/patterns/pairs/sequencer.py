@@ -10,10 +10,11 @@ from tailrace.hw.patterns.pairs.commands import RUN_FLAGS
 
 
 class Sequencer(wiring.Component):
-    """`write` stores `entry` at `address`, and `start` begins there.
+    """Expands the schedule's entries into one `step` a cycle.
 
-    `step` is a register: a `Run` of one address, or one with no flag set. A step that `replies` waits for
-    `room`, and says so on `reserves` a cycle before it shows.
+    `write` stores `entry` at `address`, and `start` begins there. `step` is registered: it is a `Run` of one
+    address, or has no flag set. A step that `replies` waits for `room` in the output queue, and raises
+    `reserves` a cycle before it appears.
     """
 
     def __init__(self, run: data.StructLayout, depth: int, *, claims_reply: bool) -> None:

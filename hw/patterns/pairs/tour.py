@@ -1,4 +1,4 @@
-"""Plan an engine's work once: which records are on chip when, and the schedules that pair them."""
+"""The host's plan for a pair engine: which tiles of records are on chip in each job, and its schedule."""
 
 import itertools
 from collections import defaultdict
@@ -16,7 +16,7 @@ from tailrace.hw.patterns.pairs.engine import Engine
 # The ranges of records, in order, that hold every source near enough to matter to these targets.
 Near: TypeAlias = Callable[[range], Sequence[range]]
 
-# Entries beside a block's sweeps: its claims and the last block's, a drain, a pause and the end.
+# Schedule entries beside a block's sweeps: to load and unload targets, to drain, to pause and to end.
 _SPARE_RUNS = 8
 
 
@@ -29,7 +29,7 @@ class Records:
 
 
 class Tile(NamedTuple):
-    """Some records, stored from `address` on by `command`."""
+    """A range of records in on-chip memory, stored from `address` on by `command`."""
 
     command: Command
     records: Records
@@ -37,7 +37,7 @@ class Tile(NamedTuple):
     address: int = 0
 
     def addresses(self, rows: range) -> range:
-        """Where those of its rows lie."""
+        """The on-chip addresses of those rows."""
         offset = self.address - self.rows.start
         return range(rows.start + offset, rows.stop + offset)
 
@@ -51,7 +51,7 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Leg:
-    """One job: with `tiles` and `schedule` on chip, follow the schedule from `start` to an entry that ends.
+    """One job: load `tiles` and `schedule`, and run the schedule from `start` to an entry that ends.
 
     `rows` are the records whose sums come back, in order.
     """
@@ -63,12 +63,12 @@ class Leg:
     start: int = 0
 
     def within(self, schedule: list[Run], start: int) -> "Leg":
-        """The same leg, as part of a longer schedule."""
+        """The same job, as part of a longer schedule."""
         return replace(self, schedule=schedule, start=start)
 
     @cached_property
     def steps(self) -> int:
-        """The cycles that the sequencer spends on it."""
+        """The number of cycles that the sequencer spends on the job."""
         runs = self.schedule[self.start :]
         return sum(run.length for run in runs[: [run.ends for run in runs].index(True) + 1])
 
@@ -82,7 +82,7 @@ def tour(
     near: Near | None = None,
     reacts: bool = False,
 ) -> list[Leg]:
-    """The legs that pair these targets with these sources, where both lie in one memory.
+    """The jobs that pair these targets with these sources, both from the same records.
 
     Records that do not all fit go through in tiles, two at a time. With `reacts`, the sources' sums come
     back too.
@@ -120,7 +120,7 @@ def split(
     sources: range = range(0),
     later: bool = False,
 ) -> list[range]:
-    """That many runs of whole blocks, with about equal work. The other arguments say what each meets."""
+    """Splits the targets into `count` ranges of whole blocks, each with about the same number of pairs."""
     blocks = list(pieces(targets, lanes))
     work = np.ones(len(blocks))
     if near is not None and count > 1:
@@ -138,12 +138,12 @@ def pieces(whole: range, size: int) -> Iterator[range]:
 
 
 def overlap(a: range, b: range) -> range:
-    """The numbers in both."""
+    """The intersection of two ranges."""
     return range(max(a.start, b.start), min(a.stop, b.stop))
 
 
 def batches(engine: Engine, blocks: Iterable[Block], share: int = 1) -> Iterator[list[Block]]:
-    """As many blocks at a time as one `share` of the schedule's memory holds."""
+    """Groups the blocks so that each group's schedule fits in 1 / `share` of the schedule's memory."""
     batch: list[Block] = []
     room = size = engine.sizes.runs // share
     for block in blocks:
@@ -178,7 +178,7 @@ def sweep_runs(blocks: Sequence[Block], *, collects: bool, emits: bool, reacts: 
 
 
 def drain_runs(addresses: range) -> list[Run]:
-    """The entries that hand out these totals, and end the schedule."""
+    """The schedule entries that output the totals at these addresses, and then end the job."""
     drain = [Run(len(addresses), kept=addresses.start, collects=True, emits=True)] if addresses else []
     return [*drain, Run(1, ends=True)]
 

@@ -1,4 +1,4 @@
-"""The frame in two banks of DRAM: a pass reads one and writes the other."""
+"""Double buffering of the frame in two banks of DRAM: a pass reads one and writes the other."""
 
 from amaranth.hdl import Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
@@ -12,14 +12,15 @@ from tailrace.hw.patterns.stencil.engine import BLOCK_DEPTH
 from tailrace.hw.patterns.stencil.walker import Rows
 
 SLACK = 3
-"""Words that may still arrive once a queue has said that it has no room."""
+"""The number of words that may still arrive after a queue has lowered `room`."""
 
 
 class Banks(wiring.Component):
-    """After `fetch`, the frame's strips come out of `o`, from the bank that is not `target`.
+    """DMA to and from two banks: a pass writes the `target` bank and reads the other.
 
-    Words on `i`, of that many `bits`, are stored in the target in any order. The last of them wait for
-    `drain`. `target` may change only when every word has been read and it is `idle`.
+    After `fetch`, the frame's strips come out of `o`. Words on `i`, of `bits` each, are stored in any order;
+    the last partial burst is written on `drain`. `target` may change only when every word has been read and
+    `idle` is high.
     """
 
     def __init__(self, dram: Dram, bits: int) -> None:
@@ -62,7 +63,7 @@ class Banks(wiring.Component):
         wiring.connect(m, reader.o, wiring.flipped(self.o))
 
     def _write(self, m: Module, writer: BurstWriter) -> None:
-        """Words with consecutive addresses gather in a run, which becomes a burst when it is complete."""
+        """Adds the write combiner, which collects words with consecutive addresses into bursts."""
         run = data.StructLayout({"address": self._address_bits, "count": BURST_BITS + 1})
         m.submodules.words = words = ResultQueue(self._bits, depth=BLOCK_DEPTH, burst=SLACK)
         m.submodules.runs = runs = ResultQueue(run, depth=BLOCK_DEPTH)  # they never outnumber the words

@@ -1,4 +1,4 @@
-"""The whole engine: a header, and then pass after pass."""
+"""The stencil engine's hardware: it reads a header, and then runs the passes."""
 
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
@@ -17,7 +17,7 @@ from tailrace.hw.patterns.stencil.walker import Countdown, Walker
 
 
 class Core(wiring.Component):
-    """Takes a header and its frame's strips, and gives the tile's strips after all the steps.
+    """A stencil engine. It takes a header and the frame's strips, and gives the tile after all the steps.
 
     A pass moves a word a cycle. The next starts when the whole frame, halos included, is in memory.
     """
@@ -39,7 +39,7 @@ class _Builder:
         self.starts, self.runs, self.is_first, self.bank = (
             Signal(name=name) for name in ("starts", "runs", "is_first", "bank")
         )
-        self.is_final, self.settled, self.listens = Signal(), Signal(), Signal(init=1)
+        self.is_final, self.settled, self.awaits_header = Signal(), Signal(), Signal(init=1)
         self.incoming = Cat(
             core.i.payload.data[f][k] for k in range(engine.lanes) for f in engine.cell.members
         )
@@ -48,26 +48,26 @@ class _Builder:
         self.m.submodules.results = results = ResultQueue(
             engine.parcel, depth=engine.queue_depth, burst=engine.flight + 1
         )
-        has_emerged = self._sort(self._chain(self._feed(results.room)), results)
+        is_flushed = self._sort(self._chain(self._feed(results.room)), results)
         is_complete = self._deliver(results.o)
         is_idle = Cat(banks.idle for banks in self.banks).all()
-        self.m.d.sync += self.settled.eq(self.runs & has_emerged & is_complete & is_idle)
+        self.m.d.sync += self.settled.eq(self.runs & is_flushed & is_complete & is_idle)
 
     def _sequence(self) -> data.View:
         """Shifts the header in, and counts the passes."""
         m, port, engine = self.m, self.core.i, self.engine
         bits = Signal(engine.header_words * engine.word.size, reset_less=True)
-        frame, hears = header.LAYOUT(bits[: header.LAYOUT.size]), self.listens & port.valid
-        heard, opens = Signal(range(engine.header_words)), Signal()
-        is_last = heard == engine.header_words - 1
+        frame, takes_header = header.LAYOUT(bits[: header.LAYOUT.size]), self.awaits_header & port.valid
+        header_words, opens = Signal(range(engine.header_words)), Signal()
+        is_last = header_words == engine.header_words - 1
         ends = self.runs & self.settled
         passes = Countdown(m, "passes", load=opens, count=frame.passes, tick=ends)
         m.d.comb += self.is_final.eq(passes.last)
         m.d.sync += [
-            bits.eq(Mux(hears, Cat(bits[engine.word.size :], self.incoming), bits)),
-            heard.eq(Mux(hears, Mux(is_last, 0, heard + 1), heard)),
-            opens.eq(hears & is_last),
-            self.listens.eq(Mux(ends, self.is_final, self.listens & ~(hears & is_last))),
+            bits.eq(Mux(takes_header, Cat(bits[engine.word.size :], self.incoming), bits)),
+            header_words.eq(Mux(takes_header, Mux(is_last, 0, header_words + 1), header_words)),
+            opens.eq(takes_header & is_last),
+            self.awaits_header.eq(Mux(ends, self.is_final, self.awaits_header & ~(takes_header & is_last))),
             self.starts.eq(opens | ends & ~self.is_final),
             self.runs.eq(self.starts | self.runs & ~self.settled),
             self.is_first.eq(opens | self.is_first & ~ends),
@@ -98,14 +98,14 @@ class _Builder:
         return walker
 
     def _feed(self, room: Value) -> data.View:
-        """The frame's words from the host or from memory, and then junk until the last result is out."""
+        """The chain's input: the frame from the host or memory, then padding to flush the line buffers."""
         m, port, feeds = self.m, self.core.i, Signal()
         loaded = Countdown(m, "loaded", load=self.starts, count=self.header.loaded, tick=feeds)
         fed = Countdown(m, "fed", load=self.starts, count=self.header.fed, tick=feeds)
         is_fetched = Cat(banks.o.valid for banks in self.banks).all()
         wants = room & ~loaded.done
         m.d.comb += [
-            port.ready.eq(self.listens | wants & self.is_first),
+            port.ready.eq(self.awaits_header | wants & self.is_first),
             *(banks.o.ready.eq(wants & is_fetched) for banks in self.banks),
             feeds.eq(room & ~fed.done & (loaded.done | Mux(self.is_first, port.valid, is_fetched))),
         ]
@@ -126,7 +126,7 @@ class _Builder:
         ultra = Shared(lambda: Stage(engine, lane, ultra=True), "ultra_stage")
         settings = Signal(engine.settings)
         m.d.comb += settings.steps.eq(Mux(self.is_final, self.header.final_steps, self.header.steps))
-        engine.connect_settings(m, self.core, settings, ~self.listens)
+        engine.connect_settings(m, self.core, settings, ~self.awaits_header)
         for number in range(engine.chain):
             m.submodules[f"stage{number}"] = stage = (
                 ultra if number < engine.ultra_stages else block
@@ -136,7 +136,7 @@ class _Builder:
         return item
 
     def _sort(self, item: data.View, results: ResultQueue) -> Value:
-        """Queues the results among the words that leave the chain. Gives whether all of those have left."""
+        """Queues the valid results that leave the chain. Returns a flag that the chain has been flushed."""
         m = self.m
         lag = Countdown(m, "lag", load=self.starts, count=self.header.lag, tick=item.valid)
         walker = self._walker("leaving", item.valid & lag.done)
@@ -151,7 +151,7 @@ class _Builder:
         return Countdown(m, "emerged", load=self.starts, count=self.header.fed, tick=item.valid).done
 
     def _deliver(self, results: stream.Interface) -> Value:
-        """To memory and the neighbours, or in the final pass to the host. Gives whether all have come."""
+        """Sends results to memory and neighbours, or finally to the host. Returns a flag that all came."""
         m, engine, port = self.m, self.engine, self.core.o
         m.submodules.router = router = Router(engine)
         m.submodules.head = head = Buffer(engine.parcel)

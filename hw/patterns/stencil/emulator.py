@@ -1,4 +1,4 @@
-"""The engine without its timing: the same words in and out, and the same halos over the links."""
+"""The untimed model of a stencil engine: the same words in and out, and the same halos over the links."""
 
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -20,7 +20,7 @@ _CHUNK = 1 << 15
 
 
 class Emulator:
-    """One device."""
+    """The model of one device."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -47,7 +47,7 @@ class Emulator:
         return engine.gear.to_beats(replies, np.zeros(len(replies), np.bool_))[0]
 
     def _frame(self, header: Header, words: Words) -> Cells:
-        """From its strips. Each field has the narrowest type that holds its patterns."""
+        """The frame, assembled from its strips. Each field has the narrowest type for its patterns."""
         engine, shape = self._engine, (header.last_row + 1, header.pitch, self._engine.lanes)
         frame = {
             name: np.zeros(shape, np.min_scalar_type((1 << field.width) - 1)) for name, field in engine.cell
@@ -58,7 +58,7 @@ class Emulator:
         return {name: cells.reshape(shape[0], -1) for name, cells in frame.items()}
 
     def _step(self, header: Header, frame: Cells, parameters: Mapping[str, Patterns]) -> Cells:
-        """Cells at the rim of the frame lack neighbours. Here they go stale; the device makes junk."""
+        """One time step. The frame's rim lacks neighbours: here it goes stale, on the device it is junk."""
         engine, radius = self._engine, self._engine.radius
         left = max(header.free_left * engine.lanes + header.free_left_lane, radius)
         right = min(
@@ -85,7 +85,7 @@ class Emulator:
         return updated
 
     def _exchange(self, header: Header, frame: Cells) -> Any:
-        """Columns go first, and then whole rows, which so bring the corners."""
+        """The halo exchange. Columns go first and then whole rows, which thus carry the corners."""
         lanes, everything = self._engine.lanes, slice(None)
 
         def columns(start: int, stop: int, borrowed: int = 0) -> tuple[slice, slice]:
@@ -126,5 +126,5 @@ class Emulator:
 
 
 def _widened(cells: Patterns) -> Patterns:
-    """As one row of arguments for the model."""
+    """The cells as one row of arguments for the model."""
     return cells.astype(np.promote_types(cells.dtype, np.uint64)).reshape(1, -1)

@@ -31,7 +31,7 @@ AXES = (("north", "south"), ("west", "east"))
 OPPOSITE = {near: far for axis in AXES for near, far in (axis, axis[::-1])}
 
 BUFFER_LATENCY = 2
-"""A line buffer's read, and a register behind it. A word is written back only then."""
+"""Cycles for a line buffer's read and its output register. The entry is written back only then."""
 LEAST_SPAN = BUFFER_LATENCY + 2
 WALKER_LATENCY = 3
 BLOCK_DEPTH = 512
@@ -46,7 +46,7 @@ _ULTRA_DEPTH, _ULTRA_BITS = 4096, 72
 
 @dataclass(frozen=True, kw_only=True)
 class Sizes:
-    """`lanes` cells make a word, which passes `chain` time steps. Line buffers hold rows of `width` cells."""
+    """`lanes` cells a word, `chain` time steps a pass, and line buffers for rows of `width` cells."""
 
     lanes: int
     chain: int
@@ -60,7 +60,7 @@ class Sizes:
 
 
 class Engine(Compiled):
-    """One bitstream. `periodic` is by axis. Unless it is `linked`, a periodic edge is joined on the chip."""
+    """A stencil engine's sizes and layouts. Unless it is `linked`, a periodic edge is joined on the chip."""
 
     memory: Dram
 
@@ -130,24 +130,24 @@ class Engine(Compiled):
 
     @property
     def flight(self) -> int:
-        """Cycles from taking a word to queueing the one that it pushes out of the chain."""
+        """The latency of the whole chain, from taking a word to queueing the result that it pushes out."""
         return self.chain * self.stage_latency + 2 * WALKER_LATENCY
 
     @property
     def queue_depth(self) -> int:
-        """Room for the words in flight, and for as many more to leave while the chain fills again."""
+        """The result queue's depth: twice the words in flight, so that the chain can refill."""
         return max(BLOCK_DEPTH, 1 << ceil_log2(2 * self.flight + 8))
 
     @cached_property
     def item(self) -> data.StructLayout:
-        """What passes from stage to stage."""
+        """The layout of what passes from stage to stage."""
         return data.StructLayout(
             {"valid": 1, "slot": range(self.span), "word": self.word, "held": self.lanes}
         )
 
     @cached_property
     def settings(self) -> data.StructLayout:
-        """What goes ahead of the items. `steps` counts the stages that have yet to update."""
+        """The layout of the settings that each stage passes on. `steps` counts the updates still due."""
         writes = {name: write_layout(table) for name, table in self.circuit.loadable_tables.items()}
         return data.StructLayout(
             {
@@ -165,25 +165,25 @@ class Engine(Compiled):
 
     @cached_property
     def packet(self) -> data.StructLayout:
-        """A word for a neighbour's memory. One that is a corner goes on from there, `north` or `south`."""
+        """A halo word for a neighbour's memory. The neighbour forwards a corner `north` or `south`."""
         flags = dict.fromkeys(("bank", "north", "south"), 1)
         return data.StructLayout({"word": self.word, "address": self.address_bits, **flags})
 
     @cached_property
     def parcel(self) -> data.StructLayout:
-        """A word of the frame, and where it goes."""
+        """A word of the frame, with its address and a flag for each destination."""
         to = data.StructLayout(dict.fromkeys(("here", *OPPOSITE), 1))
         return data.StructLayout({"word": self.word, "address": self.address_bits, "to": to})
 
     def line_buffer(self, *, ultra: bool) -> Area:
-        """A stage's, in UltraRAM or wherever synthesis puts it."""
+        """The area of one stage's line buffer, in UltraRAM or wherever synthesis puts it."""
         if ultra:
             return Area(urams=math.ceil(self.span / _ULTRA_DEPTH) * math.ceil(self.lines.size / _ULTRA_BITS))
         return memory(self.span, self.lines.size, self.timing.family)
 
     @cached_property
     def ultra_stages(self) -> int:
-        """Line buffers that would take over half the block RAM spread evenly over both kinds of memory."""
+        """How many stages use UltraRAM: none until line buffers would fill half the block RAM."""
         part = self.timing.part
         block = self.line_buffer(ultra=False).brams / part.brams
         if not part.urams or self.chain * block <= 1 / 2:
@@ -195,7 +195,7 @@ class Engine(Compiled):
         return math.ceil(float(header.LAYOUT.size / self.word.size))
 
     def encode_header(self, header: Header) -> Words:
-        """Its bits fill the cells of the first words, from the lowest up."""
+        """The header as stream words. Its bits fill the cells, from the lowest up."""
         bits, cells = header.to_bits(), np.arange(self.header_words * self.lanes, dtype=object)
         return self.to_words(
             {name: (bits >> cells * self.cell.size + f.offset) % (1 << f.width) for name, f in self.cell}
@@ -212,7 +212,7 @@ class Engine(Compiled):
         )
 
     def to_words(self, cells: Mapping[str, Patterns]) -> Words:
-        """From each field's patterns, in row-major order."""
+        """Stream words from each field's patterns, in row-major order."""
         return pack(self.takes, {name: patterns.reshape(-1, self.lanes) for name, patterns in cells.items()})
 
     def to_cells(self, words: Words) -> dict[str, Patterns]:

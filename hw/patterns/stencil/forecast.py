@@ -1,4 +1,4 @@
-"""What an engine takes, predicted without simulating or synthesizing: cycles, and the part's resources."""
+"""A stencil engine's estimated cycles and area, without simulation or synthesis."""
 
 from tailrace.cores.graph.area import datapath_area
 from tailrace.cores.graph.storage import Area, delay_line, multiplexer
@@ -16,7 +16,7 @@ _TO_HOST, _FROM_MEMORY, _TO_MEMORY, _OVER_LINK = 6, 7, 11, 20
 
 
 def cycles(tiling: Tiling, *, latency: int = 0, rate: float = 1) -> int:
-    """From the first word in to the last word out, if the host never stalls.
+    """Cycles from the first word in to the last word out, if the host never stalls.
 
     A cable takes `latency` cycles, and carries `rate` words a cycle. All devices wait for the slowest.
     """
@@ -35,7 +35,7 @@ def cycles(tiling: Tiling, *, latency: int = 0, rate: float = 1) -> int:
 
 
 def _ending(tile: Tile, latency: int, rate: float) -> float:
-    """What a pass takes beyond its sweep. The last burst must gather, and the last halo cross its links."""
+    """The cycles of a pass beyond its sweep: to write the last burst, and to send the last halo."""
     engine, rows, columns, burst = tile.tiling.engine, tile.rows, tile.columns, 1 << BURST_BITS
     halo = (rows.before + rows.after) * columns.framed
     if not engine.links:
@@ -47,12 +47,12 @@ def _ending(tile: Tile, latency: int, rate: float) -> float:
 
 
 def lane_area(engine: Engine) -> Area:
-    """An estimate from the netlist, whose LUTs may be off by a quarter."""
+    """One lane's area, estimated from its netlist. The LUTs may be off by a quarter."""
     return datapath_area(engine.staging) + Area(ffs=engine.cell.size)
 
 
 def area(engine: Engine, lane: Area) -> Area:
-    """Of one device, from that of one `Lane`."""
+    """The area of one device, from that of one lane."""
     ultra = engine.ultra_stages
     buffers = engine.line_buffer(ultra=True) * ultra + engine.line_buffer(ultra=False) * (
         engine.chain - ultra
@@ -62,7 +62,7 @@ def area(engine: Engine, lane: Area) -> Area:
 
 
 def _stage(engine: Engine) -> Area:
-    """Without its lanes and its line buffer."""
+    """The area of a stage without its lanes and its line buffer."""
     arriving = BUFFER_LATENCY * engine.item.size + (BUFFER_LATENCY - 1) * engine.lines.size
     window = (2 * engine.radius + 1) * engine.reach * engine.word.size
     beside = delay_line(engine.staging.latency, engine.item.size - engine.word.size, engine.timing.family)

@@ -9,7 +9,7 @@ FIELD_BITS = 32
 
 @dataclass(frozen=True, kw_only=True)
 class Header:
-    """The *frame* is the tile with its halos. Columns count words, and every range leaves out its end.
+    """A job's geometry. The *frame* is the tile with its halos. Columns count words; ranges are half-open.
 
     A pass walks the frame in strips that fit the line buffers, each from its first row to its last.
     A word's place in its strip's row is its *slot*.
@@ -29,7 +29,7 @@ class Header:
 
     # Counts of words in a pass.
     loaded: int  # read from the host or from memory
-    fed: int  # with those that only push the last results out of the line buffers
+    fed: int  # those, plus the padding that flushes the line buffers
     lag: int  # that leave the chain before the first result
     stored: int  # the frame
     replies: int  # the tile
@@ -55,18 +55,18 @@ class Header:
     west_until: int
     east_from: int
 
-    # What a word's address gains in that neighbour's frame.
+    # The offset from a word's address here to its address in that neighbour's frame.
     north_offset: int
     south_offset: int
     west_offset: int
     east_offset: int
 
-    # Across a periodic edge, the last cells of the word before that go in front of a word's own.
+    # Across a periodic edge, words are realigned: this many cells of the previous word come first.
     west_borrow: int
     east_borrow: int
 
     def to_bits(self) -> int:
-        """As a value of `LAYOUT`. Negative offsets are in two's complement."""
+        """The header as a value of `LAYOUT`. Negative offsets are in two's complement."""
         return sum(value % (1 << FIELD_BITS) << FIELD_BITS * k for k, value in enumerate(astuple(self)))
 
     @classmethod

@@ -24,7 +24,7 @@ LARGEST_RADIUS = 64
 
 
 class Tap(NamedTuple):
-    """A field of the cell so many rows below, and columns to the right of, the one being updated."""
+    """A field of the cell at an offset of `row` down and `column` right of the cell being updated."""
 
     field: str
     row: int
@@ -32,7 +32,7 @@ class Tap(NamedTuple):
 
     @property
     def prefix(self) -> str:
-        """What stands before the field's name in the name of its argument."""
+        """The prefix of the tap's argument name, before the field's name."""
         return f"at_{self.row}_{self.column}_".replace("-", "m")
 
 

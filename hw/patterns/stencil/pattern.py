@@ -76,7 +76,7 @@ def device_grid(devices: Any) -> tuple[int, int]:
 
 
 class Stencil(Engine):
-    """From an array for each field and `steps=`, the fields after that many. Make one with `stencil`."""
+    """A stencil engine. It takes an array for each field and `steps=`, and gives the updated fields."""
 
     def __init__(
         self,
@@ -105,7 +105,7 @@ class Stencil(Engine):
         return Emulator(self).respond
 
     def tiling(self, shape: Sequence[int], steps: int) -> Tiling:
-        """How a grid of that shape is shared out. It is refused if it is too small or too large."""
+        """How a grid of that shape is divided among the devices. Too small or large a grid is refused."""
         if len(shape) != 2:
             raise InputError(f"{self.name} takes a grid of two dimensions, not one of shape {tuple(shape)}")
         return Tiling(self, (shape[0], shape[1]), self.devices, steps)
@@ -172,7 +172,7 @@ class Stencil(Engine):
                 grid[free] = results[name].reshape(grid[free].shape)
 
     def _program(self, tile: Tile, job: Callable[[Tile], Job]) -> Program[Words]:
-        """Gives the tile's words, strip by strip. Only the rank that runs the job makes it."""
+        """One device's host program. It returns the tile's words, strip by strip."""
         beats = yield job(tile)
         return self.gear.to_words(beats, np.zeros(len(beats), np.bool_))[0]
 

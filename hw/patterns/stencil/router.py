@@ -1,4 +1,4 @@
-"""The halo exchange: results and neighbours' words, each to all the places that need it."""
+"""The halo exchange: routes results and neighbours' words to every place that needs them."""
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
@@ -15,7 +15,7 @@ VERTICAL = AXES[0]
 
 
 class Router(wiring.Component):
-    """Moves one word a cycle to `here`, while that has `room`, and a copy to each side whose halo it is in.
+    """The halo router: one word a cycle to local memory (`here`), and a copy to each neighbour needing it.
 
     A corner goes west or east first, and the neighbour passes it on. So words from the north and south wait
     only for memory, words from the west and east for those too, and results for all: no cycle of waits can
@@ -67,7 +67,7 @@ class Router(wiring.Component):
         return m
 
     def _choose(self, m: Module, rooms: dict[str, Value]) -> tuple[data.View, Value]:
-        """The word that was taken in the cycle before. Halos go first, since they are few."""
+        """The arbiter, which gives its choice a cycle later. Halos have priority, since they are few."""
         engine = self._engine
         has_room, can_turn, can_send = Signal(), Signal(), Signal()
         m.d.sync += [

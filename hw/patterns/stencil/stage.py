@@ -39,11 +39,12 @@ class Lane(wiring.Component):
 
 
 class Stage(wiring.Component):
-    """Each valid item pushes out another, `stage_latency` cycles later. It cannot be stalled.
+    """One time step: line buffers, a sliding window and the lanes. It cannot be stalled.
 
-    That one is the update of the word that came `radius` rows and `reach` words earlier. The stage knows
-    nothing of edges: a row is as long as the items' `slot` counts, and a cell that is `held` keeps its value.
-    So do all cells if the settings have no step left.
+    Each valid item pushes out another, `stage_latency` cycles later: the update of the word that came
+    `radius` rows and `reach` words earlier. The stage knows nothing of edges: a row is as long as the items'
+    `slot` counts, and a cell that is `held` keeps its value. So do all cells if the settings have no step
+    left.
     """
 
     def __init__(self, engine: Engine, lane: Shared, *, ultra: bool) -> None:
@@ -97,7 +98,7 @@ class Stage(wiring.Component):
         return m
 
     def _line_buffer(self, m: Module, valid: Value, item: data.View) -> data.View:
-        """The words above that item. They go back with it, each a row older."""
+        """Returns the words in the rows above the item, and writes them back shifted by one row."""
         engine = self._engine
         attrs = {"no_rw_check": 1, **({"ram_style": "ultra"} if self._ultra else {})}
         m.submodules.lines = lines = Memory(shape=engine.lines.size, depth=engine.span, init=[], attrs=attrs)

@@ -20,7 +20,7 @@ _PIECE = 1 << 16  # cells
 
 @dataclass(frozen=True)
 class Share:
-    """One device's stretch of an axis, in rows or words, with the halo before it and after it."""
+    """One device's part of an axis, in rows or words, with the depths of the halos before and after it."""
 
     start: int
     length: int
@@ -29,7 +29,7 @@ class Share:
 
     @property
     def end(self) -> int:
-        """Where the device's own stretch ends in its frame."""
+        """Where the device's own part ends in its frame."""
         return self.before + self.length
 
     @property
@@ -44,7 +44,7 @@ class Share:
 
 @dataclass(frozen=True)
 class Axis:
-    """`cells` cells in units of `unit`, shared among `devices`."""
+    """One axis of the grid: `cells` cells in units of `unit`, divided among `devices`."""
 
     cells: int
     unit: int
@@ -62,7 +62,7 @@ class Axis:
 
     @property
     def deepest_halo(self) -> float:
-        """In cells. A halo comes from one neighbour, and across a gap from one more of that one's words."""
+        """The deepest possible halo in cells. It must all come from one neighbour's own words."""
         if self.devices == 1 and not self.periodic:
             return math.inf
         return (self.units // self.devices - bool(self.gap)) * self.unit
@@ -82,7 +82,7 @@ class Axis:
 
 
 class Tiling:
-    """A grid of that shape on a grid of devices, for so many steps.
+    """The division of a grid among a grid of devices, and of `steps` time steps into passes.
 
     A tile is whole words wide, so a narrow grid may leave the last columns of devices without one.
     """
@@ -132,7 +132,7 @@ class Tiling:
         return axis
 
     def _strips(self, columns: Share) -> tuple[int, int, int]:
-        """How many there are, their stride, and their span."""
+        """The number of strips, their stride, and their span."""
         if columns.framed <= self.engine.span:
             return 1, 0, max(columns.framed, LEAST_SPAN)
         inner = columns.framed - 2 * self._margin
@@ -142,7 +142,7 @@ class Tiling:
 
     @cached_property
     def tiles(self) -> list["Tile"]:
-        """In row-major order."""
+        """Each device's tile, in row-major order."""
         places = np.ndindex(self.rows.devices, self.columns.devices)
         return [Tile(self, place, *self._shares(*place)) for place in places]
 
@@ -226,7 +226,7 @@ class Tile:
         return cells
 
     def put(self, grid: NDArray[np.generic], piece: "Piece", values: NDArray[np.generic]) -> None:
-        """Enter a piece of the tile, [words, lanes], without the cells that lie beyond the grid."""
+        """Copies a piece of the tile, [words, lanes], into the grid, without the cells beyond its edge."""
         cells = values.reshape(piece.rows.stop - piece.rows.start, -1)
         top, left = self.rows.start + piece.rows.start, self.columns.start + piece.columns.start
         place = grid[top:, left * values.shape[1] :][: len(cells), : cells.shape[1]]
@@ -234,7 +234,7 @@ class Tile:
 
 
 class Piece(NamedTuple):
-    """Some `rows` of a strip, whose `columns` count words, and the `words` of the stream that they are."""
+    """Some `rows` of a strip, its `columns` in words, and their positions in the stream of `words`."""
 
     rows: slice
     columns: slice
@@ -242,7 +242,7 @@ class Piece(NamedTuple):
 
 
 def pieces(height: int, columns: list[slice], lanes: int) -> Iterator[Piece]:
-    """Strips of that height in the order of a stream. Converting a piece at a time takes little memory."""
+    """Cuts strips of that height into pieces in stream order, so that converting them takes little memory."""
     word = 0
     for strip in columns:
         width = strip.stop - strip.start

@@ -1,4 +1,4 @@
-"""Where a word lies in the frame, counted as the words go by."""
+"""Address generators: where each word of the stream lies in the frame."""
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
@@ -10,7 +10,7 @@ from tailrace.hw.patterns.stencil.engine import WALKER_LATENCY, Engine
 
 
 class Countdown:
-    """Loaded with a positive count, it is `done` after that many ticks, and `last` before the final one."""
+    """A down-counter. It is `done` after `count` ticks, at least one, and `last` before the final tick."""
 
     def __init__(self, m: Module, name: str, *, load: Value, count: Value, tick: Value) -> None:
         left = Signal(len(count), name=f"{name}_left", reset_less=True)
@@ -22,7 +22,7 @@ class Countdown:
 
 
 class Rows:
-    """The rows of each strip in turn. It may advance every other cycle, and its flags are a cycle late."""
+    """A counter of the rows of each strip. It may advance every other cycle; its flags are a cycle late."""
 
     def __init__(self, m: Module, bits: int, frame: data.View, *, restart: Value, advance: Value) -> None:
         self.row, self.origin, self.address = (Signal(bits, name=n) for n in ("row", "origin", "row_address"))
@@ -42,10 +42,11 @@ class Rows:
 
 
 class Walker(wiring.Component):
-    """Says, `WALKER_LATENCY` cycles after each `advance`, what becomes of the word at that place.
+    """The address generator: `WALKER_LATENCY` cycles after each `advance`, it classifies the next word.
 
-    `held` has a bit for each lane. `to` is all zero for a word that is no result. One of those `lends` its
-    cells to the first result of its row, if that should cross a periodic edge.
+    `held` has a bit for each lane whose cell is not updated. `to` has the word's destinations, and is zero if
+    it is no result. Such a word `lends` its cells to the first result of its row, if that crosses a periodic
+    edge.
     """
 
     def __init__(self, engine: Engine) -> None:
