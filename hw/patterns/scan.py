@@ -28,8 +28,8 @@ def scan(
 ) -> "Scan":
     """Compile the running sums of a function's results, like `np.cumsum`. The options are those of `reduce`.
 
-    Each sum is what `reduce` gives for the terms so far. With a `stride`, that many sums are interleaved: a term
-    joins those that came `stride`, 2 × `stride`, ... places before it.
+    Each sum is what `reduce` gives for the terms so far. With a `stride`, that many sums are interleaved: a
+    term joins those that came `stride`, 2 × `stride`, ... places before it.
     """
     stride = whole("stride", stride, 1, LONGEST_STRIDE)
     timing = timing_for(part, mhz)

@@ -28,7 +28,7 @@ CABLE = wiring.Signature(
 """The transceiver's side of a port. A transceiver may stall what it sends, but cannot hold back what it receives."""
 
 HEALTH = data.StructLayout({"accepted": 1, "rejected": 1, "miswired": 1})
-"""A port's status: it accepted a frame; it dropped one for its CRC; its peer ever had other channels."""
+"""A port accepted a frame; it dropped one for its CRC; its peer has ever had other channels."""
 WAITS = data.StructLayout({"blocked": 1, "starved": 1})
 """A channel's status: its sender is valid but stalled; its receiver is ready but has no data."""
 
