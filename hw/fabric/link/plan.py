@@ -25,7 +25,7 @@ WORD = data.StructLayout({"data": WORD_BITS, "last": 1})
 CABLE = wiring.Signature(
     {"tx": Out(stream.Signature(WORD)), "rx": In(stream.Signature(WORD, always_ready=True))}
 )
-"""The transceiver's side of a port. A transceiver may stall what it sends, but cannot hold back what it receives."""
+"""A port's wires to its transceiver, which may stall what it sends, but cannot hold back what it receives."""
 
 HEALTH = data.StructLayout({"accepted": 1, "rejected": 1, "miswired": 1})
 """A port accepted a frame; it dropped one for its CRC; its peer has ever had other channels."""
