@@ -23,7 +23,10 @@ from testbench.tailrace.apps.gradient.test_run import FOLDER
 from testbench.tailrace.apps.supercap import inputs
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+PAGES = {"README": ROOT / "README.md"} | {
+    path.relative_to(ROOT / "docs").with_suffix("").as_posix(): path
+    for path in sorted((ROOT / "docs").rglob("*.md"))
+}
 QUICK = ("kernels", "formats", "integration", "stencil")
 
 
@@ -138,3 +141,13 @@ def test_a_pages_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+
+
+def test_every_page_is_listed():
+    indexes = PAGES["README"], PAGES["gallery/README"]
+    listed = {
+        (index.parent / target).resolve()
+        for index in indexes
+        for target in re.findall(r"\]\(([^)#]+\.md)", index.read_text(encoding="utf-8"))
+    }
+    assert not {path.resolve() for path in PAGES.values()} - listed - {indexes[0].resolve()}
