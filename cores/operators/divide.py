@@ -4,32 +4,34 @@ Neither a quotient nor a root of p-bit numbers lies midway between two p-bit num
 therefore matters only for subnormal results, which have fewer bits.
 """
 
-from tailrace.cores.graph.word import join
-from tailrace.cores.operators.recurrences import constant_division, long_division, square_root
+from tailrace.cores.graph.word import Word, add, join
+from tailrace.cores.operators import radix_four
+from tailrace.cores.operators.recurrences import constant_division
 from tailrace.cores.operators.rounding import round_to
 from tailrace.cores.operators.unpacked import Unpacked
-from tailrace.cores.scaled import Scaled
+from tailrace.cores.scaled import Scaled, either
 
 
 def divide(a: Unpacked, b: Unpacked) -> Unpacked:
     """Correctly rounded a / b. 0/0 and ∞/∞ are NaN."""
     (dividend, a_exponent), (divisor, b_exponent) = a.normalized(), b.normalized()
-    places = a.format.precision + 1  # the quotient exceeds 1/2, so this includes a rounding bit
+    # Doubling the smaller dividend puts the quotient in [1, 2), where its last place here is a rounding bit.
+    is_smaller, places = dividend.word < divisor.word, a.format.precision
     if divisor.word.constant is None:
-        quotient, is_inexact = long_division(dividend.word << places, divisor.word, places + 1)
+        doubled = either(is_smaller, dividend.scale(1), dividend)
+        quotient, is_inexact = radix_four.quotient(doubled, divisor, places)
+        exponent = add(a_exponent + a.format.bias, (b_exponent + a.format.bias) ^ -1, ~is_smaller)
     else:
-        quotient, is_inexact = constant_division(dividend.word, divisor.word.constant, places)
-    least, greatest = (
-        (top << places) // bottom
-        for top, bottom in (
-            (dividend.word.least, divisor.word.greatest),
-            (dividend.word.greatest, divisor.word.least),
+        word, is_inexact = constant_division(dividend.word, divisor.word.constant, places + 1)
+        ends = (
+            (end << places + 1) // divisor.word.constant
+            for end in (dividend.word.least, dividend.word.greatest)
         )
-    )
+        quotient, exponent = Scaled(word.within(*ends), places + 1), a_exponent - b_exponent
     return round_to(
         a.format,
-        Scaled(join(quotient.within(least, greatest), is_inexact | (not a.format.subnormals), 1), places + 1),
-        a_exponent - b_exponent,
+        _with_sticky(quotient, is_inexact, a.format.subnormals),
+        exponent,
         sign=a.sign ^ b.sign,
         is_zero=a.is_zero | b.is_inf,
         is_inf=a.is_inf | b.is_zero,
@@ -40,14 +42,17 @@ def divide(a: Unpacked, b: Unpacked) -> Unpacked:
 def sqrt(x: Unpacked) -> Unpacked:
     """Correctly rounded √x. The root of -0 is -0, and of any negative number NaN."""
     significand, exponent = x.normalized()
-    places = x.format.precision
-    root, is_inexact = square_root(significand.units(2 * places) << exponent[0])  # of a number in [1, 4)
+    root, is_inexact = radix_four.root(significand, exponent[0], x.format.precision)
     return round_to(
         x.format,
-        Scaled(join(root, is_inexact | (not x.format.subnormals), 1), places + 1),
+        _with_sticky(root, is_inexact, 1 - x.format.bias > exponent.least >> 1),
         exponent >> 1,
         sign=x.sign,
         is_zero=x.is_zero,
         is_inf=x.is_inf,
         is_nan=x.is_nan | x.is_negative,
     )
+
+
+def _with_sticky(x: Scaled, is_inexact: Word, may_tie: bool) -> Scaled:
+    return Scaled(join(x.word, is_inexact | (not may_tie), 1), x.places + 1)
