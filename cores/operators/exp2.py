@@ -1,18 +1,48 @@
-"""The exponential's relatives: 2^x, and e^x - 1."""
+"""The exponential's relatives: 2^x, as a whole power of two times a table on [0, 1), and e^x - 1."""
 
 import math
+from functools import cache
 from typing import Any
 
 import mpmath
 
 from tailrace.cores.formats import Float
-from tailrace.cores.graph.word import select
-from tailrace.cores.operators.exp import power_error, power_of_two
-from tailrace.cores.operators.rounding import faithful_error, round_to
+from tailrace.cores.graph.word import Operand, select
+from tailrace.cores.operators.rounding import carry_over, faithful_error, round_to
 from tailrace.cores.operators.unpacked import Unpacked
 from tailrace.cores.scaled import Scaled, constant_product, either, places_for, shifted, truncated_product
-from tailrace.cores.tables.chebyshev import exact
+from tailrace.cores.tables.chebyshev import Function, exact
 from tailrace.cores.tables.uniform import approximate
+
+# The significand 2^t must be within half a unit in its last place. The table takes this share.
+TABLE_SHARE = 0.6
+
+
+def power_error(format: Float) -> float:
+    """The error that `power_of_two` tolerates in its argument. The slope of 2^t is below 2 ln 2."""
+    return (1 - TABLE_SHARE) * math.ldexp(1, -format.precision) / (2 * math.log(2)) * (1 - 2**-4)
+
+
+def power_of_two(
+    format: Float,
+    y: Scaled,
+    *,
+    sign: Operand = 0,
+    is_zero: Operand = 0,
+    is_inf: Operand = 0,
+    is_nan: Operand = 0,
+) -> Unpacked:
+    """Faithful ±2^y, for a y within `power_error` of the exact one."""
+    # The table holds half a unit more, so truncating its value rounds it.
+    raised = approximate(
+        _raised_power(format.precision),
+        Scaled(y.word[: y.places], y.places),
+        TABLE_SHARE * 2.0**-format.precision,
+    )
+    significand, carry = carry_over(raised.units(format.fraction_bits), format.fraction_bits)
+    return round_to(
+        format, significand, y.units(0) + carry, sign=sign, is_zero=is_zero, is_inf=is_inf, is_nan=is_nan
+    )
 
 
 def reach(format: Float) -> int:
@@ -64,8 +94,14 @@ def expm1(x: Unpacked) -> Unpacked:
         is_zero=x.is_zero,
         is_inf=is_huge & ~x.sign & ~x.is_zero,
         is_nan=x.is_nan,
+        ties_to_even=False,
     )
 
 
 def _growth(t: Any) -> Any:
     return mpmath.expm1(t * mpmath.ln2) / t if t else +mpmath.ln2
+
+
+@cache
+def _raised_power(precision: int) -> Function:
+    return lambda t: mpmath.exp(t * mpmath.ln2) + mpmath.ldexp(1, -precision)

@@ -2,7 +2,7 @@
 
     log x = exponent × log 2 - log r + z + z × w(z),    where w(z) = log(1 + z)/z - 1.
 
-Next to x = 1 the first two terms vanish. There the factor z is replaced by x - 1, normalised, which
+Next to x = 1 the first two terms vanish. There z is x - 1, and as a factor it is normalised, which
 keeps the relative accuracy without making anything wider.
 """
 
@@ -15,10 +15,11 @@ import mpmath
 
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import FRACTION_BITS, Float
-from tailrace.cores.graph.bits import leading_zeros, lookup, normalize
+from tailrace.cores.graph.bits import lookup
 from tailrace.cores.graph.word import Word, add, join, select
 from tailrace.cores.operators import add as addition
 from tailrace.cores.operators.rounding import cast, faithful_error, round_to
+from tailrace.cores.operators.shifts import normalize_up_to
 from tailrace.cores.operators.unpacked import Unpacked, constant
 from tailrace.cores.scaled import Scaled, constant_product, either, places_for, truncated_product
 from tailrace.cores.tables.chebyshev import Function, exact
@@ -44,6 +45,7 @@ def log(x: Unpacked, base: int | None = None) -> Unpacked:
         is_zero=has_unit_magnitude(x),
         is_inf=x.is_zero | x.is_inf,
         is_nan=x.is_nan | x.is_negative,
+        ties_to_even=False,
     )
 
 
@@ -65,19 +67,13 @@ def log1p(x: Unpacked) -> Unpacked:
         is_zero=x.is_zero,
         is_inf=total.is_zero | x.is_inf,
         is_nan=x.is_nan | total.is_negative,
+        ties_to_even=False,
     )
 
 
 def logarithm(x: Unpacked, base: int | None, error: float) -> Logarithm:
     """The logarithm of a finite |x| other than zero, within that relative error."""
-    significand, _ = x.normalized()
-    # Next to 1 only the fraction's low bits vary. Below 1 they count down from 2, in units half as large.
-    width = max(significand.places - _index_bits(error), 0) + 1
-    is_below = significand.word[significand.places - 1]
-    distance = add(significand.word ^ -is_below, 0, is_below)[:width]
-    normalized = Scaled(join(x.graph.word(1), normalize(distance, width)[: width - 1], width - 1), width - 1)
-    exponent = width - 1 - significand.places - leading_zeros(distance, width) - is_below
-    return _logarithm(x, (normalized, exponent), base, error, 1)
+    return _logarithm(x, None, base, error, 1)
 
 
 def has_unit_magnitude(x: Unpacked) -> Word:
@@ -86,45 +82,57 @@ def has_unit_magnitude(x: Unpacked) -> Word:
 
 
 def _logarithm(
-    x: Unpacked, from_one: tuple[Scaled, Word], base: int | None, error: float, share: float
+    x: Unpacked, from_one: tuple[Scaled, Word] | None, base: int | None, error: float, share: float
 ) -> Logarithm:
-    """Within that share of the error, given the significand and exponent of |x - 1| for an x next to 1."""
+    """Within that share of the error. For a rounded x, `from_one` is |x - 1|: significand and exponent."""
     significand, exponent = x.normalized()
     bits = _index_bits(error)
     index = significand.units(bits)[:bits]
-    reciprocals, least, limit = _reciprocals(bits)
+    reciprocals, least, limit, leverage = _reciprocals(bits)
     z = (significand * Scaled(lookup(index, reciprocals), bits + 1) - 1).within(least, limit)
-    is_high = index[bits - 1]
-    whole = exponent + is_high
+    is_high, is_negative = index[bits - 1], exponent < 0
+    whole = add(exponent ^ -is_negative, 0, is_high ^ is_negative)  # |exponent + is_high|
+    whole = whole.within(0, max(-exponent.least, exponent.greatest + 1))
     is_near = ~whole.any() & ~(index ^ -is_high)[:bits].any()
-    factor = either(is_near, from_one[0].scale(-bits - 1), z)
+    if from_one:
+        factor = either(is_near, from_one[0].scale(-bits - 1), z)
+        scale, flips = select(is_near, from_one[1] + (bits + 1), 0), is_negative & ~is_near
+    else:
+        factor, count = _normalized_if(is_near, z, lowest=bits)
+        scale, flips = -count, is_negative
 
-    # No result is below `smallest`, and the factor is at most twice that. Shares of its error: 0.4 for
-    # the table, 0.13 for the table's argument, 0.25 for the product, and 0.2 for the four other terms.
+    # No result is below `smallest`. What the roundings to `places` leave of its error goes to the product
+    # (0.35), the table (0.48) and the table's argument (0.17). The last two are multiplied by the factor.
     unit = 1 / math.log(base or math.e)
     smallest = unit * 2.0 ** (-bits - 1) * (1 - 2.0 ** (-bits - 1))
-    allowed = share * error * smallest
-    argument = z.truncate(places_for(0.13 * allowed * 2**bits / (unit * 0.5 / (1 + least) ** 2)))
-    correction = approximate(_correction(base), argument, 0.4 * allowed * 2**bits)
-    places = places_for(allowed / 20)
+    places = places_for(share * error * smallest / 7)
+    is_factor_exact = not base and factor.places <= places
+    spare = share * error - math.ldexp(0.5 if is_factor_exact else 1.5, -places) / smallest
+    argument = z.truncate(places_for(0.17 * spare / leverage / (0.5 / (1 + least) ** 2)))
+    correction = approximate(_correction(base), argument, 0.48 * spare * unit / leverage)
     log_two, log_e = (_log(number, base, places + 16) for number in (Fraction(2), None))
     offsets = [
         round(-_log(Fraction(reciprocal, 1 << bits + (at < 1 << bits - 1)), base, places + 8) * 2**places)
         for at, reciprocal in enumerate(reciprocals)
     ]
-    total = (
-        constant_product(Scaled(whole, 0), log_two, allowed / 20)
-        + Scaled(lookup(index, offsets), places)
-        + (constant_product(factor, log_e, allowed / 20) if base else factor.truncate(places))
-        + truncated_product(correction, factor, allowed / 4)
-    )
-    is_negative = exponent < 0
-    greatest = (max(-exponent.least, exponent.greatest) + 2) * float(log_two)
-    return Logarithm(
-        is_negative,
-        total.complement(is_negative & ~is_near).within(smallest * (1 - error), greatest),
-        select(is_near, from_one[1] + (bits + 1), 0),
-    )
+    linear = constant_product(factor, log_e, 2.0**-places) if base else factor.truncate(places)
+    product = truncated_product(correction, factor, 0.35 * spare * smallest)
+    rest = Scaled(lookup(index, offsets), places) + (linear + product)
+
+    # With a whole part, the result is at least log(4/3), which leaves that part far more error.
+    multiple = constant_product(Scaled(whole, 0), log_two, share * error * unit * (0.28 - z.magnitude))
+    places = max(multiple.places, rest.places)
+    total = Scaled(add(multiple.units(places), rest.units(places) ^ -flips, flips), places)
+    greatest = (whole.greatest + 1) * float(log_two)
+    return Logarithm(is_negative, total.within(smallest * (1 - error), greatest), scale)
+
+
+def _normalized_if(condition: Word, z: Scaled, *, lowest: int) -> tuple[Scaled, Word]:
+    """A signed z, shifted left as far as its width allows, and by how much. It has no ones below `lowest`."""
+    width, sign = z.word.width - 1, z.word < 0
+    limit = condition << 2 * width.bit_length()
+    shifted, count = normalize_up_to(z.word[:width], width, limit, most=width - lowest, kept=width, sign=sign)
+    return Scaled(join(-sign, shifted.word, width), z.places), count
 
 
 def _index_bits(error: float) -> int:
@@ -133,13 +141,20 @@ def _index_bits(error: float) -> int:
 
 
 @cache
-def _reciprocals(bits: int) -> tuple[list[int], float, float]:
-    """One for each index, with bits + 1 places, and the range of z. The first is 1 and the last 1/2."""
+def _reciprocals(bits: int) -> tuple[list[int], float, float, float]:
+    """One for each index, with bits + 1 places; the range of z; and a bound on |z / log x|.
+
+    The first is 1 and the last 1/2.
+    """
     count = 1 << bits
     inner = [round(2 * count / (1 + (at + 0.5) / count)) for at in range(1, count - 1)]
     reciprocals = [2 * count, *inner, count]
     ends = [r * (count + at + end) / (2 * count**2) - 1 for at, r in enumerate(reciprocals) for end in (0, 1)]
-    return reciprocals, min(ends), max(ends)
+    ratios = [1 + 0.5 / count]
+    for at in range(1, count - 1):
+        nearest = 1 + at / count if 2 * at < count else (1 + (at + 1) / count) / 2  # the x that is nearest 1
+        ratios += [abs(z / math.log(nearest)) for z in ends[2 * at : 2 * at + 2]]
+    return reciprocals, min(ends), max(ends), max(ratios)
 
 
 @cache

@@ -39,6 +39,7 @@ def hypot(a: Unpacked, b: Unpacked) -> Unpacked:
         is_zero=large.is_zero,
         is_inf=is_inf,
         is_nan=~is_inf & (a.is_nan | b.is_nan),
+        ties_to_even=False,
     )
 
 
@@ -74,6 +75,7 @@ def arctan2(y: Unpacked, x: Unpacked) -> Unpacked:
         sign=y.sign,
         is_zero=is_flat & vanishes,
         is_nan=x.is_nan | y.is_nan,
+        ties_to_even=False,
     )
 
 

@@ -8,8 +8,7 @@ import mpmath
 from tailrace.cores.graph.bits import leading_zeros, normalize, shifted_out
 from tailrace.cores.graph.word import Word, join
 from tailrace.cores.operators import integer
-from tailrace.cores.operators.exp import power_error, power_of_two
-from tailrace.cores.operators.exp2 import reach
+from tailrace.cores.operators.exp2 import power_error, power_of_two, reach
 from tailrace.cores.operators.log import has_unit_magnitude, logarithm
 from tailrace.cores.operators.rounding import faithful_error, round_to
 from tailrace.cores.operators.unpacked import Unpacked
@@ -23,7 +22,14 @@ def reciprocal(x: Unpacked) -> Unpacked:
     significand, exponent = x.normalized()
     value = inverse(significand, faithful_error(x.format))
     return round_to(
-        x.format, value, -exponent, sign=x.sign, is_zero=x.is_inf, is_inf=x.is_zero, is_nan=x.is_nan
+        x.format,
+        value,
+        -exponent,
+        sign=x.sign,
+        is_zero=x.is_inf,
+        is_inf=x.is_zero,
+        is_nan=x.is_nan,
+        ties_to_even=False,
     )
 
 
@@ -82,6 +88,7 @@ def half_power(x: Unpacked, halves: int) -> Unpacked:
         is_zero=vanishes,
         is_inf=diverges,
         is_nan=x.is_nan | (x.is_negative if halves == -1 else x.is_negative & ~x.is_inf),
+        ties_to_even=False,
     )
 
 
@@ -99,6 +106,7 @@ def cube_root(x: Unpacked) -> Unpacked:
         is_zero=x.is_zero,
         is_inf=x.is_inf,
         is_nan=x.is_nan,
+        ties_to_even=False,
     )
 
 

@@ -35,13 +35,15 @@ def round_to(
     is_nan: Operand = 0,
     empty_sign: Word | None = None,
     most_zeros: int | None = None,
+    ties_to_even: bool = True,
 ) -> Unpacked:
     """±magnitude × 2^exponent, rounded to nearest even. NaN overrides infinity, and that zero.
 
     The magnitude's range says how far it may need normalising. `most_zeros` promises less: with more leading
     zeros than that, the result is subnormal, and needs no further shift. To stand for an inexact value, the
     lowest bit must be a sticky one, two or more places below the last that is kept. `empty_sign` replaces
-    `sign` where the magnitude is zero and `is_inf` is clear.
+    `sign` where the magnitude is zero and `is_inf` is clear. An approximation can do without `ties_to_even`,
+    and then needs no bit below the one that decides the rounding.
     """
     graph, magnitude = magnitude.word.graph, _shortened(magnitude, format.precision + 2)
     width = max(magnitude.word.width, format.precision + 2)
@@ -49,11 +51,10 @@ def round_to(
     top_field = graph.word(exponent) + (magnitude.word.width - 1 - magnitude.places + format.bias)
     zeros = leading_zeros(word, width).greatest
     if format.subnormals and top_field.least - zeros < 1:
-        rounded = _round_subnormal(
-            format, word, width, top_field, zeros if most_zeros is None else most_zeros
-        )
+        zeros = zeros if most_zeros is None else most_zeros
+        rounded = _round_subnormal(format, word, width, top_field, zeros, ties_to_even)
     else:
-        rounded = _round_normal(format, word, width, top_field)
+        rounded = _round_normal(format, word, width, top_field, ties_to_even)
 
     field, is_nan = rounded.fields >> format.fraction_bits, graph.word(is_nan)
     if empty_sign is not None:
@@ -96,17 +97,21 @@ def _shortened(magnitude: Scaled, width: int) -> Scaled:
     return Scaled(join(word >> lowest + 1, word[: lowest + 1].any(), 1), magnitude.places - lowest)
 
 
-def _round_normal(format: Float, word: Word, width: int, top_field: Word) -> _Rounded:
+def _round_normal(format: Float, word: Word, width: int, top_field: Word, ties_to_even: bool) -> _Rounded:
     """With an unbounded exponent. `top_field` is the exponent field that goes with the word's top bit."""
     significand, last = normalize(word, width), width - format.precision
-    goes_up = significand[last - 1] & (significand[last] | significand[: last - 1].any())
-    field = top_field - leading_zeros(word, width)
+    goes_up = significand[last - 1] & (significand[last] | significand[: last - 1].any() | (not ties_to_even))
+    zeros = leading_zeros(word, width)
+    ones = (1 << zeros.width) - 1  # a complement this short leaves the adder's upper bits without logic
+    field = (top_field - ones + (zeros ^ ones)).within(top_field.least - zeros.greatest, top_field.greatest)
     fields = add(join(field, significand[last : width - 1], format.fraction_bits), 0, goes_up)
     is_empty = ~significand[width - 1]
     return _Rounded(fields, is_empty, is_empty | (fields >> format.fraction_bits < 1))
 
 
-def _round_subnormal(format: Float, word: Word, width: int, top_field: Word, most_zeros: int) -> _Rounded:
+def _round_subnormal(
+    format: Float, word: Word, width: int, top_field: Word, most_zeros: int, ties_to_even: bool
+) -> _Rounded:
     """Likewise, but normalising stops at the least exponent.
 
     One shifter serves both ways: with zeros above the word, to stop early is to shift right. A word that
@@ -118,7 +123,7 @@ def _round_subnormal(format: Float, word: Word, width: int, top_field: Word, mos
     (significand, sticky), count = normalize_up_to(
         word, width + headroom, limit, most=headroom + most_zeros, kept=format.precision + 1
     )
-    goes_up = significand[0] & (significand[1] | sticky)
+    goes_up = significand[0] & (significand[1] | sticky | (not ties_to_even))
     # The leading one, if there is one, adds itself to the field.
     below_field = (limit - count).within(0, max(top_field.greatest - 1, 0))
     unrounded = join(below_field, significand[1 : format.precision], format.fraction_bits)

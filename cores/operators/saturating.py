@@ -34,6 +34,7 @@ def odd_saturating(x: Unpacked, factor: Function, *, least: float, tail: float) 
         sign=x.sign,
         is_zero=x.is_zero,
         is_nan=x.is_nan,
+        ties_to_even=False,
     )
 
 

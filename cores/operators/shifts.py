@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tailrace.cores.graph.word import Word, choose, join, select
+from tailrace.cores.graph.word import Operand, Word, choose, join, select
 
 
 class Shifted(NamedTuple):
@@ -35,11 +35,14 @@ def shift_pairs(x: Word, pairs: Word) -> Shifted:
     return Shifted(x, sticky)
 
 
-def normalize_up_to(x: Word, width: int, limit: Word, *, most: int, kept: int) -> tuple[Shifted, Word]:
+def normalize_up_to(
+    x: Word, width: int, limit: Word, *, most: int, kept: int, sign: Operand = 0
+) -> tuple[Shifted, Word]:
     """The top `kept` bits of a `width`-bit field shifted left, and by how many places.
 
     That is the lesser of its leading zeros and the `limit`, provided that this is at most `most`. It is
-    found a digit at a time, and each level drops the bits that can no longer reach the result.
+    found a digit at a time, and each level drops the bits that can no longer reach the result. For the
+    bits below the `sign` of a negative number, leading ones count instead.
     """
     graph, starts = x.graph, range(0, most.bit_length(), 2)
     count, sticky = graph.word(0), graph.word(0)
@@ -49,7 +52,7 @@ def normalize_up_to(x: Word, width: int, limit: Word, *, most: int, kept: int) -
         choices = min(4, (most >> start) + 1)
         goes = [graph.word(1)]
         for k in range(1, 4):
-            is_empty = ~(x << k * step)[width : width + step].any()
+            is_empty = ~((x << k * step >> width) ^ -graph.word(sign))[:step].any()
             goes.append(goes[-1] & is_empty & ~(is_at_limit & (allowed < k)) & (k < choices))
         digit = join(goes[2], goes[1] & ~goes[2] | goes[3], 1)
         count, is_at_limit = join(count, digit, 2), is_at_limit & digit.equals(allowed)

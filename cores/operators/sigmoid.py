@@ -5,8 +5,7 @@ from typing import Any
 
 import mpmath
 
-from tailrace.cores.operators.exp import power_error, power_of_two
-from tailrace.cores.operators.exp2 import reach
+from tailrace.cores.operators.exp2 import power_error, power_of_two, reach
 from tailrace.cores.operators.saturating import magnitude_and_tail, odd_saturating, reaches
 from tailrace.cores.operators.unpacked import Unpacked
 from tailrace.cores.scaled import either, places_for

@@ -50,6 +50,7 @@ def _sine(x: Unpacked, bound: float, *, is_cosine: bool) -> Unpacked:
         sign=x.sign & (not is_cosine) ^ quadrant[1] ^ (angle.is_before & ~is_odd),
         is_zero=x.is_zero & (not is_cosine),
         is_nan=x.is_nan | x.is_inf | ~x.is_zero & (exponent > largest),
+        ties_to_even=False,
     )
 
 
