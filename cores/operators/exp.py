@@ -37,11 +37,13 @@ def exp(x: Unpacked) -> Unpacked:
     # From 2^(largest + 1) on, the result overflows or underflows.
     largest = min(math.ceil(math.log2(reach(format) * math.log(2))) - 1, format.bias)
     is_huge = x.is_inf | ~x.is_zero & (x.as_stored()[1] > largest)
-    flags = {"is_zero": is_huge & x.sign, "is_inf": is_huge & ~x.sign, "is_nan": x.is_nan}
+    is_zero, is_inf = is_huge & x.sign, is_huge & ~x.sign
     if format.precision <= 2 * INDEX_BITS:  # then one table of 2^t is smaller
-        return power_of_two(format, _times_log2_e(x, largest), **flags)
+        return power_of_two(
+            format, _times_log2_e(x, largest), is_zero=is_zero, is_inf=is_inf, is_nan=x.is_nan
+        )
     power, n = _power(x, largest)
-    return round_to(format, power, n, ties_to_even=False, **flags)
+    return round_to(format, power, n, is_zero=is_zero, is_inf=is_inf, is_nan=x.is_nan, ties_to_even=False)
 
 
 def _times_log2_e(x: Unpacked, largest: int) -> Scaled:
@@ -90,7 +92,7 @@ def _reduced(x: Scaled) -> tuple[Word, Scaled, Scaled, float]:
 
 def _log(significand: int, exponent: int, places: int) -> int:
     """log(significand × 2^exponent), to the nearest unit of that many places."""
-    return round(exact(lambda: mpmath.log(mpmath.ldexp(significand, exponent)), places + 32) * 2**places)
+    return round(exact(lambda: mpmath.log(mpmath.ldexp(significand, exponent)), places + 32) * (1 << places))
 
 
 def _curvature(z: Any) -> Any:

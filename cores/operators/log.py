@@ -102,14 +102,13 @@ def _logarithm(
         scale, flips = -count, is_negative
 
     # No result is below `smallest`. What the roundings to `places` leave of its error goes to the product
-    # (0.35), the table (0.48) and the table's argument (0.17). The last two are multiplied by the factor.
+    # (0.35) and to w (0.65), whose error is multiplied by the factor.
     unit = 1 / math.log(base or math.e)
     smallest = unit * 2.0 ** (-bits - 1) * (1 - 2.0 ** (-bits - 1))
     places = places_for(share * error * smallest / 7)
     is_factor_exact = not base and factor.places <= places
     spare = share * error - math.ldexp(0.5 if is_factor_exact else 1.5, -places) / smallest
-    argument = z.truncate(places_for(0.17 * spare / leverage / (0.5 / (1 + least) ** 2)))
-    correction = approximate(_correction(base), argument, 0.48 * spare * unit / leverage)
+    correction = _correction(z, base, 0.65 * spare * unit / leverage)
     log_two, log_e = (_log(number, base, places + 16) for number in (Fraction(2), None))
     offsets = [
         round(-_log(Fraction(reciprocal, 1 << bits + (at < 1 << bits - 1)), base, places + 8) * 2**places)
@@ -157,9 +156,27 @@ def _reciprocals(bits: int) -> tuple[list[int], float, float, float]:
     return reciprocals, min(ends), max(ends), max(ratios)
 
 
+def _correction(z: Scaled, base: int | None, error: float) -> Scaled:
+    """w(z) in units of the base's logarithm. A quarter of the error goes to cutting z.
+
+    In natural units its first term, -z/2, is only wiring, and the rest needs a shorter table.
+    """
+    slope = 0.5 / (1 + math.ldexp(z.word.least, -z.places)) ** 2 / math.log(base or math.e)
+    argument = z.truncate(places_for(error / 4 / slope))
+    if base:
+        return approximate(_w(base), argument, 0.75 * error)
+    # The rest's slope is below 2 |z|.
+    rest = approximate(_beyond_linear, z.truncate(places_for(0.1 * error / z.magnitude / 2)), 0.65 * error)
+    return rest - argument.scale(-1)
+
+
 @cache
-def _correction(base: int | None) -> Function:
+def _w(base: int | None) -> Function:
     return lambda z: (mpmath.log1p(z) / z - 1 if z else 0) / _natural(base)
+
+
+def _beyond_linear(z: Any) -> Any:
+    return _w(None)(z) + z / 2
 
 
 def _log(number: Fraction | None, base: int | None, bits: int) -> Fraction:
