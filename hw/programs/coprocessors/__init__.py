@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
+from tailrace.hw.programs.coprocessors.stencils.offload import offload_stencils
 from tailrace.hw.programs.ir.statements import Routine
 
 Pass: TypeAlias = Callable[[Routine], Routine]
 """Puts `Offload` statements in place of the work that it knows, or gives the same routine back."""
 
-EXACT_PASSES: tuple[Pass, ...] = ()
+EXACT_PASSES: tuple[Pass, ...] = (offload_stencils,)
 """These change no bit."""
 REORDERING_PASSES: tuple[Pass, ...] = ()
 """These change the order of sums, so a reproducible program takes them whatever its budget."""

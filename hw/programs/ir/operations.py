@@ -56,7 +56,7 @@ class Operation:
                 is_integer = isinstance(operand, Integer)
                 operands.append((read_pattern(word, operand) if is_integer else word, operand))
         width = self.type.width
-        result = Port.of("result", width, [self._compute(operands)[:width]])
+        result = Port.of("result", width, [self.compute(operands)[:width]])
         return Circuit(graph=graph, arguments=tuple(ports), results=(result,))
 
     def folded(self) -> int:
@@ -65,7 +65,8 @@ class Operation:
         known = circuit.results[0].word.constant
         return int(Model(circuit)({})["result"].item()) if known is None else known
 
-    def _compute(self, operands: list[tuple[Word, Type]]) -> Word:
+    def compute(self, operands: list[tuple[Word, Type]]) -> Word:
+        """From integers and the patterns of other numbers. The result's low bits are its pattern."""
         xs = [word for word, _ in operands]
         match self.op:
             case "linear":

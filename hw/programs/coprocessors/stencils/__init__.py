@@ -1,0 +1,10 @@
+"""A coprocessor for time loops of stencil sweeps.
+
+The grid streams through a chain of time steps, a word of several cells a cycle. That is a *pass*. Each step
+has line buffers, so that a pass reads and writes each cell once.
+
+`offload` is the compiler's pass. It takes a loop apart (`loops`), reads its sweeps (`sweeps`, `offsets`) and
+levels them (`stages`) into the normal form of `form`. `coprocessor` offers sizes and predicts their cost, and
+`tiling` cuts the grid for one size. `engine` is the hardware: a `walker` on each side of a chain of `step`s,
+whose arithmetic is in `lanes`.
+"""

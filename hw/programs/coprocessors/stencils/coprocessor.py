@@ -1,0 +1,241 @@
+"""The sizes of coprocessor that a stencil can have, with their predicted area and cycles."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache
+
+from amaranth.lib import wiring
+from amaranth.utils import ceil_log2
+
+from tailrace.cores.graph.storage import Area, memory
+from tailrace.cores.graph.timing import Timing
+from tailrace.hw.fabric.area import queue
+from tailrace.hw.programs.coprocessors.stencils.engine import Engine
+from tailrace.hw.programs.coprocessors.stencils.form import Stencil
+from tailrace.hw.programs.coprocessors.stencils.formulas import Registers
+from tailrace.hw.programs.coprocessors.stencils.lanes import Lane
+from tailrace.hw.programs.coprocessors.stencils.plan import LEAD, Plan, memory_ports, result_depth
+from tailrace.hw.programs.coprocessors.stencils.step import StepPlan, word_width
+from tailrace.hw.programs.coprocessors.stencils.tiling import BLOCK_DEPTH, Size, Tiling, tiled_axes
+from tailrace.hw.programs.device.area import memory_area
+from tailrace.hw.programs.device.ports import EnginePorts
+from tailrace.hw.programs.heap import ALIGNMENT
+from tailrace.hw.programs.ir.offload import Offload
+from tailrace.hw.programs.ir.rewrite import substituted, values_in
+from tailrace.hw.programs.ir.statements import Block
+from tailrace.hw.programs.ir.values import TRUE, Value, as_value
+from tailrace.hw.programs.loops.estimates import Estimates
+from tailrace.hw.programs.passes.effects import symbols_in
+from tailrace.hw.programs.target import Target
+
+LONGEST_CHAIN = 128
+GROWTH = 3
+"""If there is room, the line buffers hold a grid that is so many times as long each way as the example."""
+_TOY = 15
+_MEMORY_SHARE = 0.85
+"""Of the block RAMs that are left, so that the engine and the cache have some."""
+_LEAST_GAIN = 1.01
+"""A larger size is on offer only if it is so much faster."""
+_CONTROL = Area(luts=900, ffs=900)
+"""The counters of the reader and the writer."""
+_LANE_MASK = Area(luts=3, ffs=4)
+_FENCE_CYCLES = 24
+_BUS_SHARE = 0.9
+"""Of the lines a cycle that the memory system moves when loads and stores mix."""
+
+
+class StencilKind:
+    """The `kind` of one stencil's `Offload`, whose `work` has a value for each of the `symbols`."""
+
+    def __init__(self, stencil: Stencil) -> None:
+        self.stencil = stencil
+        stages = [value for stage in stencil.stages for value in stage.values()]
+        named = [stencil.count, stencil.extents, stencil.sources, stencil.states, stages]
+        named += [list(stencil.generated.values()), list(stencil.tables.values())]
+        own = {*stencil.taps, *stencil.coordinates, stencil.step}
+        self.symbols = tuple(sorted(symbols_in(values_in(named)) - own, key=lambda symbol: symbol.rank))
+
+    def __repr__(self) -> str:
+        return "stencil"
+
+    def bound(self, call: Offload, values: Sequence[Value]) -> tuple[Value, ...]:
+        """Values of the stencil, in the call's terms."""
+        return substituted(tuple(values), dict(zip(self.symbols, call.work, strict=True)))
+
+    def options(self, calls: Sequence[Offload], target: Target, limit: Area) -> list["StencilCoprocessor"]:
+        """The fastest for each number of LUTs: with DSPs at their usual price, and at no price."""
+        timing = target.catalog.timing
+        usual, lavish = (Family(self, target, each) for each in (timing, replace(timing, dsp_price=0)))
+        families = [usual, lavish] if lavish.arithmetic.luts < usual.arithmetic.luts else [usual]
+        options = [option for family in families for option in family.fastest(calls, limit)]
+        return sorted(options, key=lambda option: option.area.luts)
+
+
+class Family:
+    """What all sizes of one stencil share on one part: the lanes, and the cost of the addresses."""
+
+    def __init__(self, kind: StencilKind, target: Target, timing: Timing) -> None:
+        self.kind, self.stencil, self.memory = kind, kind.stencil, target.memory
+        self.timing, self._estimates = target.catalog.timing, target.estimates
+        self._tiled, self._steps = tiled_axes(kind.stencil), dict[int, StepPlan]()
+        self.registers, self._lanes = _lanes(kind, timing)
+
+    @property
+    def arithmetic(self) -> Area:
+        """Of one lane of one step."""
+        return sum((twin.area for _, twin in self._lanes), Area())
+
+    def fastest(self, calls: Sequence[Offload], limit: Area) -> Iterator["StencilCoprocessor"]:
+        """The sizes that no smaller one matches."""
+        ranked = sorted(self._sizes(calls[0], limit), key=lambda pair: pair[0].area.luts + pair[1].luts)
+        fewest = math.inf
+        for option, _ in ranked:
+            cycles = sum(option.cycles(call, self._estimates) for call in calls)
+            if cycles * _LEAST_GAIN < fewest:
+                fewest = cycles
+                yield option
+
+    def step(self, lanes: int) -> StepPlan:
+        """So many lanes wide."""
+        if lanes not in self._steps:
+            self._steps[lanes] = StepPlan(self.stencil, self._lanes, lanes)
+        return self._steps[lanes]
+
+    def tiling(self, size: Size, numbers: Sequence[int] | None = None) -> Tiling:
+        """For any grid, or for one with these extents and this number of steps."""
+        stencil = self.stencil
+        *extents, count = (*stencil.extents, stencil.count) if numbers is None else map(as_value, numbers)
+        return Tiling(stencil, size, self._tiled, extents, count)
+
+    def plan(self, size: Size) -> Plan:
+        """Of that size."""
+        return Plan(self.step(size.lanes), self.tiling(size), self.registers, self.timing, self.memory)
+
+    def numbers(self, call: Offload, estimates: Estimates) -> list[int]:
+        """The extents and the number of steps. A grid is short along each axis, even if it is no toy."""
+        values = self.kind.bound(call, (*self.stencil.extents, self.stencil.count))
+        numbers = [estimates.number(value) or 0 for value in values]
+        return [n if _TOY < n < 2**63 else estimates.count(x) for n, x in zip(numbers, values, strict=True)]
+
+    def _sizes(self, call: Offload, limit: Area) -> Iterator[tuple["StencilCoprocessor", Area]]:
+        """Those that fit and waste least on the example, each with the area of its ports."""
+        *extents, steps = self.numbers(call, self._estimates)
+        widest = max(source.array.element_bytes for source in self.stencil.sources)
+        word_bytes = min(self.memory.line_bytes, ALIGNMENT if self.stencil.is_periodic[-1] else math.inf)
+        for lanes in _even_shares(extents[-1], int(word_bytes) // widest):
+            ports = memory_area(memory_ports(self.stencil, Size(lanes, 1, 0), self.memory), self.memory)
+            room = limit + Area(luts=-ports.luts)
+            room += Area(brams=(_MEMORY_SHARE - 1) * limit.brams, urams=(_MEMORY_SHARE - 1) * limit.urams)
+            for chain in _even_shares(steps, LONGEST_CHAIN):
+                options = (StencilCoprocessor(self, size) for size in self._capacities(lanes, chain, extents))
+                option = next((option for option in options if option.area.fits(room)), None)
+                if option is None:
+                    break
+                yield option, ports
+
+    def _capacities(self, lanes: int, chain: int, extents: Sequence[int]) -> list[Size]:
+        """From the most that is wanted, down to the least that holds the halos."""
+        cells = math.prod(GROWTH * extents[axis] for axis in self._tiled)
+        wanted = max(1 << ceil_log2(math.ceil(cells / lanes)), BLOCK_DEPTH)
+        size = Size(lanes, chain, BLOCK_DEPTH)
+        while not self.tiling(size, [*extents, 1]).is_possible:
+            size = size._replace(capacity=2 * size.capacity)
+        doublings = max(ceil_log2(wanted) - ceil_log2(size.capacity), 0)
+        return [size._replace(capacity=size.capacity << k) for k in reversed(range(doublings + 1))]
+
+    @cached_property
+    def addressing(self) -> tuple[Area, Area, int]:
+        """The area of the reader's and the writer's formulas, what each lane adds, and their latency."""
+        stencil, plan = self.stencil, self.plan(Size(2, 2, 16 * BLOCK_DEPTH))
+        masks = [field for field in stencil.generated if not field.is_uniform]
+        each_lane = _LANE_MASK * (len(masks) + len(stencil.states))
+        if any(field.type.width > 1 for field in masks):
+            each_lane += plan.reading.area * 0.5
+        return plan.reading.area + plan.writing.area, each_lane, plan.reading.latency + plan.store_latency
+
+
+class StencilCoprocessor:
+    """One size; see `protocol.Coprocessor`."""
+
+    name = "stencil"
+
+    def __init__(self, family: Family, size: Size) -> None:
+        self.size, self._family, self._step = size, family, family.step(size.lanes)
+
+    def __repr__(self) -> str:
+        return "<stencil of {} lanes, {} steps and {} words a line>".format(*self.size)
+
+    @cached_property
+    def area(self) -> Area:
+        family, (lanes, chain, _), step = self._family, self.size, self._step
+        stencil, tiling, chips = family.stencil, family.tiling(self.size), family.timing.family
+        total = sum((stage.area(tiling, chips) for stage in step.stages), Area()) * chain
+        formulas, each_lane, _ = family.addressing
+        results = sum(word_width(state.source.field, lanes) for state in stencil.states)
+        masks = 3 + sum(word_width(field, lanes) for field in stencil.generated)
+        total += memory(result_depth(step, self.size), results, chips) + Area(ffs=results + step.width)
+        total += queue(family.memory.depth, masks, chips) + queue(2, masks, chips)
+        return total + formulas + each_lane * lanes + _CONTROL
+
+    @property
+    def ports(self) -> EnginePorts:
+        return self._plan.ports
+
+    def arguments(self, call: Offload) -> Sequence[Value]:
+        return self._family.kind.bound(call, list(self._plan.registers.symbols))
+
+    def cycles(self, call: Offload, estimates: Estimates) -> float:
+        family, step, plan = self._family, self._step, self._family.memory
+        *_, steps = numbers = family.numbers(call, estimates)
+        tiling = family.tiling(self.size, numbers)
+        words = 1
+        for total, span, stride, *_ in ([_number(value) for value in cut[:3]] for cut in tiling.cuts):
+            words *= span * (1 + math.ceil((total - span) / stride) if total > span else 1)
+        passes = max(math.ceil(steps / _number(tiling.chain)), 1 if tiling.is_one_pass is TRUE else 2)
+
+        moved = [*family.stencil.sources, *(state.source for state in family.stencil.states)]
+        cell_bytes = sum(source.array.element_bytes for source in moved if not source.field.is_uniform)
+        pace = max(1, self.size.lanes * cell_bytes / (_BUS_SHARE * plan.line_bytes))
+        stream = self.size.chain + words * pace
+        lag = sum(_number(stage.lag(tiling)) for stage in step.stages)
+        trip = (
+            self.size.chain * (lag + step.latency)
+            + family.addressing[2]
+            + plan.dram.latency
+            + plan.hit_latency
+        )
+        ahead = max(stream - trip, min(words, LEAD) * pace) if tiling.is_in_order is TRUE else words * pace
+        period = trip + ahead + _FENCE_CYCLES * max(words * pace / ahead, 1)
+        return (passes - 1) * period + stream + trip
+
+    def ordered(self, call: Offload) -> Block:
+        return call.body
+
+    def component(self) -> wiring.Component:
+        return Engine(self._plan)
+
+    @cached_property
+    def _plan(self) -> Plan:
+        return self._family.plan(self.size)
+
+
+@lru_cache(maxsize=16)
+def _lanes(kind: StencilKind, timing: Timing) -> tuple[Registers, list[tuple[Lane, Lane]]]:
+    """Each stage's lane, with a twin that all equal ones share, and the registers that they read."""
+    registers = Registers(kind.symbols)
+    lanes = [Lane(stage, registers, timing) for stage in kind.stencil.stages]
+    twins = {lane.structure: lane for lane in lanes}
+    return registers, [(lane, twins[lane.structure]) for lane in lanes]
+
+
+def _even_shares(total: int, most: int) -> list[int]:
+    """The least numbers, up to `most`, that take each count of turns to cover the total."""
+    return list(
+        {math.ceil(total / share): share for share in range(max(min(total, most), 1), 0, -1)}.values()
+    )[::-1]
+
+
+def _number(value: Value) -> int:
+    assert value.constant is not None
+    return value.constant
