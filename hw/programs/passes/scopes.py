@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias, TypeVar
 
+from tailrace.hw.programs.ir.offload import Offload
 from tailrace.hw.programs.ir.rewrite import blocks_of, substituted, with_blocks
 from tailrace.hw.programs.ir.statements import Block, Check, If, Merge, Routine, Statement
 from tailrace.hw.programs.ir.values import TRUE, Value, substitute
@@ -83,7 +84,7 @@ def rewritten(block: Block, scope: Scope, change: Pass) -> Block:
     """The block after a pass, which sees inner blocks first."""
     new = []
     for statement, here in zip(block, scope.along(block), strict=False):
-        if blocks := blocks_of(statement):
+        if (blocks := blocks_of(statement)) and not isinstance(statement, Offload):
             inner = zip(blocks, here.inside(statement), strict=True)
             statement = holding(statement, *(rewritten(body, inside, change) for body, inside in inner))
         new.append(statement)
