@@ -6,6 +6,7 @@ from tailrace.cores.formats import Float
 from tailrace.cores.graph.circuit import Circuit, Port
 from tailrace.cores.graph.word import Graph, Word
 from tailrace.cores.operators import unpacked
+from tailrace.hw.hls.kernel import Origin
 from tailrace.hw.hls.lower import FLOAT_RULES
 from tailrace.hw.programs.ir.operations import Operation, read_pattern
 from tailrace.hw.programs.ir.values import Integer, Value, postorder
@@ -23,18 +24,20 @@ def circuit_of(results: Sequence[Value], arguments: Sequence[Value], parameters:
     }
     words: dict[Value, Word] = {}
     floats: dict[Value, unpacked.Unpacked] = {}
-    for value in postorder(results):
+    for number, value in enumerate(postorder(results)):
+        name = value.detail[0] if value.op == "primitive" else value.op
+        graph.origin = Origin(*value.origin, name, number) if value.origin else None
         is_float = isinstance(value.type, Float)
         if value.op == "constant":
             words[value] = graph.word(value.detail)
             continue
         if value.op == "symbol":
             pattern = patterns[value]
-        elif value.op == "primitive" and value.detail[0] in _UNPACKED and is_float and not value.detail[1]:
+        elif value.op == "primitive" and name in _UNPACKED and is_float and not value.detail[1]:
             operands = [floats.get(x) or _unpack(words[x], x) for x in value.operands]
-            number = FLOAT_RULES[value.detail[0]](*operands)
-            assert isinstance(number, unpacked.Unpacked)
-            floats[value], pattern = number, unpacked.pack(number)
+            result = FLOAT_RULES[name](*operands)
+            assert isinstance(result, unpacked.Unpacked)
+            floats[value], pattern = result, unpacked.pack(result)
         else:
             pattern = Operation.of(value).compute([(words[x], x.type) for x in value.operands])
         pattern = pattern[: value.type.width]
