@@ -1,49 +1,60 @@
-"""Bitstreams for the ULX3S, and each one's Verilog over its simulated serial line.
+"""Bitstreams for boards, and each one's Verilog on its simulated board.
 
-The whole takes about an hour. `python -m benchmarks.boards TARGET ...` runs single ones.
+The whole takes about two hours. `python -m benchmarks.boards TARGET ...` runs single ones.
 """
 
+import copy
 import sys
-from pathlib import Path
+from ipaddress import IPv4Address
 
+import numpy as np
+
+import tailrace as tr
 from benchmarks.support import heading, row
 from tailrace import apps
 from tailrace.boards.bitstream import build_for
-from tailrace.boards.host import SIMULATED, BoardHost
+from tailrace.boards.host import BoardHost
 from tailrace.boards.platforms import find_board
-from tailrace.boards.top import BAUD
-from tailrace.cli.target import Request, resolve
-from tailrace.cli.trial import try_out
+from tailrace.boards.simulated import SIMULATED
 
-TARGETS = ("slab", "supercap", "slater", "jacobi")
-SLAB = f"{Path(__file__).parents[1] / 'examples' / 'slab.py'}:slab"
+ULX3S, ECPIX5 = find_board("ulx3s-85f"), find_board("ecpix5-85")
+
+
+def axpy(x, y):
+    y += 3 * x
+    return y.sum()
+
+
+def diffuse(u, steps):
+    for _ in range(steps):
+        u[1:-1] += 0.25 * (u[:-2] - 2 * u[1:-1] + u[2:])
+    return u.max()
+
+
+COUNTS, ROD = np.arange(300, dtype=np.int32), np.linspace(0, 1, 10_000, dtype=np.float32) ** 8
+PROGRAMS = {  # with their example, their budget of LUTs, their board and its address
+    "diffuse": (diffuse, (ROD, 10), 12_000, ULX3S, None),
+    "axpy": (axpy, (COUNTS, COUNTS[::-1]), 9_000, ECPIX5, IPv4Address("192.0.2.2")),
+}
 
 
 def main(*names: str) -> None:
-    board = find_board("ulx3s-85f")
-    heading("", ["LUTs", "multipliers", "BRAM18", "clock", "routed MHz", "over the line"])
-    for name in names or TARGETS:
-        is_design = name in apps.DESIGNS
-        target = resolve(
-            name if is_design else SLAB, Request(part=board.part, preset="board" if is_design else None)
-        )
-        rounds = try_out(target, judge=False).recording.rounds
-        with BoardHost(target.hardware, SIMULATED) as host:
-            is_equal = True
-            for jobs, expected in rounds:
-                for engine, job in jobs.items():
-                    host.start(engine, job)
-                    is_equal &= (host.wait({engine: job})[engine] == expected[engine]).all()
-        built = build_for(board, target.hardware, clock=None, baud=BAUD)
+    heading("", ["board", "LUTs", "multipliers", "BRAM18", "clock", "routed MHz", "simulated"])
+    for name in names or (*PROGRAMS, *apps.DESIGNS):
+        if name in PROGRAMS:
+            function, example, luts, board, address = PROGRAMS[name]
+            hardware = tr.program(function, *example, part=board.part, budget={"luts": luts})
+            result = tr.run(hardware, *copy.deepcopy(example), port=f"{SIMULATED}:{board.name}")
+            is_right = result == hardware.model(*copy.deepcopy(example))
+        else:
+            hardware, board, address = tr.design(name, preset="board"), ULX3S, None
+            with BoardHost(hardware, SIMULATED) as host:
+                is_right = all(check.error <= check.bound for check in apps.load(name).check(host))
+        built = build_for(board, hardware, address=address)
         assert built.timing
         used = (built.timing.usage.get(cell, 0) for cell in ("TRELLIS_COMB", "MULT18X18D", "DP16KD"))
-        row(
-            name,
-            *used,
-            f"{built.clock:g}",
-            f"{built.timing.mhz:.1f}",
-            "the model's bits" if is_equal else "DIFFERENT",
-        )
+        clocks = f"{built.clock:g}", f"{built.routed_mhz:.1f}"
+        row(name, board.name, *used, *clocks, "right" if is_right else "WRONG")
 
 
 if __name__ == "__main__":

@@ -82,7 +82,8 @@ def test_the_tutorial_works_as_written():
         Path(name).write_text(source, encoding="utf-8")
     for line in "".join(blocks("tutorial", "sh")).splitlines():
         run(line)
-    assert Path("build/tailrace_morse.bit").stat().st_size > 100_000
+    for bitstream in "build/tailrace_morse.bit", "board/tailrace_diffuse.bit":
+        assert Path(bitstream).stat().st_size > 100_000
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])

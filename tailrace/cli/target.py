@@ -58,17 +58,6 @@ class Target:
     parameters: Mapping[str, Any] = field(default_factory=dict)
 
 
-def resolve(text: str, request: Request, *, takes_parameters: bool = False) -> Target:
-    """As `resolve_any`, for a command that takes no program."""
-    target = resolve_any(text, request, takes_parameters=takes_parameters)
-    if isinstance(target, ProgramTarget):
-        raise InputError(
-            f"{target.hardware.name} is a program, which needs DRAM; this command takes only kernels, "
-            "patterns and designs. Use `tailrace export` or `tailrace verilog`"
-        )
-    return target
-
-
 def resolve_any(text: str, request: Request, *, takes_parameters: bool = False) -> Target | ProgramTarget:
     """A core, a design or FILE:NAME. With `takes_parameters`, --set may give a kernel's parameters values."""
     name = text.strip().lower()
