@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import highspy
 import numpy as np
-from scipy.optimize import linprog
-from scipy.sparse import coo_array
 
 from tailrace.cores.errors import InputError
 
@@ -155,12 +154,27 @@ def _best_stages(
                 rows.append(Gap(consumer - window.start, end, -early))
             else:
                 lower[end] = max(lower[end], stages[consumer] - early)
-    table = np.array(rows, dtype=np.int64).reshape(-1, 3)
-    entries = np.tile([1.0, -1.0], len(rows)), (np.arange(len(rows)).repeat(2), table[:, :2].ravel())
-    matrix = coo_array(entries, shape=(len(rows), len(cost)))
-    best = linprog(cost, matrix, -table[:, 2], bounds=np.column_stack([lower, upper]), method="highs-ds")
-    assert best.success, best.message
-    return [round(stage) for stage in best.x[: len(window)]]
+    return _minimize(cost, lower, upper, rows)[: len(window)]
+
+
+def _minimize(cost: list[float], lower: list[int], upper: list[int], gaps: list[Gap]) -> list[int]:
+    """Solves the linear program. Difference constraints make its optimum integral.
+
+    SciPy's `linprog` calls the same solver, but takes longer to import than a core takes to compile.
+    """
+    gaps = [gap for gap in gaps if gap.earlier != gap.later]  # HiGHS refuses a column twice in a row
+    solver, count = highspy.Highs(), len(gaps)
+    solver.silent()
+    solver.setOptionValue("solver", "simplex")
+    table = np.array(gaps, dtype=np.int32).reshape(-1, 3)
+    solver.addVars(len(cost), np.array(lower, float), np.array(upper, float))
+    solver.changeColsCost(len(cost), np.arange(len(cost), dtype=np.int32), np.array(cost))
+    starts, columns = 2 * np.arange(count, dtype=np.int32), table[:, :2].ravel()
+    bounds = table[:, 2].astype(float), np.full(count, np.inf)
+    added = solver.addRows(count, *bounds, 2 * count, starts, columns, np.tile([-1.0, 1.0], count))
+    solver.run()
+    assert (added, solver.getModelStatus()) == (highspy.HighsStatus.kOk, highspy.HighsModelStatus.kOptimal)
+    return [round(stage) for stage in solver.getSolution().col_value]
 
 
 def violations(problem: Problem, stages: Sequence[int]) -> Iterator[str]:
