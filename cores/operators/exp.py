@@ -11,14 +11,15 @@ from typing import Any
 import mpmath
 
 from tailrace.cores.graph.bits import digits, lookup
-from tailrace.cores.graph.word import Word
+from tailrace.cores.graph.word import Word, add, join
 from tailrace.cores.operators.exp2 import power_error, power_of_two, reach
-from tailrace.cores.operators.rounding import faithful_error, round_to
+from tailrace.cores.operators.rounding import carry_over, faithful_error, round_to
 from tailrace.cores.operators.unpacked import Unpacked
 from tailrace.cores.scaled import (
     REFERENCE_FAMILY,
     Scaled,
     constant_product,
+    either,
     places_for,
     shifted,
     truncated_product,
@@ -42,8 +43,9 @@ def exp(x: Unpacked) -> Unpacked:
         return power_of_two(
             format, _times_log2_e(x, largest), is_zero=is_zero, is_inf=is_inf, is_nan=x.is_nan
         )
-    power, n = _power(x, largest)
-    return round_to(format, power, n, is_zero=is_zero, is_inf=is_inf, is_nan=x.is_nan, ties_to_even=False)
+    return round_to(
+        format, *_power(x, largest), is_zero=is_zero, is_inf=is_inf, is_nan=x.is_nan, ties_to_even=False
+    )
 
 
 def _times_log2_e(x: Unpacked, largest: int) -> Scaled:
@@ -56,24 +58,33 @@ def _times_log2_e(x: Unpacked, largest: int) -> Scaled:
 
 
 def _power(x: Unpacked, largest: int) -> tuple[Scaled, Word]:
-    """e^x as a significand, within half its last place, and an exponent."""
+    """Faithful e^x, as a significand and an exponent."""
     (significand, exponent), error = x.as_stored(), faithful_error(x.format)
     magnitude = shifted(
         significand, exponent, largest=largest, places=places_for(error / 8), is_zero=x.is_zero
     )
     n, factor, z, z_error = _reduced(magnitude.complement(x.sign))
-    # Only a factor of 1 gives results below 1. The others may double these errors, as their results allow.
+    # Only a factor of 1 could give a power below 1. Making that factor 2 saves a shifter.
+    is_below = ~factor.word[: factor.places].any() & (z.word < 0)
+    factor = either(is_below, 2, factor)
+
+    # A power in [1, 2] may be off by twice the relative `error`. The factor doubles all but the last share.
     spare = 0.98 * error - z_error
     argument = z.truncate(places_for(0.15 * spare / math.expm1(z.magnitude)))
-    growth = z + approximate(_curvature, argument, 0.55 * spare)
-    return (factor + truncated_product(growth, factor, 0.3 * spare)).within(0.5, 2), n
+    growth = (z + approximate(_curvature, argument, 0.55 * spare)).within(-z.magnitude, z.magnitude)
+    # With half a unit more, truncating rounds.
+    places = x.format.fraction_bits
+    raised = Scaled(join(factor.units(places), 1, 1), places + 1)
+    power = raised + truncated_product(growth, factor, 2 * 0.3 * spare)
+    significand, carry = carry_over(power.units(places), places)
+    return significand, add(n, ~is_below, carry) - 1
 
 
 def _reduced(x: Scaled) -> tuple[Word, Scaled, Scaled, float]:
     """n, a and z, with |z| < 2^-(INDEX_BITS + 1), and the error of z if x has up to one unit.
 
     In steps of the index, the rough product is off by up to 0.09 for cutting x, 0.08 for its own error and
-    0.5 for rounding. That is 0.465 in z, and the factor's own rounding adds 1/32.
+    0.5 for rounding. That is 0.465 in z, and the factor's own rounding adds 1/32, which leaves room for g.
     """
     bits = INDEX_BITS
     log2_e = exact(lambda: 2**bits / mpmath.ln2, x.word.width + 24)

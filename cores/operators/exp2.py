@@ -41,7 +41,14 @@ def power_of_two(
     )
     significand, carry = carry_over(raised.units(format.fraction_bits), format.fraction_bits)
     return round_to(
-        format, significand, y.units(0) + carry, sign=sign, is_zero=is_zero, is_inf=is_inf, is_nan=is_nan
+        format,
+        significand,
+        y.units(0) + carry,
+        sign=sign,
+        is_zero=is_zero,
+        is_inf=is_inf,
+        is_nan=is_nan,
+        ties_to_even=False,
     )
 
 

@@ -89,7 +89,8 @@ def _logarithm(
     bits = _index_bits(error)
     index = significand.units(bits)[:bits]
     reciprocals, least, limit, leverage = _reciprocals(bits)
-    z = (significand * Scaled(lookup(index, reciprocals), bits + 1) - 1).within(least, limit)
+    shortfall = Scaled(lookup(index, [r - reciprocals[0] for r in reciprocals]), bits + 1)  # a bit narrower
+    z = (significand - 1 + significand * shortfall).within(least, limit)
     is_high, is_negative = index[bits - 1], exponent < 0
     whole = add(exponent ^ -is_negative, 0, is_high ^ is_negative)  # |exponent + is_high|
     whole = whole.within(0, max(-exponent.least, exponent.greatest + 1))

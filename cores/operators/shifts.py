@@ -29,7 +29,7 @@ def shift_pairs(x: Word, pairs: Word) -> Shifted:
         sticky |= choose(digit, lost)
         x = choose(digit, [x >> count * step for count in range(len(lost))])
     if has_tail:
-        tail = shift_pairs(x[2:tail_width], join((pairs >> bits + 1).any(), pairs[:bits], bits))
+        tail = shift_pairs(x[:tail_width] >> 2, join((pairs >> bits + 1).any(), pairs[:bits], bits))
         sticky |= is_beyond & (x[:2].any() | tail.sticky)
         x = join(x >> tail_width, select(is_beyond, tail.word, x[:tail_width]), tail_width)
     return Shifted(x, sticky)

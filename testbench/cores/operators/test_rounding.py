@@ -55,6 +55,12 @@ def test_every_input_of_sixteen_bits(name, format):
     check(name, format, judge.every_pattern(format))
 
 
+@pytest.mark.parametrize("format", ["e5m12", "e4m14s"])
+def test_every_input_of_an_exponential_that_takes_out_a_factor(format):
+    format = parse_format(format)
+    check("exp", format, judge.every_pattern(format))
+
+
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("format", WIDE)
 def test_corners_and_weighted_samples(name, format):
@@ -121,6 +127,17 @@ def test_a_constant_operand_keeps_the_bound(format, constant):
     for (name, order), got in zip(cases, pipe.model(x, raw=True), strict=True):
         inputs = [x, np.full_like(x, format.encode(constant))][::order]
         assert not judge.verdict(judge.OPERATIONS[name], inputs, got, format, faithful=name in FAITHFUL).wrong
+
+
+@pytest.mark.parametrize("format", quick_if(["e3m2s", "e2m3s", "e4m3s"], ["e3m2s"]))
+def test_every_product_with_a_constant(format):
+    """Each constant gets only the shifts that it can need."""
+    format = parse_format(format)
+    (x,) = judge.every_pattern(format)
+    constants = x[: len(x) // 2]
+    pipe = tr.compile(lambda x: [x * float(c) for c in format.decode(constants)], format=format)
+    for constant, got in zip(constants, pipe.model(x, raw=True), strict=True):
+        assert not judge.verdict(judge.OPERATIONS["mul"], [x, np.full_like(x, constant)], got, format).wrong
 
 
 @pytest.mark.parametrize("format", ["binary16", "e8m31"])
