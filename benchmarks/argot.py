@@ -13,10 +13,10 @@ import numpy as np
 import tailrace as tr
 from benchmarks.plots import FOLDER
 from benchmarks.support import heading, row, run_parts
-from tailrace.apps.art.argot import octree
-from tailrace.apps.art.argot.flux import Sources, point_flux
-from tailrace.apps.art.argot.processors import CPU, find_gpu
-from tailrace.apps.art.argot.sources import Reals
+from tailrace.designs.art.argot import octree
+from tailrace.designs.art.argot.flux import Sources, point_flux
+from tailrace.designs.art.argot.processors import CPU, find_gpu
+from tailrace.designs.art.argot.sources import Reals
 from tailrace.golden import argot as golden
 
 SHAPE = (32, 32, 32)

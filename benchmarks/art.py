@@ -11,12 +11,12 @@ from scipy.integrate import quad
 
 import tailrace as tr
 from benchmarks.support import heading, route, row, run_parts
-from tailrace.apps.art import rays
-from tailrace.apps.art.app import Art, build
-from tailrace.apps.art.forecast import forecast
-from tailrace.apps.art.rays import Array
+from tailrace.designs.art import rays
+from tailrace.designs.art.design import Art, build
+from tailrace.designs.art.forecast import forecast
+from tailrace.designs.art.rays import Array
+from tailrace.designs.art.resources import ResourceModel
 from tailrace.golden.art import mean_intensity
-from tailrace.hw.designs.art.resources import ResourceModel
 from tailrace.sim.cable import Cable
 from tailrace.sim.cluster import Cluster
 

@@ -11,7 +11,7 @@ import numpy as np
 
 import tailrace as tr
 from benchmarks.support import heading, row
-from tailrace import apps
+from tailrace import designs
 from tailrace.boards.bitstream import build_for
 from tailrace.boards.host import BoardHost
 from tailrace.boards.platforms import find_board
@@ -40,7 +40,7 @@ PROGRAMS = {  # with their example, their budget of LUTs, their board and its ad
 
 def main(*names: str) -> None:
     heading("", ["board", "LUTs", "multipliers", "BRAM18", "clock", "routed MHz", "simulated"])
-    for name in names or (*PROGRAMS, *apps.DESIGNS):
+    for name in names or (*PROGRAMS, *designs.DESIGNS):
         if name in PROGRAMS:
             function, example, luts, board, address = PROGRAMS[name]
             hardware = tr.program(function, *example, part=board.part, budget={"luts": luts})
@@ -49,7 +49,7 @@ def main(*names: str) -> None:
         else:
             hardware, board, address = tr.design(name, preset="board"), ULX3S, None
             with BoardHost(hardware, SIMULATED) as host:
-                is_right = all(check.error <= check.bound for check in apps.load(name).check(host))
+                is_right = all(check.error <= check.bound for check in designs.load(name).check(host))
         built = build_for(board, hardware, address=address)
         assert built.timing
         used = (built.timing.usage.get(cell, 0) for cell in ("TRELLIS_COMB", "MULT18X18D", "DP16KD"))

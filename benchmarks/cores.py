@@ -6,8 +6,8 @@ import tailrace as tr
 from benchmarks import baselines
 from benchmarks.support import heading, row
 from tailrace.cores.families import ULTRASCALE_PLUS
+from tailrace.export.synthesis import Resources
 from tailrace.hw.hls.library import CORES
-from tailrace.synthesis import Resources
 
 FORMATS = ("e8m31", "e11m31", "e10m35", "binary64")
 

@@ -11,15 +11,15 @@ import numpy as np
 from benchmarks import irregular
 from benchmarks.irregular import footprint, simulate
 from benchmarks.support import find_data, heading, route, row, run_parts
-from tailrace.apps.forecast import predict
-from tailrace.apps.gradient.accelerator import Traversal
-from tailrace.apps.gradient.app import build
 from tailrace.apps.gradient.files import read_mesh
-from tailrace.apps.gradient.mesh import example
-from tailrace.apps.gradient.ordering import Order
+from tailrace.designs.gradient.accelerator import Traversal
+from tailrace.designs.gradient.design import build
+from tailrace.designs.gradient.mesh import example
+from tailrace.designs.gradient.ordering import Order
+from tailrace.designs.gradient.resources import area
 from tailrace.golden.gradient import gradient
-from tailrace.hw.designs.gradient.resources import area
 from tailrace.sim.server import Latency
+from tailrace.sim.store_forecast import predict
 
 LARGE = 1_000_000  # random nodes, which make twice as many triangles
 IS_SPHERICAL = {

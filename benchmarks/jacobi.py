@@ -11,8 +11,8 @@ import numpy as np
 
 import tailrace as tr
 from benchmarks.support import heading, route, row, run_parts
-from tailrace.apps.jacobi.app import Jacobi, build
-from tailrace.apps.jacobi.reference import reference
+from tailrace.designs.jacobi.design import Jacobi, build
+from tailrace.designs.jacobi.reference import reference
 from tailrace.golden.jacobi import fixed_points, mode
 from tailrace.hw.patterns.stencil import forecast
 from tailrace.sim.cluster import Cluster

@@ -14,11 +14,11 @@ import tailrace as tr
 from benchmarks.plots import GUIDE, plot
 from benchmarks.support import heading, row, run_parts
 from tailrace.export import Build, build
-from tailrace.hw.courier import Courier, Errand, Message
 from tailrace.hw.fabric.link.plan import WORD_BITS, Channel, LinkPlan
 from tailrace.hw.fabric.link.topology import Topology
 from tailrace.hw.hardware import timing_for
 from tailrace.sim.cluster import Cluster
+from testbench.hw.fabric.link.traffic import Message, TrafficGenerator, Transfer
 
 MHZ = 300
 WORD_BYTES = WORD_BITS // 8
@@ -35,8 +35,8 @@ PLAN = LinkPlan(
 CIRCUS = {1: 0.5, 7: 1.87}
 
 
-def line(devices: int, part: str = "xcvu9p") -> Courier:
-    return Courier(PLAN, Topology.grid([devices], ports=[("west", "east")]), timing_for(part, None))
+def line(devices: int, part: str = "xcvu9p") -> TrafficGenerator:
+    return TrafficGenerator(PLAN, Topology.grid([devices], ports=[("west", "east")]), timing_for(part, None))
 
 
 @functools.cache
@@ -49,15 +49,15 @@ def send(size: int, hops: int = 1, *, both_ways: bool = False, **conditions: Any
     """The cluster, after it has carried a message of that many bytes."""
     rng, count = random.Random(0), size // WORD_BYTES
     words = np.array([rng.getrandbits(WORD_BITS) for _ in range(count)], object)
-    errands = {
-        0: [Errand([Message("out", words, hops)], {"back": count} if both_ways else {})],
-        hops: [Errand([Message("back", words, hops)] if both_ways else [], {"out": count})],
+    transfers = {
+        0: [Transfer([Message("out", words, hops)], {"back": count} if both_ways else {})],
+        hops: [Transfer([Message("back", words, hops)] if both_ways else [], {"out": count})],
     }
     hardware = line(hops + 1)
     with Cluster(hardware, long_run=True, built=verilog(), **conditions) as cluster:
-        deliveries = hardware.compute(cluster, errands)
-    for (delivery,) in deliveries[0], deliveries[hops]:
-        assert all(elements == words.tolist() for elements, _ in delivery.values())
+        received = hardware.compute(cluster, transfers)
+    for (got,) in received[0], received[hops]:
+        assert all(elements == words.tolist() for elements, _ in got.values())
     return cluster
 
 

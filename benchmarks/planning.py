@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tailrace as tr
-from tailrace.apps.supercap.accelerator import Accelerator
-from tailrace.apps.supercap.app import Supercap, build
-from tailrace.apps.supercap.example import example
-from tailrace.apps.supercap.forecast import Forecast
+from tailrace.apps.supercap.design import build
 from tailrace.apps.supercap.plan import predict
-from tailrace.apps.supercap.system import System
-from tailrace.hw.designs.supercap.resources import ResourceModel
-from tailrace.sim.devices import connect
+from tailrace.designs.supercap.accelerator import Accelerator
+from tailrace.designs.supercap.design import Supercap
+from tailrace.designs.supercap.example import example
+from tailrace.designs.supercap.forecast import Forecast
+from tailrace.designs.supercap.resources import ResourceModel
+from tailrace.designs.supercap.system import System
+from tailrace.running.hosts import connect
 
 CYCLES_WITHIN, RESOURCES_WITHIN = 0.03, 0.15
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from benchmarks.plots import GUIDE, plot
 from benchmarks.support import heading, row, run_parts
-from tailrace.apps.jacobi.app import build
-from tailrace.apps.jacobi.reference import reference
+from tailrace.designs.jacobi.design import build
+from tailrace.designs.jacobi.reference import reference
 from tailrace.sim.cluster import Cluster
 
 Layout = tuple[int, int]

@@ -10,16 +10,16 @@ import numpy as np
 
 import tailrace as tr
 from benchmarks.support import heading, route, row, run_parts
-from tailrace.apps.slater import hydrogen
-from tailrace.apps.slater.accelerator import Accelerator
-from tailrace.apps.slater.app import build
 from tailrace.apps.slater.arguments import Selection
-from tailrace.apps.slater.coupling import random_tuples
 from tailrace.apps.slater.plan import forecast
-from tailrace.apps.slater.problem import Problem
+from tailrace.designs.slater import hydrogen
+from tailrace.designs.slater.accelerator import Accelerator
+from tailrace.designs.slater.coupling import random_tuples
+from tailrace.designs.slater.design import build
+from tailrace.designs.slater.presets import ARCHITECTURES
+from tailrace.designs.slater.problem import Problem
+from tailrace.designs.slater.resources import ResourceModel
 from tailrace.golden import slater as golden
-from tailrace.hw.designs.slater.presets import ARCHITECTURES
-from tailrace.hw.designs.slater.resources import ResourceModel
 from tailrace.sim.host import DeviceHost
 
 RANDOM_TUPLES = 2000

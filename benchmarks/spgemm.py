@@ -12,21 +12,21 @@ import numpy as np
 from benchmarks import irregular
 from benchmarks.irregular import footprint, simulate
 from benchmarks.support import find_data, heading, route, row, run_parts
-from tailrace.apps.forecast import predict
-from tailrace.apps.spgemm.app import build
-from tailrace.apps.spgemm.factors import Factors
-from tailrace.apps.spgemm.forecast import Forecast
-from tailrace.apps.spgemm.matrices import Matrix, count_products, finite_elements
+from tailrace.apps.spgemm.files import read_factors
+from tailrace.designs.spgemm.design import build
+from tailrace.designs.spgemm.forecast import Forecast
+from tailrace.designs.spgemm.matrices import Matrix, count_products, finite_elements
+from tailrace.designs.spgemm.resources import area
 from tailrace.golden import spgemm as golden
-from tailrace.hw.designs.spgemm.resources import area
 from tailrace.sim.server import Latency
+from tailrace.sim.store_forecast import predict
 
 LARGE = (31, 30, 30)
 """Nodes with three unknowns each: 83,700 rows and 6.3 million entries, about as in the paper's consph."""
 
 
 def read(path: Path) -> tuple[Matrix, Matrix]:
-    factors = Factors.read(path, None)
+    factors = read_factors(path, None)
     return factors.a, factors.b
 
 

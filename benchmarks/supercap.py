@@ -13,17 +13,19 @@ import numpy as np
 
 import tailrace as tr
 from benchmarks.support import find_data, heading, route, row
-from tailrace.apps.supercap import solver
-from tailrace.apps.supercap.accelerator import Accelerator
-from tailrace.apps.supercap.app import Supercap, build
 from tailrace.apps.supercap.charges import read_charges
+from tailrace.apps.supercap.design import build
 from tailrace.apps.supercap.metalwalls import read_system
-from tailrace.apps.supercap.reference import GoldenOperator
-from tailrace.apps.supercap.system import Array, System
+from tailrace.designs.supercap import solver
+from tailrace.designs.supercap.accelerator import Accelerator
+from tailrace.designs.supercap.design import Supercap
+from tailrace.designs.supercap.reference import GoldenOperator
+from tailrace.designs.supercap.system import Array, System
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.fabric.switch import tag, tagged
 from tailrace.hw.hardware import Host, Job
-from tailrace.sim.devices import Devices, connect
+from tailrace.running.hosts import connect
+from tailrace.sim.devices import Devices
 
 IN_RTL = ("mw-ion-2", "mw-3d-2", "mw-plate-32", "il-graphene-832-coarse")
 BY_MODEL = ("mw-il-224", "il-graphene-832", "supercap-2496")

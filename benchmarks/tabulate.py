@@ -11,7 +11,7 @@ import tailrace as tr
 from benchmarks.baselines import slab
 from tailrace.cores.formats import parse_format
 from tailrace.cores.scaled import REFERENCE_FAMILY
-from tailrace.synthesis import Resources
+from tailrace.export.synthesis import Resources
 
 
 def sheet(z: Any) -> Any:

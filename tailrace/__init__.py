@@ -3,9 +3,9 @@
 Only the names in `__all__` are public.
 """
 
-from tailrace.apps import design
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.cores.formats import Fixed, Float
+from tailrace.designs import design
 from tailrace.export import synthesize, verilog
 from tailrace.hw.hls.pipeline import Pipeline, compile
 from tailrace.hw.hls.rules import fma

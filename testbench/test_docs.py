@@ -15,10 +15,10 @@ import pytest
 import typer
 from scipy import io
 
-from tailrace.apps.spgemm.matrices import finite_elements
 from tailrace.apps.supercap.metalwalls import read_system
 from tailrace.cli.app import app
 from tailrace.cli.designs import CONTEXT
+from tailrace.designs.spgemm.matrices import finite_elements
 from testbench.tailrace.apps.gradient.test_run import FOLDER
 from testbench.tailrace.apps.supercap import inputs
 

@@ -46,7 +46,7 @@ def origin(operation: str = "", number: int = 0) -> Origin:
     """Where the running kernel is now."""
     frame = inspect.currentframe()
     while frame and (module := str(frame.f_globals.get("__name__"))) != "tailrace.hw.hls.trace":
-        if module.startswith("tailrace.hw.designs") or not module.startswith(_LIBRARIES):
+        if module.startswith("tailrace.designs") or not module.startswith(_LIBRARIES):
             return Origin(frame.f_code.co_filename, frame.f_lineno, operation, number)
         frame = frame.f_back
     return Origin("", 0, operation, number)

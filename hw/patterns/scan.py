@@ -6,10 +6,10 @@ from tailrace.cores.formats import DEFAULT_FORMAT
 from tailrace.cores.limbs import Patterns
 from tailrace.cores.parts import DEFAULT_PART, Part
 from tailrace.hw.hardware import timing_for
+from tailrace.hw.hardware.settings import whole
 from tailrace.hw.hls.trace import Formats, Function, Ranges, Shapes, trace
 from tailrace.hw.patterns.accumulating import Accumulating
 from tailrace.hw.patterns.sums import HEADROOM
-from tailrace.hw.settings import whole
 
 LONGEST_STRIDE = 64
 

@@ -32,7 +32,7 @@ from tailrace.hw.fabric.packing import Words, pack, unpack
 from tailrace.hw.fabric.shared import Shared
 from tailrace.hw.fabric.streams import deal
 from tailrace.hw.hardware import Emulator, Hardware, Host, Job, Program, describe_fields, timing_for
-from tailrace.hw.settings import MOST_DEVICES, power_of_two, read_bytes, whole
+from tailrace.hw.hardware.settings import MOST_DEVICES, power_of_two, read_bytes, whole
 
 _BINARY32 = Float(8, 23, subnormals=True)
 _POWERS_OF_TWO = {"chunk": (2, 32), "slots": (4, 1 << 16), "ahead": (4, 1 << 20)}

@@ -11,8 +11,8 @@ from tailrace.boards.simulated import SIMULATED, simulated_board
 from tailrace.boards.top import fingerprint
 from tailrace.cores.errors import TailraceError
 from tailrace.export import TopModule
+from tailrace.hw.hardware.settings import whole
 from tailrace.hw.programs.program import Program
-from tailrace.hw.settings import whole
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import numpy as np
 from tailrace.cores.errors import InputError
 from tailrace.cores.parts import PARTS, Part
 from tailrace.export import Build, ProgramBuild, TopModule, build, stem
-from tailrace.folders import digest
+from tailrace.files.folders import digest
 from tailrace.hw.fabric.address_map import BUS_BYTES, AddressMap, Write
 from tailrace.hw.fabric.packing import Flags, Words
 from tailrace.hw.hardware import Hardware, Job

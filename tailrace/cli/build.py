@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from tailrace import apps
 from tailrace.boards.top import BAUD
 from tailrace.cli import options
 from tailrace.cli.boards import resolve_for_board
@@ -15,9 +14,10 @@ from tailrace.cli.output import headline, show, show_json, working
 from tailrace.cli.plan import check_positive
 from tailrace.cli.target import Request
 from tailrace.cores.errors import InputError
+from tailrace.designs import DESIGNS
 from tailrace.export import stem
 from tailrace.files import check_writable
-from tailrace.folders import write_folder
+from tailrace.files.folders import write_folder
 
 
 class Memory(enum.StrEnum):
@@ -70,7 +70,7 @@ def command(
     from tailrace.boards.platforms import find_board
 
     check_positive("--clock", clock)
-    board, is_design = find_board(name), target.strip().lower() in apps.DESIGNS
+    board, is_design = find_board(name), target.strip().lower() in DESIGNS
     check_writable(folder / "top.il")
     preset = preset or ("board" if is_design else None)
     request = Request(formats, part, mhz, preset, settings, board.timing, inputs, budget)

@@ -7,7 +7,7 @@ import typer
 from tailrace.cli.designs import Engine
 from tailrace.cli.target import Request, design_options
 from tailrace.cores.errors import InputError
-from tailrace.hw.settings import MOST_DEVICES, read_grid
+from tailrace.hw.hardware.settings import MOST_DEVICES, read_grid
 from tailrace.sim.cable import Cable
 from tailrace.sim.mpi import Ranks
 

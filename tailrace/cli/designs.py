@@ -7,15 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, TypeAlias
 
 import typer
 
-from tailrace import apps
+from tailrace import designs
 from tailrace.cli import BAD_INPUT, FAILED
 from tailrace.cli.output import console, show
 from tailrace.cores.errors import InputError, TailraceError
-from tailrace.hw.settings import MOST_DEVICES
+from tailrace.hw.hardware.settings import MOST_DEVICES
 from tailrace.sim import mpi
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "token_normalize_func": str.lower}
@@ -93,7 +94,7 @@ def dispatch(command: str, arguments: Sequence[str], *, also: str = "") -> None:
     `also` is how any other target that the command takes is written.
     """
     names = [argument.strip().lower() for argument in arguments]
-    at = next((at for at, name in enumerate(names) if name in apps.DESIGNS), None)
+    at = next((at for at, name in enumerate(names) if designs.is_design(name)), None)
     if at is None and {"-h", "--help"} & set(names):
         show(
             f"Usage: tailrace {command} DESIGN [ARGUMENTS]",
@@ -101,14 +102,21 @@ def dispatch(command: str, arguments: Sequence[str], *, also: str = "") -> None:
             "",
             f"`tailrace {command} DESIGN --help` has the arguments of:",
         )
-        show(*(f"  {name}  {summary}" for name, summary in apps.DESIGNS.items()))
+        show(*(f"  {name}  {summary}" for name, summary in designs.DESIGNS.items()))
         return
     if at is None:
         given = f", not {arguments[0]!r}" if arguments else ""
-        choices = ", ".join(apps.DESIGNS) + f", or name a program as {also}" * bool(also)
+        choices = ", ".join(designs.DESIGNS) + f", or name a program as {also}" * bool(also)
         raise InputError(f"{command} takes a design{given}; choose from {choices}")
-    own = import_module(f"{apps.__name__}.{names[at]}.{command}").command
+    own = app_module(names[at], command).command
     parse_and_call(own, [*arguments[:at], *arguments[at + 1 :]], f"tailrace {command} {names[at]}")
+
+
+def app_module(design: str, command: str) -> ModuleType:
+    """Of a design's own command. It is built on this package, so it is imported only now."""
+    if design not in designs.DESIGNS:
+        raise InputError(f"{command} takes only the designs that tailrace ships, not {design}")
+    return import_module(f"tailrace.apps.{design}.{command}")
 
 
 def parse_and_call(command: Callable[..., None], arguments: Sequence[str], name: str) -> None:

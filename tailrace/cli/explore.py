@@ -4,25 +4,25 @@ import enum
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from tailrace import apps
+from tailrace import designs
 from tailrace.cli import options
-from tailrace.cli.designs import progress
+from tailrace.cli.designs import app_module, progress
 from tailrace.cli.output import check_plot, show, show_json, show_table
+from tailrace.cli.program_sweep import sweep_program
 from tailrace.cli.programs import ProgramTarget, parse_budget
 from tailrace.cli.target import Request, Target, design_options, resolve_any, resolve_example
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.cores.formats import DEFAULT_FORMAT, parse_format
 from tailrace.explore.area import synthesized
-from tailrace.explore.programs import sweep_program
 from tailrace.explore.study import Cost, Failure, Study, Trial
 from tailrace.explore.sweep import Recipe, sweep
 from tailrace.files import write_atomically
+from tailrace.files.names import find
 from tailrace.hw.hls import library
 from tailrace.hw.hls.pipeline import Pipeline
 
@@ -88,7 +88,7 @@ def command(
         [item for item in items if "=" in item], part, mhz, None, settings, inputs=example, budget=budget
     )
 
-    is_design = (name := target.strip().lower()) in apps.DESIGNS
+    is_design, name = designs.is_design(target), target.strip().lower()
     if example and inputs:
         raise InputError(f"give a kernel's inputs as {inputs}, or a program's with --inputs, but not both")
     if budget and not example:
@@ -102,7 +102,7 @@ def command(
                 found, pinned, shaping, chosen, bound=bound, relative=not absolute, advance=advance
             )
     elif is_design:
-        explore, common = import_module(f"{apps.__name__}.{name}.explore"), design_options(request)
+        explore, common = app_module(name, "explore"), design_options(request)
         with progress("solving") as advance:
             study = explore.study(inputs, named, common, relative=not absolute, advance=advance)
     else:
@@ -140,12 +140,12 @@ def _recipe(text: str, request: Request, named: Sequence[str]) -> tuple[Recipe, 
         function = library.cast_to(str(sample.kernel.results[0].format))
     names = [variable.name for variable in sample.kernel.arguments + sample.kernel.parameters]
     pinned = options.assignments("--format", request.formats or ())
-    has_latency = options.find("latency", options.assignments("--set", request.settings or ()))
+    has_latency = find("latency", options.assignments("--set", request.settings or ()))
     recipe = Recipe(
         function=function,
         reference=target.reference,
         sample=sample,
-        pinned={str(options.find(name, names)): parse_format(format) for name, format in pinned.items()},
+        pinned={str(find(name, names)): parse_format(format) for name, format in pinned.items()},
         latency=sample.latency if has_latency else None,
     )
     return recipe, dict(target.parameters)

@@ -11,8 +11,8 @@ from tailrace.cli.programs import ProgramTarget
 from tailrace.cli.target import Request, resolve_any
 from tailrace.cli.trial import try_out
 from tailrace.files import check_writable
+from tailrace.files.folders import write_folder
 from tailrace.flows import Flow
-from tailrace.folders import write_folder
 
 
 def command(

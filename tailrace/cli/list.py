@@ -1,9 +1,13 @@
 """`tailrace list`."""
 
-from tailrace import apps
+import warnings
+from typing import Any
+
+from tailrace import designs
 from tailrace.cli.options import JsonOption
 from tailrace.cli.output import show, show_json, show_table
 from tailrace.cli.synth import RESOURCES
+from tailrace.cores.errors import InputError
 from tailrace.cores.parts import PARTS
 from tailrace.hw.hls.library import SUMMARIES
 from tailrace.sim.accuracy import promise
@@ -27,16 +31,20 @@ def command(as_json: JsonOption = False) -> None:
     cores = [
         {"name": name, "summary": text, "accuracy": str(promise(name))} for name, text in SUMMARIES.items()
     ]
-    presets = {name: list(apps.load(name).PRESETS) for name in apps.DESIGNS}
+    found: list[dict[str, Any]] = []
+    for name in designs.names():
+        try:
+            found.append(
+                {"name": name, "summary": designs.summary(name), "presets": list(designs.load(name).PRESETS)}
+            )
+        except InputError as error:
+            warnings.warn(str(error), stacklevel=1)
     parts = {name: {key: getattr(part, key) for key in (*RESOURCES, "mhz")} for name, part in PARTS.items()}
     if as_json:
         show_json(
             {
                 "cores": cores,
-                "designs": [
-                    {"name": name, "summary": summary, "presets": presets[name]}
-                    for name, summary in apps.DESIGNS.items()
-                ],
+                "designs": found,
                 "parts": [{"name": name, **sizes} for name, sizes in parts.items()],
                 "formats": _FORMATS,
             }
@@ -45,7 +53,7 @@ def command(as_json: JsonOption = False) -> None:
     show_table(("core", "computes", "accuracy"), (list(core.values()) for core in cores))
     show_table(
         ("design", "presets", "computes"),
-        ((name, " ".join(presets[name]), summary) for name, summary in apps.DESIGNS.items()),
+        ((each["name"], " ".join(each["presets"]), each["summary"]) for each in found),
     )
     sizes = (*RESOURCES.values(), "MHz")
     rows = ((name, *(f"{size:,}" for size in part.values())) for name, part in parts.items())

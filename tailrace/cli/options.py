@@ -103,9 +103,3 @@ def numbers(name: str, text: str) -> list[int | float]:
     if len(found) < len(items):
         raise InputError(f"--set {name} takes numbers, as in 3 or 0,6.5, not {text!r}")
     return found
-
-
-def find(name: str, known: Iterable[str]) -> str | None:
-    """The known name with that spelling, or else the only one that differs from it in letter case alone."""
-    alike = [each for each in known if each.lower() == name.lower()]
-    return name if name in alike else alike[0] if len(alike) == 1 else None

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from tailrace.boards.programs import run_program
-from tailrace.calls import Arrays, Call, are_same, read_call
 from tailrace.cli import source
-from tailrace.cli.options import assignments, find, number_or_text
+from tailrace.cli.options import assignments, number_or_text
 from tailrace.cli.output import show_table
 from tailrace.cores.budget import Budget
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.export import build
+from tailrace.files.calls import Arrays, Call, are_same, read_call
+from tailrace.files.names import find
 from tailrace.hw.hls.blame import blaming_the_user
 from tailrace.hw.programs.lines import LineCost
 from tailrace.hw.programs.program import Launch, Program, program

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 import typer
 
-from tailrace.calls import errors
 from tailrace.cli import options
 from tailrace.cli.output import check_outputs, headline, show, show_json, working
 from tailrace.cli.programs import ProgramTarget, show_lines
@@ -15,6 +14,7 @@ from tailrace.cli.target import Request, resolve_any
 from tailrace.cli.trial import try_out
 from tailrace.export import stem, synthesize
 from tailrace.files import write_atomically
+from tailrace.files.calls import errors
 from tailrace.hw.programs.lines import LineCost, line_costs
 
 

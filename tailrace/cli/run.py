@@ -6,9 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tailrace import apps
 from tailrace.boards.top import BAUD
-from tailrace.calls import Arrays
 from tailrace.cli import designs, options
 from tailrace.cli.boards import PortOption, engine_name, for_port, resolve_for_board
 from tailrace.cli.designs import Engine
@@ -24,9 +22,11 @@ from tailrace.cli.output import (
 from tailrace.cli.programs import ProgramTarget, show_lines
 from tailrace.cli.target import Request, resolve_any
 from tailrace.cores.errors import InputError
+from tailrace.designs import DESIGNS, is_design
 from tailrace.files import write_atomically
+from tailrace.files.calls import Arrays
+from tailrace.files.results import array_file
 from tailrace.hw.programs.lines import line_costs
-from tailrace.results import array_file
 
 CONTEXT = designs.PASSES_ON
 
@@ -34,8 +34,8 @@ CONTEXT = designs.PASSES_ON
 def command(context: typer.Context) -> None:
     """Run a program or a design on your input, in simulated RTL."""
     targets = (each.strip().lower() for each in context.args)
-    target = next((each for each in targets if each in apps.DESIGNS or re.search(r"\.py(:|$)", each)), None)
-    if target and target not in apps.DESIGNS:
+    target = next((each for each in targets if re.search(r"\.py(:|$)", each) or is_design(each)), None)
+    if target and target not in DESIGNS:
         designs.parse_and_call(run_program, context.args, "tailrace run")
         return
     with designs.in_unison():
@@ -59,17 +59,18 @@ def run_program(
     formats: options.FormatOption = None,
     part: options.PartOption = None,
     mhz: options.MhzOption = None,
+    preset: options.PresetOption = None,
     settings: options.SetOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
     """Run a program. Its results, and the arguments that it changes, go into an .npz."""
     if inputs is None:
         raise InputError(f"give the arguments of {target} with --inputs FILE.npz")
-    request = Request(formats, part, mhz, None, settings, inputs=inputs, budget=budget)
+    request = Request(formats, part, mhz, preset, settings, inputs=inputs, budget=budget)
     if port is None:
         found = resolve_any(target, request)
     else:
-        found, _ = resolve_for_board(target, replace(for_port(request, port, engine), preset=None))
+        found, _ = resolve_for_board(target, replace(for_port(request, port, engine), preset=preset))
     assert isinstance(found, ProgramTarget)
     check_outputs(output, (".npz",))
     program, lines = found.hardware, []

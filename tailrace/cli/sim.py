@@ -6,14 +6,15 @@ from typing import Annotated, Any
 
 import typer
 
-from tailrace import apps, calls
 from tailrace.cli import options
 from tailrace.cli.output import headline, show, show_json, show_table, working
 from tailrace.cli.programs import ProgramTarget
 from tailrace.cli.target import Request, resolve_any
 from tailrace.cli.trial import SEED, try_out
 from tailrace.cores.errors import TailraceError
+from tailrace.designs import Check
 from tailrace.export import build
+from tailrace.files import calls
 from tailrace.sim import accuracy
 from tailrace.sim.memory_mapped import Conditions
 from tailrace.sim.program import check_simulator
@@ -159,7 +160,7 @@ def _show_errors(errors: list[accuracy.WorstError]) -> None:
         show(f"The bound: {errors[0].promise}.")
 
 
-def _show_checks(checks: list[apps.Check]) -> None:
+def _show_checks(checks: list[Check]) -> None:
     if checks:
         rows = ((check.what, f"{check.error:.2e}", f"{check.bound:.2e}") for check in checks)
         show_table(("against the golden model", "error", "bound"), rows, numeric=("error", "bound"))

@@ -10,9 +10,9 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from tailrace.cli.options import find
 from tailrace.cores.errors import InputError
 from tailrace.files import note_input, reading
+from tailrace.files.names import find
 from tailrace.hw.hardware import Hardware
 from tailrace.hw.hls.blame import blaming_the_user
 from tailrace.hw.programs.program import Program

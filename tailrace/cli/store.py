@@ -6,7 +6,6 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 
 import typer
 
-from tailrace.apps.forecast import Load, busiest_bank, predict
 from tailrace.boards.host import BoardHost
 from tailrace.boards.top import BAUD
 from tailrace.cli.designs import Engine, count_devices, progress
@@ -20,6 +19,7 @@ from tailrace.hw.patterns.scripted import Scripted
 from tailrace.sim.mpi import Ranks
 from tailrace.sim.served import ServedHost
 from tailrace.sim.server import Latency
+from tailrace.sim.store_forecast import Load, busiest_bank, predict
 
 Report: TypeAlias = dict[str, Any]
 _Hardware = TypeVar("_Hardware", bound=Scripted)

@@ -10,9 +10,9 @@ from tailrace.cli.output import headline, show, show_json, show_table, working
 from tailrace.cli.target import Request, resolve_any
 from tailrace.cores.parts import Part
 from tailrace.export import synthesize
+from tailrace.export.synthesis import Counts, Resources
 from tailrace.hw.hardware import Hardware
 from tailrace.hw.programs.program import Program
-from tailrace.synthesis import Counts, Resources
 from tailrace.tools.nextpnr import ARTIX_DEVICES
 
 RESOURCES = {"luts": "LUTs", "ffs": "flip-flops", "dsps": "DSPs", "brams": "BRAM18", "urams": "URAM"}

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from tailrace import apps
+from tailrace import designs
 from tailrace.cli import source
-from tailrace.cli.options import add_once, assignments, find, number_or_text, numbers
+from tailrace.cli.options import add_once, assignments, number_or_text, numbers
 from tailrace.cli.output import working
 from tailrace.cli.programs import Example, ProgramTarget, parse_budget
 from tailrace.cores.errors import InputError
+from tailrace.files.names import find
 from tailrace.hw.hardware import Hardware
 from tailrace.hw.hls import library
 from tailrace.hw.hls.pipeline import Pipeline, compile
@@ -61,12 +62,14 @@ class Target:
 def resolve_any(text: str, request: Request, *, takes_parameters: bool = False) -> Target | ProgramTarget:
     """A core, a design or FILE:NAME. With `takes_parameters`, --set may give a kernel's parameters values."""
     name = text.strip().lower()
-    if name in apps.DESIGNS or name in library.SUMMARIES:
+    if name in designs.DESIGNS or name in library.SUMMARIES:
         _refuse_options_of_programs(name, request)
-    if name in apps.DESIGNS:
-        return Target(apps.design(name, **design_options(request)), design=name)
+    if name in designs.DESIGNS:
+        return Target(designs.design(name, **design_options(request)), design=name)
+    if designs.is_design(name):
+        return _from_package(name, request)
     if request.preset is not None:
-        raise InputError(f"--preset applies only to a design ({', '.join(apps.DESIGNS)}), not to {text}")
+        raise InputError(f"--preset applies only to a design ({', '.join(designs.names())}), not to {text}")
     settings = assignments("--set", request.settings or ())
     target = (
         _core(name, request, settings) if name in library.SUMMARIES else _from_file(text, request, settings)
@@ -82,7 +85,7 @@ def resolve_any(text: str, request: Request, *, takes_parameters: bool = False) 
 def resolve_example(text: str, request: Request) -> Example:
     """FILE:NAME with `request.inputs`, not yet compiled."""
     assert request.inputs is not None
-    if (name := text.strip().lower()) in apps.DESIGNS or name in library.SUMMARIES:
+    if designs.is_design(name := text.strip().lower()) or name in library.SUMMARIES:
         _refuse_options_of_programs(name, request)
     path, name, found = _load(text)
     if isinstance(found, Hardware | Program):
@@ -129,13 +132,27 @@ def _core(name: str, request: Request, settings: dict[str, str]) -> Target:
     return replace(target, core=name, reference=reference(name))
 
 
+def _from_package(name: str, request: Request) -> Target | ProgramTarget:
+    """Another package's design is what its file might have compiled, but for the options that it takes."""
+    if request.budget is not None:
+        raise InputError(f"the preset of {name} sets its budget; leave out --budget")
+    found = designs.design(name, **design_options(request))
+    if not isinstance(found, Program):
+        if request.inputs is not None:
+            raise InputError(f"{name} is no program, so it takes no --inputs")
+        return Target(found)
+    script = Path(inspect.getfile(found.function))
+    given = Example.read(name, found.function, script, request.inputs, {}) if request.inputs else None
+    return ProgramTarget(found, given)
+
+
 def _load(text: str) -> tuple[Path, str, Any]:
     """The file, the name as it spells it, and what has that name."""
     file, colon, name = text.rpartition(":")
     if not colon or text.lower().endswith(".py"):
         file, name = text, ""
         if not text.lower().endswith(".py"):
-            close = difflib.get_close_matches(text.lower(), [*library.SUMMARIES, *apps.DESIGNS], n=1)
+            close = difflib.get_close_matches(text.lower(), [*library.SUMMARIES, *designs.names()], n=1)
             hint = f" Did you mean {close[0]}?" if close else ""
             raise InputError(
                 f"unknown target {text!r}.{hint} Name one from `tailrace list`, or FILE.py:FUNCTION"

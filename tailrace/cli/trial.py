@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tailrace import apps
+from tailrace import designs
 from tailrace.cli.target import Target
 from tailrace.cores.errors import InputError
 from tailrace.hw.hardware import Host, ModelHost
@@ -23,7 +23,7 @@ class Trial:
     """A design has `checks`. A kernel has `parameters`, `errors`, and any `disagreements` with NumPy."""
 
     recording: Recording
-    checks: list[apps.Check] = field(default_factory=list)
+    checks: list[designs.Check] = field(default_factory=list)
     errors: list[accuracy.WorstError] = field(default_factory=list)
     parameters: dict[str, Any] = field(default_factory=dict)
     disagreements: list[str] = field(default_factory=list)
@@ -34,7 +34,7 @@ def try_out(target: Target, *, judge: bool = True) -> Trial:
     hardware, rng = target.hardware, np.random.default_rng(SEED)
     trial = Trial(Recording(hardware))
     if target.design:
-        trial.checks = apps.load(target.design).check(trial.recording)
+        trial.checks = designs.load(target.design).check(trial.recording)
     elif isinstance(hardware, Pipeline):
         _try_kernel(trial, target, hardware, trial.recording, rng, judge=judge)
     elif example := getattr(hardware, "example", None):

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from tailrace.explore.study import Advance, Cost, Study, Trial
 from tailrace.export import build
+from tailrace.export.synthesis import measure
 from tailrace.hw.hardware import Hardware
 from tailrace.hw.hls.pipeline import Pipeline
 from tailrace.hw.programs.program import Program
-from tailrace.synthesis import measure
 
 DOUBT = 1.25
 """A format may still be the cheapest if its estimate is within this factor of the least area."""

@@ -8,12 +8,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.arrays import is_numpy, read_arrays
-from tailrace.cli.options import find
-from tailrace.columns import open_table
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import real_array
 from tailrace.files import reading
+from tailrace.files.arrays import is_numpy, read_arrays
+from tailrace.files.columns import open_table
+from tailrace.files.names import find
 from tailrace.hw.hls.kernel import Variable
 
 Array: TypeAlias = NDArray[np.float64]

@@ -15,7 +15,7 @@ from matplotlib.ticker import StrMethodFormatter
 from matplotlib.transforms import Bbox
 
 from tailrace.explore.study import Failure, Study, Trial
-from tailrace.pictures import to_bytes
+from tailrace.files.pictures import to_bytes
 
 _MEETS, _MISSES, _CHOSEN, _FLOOR = "#1f5fa8", "#8a8f98", "#d1600f", "#3a9a5c"
 _STYLE = {

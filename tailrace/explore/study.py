@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tailrace.cores.graph.storage import Area
 from tailrace.cores.parts import Part
+from tailrace.export.synthesis import Counts
 from tailrace.hw.hardware import Hardware
 from tailrace.hw.programs.program import Program
-from tailrace.synthesis import Counts
 
 Advance: TypeAlias = Callable[[float, str], None]
 """Is told the share of the work that is done, and a note."""

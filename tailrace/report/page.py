@@ -7,14 +7,14 @@ from typing import Any
 
 import jinja2
 
-from tailrace.apps import Check
+from tailrace.designs import Check
+from tailrace.export.synthesis import Resources
 from tailrace.hw.hardware import Hardware
 from tailrace.hw.programs.lines import LineCost
 from tailrace.hw.programs.program import Program
 from tailrace.report.datapaths import drawings
 from tailrace.sim.accuracy import WorstError
 from tailrace.sim.memory_mapped import Outcome
-from tailrace.synthesis import Resources
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__, ""),

@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailrace.cores.limbs import Patterns
-from tailrace.hw.assembly import Assembly
 from tailrace.hw.fabric.address_map import BUS_BITS
 from tailrace.hw.fabric.elastic import QUEUE_LATENCY
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.fabric.switch import Switch
 from tailrace.hw.hardware import Job
+from tailrace.hw.hardware.assembly import Assembly
 from tailrace.hw.patterns.pairs.commands import Command, Run
 from tailrace.hw.patterns.pairs.engine import Engine
 from tailrace.sim.host import TimedHost

@@ -1,19 +1,15 @@
 """Several devices that each give a share of the same sums."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import cache, reduce
+from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from tailrace.boards.host import BoardHost
-from tailrace.cores.errors import InputError
-from tailrace.export import build
-from tailrace.hw.assembly import Assembly
-from tailrace.hw.hardware import Hardware, Host, ModelHost, Program
+from tailrace.hw.hardware import Host, Program
+from tailrace.hw.hardware.assembly import Assembly
 from tailrace.hw.patterns.sums import Sum, Unrounded
-from tailrace.sim.host import DeviceHost, TimedHost
+from tailrace.sim.host import TimedHost
 from tailrace.sim.mpi import Integers, Ranks
 
 H = TypeVar("H", bound=Assembly, covariant=True)
@@ -81,49 +77,3 @@ class Devices(Generic[H]):
         pairs = [sum(host.work[name] for host in self._timed) for name in self._lanes]
         busy = [max((host.busy[name] for host in self._timed), default=0) for name in self._lanes]
         return np.array(pairs), np.array(busy)
-
-
-@contextmanager
-def connect(
-    hardware: Sequence[H],
-    *,
-    simulated: bool,
-    long_run: bool,
-    ranks: Ranks | None = None,
-    port: tuple[str, int] | None = None,
-) -> Iterator[Devices[H]]:
-    """The devices behind `open_hosts`."""
-    with open_hosts(hardware, simulated=simulated, long_run=long_run, ranks=ranks, port=port) as hosts:
-        yield Devices(hardware, hosts, ranks)
-
-
-@contextmanager
-def open_hosts(
-    hardware: Sequence[Hardware],
-    *,
-    simulated: bool,
-    long_run: bool,
-    ranks: Ranks | None = None,
-    port: tuple[str, int] | None = None,
-) -> Iterator[dict[int, Host]]:
-    """A device for each, as simulated RTL or as its model. A rank has only the one of its own number.
-
-    With a serial `port` and its rate, the one device is a board.
-    """
-    if port:
-        if len(hardware) > 1:
-            raise InputError("--port drives one board; leave out --devices")
-        with BoardHost(hardware[0], *port) as host:
-            yield {0: host}
-        return
-    build_once = cache(build)
-    with ExitStack() as stack:
-        hosts: dict[int, Host] = {}
-        for number in [ranks.rank] if ranks else range(len(hardware)):
-            each = hardware[number]
-            hosts[number] = (
-                stack.enter_context(DeviceHost(each, long_run=long_run, built=build_once(each)))
-                if simulated
-                else ModelHost(each)
-            )
-        yield hosts

@@ -22,8 +22,8 @@ from tailrace.hw.fabric.chunks.plan import JOB, Reason
 from tailrace.hw.fabric.chunks.store import Chunk, Shelf
 from tailrace.hw.fabric.packing import Words, unpack
 from tailrace.hw.hardware import Job, Program
+from tailrace.hw.hardware.settings import choice
 from tailrace.hw.patterns.scripted import Scripted
-from tailrace.hw.settings import choice
 from tailrace.sim import program
 from tailrace.sim.cluster import PATIENCE
 from tailrace.sim.harness import build_node

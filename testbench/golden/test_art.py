@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tailrace.apps.art.rays import directions
+from tailrace.designs.art.rays import directions
 from tailrace.golden.art import mean_intensity
 
 

@@ -8,8 +8,8 @@ from scipy.special import erf
 
 from tailrace.apps.supercap.charges import read_charges
 from tailrace.apps.supercap.metalwalls import read_system
-from tailrace.apps.supercap.reference import GoldenOperator
-from tailrace.apps.supercap.solver import solve
+from tailrace.designs.supercap.reference import GoldenOperator
+from tailrace.designs.supercap.solver import solve
 from tailrace.golden import supercap
 from tailrace.golden.supercap import Electrodes
 

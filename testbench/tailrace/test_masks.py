@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tailrace as tr
-from tailrace.apps import DESIGNS
+from tailrace.designs import DESIGNS
 
 GAPPY = np.ma.masked_values([1, 2, -9999.0], -9999.0)
 SMALL = {"format": "e5m6"}

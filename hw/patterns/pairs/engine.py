@@ -13,6 +13,7 @@ from tailrace.cores.graph.timing import Timing
 from tailrace.hw.fabric import totals
 from tailrace.hw.fabric.gearbox import HOST_BITS, Gear
 from tailrace.hw.hardware import describe_fields
+from tailrace.hw.hardware.settings import whole
 from tailrace.hw.hls.compiled import Compiled
 from tailrace.hw.hls.kernel import Variable
 from tailrace.hw.hls.pipeline import Pipeline
@@ -20,7 +21,6 @@ from tailrace.hw.patterns.guarded import GuardedSum
 from tailrace.hw.patterns.pairs.commands import Commands
 from tailrace.hw.patterns.pairs.kernel import ROLES, Circuits, Pairing, PairKernel
 from tailrace.hw.patterns.summed import Summed
-from tailrace.hw.settings import whole
 
 # One byte is left for a `Switch`.
 STREAM_BITS = HOST_BITS - 8

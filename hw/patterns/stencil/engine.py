@@ -21,11 +21,11 @@ from tailrace.hw.fabric.gearbox import Gear
 from tailrace.hw.fabric.link.plan import Channel, LinkPlan
 from tailrace.hw.fabric.packing import Words, pack, unpack
 from tailrace.hw.hardware import describe_fields
+from tailrace.hw.hardware.settings import whole
 from tailrace.hw.hls.compiled import Compiled
 from tailrace.hw.patterns.stencil import header
 from tailrace.hw.patterns.stencil.header import Header
 from tailrace.hw.patterns.stencil.kernel import StencilKernel
-from tailrace.hw.settings import whole
 
 AXES = (("north", "south"), ("west", "east"))
 OPPOSITE = {near: far for axis in AXES for near, far in (axis, axis[::-1])}

@@ -20,6 +20,7 @@ from tailrace.hw.fabric.gearbox import Gearbox
 from tailrace.hw.fabric.link.topology import Topology
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Host, Job, Program, timing_for
+from tailrace.hw.hardware.settings import MOST_DEVICES, read_grid
 from tailrace.hw.hls.domains import DomainCheck
 from tailrace.hw.hls.trace import Formats, Function, Ranges, Shapes, Tracing
 from tailrace.hw.patterns.stencil.core import Core
@@ -28,7 +29,6 @@ from tailrace.hw.patterns.stencil.engine import AXES, Engine, Sizes
 from tailrace.hw.patterns.stencil.kernel import StencilKernel
 from tailrace.hw.patterns.stencil.tiling import Tile, Tiling, pieces, strips, yields
 from tailrace.hw.patterns.summed import example_values
-from tailrace.hw.settings import MOST_DEVICES, read_grid
 
 Grids: TypeAlias = dict[str, NDArray[Any]]
 

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailrace.cores.errors import InputError
+from tailrace.hw.hardware.settings import whole
 from tailrace.hw.patterns.stencil.engine import LEAST_SPAN, Engine
 from tailrace.hw.patterns.stencil.header import FIELD_BITS, Header
-from tailrace.hw.settings import whole
 
 MOST_STEPS = 1 << 31
 _PIECE = 1 << 16  # cells

@@ -1,1 +1,1 @@
-"""The host program of the design `art`."""
+"""The files and the commands of the design `art`."""

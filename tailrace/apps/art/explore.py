@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from tailrace.apps.art import rays
-from tailrace.apps.art.app import Art, build
-from tailrace.apps.art.field import radiation
-from tailrace.apps.art.medium import read_medium
+from tailrace.apps.art.files import read_medium
 from tailrace.cores.graph.storage import Area
+from tailrace.designs.art import rays
+from tailrace.designs.art.design import Art, build
+from tailrace.designs.art.field import radiation
+from tailrace.designs.art.resources import ResourceModel
 from tailrace.explore.designs import try_formats
 from tailrace.explore.study import Advance, Study
-from tailrace.hw.designs.art.resources import ResourceModel
 from tailrace.hw.hardware import ModelHost
 
 FORMATS = ("e8m7", "e8m11", "e8m15", "e8m19", "e8m23", "binary32", "e8m31")

@@ -2,10 +2,7 @@
 
 from dataclasses import replace
 
-from tailrace.apps.art.app import Art, build
-from tailrace.apps.art.forecast import forecast
-from tailrace.apps.art.medium import read_medium
-from tailrace.apps.art.resolution import directions_for
+from tailrace.apps.art.files import read_medium
 from tailrace.apps.art.run import (
     DevicesOption,
     MediumArgument,
@@ -21,7 +18,10 @@ from tailrace.cli.output import show, show_json, show_table, working
 from tailrace.cli.plan import BudgetOption, WattsOption, check_positive, read_budget
 from tailrace.cli.synth import RESOURCES
 from tailrace.cli.target import Request
-from tailrace.hw.designs.art.resources import ResourceModel
+from tailrace.designs.art.design import Art, build
+from tailrace.designs.art.forecast import forecast
+from tailrace.designs.art.resolution import directions_for
+from tailrace.designs.art.resources import ResourceModel
 from tailrace.sim.cable import Cable
 
 

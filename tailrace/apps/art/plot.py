@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
-from tailrace.apps.art.rays import Array
-from tailrace.pictures import to_bytes
+from tailrace.designs.art.rays import Array
+from tailrace.files.pictures import to_bytes
 
 _DECADES = 6  # the most that the colours span
 

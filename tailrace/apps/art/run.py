@@ -7,12 +7,7 @@ from typing import Annotated, Any, TypeAlias
 
 import typer
 
-from tailrace.apps.art import rays
-from tailrace.apps.art.app import Art, build
-from tailrace.apps.art.field import radiation
-from tailrace.apps.art.medium import Medium, read_medium
-from tailrace.apps.art.rays import Array
-from tailrace.apps.art.resolution import directions_for
+from tailrace.apps.art.files import read_medium
 from tailrace.boards.host import BoardHost
 from tailrace.boards.top import BAUD
 from tailrace.cli import cluster, options
@@ -20,9 +15,15 @@ from tailrace.cli.boards import PortOption, engine_name, for_port
 from tailrace.cli.designs import Engine, EngineOption, OutputOption, PlotOption, progress
 from tailrace.cli.output import check_outputs, counted, cycles_line, show, show_json, show_written
 from tailrace.cli.target import Request
+from tailrace.designs.art import rays
+from tailrace.designs.art.design import Art, build
+from tailrace.designs.art.field import radiation
+from tailrace.designs.art.medium import Medium
+from tailrace.designs.art.rays import Array
+from tailrace.designs.art.resolution import directions_for
 from tailrace.files import write_atomically
+from tailrace.files.results import NUMPY, array_file
 from tailrace.hw.hardware import Host, ModelHost
-from tailrace.results import NUMPY, array_file
 from tailrace.sim import mpi
 from tailrace.sim.cable import Cable
 from tailrace.sim.cluster import Cluster

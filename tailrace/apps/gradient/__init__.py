@@ -1,1 +1,1 @@
-"""The host side of `gradient`."""
+"""The files and the commands of the design `gradient`."""

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from tailrace.apps.gradient.app import Gradient, build
 from tailrace.apps.gradient.fields import own_field
 from tailrace.apps.gradient.files import read_mesh
-from tailrace.apps.gradient.geometry import coefficients, seam
+from tailrace.designs.gradient.design import Gradient, build
+from tailrace.designs.gradient.geometry import coefficients, seam
+from tailrace.designs.gradient.resources import area
 from tailrace.explore.designs import try_formats
 from tailrace.explore.study import Advance, Study
 from tailrace.golden.gradient import gradient
-from tailrace.hw.designs.gradient.resources import area
 
 FORMATS = ("bfloat16", "binary16", "e8m15", "e8m23", "binary32", "e8m31", "binary64")
 

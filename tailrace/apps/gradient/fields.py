@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailrace.apps.gradient.files import read_mesh
-from tailrace.apps.gradient.geometry import shortest_edges
-from tailrace.apps.gradient.mesh import DEPTH, Array, Mesh
-from tailrace.cli.options import find
 from tailrace.cores.errors import InputError
-from tailrace.values import Items, read_values
+from tailrace.designs.gradient.geometry import shortest_edges
+from tailrace.designs.gradient.mesh import DEPTH, Array, Mesh
+from tailrace.files.names import find
+from tailrace.files.values import Items, read_values
 
 _MESHES = (".vtu", ".vtk", ".msh", ".xdmf", ".14", ".grd", ".gr3")
 

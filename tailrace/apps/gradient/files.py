@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from tailrace.apps.gradient.gmsh import is_gmsh, read_gmsh
-from tailrace.apps.gradient.mesh import MOST_NODES, MOST_TRIANGLES, Array, Mesh, example, find_nodes
 from tailrace.apps.gradient.other_formats import read_by_meshio
-from tailrace.columns import Rows
 from tailrace.cores.errors import InputError
+from tailrace.designs.gradient.mesh import MOST_NODES, MOST_TRIANGLES, Array, Mesh, example, find_nodes
 from tailrace.files import Content, reading
-from tailrace.records import Records, open_records
-from tailrace.results import array_file
+from tailrace.files.columns import Rows
+from tailrace.files.records import Records, open_records
+from tailrace.files.results import array_file
 
 MOST_BYTES = 1 << 32
 """Of a file that is read whole."""

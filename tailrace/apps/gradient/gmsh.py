@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.apps.gradient.mesh import Array, Mesh, find_nodes
 from tailrace.cores.errors import InputError
+from tailrace.designs.gradient.mesh import Array, Mesh, find_nodes
 
 _INT, _REAL = "i4", "f8"
 _TRIANGLE = 2

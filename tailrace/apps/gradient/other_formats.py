@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from tailrace.apps.gradient.mesh import Mesh
 from tailrace.cores.errors import InputError
-from tailrace.numerals import CUT_SHORT, is_cut_short
+from tailrace.designs.gradient.mesh import Mesh
+from tailrace.files.numerals import CUT_SHORT, is_cut_short
 
 # These formats number their nodes, and meshio forgets how.
 _NUMBERED = (

@@ -2,18 +2,18 @@
 
 from dataclasses import replace
 
-from tailrace.apps.gradient.accelerator import Traversal
-from tailrace.apps.gradient.app import Gradient, build
 from tailrace.apps.gradient.files import read_mesh
-from tailrace.apps.gradient.ordering import Order
 from tailrace.apps.gradient.run import UNIT, MeshArgument, OrderOption, describe, summary
 from tailrace.cli import options, store
 from tailrace.cli.designs import DevicesOption
 from tailrace.cli.output import show, show_json, working
 from tailrace.cli.plan import BudgetOption, WattsOption, check_positive, read_budget
 from tailrace.cli.target import Request
-from tailrace.hw.designs.gradient.presets import MOST_ELEMENTS
-from tailrace.hw.designs.gradient.resources import area
+from tailrace.designs.gradient.accelerator import Traversal
+from tailrace.designs.gradient.design import Gradient, build
+from tailrace.designs.gradient.ordering import Order
+from tailrace.designs.gradient.presets import MOST_ELEMENTS
+from tailrace.designs.gradient.resources import area
 from tailrace.sim.server import Latency
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from tailrace.apps.gradient.mesh import Array, Mesh
-from tailrace.pictures import to_bytes
+from tailrace.designs.gradient.mesh import Array, Mesh
+from tailrace.files.pictures import to_bytes
 
 _PERCENTILE = 98  # of the components' sizes, at which their colours end
 

@@ -5,13 +5,8 @@ from typing import Annotated, TypeAlias
 
 import typer
 
-from tailrace.apps.gradient.accelerator import Accelerator
-from tailrace.apps.gradient.app import build
 from tailrace.apps.gradient.fields import choose_field, wet_nodes
 from tailrace.apps.gradient.files import read_mesh, to_file
-from tailrace.apps.gradient.geometry import coefficients
-from tailrace.apps.gradient.mesh import Mesh
-from tailrace.apps.gradient.ordering import Order
 from tailrace.boards.top import BAUD
 from tailrace.cli import options, store
 from tailrace.cli.boards import PortOption, engine_name, for_port
@@ -19,9 +14,14 @@ from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOpti
 from tailrace.cli.output import check_outputs, counted, show, show_json, show_written
 from tailrace.cli.store import Report
 from tailrace.cli.target import Request
+from tailrace.designs.gradient.accelerator import Accelerator
+from tailrace.designs.gradient.design import build
+from tailrace.designs.gradient.geometry import coefficients
+from tailrace.designs.gradient.mesh import Mesh
+from tailrace.designs.gradient.ordering import Order
 from tailrace.files import write_atomically
+from tailrace.files.results import NUMPY, TEXT
 from tailrace.golden import gradient as golden
-from tailrace.results import NUMPY, TEXT
 from tailrace.sim import mpi
 from tailrace.sim.server import Latency
 

@@ -1,1 +1,1 @@
-"""The host's side of the design `jacobi`."""
+"""The files and the commands of the design `jacobi`."""

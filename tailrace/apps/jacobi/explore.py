@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from tailrace.apps.jacobi.app import Jacobi
-from tailrace.apps.jacobi.grids import read_grid
+from tailrace.apps.jacobi.files import read_grid
 from tailrace.apps.jacobi.run import STEPS
-from tailrace.apps.jacobi.scaling import exponent_for, scaled
 from tailrace.cli.output import counted
 from tailrace.cores.errors import TailraceError
 from tailrace.cores.formats import parse_format
+from tailrace.designs.jacobi.design import Jacobi
+from tailrace.designs.jacobi.presets import Preset, configure
+from tailrace.designs.jacobi.scaling import exponent_for, scaled
 from tailrace.explore.study import Advance, Cost, Failure, Study, Trial
 from tailrace.golden import jacobi as golden
-from tailrace.hw.designs.jacobi.presets import Preset, configure
 from tailrace.hw.hardware import timing_for
+from tailrace.hw.hardware.settings import whole
 from tailrace.hw.patterns.stencil import forecast
 from tailrace.hw.patterns.stencil.tiling import MOST_STEPS
-from tailrace.hw.settings import whole
 
 FORMATS = ("bfloat16", "binary16", "e8m23", "binary32", "e8m31", "q2.14", "q2.22", "q2.30")
 

@@ -8,8 +8,7 @@ from typing import Annotated, Any, TypeAlias
 
 import typer
 
-from tailrace.apps.jacobi.app import Jacobi
-from tailrace.apps.jacobi.grids import read_grid, read_shape
+from tailrace.apps.jacobi.files import read_grid, read_shape
 from tailrace.apps.jacobi.run import (
     STEPS,
     DevicesOption,
@@ -26,13 +25,14 @@ from tailrace.cli.synth import RESOURCES
 from tailrace.cli.target import Request
 from tailrace.cores.errors import InputError
 from tailrace.cores.graph.storage import Area
+from tailrace.designs.jacobi.design import Jacobi
+from tailrace.designs.jacobi.presets import configure
 from tailrace.export import build
-from tailrace.hw.designs.jacobi.presets import configure
+from tailrace.export.synthesis import measure
 from tailrace.hw.patterns.stencil import forecast
 from tailrace.hw.patterns.stencil.engine import MOST_CHAIN, MOST_LANES, Sizes
 from tailrace.netlist import Verilog
 from tailrace.sim.cable import Cable
-from tailrace.synthesis import measure
 
 Report: TypeAlias = dict[str, Any]
 

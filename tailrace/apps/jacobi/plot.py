@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from tailrace.apps.jacobi.grids import Grid
-from tailrace.pictures import to_bytes
+from tailrace.designs.jacobi.grids import Grid
+from tailrace.files.pictures import to_bytes
 
 _PIXELS = 2000  # the most along an axis that are worth drawing
 _SLIMMEST = 4  # a grid whose sides differ by more is stretched

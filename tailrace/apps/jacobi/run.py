@@ -8,10 +8,7 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 import typer
 
-from tailrace.apps.jacobi.app import Jacobi, build
-from tailrace.apps.jacobi.grids import Grid, narrowed, read_grid
-from tailrace.apps.jacobi.reference import reference
-from tailrace.apps.jacobi.scaling import exponent_for, scaled
+from tailrace.apps.jacobi.files import narrowed, read_grid
 from tailrace.boards.host import BoardHost
 from tailrace.boards.top import BAUD
 from tailrace.cli import cluster, options
@@ -19,8 +16,12 @@ from tailrace.cli.boards import PortOption, engine_name, for_port
 from tailrace.cli.designs import Engine, OutputOption, PlotOption
 from tailrace.cli.output import check_outputs, counted, cycles_line, show, show_json, show_written, working
 from tailrace.cli.target import Request
+from tailrace.designs.jacobi.design import Jacobi, build
+from tailrace.designs.jacobi.grids import Grid
+from tailrace.designs.jacobi.reference import reference
+from tailrace.designs.jacobi.scaling import exponent_for, scaled
 from tailrace.files import write_atomically
-from tailrace.results import NUMPY, TEXT, array_file
+from tailrace.files.results import NUMPY, TEXT, array_file
 from tailrace.sim import mpi
 from tailrace.sim.cable import Cable
 from tailrace.sim.cluster import Cluster

@@ -1,1 +1,1 @@
-"""The host program of the design `slater`."""
+"""The files and the commands of the design `slater`."""

@@ -9,15 +9,16 @@ from typing import Annotated, Any, TypeAlias
 import typer
 from numpy.typing import NDArray
 
-from tailrace.apps.slater import hydrogen, inputs
-from tailrace.apps.slater.app import EXAMPLE
-from tailrace.apps.slater.coupling import symmetry_tuples
+from tailrace.apps.slater import inputs
 from tailrace.apps.slater.listing import Listing
 from tailrace.apps.slater.orbitals import read_orbitals
-from tailrace.apps.slater.problem import Inspector, Locate, Problem
 from tailrace.cli.output import working
 from tailrace.cores.errors import InputError
-from tailrace.hw.designs.slater.machine import Machine
+from tailrace.designs.slater import hydrogen
+from tailrace.designs.slater.coupling import symmetry_tuples
+from tailrace.designs.slater.design import EXAMPLE
+from tailrace.designs.slater.machine import Machine
+from tailrace.designs.slater.problem import Inspector, Locate, Problem
 
 MOST_COUPLED = 1024
 """Orbitals in a basis whose symmetry lists can be made."""

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from tailrace.apps.slater import hydrogen, inputs
-from tailrace.apps.slater.app import Slater, build
-from tailrace.apps.slater.coupling import random_tuples
-from tailrace.apps.slater.problem import Inspector, Problem
+from tailrace.apps.slater import inputs
 from tailrace.cores.errors import InputError, TailraceError
+from tailrace.designs.slater import hydrogen
+from tailrace.designs.slater.coupling import random_tuples
+from tailrace.designs.slater.design import Slater, build
+from tailrace.designs.slater.machine import Indices
+from tailrace.designs.slater.presets import ARCHITECTURES, Preset, configure
+from tailrace.designs.slater.problem import Inspector, Problem
+from tailrace.designs.slater.resources import ResourceModel
 from tailrace.explore.study import Advance, Cost, Failure, Study, Trial
 from tailrace.golden.slater import integrals
-from tailrace.hw.designs.slater.machine import Indices
-from tailrace.hw.designs.slater.presets import ARCHITECTURES, Preset, configure
-from tailrace.hw.designs.slater.resources import ResourceModel
 from tailrace.hw.hardware import timing_for
 
 FORMATS = ("binary32", "e8m31", "e11m31", "e10m35", "binary64", "fixed", "factored")

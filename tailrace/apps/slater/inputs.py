@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.apps.slater.problem import COLUMNS, MOST_SAMPLES, Locate, Problem
-from tailrace.arrays import is_numpy, read_array, read_arrays
-from tailrace.columns import open_table
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import real_array
-from tailrace.values import Items, read_values
+from tailrace.designs.slater.problem import COLUMNS, MOST_SAMPLES, Locate, Problem
+from tailrace.files.arrays import is_numpy, read_array, read_arrays
+from tailrace.files.columns import open_table
+from tailrace.files.values import Items, read_values
 
 _HEADINGS = (*COLUMNS[:-1], "lambda|lam|λ|l|k")
 _ARRAYS = ("orbitals", "tuples", "radius")

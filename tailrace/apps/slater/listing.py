@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tailrace.apps.slater.problem import COLUMNS
 from tailrace.cores.errors import TailraceError
-from tailrace.hw.designs.slater.machine import Indices
-from tailrace.hw.designs.slater.mesh import Array
-from tailrace.results import text_rows
+from tailrace.designs.slater.machine import Indices
+from tailrace.designs.slater.mesh import Array
+from tailrace.designs.slater.problem import COLUMNS
+from tailrace.files.results import text_rows
 
 BATCH = 1 << 20
 """Tuples that are sorted together."""

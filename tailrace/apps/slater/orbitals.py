@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.integrate import simpson
 
-from tailrace.apps.slater import hydrogen
-from tailrace.apps.slater.problem import MOST_SAMPLES, Problem, check_radius, check_size, starts_at_zero
-from tailrace.arrays import is_numpy, read_array
-from tailrace.columns import open_table
 from tailrace.cores.errors import InputError
-from tailrace.hw.designs.slater.mesh import Array
+from tailrace.designs.slater import hydrogen
+from tailrace.designs.slater.mesh import Array
+from tailrace.designs.slater.problem import MOST_SAMPLES, Problem, check_radius, check_size, starts_at_zero
+from tailrace.files.arrays import is_numpy, read_array
+from tailrace.files.columns import open_table
 
 _MESH = "r|radius|x|mesh|grid"
 _ROUNDING = 1.1e-3  # relative, of two numbers with four digits

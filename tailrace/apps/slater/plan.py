@@ -6,8 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from tailrace.apps.slater import arguments
-from tailrace.apps.slater.accelerator import Accelerator
-from tailrace.apps.slater.app import Slater, build
 from tailrace.apps.slater.listing import Listing
 from tailrace.apps.slater.run import Report, describe, speed
 from tailrace.cli import options
@@ -23,9 +21,11 @@ from tailrace.cli.plan import (
 )
 from tailrace.cli.synth import RESOURCES
 from tailrace.cli.target import Request, design_options
-from tailrace.hw.designs.slater.mesh import Basis
-from tailrace.hw.designs.slater.presets import MOST_ENGINES
-from tailrace.hw.designs.slater.resources import ResourceModel
+from tailrace.designs.slater.accelerator import Accelerator
+from tailrace.designs.slater.design import Slater, build
+from tailrace.designs.slater.mesh import Basis
+from tailrace.designs.slater.presets import MOST_ENGINES
+from tailrace.designs.slater.resources import ResourceModel
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Job
 from tailrace.sim.host import TimedHost

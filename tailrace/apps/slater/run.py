@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from tailrace.apps.slater import arguments
-from tailrace.apps.slater.accelerator import Accelerator
-from tailrace.apps.slater.app import Slater, build
 from tailrace.apps.slater.listing import Listing, results_file
 from tailrace.boards.top import BAUD
 from tailrace.cli import options
@@ -17,13 +15,15 @@ from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOpti
 from tailrace.cli.output import check_outputs, cycles_line, show, show_json, show_table, show_written
 from tailrace.cli.target import Request, design_options
 from tailrace.cores.errors import InputError
+from tailrace.designs.slater.accelerator import Accelerator
+from tailrace.designs.slater.design import Slater, build
+from tailrace.designs.slater.machine import Indices
+from tailrace.designs.slater.mesh import Array, Basis
 from tailrace.files import write_atomically
+from tailrace.files.results import TEXT
 from tailrace.golden.slater import integrals
-from tailrace.hw.designs.slater.machine import Indices
-from tailrace.hw.designs.slater.mesh import Array, Basis
-from tailrace.results import TEXT
+from tailrace.running.hosts import open_hosts
 from tailrace.sim import mpi
-from tailrace.sim.devices import open_hosts
 
 Report: TypeAlias = dict[str, Any]
 

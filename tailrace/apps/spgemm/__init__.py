@@ -1,1 +1,1 @@
-"""The host side of `spgemm`."""
+"""The files and the commands of the design `spgemm`."""

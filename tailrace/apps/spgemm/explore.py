@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tailrace.apps.spgemm.app import Spgemm, build, product
-from tailrace.apps.spgemm.factors import Factors
+from tailrace.apps.spgemm.files import read_factors
+from tailrace.designs.spgemm.design import Spgemm, build, product
+from tailrace.designs.spgemm.resources import area
 from tailrace.explore.designs import try_formats
 from tailrace.explore.study import Advance, Study
 from tailrace.golden import spgemm as golden
-from tailrace.hw.designs.spgemm.resources import area
 
 FORMATS = ("bfloat16", "binary16", "e8m15", "e8m23", "binary32", "e8m31", "binary64")
 
@@ -21,7 +21,7 @@ def study(
     path: Path | None, formats: Sequence[str], options: Mapping[str, Any], *, relative: bool, advance: Advance
 ) -> Study:
     """The matrix times itself, or its transpose, by the model in each format."""
-    factors, timing = Factors.read(path, None), build(**options).timing
+    factors, timing = read_factors(path, None), build(**options).timing
     a, b = factors.a, factors.b
     product(None, factors)  # what binary64 refuses, no format can be judged on
 

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tailrace.records import Records, open_records
-
-MOST_SIDE = MOST_ENTRIES = 1 << 27
+from tailrace.designs.spgemm.matrices import MOST_ENTRIES, MOST_SIDE
+from tailrace.files.records import Records, open_records
 
 _CHOICES = (
     ("matrix",),

@@ -2,17 +2,17 @@
 
 from dataclasses import replace
 
-from tailrace.apps.spgemm.app import Spgemm, build
-from tailrace.apps.spgemm.factors import Factors
-from tailrace.apps.spgemm.forecast import Forecast
+from tailrace.apps.spgemm.files import read_factors
 from tailrace.apps.spgemm.run import UNIT, FirstArgument, SecondArgument, describe, summary
 from tailrace.cli import options, store
 from tailrace.cli.designs import DevicesOption
 from tailrace.cli.output import show, show_json, working
 from tailrace.cli.plan import BudgetOption, WattsOption, check_positive, read_budget
 from tailrace.cli.target import Request
-from tailrace.hw.designs.spgemm.presets import MOST_ELEMENTS
-from tailrace.hw.designs.spgemm.resources import area
+from tailrace.designs.spgemm.design import Spgemm, build
+from tailrace.designs.spgemm.forecast import Forecast
+from tailrace.designs.spgemm.presets import MOST_ELEMENTS
+from tailrace.designs.spgemm.resources import area
 from tailrace.sim.server import Latency
 
 
@@ -35,7 +35,7 @@ def command(
     hardware = build(**store.hardware_options(Request(formats, part, mhz, preset, settings), memory, devices))
     limits = read_budget(hardware.timing.part, budget or ())
     check_positive("--watts", watts)
-    factors = Factors.read(first, second)
+    factors = read_factors(first, second)
     with working("planning"):
         report = store.plan(
             store.describe(hardware, latency) | describe(factors),

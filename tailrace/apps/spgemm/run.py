@@ -5,9 +5,7 @@ from typing import Annotated, TypeAlias
 
 import typer
 
-from tailrace.apps.spgemm.app import build, product
-from tailrace.apps.spgemm.factors import Factors
-from tailrace.apps.spgemm.matrices import count_products, to_file
+from tailrace.apps.spgemm.files import read_factors, to_file
 from tailrace.boards.top import BAUD
 from tailrace.cli import options, store
 from tailrace.cli.boards import PortOption, engine_name, for_port
@@ -15,6 +13,9 @@ from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOpti
 from tailrace.cli.output import check_outputs, counted, show, show_json, show_written
 from tailrace.cli.store import Report
 from tailrace.cli.target import Request
+from tailrace.designs.spgemm.design import build, product
+from tailrace.designs.spgemm.factors import Factors
+from tailrace.designs.spgemm.matrices import count_products
 from tailrace.files import write_atomically
 from tailrace.sim import mpi
 from tailrace.sim.server import Latency
@@ -51,7 +52,7 @@ def command(
     ranks = mpi.ranks()
     request = for_port(Request(formats, part, mhz, preset, settings), port, engine)
     hardware = build(**store.hardware_options(request, memory, devices, ranks))
-    factors = Factors.read(first, second)
+    factors = read_factors(first, second)
     if ranks:
         ranks.check_alike(hardware.preset, factors, engine, latency, seed)
         output = None if ranks.rank else output

@@ -1,1 +1,1 @@
-"""Host program of `supercap`: electrode charges of a supercapacitor at constant potential."""
+"""The files and the commands of the design `supercap`."""

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from tailrace.apps.supercap.system import Array
 from tailrace.apps.supercap.text import Table, read_lines
-from tailrace.arrays import is_numpy
+from tailrace.designs.supercap.system import Array
 from tailrace.files import Content, open_text
-from tailrace.results import NUMPY, array_file
-from tailrace.values import Items, read_values
+from tailrace.files.arrays import is_numpy
+from tailrace.files.results import NUMPY, array_file
+from tailrace.files.values import Items, read_values
 
 _REACH = 0.1  # bohr, by which a row's coordinates may miss its atom
 _STEP = re.compile(r"[#\s]*step\s+[+-]?\d", re.IGNORECASE)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tailrace.apps.supercap.system import Array
 from tailrace.apps.supercap.text import Line, Table, read_lines
+from tailrace.designs.supercap.system import Array
 
 MAX_LENGTH = 1e6  # bohr; binary64 still places an atom there to 1e-10
 

@@ -10,17 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from tailrace.apps.supercap import solver
-from tailrace.apps.supercap.accelerator import Accelerator
-from tailrace.apps.supercap.app import Supercap, read_or_make
-from tailrace.apps.supercap.reference import GoldenOperator
-from tailrace.apps.supercap.system import Array, System
+from tailrace.apps.supercap.design import read_or_make
 from tailrace.cores.errors import TailraceError
+from tailrace.designs.supercap import solver
+from tailrace.designs.supercap.accelerator import Accelerator
+from tailrace.designs.supercap.design import Supercap
+from tailrace.designs.supercap.presets import Preset, configure
+from tailrace.designs.supercap.reference import GoldenOperator
+from tailrace.designs.supercap.resources import ResourceModel
+from tailrace.designs.supercap.system import Array, System
 from tailrace.explore.study import Advance, Cost, Failure, Study, Trial
-from tailrace.hw.designs.supercap.presets import Preset, configure
-from tailrace.hw.designs.supercap.resources import ResourceModel
 from tailrace.hw.hardware import timing_for
-from tailrace.sim.devices import connect
+from tailrace.running.hosts import connect
 
 FIXED = "fixed"
 """Among the formats, this stands for the fixed-point architecture."""

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from tailrace.apps.supercap.data_inpt import Data, read_data
-from tailrace.apps.supercap.ewald import Ewald, SettingError
 from tailrace.apps.supercap.labels import assign_species, find_name
 from tailrace.apps.supercap.runtime_inpt import Block, Runtime, read_runtime
-from tailrace.apps.supercap.system import Neutrality, System
 from tailrace.apps.supercap.text import Line
 from tailrace.cores.errors import InputError
+from tailrace.designs.supercap.ewald import Ewald, SettingError
+from tailrace.designs.supercap.system import Neutrality, System
 
 MAX_ATOMS = 1_000_000
 MIN_DISTANCE = 1e-3  # bohr; atoms closer than this count as coincident

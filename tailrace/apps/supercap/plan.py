@@ -4,11 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tailrace.apps.supercap.app import read_or_make
-from tailrace.apps.supercap.assignment import Bitstreams, balance
-from tailrace.apps.supercap.forecast import Forecast, Trend
+from tailrace.apps.supercap.design import read_or_make
 from tailrace.apps.supercap.run import FolderArgument, SpecialiseOption
-from tailrace.apps.supercap.sizing import size
 from tailrace.cli import options
 from tailrace.cli.designs import DevicesOption, count_devices
 from tailrace.cli.output import show, show_json, show_table, working
@@ -23,8 +20,11 @@ from tailrace.cli.plan import (
 from tailrace.cli.synth import RESOURCES
 from tailrace.cli.target import Request, design_options
 from tailrace.cores.parts import parse_part
-from tailrace.hw.designs.supercap.presets import configure
-from tailrace.hw.settings import MOST_DEVICES
+from tailrace.designs.supercap.assignment import Bitstreams, balance
+from tailrace.designs.supercap.forecast import Forecast, Trend
+from tailrace.designs.supercap.presets import configure
+from tailrace.designs.supercap.sizing import size
+from tailrace.hw.hardware.settings import MOST_DEVICES
 
 Report = dict[str, Any]
 

@@ -7,13 +7,8 @@ from typing import Annotated, Any, TypeAlias
 
 import typer
 
-from tailrace.apps.supercap import solver
-from tailrace.apps.supercap.accelerator import Accelerator
-from tailrace.apps.supercap.app import Supercap, read_or_make
-from tailrace.apps.supercap.assignment import assign
 from tailrace.apps.supercap.charges import read_charges, to_file
-from tailrace.apps.supercap.reference import GoldenOperator
-from tailrace.apps.supercap.system import Array, System
+from tailrace.apps.supercap.design import read_or_make
 from tailrace.boards.top import BAUD
 from tailrace.cli import options
 from tailrace.cli.boards import PortOption, engine_name, for_port
@@ -21,11 +16,17 @@ from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOpti
 from tailrace.cli.output import check_outputs, cycles_line, show, show_json, show_table, show_written
 from tailrace.cli.target import Request, design_options
 from tailrace.cores.errors import InputError
+from tailrace.designs.supercap import solver
+from tailrace.designs.supercap.accelerator import Accelerator
+from tailrace.designs.supercap.assignment import assign
+from tailrace.designs.supercap.design import Supercap
+from tailrace.designs.supercap.presets import configure
+from tailrace.designs.supercap.reference import GoldenOperator
+from tailrace.designs.supercap.system import Array, System
 from tailrace.files import write_atomically
-from tailrace.hw.designs.supercap.presets import configure
-from tailrace.results import NUMPY, TEXT
+from tailrace.files.results import NUMPY, TEXT
+from tailrace.running.hosts import connect
 from tailrace.sim import mpi
-from tailrace.sim.devices import connect
 
 # From this many terms in a product on, an optimised simulator repays its longer build.
 _LONG_RUN = 200_000

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tailrace.cores.errors import InputError
 from tailrace.files import reading
-from tailrace.numerals import CUT_SHORT, is_cut_short
+from tailrace.files.numerals import CUT_SHORT, is_cut_short
 
 MAX_FILE_BYTES = 256 * 2**20
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import tailrace as tr
-from tailrace.apps import load
 from tailrace.boards import link
 from tailrace.boards.host import BoardHost
 from tailrace.boards.simulated import simulated_board
 from tailrace.boards.top import design_of
+from tailrace.designs import load
 from testbench.tailrace.boards.relays import relayed
 
 slow = pytest.mark.slow

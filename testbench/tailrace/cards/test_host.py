@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import tailrace as tr
-from tailrace.apps import DESIGNS, load
 from tailrace.cards import host
 from tailrace.cards.kernel import CardBuild
 from tailrace.cards.xrt import Kernel
 from tailrace.cores.errors import CycleLimitError
+from tailrace.designs import DESIGNS, load
 from testbench.tailrace.cards.conftest import make
 
 slow = pytest.mark.slow

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tailrace as tr
-from tailrace.apps import DESIGNS
+from tailrace.designs import DESIGNS
 from tailrace.hw.hls.library import CORES
 
 SMALL = "--format e5m6"

@@ -9,7 +9,7 @@ import pytest
 
 import tailrace as tr
 from tailrace.apps.supercap import explore
-from tailrace.apps.supercap.example import example
+from tailrace.designs.supercap.example import example
 
 
 def rows(report):

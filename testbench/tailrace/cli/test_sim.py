@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tailrace.apps import Check
+from tailrace.designs import Check
 from tailrace.hw.hls import library
 from tailrace.hw.hls.pipeline import compile
 from tailrace.sim import stimulus
@@ -109,7 +109,7 @@ def test_a_design_passes_or_fails_by_its_checks(error, status, tailrace, monkeyp
             assert host.hardware.compute(host, 1, 2) == 3
             return [Check("[b]the sum", error, 1e-6)]
 
-    monkeypatch.setattr("tailrace.apps.load", lambda name: Adder())
+    monkeypatch.setattr("tailrace.designs.load", lambda name: Adder())
     outcome = tailrace(f"sim SuperCap {QUICK} --set Lanes=4 --set mode=8:4")
     assert outcome.status == status
     assert "[b]the sum" in outcome.out

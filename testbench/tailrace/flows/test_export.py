@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pyslang
 import pytest
 
-from tailrace.apps import DESIGNS
+from tailrace.designs import DESIGNS
 from tailrace.flows import Flow
 from tailrace.tools.toolchain import ToolError, require
 

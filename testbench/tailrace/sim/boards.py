@@ -7,7 +7,6 @@ from amaranth.hdl import Module, Signal
 from amaranth.lib import data, wiring
 
 from tailrace.export import build
-from tailrace.hw.courier import Courier, Errand, Message
 from tailrace.hw.fabric.bursts import BurstReader, BurstWriter
 from tailrace.hw.fabric.core import core_members
 from tailrace.hw.fabric.dram import Dram
@@ -17,6 +16,7 @@ from tailrace.hw.fabric.link.topology import Topology
 from tailrace.hw.fabric.packing import pack, unpack
 from tailrace.hw.hardware import Hardware, Job, timing_for
 from tailrace.sim.cluster import Cluster
+from testbench.hw.fabric.link.traffic import Message, TrafficGenerator, Transfer
 
 TIMING = timing_for("xcvu9p", 300)
 DRAM = Dram(banks=2, latency=20, bank_bytes=5000 * 64)
@@ -35,7 +35,9 @@ _BUILDS = {}
 
 
 def line(devices, plan=PLAN, periodic=False):
-    return Courier(plan, Topology.grid([devices], ports=[("west", "east")], periodic=periodic), TIMING)
+    return TrafficGenerator(
+        plan, Topology.grid([devices], ports=[("west", "east")], periodic=periodic), TIMING
+    )
 
 
 def elements(channel, count, seed=0, plan=PLAN):
@@ -45,16 +47,16 @@ def elements(channel, count, seed=0, plan=PLAN):
 
 
 def transfer(channel, count, hops=1):
-    """Errands for one message along a line: eastwards from device 0, or for negative hops westwards to it."""
+    """One message along a line: eastwards from device 0, or for negative hops westwards to it."""
     send, receive = (
-        Errand([Message(channel, elements(channel, count), abs(hops))]),
-        Errand((), {channel: count}),
+        Transfer([Message(channel, elements(channel, count), abs(hops))]),
+        Transfer((), {channel: count}),
     )
     return {max(0, -hops): [send], max(0, hops): [receive]}
 
 
 def chatter(devices, *, messages, seed=0):
-    """Errands in which all devices of a line send on all channels at once, and the deliveries that are due.
+    """Transfers in which all devices of a line send on all channels at once, and what each must receive.
 
     Two senders' messages on `far` could arrive in either order, so each device hears only one.
     """
@@ -71,7 +73,7 @@ def chatter(devices, *, messages, seed=0):
         values += sent.tolist()
         lasts += [0] * (len(sent) - 1) + [1]
     counts = [{name: len(values) for name, (values, _) in own.items()} for own in due]
-    return {k: [Errand(sends[k], counts[k])] for k in range(devices)}, [[own] for own in due]
+    return {k: [Transfer(sends[k], counts[k])] for k in range(devices)}, [[own] for own in due]
 
 
 def run(hardware, *inputs, **options):

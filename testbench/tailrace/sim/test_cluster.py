@@ -8,9 +8,9 @@ import pytest
 
 import tailrace as tr
 from tailrace.cores.errors import InputError, TailraceError
-from tailrace.hw.courier import Errand, Message
 from tailrace.sim.cable import Cable
 from tailrace.sim.cluster import Cluster
+from testbench.hw.fabric.link.traffic import Message, Transfer
 from testbench.tailrace.sim.boards import chatter, elements, line, run, transfer
 
 FAST = Cable(microseconds=0.1)
@@ -35,23 +35,26 @@ def under_mpiexec(count, scenario, folder):
 def rough_passage(ranks=None):
     """Each device has two jobs, which end at cycles of their own."""
     first, second = (chatter(3, messages=3, seed=seed)[0] for seed in (1, 2))
-    errands = {device: first[device] + second[device] for device in first}
+    transfers = {device: first[device] + second[device] for device in first}
     results, cluster = run(
-        line(3), errands, cable=Cable(bit_error_rate=1e-4), stalls=0.2, seed=5, ranks=ranks
+        line(3), transfers, cable=Cable(bit_error_rate=1e-4), stalls=0.2, seed=5, ranks=ranks
     )
     _, with_an_idle_device = run(line(3), transfer("whole", 50), ranks=ranks)
     return [results, cluster.cycles, vars(cluster.traffic), with_an_idle_device.cycles]
 
 
-def failure(hardware, errands, **options):
+def failure(hardware, transfers, **options):
     with pytest.raises(TailraceError) as caught:
-        run(hardware, errands, **options)
+        run(hardware, transfers, **options)
     return str(caught.value)
 
 
 def stuck_and_miscounted(ranks=None):
-    errands = {0: [Errand([Message("whole", elements("whole", 600))])], 1: [Errand(receives={"narrow": 1})]}
-    return [failure(line(devices), errands, ranks=ranks) for devices in ((2, 3) if ranks else (2,))]
+    transfers = {
+        0: [Transfer([Message("whole", elements("whole", 600))])],
+        1: [Transfer(receives={"narrow": 1})],
+    }
+    return [failure(line(devices), transfers, ranks=ranks) for devices in ((2, 3) if ranks else (2,))]
 
 
 def test_ranks_give_the_results_and_cycles_of_one_process(tmp_path):
@@ -76,9 +79,9 @@ def test_a_deadlock_names_the_blocked_stream_first():
 
 
 def test_a_deadlock_names_a_port_without_a_cable():
-    errands = {1: [Errand([Message("narrow", elements("narrow", 400))])]}
+    transfers = {1: [Transfer([Message("narrow", elements("narrow", 400))])]}
     assert "device 1 cannot send on narrow by port east, which has no cable" in failure(
-        line(2), errands, cable=FAST
+        line(2), transfers, cable=FAST
     )
 
 
@@ -88,21 +91,21 @@ def test_a_hopeless_cable_is_named_as_the_cause():
 
 
 def test_long_messages_that_chase_each_other_round_a_ring_are_named():
-    errand = Errand([Message("far", elements("far", 600), hops=2)], {"far": 600})
-    message = failure(line(3, periodic=True), dict.fromkeys(range(3), (errand,)), cable=FAST)
+    step = Transfer([Message("far", elements("far", 600), hops=2)], {"far": 600})
+    message = failure(line(3, periodic=True), dict.fromkeys(range(3), (step,)), cable=FAST)
     assert "device 2 cannot send on far to device 0" in message
 
 
 def test_the_model_names_a_deadlock_too():
     with pytest.raises(TailraceError, match=r"^deadlock: device 1 waits to receive on narrow$"):
-        line(2).model({1: [Errand(receives={"narrow": 1})]})
+        line(2).model({1: [Transfer(receives={"narrow": 1})]})
     with pytest.raises(TailraceError, match="far is sent by port east of device 1, which has no cable"):
         line(2).model({0: transfer("far", 1, hops=2)[0]})
 
 
 def test_the_model_delivers_what_the_rtl_does():
-    errands, expected = chatter(4, messages=2)
-    assert line(4).model(errands) == tr.simulate(line(4), errands, cable=FAST) == expected
+    transfers, expected = chatter(4, messages=2)
+    assert line(4).model(transfers) == tr.simulate(line(4), transfers, cable=FAST) == expected
 
 
 def test_a_word_takes_the_cables_latency_and_rate():
@@ -116,9 +119,9 @@ def test_a_word_takes_the_cables_latency_and_rate():
 @pytest.mark.slow
 def test_both_simulators_count_the_same_cycles():
     options = {"cable": Cable(microseconds=0.1, bit_error_rate=1e-4), "stalls": 0.2}
-    errands, expected = chatter(2, messages=2)
+    transfers, expected = chatter(2, messages=2)
     (_, one), (results, other) = (
-        run(line(2), errands, simulator=s, **options) for s in ("verilator", "icarus")
+        run(line(2), transfers, simulator=s, **options) for s in ("verilator", "icarus")
     )
     assert (results, other.cycles, other.traffic) == (expected, one.cycles, one.traffic)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tailrace as tr
-from tailrace.hw.assembly import Assembly
+from tailrace.hw.hardware.assembly import Assembly
 from tailrace.hw.patterns.pairs.driver import Driver
 from tailrace.hw.patterns.pairs.tour import Records, tour
 from tailrace.sim.counting import CountingHost

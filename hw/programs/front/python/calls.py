@@ -41,9 +41,8 @@ MOST_CALLS = 20_000
 
 _WRITTEN_FOR_PROGRAMS = (
     "tailrace.hw.programs.",
-    "tailrace.hw.designs.",
+    "tailrace.designs.",
     "tailrace.golden.",
-    "tailrace.apps.",
 )
 _INSTALLED = ("numpy", "scipy", *sys.stdlib_module_names)
 

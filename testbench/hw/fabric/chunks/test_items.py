@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 from tailrace import InputError
 from tailrace.hw.fabric.chunks.items import Items
 from tailrace.hw.fabric.chunks.plan import PortPlan
-from tailrace.hw.settings import read_bytes
+from tailrace.hw.fabric.dram import Dram
+from tailrace.hw.hardware.settings import read_bytes
 
-PLAN = PortPlan(word_bytes=16, chunk=2, slots=64, ahead=4)
+PLAN = PortPlan(dram=Dram(banks=3, word_bytes=16), chunk=2, slots=64, ahead=4)
 
 
 @given(st.lists(st.integers(0, 40), max_size=8), st.integers(1, 64))

@@ -6,12 +6,12 @@ import pytest
 from amaranth.hdl import Module
 from amaranth.sim import Simulator
 
-from tailrace.hw.courier import Errand, Message
 from tailrace.hw.fabric.link.links import Links
 from tailrace.hw.fabric.link.plan import Channel, LinkPlan
 from tailrace.sim.cable import Cable
 from tailrace.sim.cluster import Cluster
 from tailrace.sim.replay import Recording
+from testbench.hw.fabric.link.traffic import Message, Transfer
 from testbench.tailrace.sim.boards import chatter, elements, line, run, transfer
 
 NOISY = Cable(bit_error_rate=1e-4)
@@ -28,9 +28,9 @@ NOISY = Cable(bit_error_rate=1e-4)
     ],
 )
 def test_nothing_is_lost_repeated_or_reordered(conditions):
-    errands, expected = chatter(3, messages=12)
-    deliveries, cluster = run(line(3), errands, **conditions)
-    assert deliveries == expected
+    transfers, expected = chatter(3, messages=12)
+    received, cluster = run(line(3), transfers, **conditions)
+    assert received == expected
     assert (cluster.traffic.rejected_frames > 0) == ("cable" in conditions)
 
 
@@ -43,8 +43,8 @@ def test_nothing_is_lost_under_any_conditions(seed):
         gbps=rng.choice([30, 100]),
         bit_error_rate=10 ** rng.uniform(-6, -3.6),
     )
-    errands, expected = chatter(4, messages=30, seed=seed)
-    assert run(line(4), errands, cable=cable, stalls=rng.choice([0, 0.1, 0.7]), seed=seed)[0] == expected
+    transfers, expected = chatter(4, messages=30, seed=seed)
+    assert run(line(4), transfers, cable=cable, stalls=rng.choice([0, 0.1, 0.7]), seed=seed)[0] == expected
 
 
 @pytest.mark.parametrize(("channel", "words", "hops"), [("whole", 1, 1), ("wide", 2, -1)])
@@ -55,18 +55,18 @@ def test_payload_fills_92_percent_of_a_cable(channel, words, hops):
 
 def test_a_channel_that_is_not_read_holds_up_no_other():
     unread, other = elements("whole", 512 - 32), elements("narrow", 600)
-    errands = {
-        0: [Errand([Message("whole", unread), Message("narrow", other)])],
-        1: [Errand(receives={"narrow": len(other)}), Errand(receives={"whole": len(unread)})],
+    transfers = {
+        0: [Transfer([Message("whole", unread), Message("narrow", other)])],
+        1: [Transfer(receives={"narrow": len(other)}), Transfer(receives={"whole": len(unread)})],
     }
-    first, second = run(line(2), errands, cable=NOISY)[0][1]
+    first, second = run(line(2), transfers, cable=NOISY)[0][1]
     assert (first["narrow"][0], second["whole"][0]) == (other.tolist(), unread.tolist())
 
 
 def test_a_word_that_is_partly_filled_leaves_without_last():
     sent = elements("narrow", 8)
-    errands = {0: [Errand([Message("narrow", sent, last=False)])], 1: [Errand(receives={"narrow": 8})]}
-    assert run(line(2), errands)[0][1] == [{"narrow": (sent.tolist(), [0] * 8)}]
+    transfers = {0: [Transfer([Message("narrow", sent, last=False)])], 1: [Transfer(receives={"narrow": 8})]}
+    assert run(line(2), transfers)[0][1] == [{"narrow": (sent.tolist(), [0] * 8)}]
 
 
 def test_each_hop_adds_the_cable_and_the_same_few_cycles():
@@ -87,10 +87,10 @@ def test_an_idle_link_is_silent():
 
 def test_a_ring_of_one_survives_a_reset_in_flight_under_cocotb():
     hardware, counts = line(1, periodic=True), {"far": 5, "narrow": 20, "wide": 4}
-    errands = [
-        Errand([Message(name, elements(name, count), 2)], {name: count}) for name, count in counts.items()
+    transfers = [
+        Transfer([Message(name, elements(name, count), 2)], {name: count}) for name, count in counts.items()
     ]
-    hardware.compute(recording := Recording(hardware), {0: errands})
+    hardware.compute(recording := Recording(hardware), {0: transfers})
     assert recording.replay("icarus") == (29, 29)
 
 

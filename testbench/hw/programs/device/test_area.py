@@ -3,10 +3,10 @@
 import pytest
 
 from tailrace.cores.parts import PARTS
+from tailrace.export.synthesis import measure
 from tailrace.hw.programs.device.area import memory_area
 from tailrace.hw.programs.device.plan import LEAST_LINES, MemoryPlan
 from tailrace.hw.programs.device.ports import EnginePorts, LoadPort, StorePort
-from tailrace.synthesis import measure
 from testbench.hw.programs.device import shifter
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tailrace.apps.art.rays import directions
 from tailrace.cli import main
+from tailrace.designs.art.rays import directions
 from tailrace.golden.art import mean_intensity
 
 KAPPA, SOURCE = np.random.default_rng(0).random((2, 5, 4, 3))

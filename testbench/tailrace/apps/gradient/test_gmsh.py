@@ -4,7 +4,7 @@ import pytest
 
 from tailrace import InputError
 from tailrace.apps.gradient.files import read_mesh
-from tailrace.apps.gradient.mesh import example
+from tailrace.designs.gradient.mesh import example
 
 DATA = '$NodeData\n1\n"eta"\n1\n0.0\n3\n0\n1\n4\n1 10\n-1 99\n2 13\n3 8\n$EndNodeData\n'
 # The data has a node that was not saved.

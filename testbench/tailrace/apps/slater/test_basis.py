@@ -3,10 +3,10 @@ import itertools
 import numpy as np
 import pytest
 
-from tailrace.apps.slater import hydrogen
-from tailrace.apps.slater.coupling import random_tuples, symmetry_tuples
-from tailrace.apps.slater.problem import Problem
 from tailrace.cores.errors import InputError
+from tailrace.designs.slater import hydrogen
+from tailrace.designs.slater.coupling import random_tuples, symmetry_tuples
+from tailrace.designs.slater.problem import Problem
 from tailrace.golden.slater import BOXED, integrals
 
 

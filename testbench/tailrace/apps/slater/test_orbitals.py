@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from tailrace import InputError
-from tailrace.apps.slater import hydrogen
 from tailrace.apps.slater.orbitals import read_orbitals
-from tailrace.apps.slater.problem import Problem
+from tailrace.designs.slater import hydrogen
+from tailrace.designs.slater.problem import Problem
 from tailrace.golden.slater import free_hydrogen, integrals
 
 R, U = np.linspace(0, 30, 601), free_hydrogen(30, 601)

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tailrace.apps.slater import hydrogen, listing
+from tailrace.apps.slater import listing
 from tailrace.cli import main
+from tailrace.designs.slater import hydrogen
 from tailrace.golden.slater import integrals
 from testbench.tailrace.apps.slater.samples import RADIUS, orbitals, tuples
 

@@ -3,9 +3,9 @@
 import functools
 import json
 
-from tailrace.apps.supercap.app import Supercap
 from tailrace.cli import main
-from tailrace.hw.designs.supercap.presets import configure
+from tailrace.designs.supercap.design import Supercap
+from tailrace.designs.supercap.presets import configure
 from testbench.tailrace.apps.supercap.inputs import RUNTIME, edited, write_folder
 
 # The published architecture at its quickest to build, with so little memory that the example goes in tiles.

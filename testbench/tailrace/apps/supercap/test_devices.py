@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tailrace.apps.supercap.accelerator import Accelerator
-from tailrace.apps.supercap.assignment import assign, balance
-from tailrace.apps.supercap.example import example
-from tailrace.apps.supercap.forecast import Count, Trend
 from tailrace.apps.supercap.metalwalls import read_system
 from tailrace.cli import main
-from tailrace.sim.devices import connect
+from tailrace.designs.supercap.accelerator import Accelerator
+from tailrace.designs.supercap.assignment import assign, balance
+from tailrace.designs.supercap.example import example
+from tailrace.designs.supercap.forecast import Count, Trend
+from tailrace.running.hosts import connect
 from testbench.tailrace.apps.supercap.several import NARROW_OPTIONS, bitstream, report, three_atoms
 
 

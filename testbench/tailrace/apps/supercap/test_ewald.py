@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.special import erf, erfc
 
-from tailrace.apps.supercap.ewald import Ewald
-from tailrace.apps.supercap.example import example
-from tailrace.apps.supercap.reference import GoldenOperator
+from tailrace.designs.supercap.ewald import Ewald
+from tailrace.designs.supercap.example import example
+from tailrace.designs.supercap.reference import GoldenOperator
 
 
 def test_parameters_of_the_production_case():

@@ -17,7 +17,7 @@ RUN = ["run", "supercap"]
 # The command line, with a fault in the solver's second product.
 FAULTY = """
 import os, signal, sys
-from tailrace.apps.supercap.accelerator import Accelerator
+from tailrace.designs.supercap.accelerator import Accelerator
 from tailrace.cli import main
 
 def product(self, charges, calls=[], real=Accelerator.product):

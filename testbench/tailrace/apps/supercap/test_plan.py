@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 
 import tailrace as tr
-from tailrace.apps.supercap.accelerator import Accelerator
-from tailrace.apps.supercap.app import build
-from tailrace.apps.supercap.example import example
-from tailrace.apps.supercap.forecast import Forecast
+from tailrace.apps.supercap.design import build
 from tailrace.apps.supercap.metalwalls import read_system
 from tailrace.apps.supercap.plan import predict
-from tailrace.apps.supercap.sizing import pick_lanes
 from tailrace.cli import main
 from tailrace.cli.plan import read_budget
 from tailrace.cores.parts import PARTS
-from tailrace.hw.designs.supercap.resources import ResourceModel
-from tailrace.sim.devices import connect
+from tailrace.designs.supercap.accelerator import Accelerator
+from tailrace.designs.supercap.example import example
+from tailrace.designs.supercap.forecast import Forecast
+from tailrace.designs.supercap.resources import ResourceModel
+from tailrace.designs.supercap.sizing import pick_lanes
+from tailrace.running.hosts import connect
 from testbench.tailrace.apps.supercap.several import NARROW_OPTIONS, bitstream, report, three_atoms
 
 PLAN = ["plan", "supercap", *NARROW_OPTIONS]

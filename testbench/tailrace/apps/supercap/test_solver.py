@@ -4,11 +4,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tailrace.apps.supercap.example import VOLT, example
 from tailrace.apps.supercap.metalwalls import read_system
-from tailrace.apps.supercap.reference import GoldenOperator
-from tailrace.apps.supercap.solver import solve
 from tailrace.cores.errors import InputError, TailraceError
+from tailrace.designs.supercap.example import VOLT, example
+from tailrace.designs.supercap.reference import GoldenOperator
+from tailrace.designs.supercap.solver import solve
 
 VACUUM = replace(example(), point_positions=np.empty((0, 3)), point_charges=np.empty(0))
 CHARGED = replace(example(), point_charges=np.array([1.0, 1.0, -1.0, -0.25]), tolerance=1e-14)

@@ -5,9 +5,9 @@ import pytest
 from scipy.special import erf
 
 import tailrace as tr
-from tailrace.apps.supercap.example import example
-from tailrace.apps.supercap.tabulated import plane_modes
-from tailrace.hw.designs.supercap import tabulated as design
+from tailrace.designs.supercap import tabulated as design
+from tailrace.designs.supercap.example import example
+from tailrace.designs.supercap.tabulated_host import plane_modes
 
 
 @pytest.fixture(scope="module")

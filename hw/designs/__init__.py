@@ -1,1 +1,0 @@
-"""The accelerators, one package each."""

@@ -1,0 +1,104 @@
+"""From an element's steps to its *beats*: a word of the plane each, with what it needs of the queues."""
+
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
+
+from tailrace.designs.art.protocol import HEADINGS, REST_BITS, Crossing, Route, Sizes, order_layout
+
+HOST = HEADINGS
+"""An element's port for its host. The others are numbered by the heading of their rays."""
+
+
+def task_layout(sizes: Sizes, width: int) -> data.StructLayout:
+    """A step, with one element's routes."""
+    return data.StructLayout({"order": order_layout(sizes, width), "source": 2, "sink": 2})
+
+
+def beat_layout(sizes: Sizes, width: int) -> data.StructLayout:
+    """`origin` is the lane of the group's first column.
+
+    At each end, `every` lane's ray changes elements or only the `outermost`, which for a heading that
+    `is_back` is the lane before the origin. A word of outermost rays serves as many rows as it has lanes.
+    """
+    side, lanes = exact_log2(sizes.block), exact_log2(sizes.lanes)
+    end = data.StructLayout({"port": HOST + 1, "completes": 1, "every": 1, "outermost": 1, "is_back": 1})
+    place = {"axis": 2, "layer": side, "row": side, "group": side - lanes, "origin": lanes, "parity": 1}
+    moves = {"enter": end, "leave": end, "by_row": 1, "by_column": 1}
+    return data.StructLayout({**place, **moves, "reports": 1, "length": width, "weight": width})
+
+
+class Sequencer(wiring.Component):
+    """A beat a cycle, with no gap between steps but their rests."""
+
+    def __init__(self, sizes: Sizes, width: int) -> None:
+        self._sizes = sizes
+        super().__init__(
+            {
+                "i": In(stream.Signature(task_layout(sizes, width))),
+                "o": Out(stream.Signature(beat_layout(sizes, width))),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, lane_bits = Module(), exact_log2(self._sizes.lanes)
+        task, beat = (
+            Signal(self.i.payload.shape(), reset_less=True),
+            Signal(self.o.payload.shape(), reset_less=True),
+        )
+        order = task.order
+        row, group = Signal.like(order.last_row), Signal.like(order.last_group)
+        is_busy, parity, rest = Signal(), Signal(), Signal(REST_BITS)
+        is_last_row, is_last_group = row == order.last_row, group == order.last_group
+        is_final = is_last_row & is_last_group
+        advances = ~self.o.valid | self.o.ready
+        is_free = Mux(is_busy, is_final & (order.rest == 0), rest[1:] == 0)
+        m.d.comb += [self.i.ready.eq(advances & is_free), self.o.payload.eq(beat)]
+
+        def end(crossing: Value, heading: Value, route: Value, *, leaves: bool) -> Value:
+            is_high = heading[0] ^ leaves
+            every = (crossing == Crossing.FACE) | (crossing == Crossing.ROW) & Mux(
+                is_high, is_last_row, row == 0
+            )
+            outermost = (crossing == Crossing.COLUMN) & Mux(is_high, is_last_group, group == 0)
+            completes = every | outermost & row[:lane_bits].all()
+            ports = Cat(
+                *((route == Route.NEIGHBOUR) & (heading == k) for k in range(HEADINGS)), route == Route.HOST
+            )
+            return Cat(
+                Mux(completes if leaves else every | outermost, ports, 0),
+                completes,
+                every,
+                outermost,
+                heading[0],
+            )
+
+        with m.If(advances):
+            m.d.sync += [
+                beat[name].eq(order[name]) for name in ("axis", "layer", "reports", "length", "weight")
+            ]
+            m.d.sync += [
+                self.o.valid.eq(is_busy),
+                beat.row.eq(row),
+                beat.group.eq(group),
+                beat.origin.eq(order.layer + row),
+                beat.parity.eq(parity),
+                beat.enter.eq(end(order.enter_crossing, order.enter_heading, task.source, leaves=False)),
+                beat.leave.eq(end(order.leave_crossing, order.leave_heading, task.sink, leaves=True)),
+                beat.by_row.eq(order.enter_crossing == Crossing.ROW),
+                beat.by_column.eq(order.enter_crossing == Crossing.COLUMN),
+            ]
+            with m.If(is_busy):
+                m.d.sync += [
+                    group.eq(Mux(is_last_group, 0, group + 1)),
+                    rest.eq(order.rest),
+                    is_busy.eq(~is_final),
+                ]
+                with m.If(is_last_group):
+                    m.d.sync += [row.eq(Mux(is_last_row, 0, row + 1)), parity.eq(parity ^ is_last_row)]
+            with m.Elif(~is_free):
+                m.d.sync += rest.eq(rest - 1)
+            with m.If(is_free):
+                m.d.sync += [task.eq(self.i.payload), is_busy.eq(self.i.valid)]
+        return m

@@ -1,0 +1,124 @@
+"""The design's sizes, and its hardware from them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tailrace.cores.errors import InputError
+from tailrace.cores.formats import Float, Format, parse_format
+from tailrace.cores.parts import DEFAULT_PART, Part
+from tailrace.designs.supercap import published, tabulated
+from tailrace.hw.hardware import timing_for
+from tailrace.hw.hardware.settings import find_preset
+from tailrace.hw.patterns.pairs.engine import Sizes, check_size
+from tailrace.hw.patterns.pairs.pattern import PairPattern
+
+PAPER_FORMAT = Float(8, 31)
+ARCHITECTURES = {"published": published.KERNELS, "tabulated": tabulated.KERNELS}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preset:
+    """One bitstream. `alone` is a kernel's lanes on a device that holds no other."""
+
+    architecture: str
+    lanes: Mapping[str, int]
+    alone: Mapping[str, int]
+    capacity: int  # atoms on chip, and in the published architecture modes too
+    mode_capacity: int = 0
+    runs: int = 512
+    format: Float = PAPER_FORMAT
+    part: Part | str = DEFAULT_PART
+    mhz: float | None = None
+
+    def engines(self) -> dict[str, PairPattern]:
+        """An engine for each kernel that has lanes."""
+        timing = timing_for(self.part, self.mhz)
+        engines: dict[str, PairPattern] = {}
+        for kernel, lanes in self.lanes.items():
+            sizes = Sizes(lanes=lanes, capacity=self.capacity, runs=self.runs, targets=self.mode_capacity)
+            if self.architecture == "published":
+                engines[kernel] = published.engine(kernel, self.format, timing, sizes)
+            else:
+                engines[kernel] = tabulated.engine(kernel, timing, sizes)
+        return engines
+
+    def specialised(self, kernel: str) -> "Preset":
+        """The bitstream of a device for that kernel alone."""
+        return replace(self, lanes={kernel: self.alone[kernel]})
+
+
+def _published(scale: int, capacity: int, runs: int) -> Preset:
+    """Lanes in the paper's ratio. Alone, its chip held 96, 48 and 42 where it held 32, 16 and 4 together."""
+    lanes, alone = (8, 4, 1), (24, 12, 10.5)
+    return Preset(
+        architecture="published",
+        lanes={kernel: scale * count for kernel, count in zip(published.KERNELS, lanes, strict=True)},
+        alone={kernel: int(scale * count) for kernel, count in zip(published.KERNELS, alone, strict=True)},
+        capacity=capacity,
+        runs=runs,
+    )
+
+
+def _tabulated(lanes: tuple[int, int], alone: tuple[int, int], **sizes: Any) -> Preset:
+    together, apart = (dict(zip(tabulated.KERNELS, counts, strict=True)) for counts in (lanes, alone))
+    return Preset(architecture="tabulated", lanes=together, alone=apart, **sizes)
+
+
+PRESETS = {
+    "small": _tabulated((4, 4), (8, 8), capacity=4096, mode_capacity=4096, runs=2048),
+    "paper": _published(4, capacity=65536, runs=32768),
+    "vu9p": _tabulated((190, 127), (312, 272), capacity=65536, mode_capacity=16384, runs=32768),
+    "board": _tabulated((2, 2), (4, 4), capacity=2048, mode_capacity=1024, part="ecp5-85k"),
+}
+_SMALL_PUBLISHED = _published(1, capacity=8192, runs=4096)
+
+
+def configure(
+    preset: str = "small",
+    *,
+    format: Format | str | None = None,
+    part: Part | str | None = None,
+    mhz: float | None = None,
+    architecture: str | None = None,
+    **settings: Any,
+) -> Preset:
+    """A preset with the user's changes. With a format, `small` has the published architecture.
+
+    `lanes` gives the short range that many, and the other kernels as many as keep the preset's ratio.
+    """
+    chosen = find_preset("supercap", PRESETS, preset)
+    wanted = str(architecture or ("published" if format else chosen.architecture)).strip().lower()
+    if wanted not in ARCHITECTURES:
+        raise InputError(
+            f"supercap has no architecture {architecture!r}; choose {' or '.join(ARCHITECTURES)}"
+        )
+    if chosen is PRESETS["small"] and wanted == "published":
+        chosen = _SMALL_PUBLISHED
+    if format is not None:
+        if chosen.architecture != "published" or not isinstance(parsed := parse_format(format), Float):
+            raise InputError(
+                f"supercap cannot take the format {format} here: only its published architecture has one, "
+                "a Float such as e8m31, with the preset paper or small"
+            )
+        chosen = replace(chosen, format=parsed)
+    if wanted != chosen.architecture:
+        raise InputError(f"the preset {preset} has the {chosen.architecture} architecture; small has either")
+    return _with_settings(replace(chosen, part=part or chosen.part, mhz=mhz), settings)
+
+
+def _with_settings(preset: Preset, settings: Mapping[str, Any]) -> Preset:
+    sizes = ["capacity", *(["mode_capacity"] if preset.mode_capacity else []), "runs"]
+    known = ["lanes", *(f"{kernel}_lanes" for kernel in preset.lanes), *sizes]
+    for name, value in settings.items():
+        if name not in known:
+            raise InputError(f"supercap has no setting {name!r}; it has architecture, {', '.join(known)}")
+        check_size(name, value, like="lanes" if name.endswith("lanes") else name.removeprefix("mode_"))
+    factor = settings.get("lanes", preset.lanes["short_range"]) / preset.lanes["short_range"]
+    lanes = {
+        k: settings.get(f"{k}_lanes", max(1, round(count * factor))) for k, count in preset.lanes.items()
+    }
+    alone = {k: max(lanes[k], round(count * factor)) for k, count in preset.alone.items()}
+    return replace(
+        preset, lanes=lanes, alone=alone, **{name: settings[name] for name in sizes if name in settings}
+    )

@@ -1,0 +1,146 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import tailrace as tr
+from tailrace.apps.supercap.charges import read_charges
+from tailrace.apps.supercap.metalwalls import read_system
+from tailrace.designs.supercap import design as app
+from tailrace.designs.supercap import solver
+from tailrace.designs.supercap.accelerator import Accelerator
+from tailrace.designs.supercap.ewald import Ewald
+from tailrace.designs.supercap.example import example
+from tailrace.designs.supercap.presets import configure
+from tailrace.designs.supercap.reference import GoldenOperator
+from tailrace.hw.hardware import ModelHost
+from tailrace.sim.devices import Devices
+from tailrace.sim.replay import Recording
+from tailrace.tools.toolchain import require
+
+ARCHITECTURES = ["tabulated", "published"]
+
+
+@pytest.fixture(scope="module", params=ARCHITECTURES)
+def small(request):
+    return tr.design("supercap", architecture=request.param)
+
+
+def on_model(hardware, system):
+    return Accelerator(system, hardware.preset.architecture, Devices([hardware], {0: ModelHost(hardware)}))
+
+
+def scattered(periodic_axes, box=(20.0, 23.0, 40.0), atoms=45):
+    """Atoms of three widths and some ions, anywhere in the box and beyond it."""
+    rng = np.random.default_rng(periodic_axes)
+    return replace(
+        example(),
+        ewald=Ewald(
+            box=box, periodic_axes=periodic_axes, cutoff=9.9, real_tolerance=1e-4, mode_tolerance=1e-3
+        ),
+        positions=rng.uniform(-0.4, 1.4, (atoms, 3)) * box,
+        widths=rng.choice([0.6, 0.955, 2.0], atoms),
+        potentials=rng.normal(size=atoms),
+        electrodes=np.zeros(atoms, np.int64),
+        point_positions=rng.uniform(-1, 2, (12, 3)) * box,
+        point_charges=rng.normal(size=12),
+    )
+
+
+def relative_error(values, expected):
+    return np.abs(values - expected).max() / np.abs(expected).max()
+
+
+@pytest.mark.parametrize("periodic_axes", [2, 3])
+def test_arbitrary_positions_and_widths_match_the_reference(small, periodic_axes):
+    system = scattered(periodic_axes)
+    ours, golden, charges = on_model(small, system), GoldenOperator(system), np.cos(np.arange(system.atoms))
+    assert relative_error(ours.potential(), golden.potential()) < 1e-7
+    for scale in 1, 1e-40, 1e20:
+        assert relative_error(ours.product(scale * charges), scale * golden.product(charges)) < 1e-7
+    assert not ours.product(0 * charges).any()
+
+
+def test_an_ion_on_top_of_an_atom_has_a_finite_potential(small):
+    system = replace(example(), point_positions=example().positions[:4])
+    assert relative_error(on_model(small, system).potential(), GoldenOperator(system).potential()) < 1e-7
+
+
+def test_lanes_tiles_and_parts_change_no_bit(small):
+    system, architecture = scattered(2), small.preset.architecture
+    modes = {"mode_capacity": 100} if architecture == "tabulated" else {}
+    other = tr.design(
+        "supercap", architecture=architecture, lanes=3, capacity=40, runs=32, part="ecp5-85k", **modes
+    )
+    first, second = on_model(small, system), on_model(other, system)
+    assert np.array_equal(first.potential(), second.potential())
+    assert np.array_equal(first.product(system.potentials), second.product(system.potentials))
+
+
+def test_atoms_stay_on_the_device_and_only_the_charges_travel():
+    hardware, system, jobs = tr.design("supercap"), example(), []
+    host = ModelHost(hardware)
+    accelerator = Accelerator(system, "tabulated", Devices([hardware], {0: host}))
+    accelerator.product(system.potentials)
+    host.on_job = jobs.append
+    accelerator.product(np.ones(system.atoms))
+    assert sum(len(job.words) for job in jobs) < system.atoms
+
+
+@pytest.mark.parametrize("simulator", [pytest.param("verilator", marks=pytest.mark.slow), "icarus"])
+@pytest.mark.parametrize("options", [{}, {"format": "e8m15"}], ids=ARCHITECTURES)
+def test_the_verilog_matches_the_reference_under_cocotb(options, simulator):
+    recording = Recording(tr.design("supercap", lanes=2 - len(options), **options))
+    checks = app.check(recording)
+    recording.replay(simulator)
+    assert len(checks) == 3 and all(check.error <= check.bound for check in checks)
+
+
+@pytest.mark.slow
+def test_the_verilog_passes_lint(small, tmp_path):
+    (tmp_path / "design.v").write_text(tr.verilog(small))
+    assert "Warning" not in require("verilator").run("--lint-only", "design.v", cwd=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("case", "steps"),
+    [
+        ("mw-ion-2", 11),
+        ("mw-3d-2", 11),
+        *(
+            pytest.param(*c, marks=pytest.mark.slow)
+            for c in [("mw-plate-32", 13), ("il-graphene-832-coarse", 52)]
+        ),
+    ],
+)
+def test_real_inputs_give_the_expected_charges(small, data, case, steps):
+    folder = data / "supercapacitor" / case
+    system = read_system(folder)
+    expected = read_charges(min(folder.glob("charges.*.out")), system.atoms)
+    solution = solver.solve(system, on_model(small, system))
+    assert np.linalg.norm(solution.charges - expected) <= 1e-6 * np.linalg.norm(expected)
+    assert solution.steps <= steps
+
+
+def test_the_paper_preset_has_the_published_lanes_and_format():
+    paper, little = configure("paper"), configure("Small", format="binary32")
+    assert (list(paper.lanes.values()), list(paper.alone.values())) == ([32, 16, 4], [96, 48, 42])
+    assert (str(paper.format), list(little.lanes.values())) == ("e8m31", [8, 4, 1])
+    assert list(configure("paper", lanes=8, modes_lanes=3).lanes.values()) == [16, 8, 3]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"preset": "huge"}, "no preset 'huge'; choose from small, paper, vu9p, board"),
+        ({"preset": "vu9p", "format": "binary32"}, "only its published architecture has one"),
+        ({"format": "q8.24"}, "a Float such as e8m31"),
+        ({"preset": "paper", "architecture": "tabulated"}, "paper has the published architecture"),
+        ({"lanes": 0}, "lanes is a whole number from 1"),
+        ({"modes_lanes": "many"}, "modes_lanes is a whole number"),
+        ({"pipes": 2}, "no setting 'pipes'; it has architecture, lanes"),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(tr.InputError, match=message):
+        tr.design("supercap", **options)
