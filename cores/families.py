@@ -12,7 +12,11 @@ class Delays:
     fanout: float  # for each doubling of a net's loads
     carry_entry: float  # onto and off a carry chain
     carry_bit: float
-    multiplier: float
+    multiplier: float  # as far as the post-adder, where there is one
+    pre_adder: float = 0
+    post_adder: float = 0
+    dsp_entry: float = 0  # the longer wire to a DSP, beyond the way to a register
+    dsp_exit: float = 0
     block_ram: float  # clock to data, beyond a register's
     memory_entry: float  # to a memory's address or data, beyond the way to a register
 
@@ -26,6 +30,9 @@ class Family:
     logic_in_adders: bool  # whether synthesis packs logic into the LUT of an adder's bit
     multiplier: tuple[int, int]  # signed operand widths, the longer first
     dsp_area: int  # LUTs that take the same share of the chip as one multiplier
+    dsp_price: int  # LUTs that a multiplier must save for mapping to use it, unless a budget says otherwise
+    accumulator: int = 0  # bits of a DSP's post-adder; 0 where its adders and registers stay unused
+    packs_dsps: bool = False  # whether Yosys moves adders and registers of plain Verilog into a DSP
     bram_area: int  # likewise for an 18 kb block RAM
     delays: Delays
 
@@ -37,6 +44,8 @@ ULTRASCALE_PLUS = Family(
     logic_in_adders=True,
     multiplier=(27, 18),
     dsp_area=173,
+    dsp_price=173,
+    accumulator=48,
     bram_area=274,
     delays=Delays(
         register=0.35,
@@ -44,7 +53,11 @@ ULTRASCALE_PLUS = Family(
         fanout=0.04,
         carry_entry=0.5,
         carry_bit=0.006,
-        multiplier=2.1,
+        multiplier=0.8,
+        pre_adder=0.65,
+        post_adder=0.85,
+        dsp_entry=0.3,
+        dsp_exit=0.3,
         block_ram=1.2,
         memory_entry=0.2,
     ),
@@ -55,6 +68,9 @@ SERIES_7 = Family(
     logic_in_adders=True,
     multiplier=(25, 18),
     dsp_area=243,
+    dsp_price=64,
+    accumulator=48,
+    packs_dsps=True,
     bram_area=229,
     delays=Delays(
         register=0.7,
@@ -62,7 +78,11 @@ SERIES_7 = Family(
         fanout=0.07,
         carry_entry=0.95,
         carry_bit=0.022,
-        multiplier=3.2,
+        multiplier=1.7,
+        pre_adder=1.36,
+        post_adder=1.75,
+        dsp_entry=0.8,
+        dsp_exit=0.8,
         block_ram=2.0,
         memory_entry=0.4,
     ),
@@ -73,6 +93,7 @@ STRATIX_10 = Family(
     logic_in_adders=True,
     multiplier=(27, 27),
     dsp_area=324,
+    dsp_price=324,
     bram_area=159,
     delays=Delays(
         register=0.4,
@@ -91,6 +112,7 @@ ECP5 = Family(
     logic_in_adders=False,
     multiplier=(18, 18),
     dsp_area=536,
+    dsp_price=536,
     bram_area=402,
     delays=Delays(
         register=1.6,

@@ -53,6 +53,7 @@ class Part:
     memory: Memory
     dies: int = 1
     card: Card | None = None
+    primitives: bool = False  # whether the Verilog names the vendor's DSP, for synthesis
 
     @property
     def free(self) -> Capacity:

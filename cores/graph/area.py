@@ -9,17 +9,15 @@ from collections.abc import Hashable, Iterable
 from itertools import pairwise
 from typing import Any
 
-from tailrace.cores.graph.netlist import BITWISE, Cell, nets_of
+from tailrace.cores.graph.netlist import BITWISE, ONE, ZERO, Bits, Cell, nets_of
 from tailrace.cores.graph.staging import Staging
 from tailrace.cores.graph.storage import Area, delay_line, memory
 from tailrace.cores.graph.word import Op
 
-# The only fitted constants. The first two are what a LUT of ours, in an adder and elsewhere, comes to under
-# Yosys 0.69 on Xilinx: it moves some logic into flip-flops' resets, and maps the rest for depth, not area.
-# They are a rounded fit to seven lanes of supercap, five on xcup and two on xc7. The third is the mean
-# number of flip-flops that a DSP took in, in those two.
+# The only fitted constants: what a LUT of ours, in an adder and elsewhere, comes to under Yosys 0.69 on
+# Xilinx. It moves some logic into flip-flops' resets, and maps the rest for depth, not area. They are a
+# rounded fit to seven lanes of supercap, five on xcup and two on xc7.
 _ADDER_LUT, _LOGIC_LUT = 0.7, 1.45
-_FFS_IN_DSP = {"xc7": 24}
 
 _XILINX = ("xcup", "xc7")
 # A DSP of Intel's holds two products of this width.
@@ -28,9 +26,7 @@ _HALF_DSP = {"stratix10": 18}
 
 def datapath_area(staging: Staging) -> Area:
     """Its `Datapath`, which leaves out the register of the results."""
-    total = sum(areas_by_origin(staging).values(), Area())
-    absorbed = min(total.dsps * _FFS_IN_DSP.get(staging.timing.family.name, 0), total.ffs)
-    return total + Area(ffs=-absorbed)
+    return sum(areas_by_origin(staging).values(), Area())
 
 
 def areas_by_origin(staging: Staging) -> dict[Any, Area]:
@@ -43,6 +39,7 @@ class _Tally:
 
     def __init__(self, staging: Staging) -> None:
         self._staging, self._family = staging, staging.timing.family
+        self._outside = {} if staging.timing.packs_dsps else staging.trailing_registers
         self._ages: dict[int, set[int]] = defaultdict(set)
         self._cones: dict[Hashable, frozenset[Hashable]] = {}
         self._needed: set[Hashable] = set()
@@ -78,6 +75,8 @@ class _Tally:
     def _cell(self, cell: Cell) -> Area:
         """Notes its gates, and gives what it takes beside them."""
         staging, family = self._staging, self._family
+        if cell.op is Op.MULTIPLY:
+            return self._dsp(cell)
         stage = staging.stage(cell) - staging.is_clocked(cell)
         outputs = [(net, 0) for net in range(cell.first_net, cell.first_net + cell.width)]
         wires = self._wires((bit for bits in cell.operands for bit in bits), stage)
@@ -104,9 +103,23 @@ class _Tally:
         if cell.op is Op.LOOKUP:
             depth = max(1 << len(cell.operands[0]), len(cell.detail.entries))
             return memory(depth, cell.width, family, is_rom=cell.detail.name is None)
-        if cell.op is Op.MULTIPLY:
-            return Area(dsps=0.5 if max(map(len, cell.operands)) <= _HALF_DSP.get(family.name, 0) else 1)
         return Area(luts=cell.width * (cell.op is Op.ADD), ffs=cell.width * (cell.op is Op.STATE))
+
+    def _dsp(self, cell: Cell) -> Area:
+        """Where Yosys packs nothing into a DSP, its adders and registers are in the fabric."""
+        staging, dsp, (a, b, d, c) = self._staging, cell.detail, cell.operands
+        inside = staging.registers(cell)
+        for (bits, stage), count in zip(staging.reads(cell), inside, strict=False):
+            self._needed |= self._wires(bits, stage if staging.timing.packs_dsps else stage + count)
+        if staging.timing.packs_dsps:
+            return Area(dsps=1)
+        width = min(dsp.product_width, cell.width)
+        product = [cell.bits[0]] * width + [cell.bits[0] if dsp.product_signed else ZERO]
+        luts = _overlap(a, d, dsp.factor_width) + _overlap(product, c, cell.width)
+        unused = next((at for at, bit in enumerate(c) if bit != ZERO), 0)  # below a truncated product
+        ffs = inside.ad * dsp.factor_width + inside.m * bool(c) * max(width - unused, 0)
+        is_half = max(len(a), len(b)) <= _HALF_DSP.get(self._family.name, 0)
+        return Area(luts=luts, ffs=ffs, dsps=0.5 if is_half else 1)
 
     def _adder(self, cell: Cell, stage: int) -> None:
         """A bit takes a LUT only if both its operands vary, and that LUT may hold the second one's logic."""
@@ -151,8 +164,12 @@ class _Tally:
         wires: set[Hashable] = set()
         for net in nets_of([bits]):
             cell = self._staging.netlist.driver[net]
-            age = stage - self._staging.stage(cell)
-            age = min(age, cell.op is not Op.INPUT) if cell.static else age
+            age = self._staging.age(cell, stage) + self._outside.get(cell, 0)
             self._ages[net].add(age)
             wires.add((net, age))
         return wires
+
+
+def _overlap(a: Bits, b: Bits, width: int) -> int:
+    """In how many bits of a sum both signed operands vary."""
+    return sum(min(a[min(at, len(a) - 1)], b[min(at, len(b) - 1)]) > ONE for at in range(width)) if b else 0

@@ -1,5 +1,6 @@
 """A word graph with named ports."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -56,6 +57,29 @@ class Circuit:
                 live.add(word)
                 pending.extend([self.graph.updates[word]] if word.op is Op.STATE else word.operands)
         return sorted(live, key=lambda word: word.number)
+
+    @cached_property
+    def uses(self) -> Counter[Word]:
+        """How often each word is an operand, a result or a register's next value."""
+        uses = Counter(operand for word in self.words for operand in word.operands)
+        uses.update(word for port in self.results for word in port.words.flat)
+        uses.update(self.graph.updates.values())
+        return uses
+
+    def share_a_loop(self, a: Word, b: Word) -> bool:
+        """Whether each of two words depends on the other, through state."""
+        return bool(self.graph.updates) and a is not b and self._loops[a.number] == self._loops[b.number]
+
+    @cached_property
+    def _loops(self) -> NDArray[Any]:
+        """The strongly connected component of each word, by its number."""
+        from scipy.sparse import coo_array, csgraph
+
+        edges = [(word.number, operand.number) for word in self.words for operand in word.operands]
+        edges += [(state.number, update.number) for state, update in self.graph.updates.items()]
+        matrix = coo_array((np.ones(len(edges)), np.transpose(edges)), shape=[len(self.graph.words)] * 2)
+        labels: NDArray[Any] = csgraph.connected_components(matrix, connection="strong")[1]
+        return labels
 
     @cached_property
     def loadable_tables(self) -> dict[str, Table]:

@@ -12,6 +12,9 @@ from tailrace.cores.families import Family
 # A row of a soft multiplier also brings flip-flops and latency, which a count of LUTs leaves out.
 SOFT_MULTIPLIER_PENALTY = 1.5
 
+# Synthesis builds a narrower product from LUTs anyway.
+NARROWEST_DSP_PRODUCT = 10
+
 # The shapes of an 18 kb block RAM, as depth and width.
 BLOCK_RAM_SHAPES = ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))
 
@@ -55,9 +58,13 @@ def row_area(width: int, family: Family) -> float:
     return width * (1 if family.logic_in_adders else 3) * SOFT_MULTIPLIER_PENALTY
 
 
-def tile(a: Span, b: Span, family: Family, *, use_dsps: bool = True) -> Tiling:
-    """The tiling of least area, among those made by straight cuts at a DSP's width."""
-    area, tiles = _tile(a._replace(start=0), b._replace(start=0), family, use_dsps)
+def tile(a: Span, b: Span, family: Family, price: float | None = None) -> Tiling:
+    """The tiling of least area, among those made by straight cuts at a DSP's width.
+
+    A DSP counts as `price` LUTs, by default its share of the chip.
+    """
+    price = family.dsp_area if price is None else price
+    area, tiles = _tile(a._replace(start=0), b._replace(start=0), family, price)
     moved = (
         Tile(x._replace(start=x.start + a.start), y._replace(start=y.start + b.start), recoded)
         for x, y, recoded in tiles
@@ -66,24 +73,25 @@ def tile(a: Span, b: Span, family: Family, *, use_dsps: bool = True) -> Tiling:
 
 
 @cache
-def _tile(a: Span, b: Span, family: Family, use_dsps: bool) -> Tiling:
+def _tile(a: Span, b: Span, family: Family, price: float) -> Tiling:
+    use_dsps = price < math.inf and min(a.width, b.width) > 2 and a.width + b.width >= NARROWEST_DSP_PRODUCT
     options = [_in_luts(a, b, 1, family), _in_luts(a, b, 0, family)]
     short, long = sorted((a.signed_width, b.signed_width))
     if use_dsps and long <= family.multiplier[0] and short <= family.multiplier[1]:
-        options.append(Tiling(family.dsp_area + long, (Tile(a, b, None),)))
+        options.append(Tiling(price + long, (Tile(a, b, None),)))
     for port in dict.fromkeys(family.multiplier if use_dsps else ()):
         cuts = []
         if a.signed_width > port:
-            cuts.append([tile(part, b, family) for part in a.split(port - 1)])
+            cuts.append([tile(part, b, family, price) for part in a.split(port - 1)])
         if b.signed_width > port:
-            cuts.append([tile(a, part, family) for part in b.split(port - 1)])
+            cuts.append([tile(a, part, family, price) for part in b.split(port - 1)])
         # A signed span fills the whole port, if the Booth rows above it make up for its sign.
         if a.width > port:
             low, high = a.split(port, signed=True)
-            cuts.append([tile(low, b, family), _in_luts(high, b, 0, family)])
+            cuts.append([tile(low, b, family, price), _in_luts(high, b, 0, family)])
         if b.width > port:
             low, high = b.split(port, signed=True)
-            cuts.append([tile(a, low, family), _in_luts(a, high, 1, family)])
+            cuts.append([tile(a, low, family, price), _in_luts(a, high, 1, family)])
         options += [Tiling(first.area + second.area, first.tiles + second.tiles) for first, second in cuts]
     return min(options, key=lambda option: option.area)
 

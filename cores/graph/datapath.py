@@ -11,9 +11,9 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from tailrace.cores.graph.circuit import Port
-from tailrace.cores.graph.names import Names
+from tailrace.cores.graph.names import Names, traced_signal
 from tailrace.cores.graph.netlist import ONE, ZERO, Bits, Cell, inverted, nets_of
-from tailrace.cores.graph.staging import Staging
+from tailrace.cores.graph.staging import Read, Staging
 from tailrace.cores.graph.word import Op, Table, Word
 
 # A delay of this many stages with no tap on the way is a few wide signals, not one for each stage.
@@ -96,22 +96,15 @@ class _Emitter:
         for name, bits in self.netlist.results.items():
             m.d.comb += Value.cast(ports.results[name]).eq(self.value(bits, ports.delay))
 
-    def reading_stage(self, cell: Cell) -> int:
-        return self.staging.stage(cell) - self.staging.is_clocked(cell)
-
-    def age(self, cell: Cell, stage: int) -> int:
-        """How many registers the cell's output passes on its way to that stage."""
-        age = stage - self.staging.stage(cell)
-        return min(age, cell.op is not Op.INPUT) if cell.static else age
-
     def delay_lines(self) -> dict[Cell, dict[int, _Tap]]:
         """Each cell's output at each age that is read."""
-        reads = [(cell.nets_read, self.reading_stage(cell)) for cell in self.netlist.cells]
+        reads = [read for cell in self.netlist.cells for read in self.staging.reads(cell)]
         wanted: dict[Cell, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for nets, stage in [*reads, (nets_of(self.netlist.results.values()), self.ports.delay)]:
-            for net in nets:
+        reads += [Read(bits, self.ports.delay) for bits in self.netlist.results.values()]
+        for bits, stage in reads:
+            for net in nets_of([bits]):
                 cell = self.netlist.driver[net]
-                wanted[cell][self.age(cell, stage)].append(net)
+                wanted[cell][self.staging.age(cell, stage)].append(net)
         taps = {}
         for cell in self.netlist.cells:
             spans: dict[int, range] = {}
@@ -142,7 +135,7 @@ class _Emitter:
 
     def value(self, bits: Bits, stage: int) -> Value:
         """The bits as that stage sees them."""
-        return Cat(self.run(run, stage) for run in self.runs(bits))
+        return Cat(self.run(run, stage) for run in self.runs(bits)) if bits else Cat()
 
     def runs(self, bits: Bits) -> Iterator[Bits]:
         """Stretches of constants, of one bit repeated, or of one cell's adjacent bits."""
@@ -165,24 +158,23 @@ class _Emitter:
             return flips
         first, last = bits[0] >> 1, bits[-1] >> 1
         cell = self.netlist.driver[first]
-        signal, lowest = self.taps[cell][self.age(cell, stage)]
+        signal, lowest = self.taps[cell][self.staging.age(cell, stage)]
         value = signal[first - lowest : last - lowest + 1]
         if first == last:
             value = value.replicate(len(bits))
         return ~value if flips.value == (1 << len(bits)) - 1 else value ^ flips if flips.value else value
 
     def compute(self, cell: Cell) -> Value:
-        stage = self.reading_stage(cell)
         if cell.op is Op.INPUT:
             return self.inputs[cell.detail]
         if cell.op is Op.ADD:
-            return self.add(cell, stage)
-        operands = [self.value(bits, stage) for bits in cell.operands]
+            return self.add(cell, self.staging.stage(cell))
+        operands = [self.value(*read) for read in self.staging.reads(cell)]
         match cell.op, operands:
             case Op.STATE, (update,):
                 return update
-            case Op.MULTIPLY, (x, y):
-                return x.as_signed() * y.as_signed() if cell.detail else x * y
+            case Op.MULTIPLY, _:
+                return self.dsp(cell, operands)
             case Op.AND, (x, y):
                 return x & y
             case Op.OR, (x, y):
@@ -204,12 +196,43 @@ class _Emitter:
     def add(self, cell: Cell, stage: int) -> Value:
         """Yosys may swap the operands of a sum but not of a difference, whose second can hold logic."""
         a, b, carry = cell.operands
-        if carry != [ONE if cell.detail else ZERO]:  # it comes out of one more bit, below the others
+        # A carry comes out of one more bit, below the others. That bit also keeps Yosys from moving the adder
+        # into a DSP, where it would no longer wrap.
+        if carry != [ONE if cell.detail else ZERO] or self.staging.timing.family.packs_dsps:
             is_borrow = cell.detail and carry[0] & 1
             a, b = ([ZERO, *a], carry + b) if is_borrow else (carry + a, [ZERO if cell.detail else ONE, *b])
         x = self.value(a, stage)
         total = x - self.value(inverted(b), stage) if cell.detail else x + self.value(b, stage)
         return total[len(a) - cell.width : len(a)]
+
+    def dsp(self, cell: Cell, operands: list[Value]) -> Value:
+        """Written as Yosys and Vivado know a DSP: signed throughout, and with registers of its own."""
+        m, dsp, inside = self.module, cell.detail, self.staging.registers(cell)
+        if not self.staging.timing.family.accumulator:
+            a, b = (x.as_signed() if dsp.signed else x for x in operands[:2])
+            return a * b
+        output = self.taps[cell][0].value
+
+        def held(value: Value, width: int, role: str, count: int) -> Value:
+            for number in range(count or 1):
+                name = f"{output.name}_{role}{number + 1 if count > 1 else ''}"
+                signal = traced_signal(width, name, output.provenance, reset_less=True)
+                m.d["sync" if count else "comb"] += signal.eq(value)
+                value = signal
+            return value
+
+        a, b, d, c = ports = [
+            held(value, len(value), role, count) if count else value
+            for value, role, count in zip(operands, "abdc", inside, strict=False)
+        ]
+        if dsp.signed:
+            a, b, d, c = (port.as_signed() if len(port) else port for port in ports)
+        if len(d):
+            a = held(d - a if dsp.subtracts else a + d, dsp.factor_width, "ad", inside.ad).as_signed()
+        total = held(a * b, min(dsp.product_width, cell.width), "m", inside.m)
+        if len(c):
+            total = (total if dsp.product_signed else Cat(total, Const(0, 1))).as_signed() + c
+        return held(total, cell.width, "p", inside.p) if inside.p else total
 
     def lookup(self, cell: Cell, index: Value) -> Value:
         m, table, clocked = self.module, cell.detail, self.staging.is_clocked(cell)

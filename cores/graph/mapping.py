@@ -7,7 +7,10 @@ from itertools import groupby
 
 from tailrace.cores.graph.bits import read
 from tailrace.cores.graph.circuit import Circuit, Port
+from tailrace.cores.graph.dsp import POST_ADDER
 from tailrace.cores.graph.multipliers import multiply
+from tailrace.cores.graph.pairs import Pair, both_products, depths, find_pairs
+from tailrace.cores.graph.sums import find_sums, rearranged
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.graph.word import Graph, Op, Table, Word, add, choose, join, select
 
@@ -27,10 +30,21 @@ def _rewrite(circuit: Circuit, timing: Timing, *, cut: bool) -> Circuit:
     graph, needed = Graph(), _needed_bits(circuit)
     inputs = [word for port in circuit.arguments + circuit.parameters for word in port.words.flat]
     new: dict[Word, Word] = {}
-    for word in inputs + circuit.words:
+    pairs = {} if cut else find_pairs(circuit, timing)
+    sums = {} if cut else find_sums(circuit, pairs)
+    # A pair needs the operands of both its products, which are equally deep.
+    words = sorted(circuit.words, key=depths(circuit).__getitem__) if pairs else circuit.words
+    for word in inputs + words:
         graph.origin, operands = word.origin, tuple(new[operand] for operand in word.operands)
         graph.site = word.site
-        value = (_cut if cut else _expand)(word, operands, needed[word], timing)
+        value: Word | None
+        if word in pairs:
+            pair, place = pairs[word]
+            value = both_products(Pair(*(new[factor] for factor in pair)), timing)[place]
+        elif word in sums:
+            value = rearranged(sums[word], new, needed[word], timing)
+        else:
+            value = (_cut if cut else _expand)(word, operands, needed[word], timing)
         if value is None:
             new[word] = graph.make(word.op, operands, word.least, word.greatest, word.detail)
         elif needed[word] < word.width:
@@ -165,7 +179,7 @@ def _cut(word: Word, operands: tuple[Word, ...], needed: int, timing: Timing) ->
     """An operation that is too slow for one stage, in pieces; None for the others."""
     chain = timing.longest_carry_chain
     match word.op, operands:
-        case Op.ADD, (a, b, carry) if needed > chain:
+        case Op.ADD, (a, b, carry) if needed > chain and word.detail != POST_ADDER:
             return _add_in_pieces(a, b, carry, needed, chain)
         case Op.LESS, (a, b) if max(a.width, b.width) >= chain:
             width = max(a.width, b.width) + 2

@@ -1,12 +1,14 @@
 """Exact products, rewritten as sums of what a part has: DSP tiles, Booth rows and small tables."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tailrace.cores.graph.bits import digits, lookup
 from tailrace.cores.graph.cost import Span, Tiling, row_area, tile
+from tailrace.cores.graph.dsp import POST_ADDER
 from tailrace.cores.graph.timing import Timing
-from tailrace.cores.graph.word import Word, add, choose, join
+from tailrace.cores.graph.word import Graph, Op, Word, add, choose, join, width_of
 
 
 class Term(NamedTuple):
@@ -15,6 +17,11 @@ class Term(NamedTuple):
     shift: int
     value: Word
     carry: Word | int = 0
+
+    @property
+    def is_tile(self) -> bool:
+        """Whether it is just a DSP's product."""
+        return self.value.op is Op.MULTIPLY and isinstance(self.carry, int) and not self.carry
 
 
 class Plan(NamedTuple):
@@ -26,20 +33,56 @@ class Plan(NamedTuple):
 
 def multiply(a: Word, b: Word, needed: int, timing: Timing) -> Word:
     """A word whose low `needed` bits are those of a × b. Every product left in it fits one DSP."""
+    return accumulate(a.graph, product_terms(a, b, needed, timing), timing)
+
+
+def product_terms(a: Word, b: Word, needed: int, timing: Timing, *, is_summed: bool = False) -> list[Term]:
+    """Terms of least area whose sum has the low `needed` bits of a × b.
+
+    A DSP is worth more where its adders take the place of LUTs: if a factor is a sum, or the product
+    `is_summed` with others.
+    """
     if a.constant is not None:
         a, b = b, a
-    plans = [_tiled(a, b, needed, timing)]
-    if b.constant is not None:
-        plans += [_shifts_and_adds(a, b.constant, timing), _tabulated(a, b.constant, timing)]
-    elif a is b and a.width >= timing.family.multiplier[1]:
-        plans.append(_folded_square(a, needed, timing))
-    terms = min(plans, key=lambda plan: plan.area).terms
-    # From the right, so that each adder leaves the bits below it finished.
-    total = a.graph.word(0)
-    for shift, value, carry in sorted(terms, key=lambda term: term.shift):
-        if shift < needed:
-            total = join(add(total >> shift, value, carry), total[:shift], shift)
+    pre_adder = min(max(x.width * (x.op is Op.ADD) for x in (a, b)), timing.family.multiplier[0])
+    saved = pre_adder + min(a.width + b.width, timing.family.accumulator) * is_summed
+    price = max(timing.price - saved * timing.packs_dsps, -min(a.width, b.width))
+    terms = min(_plans(a, b, needed, timing, price), key=lambda plan: plan.area).terms
+    return [term for term in terms if term.shift < needed]
+
+
+def area_in_luts(a: Word, b: Word, timing: Timing) -> float:
+    """Of a × b without DSPs."""
+    a, b = (b, a) if a.constant is not None else (a, b)
+    return min(plan.area for plan in _plans(a, b, a.width + b.width, timing, math.inf))
+
+
+def accumulate(graph: Graph, terms: list[Term], timing: Timing) -> Word:
+    """Their sum. It goes from the right, so that each adder leaves the bits below it finished."""
+    total = graph.word(0)
+    for term in sorted(terms, key=lambda term: term.shift):
+        shift, value, carry = term
+        high = multiply_add(value, total >> shift, timing) if term.is_tile else None
+        total = join(add(total >> shift, value, carry) if high is None else high, total[:shift], shift)
     return total
+
+
+def multiply_add(product: Word, addend: Word, timing: Timing) -> Word | None:
+    """Their sum in the post-adder of the product's DSP, or None if it has none that is wide enough."""
+    least, greatest = product.least + addend.least, product.greatest + addend.greatest
+    widest = max(width_of(min(least, -1), greatest), addend.signed_width)
+    if product.op is not Op.MULTIPLY or addend.constant == 0 or widest > timing.family.accumulator:
+        return None
+    return product.graph.make(Op.ADD, (product, addend, product.graph.word(0)), least, greatest, POST_ADDER)
+
+
+def _plans(a: Word, b: Word, needed: int, timing: Timing, price: float) -> Iterator[Plan]:
+    yield _tiled(a, b, needed, timing, price)
+    if b.constant is not None:
+        yield _shifts_and_adds(a, b.constant, timing)
+        yield _tabulated(a, b.constant, timing)
+    elif a is b and a.width >= timing.family.multiplier[1]:
+        yield _folded_square(a, needed, timing, price)
 
 
 def _whole(word: Word) -> Span:
@@ -55,8 +98,8 @@ def _field(word: Word, span: Span, limit: int | None = None) -> Word:
     )
 
 
-def _tiled(a: Word, b: Word, needed: int, timing: Timing) -> Plan:
-    tiling = tile(_whole(a), _whole(b), timing.family, use_dsps=timing.has_dsps)
+def _tiled(a: Word, b: Word, needed: int, timing: Timing, price: float) -> Plan:
+    tiling = tile(_whole(a), _whole(b), timing.family, price)
     return Plan(tiling.area, _tile_terms(a, b, tiling, needed, timing))
 
 
@@ -66,10 +109,18 @@ def _tile_terms(a: Word, b: Word, tiling: Tiling, needed: int, timing: Timing) -
         shift = a_span.start + b_span.start
         x, y = _field(a, a_span, needed - shift), _field(b, b_span, needed - shift)
         if recoded is None:
-            yield Term(shift, x * y)
+            # Yosys cuts low zeros off a factor, and then no longer finds the post-adder.
+            x_zeros, y_zeros = _low_zeros(x), _low_zeros(y)
+            yield Term(shift + x_zeros + y_zeros, (x >> x_zeros) * (y >> y_zeros))
         else:
             long, short, whole, span = (x, y, b, b_span) if recoded else (y, x, a, a_span)
             yield from rows(long, short, whole[span.start - 1] if span.rounds else a.graph.word(0), shift)
+
+
+def _low_zeros(word: Word) -> int:
+    if word.op is Op.JOIN and word.operands[1].constant == 0:
+        return int(word.detail)
+    return (word.constant & -word.constant).bit_length() - 1 if word.constant else 0
 
 
 def _booth_rows(long: Word, short: Word, below: Word, shift: int) -> Iterator[Term]:
@@ -91,12 +142,12 @@ def _narrow_rows(long: Word, short: Word, below: Word, shift: int) -> Iterator[T
     yield from _booth_rows(long, short >> top, raised[top], shift + top)
 
 
-def _folded_square(a: Word, needed: int, timing: Timing) -> Plan:
+def _folded_square(a: Word, needed: int, timing: Timing, price: float) -> Plan:
     """(high + low)² = high² + low × (2 high + low), and that last sum is only wiring."""
     low_width = timing.family.multiplier[1] - 1
     high, low = a >> low_width, a[:low_width]
-    cross = _tiled(join(high, low, low_width + 1), low, needed, timing)
-    square = _tiled(high, high, needed - 2 * low_width, timing)
+    cross = _tiled(join(high, low, low_width + 1), low, needed, timing, price)
+    square = _tiled(high, high, needed - 2 * low_width, timing, price)
     upper = (term._replace(shift=term.shift + 2 * low_width) for term in square.terms)
     return Plan(cross.area + square.area, (term for terms in (cross.terms, upper) for term in terms))
 

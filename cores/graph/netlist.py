@@ -8,7 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from tailrace.cores.families import Family
 from tailrace.cores.graph.circuit import Circuit
+from tailrace.cores.graph.dsp import CASCADE_SHIFTS, POST_ADDER, Dsp
 from tailrace.cores.graph.word import Op, Word
 
 # A bit is twice the number of its net, plus one if it is inverted. Net 0 is the constant zero.
@@ -23,7 +25,7 @@ class Cell:
     """An operation on unsigned operands, which drives `width` nets from `first_net` on.
 
     The operands of ADD, LESS and the bitwise operations are equally wide, apart from a carry or an
-    index. A product's `detail` says whether its operands are signed, and a sum's whether it is written
+    index. A product's `detail` is a `Dsp`, and a sum's says whether it is written
     as a difference. The operand of STATE is its next value. A `static` cell depends on parameters alone.
     """
 
@@ -69,9 +71,9 @@ class Netlist:
     `logic_in_adders` the same holds for a carry chain, unless its whole second operand is inverted.
     """
 
-    def __init__(self, circuit: Circuit, *, logic_in_adders: bool = True) -> None:
+    def __init__(self, circuit: Circuit, family: Family) -> None:
         self.circuit = circuit
-        self._logic_in_adders = logic_in_adders
+        self._family, self._logic_in_adders = family, family.logic_in_adders
         self._inverters: dict[int, int] = {}
         self.cells: list[Cell] = []
         self.driver: dict[int, Cell] = {}
@@ -126,11 +128,11 @@ class Netlist:
             case Op.JOIN, (high, low):
                 return (self._extend(low, word.detail) + self._extend(high, width))[:width]
             case Op.ADD, (a, b, carry):
+                if word.detail == POST_ADDER and self._takes_addend(a, b):
+                    return self._dsp(word, a, b)
                 return self._add(self._extend(a, width), self._extend(b, width), self._extend(carry, 1))
-            case Op.MULTIPLY, (a, b):
-                signed = a.signed or b.signed
-                factors = [self._extend(x, x.width + (signed and not x.signed)) for x in (a, b)]
-                return self._cell(Op.MULTIPLY, [self._upright(bits) for bits in factors], width, signed)
+            case Op.MULTIPLY, _:
+                return self._dsp(word, word)
             case Op.AND | Op.OR | Op.XOR, _:
                 return self._bitwise(word.op, [self._extend(x, width) for x in word.operands])
             case Op.CHOOSE, (index, *options):
@@ -144,6 +146,76 @@ class Netlist:
             case Op.LOOKUP, (index,):
                 return self._cell(Op.LOOKUP, [self._extend(index, max(index.width, 1))], width, word.detail)
         raise AssertionError(f"{word} was not mapped")
+
+    def _signed(self, word: Word) -> Bits:
+        """In two's complement, without spare copies of the sign."""
+        bits = self._extend(word, word.signed_width)
+        while len(bits) > 1 and bits[-1] == bits[-2]:
+            bits.pop()
+        return bits
+
+    def _dsp(self, result: Word, product: Word, addend: Word | None = None) -> Bits:
+        """It is no wider than its operands need. Yosys would narrow it, and lose bits of its register."""
+        a, b = sorted(product.operands, key=lambda factor: -factor.signed_width)
+        if not self._suits_pre_adder(a, b) and self._suits_pre_adder(b, a):
+            a, b = b, a
+        adds_first = self._suits_pre_adder(a, b)
+        signed = a.signed or b.signed or adds_first or addend is not None
+        first, second = (self._signed(x) if signed else self._bits[x] for x in (a, b))
+        operands, factor_width, subtracts = [first, second, [], []], len(first), False
+        if adds_first:
+            left, right, carry = a.operands
+            subtracts = carry.constant == 1
+            operands[0], operands[2] = map(self._signed, (right.operands[0] if subtracts else right, left))
+            factor_width = min(a.signed_width, max(len(operands[0]), len(operands[2])) + 1)
+        width = product_width = min(product.width, factor_width + len(second))
+        is_signed = product_signed = product.signed or (signed and width < product.width)
+        if adds_first and self._family.packs_dsps and factor_width < len(second):
+            # Yosys gives the wider factor the port that has the pre-adder. So both operands fill that
+            # port, and get a top bit that is no sign extension. The two changes cancel in the sum.
+            factor_width = self._family.multiplier[0]
+            for bits in operands[0], operands[2]:
+                bits += bits[-1:] * (factor_width - len(bits))
+                bits[-1] ^= 1
+        if addend is not None:
+            operands[3] = self._signed(addend)
+            width = min(result.width, max(product_width + (not product_signed), len(operands[3])) + 1)
+            is_signed = result.signed or width < result.width
+        cascade = self._cascade(operands[3]) if operands[3] else None
+        dsp = Dsp(signed, product_width, product_signed, is_signed, factor_width, subtracts, cascade)
+        bits = self._cell(Op.MULTIPLY, [self._upright(bits) for bits in operands], width, dsp)
+        return bits + [bits[-1] if is_signed else ZERO] * (result.width - width)
+
+    def _suits_pre_adder(self, factor: Word, other: Word) -> bool:
+        """Whether the factor is a plain sum or difference that nothing else reads, and that fits."""
+        if factor.op is not Op.ADD or factor.detail or self.circuit.uses[factor] > 1:
+            return False
+        (a, b, carry), (long, short) = factor.operands, self._family.multiplier
+        subtracts = carry.constant == 1 and b.op is Op.XOR and b.operands[1].constant == -1
+        fits = max(x.signed_width for x in (factor, a, b)) <= long and other.signed_width <= short
+        is_plain = subtracts or (carry.constant == 0 and b.constant is None)
+        return bool(self._family.accumulator) and fits and is_plain
+
+    def _takes_addend(self, product: Word, addend: Word) -> bool:
+        """Yosys takes C for a cascade by its lowest bit alone, so no part of another DSP's result will do."""
+        if product.op is not Op.MULTIPLY or self.circuit.uses[product] > 1:
+            return False
+        bits = self._signed(addend)
+        return self._cascade_shift(bits[0]) is None or self._cascade(bits) is not None
+
+    def _cascade_shift(self, bit: int) -> int | None:
+        source = self.driver.get(bit >> 1)
+        if source is None or source.op is not Op.MULTIPLY:
+            return None
+        return shift if (shift := (bit >> 1) - source.first_net) in CASCADE_SHIFTS else None
+
+    def _cascade(self, addend: Bits) -> int | None:
+        """How far it is shifted right, if the signed addend is what a DSP's cascade brings."""
+        if (shift := self._cascade_shift(addend[0])) is None:
+            return None
+        source = self.driver[addend[0] >> 1]
+        whole = source.bits[shift:] + [ZERO] * (not source.detail.result_signed)
+        return shift if addend == whole else None
 
     def _add(self, a: Bits, b: Bits, carry: Bits) -> Bits:
         passed: Bits = []  # where one operand's bit equals the carry, the other's is the sum
@@ -199,6 +271,8 @@ class Netlist:
                 cell.width -= used[::-1].index(True)
             if cell.op is Op.ADD:
                 cell.operands[:2] = [bits[: cell.width] for bits in cell.operands[:2]]
+            elif cell.op is Op.MULTIPLY:
+                del cell.operands[3][cell.width :]
             elif cell.op in BITWISE:
                 for bits in cell.columns:
                     bits[:] = [bit if used[at] else ZERO for at, bit in enumerate(bits[: cell.width])]

@@ -11,6 +11,8 @@ from tailrace.cores.parts import Family, Part
 
 # An adder is cut into pieces no shorter than this, which sets the fastest clock that can be asked for.
 SHORTEST_CARRY_CHAIN = 8
+# A cascade of DSPs spans at most this many stages, and is no longer than the shortest column of them.
+CASCADE_STAGES, LONGEST_CASCADE = 3, 20
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,27 @@ class Timing:
         return int((self.budget - delays.carry_entry) / delays.carry_bit)
 
     @property
+    def price(self) -> float:
+        """What mapping takes a DSP to be worth, in LUTs. At a clock too fast for one, it is infinite."""
+        if self.family.delays.multiplier > self.budget:
+            return math.inf
+        return self.family.dsp_price if self.dsp_price is None else self.dsp_price
+
+    @property
     def has_dsps(self) -> bool:
-        """Whether a DSP fits in a stage. At a faster clock, multipliers are built from LUTs."""
-        return self.family.delays.multiplier <= self.budget and self.dsp_price != math.inf
+        """Whether mapping may use any."""
+        return self.price < math.inf
+
+    @property
+    def packs_dsps(self) -> bool:
+        """Whether Yosys leaves a DSP's adders and registers inside it, so that they take no fabric."""
+        return self.family.packs_dsps or self.part.primitives
+
+    @property
+    def longest_cascade(self) -> int:
+        """The most DSPs in a row. Their operands come staggered, which their own registers should cover."""
+        delay = self.family.delays.post_adder
+        return min(CASCADE_STAGES * max(int(self.budget / delay), 1), LONGEST_CASCADE) if delay else 1
 
     def logic(self, inputs: int, loads: int = 1) -> float:
         """A function of a few inputs, one of which drives `loads` such functions.

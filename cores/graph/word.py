@@ -127,6 +127,11 @@ class Word:
         return self.least if self.op is Op.CONSTANT else None
 
     @property
+    def signed_width(self) -> int:
+        """Its width in two's complement."""
+        return self.width + (not self.signed)
+
+    @property
     def is_bit(self) -> bool:
         """Whether it can only be 0 or 1."""
         return self.least >= 0 and self.greatest <= 1

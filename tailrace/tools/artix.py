@@ -93,9 +93,17 @@ def router(part: Part) -> Router:
 
 def map_netlist(sources: Mapping[str, str], top: str) -> Path:
     """Those Verilog files, mapped and flattened with a buffer on each port, as a JSON file for nextpnr."""
+    synthesis = f"synth_xilinx -family xc7 -flatten -abc9 -top {top}"
     script = [
         f"read_verilog {' '.join(sources)}",
-        f"synth_xilinx -family xc7 -flatten -abc9 -top {top}",
+        f"{synthesis} -run :map_dsp",
+        # Yosys 0.69 leaves bits undriven if it moves a register into a DSP that is narrower than it.
+        "wreduce",
+        "opt_clean",
+        f"{synthesis} -run map_dsp:coarse",
+        "opt_clean",
+        "check -assert",
+        f"{synthesis} -run coarse:",
         "techmap -max_iter 1 -map cascade.v t:SRLC32E",
         "opt_clean",
         "write_json netlist.json",

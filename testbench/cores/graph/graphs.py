@@ -106,14 +106,58 @@ class RandomGraph:
         return self.apply(on_words, on_integers or on_words, *operands)
 
 
+class RandomSums(RandomGraph):
+    """Sums of products that fit a DSP or a few, with common factors, truncated terms and other addends."""
+
+    def __init__(self, seed, *, size=6, cases=30):
+        super().__init__(seed, size=size, cases=cases)
+
+    def factor(self, widest):
+        rng, width = self.rng, self.rng.choice([8, 8, 16, 17, self.rng.randint(2, widest)])
+        if rng.random() < 0.15:
+            constant = rng.randint(-(2**width), 2**width)
+            return Known(self.graph.word(constant), [constant] * self.cases)
+        x, start = rng.choice(self.known[3:]), rng.choice([0, 0, 3, 17])
+        x = self.field(self.apply(*[lambda x: x >> start] * 2, x), width)
+        half = 2 ** (width - 1)
+        signed = self.apply(lambda x: x.wrap(width), lambda x: (x + half) % (2 * half) - half, x)
+        return rng.choice([x, signed, signed])
+
+    def term(self, common):
+        rng, n = self.rng, self.rng.choice([1, 5, 17])
+        a, b, c = self.factor(24), rng.choice([common, self.factor(18), self.factor(40)]), self.factor(20)
+        forms = [
+            *[lambda a, b, c: a * b] * 4,
+            lambda a, b, c: (a + c) * b,
+            lambda a, b, c: (a - c) * b,
+            lambda a, b, c: a * b >> n,
+            lambda a, b, c: a * b << n,
+            lambda a, b, c: a << n,
+        ]
+        return self.apply(*[rng.choice(forms)] * 2, a, b, c)
+
+    def step(self):
+        rng, common = self.rng, self.factor(17)
+        total = self.term(common)
+        for _ in range(rng.choice([0, 1, 1, 2, 3, 8])):
+            total = self.apply(
+                *[rng.choice([operator.add] * 3 + [operator.sub])] * 2, total, self.term(common)
+            )
+        return (
+            self.apply(word.add, lambda *x: sum(x), total, *(self.field(self.operand(), n) for n in (2, 1)))
+            if rng.random() < 0.2
+            else total
+        )
+
+
 def modelled(circuit, inputs):
     """Each result for each case, from the compiled model."""
     results = Model(circuit)({name: np.array([values], dtype=object) for name, values in inputs.items()})
     return {name: [int(value) for value in values] for name, values in results.items()}
 
 
-def simulated(staging, rows, folder):
-    """The results under Icarus, lined up with the rows. These have the arguments, and may have `writes`."""
+def verilog_of(staging):
+    """The datapath, with a port for each of the circuit's."""
     datapath, circuit = Datapath(staging), staging.netlist.circuit
     fields = {port.name: datapath.arguments[port.name] for port in circuit.arguments}
     fields |= {port.name: datapath.parameters[port.name] for port in circuit.parameters}
@@ -125,12 +169,20 @@ def simulated(staging, rows, folder):
         m.d.comb += [getattr(ports, port.name).eq(datapath.results[port.name]) for port in circuit.results]
 
     members = {name: In(len(Value.cast(field))) for name, field in fields.items()}
-    verilog = to_verilog(
-        Block(body, members | {port.name: Out(port.width) for port in circuit.results}), "dut"
-    )
+    return to_verilog(Block(body, members | {port.name: Out(port.width) for port in circuit.results}), "dut")
+
+
+def simulated(staging, rows, folder):
+    """The results under Icarus, lined up with the rows. These have the arguments, and may have `writes`."""
+    verilog = verilog_of(staging)
     lint(verilog, folder)
-    shown = under_icarus(verilog, rows + rows[-1:] * datapath.delay, folder)[datapath.delay :]
-    return {port.name: [row[port.name] for row in shown] for port in circuit.results}
+    return results_of(verilog, staging, rows, folder)
+
+
+def results_of(verilog, staging, rows, folder, *flags):
+    delay = staging.latency - 1
+    shown = under_icarus(verilog, rows + rows[-1:] * delay, folder, *flags)[delay:]
+    return {port.name: [row[port.name] for row in shown] for port in staging.netlist.circuit.results}
 
 
 def rows_of(columns):

@@ -1,0 +1,208 @@
+"""From a netlist to the scheduler's problem: which cells share a stage, and how long each takes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import chain
+from statistics import median_high
+
+from tailrace.cores.graph.netlist import BITWISE, ONE, Bits, Cell, Netlist, nets_of
+from tailrace.cores.graph.schedule import Problem, Task, Value
+from tailrace.cores.graph.timing import Timing
+from tailrace.cores.graph.word import Op
+
+
+class Tasks:
+    """The `problem`, the task that gives each cell's `output`, and the tasks `inside` each DSP.
+
+    Synthesis moves the registers beside a DSP into it. So the wire to a DSP counts for the cell that drives
+    it, and the wire from a DSP for the cell that reads it, whatever stages they get.
+    """
+
+    def __init__(self, netlist: Netlist, timing: Timing) -> None:
+        self._netlist, self._timing, self._delays = netlist, timing, timing.family.delays
+        self.output: dict[Cell, int] = {}
+        self.inside: dict[Cell, tuple[int, int]] = {}  # the first task, and the multiplier's
+        self._tasks: list[Task] = []
+        self._consumers: dict[int, list[int]] = defaultdict(list)
+        self._readers: dict[Cell, set[Cell | None]] = defaultdict(set)
+        self._feeds_dsp: set[Cell] = set()
+        for reader in [*netlist.cells, None]:
+            for cell in self._drivers(reader.nets_read if reader else nets_of(netlist.results.values())):
+                self._readers[cell].add(reader)
+                if reader and reader.op is Op.MULTIPLY and cell.op is not Op.MULTIPLY:
+                    self._feeds_dsp.add(cell)
+        self.problem = self._problem()
+
+    def _drivers(self, nets: Iterable[int]) -> list[Cell]:
+        return sorted(set(map(self._netlist.driver.__getitem__, nets)), key=lambda cell: cell.first_net)
+
+    def _problem(self) -> Problem:
+        tasks, driver = self._tasks, self._netlist.driver
+        for group in self._groups():
+            cell = group[0]
+            entry = self._delays.dsp_entry * (cell in self._feeds_dsp)
+            if cell.op in (Op.INPUT, Op.STATE):
+                tasks.append(Task(0.0))
+            elif cell.op is Op.MULTIPLY:
+                self._add_dsp(cell)
+            elif is_clocked(cell, self._timing):
+                self._add_clocked(cell.nets_read, self._delays.block_ram + entry)
+            else:
+                nets = {net for member in group for net in member.nets_read if driver[net] not in group}
+                task = self._task(group)
+                packed = None if task.packed is None else task.packed + entry
+                self._add(Task(task.delay + entry, packed=packed), nets)
+                self._hold(nets)
+            self.output |= dict.fromkeys(group, len(tasks) - 1)
+        for cell in self._netlist.cells:
+            if cell.op is Op.STATE:
+                writers = sorted({self.output[writer] for writer in self._drivers(cell.nets_read)})
+                tasks[self.output[cell]] = Task(0.0, feedback=tuple(writers))
+                self._hold(cell.nets_read, self.output[cell])
+        self._add_results()
+        lifetimes = Counter(
+            (self.output[driver[net]], tuple(readers))
+            for net, readers in self._consumers.items()
+            if not driver[net].static
+        )
+        values = [Value(bits, producer, readers) for (producer, readers), bits in lifetimes.items()]
+        return Problem(tasks, values, self._timing.budget)
+
+    def _add(self, task: Task, nets: set[int], *, cascades: bool = False, waits: bool = False) -> int:
+        """A task that reads these nets, and pays for the way out of any DSP that drives them."""
+        reads, way_out = set(task.reads), 0.0
+        for source in self._drivers(nets):
+            number = self.output[source]
+            if source.op is Op.MULTIPLY:
+                # If that is too much for one stage, it waits for a register that takes some of it away.
+                delays = self._ways_out(source, cascades=cascades)
+                fits = (k for k, delay in enumerate(delays) if task.delay + delay <= self._timing.budget)
+                choice = max(next(fits, delays.index(0)), waits)
+                way_out = max(way_out, delays[choice])
+                for _ in range(choice + 1 if choice else 0):
+                    self._tasks.append(Task(0.0, (number,), clocked=True))
+                    number = len(self._tasks) - 1
+            reads.add(number)
+        self._tasks.append(task._replace(delay=task.delay + way_out, reads=tuple(sorted(reads))))
+        return len(self._tasks) - 1
+
+    def _ways_out(self, dsp: Cell, *, cascades: bool = False) -> list[float]:
+        """The delay from a DSP after at most one register, after two, and so on until there is none.
+
+        The first register after a bare product is M, which still has the post-adder behind it.
+        """
+        wire = 0.0 if cascades else self._delays.dsp_exit
+        return [wire, 0.0] if dsp.operands[3] else [self._delays.post_adder + wire, wire, 0.0]
+
+    def _hold(self, nets: set[int], consumer: int | None = None) -> None:
+        """These nets need registers as far as that task, by default the newest."""
+        for net in sorted(nets):
+            self._consumers[net].append(len(self._tasks) - 1 if consumer is None else consumer)
+
+    def _add_results(self) -> None:
+        """They may go into a queue's memory.
+
+        Yosys loses bits if it moves a register into a DSP, and that register holds one of the DSP's bits
+        twice. Such results wait until the DSP has all its registers.
+        """
+        counts = Counter(bit >> 1 for bits in self._netlist.results.values() for bit in bits if bit > ONE)
+        repeated = self._drivers(net for net, count in counts.items() if count > 1)
+        waits = self._timing.family.packs_dsps and any(cell.op is Op.MULTIPLY for cell in repeated)
+        self._add_clocked(set(counts), 0.0, waits=waits)
+
+    def _add_clocked(self, nets: set[int], delay: float, *, waits: bool = False) -> None:
+        """The way into a memory, and the read."""
+        entry = self._add(Task(self._delays.memory_entry), nets, waits=waits)
+        self._tasks.append(Task(min(delay, self._timing.budget), (entry,), clocked=True))
+        self._hold(nets)
+
+    def _add_dsp(self, cell: Cell) -> None:
+        """A task each for the pre-adder, the multiplier and the post-adder, as far as it uses them."""
+        delays, (a, b, d, c) = self._delays, cell.operands
+
+        def add(delay: float, ports: list[Bits], *reads: int, cascades: bool = False) -> int:
+            nets = nets_of(ports)
+            is_direct = any(source.op in (Op.INPUT, Op.STATE) for source in self._drivers(nets))
+            entry = delays.dsp_entry * is_direct
+            return self._add(Task(min(delay + entry, self._timing.budget), reads), nets, cascades=cascades)
+
+        if d:
+            first = add(delays.pre_adder, [a, d])
+            multiplier = add(delays.multiplier, [b], first)
+        else:
+            first = multiplier = add(delays.multiplier, [a, b])
+        if c:
+            add(delays.post_adder, [c], multiplier, cascades=cell.detail.cascade is not None)
+        if any(reader and reader.op is Op.STATE for reader in self._readers[cell]):
+            last = self._tasks.pop()
+            self._tasks.append(last._replace(delay=last.delay + self._ways_out(cell)[0]))
+        self.inside[cell] = first, multiplier
+        self._hold(cell.nets_read)
+
+    def _groups(self) -> list[list[Cell]]:
+        """Cells that share a stage, the last first: an adder and the logic that fits in its LUTs."""
+        absorbed: dict[Cell, list[Cell]] = {}
+        for cell in self._netlist.cells:
+            if cell.op is Op.ADD and self._timing.family.logic_in_adders:
+                a, b, carry = cell.operands
+                on_a, on_b = self._absorbable(cell, a), self._absorbable(cell, b)
+                if on_a and not on_b:
+                    cell.operands = [b, a, carry]  # only the second operand passes through the LUT alone
+                if self._task([cell, *(on_b or on_a)]).delay <= self._timing.budget:
+                    absorbed[cell] = on_b or on_a
+        taken = set(chain.from_iterable(absorbed.values()))
+        return [[cell, *absorbed.get(cell, [])] for cell in self._netlist.cells if cell not in taken]
+
+    def _absorbable(self, adder: Cell, operand: Bits) -> list[Cell]:
+        spare = self._timing.family.lut_inputs - 2
+        logic: list[Cell] = []
+        pending = [(adder, operand)]
+        while pending:
+            reader, bits = pending.pop()
+            drivers = Counter(self._netlist.driver[net] for net in sorted(nets_of([bits])))
+            for cell, count in drivers.most_common(1):
+                is_logic = cell.op in BITWISE or (cell.op is Op.LOOKUP and not is_clocked(cell, self._timing))
+                is_private = count > 1 and self._readers[cell] == {reader} and cell not in logic
+                if is_logic and is_private and not cell.static and _inputs(cell) - 1 <= spare:
+                    spare -= _inputs(cell) - 1
+                    logic.append(cell)
+                    pending += [(cell, column) for column in cell.columns if cell.op in BITWISE]
+        return logic
+
+    def _task(self, group: list[Cell]) -> Task:
+        cell, timing = group[0], self._timing
+        loads = max(_loads(member) for member in group)
+        if cell.op is Op.ADD:
+            return Task(timing.adder(cell.width) + timing.broadcast(loads))
+        if cell.op is Op.LESS and len(cell.nets_read) > timing.family.lut_inputs:
+            return Task(timing.adder(len(cell.operands[0])))
+        if cell.op in (Op.ANY, Op.LESS):
+            packed = timing.reduction(len(cell.nets_read))
+        elif cell.op is Op.LOOKUP:
+            packed = timing.lut_table(_inputs(cell), cell.width)
+        else:
+            packed = timing.logic(_inputs(cell), loads)
+        return Task(max(packed, self._delays.lut + timing.broadcast(loads)), packed=packed)
+
+
+def is_clocked(cell: Cell, timing: Timing) -> bool:
+    """Whether the cell is a memory, which reads its operands a stage before its output appears."""
+    return cell.op is Op.LOOKUP and timing.is_memory(cell.detail)
+
+
+def _inputs(cell: Cell) -> int:
+    """How many bits a typical bit of a logic cell depends on."""
+    if cell.op is Op.LOOKUP:
+        return len(cell.operands[0])
+    counts = (len(nets_of([position])) for position in zip(*cell.columns, strict=True))
+    variable = median_high([count for count in counts if count] or [0])
+    return variable + (len(cell.operands[0]) if cell.op is Op.CHOOSE else 0)
+
+
+def _loads(cell: Cell) -> int:
+    """The most bits of a cell that depend directly on one net."""
+    if cell.op in (Op.CHOOSE, Op.LOOKUP):
+        return cell.width
+    if cell.op not in (*BITWISE, Op.ADD):
+        return 1
+    return max(Counter(bit for bits in cell.operands for bit in bits if bit > ONE).values(), default=1)

@@ -1,0 +1,135 @@
+"""Products, and sums of them, in the whole DSP."""
+
+import math
+import random
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from tailrace.cores.graph.area import datapath_area
+from tailrace.cores.graph.circuit import Circuit, Port
+from tailrace.cores.graph.mapping import map_to_part
+from tailrace.cores.graph.schedule import violations
+from tailrace.cores.graph.staging import Staging
+from tailrace.cores.graph.timing import Timing
+from tailrace.cores.graph.word import Graph
+from tailrace.cores.parts import PARTS
+from tailrace.synthesis import measure
+from tailrace.tools import yosys
+from testbench.cores.graph.graphs import RandomSums, modelled, results_of, rows_of, simulated, verilog_of
+
+ARTIX = Timing(PARTS["xc7a100t"], 125)
+TIMINGS = [
+    ARTIX,
+    Timing(PARTS["xc7a100t"], 200, dsp_price=0),
+    Timing(PARTS["xc7a100t"], 30),
+    Timing(PARTS["xcvu9p"], 300),
+    Timing(PARTS["xcvu9p"], 450, dsp_price=40),
+    Timing(PARTS["ecp5-85k"], 100, dsp_price=100),
+]
+
+
+def seeds(quick, total):
+    return [*range(quick), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(quick, total))]
+
+
+def circuit_of(function, widths, *, signed=True):
+    """A function of words of these widths. It gives one word, or a list."""
+    graph = Graph()
+    ports = tuple(Port.input(graph, f"x{at}", width) for at, width in enumerate(widths))
+    words = function(*(port.word.wrap(port.width) if signed else port.word for port in ports))
+    words = words if isinstance(words, list) else [words]
+    results = tuple(Port.of(f"y{at}", word.width, [word[: word.width]]) for at, word in enumerate(words))
+    return Circuit(graph=graph, arguments=ports, results=results)
+
+
+def symmetric_filter(*x):
+    rng = random.Random(0)
+    taps = [rng.randint(-(2**15), 2**15) >> (15 - k) // 3 | 5 for k in range(16)]
+    return sum(sample * tap for sample, tap in zip(x, taps + taps[::-1], strict=True))
+
+
+def after_synthesis(staging, rows, folder):
+    """The results of the DSPs that Yosys makes for a 7-series part, in its own model of them."""
+    verilog = verilog_of(staging)
+    script = [
+        "read_verilog -lib +/xilinx/cells_sim.v",
+        "read_verilog design.v",
+        "hierarchy -top dut",
+        "synth_xilinx -family xc7 -flatten -run prepare:coarse",
+        "opt -nodffe -nosdff",
+        "memory",
+        "setundef -zero -init",
+        "write_verilog -noattr mapped.v",
+        "write_file cells.v +/xilinx/cells_sim.v",
+    ]
+    made = yosys.run_script({"design.v": verilog.text, "script.ys": "\n".join(script)}, "script.ys")
+    library = (made / "cells.v").read_text()
+    model = library[library.index("module DSP48E1") :].partition("endmodule")[0] + "endmodule\n"
+    mapped = SimpleNamespace(text=(made / "mapped.v").read_text() + model, top="dut", ports=verilog.ports)
+    return results_of(mapped, staging, rows, folder)
+
+
+@pytest.mark.parametrize("seed", seeds(12, 120))
+def test_sums_of_products_are_exact(seed, tmp_path):
+    graph, timing = RandomSums(seed), TIMINGS[seed % len(TIMINGS)]
+    staging = Staging(graph.circuit, timing)
+    assert not list(violations(staging.problem, staging.stages))
+    assert simulated(staging, rows_of(graph.inputs), tmp_path) == graph.expected
+
+
+@pytest.mark.parametrize("seed", seeds(2, 30))
+def test_the_dsps_that_yosys_infers_compute_the_same(seed, tmp_path):
+    graph = RandomSums(500 + seed)
+    staging = Staging(graph.circuit, TIMINGS[seed % 3])
+    assert after_synthesis(staging, rows_of(graph.inputs), tmp_path) == graph.expected
+
+
+def test_part_of_a_product_is_not_taken_for_a_cascade(tmp_path):
+    staging = Staging(circuit_of(lambda a, b, c, d: (a * b)[:12] + c * d, [16] * 4), TIMINGS[2])
+    rows = [{"x0": 1000, "x1": 3000, "x2": 5, "x3": 7}]
+    assert after_synthesis(staging, rows, tmp_path) == {"y0": [1000 * 3000 % 2**12 + 35]}
+
+
+@pytest.mark.parametrize(
+    ("function", "widths", "dsps"),
+    [
+        (lambda a, b: a * b, [18, 18], 1),
+        (lambda a, b: a * b, [24, 35], 2),
+        (lambda a, d, b, c: (d - a) * b + c, [20, 20, 18, 40], 1),
+        (lambda a, d, b, c: (d + a) * b + c, [12, 12, 18, 40], 1),
+        (lambda a, b, c: (a * b >> 12) + c, [20, 18, 30], 1),
+        (lambda a, b, c: [a * b, a * c], [8, 8, 8], 1),
+    ],
+)
+def test_what_fits_a_dsp_takes_no_luts(function, widths, dsps):
+    staging = Staging(circuit_of(function, widths), ARTIX)
+    used = measure(verilog_of(staging), ARTIX.part)
+    assert used.dsps == datapath_area(staging).dsps == dsps
+    assert used.luts <= 2  # inverters, for sign bits
+
+
+def test_a_symmetric_filter_takes_a_dsp_for_two_taps():
+    staging = Staging(circuit_of(symmetric_filter, [16] * 32), ARTIX)
+    used, predicted = measure(verilog_of(staging), ARTIX.part), datapath_area(staging)
+    assert used.dsps == predicted.dsps == 16
+    assert used.luts < 200 and predicted.luts < 200
+
+
+@pytest.mark.parametrize("signed", [False, True])
+@pytest.mark.parametrize("timing", [ARTIX, TIMINGS[4]])
+def test_two_narrow_products_share_a_dsp_for_every_value(signed, timing):
+    circuit = circuit_of(lambda a, b, c: [a * b, c * a], [8] * 3, signed=signed)
+    timing, corners = replace(timing, dsp_price=60), [0, 1, 127, 128, 255]
+    cases = [(a, b, c) for a in range(256) for b in corners for c in corners]
+    inputs = dict(zip(("x0", "x1", "x2"), zip(*cases, strict=True), strict=True))
+    assert modelled(map_to_part(circuit, timing), inputs) == modelled(circuit, inputs)
+    assert datapath_area(Staging(circuit, timing)).dsps == 1
+
+
+def test_the_price_of_a_dsp_trades_them_for_luts():
+    circuit = circuit_of(lambda a, b, c, d: [a * b, c * d], [32, 32, 7, 7])
+    areas = [datapath_area(Staging(circuit, replace(ARTIX, dsp_price=p))) for p in (0, 150, math.inf)]
+    assert areas[0].dsps > areas[1].dsps > areas[2].dsps == 0
+    assert areas[0].luts < areas[1].luts < areas[2].luts
