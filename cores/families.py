@@ -30,7 +30,6 @@ class Family:
     logic_in_adders: bool  # whether synthesis packs logic into the LUT of an adder's bit
     multiplier: tuple[int, int]  # signed operand widths, the longer first
     dsp_area: int  # LUTs that take the same share of the chip as one multiplier
-    dsp_price: int  # LUTs that a multiplier must save for mapping to use it, unless a budget says otherwise
     accumulator: int = 0  # bits of a DSP's post-adder; 0 where its adders and registers stay unused
     packs_dsps: bool = False  # whether Yosys moves adders and registers of plain Verilog into a DSP
     bram_area: int  # likewise for an 18 kb block RAM
@@ -44,7 +43,6 @@ ULTRASCALE_PLUS = Family(
     logic_in_adders=True,
     multiplier=(27, 18),
     dsp_area=173,
-    dsp_price=173,
     accumulator=48,
     bram_area=274,
     delays=Delays(
@@ -68,7 +66,6 @@ SERIES_7 = Family(
     logic_in_adders=True,
     multiplier=(25, 18),
     dsp_area=243,
-    dsp_price=64,
     accumulator=48,
     packs_dsps=True,
     bram_area=229,
@@ -93,7 +90,6 @@ STRATIX_10 = Family(
     logic_in_adders=True,
     multiplier=(27, 27),
     dsp_area=324,
-    dsp_price=324,
     bram_area=159,
     delays=Delays(
         register=0.4,
@@ -112,7 +108,6 @@ ECP5 = Family(
     logic_in_adders=False,
     multiplier=(18, 18),
     dsp_area=536,
-    dsp_price=536,
     bram_area=402,
     delays=Delays(
         register=1.6,

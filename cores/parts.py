@@ -7,6 +7,8 @@ from tailrace.cores.errors import InputError
 from tailrace.cores.families import ECP5, SERIES_7, STRATIX_10, ULTRASCALE_PLUS
 from tailrace.cores.families import Family as Family
 
+PRIMITIVES = "+primitives"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Memory:
@@ -54,6 +56,11 @@ class Part:
     dies: int = 1
     card: Card | None = None
     primitives: bool = False  # whether the Verilog names the vendor's DSP, for synthesis
+
+    @property
+    def spelling(self) -> str:
+        """What `parse_part` takes for it."""
+        return self.name + PRIMITIVES * self.primitives
 
     @property
     def free(self) -> Capacity:
@@ -215,10 +222,18 @@ _CARD_NAMES = {"u200": "xcu200", "u250": "xcu250", "u280": "xcu280", "u55c": "xc
 
 
 def parse_part(part: Part | str) -> Part:
-    """The part of that name, in any letter case. A card also goes by its own name, such as U250."""
+    """The part of that name, in any letter case. A card also goes by its own name, such as U250.
+
+    With "+primitives" after the name, the Verilog instantiates AMD's DSP48E2 for synthesis.
+    """
     if isinstance(part, Part):
         return part
     name = str(part).strip().lower()
+    if name.endswith(PRIMITIVES):
+        plain = parse_part(name.removesuffix(PRIMITIVES))
+        if plain.family is not ULTRASCALE_PLUS:
+            raise InputError(f"tailrace writes primitives only for UltraScale+; ask for plain {plain.name}")
+        return replace(plain, primitives=True)
     try:
         return PARTS[_CARD_NAMES.get(name, name)]
     except KeyError:

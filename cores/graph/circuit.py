@@ -68,7 +68,7 @@ class Circuit:
 
     def share_a_loop(self, a: Word, b: Word) -> bool:
         """Whether each of two words depends on the other, through state."""
-        return bool(self.graph.updates) and a is not b and self._loops[a.number] == self._loops[b.number]
+        return bool(self.graph.updates and a is not b and self._loops[a.number] == self._loops[b.number])
 
     @cached_property
     def _loops(self) -> NDArray[Any]:

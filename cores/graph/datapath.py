@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from amaranth.hdl import Cat, Const, Module, Mux, Value, unsigned
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value, unsigned
 from amaranth.lib import data, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
@@ -13,6 +13,7 @@ from amaranth.lib.wiring import In, Out
 from tailrace.cores.graph.circuit import Port
 from tailrace.cores.graph.names import Names, traced_signal
 from tailrace.cores.graph.netlist import ONE, ZERO, Bits, Cell, inverted, nets_of
+from tailrace.cores.graph.primitives import P_WIDTH, SHOWS_ENABLE, dsp48e2
 from tailrace.cores.graph.staging import Read, Staging
 from tailrace.cores.graph.word import Op, Table, Word
 
@@ -73,13 +74,14 @@ class Datapath(wiring.Component):
         )
 
     def elaborate(self, platform: object) -> Module:
-        return _Emitter(self, self.staging).module
+        primitives = self.staging.timing.part.primitives and hasattr(platform, "writes_primitives")
+        return _Emitter(self, self.staging, primitives=primitives).module
 
 
 class _Emitter:
     """One signal for each cell, and one register for each stage that any of its bits pass."""
 
-    def __init__(self, ports: Datapath, staging: Staging) -> None:
+    def __init__(self, ports: Datapath, staging: Staging, *, primitives: bool) -> None:
         self.module = m = Module()
         self.ports, self.staging, self.netlist = ports, staging, staging.netlist
         circuit = self.netlist.circuit
@@ -90,6 +92,12 @@ class _Emitter:
                     self.inputs[word] = Value.cast(view[port.name]).word_select(at, port.width)
         self.names = Names(self.netlist)
         self.taps = self.delay_lines()
+        self.cascades = staging.cascades() if primitives else {}
+        self.cascade_outputs: dict[Cell, Signal] = {}
+        self.enable = None
+        if primitives:  # an instance cannot see an `EnableInserter`, but this signal does
+            self.enable = Signal(name="dsp_enable", reset_less=True, attrs={SHOWS_ENABLE: 1})
+            m.d.sync += self.enable.eq(1)
         for cell in self.netlist.cells:
             domain = m.d.sync if cell.op is Op.STATE else m.d.comb
             domain += self.taps[cell][0].value.eq(self.compute(cell))
@@ -174,7 +182,8 @@ class _Emitter:
             case Op.STATE, (update,):
                 return update
             case Op.MULTIPLY, _:
-                return self.dsp(cell, operands)
+                total = self.dsp(cell, operands)
+                return total if self.enable is None else self.primitive(cell, operands, total)
             case Op.AND, (x, y):
                 return x & y
             case Op.OR, (x, y):
@@ -233,6 +242,25 @@ class _Emitter:
         if len(c):
             total = (total if dsp.product_signed else Cat(total, Const(0, 1))).as_signed() + c
         return held(total, cell.width, "p", inside.p) if inside.p else total
+
+    def primitive(self, cell: Cell, operands: list[Value], simulated: Value) -> Value:
+        """The vendor's DSP for synthesis, and the same in plain logic for simulators."""
+        output = self.taps[cell][0].value
+        outputs = {
+            port: traced_signal(P_WIDTH, f"{output.name}_{port.lower()}_pins", output.provenance)
+            for port in (("P", "PCOUT") if cell in self.cascades.values() else ("P",))
+        }
+        self.cascade_outputs[cell] = outputs.get("PCOUT")
+        self.module.submodules[f"{output.name}_dsp"] = dsp48e2(
+            cell.detail,
+            self.staging.registers(cell),
+            operands,
+            enable=self.enable,
+            cascade=self.cascade_outputs[self.cascades[cell]] if cell in self.cascades else None,
+            outputs=outputs,
+            simulated=simulated[: cell.width],
+        )
+        return outputs["P"]
 
     def lookup(self, cell: Cell, index: Value) -> Value:
         m, table, clocked = self.module, cell.detail, self.staging.is_clocked(cell)

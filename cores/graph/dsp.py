@@ -14,7 +14,6 @@ class Dsp(NamedTuple):
     signed: bool  # the operands; always so with an adder
     product_width: int
     product_signed: bool
-    result_signed: bool
     factor_width: int  # of D ± A
     subtracts: bool
     cascade: int | None  # C is another DSP's whole result, shifted right by this

@@ -75,6 +75,7 @@ class Netlist:
         self.circuit = circuit
         self._family, self._logic_in_adders = family, family.logic_in_adders
         self._inverters: dict[int, int] = {}
+        self._dsp_results: dict[Cell, Bits] = {}  # signed
         self.cells: list[Cell] = []
         self.driver: dict[int, Cell] = {}
         self._bits: dict[Word, Bits] = {}
@@ -148,14 +149,13 @@ class Netlist:
         raise AssertionError(f"{word} was not mapped")
 
     def _signed(self, word: Word) -> Bits:
-        """In two's complement, without spare copies of the sign."""
-        bits = self._extend(word, word.signed_width)
-        while len(bits) > 1 and bits[-1] == bits[-2]:
-            bits.pop()
-        return bits
+        return _without_spare_signs(self._extend(word, word.signed_width))
 
     def _dsp(self, result: Word, product: Word, addend: Word | None = None) -> Bits:
-        """It is no wider than its operands need. Yosys would narrow it, and lose bits of its register."""
+        """Each adder is as wide as its operands, since a DSP does not wrap where its Verilog would.
+
+        Nothing is wider than its operands need: Yosys would narrow it, and lose bits of its register.
+        """
         a, b = sorted(product.operands, key=lambda factor: -factor.signed_width)
         if not self._suits_pre_adder(a, b) and self._suits_pre_adder(b, a):
             a, b = b, a
@@ -167,7 +167,7 @@ class Netlist:
             left, right, carry = a.operands
             subtracts = carry.constant == 1
             operands[0], operands[2] = map(self._signed, (right.operands[0] if subtracts else right, left))
-            factor_width = min(a.signed_width, max(len(operands[0]), len(operands[2])) + 1)
+            factor_width = _sum_width(a, len(operands[0]), len(operands[2]))
         width = product_width = min(product.width, factor_width + len(second))
         is_signed = product_signed = product.signed or (signed and width < product.width)
         if adds_first and self._family.packs_dsps and factor_width < len(second):
@@ -177,14 +177,22 @@ class Netlist:
             for bits in operands[0], operands[2]:
                 bits += bits[-1:] * (factor_width - len(bits))
                 bits[-1] ^= 1
+        cascade = None
         if addend is not None:
-            operands[3] = self._signed(addend)
-            width = min(result.width, max(product_width + (not product_signed), len(operands[3])) + 1)
-            is_signed = result.signed or width < result.width
-        cascade = self._cascade(operands[3]) if operands[3] else None
-        dsp = Dsp(signed, product_width, product_signed, is_signed, factor_width, subtracts, cascade)
+            operands[3] = bits = self._signed(addend)
+            if (cascade := self._cascade(bits)) is not None and (
+                before := self.driver[bits[0] >> 1]
+            ).operands[3]:
+                operands[3] = before.bits[cascade:]  # with its sign, even where that is always clear
+            width, is_signed = (
+                _sum_width(result, product_width + (not product_signed), len(operands[3])),
+                True,
+            )
+        dsp = Dsp(signed, product_width, product_signed, factor_width, subtracts, cascade)
         bits = self._cell(Op.MULTIPLY, [self._upright(bits) for bits in operands], width, dsp)
-        return bits + [bits[-1] if is_signed else ZERO] * (result.width - width)
+        bits = (bits + [bits[-1] if is_signed else ZERO] * result.width)[: result.width]
+        self._dsp_results[self.cells[-1]] = bits + [ZERO] * (not result.signed)
+        return bits
 
     def _suits_pre_adder(self, factor: Word, other: Word) -> bool:
         """Whether the factor is a plain sum or difference that nothing else reads, and that fits."""
@@ -213,9 +221,8 @@ class Netlist:
         """How far it is shifted right, if the signed addend is what a DSP's cascade brings."""
         if (shift := self._cascade_shift(addend[0])) is None:
             return None
-        source = self.driver[addend[0] >> 1]
-        whole = source.bits[shift:] + [ZERO] * (not source.detail.result_signed)
-        return shift if addend == whole else None
+        whole = self._dsp_results[self.driver[addend[0] >> 1]][shift:]
+        return shift if addend == _without_spare_signs(whole) else None
 
     def _add(self, a: Bits, b: Bits, carry: Bits) -> Bits:
         passed: Bits = []  # where one operand's bit equals the carry, the other's is the sum
@@ -278,6 +285,16 @@ class Netlist:
                     bits[:] = [bit if used[at] else ZERO for at, bit in enumerate(bits[: cell.width])]
             live |= cell.nets_read
             yield cell
+
+
+def _without_spare_signs(bits: Bits) -> Bits:
+    while len(bits) > 1 and bits[-1] == bits[-2]:
+        bits = bits[:-1]
+    return bits
+
+
+def _sum_width(total: Word, *operand_widths: int) -> int:
+    return max(operand_widths) + (total.signed_width > max(operand_widths))
 
 
 def _is_inverted(bit: int) -> bool:

@@ -88,6 +88,14 @@ class Staging:
         m, p = (c.stage - b.stage, trailing) if c.bits else (min(trailing, 1), trailing // 2)
         return Registers._make([*inputs, b.stage - a.stage, m, p])
 
+    def cascades(self) -> dict[Cell, Cell]:
+        """For each DSP that takes its addend along the cascade, the DSP before it."""
+        after: dict[Cell, Cell] = {}
+        for dsp in self._tasks.inside:
+            if dsp.detail.cascade is not None and not self.registers(dsp).c:
+                after.setdefault(self.netlist.driver[dsp.operands[3][0] >> 1], dsp)
+        return {dsp: before for before, dsp in after.items()}
+
     @cached_property
     def trailing_registers(self) -> dict[Cell, int]:
         """For each DSP, how many of its registers follow the last thing that it computes."""

@@ -11,6 +11,9 @@ from tailrace.cores.parts import Family, Part
 
 # An adder is cut into pieces no shorter than this, which sets the fastest clock that can be asked for.
 SHORTEST_CARRY_CHAIN = 8
+# The default price of a DSP is its share of the chip. Where it holds adders and registers too, it is this
+# many LUTs, which puts a product of 10 bits by 10 into one, as vendors' tools do.
+PACKED_DSP_PRICE = 64
 # A cascade of DSPs spans at most this many stages, and is no longer than the shortest column of them.
 CASCADE_STAGES, LONGEST_CASCADE = 3, 20
 
@@ -20,7 +23,7 @@ class Timing:
     """A part at a clock. Delays are in nanoseconds, and add up along a path.
 
     `dsp_price` is how many LUTs a DSP must save for mapping to use it: 0 takes one wherever it saves any,
-    and infinity takes none. None leaves it to the family. It changes no bit of a result.
+    and infinity takes none. None is a default. It changes no bit of a result.
     """
 
     part: Part
@@ -59,7 +62,9 @@ class Timing:
         """What mapping takes a DSP to be worth, in LUTs. At a clock too fast for one, it is infinite."""
         if self.family.delays.multiplier > self.budget:
             return math.inf
-        return self.family.dsp_price if self.dsp_price is None else self.dsp_price
+        if self.dsp_price is not None:
+            return self.dsp_price
+        return PACKED_DSP_PRICE if self.packs_dsps else self.family.dsp_area
 
     @property
     def has_dsps(self) -> bool:

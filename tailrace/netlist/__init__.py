@@ -91,6 +91,8 @@ _Ports = list[tuple[str, wiring.Flow, hdl.Signal]]
 class _Platform:
     """Writes each shared module when elaboration first meets it."""
 
+    writes_primitives = True
+
     def __init__(self, top: str, family: Family | None) -> None:
         self._top, self._family = top, family
         self._module_names = Namespace([top])

@@ -68,7 +68,7 @@ def design_request(name: str, preset: str, options: Mapping[str, Any], timing: T
 
 
 def timing_options(timing: Timing) -> list[str]:
-    return ["--part", timing.part.name, "--mhz", f"{timing.mhz:.12g}"]
+    return ["--part", timing.part.spelling, "--mhz", f"{timing.mhz:.12g}"]
 
 
 def _kernel_request(hardware: Any) -> list[str]:

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from amaranth.hdl import ClockDomain, Const, DomainError, DriverConflict, Fragment, Instance, Module, Signal
 
+from tailrace.cores.graph.primitives import SHOWS_ENABLE
 from tailrace.netlist import cells
 from tailrace.netlist.cells import Bits, Clock, Netlist, Place, constant, resize
 from tailrace.netlist.logic import Logic, Patterns, Word, common_shape, counting
@@ -213,7 +214,7 @@ class _Scope:
             is_port = key in self.design.outputs
             for start, stop in _runs(self._masks[key]):
                 field = bits[start:stop]
-                if domain != "comb":
+                if domain != "comb" and SHOWS_ENABLE not in signal.attrs:
                     field = self._register(domain, signal, start, field, f"{name}_reg" if is_port else name)
                 elif not is_port:
                     field = self.logic.named(field, name, always=False)
@@ -274,7 +275,7 @@ class _Scope:
         if key in values:
             return values[key]
         signal = self._targets[key]
-        holds = self._holds and key not in self._failures
+        holds = self._holds and key not in self._failures and SHOWS_ENABLE not in signal.attrs
         return self.bits(signal) if holds else constant(signal.init, len(signal))
 
     def _assign(self, target: Any, start: int, bits: Bits, values: _Values) -> None:

@@ -274,7 +274,16 @@ class _Body:
                 )
             ports["clk"] = self._gates[key]
         parameters = ", ".join(f".{name}({value})" for name, value in cell.parameters.items())
+        simulated = ports.pop("simulated", None)  # what a primitive's outputs are, without its library
+        self._lines += ["`ifdef SYNTHESIS"] * bool(simulated)
         self._instance(f"{cell.module} #({parameters})" if parameters else cell.module, cell.name, ports)
+        if simulated:
+            self._lines.append("`else")
+            for port in cell.outputs:
+                self._add(f"assign {ports[port]} = {simulated};", "  ")
+            if "PCIN" in ports:
+                self._add(f"wire {self._context.names.fresh('unused_cascade')} = |{ports['PCIN']};", "  ")
+            self._lines.append("`endif")
 
     def _operator_instance(self, operator: Operator) -> None:
         self._lines += ["", f"  {title(operator.place)}"]

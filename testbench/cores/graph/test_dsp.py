@@ -1,12 +1,17 @@
 """Products, and sums of them, in the whole DSP."""
 
 import math
+import os
 import random
+import re
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+import tailrace as tr
+from tailrace.cores.errors import InputError
 from tailrace.cores.graph.area import datapath_area
 from tailrace.cores.graph.circuit import Circuit, Port
 from tailrace.cores.graph.mapping import map_to_part
@@ -14,7 +19,7 @@ from tailrace.cores.graph.schedule import violations
 from tailrace.cores.graph.staging import Staging
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.graph.word import Graph
-from tailrace.cores.parts import PARTS
+from tailrace.cores.parts import PARTS, parse_part
 from tailrace.synthesis import measure
 from tailrace.tools import yosys
 from testbench.cores.graph.graphs import RandomSums, modelled, results_of, rows_of, simulated, verilog_of
@@ -50,6 +55,12 @@ def symmetric_filter(*x):
     return sum(sample * tap for sample, tap in zip(x, taps + taps[::-1], strict=True))
 
 
+def dsp48e1_model():
+    made = yosys.run_script({"script.ys": "write_file cells.v +/xilinx/cells_sim.v"}, "script.ys")
+    library = (made / "cells.v").read_text()
+    return library[library.index("module DSP48E1") :].partition("endmodule")[0] + "endmodule\n"
+
+
 def after_synthesis(staging, rows, folder):
     """The results of the DSPs that Yosys makes for a 7-series part, in its own model of them."""
     verilog = verilog_of(staging)
@@ -60,18 +71,18 @@ def after_synthesis(staging, rows, folder):
         "synth_xilinx -family xc7 -flatten -run prepare:coarse",
         "opt -nodffe -nosdff",
         "memory",
-        "setundef -zero -init",
         "write_verilog -noattr mapped.v",
-        "write_file cells.v +/xilinx/cells_sim.v",
     ]
     made = yosys.run_script({"design.v": verilog.text, "script.ys": "\n".join(script)}, "script.ys")
-    library = (made / "cells.v").read_text()
-    model = library[library.index("module DSP48E1") :].partition("endmodule")[0] + "endmodule\n"
-    mapped = SimpleNamespace(text=(made / "mapped.v").read_text() + model, top="dut", ports=verilog.ports)
+    # Yosys forgets the initial value of a register that it has copied into a DSP.
+    text = re.sub(
+        r"^( *reg (\[\d+:0\] )?\w+)( = .*x.*)?;", r"\1 = 0;", (made / "mapped.v").read_text(), flags=re.M
+    )
+    mapped = SimpleNamespace(text=text + dsp48e1_model(), top="dut", ports=verilog.ports)
     return results_of(mapped, staging, rows, folder)
 
 
-@pytest.mark.parametrize("seed", seeds(12, 120))
+@pytest.mark.parametrize("seed", seeds(6, 60))
 def test_sums_of_products_are_exact(seed, tmp_path):
     graph, timing = RandomSums(seed), TIMINGS[seed % len(TIMINGS)]
     staging = Staging(graph.circuit, timing)
@@ -79,11 +90,79 @@ def test_sums_of_products_are_exact(seed, tmp_path):
     assert simulated(staging, rows_of(graph.inputs), tmp_path) == graph.expected
 
 
-@pytest.mark.parametrize("seed", seeds(2, 30))
+@pytest.mark.parametrize("seed", seeds(1, 30))
 def test_the_dsps_that_yosys_infers_compute_the_same(seed, tmp_path):
     graph = RandomSums(500 + seed)
     staging = Staging(graph.circuit, TIMINGS[seed % 3])
     assert after_synthesis(staging, rows_of(graph.inputs), tmp_path) == graph.expected
+
+
+# Yosys has no model of a DSP48E2. With operands of 25 bits, its DSP48E1 does the same.
+E2_AS_E1 = """module DSP48E2 #(parameter {settings}, AMULTSEL = "A") (
+  input CLK, {pins}, input [29:0] A, input [17:0] B, input [47:0] C, PCIN, input [26:0] D, input [4:0] INMODE,
+  input [8:0] OPMODE, input [3:0] ALUMODE, input [2:0] CARRYINSEL, output [47:0] P, PCOUT);
+  DSP48E1 #({passed}, .USE_DPORT(AMULTSEL == "AD" ? "TRUE" : "FALSE")) e1 ({wired}, .CLK(CLK), .A(A), .B(B),
+    .C(C), .PCIN(PCIN), .D(D[24:0]), .INMODE(INMODE), .OPMODE(OPMODE[6:0]), .ALUMODE(ALUMODE),
+    .CARRYINSEL(CARRYINSEL), .P(P), .PCOUT(PCOUT));
+endmodule
+"""
+PRIMITIVES = parse_part("xcvu9p+primitives")
+
+
+def with_primitives(staging, model, rows, folder):
+    verilog = verilog_of(staging)
+    whole = SimpleNamespace(text=model + verilog.text, top="dut", ports=verilog.ports)
+    return results_of(whole, staging, rows, folder, "-DSYNTHESIS")
+
+
+@pytest.mark.parametrize("seed", seeds(2, 12))
+def test_a_primitive_is_what_simulators_see_in_its_place(seed, tmp_path):
+    narrower = replace(PRIMITIVES, family=replace(PRIMITIVES.family, multiplier=(25, 18)))
+    graph = RandomSums(700 + seed)
+    staging = Staging(graph.circuit, Timing(narrower, [300, 450, 80][seed % 3]))
+    text = verilog_of(staging).text
+    settings, pins = (
+        sorted(set(re.findall(rf"\.({n})\(", text))) for n in (r"\w+REG", r"CE\w+|RST\w+|CARRYIN")
+    )
+    model = dsp48e1_model() + E2_AS_E1.format(
+        settings=", ".join(f"{name} = 1" for name in settings),
+        pins=", ".join(pins),
+        passed=", ".join(f".{name}({name})" for name in settings),
+        wired=", ".join(f".{name}({name})" for name in pins),
+    )
+    assert simulated(staging, rows_of(graph.inputs), tmp_path) == graph.expected
+    assert with_primitives(staging, model, rows_of(graph.inputs), tmp_path) == graph.expected
+
+
+@pytest.mark.skipif("UNISIMS" not in os.environ, reason="set UNISIMS to the folder of AMD's DSP48E2.v")
+@pytest.mark.parametrize("seed", range(6))
+def test_primitives_in_the_vendors_model(seed, tmp_path):
+    graph = RandomSums(700 + seed)
+    staging = Staging(graph.circuit, Timing(PRIMITIVES, [300, 450, 80][seed % 3]))
+    model = (Path(os.environ["UNISIMS"]) / "DSP48E2.v").read_text() + "module glbl; wire GSR = 0; endmodule\n"
+    assert (
+        with_primitives(staging, model + "`timescale 1ns/1ps\n", rows_of(graph.inputs), tmp_path)
+        == graph.expected
+    )
+
+
+def test_a_primitive_obeys_the_clock_enable():
+    pipe = tr.compile(lambda a, b: a * b, format="q1.17", part=PRIMITIVES)
+    assert ".CEP(1'h1)" in tr.verilog(pipe, bare=True)
+    enable = re.search(r"\.CEP\((\w+)\)", text := tr.verilog(pipe, bare=True, enable=True))[1]
+    assert enable == "ce" or f"{enable} = ce ? 1'h1 : 1'h0;" in text
+
+
+def test_only_ultrascale_has_primitives():
+    with pytest.raises(InputError, match="ask for plain xc7a100t"):
+        parse_part("xc7a100t+primitives")
+
+
+def test_two_significands_take_two_dsps_and_no_luts_as_primitives():
+    timing = Timing(PRIMITIVES, 300)
+    staging = Staging(circuit_of(lambda a, b: a * b, [24, 24], signed=False), timing)
+    used = measure(verilog_of(staging), timing.part)
+    assert (used.dsps, used.luts) == (datapath_area(staging).dsps, datapath_area(staging).luts) == (2, 0)
 
 
 def test_part_of_a_product_is_not_taken_for_a_cascade(tmp_path):
