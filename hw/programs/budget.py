@@ -35,6 +35,8 @@ LUT_MARGIN = 1.05
 # Each bank is considered from this many LUTs more, and must gain a little. An ample budget gets them all.
 LUTS_A_BANK, BANK_HANDICAP = 25_000, 1.01
 AMPLE_LUTS, AMPLE_BRAMS = 250_000, 800
+# A resource is to spare below this share of its limit. A DSP is then priced at one of these, in LUTs.
+SPARE, CHEAP_DSP, DEAR_DSP = 0.6, 20, 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,38 +56,50 @@ class Fitted:
 
 def fit(routine: Routine, timing: Timing, budget: Budget, *, reproducible: bool) -> Fitted:
     """The fastest design within the budget. The default budget grows to the least that the program needs."""
-    part, catalog = timing.part, Catalog(timing)
+    part = timing.part
     limit = budget_limit(DEFAULT_BUDGET if budget is None else budget, part)
     for offload in REORDERING_PASSES if reproducible else ():
         routine = offload(routine)
     plain, optional = link(routine), EXACT_PASSES if reproducible else REORDERING_PASSES + EXACT_PASSES
 
-    def outline(linked: Linked, banks: int) -> _Outline:
-        memory, estimates = (
-            MemoryPlan.of(part, banks=banks, mhz=timing.mhz),
-            Estimates(linked.body, linked.example),
+    def outline(linked: Linked, banks: int, dsp_price: float | None) -> _Outline:
+        target = Target(
+            catalog=Catalog(replace(timing, dsp_price=dsp_price)),
+            estimates=Estimates(linked.body, linked.example),
+            memory=MemoryPlan.of(part, banks=banks, mhz=timing.mhz),
+            reproducible=reproducible,
         )
-        target = Target(catalog=catalog, estimates=estimates, memory=memory, reproducible=reproducible)
         return _Outline(linked, target, limit)
 
-    modest = outline(plain, 1)
-    least = modest.least
-    if budget is None and least.needs.fits(budget_limit({}, part)):
-        limit = modest.limit = Area(*map(max, vars(limit).values(), vars(least.needs).values()))
-    if not least.needs.fits(limit):
-        raise _refusal(least, part, budget_limit({}, part) if budget is None else limit, budget is None)
+    modest = outline(plain, 1, None)
+    if budget is None and modest.least.needs.fits(budget_limit({}, part)):
+        limit = modest.limit = Area(*map(max, vars(limit).values(), vars(modest.least.needs).values()))
+    elif modest.least.needs.dsps > limit.dsps and (in_luts := outline(plain, 1, math.inf)).least.needs.fits(
+        limit
+    ):
+        modest = in_luts
+    if not modest.least.needs.fits(limit):
+        raise _refusal(
+            modest.least, part, budget_limit({}, part) if budget is None else limit, budget is None
+        )
     if budget is LEAST:
-        return least
+        return modest.least
     forms, outlines = _forms(routine, optional), []
     for banks in _bank_counts(part, limit):
         line_bytes = banks * part.memory.word_bytes
         jammed = [] if reproducible else [new for old in forms if (new := jam(old, line_bytes)) is not old]
-        outlines.append(modest if banks == 1 else outline(plain, banks))
-        outlines += [outline(link(form), banks) for form in forms[1:] + jammed]
-    best, cycles = least, math.inf
+        outlines.append(modest if banks == 1 else outline(plain, banks, modest.dsp_price))
+        outlines += [outline(link(form), banks, modest.dsp_price) for form in forms[1:] + jammed]
+    best, cycles = modest.least, math.inf
     for each in sorted(outlines, key=lambda each: each.hope):
         if each.hope < cycles and (found := each.fastest()) and found[1] < cycles:
-            best, cycles = found
+            best, cycles, modest = *found, each
+    # Where one resource ran out and the other is to spare, trade them.
+    luts, dsps = best.needs.luts / limit.luts, best.needs.dsps / max(limit.dsps, 1)
+    if best.area.dsps and min(luts, dsps) < SPARE < max(luts, dsps) and modest.dsp_price is None:
+        each = outline(best.linked, best.design.memory.dram.banks, CHEAP_DSP if luts > dsps else DEAR_DSP)
+        if each.hope < cycles and (found := each.fastest()) and found[1] < cycles:
+            return found[0]
     return best
 
 
@@ -95,6 +109,7 @@ class _Outline:
     def __init__(self, linked: Linked, target: Target, limit: Area) -> None:
         self._linked, self._target, self.limit = linked, target, limit
         self._candidates = candidates(linked.body, target, limit)
+        self.dsp_price = target.catalog.timing.dsp_price
         self._handicap = BANK_HANDICAP**target.memory.dram.banks
 
     @cached_property

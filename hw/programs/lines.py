@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol, TypeAlias
 
 from tailrace.cores.graph.storage import Area
+from tailrace.hw.programs.forecast import Forecast
 from tailrace.hw.programs.ir.rewrite import values_in
 from tailrace.hw.programs.ir.values import Line, postorder
 from tailrace.hw.programs.machine.area import areas_by_line
@@ -32,7 +33,7 @@ class Counts(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class LineCost:
-    """One line of the user's source. Cycles and DRAM traffic are from simulated RTL; area is predicted.
+    """One line of the user's source. Cycles and DRAM traffic are from simulated RTL; the rest is predicted.
 
     A line has a share of each unit that it uses, and so may have a fraction of a DSP.
 
@@ -49,6 +50,7 @@ class LineCost:
     bytes_written: int
     luts: int
     dsps: float
+    operations_a_cycle: float
     limit: Limit
     variable: str | None = None
     lanes: int | None = None
@@ -61,7 +63,7 @@ class LineCost:
         return f"recurrence through {self.variable}" if self.variable else self.limit
 
 
-def line_costs(design: Design, regions: Sequence[Counts]) -> list[LineCost]:
+def line_costs(design: Design, regions: Sequence[Counts], forecast: Forecast) -> list[LineCost]:
     """Each line that has hardware, in the order of the source, from the counts of each region."""
     areas = areas_by_line(design)
     parts: dict[Line | None, list[tuple[Pipeline | Call | None, Counts]]] = defaultdict(list)
@@ -90,6 +92,7 @@ def line_costs(design: Design, regions: Sequence[Counts]) -> list[LineCost]:
             bytes_written=sum(counts.bytes_written for counts in own),
             luts=round(area.luts),
             dsps=round(area.dsps, 1),
+            operations_a_cycle=forecast.line_operations[line] / max(forecast.line_cycles[line], 1),
             limit=limit,
             variable=variable,
             lanes=pipeline.loop.arrangement.lanes if pipeline else None,

@@ -16,8 +16,11 @@ from tailrace.hw.hls.trace import Formats
 from tailrace.hw.programs.budget import fit
 from tailrace.hw.programs.device.registers import register_writes
 from tailrace.hw.programs.device.top import ProgramTop
+from tailrace.hw.programs.forecast import Forecast, forecast
 from tailrace.hw.programs.front.translate import Translation, translate
 from tailrace.hw.programs.image import Bank, Datum, Image, joined, striped
+from tailrace.hw.programs.ir.values import Integer
+from tailrace.hw.programs.loops.estimates import Sizes
 from tailrace.hw.programs.machine.engine import Engine
 from tailrace.hw.programs.model import Model
 from tailrace.hw.programs.passes import optimize
@@ -96,6 +99,17 @@ class Program:
             self.register_writes(image),
             lambda banks: call.result(image.outputs(joined(banks, dram))),
         )
+
+    def forecast(self, /, *args: Any, **kwargs: Any) -> Forecast:
+        """The cycles that a call with the function's arguments would take, predicted without running it."""
+        registers = self._image(self.translation.bind(*args, **kwargs).inputs).registers
+        integers = {x: x.type.wrapped(bits) for x, bits in registers.items() if isinstance(x.type, Integer)}
+        return forecast(self.design, self.linked.inputs, Sizes(integers))
+
+    @cached_property
+    def cycles(self) -> int:
+        """Of the example's call, as `forecast` predicts them."""
+        return forecast(self.design, self.linked.inputs, Sizes(self.linked.example)).cycles
 
     def run(self, device: Callable[[Image], Bank], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """One call, on something that takes memory and registers and gives the memory back."""

@@ -18,7 +18,7 @@ from tailrace.export import build
 from tailrace.files.calls import Arrays, Call, are_same, read_call
 from tailrace.files.names import find
 from tailrace.hw.hls.blame import blaming_the_user
-from tailrace.hw.programs.lines import LineCost
+from tailrace.hw.programs.lines import LineCost, line_costs
 from tailrace.hw.programs.program import Launch, Program, program
 from tailrace.sim import memory_mapped
 from tailrace.sim.memory_mapped import Outcome
@@ -143,6 +143,12 @@ class ProgramTarget:
             return result
 
         return self.outputs(run), counts[0]
+
+    def lines(self, outcome: Outcome) -> list[LineCost]:
+        """Of a simulation of the example."""
+        return line_costs(
+            self.hardware.design, outcome.regions, self.example.call.apply(self.hardware.forecast)
+        )
 
     def checked_run(self) -> tuple[Launch, list[bytes], int]:
         """The example's launch, and the banks and the cycles of a simulation that gives the model's bits."""

@@ -15,7 +15,7 @@ from tailrace.cli.trial import try_out
 from tailrace.export import stem, synthesize
 from tailrace.files import write_atomically
 from tailrace.files.calls import errors
-from tailrace.hw.programs.lines import LineCost, line_costs
+from tailrace.hw.programs.lines import LineCost
 
 
 def command(
@@ -52,7 +52,7 @@ def command(
     lines: list[LineCost] = []
     if isinstance(found, ProgramTarget):
         outputs, outcome = found.simulate()
-        lines = line_costs(found.hardware.design, outcome.regions)
+        lines = found.lines(outcome)
         page = render_program(
             found.hardware,
             resources=resources,

@@ -26,7 +26,6 @@ from tailrace.designs import DESIGNS, is_design
 from tailrace.files import write_atomically
 from tailrace.files.calls import Arrays
 from tailrace.files.results import array_file
-from tailrace.hw.programs.lines import line_costs
 
 CONTEXT = designs.PASSES_ON
 
@@ -82,7 +81,7 @@ def run_program(
         outputs, report["cycles"] = found.on_board(port, baud, max_cycles)
     elif engine is Engine.RTL:
         outputs, outcome = found.simulate(max_cycles=max_cycles)
-        lines = line_costs(program.design, outcome.regions)
+        lines = found.lines(outcome)
         report |= {"cycles": outcome.cycles, "seconds": outcome.cycles / (1e6 * program.mhz)}
         report |= {"bytes_read": outcome.bytes_read, "bytes_written": outcome.bytes_written}
     else:

@@ -13,6 +13,7 @@ from tailrace.hw.hardware import Hardware
 from tailrace.hw.programs.lines import LineCost
 from tailrace.hw.programs.program import Program
 from tailrace.report.datapaths import drawings
+from tailrace.report.roofline import roofline
 from tailrace.sim.accuracy import WorstError
 from tailrace.sim.memory_mapped import Outcome
 
@@ -56,7 +57,13 @@ def render_program(
 ) -> str:
     """The page of a program, with one run of it."""
     template = _TEMPLATES.get_template("program.html.jinja")
-    return template.render(_common(program, resources, headings), outcome=outcome, lines=lines, errors=errors)
+    return template.render(
+        _common(program, resources, headings),
+        outcome=outcome,
+        lines=lines,
+        errors=errors,
+        roofline=roofline(program, lines),
+    )
 
 
 def _common(

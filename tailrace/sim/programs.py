@@ -47,7 +47,7 @@ def profile(program: Program, /, *args: Any, **kwargs: Any) -> Profile:
         cycles=outcome.cycles,
         bytes_read=outcome.bytes_read,
         bytes_written=outcome.bytes_written,
-        lines=line_costs(program.design, outcome.regions),
+        lines=line_costs(program.design, outcome.regions, program.forecast(*args, **kwargs)),
     )
 
 

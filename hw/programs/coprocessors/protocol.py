@@ -1,6 +1,6 @@
 """What the compiler asks of a coprocessor."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -54,9 +54,16 @@ class Kind(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
+class Original:
+    """Holds a call where rewriting does not reach it."""
+
+    call: Offload
+
+
+@dataclass(frozen=True, eq=False)
 class Invoke(Statement):
-    """An `Offload` as the sequencer takes it. `cycles` predicts its time."""
+    """An `Offload` as the sequencer takes it."""
 
     coprocessor: Coprocessor
-    cycles: Callable[[Estimates], float]
+    original: Original
     arguments: tuple[Value, ...]

@@ -3,10 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+from amaranth.utils import exact_log2
+
 from tailrace.cores.parts import Family, Part
 from tailrace.hw.fabric.dram import Dram
 from tailrace.hw.fabric.elastic import SHALLOW
-from tailrace.hw.programs.device.ports import ADDRESS_BITS
+from tailrace.hw.fabric.streams import DeepFifo
+from tailrace.hw.programs.device.ports import ADDRESS_BITS, LoadPort
+from tailrace.hw.programs.device.shifters import shifter_cycles
 
 LEAST_LINES = 16
 BURST_LINES = 8
@@ -94,8 +98,18 @@ class MemoryPlan:
 
     @property
     def hit_latency(self) -> int:
-        """Cycles from a request to its response, if nothing waits. Coalescing takes one more."""
+        """Cycles from a request to its response, if nothing waits. See also `port_latency`."""
         return 9 + 2 * self.ram_registers
+
+    @property
+    def miss_penalty(self) -> int:
+        """Cycles that a miss adds to that."""
+        return self.dram.latency + 6 + DeepFifo.LATENCY * (self.dram.banks > 1)
+
+    def port_latency(self, port: LoadPort) -> int:
+        """Cycles that the port adds to a hit's."""
+        places = self.offset_bits - exact_log2(port.granule)
+        return port.coalesce + (5 + shifter_cycles(places)) * port.straddles + 3 * port.repeats
 
     @property
     def depth(self) -> int:

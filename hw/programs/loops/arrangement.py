@@ -106,7 +106,9 @@ class Arrangement:
     def cycles(self, estimates: Estimates, interval: int = 1) -> float:
         """Of one run, without filling and draining, if a recurrence allows no less than that interval."""
         pace = self.pace(estimates)
-        return max(pace.turns * max(self.interval, interval), pace.lines, pace.steps)
+        return max(
+            pace.turns * max(self.interval, interval), pace.lines / self.target.memory.dram.rate, pace.steps
+        )
 
     def _lines(
         self, access: Load | Store, turns: float, row: int, estimates: Estimates

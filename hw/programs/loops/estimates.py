@@ -57,3 +57,20 @@ class Estimates:
     def _assume(self, symbol: Value, value: Value) -> None:
         if isinstance(symbol.type, Integer) and (number := self.number(value)) is not None:
             self._known[symbol] = as_value(number)
+
+
+class Sizes(Estimates):
+    """The integers of one call, at one place in it. A count is what it is, however small."""
+
+    def __init__(self, known: Mapping[Value, int]) -> None:
+        super().__init__((), known)
+        self._given = known
+
+    def given(self, more: Mapping[Value, int | None]) -> "Sizes":
+        """With those symbols too, where they are known."""
+        return Sizes({**self._given, **{x: number for x, number in more.items() if number is not None}})
+
+    def count(self, value: Value | None) -> int:
+        """Its turns, or a typical count if data decides them."""
+        number = None if value is None else self.number(value)
+        return TYPICAL_COUNT if number is None or number >= 2**63 else max(number, 1)

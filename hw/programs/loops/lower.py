@@ -4,12 +4,11 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 from tailrace.cores.graph.storage import Area
 from tailrace.hw.programs.choices import Candidate, Choice, Resource, Share
-from tailrace.hw.programs.coprocessors.protocol import Coprocessor, Invoke, Kind
+from tailrace.hw.programs.coprocessors.protocol import Coprocessor, Invoke, Kind, Original
 from tailrace.hw.programs.device.area import port_area
 from tailrace.hw.programs.ir.offload import Offload
 from tailrace.hw.programs.ir.rewrite import blocks_of, substituted, with_blocks
@@ -95,8 +94,9 @@ def lower(body: Block, chosen: Mapping[Hashable, Choice]) -> Lowered:
         for statement in block:
             match statement, choice(statement):
                 case Offload() as call, Offer(coprocessor=coprocessor):
-                    cycles = partial(coprocessor.cycles, call)
-                    yield Invoke(coprocessor, cycles, tuple(coprocessor.arguments(call)), origin=call.origin)
+                    yield Invoke(
+                        coprocessor, Original(call), tuple(coprocessor.arguments(call)), origin=call.origin
+                    )
                 case _, Option(arrangement=arrangement):
                     yield flatten(arrangement)[0]
                 case _:

@@ -74,6 +74,12 @@ class Design:
         return counts
 
     @cached_property
+    def inlined(self) -> Counter[Operator]:
+        """How many values each operator computes, of those that are no units."""
+        operators = (self.catalog[value] for _, table in self.tables() for value in table.starts)
+        return Counter(operator for operator in operators if not operator.is_unit)
+
+    @cached_property
     def regions(self) -> dict[Pipeline | Call | Line | None, int]:
         """The number under which cycles are counted: of each pipeline and call, and else of each line."""
         keys = dict.fromkeys([None, *map(region_of, walk_steps(self.steps))])

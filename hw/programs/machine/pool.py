@@ -1,5 +1,6 @@
 """What all steps of an engine share: arithmetic units, memory ports, and the reports of a run."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -23,9 +24,12 @@ from tailrace.hw.programs.schedule.stages import Access
 
 Reader = Callable[[Value], hdl.Value]
 
+LEAST_SHARED = 8
+"""Copies of a small operator. Fewer are better merged with the logic around them."""
 
-class Unit(wiring.Component):
-    """An operator's datapath, with the register after it."""
+
+class Inline(wiring.Component):
+    """An operator's datapath, for one value alone."""
 
     def __init__(self, operator: Operator) -> None:
         assert operator.staging
@@ -36,13 +40,23 @@ class Unit(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.datapath = datapath = Datapath(self._staging)
-        result = Signal.like(self.result, reset_less=True)
         m.d.comb += [
             datapath.arguments[name].eq(getattr(self, name)) for name, _ in datapath.arguments.shape()
         ]
-        m.d.sync += result.eq(datapath.results.result)
-        m.d.comb += self.result.eq(result)
+        m.d.comb += self.result.eq(self._finished(m, datapath.results.result))
         return m
+
+    def _finished(self, m: Module, result: hdl.Value) -> hdl.Value:
+        return result
+
+
+class Unit(Inline):
+    """An operator's datapath, with the register after it."""
+
+    def _finished(self, m: Module, result: hdl.Value) -> hdl.Value:
+        register = Signal(len(result), name="result", reset_less=True)
+        m.d.sync += register.eq(result)
+        return register
 
 
 class Credits:
@@ -67,6 +81,7 @@ class Pool:
         self.m, self.design, self._buses = m, design, list[Bus]()
         self.steady: dict[Value, Callable[[], hdl.Value]] = {}
         self.lines = DelayLines()
+        self._modules: dict[Operator, Shared] = {}
         self.region = self.bus("next_region", len(engine.region))
         self.failure = self.bus("failure", STATUS_BITS)
         self.progress = self.bus("progress", 0)
@@ -102,6 +117,18 @@ class Pool:
         for bus, operand in zip(buses, operands, strict=True):
             bus.drive(select, operand)
         return result
+
+    def inline(self, operator: Operator, operands: Sequence[hdl.Value]) -> hdl.Value:
+        """The result of an operator that is no unit. One that lanes repeat is written to Verilog once."""
+        if self.design.inlined[operator] < LEAST_SHARED:
+            component: Any = Inline(operator)
+        else:
+            if operator not in self._modules:
+                self._modules[operator] = Shared(lambda: Inline(operator), _module_name(operator))
+            component = self._modules[operator].instance()
+        self.m.submodules += component
+        self.m.d.comb += [getattr(component, f"x{k}").eq(x) for k, x in enumerate(operands)]
+        return component.result
 
     def request(self, port: int, select: hdl.Value, access: Access, read: Reader) -> None:
         """A load's request."""
@@ -152,13 +179,8 @@ class Pool:
         return resized(self._loads[port][2][start : start + shape.width], shape)
 
     def _add_units(self, operator: Operator, count: int) -> list[tuple[list[Bus], hdl.Value]]:
-        assert operator.operation and operator.staging
-        operation = operator.operation
-        kind = operation.detail[0] if operation.op == "primitive" else operation.op
-        shared, units = (
-            Shared(lambda: Unit(operator), f"{kind}_{operation.type}".replace(".", "_").replace("-", "_")),
-            [],
-        )
+        assert operator.staging
+        kind, shared, units = _kind(operator), Shared(lambda: Unit(operator), _module_name(operator)), []
         first = len(self._buses)
         for number in range(first, first + count):
             ports = operator.staging.netlist.circuit.arguments
@@ -204,6 +226,18 @@ class Pool:
             merged = word if len(sizes) == 1 else merged | Mux(address.valid, word, 0)
         self.m.d.comb += request.payload.as_value().eq(merged)
         self.m.d.comb += request.valid.eq(any_of([address.valid for address, _, _ in sizes.values()]))
+
+
+def _kind(operator: Operator) -> str:
+    assert operator.operation
+    return str(
+        operator.operation.detail[0] if operator.operation.op == "primitive" else operator.operation.op
+    )
+
+
+def _module_name(operator: Operator) -> str:
+    assert operator.operation
+    return re.sub(r"\W", "_", f"{_kind(operator)}_{operator.operation.type}")
 
 
 def _stored(word: hdl.Value, access: Access) -> hdl.Value:

@@ -7,7 +7,6 @@ from typing import Any
 from amaranth import hdl
 from amaranth.hdl import Cat, Const, Signal
 
-from tailrace.cores.graph.datapath import Datapath
 from tailrace.cores.graph.names import Provenance, traced_signal
 from tailrace.cores.source import assigned_name, identifier
 from tailrace.hw.programs.ir.values import Value
@@ -86,12 +85,7 @@ class Section:
                 # Only for waveforms. Readers take the unit's own result, so that a bus has it as one source.
                 pool.m.d.comb += signal_of(value, f"_s{table.ready[value].cycle}").eq(self.signals[value])
                 continue
-            if operator.staging:
-                pool.m.submodules += (datapath := Datapath(operator.staging))
-                pool.m.d.comb += [datapath.arguments[f"x{k}"].eq(x) for k, x in enumerate(operands)]
-                result = datapath.results.result
-            else:
-                result = gate(value, operands)
+            result = pool.inline(operator, operands) if operator.staging else gate(value, operands)
             self.signals[value] = signal_of(value, f"_s{table.ready[value].cycle}")
             pool.m.d.comb += self.signals[value].eq(result)
 

@@ -116,6 +116,7 @@ class Repeat(Step):
     body: list[Step]
     leaves: Value
     carried: tuple[Carried, ...]
+    source: Loop
 
 
 @dataclass(eq=False)
@@ -252,11 +253,8 @@ class _Sequencer:
         counter = Carried(index, FALSE, fitted(index + 1, index.type), symbol("turns", index.type))
         leaves = statement.stop if count is None else statement.stop | index.equals(count - 1)
         carried = tuple(self._carried(carried) for carried in (counter, *statement.carried))
-        return [
-            Repeat(
-                origin, TRUE if count is None else self._need(count > 0), body, self._need(leaves), carried
-            )
-        ]
+        enters = TRUE if count is None else self._need(count > 0)
+        return [Repeat(origin, enters, body, self._need(leaves), carried, statement)]
 
     def _pipeline(self, loop: Pipelined) -> Pipeline:
         gives_up = symbol("gives_up", BOOL)

@@ -100,3 +100,20 @@ def test_rtl_gives_the_models_bits_at_any_size(function, dtype, part):
         simulated = tr.simulate(program, *ours, conditions=MEMORIES[at % len(MEMORIES)])
         for x, y in zip(results(simulated), results(program.model(*theirs)), strict=True):
             np.testing.assert_array_equal(x, y, strict=True)
+
+
+def test_cycles_are_predicted_before_any_run():
+    def eliminate(a):
+        for k in range(len(a) - 1):
+            a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
+
+    program = tr.program(eliminate, np.zeros((60, 60), np.float32), budget={"luts": 16_000})
+    for n in 5, 60:
+        forecast = program.forecast(a := np.zeros((n, n), np.float32))
+        assert not forecast.is_guess
+        assert forecast.cycles == pytest.approx(tr.profile(program, a).cycles, rel=0.1)
+        assert sum(forecast.line_operations.values()) >= 0.9 * 2 * sum(k * k for k in range(n))
+
+
+def test_a_forecast_says_when_data_decides(solver):
+    assert solver.forecast(*samples.definite_system(12), 1e-4).is_guess

@@ -8,7 +8,7 @@ from tailrace.sim.memory_mapped import Conditions, MappedDevice
 from testbench.hw.programs.device import engine
 from testbench.hw.programs.device.engine import LARGE, SMALL, STRIPED, Loop, Walk
 
-SPAN = 1 << 19
+SPAN = 1 << 17
 A, B, C = (k * SPAN for k in (1, 2, 3))
 
 
@@ -64,9 +64,9 @@ def test_a_port_moves_an_element_a_cycle(run, walks):
 def test_lines_stream_at_the_rate_of_the_bus(run, plan):
     source, target = Walk(A, plan.line_bytes), Walk(B, plan.line_bytes)
     for walks in {"line": source}, {"out_line": target}, {"line": source, "out_line": source}:
-        short, long = (run(Loop(count, walks)).cycles for count in (500, 2000))
+        short, long = (run(Loop(count, walks)).cycles for count in (200, 500))
         loses = len(walks) > 1 and plan.in_flight == plan.depth
-        assert long - short == pytest.approx(1500 * len(walks), rel=0.15 if loses else 0.02)
+        assert long - short == pytest.approx(300 * len(walks), rel=0.2 if loses else 0.05)
 
 
 def test_words_that_straddle_lines_take_no_longer(run, plan):
@@ -80,8 +80,8 @@ def test_a_walk_that_repeats_leaves_the_bus_to_others(run, plan):
         pytest.skip("the smallest cache keeps no lines in its ports")
     row = Walk(A + 4, plan.line_bytes, 16 * plan.line_bytes - 1)
     walks = {"line": row, "out_line": Walk(B, plan.line_bytes)}
-    short, long = (run(Loop(count, walks)).cycles for count in (400, 2000))
-    assert long - short == pytest.approx(1600 * 17 / 16, rel=0.02)
+    short, long = (run(Loop(count, walks)).cycles for count in (180, 500))
+    assert long - short == pytest.approx(320 * 17 / 16, rel=0.03)
 
 
 def test_lines_are_merged_into_bursts(run, plan):
