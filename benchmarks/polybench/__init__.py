@@ -1,1 +1,5 @@
-"""PolyBench from plain NumPy, in simulated RTL, beside the best HLS compilers."""
+"""PolyBench from plain NumPy in simulated RTL, beside the best HLS compilers."""
+
+from benchmarks.polybench.tables import main
+
+__all__ = ["main"]

@@ -59,20 +59,23 @@ def forecast(design: Design, inputs: Sequence[Value | Array], sizes: Sizes) -> F
 class _Run:
     """A `weight` is how often something happens, and `depth` counts the sequencer's loops around it.
 
-    Outside all loops, loads are taken to miss the cache. Inside, they hit if the arguments fit.
+    A step's loads are taken to miss the cache the first time, and later to hit if the arguments fit in it.
     """
 
     def __init__(self, design: Design, *, is_cached: bool) -> None:
         self._design, self._is_cached, self.is_guess = design, is_cached, False
+        self._seen: set[Step] = set()
         self.cycles: Counter[Line | None] = Counter()
         self.operations: Counter[Line | None] = Counter()
 
     def steps(self, steps: Sequence[Step], sizes: Sizes, weight: float, depth: int) -> Sizes:
         """Gives what is known after them."""
         memory, before = self._design.memory, None
-        wait = memory.hit_latency + memory.miss_penalty * (not (depth and self._is_cached))
         for step in steps:
+            misses = 1 if not self._is_cached else 0 if step in self._seen else 1 / weight
             own: float = 1
+            wait = memory.hit_latency + misses * memory.miss_penalty
+            self._seen.add(step)
             match step:
                 case Compute():
                     own = step.cycles
@@ -106,7 +109,7 @@ class _Run:
             return TYPICAL_COUNT
         return max(number, 0)
 
-    def _pipeline(self, step: Pipeline, sizes: Sizes, weight: float, wait: int) -> float:
+    def _pipeline(self, step: Pipeline, sizes: Sizes, weight: float, wait: float) -> float:
         arrangement, timing, memory = step.loop.arrangement, step.schedule, self._design.memory
         space = arrangement.space
         points = math.prod(self._turns(axis.count, sizes) for axis in space.outer + space.inner)

@@ -1,0 +1,5 @@
+import sys
+
+from benchmarks.polybench import main
+
+main(*sys.argv[1:])
