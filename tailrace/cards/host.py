@@ -47,7 +47,7 @@ def run_on_card(
         raise InputError(f"device is a card's index or its PCIe address, not {device!r}")
     build = CardBuild.of(hardware)
     try:
-        kernel = Kernel(fspath(xclbin), build.built.verilog.top, build.unit, device)
+        kernel = Kernel(fspath(xclbin), build.unit, device)
         if isinstance(hardware, Program):
             return _run_program(hardware, build, kernel, args, kwargs)
         return CardHost(build, kernel).call(*args, **kwargs)

@@ -102,8 +102,12 @@ class CardBuild:
 
     @cached_property
     def unit(self) -> str:
-        """The name of its compute unit, which has a digest of the logic. So XRT refuses any other xclbin."""
-        return "cu_" + digest(re.sub(r"\s*//.*", "", self.built.verilog.text))[:_UNIT_DIGITS]
+        """The name of its compute unit, by which XRT refuses any other xclbin.
+
+        It has a digest of the logic, without the comments and the module's name, which follow a user's files.
+        """
+        verilog = self.built.verilog
+        return "cu_" + digest(re.sub(rf"//.*|\s|\b{verilog.top}", "", verilog.text))[:_UNIT_DIGITS]
 
     @cached_property
     def numbers(self) -> dict[str, int]:

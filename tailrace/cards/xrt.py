@@ -38,9 +38,9 @@ class Buffer:
 
 
 class Kernel:
-    """Loads the xclbin onto the `device`, an index or a PCIe address, and takes its compute `unit`."""
+    """Loads the xclbin onto the `device`, an index or a PCIe address, and takes that compute `unit`."""
 
-    def __init__(self, xclbin: str, name: str, unit: str, device: int | str = 0) -> None:
+    def __init__(self, xclbin: str, unit: str, device: int | str = 0) -> None:
         try:
             self._xrt = xrt = import_module("pyxrt")
         except ImportError as error:
@@ -53,17 +53,21 @@ class Kernel:
         except RuntimeError as error:
             raise CardError(f"cannot open the card {device}: {error}; `xbutil examine` lists them") from None
         try:
+            names = [kernel.get_name() for kernel in xrt.xclbin(xclbin).get_kernels()]
             uuid = self._device.load_xclbin(xclbin)
         except RuntimeError as error:
             raise CardError(f"cannot load {xclbin} onto the card {device}: {error}") from None
-        try:
-            access = xrt.kernel.cu_access_mode.exclusive
-            self._kernel = xrt.kernel(self._device, uuid, f"{name}:{{{unit}}}", access)
-        except RuntimeError as error:
-            raise CardError(
-                f"{xclbin} does not hold this {name}, or it is in use ({error}); "
-                "export and build it with the same options and version of tailrace"
-            ) from None
+        reason, access = "it has no kernel", xrt.kernel.cu_access_mode.exclusive
+        for name in names:
+            try:
+                self._kernel = xrt.kernel(self._device, uuid, f"{name}:{{{unit}}}", access)
+                return
+            except RuntimeError as error:
+                reason = str(error)
+        raise CardError(
+            f"{xclbin} does not hold this hardware, or the card is in use ({reason}); "
+            "export and build it with the same options and version of tailrace"
+        )
 
     def allocate(self, argument: int, size: int) -> Buffer:
         """In the bank that the argument of that number reaches. It holds junk."""

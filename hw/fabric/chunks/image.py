@@ -8,12 +8,14 @@ import numpy as np
 
 from tailrace.cores.errors import InputError
 from tailrace.hw.fabric.chunks.plan import DIRECTORY, RECEIPT, STORE, PortPlan
-from tailrace.hw.fabric.chunks.store import INDEX_BITS, Chunk, Shelf, Store
+from tailrace.hw.fabric.chunks.store import Chunk, Shelf, Store
 from tailrace.hw.fabric.dram import BankUse, Extent
 from tailrace.hw.fabric.packing import Words, unpack
 
 PACKED_DESCRIPTOR = struct.Struct("<IIBB")
 """The fields of `DESCRIPTOR`."""
+MOST_BYTES = 1 << 32
+"""Of a store. The room for results is their worst case, which must not take all of a larger bank."""
 
 
 class StoreImage(BankUse):
@@ -25,6 +27,7 @@ class StoreImage(BankUse):
 
     def __init__(self, store: Store, plan: PortPlan, slots: int) -> None:
         self.store, self._plan, size = store, plan, plan.word_bytes
+        self._capacity = min(plan.dram.bank_bytes, MOST_BYTES)
         self._data_chunks = len(store.sizes[Shelf.DATA])
         lengths = np.array(store.sizes[Shelf.DATA] + store.sizes[Shelf.SCRIPT], np.int64) // size
         self._addresses, self.results, self.log = (
@@ -33,7 +36,7 @@ class StoreImage(BankUse):
             int(lengths.sum()),
         )
         # A chunk that begins within the room may end beyond it.
-        chunks, most = store.counts[Shelf.RESULTS], min(plan.dram.words, 1 << INDEX_BITS) - plan.chunk
+        chunks, most = store.counts[Shelf.RESULTS], self._capacity // size - plan.chunk
         self.room = min(chunks * plan.chunk, most - self.log)
         if self.room < 0:
             raise self._too_small(self.log)
@@ -100,5 +103,5 @@ class StoreImage(BankUse):
     def _too_small(self, words: int) -> InputError:
         return InputError(
             f"the store needs {words * self._plan.word_bytes:,} bytes, and a bank of memory holds "
-            f"{self._plan.dram.bank_bytes:,}; give a smaller input, or choose a part with larger banks"
+            f"{self._capacity:,} of it; give a smaller input"
         )

@@ -23,13 +23,15 @@ import numpy as np
 def blend(x, y, *, k):
     return k * x + y
 
+mix = blend
+
 def bump(y, x, at, offset):
     y += x
     while at == 77:
         y[0] += 1
     return x[at] + offset
 """
-BLEND = "mine.py:blend --format e5m6 --part U280"
+BLEND = "mine.py:mix --format e5m6 --part U280"
 
 
 @pytest.fixture
@@ -54,15 +56,17 @@ def test_a_kernel_runs_on_a_card_and_a_fault_spoils_only_its_own_call(mine, link
     assert pyxrt.loaded.starts == 3 and tr.run(pipe, [], [], k=1, xclbin=xclbin).size == 0
 
     other = tr.compile(mine["blend"], format="e5m7", part="xcu280")
-    with pytest.raises(tr.TailraceError, match="does not hold this tailrace_blend"):
+    with pytest.raises(tr.TailraceError, match="does not hold this hardware"):
         tr.run(other, x, y, k=3, xclbin=xclbin)
     with pytest.raises(tr.TailraceError, match="cannot open the card 3"):
         tr.run(pipe, x, y, k=3, xclbin=xclbin, device=3)
+    with pytest.raises(tr.TailraceError, match=r"cannot load mine\.py"):
+        tr.run(pipe, x, y, k=3, xclbin="mine.py")
     pyxrt.loaded.bank_bytes = 4096
     with pytest.raises(tr.TailraceError, match="cannot allocate"):
         tr.run(pipe, x, y, k=3, xclbin=xclbin)
 
-    parameters = json.loads(Path("out/tailrace_blend.xo").read_text())["parameters"]
+    parameters = json.loads(Path("out/tailrace_mix.xo").read_text())["parameters"]
     wanted = {"NUM_READ_OUTSTANDING": 32, "NUM_WRITE_OUTSTANDING": 32, "MAX_BURST_LENGTH": 64}
     assert {name: parameters[f"m_axi_gmem.{name}"] for name in wanted} == wanted
 
@@ -115,7 +119,7 @@ def test_the_exported_host_passes_and_can_fail(mine, linked):
 @pytest.mark.parametrize("name", DESIGNS)
 def test_every_design_links_and_passes_its_checks_on_a_card(linked, pyxrt, name):
     xclbin, build = linked(name), CardBuild.of(tr.design(name))
-    card = host.CardHost(build, Kernel(str(xclbin), build.built.verilog.top, build.unit))
+    card = host.CardHost(build, Kernel(str(xclbin), build.unit))
     assert all(each.error <= each.bound for each in load(name).check(card))
     if name == "gradient":
         assert "PASS" in make("check").stdout

@@ -78,11 +78,12 @@ def test_an_error_of_a_designs_own_bank_is_reported(tailrace):
 
 
 def fusesoc(target):
-    """Its output. Vivado and Quartus are scripts there, which print their arguments."""
+    """Its output, and the calls of Vivado and Quartus, which are scripts there."""
     icarus, stubs = require("iverilog"), Path("stubs").resolve()
     stubs.mkdir(exist_ok=True)
+    (stubs / "calls").write_text("")
     for tool in "vivado", "quartus_sh", "quartus_map", "quartus_syn":
-        (stubs / tool).write_text(f'#!/bin/sh\necho {tool} "$@"\n')
+        (stubs / tool).write_text(f'#!/bin/sh\necho {tool} "$@" >> "{stubs}/calls"\n')
         (stubs / tool).chmod(0o755)
     path = os.pathsep.join([str(stubs), str(icarus.path.parent), require("verilator").environment["PATH"]])
     line = [Path(sys.executable).with_name("fusesoc"), "--cores-root", ".", "run", "--target", target]
@@ -95,7 +96,7 @@ def fusesoc(target):
         check=False,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return done.stdout + (stubs / "calls").read_text()
 
 
 def test_fusesoc_runs_the_core_and_asks_vivado_for_synthesis_alone(tailrace):
@@ -107,7 +108,7 @@ def test_fusesoc_runs_the_core_and_asks_vivado_for_synthesis_alone(tailrace):
 @slow
 def test_fusesoc_starts_quartus(tailrace):
     exported(tailrace, "add --format e5m6 --part stratix10", "fusesoc")
-    assert "quartus_sh" in fusesoc("synth")
+    assert "quartus_map" in fusesoc("synth")
 
 
 def test_the_header_and_the_kernels_description_agree_with_the_manifest(tailrace):
@@ -126,7 +127,8 @@ def test_a_users_names_never_reach_a_script(tailrace, flow):
     Path("odd.py").write_text("def f(é, É, *, k=1):\n    return é + É * k\nglobals()['$[exit]*/\"'] = f\n")
     assert not tailrace("export", 'odd.py:$[exit]*/"', "--format", "e4m3", "--for", flow, "-o", "out").status
     for path in Path("out").iterdir():
-        assert path.suffix == ".json" or not re.search(r"\[exit|é", path.read_text()), path
+        text = re.sub(r"//.*", "", path.read_text()) if path.suffix == ".v" else path.read_text()
+        assert path.suffix == ".json" or not re.search(r"\[exit|é", text), path
     names = re.findall(r"#define (\w+)", next(Path("out").glob("*.h")).read_text())
     assert len(names) == len(set(names))
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -5,12 +6,14 @@ import pytest
 
 import tailrace as tr
 from tailrace.apps.gradient.files import read_mesh
+from tailrace.cores.parts import PARTS
 from tailrace.designs.gradient.accelerator import Traversal
 from tailrace.designs.gradient.design import check
 from tailrace.designs.gradient.geometry import EARTH_RADIUS
 from tailrace.designs.gradient.mesh import example
 from tailrace.designs.gradient.ordering import Order, hilbert
 from tailrace.golden.gradient import gradient
+from tailrace.hw.fabric.chunks.image import StoreImage
 from tailrace.sim.replay import Recording
 from tailrace.sim.served import ServedHost
 from tailrace.sim.server import Latency
@@ -180,3 +183,23 @@ def test_plan_knows_the_cycles(latency):
 def test_bad_input(points, triangles, field, message):
     with pytest.raises(tr.InputError, match=message):
         design().model(points, triangles, field)
+
+
+def test_a_store_that_outgrows_its_bank_is_refused():
+    part = PARTS["xcu280"]
+    points, triangles, depth = (mesh := example(2000)).points, mesh.triangles, mesh.depth
+    for size in 1 << 15, 112 << 10:  # too little for the mesh, and then for its results
+        cramped = replace(part, memory=replace(part.memory, bank_bytes=size))
+        with pytest.raises(tr.InputError, match=f"a bank of memory holds {size:,}"):
+            tr.design("gradient", part=cramped).model(points, triangles, depth)
+
+
+def test_a_device_reports_results_for_which_the_log_has_no_room(monkeypatch):
+    class Cramped(StoreImage):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            self.room = 5
+
+    monkeypatch.setattr("tailrace.hw.patterns.scripted.StoreImage", Cramped)
+    with pytest.raises(tr.InputError, match="the store needs"):
+        tr.simulate(design(**TINY))
