@@ -20,7 +20,7 @@ from tailrace.cores.graph.staging import Staging
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.graph.word import Graph
 from tailrace.cores.parts import PARTS, parse_part
-from tailrace.synthesis import measure
+from tailrace.export.synthesis import measure
 from tailrace.tools import yosys
 from testbench.cores.graph.graphs import RandomSums, modelled, results_of, rows_of, simulated, verilog_of
 
