@@ -18,6 +18,7 @@ from scipy import io
 from tailrace.apps.supercap.metalwalls import read_system
 from tailrace.cli.app import app
 from tailrace.cli.designs import CONTEXT
+from tailrace.cli.run import run_program
 from tailrace.designs.spgemm.matrices import finite_elements
 from testbench.tailrace.apps.gradient.test_run import FOLDER
 from testbench.tailrace.apps.supercap import inputs
@@ -91,7 +92,10 @@ def test_a_pages_commands_parse(page):
     for line in commands(page):
         name, *arguments = shlex.split(line.partition("tailrace ")[2])
         program = typer.main.get_command(app).commands[name]
-        if name in ("run", "plan"):
+        if name == "run" and ".py:" in arguments[0]:
+            (own := typer.Typer()).command(context_settings=CONTEXT)(run_program)
+            program = typer.main.get_command(own)
+        elif name in ("run", "plan"):
             design, own = arguments.pop(0), typer.Typer()
             own.command(context_settings=CONTEXT)(import_module(f"tailrace.apps.{design}.{name}").command)
             program = typer.main.get_command(own)

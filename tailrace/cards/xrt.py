@@ -66,7 +66,7 @@ class Kernel:
                 reason = str(error)
         raise CardError(
             f"{xclbin} does not hold this hardware, or the card is in use ({reason}); "
-            "export and build it with the same options and version of tailrace"
+            "export and build it with the same options, example and version of tailrace"
         )
 
     def allocate(self, argument: int, size: int) -> Buffer:
