@@ -68,6 +68,12 @@ def prepare(x: Unpacked) -> Word:
     return join(join(flags, raised >> 1, _exponent_width(format)), word, format.precision + 1)
 
 
+def finite(factor: Word, format: Float, sign: int) -> Word:
+    """Some finite factor of that sign, for two gates. Its product with a zero is that of any other."""
+    flags = prepared_width(format) - 3
+    return join((factor >> flags & 0b010) | sign << 2, factor[:flags], flags)
+
+
 def dot(
     format: Float,
     a: Sequence[Word],

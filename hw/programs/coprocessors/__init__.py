@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
+from tailrace.hw.programs.coprocessors.products import offload_products
 from tailrace.hw.programs.coprocessors.stencils.offload import offload_stencils
 from tailrace.hw.programs.ir.statements import Routine
 
@@ -11,5 +12,5 @@ Pass: TypeAlias = Callable[[Routine], Routine]
 
 EXACT_PASSES: tuple[Pass, ...] = (offload_stencils,)
 """These change no bit."""
-REORDERING_PASSES: tuple[Pass, ...] = ()
+REORDERING_PASSES: tuple[Pass, ...] = (offload_products,)
 """These change the order of sums, so a reproducible program takes them whatever its budget."""
