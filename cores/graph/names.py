@@ -35,13 +35,6 @@ def traced_signal(shape: ShapeLike, name: str, provenance: Provenance, **options
     return signal
 
 
-def line_signal(shape: ShapeLike, origin: tuple[str, int] | None, role: str, **options: Any) -> Signal:
-    """A signal for that line of the user's source, named after the line's variable and the role."""
-    if origin is None:
-        return Signal(shape, name=role, **options)
-    return traced_signal(shape, _joined(assigned_name(*origin), role), Provenance(*origin), **options)
-
-
 class Names:
     """The signals of one netlist's cells.
 

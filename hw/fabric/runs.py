@@ -12,7 +12,7 @@ def places_in_runs(lengths: NDArray[Any]) -> NDArray[np.int64]:
 
 
 def starts_of_runs(values: NDArray[Any]) -> NDArray[np.int64]:
-    """Where each run of equal values begins. None is negative."""
+    """Where each run of equal values begins. The values must not be negative."""
     return np.flatnonzero(np.diff(values, prepend=-1))
 
 

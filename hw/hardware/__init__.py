@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """Words for one engine, with the settings that they need. The last reply has `last` set."""
+    """One unit of work for an engine: its input words, its settings, and the number of replies."""
 
     words: Words
     last: Flags
@@ -100,15 +100,15 @@ class Hardware(ABC):
         """The words on its streams and the formats of its parameters, for the manifest."""
 
     def route(self, engine: str, job: Job) -> Job:
-        """The job as the core's own ports take it."""
+        """The job translated for the core's own ports, where several engines share them."""
         return job
 
     def tag(self, engine: str, words: Words) -> Words:
-        """An engine's words as the core's output gives them."""
+        """An engine's replies as they appear on the core's output."""
         return words
 
     def sort(self, words: Words) -> dict[str, Words]:
-        """Words from the core's output, by the engine that gave them."""
+        """Splits the words from the core's output by the engine that gave them."""
         return {self.name: words}
 
 
@@ -139,7 +139,7 @@ class Host(ABC):
         return self.hardware.compute(self, *args, **kwargs)
 
     def run(self, programs: Mapping[str, Program[T]]) -> dict[str, T]:
-        """Each engine's program, all at once. An engine gets its next job when its last has ended."""
+        """Runs each engine's host program concurrently, one job after another."""
         results: dict[str, T] = {}
         running: dict[str, Job] = {}
         replies: Mapping[str, Any] = dict.fromkeys(programs)
@@ -158,25 +158,25 @@ class Host(ABC):
             replies = self.wait(running)
 
     def run_one(self, program: Program[T]) -> T:
-        """The program of hardware that is one engine."""
+        """Runs the host program of hardware that has one engine."""
         return self.run({self.hardware.name: program})[self.hardware.name]
 
     def run_each(self, programs: Sequence[Program[T]]) -> list[T]:
-        """A program for each device of the topology, all at once."""
+        """Runs a host program on each device of the topology, concurrently."""
         results = self.run(dict(zip(self.devices, programs, strict=True)))
         return [results[name] for name in self.devices]
 
     @abstractmethod
     def start(self, engine: str, job: Job) -> None:
-        """Hand over a job."""
+        """Submits a job, without waiting."""
 
     @abstractmethod
     def wait(self, running: Mapping[str, Job]) -> dict[str, Words]:
-        """All the words of each job that has ended; there may be none yet."""
+        """The replies of each job that has ended, by engine. There may be none yet."""
 
 
 class ModelHost(Host):
-    """Answers from the word graphs, without timing."""
+    """A host that answers from the bit-exact model, without timing."""
 
     def __init__(self, hardware: Hardware) -> None:
         super().__init__(hardware)

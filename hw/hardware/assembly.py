@@ -14,7 +14,7 @@ from tailrace.hw.patterns.pairs.pattern import PairPattern
 
 
 class Assembly(Hardware):
-    """Engines behind a `Switch`. A design adds `compute`, which gives each engine its program."""
+    """Several engines behind a `Switch`. A design adds `compute`, which gives each its host program."""
 
     def __init__(self, name: str, engines: Mapping[str, PairPattern]) -> None:
         self.name, self.engines = name, dict(engines)

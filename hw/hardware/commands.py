@@ -16,7 +16,7 @@ from tailrace.hw.hardware import Hardware, Job, describe_fields
 
 
 class Commands:
-    """The layout of each kind's body, and of a `word` that holds any. A kind is a bit of its first byte."""
+    """The layouts of a set of commands. A `word` is a one-hot byte for the kind, then its body."""
 
     def __init__(self, bodies: Mapping[enum.IntEnum, Mapping[str, Any]]) -> None:
         self.bodies = {kind: data.StructLayout(body) for kind, body in bodies.items()}
@@ -24,7 +24,7 @@ class Commands:
         self.word = data.StructLayout({"kind": 8, "body": data.ArrayLayout(8, self._size)})
 
     def pack(self, kind: enum.IntEnum, /, **fields: ArrayLike) -> Words:
-        """Words of one kind."""
+        """Command words of one kind, from an array for each field."""
         bodies = pack(self.bodies[kind], fields)
         words = np.zeros((len(bodies), 1 + self._size), np.uint8)
         words[:, 0], words[:, 1 : 1 + bodies.shape[1]] = 1 << kind, bodies
@@ -40,12 +40,12 @@ class Commands:
 
 
 def are(kind: enum.IntEnum, words: Words) -> NDArray[np.bool_]:
-    """Which words are of that kind."""
+    """A mask of the words that are commands of that kind."""
     return np.asarray(words[:, 0] == 1 << kind)
 
 
 class Commanded(Hardware):
-    """Its core is a `Gearbox`: a command or a reply that is wider than a stream takes several beats."""
+    """Hardware driven by commands. A command or reply that is wider than a stream takes several beats."""
 
     commands: Commands
     reply: data.StructLayout
@@ -59,12 +59,12 @@ class Commanded(Hardware):
         return Gear.of(self.reply)
 
     def job(self, commands: Words, replies: int, **options: Any) -> Job:
-        """From whole commands, and the number of whole replies."""
+        """The job that sends these command words and expects that number of replies."""
         words, last = self.gear_in.to_beats(commands, np.arange(len(commands)) == len(commands) - 1)
         return Job(words=words, last=last, replies=replies * self.gear_out.beats, **options)
 
     def commands_of(self, job: Job) -> Words:
-        """The inverse of `job`."""
+        """The command words of a job."""
         return self.gear_in.to_words(job.words, job.last)[0]
 
     def replies_of(self, beats: Words) -> dict[str, NDArray[Any]]:
@@ -72,12 +72,12 @@ class Commanded(Hardware):
         return unpack(self.reply, self.gear_out.to_words(beats, np.zeros(len(beats), np.bool_))[0])
 
     def answer(self, **fields: ArrayLike) -> Words:
-        """The inverse of `replies_of`, for an emulator."""
+        """Reply beats from their fields, for an emulator."""
         replies = pack(self.reply, fields)
         return self.gear_out.to_beats(replies, np.zeros(len(replies), np.bool_))[0]
 
     def describe_words(self, formats: Mapping[str, object]) -> dict[str, Any]:
-        """For the manifest. A body's offsets count from the command's second byte."""
+        """The commands and replies, for the manifest. A body's offsets count from the second byte."""
         return {
             "beats_in": self.gear_in.beats,
             "beats_out": self.gear_out.beats,

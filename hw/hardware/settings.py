@@ -16,14 +16,14 @@ _Choice = TypeVar("_Choice", bound=enum.Enum)
 
 
 def find_preset(design: str, presets: Mapping[str, _Preset], name: str) -> _Preset:
-    """By its name, in any letter case."""
+    """The preset of that name, in any letter case."""
     if (key := str(name).strip().lower()) not in presets:
         raise InputError(f"{design} has no preset {name!r}; choose from {', '.join(presets)}")
     return presets[key]
 
 
 def choice(kind: type[_Choice], name: Any) -> _Choice:
-    """The member of an enumeration whose value that is, in any letter case."""
+    """The member of the enumeration with that value, in any letter case."""
     try:
         return name if isinstance(name, kind) else kind(str(name).strip().lower())
     except ValueError:
@@ -39,14 +39,14 @@ def whole(name: str, value: Any, least: int, greatest: int) -> int:
 
 
 def power_of_two(name: str, value: Any, least: int, greatest: int) -> int:
-    """The value, if it is one in that range."""
+    """The value, if it is a power of two in that range."""
     if (number := whole(name, value, least, greatest)).bit_count() != 1:
         raise InputError(f"{name} is a power of two from {least:,} to {greatest:,}, not {value}")
     return number
 
 
 def read_bytes(name: str, value: Any) -> int:
-    """From a count, or from text such as "64 MiB", "1.5MB" or "64k". A mere letter is a power of 1,024."""
+    """Bytes from a count, or from text such as "64 MiB", "1.5MB" or "64k". A letter alone is binary."""
     match = re.fullmatch(
         r"\s*(\d{1,13}(?:\.\d*)?(?:e\+?\d\d?)?)\s*(?:([kmg])(i?))?(b?)\s*", str(value).lower()
     )
@@ -57,7 +57,7 @@ def read_bytes(name: str, value: Any) -> int:
 
 
 def read_grid(name: str, value: Any, *, axes: int, most: int) -> tuple[int, ...]:
-    """Counts along each axis, from (2, 3) or "2x3". A mere count gives the squarest grid, longest first."""
+    """Counts along each axis, from (2, 3) or "2x3". A single count gives the squarest grid."""
     counts = value
     if isinstance(value, str) and re.fullmatch(r"\s*\d{1,9}\s*([xX×*,]\s*\d{1,9}\s*)*", value):
         counts = [int(digits) for digits in re.findall(r"\d+", value)]

@@ -20,10 +20,10 @@ from tailrace.hw.patterns.guarded import GuardedSum, Refinement, guarded
 from tailrace.hw.patterns.pairs.cutoff import Cutoff, Length
 from tailrace.hw.patterns.pairs.driver import Driver
 from tailrace.hw.patterns.pairs.engine import Sizes
+from tailrace.hw.patterns.pairs.jobs import Records, plan_jobs
 from tailrace.hw.patterns.pairs.kernel import Pairing, PairKernel
 from tailrace.hw.patterns.pairs.neighbours import Neighbours, spatial_order, wrapped
 from tailrace.hw.patterns.pairs.pattern import PairPattern
-from tailrace.hw.patterns.pairs.tour import Records, tour
 from tailrace.hw.patterns.summed import Summed, example_values, package
 from tailrace.hw.patterns.sums import HEADROOM, Unrounded, sum_of
 
@@ -128,10 +128,10 @@ class AllPairs(PairPattern):
         records = Records(len(everyone), {name: patterns[order] for name, patterns in fields.items()})
         if self.domain_check:
             self._check_domains(records, near, parameters, tables)
-        legs = tour(self, records, everyone, everyone, near=near, reacts=bool(self.reaction))
+        jobs = plan_jobs(self, records, everyone, everyone, near=near, reacts=bool(self.reaction))
         values = records.fields.get(self.commands.varying or "")
         driver = Driver(self)
-        follow = partial(driver.run, legs, values=values, parameters=parameters, tables=tables)
+        follow = partial(driver.run, jobs, values=values, parameters=parameters, tables=tables)
         sums = host.run_one(self._passes(driver, follow, records.count))
         patterns = {name: sum.finish(sums[name][np.argsort(order)]) for name, _, sum in self.own}
         return package(self.kernel, self.own, patterns, shape, raw)

@@ -17,13 +17,11 @@ from tailrace.hw.hardware import Host, Program
 from tailrace.hw.patterns.pairs.commands import Command, Run
 from tailrace.hw.patterns.pairs.driver import Driver
 from tailrace.hw.patterns.pairs.engine import Feedback, Sizes
-from tailrace.hw.patterns.pairs.kernel import PairKernel
-from tailrace.hw.patterns.pairs.pattern import PairPattern
-from tailrace.hw.patterns.pairs.tour import (
+from tailrace.hw.patterns.pairs.jobs import (
     Block,
-    Leg,
+    PlannedJob,
     Records,
-    Tile,
+    RecordTile,
     batches,
     count_pairs,
     drain_runs,
@@ -31,6 +29,8 @@ from tailrace.hw.patterns.pairs.tour import (
     pieces,
     sweep_runs,
 )
+from tailrace.hw.patterns.pairs.kernel import PairKernel
+from tailrace.hw.patterns.pairs.pattern import PairPattern
 from tailrace.hw.patterns.summed import Summed, package
 from tailrace.hw.patterns.sums import Unrounded, sum_of
 
@@ -42,7 +42,7 @@ class Pass(NamedTuple):
     """The jobs of one gather or one scatter."""
 
     scatters: bool
-    legs: Sequence[Leg]
+    jobs: Sequence[PlannedJob]
 
 
 class Projection(PairPattern):
@@ -76,13 +76,14 @@ class Projection(PairPattern):
     ) -> list[Pass]:
         """The passes for a `share` of the modes: gather from the points `sources`, scatter to `sinks`."""
         tiles = [
-            Tile(Command.SOURCE, points, rows) for rows in pieces(range(points.count), self.sizes.capacity)
+            RecordTile(Command.SOURCE, points, rows)
+            for rows in pieces(range(points.count), self.sizes.capacity)
         ]
         gathered, scattered = (
             [(t, overlap(t.rows, rows)) for t in tiles if overlap(t.rows, rows)] for rows in (sources, sinks)
         )
         passes = []
-        for held in (Tile(Command.TARGET, modes, rows) for rows in pieces(share, self.sizes.targets)):
+        for held in (RecordTile(Command.TARGET, modes, rows) for rows in pieces(share, self.sizes.targets)):
             blocks = (Block(rows, [sources]) for rows in pieces(range(len(held.rows)), self.lanes))
             for batch in batches(self, blocks, share=2):
                 gathers = [self._gather(held, batch, *part, part is gathered[-1]) for part in gathered]
@@ -104,9 +105,9 @@ class Projection(PairPattern):
         parameters: Mapping[str, Patterns],
     ) -> Program[None]:
         """Runs the passes and adds their results to `sums`, as `Driver.run` does."""
-        for scatters, legs in passes:
+        for scatters, jobs in passes:
             settings = {**parameters, SCATTERS: np.array(scatters, np.uint64)}
-            yield from driver.run(legs, sums, values=values, parameters=settings)
+            yield from driver.run(jobs, sums, values=values, parameters=settings)
 
     def compute(self, host: Host, /, *, raw: bool = False, **kwargs: Any) -> Any:
         """Takes the fields of the modes and the sources by name, and gives each source's sum."""
@@ -126,16 +127,18 @@ class Projection(PairPattern):
         patterns = {name: sum.finish(sums[name]) for name, _, sum in self.given}
         return package(self.kernel, self.given, patterns, (points.count,), raw)
 
-    def _gather(self, held: Tile, batch: list[Block], tile: Tile, rows: range, is_last: bool) -> Leg:
+    def _gather(
+        self, held: RecordTile, batch: list[Block], tile: RecordTile, rows: range, is_last: bool
+    ) -> PlannedJob:
         blocks = [Block(block.targets, [tile.addresses(rows)]) for block in batch]
         runs = sweep_runs(blocks, collects=True, emits=is_last, reacts=False)
         schedule = [*runs, Run(self.feedback_latency), *drain_runs(range(0))]
-        return Leg((held, tile), schedule, [], count_pairs(blocks))
+        return PlannedJob((held, tile), schedule, [], count_pairs(blocks))
 
-    def _scatter(self, held: Tile, batch: list[Block], tile: Tile, rows: range) -> Leg:
+    def _scatter(self, held: RecordTile, batch: list[Block], tile: RecordTile, rows: range) -> PlannedJob:
         blocks = [Block(block.targets, [tile.addresses(rows)]) for block in batch]
         schedule = [
             *sweep_runs(blocks, collects=False, emits=False, reacts=True),
             *drain_runs(tile.addresses(rows)),
         ]
-        return Leg((held, tile), schedule, [rows], count_pairs(blocks))
+        return PlannedJob((held, tile), schedule, [rows], count_pairs(blocks))

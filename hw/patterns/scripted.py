@@ -1,4 +1,4 @@
-"""Hardware that reads its input from a store of chunks for itself, and writes its results there.
+"""Hardware that fetches its input from a store of chunks by DMA, and writes its results there.
 
 The host publishes the data and a *script*, whose tokens name the chunks of data in the order of their use.
 A run of tokens goes to one *unit* of the kernel, and leads to one result.
@@ -23,7 +23,7 @@ from tailrace.hw.fabric.chunks.image import StoreImage
 from tailrace.hw.fabric.chunks.items import Integers, Items
 from tailrace.hw.fabric.chunks.plan import JOB, RECEIPT, STATUS, PortPlan
 from tailrace.hw.fabric.chunks.port import ChunkPort, handle_layout, tokens
-from tailrace.hw.fabric.chunks.store import INDEX_BITS, Chunk, Shelf, Store
+from tailrace.hw.fabric.chunks.store import INDEX_BITS, Chunk, Partition, Store
 from tailrace.hw.fabric.core import core_members
 from tailrace.hw.fabric.delay import delay
 from tailrace.hw.fabric.dram import Dram
@@ -40,7 +40,7 @@ _POWERS_OF_TWO = {"chunk": (2, 32), "slots": (4, 1 << 16), "ahead": (4, 1 << 20)
 
 @dataclass(frozen=True, kw_only=True)
 class Preset:
-    """One bitstream on so many `devices`. Each may use `memory` bytes, which is no part of the bitstream."""
+    """One bitstream, on a number of `devices`. Each may use `memory` bytes, which is a run-time limit."""
 
     elements: int
     port: PortPlan
@@ -60,7 +60,7 @@ class Preset:
         mhz: float | None = None,
         **settings: Any,
     ) -> Self:
-        """With a user's options. `limits` are those of `elements`, and of the design's own settings."""
+        """The preset with a user's options. `limits` bounds `elements` and the design's own settings."""
         limits = {**limits, "devices": (1, MOST_DEVICES)}
         known = [*limits, "memory", *_POWERS_OF_TWO]
         if unknown := [name for name in settings if name not in known]:
@@ -84,7 +84,7 @@ class Preset:
 
 @dataclass(frozen=True)
 class Script:
-    """Tokens, in chunks of those `lengths`. Each device has so many `chunks`, for so many `results`."""
+    """Tokens, in chunks of those `lengths`. `chunks` and `results` have a count for each device."""
 
     tokens: Mapping[str, Patterns]
     lengths: Integers
@@ -93,7 +93,7 @@ class Script:
 
 
 def unit_members(plan: PortPlan, operand_bits: int, elements: int) -> dict[str, wiring.Member]:
-    """The ports of a unit with so many elements. It is dealt a run of `handles` when it `wants` one."""
+    """The ports of a unit of that many elements. It gets a run of `handles` when it raises `wants`."""
     return {
         "handles": In(stream.Signature(handle_layout(plan, operand_bits))),
         "wants": Out(1),
@@ -104,7 +104,7 @@ def unit_members(plan: PortPlan, operand_bits: int, elements: int) -> dict[str, 
 
 
 class Scripted(Hardware):
-    """A design adds its `units`, the `interpret`er that models them, and `compute`."""
+    """A chunk port with compute units. A design adds `units`, their model `interpret`, and `compute`."""
 
     store_port: PortPlan
 
@@ -120,26 +120,28 @@ class Scripted(Hardware):
 
     @abstractmethod
     def units(self) -> list[Shared]:
-        """Components with `unit_members`."""
+        """The compute units, each a component with `unit_members`."""
 
     @abstractmethod
     def interpret(self, store: Store, chunk: Integers, operand: Patterns) -> Sequence[Chunk]:
-        """Does to the store what a device would for those tokens, and gives the chunks that it wrote."""
+        """The model: updates the store as a device would for those tokens. Returns the new chunks."""
 
     def core(self) -> wiring.Component:
         return _Core(self)
 
-    def publish(self, host: Host, shelf: Shelf, chunks: Sequence[Chunk] = (), *, room: int = 0) -> None:
-        """Replaces a shelf of the host's store by those chunks, or by `room` for so many."""
+    def publish(
+        self, host: Host, partition: Partition, chunks: Sequence[Chunk] = (), *, room: int = 0
+    ) -> None:
+        """Replaces a partition of the host's store by those chunks, or makes `room` for that many."""
         if (count := max(len(chunks), room)) > 1 << INDEX_BITS:
             raise InputError(
                 f"the input needs {count:,} chunks of one kind; the limit is {1 << INDEX_BITS:,}"
             )
-        host.store.create(shelf, count, self.store_port.chunk_bytes, chunks)
+        host.store.create(partition, count, self.store_port.chunk_bytes, chunks)
 
     def follow(self, host: Host, script: Script, *, work: int) -> None:
-        """Publishes the script, and has each device follow its share, to so many evaluations in all."""
-        self.publish(host, Shelf.SCRIPT, self.tokens.to_chunks(script.tokens, script.lengths))
+        """Publishes the script, and runs each device on its share. `work` counts kernel evaluations."""
+        self.publish(host, Partition.SCRIPT, self.tokens.to_chunks(script.tokens, script.lengths))
         image = StoreImage(host.store, self.store_port, sum(count for _, count in self.regions.values()))
         places = {"descriptors": image.results, "log": image.log, "room": image.room}
         for name, (base, count) in self.regions.items():
@@ -147,7 +149,11 @@ class Scripted(Hardware):
 
         def program(first: int, count: int, results: int) -> Program[None]:
             if count:
-                own = {"first": image.index(Shelf.SCRIPT.first + first), "count": count, "results": results}
+                own = {
+                    "first": image.index(Partition.SCRIPT.first + first),
+                    "count": count,
+                    "results": results,
+                }
                 words, share = pack(JOB, own | places), work * count // len(script.lengths)
                 receipt = yield Job(
                     words=words, last=np.ones(1, np.bool_), replies=1, work=share, banks=image

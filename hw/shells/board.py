@@ -19,7 +19,7 @@ from tailrace.hw.shells.shared_memory import Arbiter, AxiAdapter, BlockRam, Boar
 from tailrace.hw.shells.uart import Uart
 
 CONTROLLER_BITS = 5
-"""Of the number of a register of the DRAM's controller."""
+"""The width of a register number of the DRAM controller."""
 _LOCAL_LATENCY = 3  # cycles that a register of the board's own takes
 _RESET_CYCLES = 4
 

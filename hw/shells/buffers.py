@@ -29,7 +29,7 @@ _WRITES_A_WORD = WORD_BITS // WRITE.size
 
 
 def words_for(size: int) -> int:
-    """Of memory, that hold so many bytes."""
+    """The number of memory words that hold `size` bytes."""
     return math.ceil(size / WORD_BYTES)
 
 

@@ -48,7 +48,7 @@ class _State(enum.IntEnum):
 
 
 def arguments(hardware: Hardware) -> dict[ControlRegister, str | None]:
-    """In the order of their addresses. One that holds a buffer's address has the master that reaches it."""
+    """The kernel's argument registers by address, each with its AXI master if it points to a buffer."""
     banks = range(hardware.memory.banks if hardware.memory else 0)
     found = [
         *((name, address, BUS_ADDRESS_BITS, GLOBAL_MASTER) for name, address in _BUFFERS.items()),

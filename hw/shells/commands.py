@@ -9,7 +9,7 @@ import enum
 import struct
 
 VERSION = 2
-"""Of the commands and the frames. It is part of a board's fingerprint."""
+"""The version of the command and frame protocol. It is part of a board's fingerprint."""
 OPERAND_BYTES = 8
 REGISTER_BYTES = 4
 SPACE_SHIFT = 30
@@ -46,7 +46,7 @@ class Space(enum.IntEnum):
     DIRTY = 3  # 1 for each page of memory that the design has written since the host did
 
     def address(self, register: int) -> int:
-        """Of the register with that number."""
+        """The bus address of a register in this address space."""
         return self << SPACE_SHIFT | REGISTER_BYTES * register
 
 

@@ -30,7 +30,7 @@ class ControlRegister(NamedTuple):
 
     @property
     def addresses(self) -> range:
-        """Of its words."""
+        """The byte address of each of the register's 32-bit words."""
         return range(self.address, self.address + BUS_BYTES * math.ceil(self.width / BUS_BITS), BUS_BYTES)
 
     def writes(self, value: int) -> dict[int, int]:

@@ -26,7 +26,7 @@ class Fault(enum.IntFlag):
 
 
 class Request(NamedTuple):
-    """One that `begins` a new `session` resets the design. Those of any other session change nothing."""
+    """A frame header from the host. `begins` resets the design and opens a session; others are ignored."""
 
     begins: int
     number: int  # it counts only if this is the session's highest so far
@@ -57,7 +57,7 @@ REQUEST, REPLY = (
 
 
 def encode(request: Request, payload: bytes) -> bytes:
-    """It starts with a delimiter too, which ends whatever noise came before."""
+    """A request as an escaped frame with its CRC. A leading delimiter cuts off any line noise."""
     body = struct.pack(f"<{_CODES[Request]}", *request) + payload
     body += zlib.crc32(body).to_bytes(CRC_BYTES, "little")
     body = body.replace(bytes([ESCAPE]), bytes([ESCAPE, ESCAPED_ESCAPE]))
@@ -65,7 +65,7 @@ def encode(request: Request, payload: bytes) -> bytes:
 
 
 def decode(frame: bytes) -> tuple[Reply, bytes] | None:
-    """From the bytes between two delimiters, unless they are damaged."""
+    """The header and payload in the bytes between two delimiters, or None if the frame is corrupt."""
     frame = frame.replace(bytes([ESCAPE, ESCAPED_END]), bytes([END]))
     frame = frame.replace(bytes([ESCAPE, ESCAPED_ESCAPE]), bytes([ESCAPE]))
     body, size = frame[:-CRC_BYTES], REPLY.size // 8

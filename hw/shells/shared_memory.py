@@ -62,7 +62,7 @@ class BoardMemory:
 
     @property
     def port(self) -> wiring.Signature:
-        """As a client sees it. Each read gives a word, in order, which the client must take."""
+        """A client's memory port. Each read returns one word, in order and without back-pressure."""
         words = stream.Signature(8 * self.word_bytes, always_ready=True)
         return wiring.Signature({"requests": Out(stream.Signature(self.request)), "words": In(words)})
 
@@ -133,7 +133,7 @@ class AxiAdapter(wiring.Component):
         ]
 
     def _address(self, m: Module, bursts: Any, requests: Any, name: str) -> Value:
-        """Of the next word of the open burst."""
+        """A counter that holds the address of the next word of the current burst."""
         plan = self._plan
         word = Signal(exact_log2(plan.bank_bytes // plan.word_bytes), name=name, reset_less=True)
         with m.If(bursts.ready):
@@ -144,7 +144,7 @@ class AxiAdapter(wiring.Component):
 
 
 class Arbiter(wiring.Component):
-    """Passes on the requests of `clients`, of which the first is the host. A turn lasts until a pause.
+    """Shares a memory port among `clients`, the host first. A client keeps the grant until it pauses.
 
     `is_dirty` says, two cycles after `page`, whether that page's latest write was not the host's.
     `is_idle` is high while no read is outstanding.

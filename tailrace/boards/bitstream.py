@@ -33,7 +33,7 @@ class Built:
 
     @property
     def routed_mhz(self) -> float | None:
-        """What the design's own clock reaches."""
+        """The maximum frequency of the design's clock after routing, or None if it was not routed."""
         if not (timing := self.timing):
             return None
         clocks = [(timing.mhz, timing.target_mhz), *timing.other_clocks.values()]
@@ -50,7 +50,7 @@ def build_for(
     address: IPv4Address | None = None,
     route: bool = True,
 ) -> Built:
-    """With an `address`, it is on Ethernet too. Raises if the design does not fit, or misses a clock."""
+    """Builds a design for a board, with Ethernet if given an `address`. Raises if it fails fit or timing."""
     part = parse_part(board.part) if board.part else None
     if part and hardware.timing.part.family != part.family and (board.has_pll or route):
         raise InputError(

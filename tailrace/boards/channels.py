@@ -28,7 +28,7 @@ class Channel(ABC):
 
     @abstractmethod
     def receive(self) -> bytes:
-        """What has come, after a short wait if there is nothing yet."""
+        """The bytes that have arrived. If there are none, it waits briefly first."""
 
     @abstractmethod
     def close(self) -> None: ...

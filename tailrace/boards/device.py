@@ -50,7 +50,7 @@ class BoardDevice:
             self._sizes[Tag.MEMORY] = self.memory.word_bytes
 
     def send(self, words: Words, last: Flags) -> None:
-        """To the design's input stream."""
+        """Queues words for the design's input stream."""
         self._link.unsent += np.column_stack([last.astype(np.uint8), words]).tobytes()
 
     def take_outputs(self) -> Words:
@@ -76,7 +76,7 @@ class BoardDevice:
         return np.frombuffer(self.collect(REGISTER_BYTES * count), "<u4")
 
     def write_memory(self, address: int, data: bytes | memoryview) -> None:
-        """From the start of a word. The last word is filled up with zeros."""
+        """Writes board memory at a word-aligned address. The last word is padded with zeros."""
         size, data = self.memory.word_bytes, memoryview(data)
         whole = np.frombuffer(data[: len(data) // _BLOCK_BYTES * _BLOCK_BYTES], np.uint8)
         for start, stop, has_data in runs(np.append(whole.reshape(-1, _BLOCK_BYTES).any(axis=1), True)):
@@ -95,7 +95,7 @@ class BoardDevice:
         self._link.unsent += command(Opcode.READ_MEMORY, address // word, size // word)
 
     def read_memory(self, address: int, size: int) -> bytes:
-        """From the start of a word."""
+        """Reads board memory at a word-aligned address."""
         self.request_memory(address, whole := size + -size % self.memory.word_bytes)
         return self.collect(whole)[:size]
 
@@ -108,7 +108,7 @@ class BoardDevice:
         return answer
 
     def poll(self, patience: float) -> None:
-        """One exchange. It raises after a fault, or if no byte has moved for `patience` cycles."""
+        """Exchanges one frame. Raises on a fault, or if no byte has moved for `patience` cycles."""
         link = self._link
         before = link.latest.received, link.latest.used, len(link.unread)
         link.exchange()

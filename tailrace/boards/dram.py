@@ -45,7 +45,7 @@ def centre(is_sound: NDArray[np.bool_]) -> tuple[int, int]:
 
 
 class _Controller:
-    """Its registers, by LiteDRAM's names."""
+    """Access to the DRAM controller's registers, by LiteDRAM's names."""
 
     def __init__(self, device: BoardDevice) -> None:
         self.device = device
@@ -56,7 +56,7 @@ class _Controller:
         self.device.write_registers([(self.addresses[name], value)])
 
     def set_delay(self, lanes: int, slip: int, delay: int) -> None:
-        """Of the lanes in that mask."""
+        """Sets the read bit slip and delay of the byte lanes in the mask `lanes`."""
         steps = ["rdly_dq_bitslip_rst", *["rdly_dq_bitslip"] * slip, "rdly_dq_rst", *["rdly_dq_inc"] * delay]
         self.write("dly_sel", lanes)
         for name in steps:
@@ -68,7 +68,7 @@ class _Controller:
 
 
 def _scan(controller: _Controller, *, lanes: int, bitslips: int, delays: int) -> NDArray[np.bool_]:
-    """By lane, bit slip and delay: whether a pattern reads back, and the PHY saw the strobe's burst."""
+    """Read levelling. For each [lane, bit slip, delay]: a pattern reads back, and the PHY saw the strobe."""
     device, pattern = controller.device, _pattern(_PATTERN_BYTES)
     device.write_memory(0, pattern.tobytes())
     device.pause(_SETTLING)  # a lane must not be paused while it writes

@@ -49,7 +49,7 @@ def gateway(cable: socket.socket) -> Iterator[str]:
 
 
 class _Card:
-    """It drops what an operating system would: a frame with a wrong CRC, checksum, length or address."""
+    """A model of the host's network card. It drops frames with a wrong CRC, checksum, length or address."""
 
     def __init__(self, cable: socket.socket, loopback: socket.socket) -> None:
         self._cable, self._loopback = cable, loopback

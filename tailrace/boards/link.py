@@ -27,7 +27,7 @@ class Link:
         self._round_trip = 0.0  # seconds that the slowest of the recent replies took
 
     def exchange(self, *, begins: bool = False) -> None:
-        """One request, again and again until it has its reply."""
+        """Sends one request, and retransmits it until its reply arrives."""
         deadline, timeout = time.monotonic() + PATIENCE, max(2 * self._round_trip, _LEAST_TIMEOUT)
         self._departures.clear()
         while time.monotonic() < deadline:

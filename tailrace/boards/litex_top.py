@@ -100,7 +100,7 @@ class _Top(Module):
         return domain
 
     def _add_pll(self) -> None:
-        """It is held in reset for a while after power-on."""
+        """Adds the PLL, which is held in reset for a while after power-on."""
         oscillator, count = self._port("oscillator"), Signal(_POWER_ON_BITS + 1)
         self.submodules._pll = ECP5PLL()
         self._pll.register_clkin(oscillator, self._plan.board.oscillator * 1e6)
@@ -174,7 +174,7 @@ class _Top(Module):
         ]
 
     def _add_registers(self, injector: Any, phy: Any, module: Any) -> None:
-        """Those that send commands to the chip, and all of the PHY's."""
+        """Exposes the registers that send commands to the DRAM chip, and all of the PHY's."""
         phase, settings = injector.pi0, phy.settings
         registers = [injector._control, phase._command, phase._command_issue, phase._address, phase._baddress]
         registers += phy.get_csrs() if settings.read_leveling else []
@@ -205,7 +205,7 @@ class _Top(Module):
         }
 
     def _add_ethernet(self) -> None:
-        """All but the PHY is 32 bits wide, on the design's clock. Replies go to the latest sender."""
+        """Adds the UDP stack, 32 bits wide on the design's clock. Replies go to the latest sender."""
         assert self._plan.address
         if self._plan.is_simulated:
             phy = EthernetModel(self._port)

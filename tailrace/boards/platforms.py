@@ -74,7 +74,7 @@ class Pll(NamedTuple):
 
 @dataclass(frozen=True)
 class Board:
-    """One with a `part` is routed, and on an ECP5 it gets a PLL. Others run on their own oscillators."""
+    """An FPGA board. With a `part` it can be routed, and an ECP5 gets a PLL; others use their oscillator."""
 
     name: str
     platform: type[Platform]
@@ -84,7 +84,7 @@ class Board:
 
     @property
     def oscillator(self) -> float:
-        """In MHz."""
+        """The oscillator's frequency in MHz."""
         return float(self.platform().default_clk_frequency / 1e6)
 
     @property
@@ -97,7 +97,7 @@ class Board:
         return self.has_pll and (ETHERNET, 0) in self.platform().resources
 
     def widths(self, resource: str) -> dict[str, int]:
-        """Of each of its subsignals."""
+        """The width of each subsignal of a platform resource."""
         return {each.name: len(each.ios[0]) for each in self.platform().lookup(resource).ios}
 
     @property
@@ -111,7 +111,7 @@ class Board:
 
 
 def find_board(name: str) -> Board:
-    """By the name of its platform, in any letter case and with any punctuation."""
+    """Looks up a board by the name of its platform, in any letter case and with any punctuation."""
     platforms, routed = _platforms(), BITSTREAMS | ARTIX_BOARDS
     if (key := _key(name)) not in platforms:
         close = difflib.get_close_matches(key, platforms, n=3)

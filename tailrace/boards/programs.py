@@ -21,7 +21,7 @@ _QUIET_CYCLES = 1_000_000
 def run_program(
     program: Program, args: tuple[Any, ...], kwargs: dict[str, Any], *, port: str, baud: int
 ) -> tuple[Any, int]:
-    """What the call returns, and the cycles that the device counted. The keywords may have `max_cycles`."""
+    """Runs a call on a board. Returns its result and the cycles counted; `kwargs` may have `max_cycles`."""
     limit, design = program.cycle_limit(kwargs), design_of(program)
     job = program.launch(*args, **kwargs)
     reports = {each["name"]: each for each in design.manifest()["registers"]}

@@ -15,7 +15,7 @@ from tailrace.sim import verilator
 from tailrace.tools.toolchain import Tool
 
 SIMULATED = "simulated"
-"""As a port, it stands for `simulated_board`. A colon and a board's name may follow."""
+"""The port name that selects `simulated_board`. A colon and a board's name may follow."""
 _BOARD_FOR_DRAM = "ecpix5-85"
 
 

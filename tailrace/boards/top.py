@@ -45,7 +45,7 @@ def design_of(hardware: Compiled) -> TopModule:
 
 
 def fingerprint(design: TopModule) -> int:
-    """Of the protocol and the Verilog. Comments do not count, as they name files and lines."""
+    """A hash of the protocol version and the Verilog, without comments, which name files and lines."""
     logic = re.sub(r"//.*", "", design.verilog.text).split()
     return int.from_bytes(
         hashlib.sha256(f"{commands.VERSION} {' '.join(logic)}".encode()).digest()[:8], "little"
@@ -53,7 +53,7 @@ def fingerprint(design: TopModule) -> int:
 
 
 def budget_with_room(program: Program, budget: Budget, *, has_dram: bool) -> dict[str, int] | None:
-    """What is left of its `budget` beside a board's own logic, unless the program leaves enough as it is."""
+    """The program's budget less the board's own logic, or None if the program fits as it is."""
     part, area = program.timing.part, program.area
     own = _OWN_LOGIC[has_dram]
     room = {
@@ -133,7 +133,7 @@ class BoardTop:
 
 
 def _memory(design: TopModule, setup: Setup) -> BoardMemory | None:
-    """For its AXI4 masters."""
+    """The board memory that serves the design's AXI4 masters, if it has any."""
     name = design.hardware.name
     widths = [port.width for port in design.verilog.ports if re.fullmatch(r"m_axi_\d+_rdata", port.name)]
     if not widths:

@@ -22,7 +22,7 @@ from tailrace.hw.shells.card import Fault
 from tailrace.sim.host import Settings
 
 MOST_BATCH_BYTES = 64 << 20
-"""Of the records and results of one start of a kernel, whose input may be longer than a bank holds."""
+"""The most bytes of records and results in one kernel launch. Longer inputs take several launches."""
 _GRACE_SECONDS = 10  # beyond twice the time of `max_cycles`, since the linker may have lowered the clock
 
 
@@ -33,7 +33,7 @@ def run_on_card(
     *,
     xclbin: str | PathLike[str],
 ) -> Any:
-    """What the hardware's `model` would give, from a card. Among the keywords, `device` chooses which."""
+    """Runs a call on a card, and returns what `model` would. The keyword `device` chooses the card."""
     if not isinstance(hardware, Hardware | Program):
         raise InputError(
             f"{hardware!r} is not compiled; pass what tr.compile, tr.program, a pattern or tr.design returns"

@@ -24,7 +24,7 @@ from tailrace.sim.host import Settings
 from tailrace.sim.program import Ports
 
 CARDS = {"xcvu9p": PARTS["xcu200"]} | {name: part for name, part in PARTS.items() if part.card}
-"""By the part that hardware was compiled for. The U200 is the card with a VU9P."""
+"""The card for each part that hardware is compiled for. The U200 is the card with a VU9P."""
 _UNIT_DIGITS = 12
 _MOST_NAME = 63 - len(":cu_") - _UNIT_DIGITS  # an xclbin has 64 bytes for "kernel:unit"
 
@@ -32,7 +32,7 @@ _written: WeakKeyDictionary[Hardware, tuple[Verilog, AddressMap, Ports]] = WeakK
 
 
 class Argument(NamedTuple):
-    """At that `address` of the control block: the address of a buffer behind a `master`, or a 32-bit word."""
+    """A kernel argument in the control block: a pointer to a buffer behind `master`, or a 32-bit word."""
 
     name: str
     address: int
@@ -40,7 +40,7 @@ class Argument(NamedTuple):
 
     @property
     def size(self) -> int:
-        """In bytes. pyxrt cannot pass a longer number."""
+        """The argument's size in bytes. pyxrt cannot pass a scalar of more than 32 bits."""
         return BUS_BYTES * (2 if self.master else 1)
 
 
@@ -111,7 +111,7 @@ class CardBuild:
 
     @cached_property
     def numbers(self) -> dict[str, int]:
-        """Of the arguments, by name."""
+        """The index of each kernel argument, by name."""
         return {argument.name: number for number, argument in enumerate(self.arguments)}
 
     @property
@@ -122,7 +122,7 @@ class CardBuild:
         return {master: k % count for k, master in enumerate(sorted(masters, key=card.GLOBAL_MASTER.__eq__))}
 
     def start(self, settings: Settings, jobs: Mapping[str, Job], *, resets: bool) -> "Start":
-        """For the jobs that run at once, one on each engine."""
+        """The kernel launch for jobs that run concurrently, one on each engine."""
         assert isinstance(self.built, Build) and self.ports
         routed = [self.built.hardware.route(engine, job) for engine, job in jobs.items()]
         return Start(
@@ -137,7 +137,7 @@ class CardBuild:
 
 @dataclass(frozen=True)
 class Start:
-    """One of a `CardKernel`: those writes and records in, and so many `results` out."""
+    """One launch of a `CardKernel`: register writes and records go in, and `results` words come out."""
 
     writes: list[Write]
     records: Words
@@ -152,7 +152,7 @@ class Start:
 
     @property
     def status_address(self) -> int:
-        """In the output buffer."""
+        """The offset of the status word in the output buffer."""
         return buffers.WORD_BYTES * buffers.words_for(self.results * self.result_bytes)
 
     @property

@@ -20,7 +20,7 @@ class CardError(Exception):
 
 
 class Buffer:
-    """At least `size` bytes of the card's memory."""
+    """An XRT buffer object: at least `size` bytes of the card's memory."""
 
     def __init__(self, xrt: Any, handle: Any, size: int) -> None:
         self._directions, self.handle, self.size = xrt.xclBOSyncDirection, handle, size
@@ -70,7 +70,7 @@ class Kernel:
         )
 
     def allocate(self, argument: int, size: int) -> Buffer:
-        """In the bank that the argument of that number reaches. It holds junk."""
+        """Allocates an uninitialised buffer in the bank that argument number `argument` is connected to."""
         size = PAGE_BYTES * max(math.ceil(size / PAGE_BYTES), 1)
         try:
             handle = self._xrt.bo(self._device, size, self._xrt.bo.normal, self._kernel.group_id(argument))
@@ -81,7 +81,7 @@ class Kernel:
         return Buffer(self._xrt, handle, size)
 
     def run(self, arguments: Mapping[int, Buffer | int], seconds: float = math.inf) -> None:
-        """Starts it with buffers and 32-bit words by number. After so many seconds, `TimeoutError`."""
+        """Runs the kernel with its arguments by index, and waits. Raises `TimeoutError` after `seconds`."""
         run, states = self._xrt.run(self._kernel), self._xrt.ert_cmd_state
         for number, value in arguments.items():
             # pyxrt takes a word as C's signed int.

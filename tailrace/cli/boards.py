@@ -23,7 +23,7 @@ PortOption: TypeAlias = Annotated[
 
 
 def for_port(request: Request, port: str | None, engine: Engine) -> Request:
-    """With a port, the preset is `board` by default, as in `build`."""
+    """The request for a run on a board, whose default preset is `board`, as in `build`."""
     if port is None:
         return request
     if engine is not Engine.RTL or mpi.ranks():

@@ -51,7 +51,7 @@ DevicesOption: TypeAlias = Annotated[
 
 
 def count_devices(asked: int | None, ranks: mpi.Ranks | None = None) -> int:
-    """As many as were asked for. By default there is one, or one for each rank."""
+    """The number of devices: as asked, or else one for each MPI rank, or else one."""
     count = asked if asked is not None else ranks.size if ranks else 1
     if ranks and count != ranks.size:
         raise InputError(
@@ -113,14 +113,14 @@ def dispatch(command: str, arguments: Sequence[str], *, also: str = "") -> None:
 
 
 def app_module(design: str, command: str) -> ModuleType:
-    """Of a design's own command. It is built on this package, so it is imported only now."""
+    """Imports the module that implements a design's own command."""
     if design not in designs.DESIGNS:
         raise InputError(f"{command} takes only the designs that tailrace ships, not {design}")
     return import_module(f"tailrace.apps.{design}.{command}")
 
 
 def parse_and_call(command: Callable[..., None], arguments: Sequence[str], name: str) -> None:
-    """As if the function were a program of that name."""
+    """Parses command-line arguments for a function and calls it, as a program called `name`."""
     program = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     program.command(context_settings=CONTEXT)(command)
     program(list(arguments), prog_name=name)

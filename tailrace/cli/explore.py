@@ -152,7 +152,7 @@ def _recipe(text: str, request: Request, named: Sequence[str]) -> tuple[Recipe, 
 
 
 def _resolve_in_any(text: str, request: Request, formats: Sequence[str]) -> Target | ProgramTarget:
-    """In the first format that it can be built in. A fault that all of them meet is the request's."""
+    """Compiles the target in the first format that works. An error common to all is the user's."""
     try:
         own = [formats[0], *(request.formats or ())]
         return resolve_any(text, replace(request, formats=own), takes_parameters=True)

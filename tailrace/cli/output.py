@@ -44,7 +44,7 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]], *, numeric
 
 
 def show_json(report: Mapping[str, Any]) -> None:
-    """One object. JSON has no infinity or NaN, so they become null."""
+    """Prints a report as one JSON object. JSON has no infinity or NaN, so they become null."""
     print(json.dumps(_finite(report), indent=2))
 
 

@@ -31,7 +31,7 @@ def sweep_program(
     relative: bool,
     advance: Advance,
 ) -> Study:
-    """Those formats or else the ladder, refined near the bound. `options` are those of `tr.program`."""
+    """Tries a program in `formats`, or else in the ladder refined near the bound, with `options`."""
     example, is_least = replace(example, call=_widened(example.call)), options.get("budget") is None
     options = {**options, "budget": LEAST} if is_least else options
     widest = ProgramTarget(example.compile(None, {}, **{**options, "budget": LEAST}), example)
@@ -86,7 +86,7 @@ def sweep_program(
 
 
 def _widened(call: Call) -> Call:
-    """With all floats in binary64, so that the dtype of a result rounds nothing away."""
+    """The call with all floats in binary64, so that the dtype of a result rounds nothing away."""
 
     def wide(value: Any) -> Any:
         is_float = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "fc"

@@ -62,7 +62,7 @@ class Example:
         return cls(name, function, script, inputs, read_call(inputs, function, given), bool(reproducible))
 
     def compile(self, common: str | None, own: Mapping[str, str], **options: Any) -> Program:
-        """With the `common` format for each argument of floats that has no format of its `own`."""
+        """Compiles the program. Float arguments take their format from `own`, or else `common`."""
         format: Any = common
         if own:
             arguments = self.call.arguments
@@ -79,7 +79,7 @@ class Example:
 
 @dataclass(frozen=True)
 class ProgramTarget:
-    """One that its file has compiled needs no example, unless it is to run."""
+    """A program named on the command line. If its file compiled it, only a run needs an example."""
 
     hardware: Program
     given: Example | None
@@ -94,7 +94,7 @@ class ProgramTarget:
         return self.given
 
     def outputs(self, function: Callable[..., Any]) -> Arrays:
-        """Of the example's call of something that stands for the program.
+        """Calls a stand-in for the program, such as its model, on the example's arguments.
 
         What the program raises, as NumPy would, is the fault of its arguments.
         """
@@ -122,7 +122,7 @@ class ProgramTarget:
         return self.outputs(modelled)
 
     def simulate(self, **options: Any) -> tuple[Arrays, Outcome]:
-        """With those options of `tr.simulate`."""
+        """Simulates the example's call, with those options of `tr.simulate`."""
         outcomes = []
 
         def simulated(*args: Any, **kwargs: Any) -> Any:
@@ -209,7 +209,7 @@ def show_lines(lines: Sequence[LineCost]) -> None:
 
 
 def _value(text: str) -> Any:
-    """As Python would read it; 2.0 stays a float."""
+    """Parses a number or truth value as Python would, so that 2.0 stays a float. Other text stays text."""
     for read in int, float, lambda word: _TRUTHS[word.lower()]:
         try:
             return read(text)

@@ -95,7 +95,7 @@ def describe(hardware: Scripted, latency: Latency) -> Report:
 
 
 def speed(report: Report, unit: str, cycles: int | None) -> Report:
-    """For so many cycles, if they are known. The report has the count of that unit of work."""
+    """The report's entries for speed, given the cycles if known. `report[unit]` counts the work done."""
     return {
         "cycles": cycles,
         f"{unit}_per_cycle": report[unit] / cycles if cycles else None,
@@ -104,7 +104,7 @@ def speed(report: Report, unit: str, cycles: int | None) -> Report:
 
 
 def measured(report: Report, unit: str, host: Host | None) -> Report:
-    """What a run in RTL adds to its report."""
+    """The report's entries for cycles and stalls, which only a run in RTL has."""
     if not isinstance(host, ServedHost):
         return speed(report, unit, None)
     return speed(report, unit, host.cycles) | host.activity()

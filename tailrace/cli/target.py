@@ -205,7 +205,7 @@ def _from_definition(
 
 
 def _refuse_options(name: str, path: Path, request: Request, settings: Iterable[str]) -> None:
-    """For what its file has compiled."""
+    """Refuses options of compilation for hardware that its file has already compiled."""
     typed = {"format": request.formats, "budget": request.budget}
     given = [*(key for key in typed if typed[key]), *request.timing, *(f"set {key}" for key in settings)]
     if given:

@@ -30,7 +30,7 @@ class Trial:
 
 
 def try_out(target: Target, *, judge: bool = True) -> Trial:
-    """Without `judge`, a kernel's results are not compared with its function's."""
+    """Runs the target's model on seeded inputs. With `judge`, compares a kernel with its function too."""
     hardware, rng = target.hardware, np.random.default_rng(SEED)
     trial = Trial(Recording(hardware))
     if target.design:

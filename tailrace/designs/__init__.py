@@ -44,7 +44,7 @@ class Check:
 
 
 class Design(Protocol):
-    """What the module of a design offers."""
+    """The interface of a design's module."""
 
     PRESETS: Mapping[str, Any]
 
@@ -89,7 +89,7 @@ def load(name: str) -> Design:
 
 
 def summary(name: str) -> str:
-    """That of another package's design is the first line of its module's docstring."""
+    """A one-line description of a design. A plug-in's is the first line of its module's docstring."""
     return DESIGNS.get(name) or (inspect.getdoc(load(name)) or "").partition("\n")[0]
 
 

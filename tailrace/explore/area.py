@@ -18,7 +18,7 @@ DOUBT = 1.25
 
 
 def synthesized(study: Study, bound: float | None, advance: Advance) -> Study:
-    """Each trial that may be the cheapest within the bound, or without one each that has a finite error."""
+    """Synthesizes each trial that may be the cheapest within the bound; without one, all finite trials."""
     while pending := [trial for trial in _contenders(study, bound) if trial.cost.estimated]:
         counted = _count(pending, study, advance)
         study = replace(study, rows=[counted.get(row.format, row) for row in study.rows])

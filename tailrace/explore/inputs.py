@@ -23,7 +23,7 @@ MOST_INPUTS = 1_000_000
 
 
 def read_inputs(path: Path, arguments: Sequence[Variable], parameters: Collection[str] = ()) -> list[Array]:
-    """For each argument an array [inputs, *its shape], inside its declared range.
+    """Reads an array [inputs, *shape] for each argument, and checks it against the declared range.
 
     Other arrays and columns are ignored, unless they have the name of one of the `parameters`.
     """
@@ -51,7 +51,7 @@ def _column_names(argument: Variable) -> list[str]:
 
 
 def _split(table: NDArray[Any], arguments: Sequence[Variable]) -> list[Array]:
-    """From [inputs, columns], with a column for each element of each argument."""
+    """Splits a table [inputs, columns] into the arguments, each of whose elements has a column."""
     parts = np.split(table, np.cumsum([argument.nodes.size for argument in arguments])[:-1], axis=1)
     return [part.reshape(len(table), *a.shape) for a, part in zip(arguments, parts, strict=True)]
 

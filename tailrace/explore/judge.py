@@ -27,7 +27,7 @@ EVALUATIONS = 30_000
 MARGIN = 100
 """binary64 judges a format whose worst error is at least this many times its own."""
 PROBE = Float(11, 40, subnormals=True)
-"""It finds the inputs on which the formula loses most bits, while binary64 can still tell."""
+"""The format used to find the worst-conditioned inputs. Binary64 can still measure its errors."""
 
 
 class Errors(NamedTuple):

@@ -57,5 +57,5 @@ def refinements(error: Error, tried: list[Format], bound: float) -> list[Format]
 
 
 def _least(holds: Callable[[int], bool], low: int, high: int) -> int:
-    """By bisection. It is known to hold at `high`."""
+    """The least value for which `holds` is true, by bisection. It is known to hold at `high`."""
     return low + bisect.bisect_left(range(low, high), True, key=holds)

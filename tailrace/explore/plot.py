@@ -30,7 +30,7 @@ _Point = tuple[float, float]
 
 
 def render(study: Study, bound: float | None, path: Path) -> bytes:
-    """As PNG or SVG, by the path's suffix."""
+    """Draws the study as PNG or SVG, by the path's suffix."""
     with rc_context(_STYLE):  # type: ignore[arg-type]
         return to_bytes(draw(study, bound), path)
 

@@ -26,7 +26,7 @@ class Cost(NamedTuple):
 
     @classmethod
     def of(cls, used: Counts | Area, part: Part) -> "Cost":
-        """From Yosys's counts, or from an estimate."""
+        """The cost of Yosys's counts, or of an estimate."""
         luts, dsps, brams = map(math.ceil, (used.luts, used.dsps, used.brams))
         area = luts + part.family.dsp_area * dsps + part.family.bram_area * brams
         return cls(area, luts, dsps, brams, estimated=isinstance(used, Area))

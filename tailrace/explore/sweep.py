@@ -60,7 +60,7 @@ def sweep(
     relative: bool,
     advance: Advance,
 ) -> Study:
-    """Those formats or else the ladder, refined near the bound. Without a file, the inputs are `sim`'s."""
+    """Tries `formats`, or else the ladder refined near the bound, on a file's inputs or else on `sim`'s."""
     sample = recipe.sample
     inputs, held = _inputs(sample, path, parameters)
     with redirect_stdout(io.StringIO()):  # a kernel that prints would do so for every input
@@ -161,7 +161,7 @@ def _trial(recipe: Recipe, format: Format, judge: Judge, inputs: Sequence[Array]
 
 
 def _method(trials: Sequence[Trial], count: int, left_out: int, relative: bool) -> list[str]:
-    """Which error it is, and against what."""
+    """Lines that say which error was measured, and against which reference."""
     references = {trial.figures["reference"] for trial in trials}
     sampled = {t.format: t.figures["judged"] for t in trials if t.figures["judged"] < count}
     reference = "binary64" if sampled or "binary64" in references else "mpmath"

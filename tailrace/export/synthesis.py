@@ -31,7 +31,7 @@ class Counts:
 
 @dataclass(frozen=True, kw_only=True)
 class SharedResources(Counts):
-    """One instance of a shared module, with all that is inside it."""
+    """The resources of one instance of a shared module, including its submodules."""
 
     name: str
     instances: int

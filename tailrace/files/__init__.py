@@ -96,7 +96,7 @@ def reading(path: Path) -> Iterator[None]:
 
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
-    """As UTF-8 with any line ending, and unpacked if its name ends in .gz."""
+    """Opens a file as UTF-8 with any line ending, and decompresses it if its name ends in .gz."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with reading(path), opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
         try:

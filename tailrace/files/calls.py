@@ -18,7 +18,7 @@ from tailrace.files.names import find
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 
 MOST_BYTES = 1 << 32
-"""All that a device's bank holds."""
+"""The most bytes of arguments: the size of a device's memory bank."""
 _PYTHON_TYPES = tuple(map(np.dtype, (bool, np.int64, np.float64, np.complex128)))
 
 
@@ -49,7 +49,7 @@ class Call:
 
 
 def read_call(path: Path, function: Callable[..., Any], given: Mapping[str, Any]) -> Call:
-    """From an .npz by name or in order, or from an .npy. The `given` values go before the file's.
+    """Reads arguments from an .npz, by name or in order, or from an .npy. `given` values override them.
 
     A file cannot tell Python's numbers from NumPy's widest ones. They count as Python's, which take on the
     dtype of the array that they meet.

@@ -78,7 +78,7 @@ class Table:
         return "; if the comma marks decimals, write a point" * (self.separator == "," and not self.header)
 
     def rows(self, columns: Sequence[int], *, lenient: Collection[int] = ()) -> Iterator[Rows]:
-        """Those columns, in pieces of bounded size. In the `lenient` ones, what is no number is NaN.
+        """Yields those columns in pieces of bounded size. In `lenient` columns, a non-number is NaN.
 
         A doubt about the file as a whole is raised after the last piece.
         """
@@ -97,7 +97,7 @@ class Table:
                 raise latest[-1].error(CUT_SHORT.format(ends[-1].strip()))
 
     def read(self, columns: Sequence[int], most_rows: int, *, lenient: Collection[int] = ()) -> Rows:
-        """All that `rows` gives, but it stops at the first row beyond `most_rows`."""
+        """Reads those columns whole, but stops at the first row beyond `most_rows`."""
         parts, room = [], most_rows + 1
         for values, lines in self.rows(columns, lenient=lenient):
             parts.append(Rows(values[:room], lines[:room]))
@@ -120,7 +120,7 @@ class Table:
         return Rows(np.array(values).reshape(-1, len(columns)), np.array(places))
 
     def _parse_plain(self, texts: Sequence[str], start: int, columns: Sequence[int]) -> Rows | None:
-        """What `_parse` would give, twenty times as fast, if every line is a row of plain numbers."""
+        """A fast path for `_parse`, twenty times as fast. None unless every line is plain numbers."""
         if texts[0].isspace():  # NumPy warns if all are
             return None
         try:

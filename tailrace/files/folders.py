@@ -59,7 +59,7 @@ def _is_foreign(path: Path, new_digest: str, recorded_digest: str | None) -> boo
 
 
 def _manifest(path: Path) -> dict[str, Any] | None:
-    """What the file holds, if it is a manifest of ours."""
+    """The file's content if it is a tailrace manifest, or else None."""
     if not path.is_file() or path.stat().st_size > _MOST_MANIFEST_BYTES:
         return None
     try:

@@ -41,7 +41,7 @@ class Line(NamedTuple):
             raise self.error(str(error)) from None
 
     def headings(self) -> list[str]:
-        """Its cells as a header, without units."""
+        """The line's cells read as column headings, without units."""
         text = _UNIT.sub("", self.text.lstrip(" \t#!%" if self.is_comment else " "))
         separator = next(each for each in _SEPARATORS if each is None or each in text.rstrip())
         return [cell.strip(" '") for cell in trimmed(self._replace(text=text).cells(separator))]
@@ -60,7 +60,7 @@ def find_start(lines: Sequence[Line], names: Sequence[str]) -> tuple[Line | None
 
 
 def numbered(path: Path, texts: Iterable[str], start: int) -> Iterator[Line]:
-    """Those that are not empty."""
+    """The lines that are not empty, with their numbers."""
     for number, text in enumerate(texts, start):
         line = Line(path, number, text)
         if "\0" in text:
@@ -143,5 +143,5 @@ def fits(cells: list[str], width: int) -> bool:
 
 
 def trimmed(cells: list[str]) -> list[str]:
-    """Without the empty cells at its end."""
+    """The cells without the empty ones at the end."""
     return list(itertools.dropwhile(lambda cell: not cell.strip(), reversed(cells)))[::-1]

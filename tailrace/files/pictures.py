@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 
 def to_bytes(figure: Figure, path: Path) -> bytes:
-    """As PNG or SVG, by the path's suffix. The same figure gives the same bytes."""
+    """Renders a figure as PNG or SVG, by the path's suffix. The same figure gives the same bytes."""
     buffer = io.BytesIO()
     with rc_context({"svg.hashsalt": "tailrace"}):
         figure.savefig(

@@ -46,7 +46,7 @@ class Records:
         return line
 
     def cells(self) -> list[str]:
-        """Those of the next line that has any; none at the end."""
+        """The cells of the next line that has any; an empty list at the end of the file."""
         while (line := self.text()) is not None:
             if (cells := _CELL.findall(line)) and cells[0][0] not in _COMMENTS:
                 return cells
@@ -67,7 +67,7 @@ class Records:
         return list(map(int, values))
 
     def rows(self, count: int, width: int, what: str) -> Rows:
-        """So many rows of so many numbers, which a remark may follow. `what` is their plural."""
+        """Reads `count` rows of `width` numbers and an optional remark. `what` names them in errors."""
         parts, left = [Rows(np.zeros((0, width)), np.zeros(0, np.int64))], count
         while left:
             if not (texts := list(itertools.islice(self._lines, min(left, _PIECE)))):
@@ -81,7 +81,7 @@ class Records:
         return Rows(*map(np.concatenate, zip(*parts, strict=True)))
 
     def values(self, count: int, what: str) -> Rows:
-        """So many numbers, any number of them to a line. As in Fortran, 3*0.5 is three of them."""
+        """Reads `count` numbers, any number of them to a line. As in Fortran, 3*0.5 is three of them."""
         values, lines = list[float](), list[int]()
         while len(values) < count:
             if not (cells := self.cells()):

@@ -103,7 +103,7 @@ def _from_table(table: Table, items: Items, name: str) -> Array:
 
 
 def _without_header(table: Table, items: Items, name: str) -> Array:
-    """One column, or one row."""
+    """Reads the values from a table with no header, which has one column or one row."""
     if table.width == 1:
         values = _read(table, items, [0]).values[:, 0]
         is_numbering = items.count > 1 and _numbering(items, values) is not None

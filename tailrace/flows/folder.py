@@ -99,7 +99,7 @@ def export(recording: Recording, flow: Flow) -> dict[str, str]:
 def export_program(
     program: Program, flow: Flow, job: Launch, banks: Sequence[bytes], cycles: int
 ) -> dict[str, str]:
-    """Likewise for a program. Its bench runs the `job`, which leaves those `banks` after so many `cycles`."""
+    """The files of a flow for a program. Its test bench runs `job`, and checks `banks` and `cycles`."""
     check_part(flow, program.part)
     context: dict[str, Any] = {"is_program": True, "has_store": False}
     if flow is Flow.VITIS:
@@ -118,7 +118,7 @@ def _masters(dram: Dram | None) -> dict[str, Dram]:
 
 
 def _linking(kernel: CardBuild) -> dict[str, Any]:
-    """What the templates for Vitis need."""
+    """The variables of the Vitis templates."""
     return {
         "card": card_for(kernel.built.hardware).card,
         "unit": kernel.unit,
@@ -179,7 +179,7 @@ def _files(
 
 
 def _bases(used: Iterable[vectors.Buffer]) -> list[int]:
-    """Where the bench puts each buffer. One with a register begins on a page of its own, and never at 0."""
+    """The test bench's base address for each buffer. One with a pointer register is page-aligned, never 0."""
     bases, ends = [], defaultdict[str, int](int)
     for buffer in used:
         bases.append((ends[buffer.master] // PAGE_BYTES + 1) * PAGE_BYTES if buffer.register else 0)
@@ -197,7 +197,7 @@ def _buses(ports: Iterable[Port]) -> dict[str, list[Port]]:
 
 
 def _instances(verilog: Verilog) -> list[list[str]]:
-    """Those of each shared module in the top one, in their order."""
+    """For each shared module, the names of its instances in the top module."""
     top = verilog.modules[0]
     return [re.findall(rf"^  {child} (\w+) \($", top.text, re.MULTILINE) for child in top.children]
 
@@ -218,7 +218,7 @@ def _macros(manifest: dict[str, Any]) -> dict[str, tuple[dict[str, int], str]]:
 def _records(
     path: tuple[str, ...], record: dict[str, Any]
 ) -> Iterator[tuple[tuple[str, ...], dict[str, Any]]]:
-    """Those inside one of a manifest's, at any depth, each with the names that lead to it."""
+    """The objects nested in a manifest's object at any depth, each with its path of names."""
     for key, value in record.items():
         for each in value if isinstance(value, list) else [value]:
             if isinstance(each, dict) and key not in ("ports", "links"):

@@ -51,7 +51,7 @@ class Script:
 
     @classmethod
     def of(cls, arguments: Sequence[Argument], word_bytes: Mapping[str, int]) -> "Script":
-        """With a buffer for each argument that has a master, whose word has that size."""
+        """An empty script with a buffer for each argument that has a master. `word_bytes` is by master."""
         return cls([Buffer(name, own, word_bytes[own], address) for name, address, own in arguments if own])
 
     def files(self) -> dict[str, str]:
@@ -99,7 +99,7 @@ class Script:
 
 
 def for_streams(built: Build, recording: Recording) -> Script:
-    """For the hardware's own ports. Its jobs run one at a time."""
+    """The test bench's script for the hardware's own ports. Its jobs run one at a time."""
     hardware, ports, settings = built.hardware, Ports.of(built.verilog), Settings(built.address_map)
     dram = hardware.memory
     script = Script(
@@ -119,7 +119,7 @@ def for_streams(built: Build, recording: Recording) -> Script:
 
 
 def for_card(build: CardBuild, recording: Recording) -> Script:
-    """For a `CardKernel`. Each job is a start, since engines at once give results in any order."""
+    """The script for a `CardKernel`. Each job is one launch, as concurrent engines answer in any order."""
     assert isinstance(build.built, Build)
     hardware, settings, resets = build.built.hardware, Settings(build.built.address_map), True
     sizes = dict.fromkeys(build.banks, hardware.memory.word_bytes if hardware.memory else 0)
@@ -142,7 +142,7 @@ def for_card(build: CardBuild, recording: Recording) -> Script:
 def for_program(
     arguments: Sequence[Argument], word_bytes: int, job: Launch, after: Sequence[bytes]
 ) -> Script:
-    """For a call that leaves the banks so."""
+    """The script for one call of a program, which must leave the banks as in `after`."""
     script = Script.of(arguments, {each.master: word_bytes for each in arguments if each.master})
     used = [max(_length(each) for each in pair) for pair in zip(job.banks, after, strict=True)]
     for buffer, bank, size in zip(script.buffers, job.banks, used, strict=True):
@@ -157,5 +157,5 @@ def for_program(
 
 
 def _length(bank: bytes) -> int:
-    """Without the zeros at its end."""
+    """The length of a bank without its trailing zeros."""
     return len(bank.rstrip(b"\0"))

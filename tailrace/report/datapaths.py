@@ -20,7 +20,7 @@ from tailrace.hw.hardware import Hardware
 from tailrace.hw.hls.kernel import Origin
 
 MOST_ROWS = 48
-"""Of a drawing. With more operations, each line of source gets one."""
+"""The most rows in a drawing. With more operations, each line of source gets one row."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Drawing:
 
 
 def drawings(hardware: Hardware) -> list[Drawing]:
-    """One for each distinct pipeline in its core."""
+    """A drawing of each distinct pipeline in the hardware's core."""
     return [Drawing.of(staging, copies) for staging, copies in _Census().of(hardware.core()).items()]
 
 

@@ -40,7 +40,7 @@ class Promise:
 
 @dataclass(frozen=True, kw_only=True)
 class WorstError:
-    """One result over one batch. `at` describes its worst case, and `breach` one that breaks the promise."""
+    """The errors of one result over a batch. `at` is the worst case, and `breach` one beyond the bound."""
 
     result: str
     reference: str
@@ -62,7 +62,7 @@ class Values(NamedTuple):
 
 
 def promise(core: str) -> Promise:
-    """What the library says of the core of that name."""
+    """The error bound that the library states for the core of that name."""
     return Promise(None if library.BOUNDS[core] == 0.5 else library.BOUNDS[core])
 
 
@@ -149,7 +149,7 @@ def measure(
 
 
 def grid_of(format: Format | Boolean) -> FloatGrid | FixedGrid:
-    """The format as the reference knows it."""
+    """The format's set of values, for the reference in mpmath."""
     if isinstance(format, Float):
         return FloatGrid(**asdict(format))
     return FixedGrid(**asdict(format)) if isinstance(format, Fixed) else FixedGrid(1, 0, signed=False)
@@ -196,7 +196,7 @@ def _text(variable: Variable, patterns: Any) -> str:
 
 
 def _digits(x: Real, format: Format | Boolean, more: int = 0) -> str:
-    """With enough digits to tell the format's values apart."""
+    """x as text, with enough digits to tell the format's values apart."""
     if not x.value or not mp.isfinite(x.value):
         return str(float(x))
     return str(mp.nstr(x.value, math.ceil(_bits(format) * math.log10(2)) + 1 + more))

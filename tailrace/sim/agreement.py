@@ -45,7 +45,7 @@ _WHOLE = {
 
 
 class Comparison:
-    """The function on a batch. `wanted` has each result as objects [inputs, *shape], NaN where it raised."""
+    """NumPy's results for a batch. `wanted` has each as objects [inputs, *shape], NaN where it raised."""
 
     def __init__(
         self,
@@ -164,7 +164,7 @@ class Comparison:
 
 
 def _as_numpy(variable: Variable, patterns: Patterns) -> NDArray[Any]:
-    """In binary64, or as integers if the format has no fraction."""
+    """The values as NumPy gets them: in binary64, or as integers if the format has no fraction."""
     format = variable.format
     if not isinstance(format, Fixed) or format.fraction_bits:
         return real_array(format.decode(patterns))
@@ -175,7 +175,7 @@ def _as_numpy(variable: Variable, patterns: Patterns) -> NDArray[Any]:
 
 
 def _errors(node: Node, got: NDArray[Any], wanted: NDArray[Any]) -> Reals:
-    """From NumPy's values, once those have overflowed as the result's format does."""
+    """The distances from NumPy's values, after those have overflowed as the result's format does."""
     format = node.format
     if node.is_boolean or isinstance(format, Float):
         overflows = not node.is_boolean and got == format.decode(format.encode(wanted.astype(float)))

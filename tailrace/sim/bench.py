@@ -20,16 +20,16 @@ from cocotb.triggers import RisingEdge, SimTimeoutError, with_timeout
 
 PERIOD_NS = 10
 QUIET_CYCLES = 64
-"""The least that the bench waits before it takes a design to have nothing more to do."""
-REHEARSAL_CYCLES = 1000
-"""The longest that it waits for an output word to stall before the reset in flight."""
+"""The fewest idle cycles after which the bench takes a design to have nothing more to do."""
+WARM_UP_CYCLES = 1000
+"""The most cycles to wait for a stalled output word, before the reset in flight."""
 CABLE_CYCLES = 20
 PAUSES = 0.3
 """The chance of a pause in each cycle, on a channel of AXI4 or AXI4-Lite and on a cable."""
 
 
 class BreachError(Exception):
-    """The design broke a rule."""
+    """The design violated the protocol."""
 
 
 class Pace(NamedTuple):
@@ -45,7 +45,7 @@ PACES = (FULL_RATE, Pace(0.7, 0), Pace(0, 0.7), Pace(0.3, 0.3))
 
 
 class Cable:
-    """From a link port to another of the same design, or to nowhere. A reset empties it."""
+    """A cable from a link port to another of the same design, or to nowhere. A reset empties it."""
 
     def __init__(self, dut: Any, near: str, far: str | None, rng: random.Random) -> None:
         self.dut, self.random = dut, rng
@@ -99,7 +99,7 @@ class Bench:
         await self.reset()
 
     def _serve(self, prefix: str) -> Any:
-        """The bank is not the project's own model, so that another's reading of AXI4 judges the design."""
+        """Attaches cocotbext-axi's RAM to a bank's port, as an independent check of AXI4."""
         from cocotbext.axi import AxiBus, AxiRam
 
         bus, size = AxiBus.from_prefix(self.dut, prefix), 1 << len(getattr(self.dut, f"{prefix}_awaddr"))
@@ -136,10 +136,10 @@ class Bench:
                 raise BreachError(f"{name} is high during reset")
         self.dut.aresetn.value = 1
 
-    async def rehearse(self, words: list[int]) -> None:
+    async def reset_in_flight(self, words: list[int]) -> None:
         """Resets the design with words in flight and its output stalled. None of them may show afterwards."""
         supply = itertools.cycle(words)
-        for _ in range(REHEARSAL_CYCLES):
+        for _ in range(WARM_UP_CYCLES):
             if self.offered is None:
                 self.offered = next(supply, None)
             await self.cycle(ready=False)
@@ -172,7 +172,7 @@ class Bench:
     async def exchange(self, words: list[int], count: int) -> list[int]:
         """Sends `words` and receives `count`.
 
-        After a short start the output stalls until everything has backed up. The other paces then take turns.
+        After a short start the output stalls until everything has backed up. The other paces then alternate.
         """
         received: list[int] = []
         sent = silence = 0
@@ -257,7 +257,7 @@ async def run_job(dut: Any) -> None:
     try:
         await bench.start(job["banks"], job["cables"])
         bench.load(steps[0][1]["contents"] if steps else {})
-        await bench.rehearse(next((words for words, _ in steps if words), []))
+        await bench.reset_in_flight(next((words for words, _ in steps if words), []))
         for words, step in steps:
             bench.load(step["contents"])
             await bench.write(step["writes"])

@@ -11,7 +11,7 @@ from tailrace.cores.errors import InputError
 from tailrace.hw.fabric.link.plan import WORD, WORD_BITS
 
 FLIGHT = np.dtype([("bits", np.uint8, WORD_BITS // 8 + 4), ("port", "<u4"), ("cycle", "<u8")])
-"""A word with its `last` above it, the number of a device's port, and the cycle in which it passes there."""
+"""A word on a cable: its bits with `last` above them, a port's number, and its cycle at that port."""
 Flights = NDArray[np.void]
 
 

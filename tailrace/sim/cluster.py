@@ -44,7 +44,7 @@ class Traffic:
 
 
 class _Progress(NamedTuple):
-    """Of one process's devices, at the end of a stretch."""
+    """The state of one process's devices at the end of a time window."""
 
     is_busy: bool
     latest_move: int
@@ -86,7 +86,7 @@ class Cluster(TimedHost):
         self._own = {name: k for name, k in self.devices.items() if not ranks or k == ranks.rank}
         self._ports = hardware.links.ports if hardware.links else ()
         self._latency = self._cable.cycles(hardware.mhz)
-        self._stretch = min(self._latency, CHUNK) if hardware.topology.cables else CHUNK
+        self._window = min(self._latency, CHUNK) if hardware.topology.cables else CHUNK
         self._rate = self._cable.words_a_cycle(hardware.mhz)
         round_trip = 2 * (self._latency + FRAME_WORDS / (self._rate * (1 - stalls)))
         self._patience = PATIENCE + _ROUND_TRIPS * round_trip * bool(hardware.topology.cables)
@@ -94,7 +94,7 @@ class Cluster(TimedHost):
             end: Noise(self._cable.bit_error_rate, np.random.default_rng([seed, 1, number]))
             for number, end in enumerate(hardware.topology.peers)
         }
-        self._horizon = self._stretch
+        self._horizon = self._window
         self._nodes: dict[int, Node] = {}
         self._began: dict[str, int] = {}
         self._latest_start = self._link_words = self._flipped_bits = 0
@@ -108,7 +108,7 @@ class Cluster(TimedHost):
             node.close()
 
     def run(self, programs: Mapping[str, Program[T]]) -> dict[str, T]:
-        """Several devices come to rest together, at the end of a stretch."""
+        """Runs the programs. Several devices stop together, at the end of a time window."""
         results = super().run({name: program for name, program in programs.items() if name in self._own})
         if len(self.devices) > 1:
             self._launch()
@@ -163,7 +163,7 @@ class Cluster(TimedHost):
             )
 
     def _advance(self) -> bool:
-        """Runs all devices at once, each to the end of the stretch or of its job. Whether any had to run."""
+        """Runs all devices to the end of the window or of their jobs. Returns whether any ran."""
         behind = [n for n in self._nodes.values() if n.state.cycle < self._horizon and not n.state.fault]
         for node in behind:
             node.run(self._horizon)
@@ -172,7 +172,7 @@ class Cluster(TimedHost):
         return bool(behind)
 
     def _swap(self) -> bool:
-        """Puts the stretch's words on the cables, and opens the next. Whether any device has a job."""
+        """Exchanges the window's words between devices, and starts the next. Returns whether any is busy."""
         nodes = self._nodes.values()
         progress = _Progress(
             is_busy=any(node.job for node in nodes),
@@ -185,9 +185,9 @@ class Cluster(TimedHost):
             mail[device].append(flights)
         reports = [progress]
         if self._ranks:
-            parcels = self._ranks.all_to_all([(progress, mail[k]) for k in range(self._ranks.size)])
-            reports = [report for report, _ in parcels]
-            mail = {self._ranks.rank: [flights for _, batch in parcels for flights in batch]}
+            messages = self._ranks.all_to_all([(progress, mail[k]) for k in range(self._ranks.size)])
+            reports = [report for report, _ in messages]
+            mail = {self._ranks.rank: [flights for _, batch in messages for flights in batch]}
         for device, batch in mail.items():
             for flights in batch:
                 self._nodes[device].expect(flights)
@@ -198,7 +198,7 @@ class Cluster(TimedHost):
         still = self._horizon - max(report.latest_move for report in reports)
         if is_busy and still > self._patience + max(report.silence for report in reports):
             raise self._deadlock(still)
-        self._horizon += self._stretch
+        self._horizon += self._window
         return is_busy
 
     def _carry(self) -> Iterator[tuple[int, Flights]]:

@@ -1,6 +1,6 @@
 """Host programs on a device that only counts: the cycle model of the pair engines.
 
-It reads the same words as the hardware. They take their turn on the one input stream, a schedule takes a
+It reads the same words as the hardware. They share the one input stream, a schedule takes a
 cycle a step, and engines that reply at the same time share the one output stream.
 """
 
@@ -34,7 +34,7 @@ _CREDIT = QUEUE_LATENCY + 2
 
 
 class _Stretch(NamedTuple):
-    """Cycles in which an engine either keeps the output stream busy, or is silent."""
+    """A span of cycles in which an engine either keeps the output stream busy, or is silent."""
 
     cycles: float
     replies: bool
@@ -103,7 +103,7 @@ class CountingHost(TimedHost):
         return replies
 
     def _advance(self, until: float, *, is_stalled: bool = False) -> None:
-        """Up to that cycle, or to the end of a stretch if that comes first."""
+        """Advances time to that cycle, or to the end of a span if that comes first."""
         running = [ahead for ahead in self._ahead.values() if ahead]
         sharing = math.inf if is_stalled else sum(ahead[0].replies for ahead in running)
         paces = [sharing if ahead[0].replies else 1 for ahead in running]
@@ -158,7 +158,7 @@ def _reply_cycles(engine: Engine, runs: Mapping[str, Cycles]) -> Cycles:
 
 
 def _stretches(leaves: Cycles, beats: int) -> list[_Stretch]:
-    """Silences and bursts in turn."""
+    """Alternating spans of silence and of replies."""
     breaks = np.diff(leaves) > beats
     edges = np.column_stack([leaves[np.r_[True, breaks]], leaves[np.r_[breaks, True]] + beats]).ravel()
     lengths = np.diff(edges, prepend=0).tolist()

@@ -13,7 +13,7 @@ _NAMED = 8  # waits, in the message
 
 
 class Cause(enum.IntEnum):
-    """The likeliest to be at the root comes first."""
+    """Why a device waits. The likeliest root cause comes first."""
 
     NOISE = enum.auto()
     BLOCKED = enum.auto()
@@ -29,7 +29,7 @@ class Wait(NamedTuple):
 
 
 def waits(hardware: Hardware, device: int, node: Node, *, since: int) -> Iterator[Wait]:
-    """Noise counts as a cause if it has spoilt a frame `since` that cycle."""
+    """What the device waits for. Noise counts if it has damaged a frame `since` that cycle."""
     if node.state.latest_rejection > since:
         yield Wait(Cause.NOISE, device, "gets only damaged frames; lower the bit-error rate")
     if plan := hardware.links:
@@ -51,7 +51,7 @@ def waits(hardware: Hardware, device: int, node: Node, *, since: int) -> Iterato
 
 
 def error(cycles: int, waits: Iterable[Wait]) -> TailraceError:
-    """For a cluster that has stood still for that long."""
+    """The error for a cluster in which nothing has moved for that many cycles."""
     lines = [f"  device {wait.device} {wait.what}" for wait in sorted(waits)]
     if len(lines) > _NAMED:
         lines[_NAMED:] = [f"  and {len(lines) - _NAMED} more"]

@@ -25,7 +25,7 @@ PATIENCE = 100_000
 
 @dataclass
 class Ticket:
-    """`cycle` is None until the first word of a `send` is accepted. The very first word's is 0."""
+    """When a `send` began: `cycle` is None until its first word is accepted. The very first is 0."""
 
     cycle: int | None = None
 

@@ -16,7 +16,7 @@ H = TypeVar("H", bound=Assembly, covariant=True)
 
 
 class Devices(Generic[H]):
-    """`hardware` is what each device holds. `hosts` drive them, by number; with `ranks`, only this rank's.
+    """Several devices with their hosts. `hardware` is what each holds; `hosts` has only this rank's.
 
     Timed devices count `cycles`: they start each `total` together, and it takes as long as the slowest.
     """
@@ -60,7 +60,7 @@ class Devices(Generic[H]):
         return dict(zip(sums, totals, strict=True))
 
     def activity(self) -> dict[str, dict[str, Any]]:
-        """For each engine: its lanes a device, all its pairs, its cycles where most, and the lanes' load."""
+        """For each engine: its lanes a device, its pairs, its slowest device's cycles, and its load."""
         counts = (array.tolist() for array in self._counts or self._own_counts())
         return {
             name: {

@@ -1,5 +1,4 @@
-"""Joins a design to node.v, its banks to dram.v and a store's directory to store.v, and compiles
-them into one simulator."""
+"""Compiles a design, its DRAM banks (dram.v) and any store (store.v) into one simulator around node.v."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -73,7 +72,7 @@ class Bench:
 
 
 def build_node(built: Build, simulator: str, *, long_run: bool) -> Program:
-    """The program for every node of that hardware."""
+    """The simulator executable for each device of that hardware."""
     hardware, ports = built.hardware, Ports.of(built.verilog)
     macros = {
         "CHUNK": CHUNK,
@@ -92,13 +91,13 @@ def build_node(built: Build, simulator: str, *, long_run: bool) -> Program:
 
 
 def describe_fault(fault: int, bank: int) -> str:
-    """What a bench or a bank reports: a kind in the top byte, above an address."""
+    """The message for a fault code of a bench or a bank: a kind in the top byte, above an address."""
     kind, address = divmod(fault, 1 << 56)
     return _FAULTS[kind].format(address=address, bank=bank)
 
 
 def status_words(built: Build) -> int:
-    """Of 32 bits, that hold `link_status`."""
+    """The number of 32-bit words that hold `link_status`."""
     return math.ceil(built.hardware.links.status.size / 32) if built.hardware.links else 1
 
 

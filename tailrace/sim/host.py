@@ -17,7 +17,7 @@ LONG_RUN = 2_000_000
 
 
 class TimedHost(Host):
-    """Counts the `cycles` from its first input word to its latest output word.
+    """A host that counts the `cycles` from its first input word to its latest output word.
 
     `work` counts each engine's evaluations, and `busy` its cycles: for each job, from its first word
     entering the device to its last word leaving.
@@ -39,7 +39,7 @@ class Settings:
         self._tables: dict[str, Patterns] = {}
 
     def writes(self, job: Job) -> list[Write]:
-        """Those that the job still needs. They count as made from now on."""
+        """The AXI4-Lite writes that the job still needs. They count as made from now on."""
         parameters = []
         for name, patterns in job.parameters.items():
             if (writes := self._map.writes({name: patterns})) != self._parameters.get(name):

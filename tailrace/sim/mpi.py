@@ -25,7 +25,7 @@ _PMIX = "PMIX_RANK"
 # Seconds that a failed rank waits for the others to fail as well.
 _GRACE = 3.0
 # MPI's own waits spin, which would take the processor from the simulators.
-_NAP = 2e-4
+_POLL_SECONDS = 2e-4
 
 
 class Ranks:
@@ -58,9 +58,9 @@ class Ranks:
         whole.Free()
         return views(buffer)
 
-    def all_to_all(self, parcels: Sequence[T]) -> list[T]:
-        """Sends parcel k to rank k, and gives the parcel from each rank."""
-        pickles = [pickle.dumps(parcel) for parcel in parcels]
+    def all_to_all(self, messages: Sequence[T]) -> list[T]:
+        """Sends message k to rank k, and gives the message from each rank."""
+        pickles = [pickle.dumps(message) for message in messages]
         sizes, incoming = np.array([len(each) for each in pickles]), np.empty(self.size, np.int64)
         _wait(self._all.Ialltoall(sizes, incoming))
         sent, received = b"".join(pickles), np.empty(incoming.sum(), np.uint8)
@@ -71,11 +71,11 @@ class Ranks:
         _wait(self._all.Ibarrier())
 
     def window(self, size: int) -> Any:
-        """So many bytes on every rank, for one-sided operations."""
+        """An MPI window of `size` bytes on every rank, for one-sided operations."""
         return self._mpi.Win.Allocate(size, comm=self._all)
 
     def check_alike(self, *inputs: object, what: str = "their input or their options") -> None:
-        """Ranks that set out differently would add up a wrong result, or wait for each other for ever."""
+        """Refuses ranks whose inputs differ, which would add up a wrong result or deadlock."""
         digest = zlib.crc32(pickle.dumps(inputs))
         least, greatest = self.all_reduce([np.array([digest])] * 2, [np.minimum, np.maximum])
         if least != greatest:
@@ -118,5 +118,5 @@ def _wait(request: Any, seconds: float = math.inf) -> bool:
     while not request.Test():
         if time.monotonic() > deadline:
             return False
-        time.sleep(_NAP)
+        time.sleep(_POLL_SECONDS)
     return True

@@ -48,7 +48,7 @@ _REPLY = struct.Struct(f"<{len(_Reply._fields)}Q")
 
 
 class Node:
-    """Runs one job at a time, in stretches of at most `CHUNK` cycles. `state` is as of the latest."""
+    """One simulated device. It runs one job at a time, in time windows of at most `CHUNK` cycles."""
 
     def __init__(
         self, built: Build, program: Program, *, words_a_cycle: float, stalls: float, seed: int
@@ -70,7 +70,7 @@ class Node:
 
     @property
     def unaccepted(self) -> int:
-        """Words and writes of the job."""
+        """The number of the job's words and writes that the device has not yet accepted."""
         return len(self._unsent) + self.state.waiting
 
     @property
@@ -101,7 +101,7 @@ class Node:
         return departures
 
     def run(self, horizon: int) -> None:
-        """Sets the simulator going, up to that cycle or the end of its job. `pause` waits for it."""
+        """Starts the simulator, up to that cycle or the end of its job. `pause` waits for it."""
         room = CHUNK - self.state.waiting
         inputs, self._unsent = self._unsent[:room], self._unsent[room:]
         count, arrivals = 0, b""

@@ -18,7 +18,7 @@ from tailrace.hw.hardware import Hardware, Job, ModelHost
 
 @dataclass
 class Stored:
-    """A round's store: what the banks held before it, and the results that it must leave in those extents."""
+    """The store in one round: the banks' contents before it, and the results expected in `extents`."""
 
     image: StoreImage | None = None
     contents: dict[int, bytes] = field(default_factory=dict)
@@ -118,7 +118,7 @@ def _news(loaded: dict[str, Patterns], wanted: Mapping[str, Patterns]) -> dict[s
 
 
 def _difference(expected: Words, given: Words, ends: Words) -> str | None:
-    """`ends` are the given words that had tlast."""
+    """How the `given` words differ from the expected, if they do. `ends` are those that had tlast."""
     if len(given) != len(expected):
         return f"it gave {len(given)} words, not {len(expected)}"
     if not len(expected):

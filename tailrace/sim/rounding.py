@@ -49,7 +49,7 @@ class Ball(NamedTuple):
 
 
 class Analysis:
-    """Of a kernel, on the values of its input nodes. Without `rounds`, only its tables are inexact.
+    """The error analysis of a kernel on given inputs. Without `rounds`, only its tables are inexact.
 
     An input is `foreign` if NumPy computes something else by design: fixed point has no NaN or infinity, and
     its integers do not wrap where NumPy's do.
@@ -103,7 +103,7 @@ class Analysis:
         return Ball(value, radius + np.abs(value) * BINARY64_ERROR * (~is_exact | (np.abs(value) >= 2.0**53)))
 
     def _propagated(self, node: Node, operands: list[Ball]) -> Ball:
-        """Before the step's own rounding."""
+        """The node's value and its operands' propagated error, before its own rounding."""
         if node.primitive == "where":
             (condition, doubt), a, b = operands
             either = distance(a.value, b.value) + np.maximum(a.radius, b.radius)
@@ -143,7 +143,7 @@ class Analysis:
         return Ball(value, np.where(is_lost, np.inf, radius))
 
     def _evaluated(self, node: Node, operands: list[Any], *, is_centre: bool = False) -> Any:
-        """With the overflow of a fixed-point format."""
+        """The node's value in binary64, with the overflow of a fixed-point format."""
         value = _ESTIMATES[node.primitive](*operands, *([] if node.detail is None else [node.detail]))
         format = node.format
         if node.is_boolean or isinstance(format, Float):
@@ -156,7 +156,7 @@ class Analysis:
         return value - span * np.floor((value - least) / span) if wraps else np.clip(value, least, greatest)
 
     def _note_overflow(self, node: Node, value: Reals) -> None:
-        """Of a fixed-point step. NumPy is given int64 for any integers that are not its own."""
+        """Marks the inputs on which a fixed-point step overflows otherwise than NumPy does."""
         format = node.format
         assert isinstance(format, Fixed)
         self.foreign |= ~np.isfinite(value)
@@ -168,7 +168,7 @@ class Analysis:
             self.foreign |= (value < least) | (value > greatest)
 
     def _float_rounding(self, format: Format, value: Reals, radius: Reals) -> Reals:
-        """A faithful result's, and binary64's own."""
+        """A bound on the rounding error of a faithful result, and of binary64's own."""
         assert isinstance(format, Float)
         if not self._rounds:
             return self._zeros

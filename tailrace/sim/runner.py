@@ -109,7 +109,7 @@ def run_launch(
 
 
 def _run(verilog: Verilog, bench: str, job: Mapping[str, Any], simulator: str, waves: Path | None) -> Any:
-    """What the bench in that file of this package makes of the job."""
+    """Runs the cocotb bench in that file of this package on the job, and returns its outcome."""
     check_simulator(simulator)
     wave_format = None if waves is None else _wave_format(waves)
     program = (_for_icarus if simulator == "icarus" else _for_verilator)(verilog, wave_format)

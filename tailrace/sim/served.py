@@ -19,7 +19,7 @@ from tailrace.cores.errors import InputError, TailraceError
 from tailrace.export import Build, build
 from tailrace.hw.fabric.chunks.image import StoreImage
 from tailrace.hw.fabric.chunks.plan import JOB, Reason
-from tailrace.hw.fabric.chunks.store import Chunk, Shelf
+from tailrace.hw.fabric.chunks.store import Chunk, Partition
 from tailrace.hw.fabric.packing import Words, unpack
 from tailrace.hw.hardware import Job, Program
 from tailrace.hw.hardware.settings import choice
@@ -129,8 +129,11 @@ class ServedHost(TimedHost):
         return {name: result for share in shares for name, result in share[0].items()}
 
     def activity(self) -> dict[str, Any]:
-        """Of all devices so far: the chunks and words that moved, the share of cycles in which the busiest
-        bank was occupied and in which an element worked, and the shares in which it stalled, by reason."""
+        """The traffic and utilisation of all devices so far.
+
+        It has the chunks and words that moved, the shares of cycles in which the busiest bank was occupied
+        and in which an element worked, and the shares in which it stalled, by reason.
+        """
         total = {
             name: sum(each[name] for each in self._figures) for name in (self._figures or [_figures(None)])[0]
         }
@@ -153,7 +156,7 @@ class ServedHost(TimedHost):
             server = Server(
                 self._latency,
                 np.random.default_rng([self._seed, self._own[engine]]),
-                slots={Shelf[name.upper()]: count for name, (_, count) in self._scripted.regions.items()},
+                slots={Partition[name.upper()]: count for name, (_, count) in self._scripted.regions.items()},
                 chunk_bytes=port.chunk_bytes,
             )
             simulator = build_node(self._built, self._simulator, long_run=self._long_run)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tailrace.hw.fabric.chunks.image import StoreImage
 from tailrace.hw.fabric.chunks.items import CONTINUES
-from tailrace.hw.fabric.chunks.store import INDEX_BITS, Chunk, Shelf, Store
+from tailrace.hw.fabric.chunks.store import INDEX_BITS, Chunk, Partition, Store
 
 JITTER = 0.05
 """A latency is drawn evenly from within this share of its mean."""
@@ -19,7 +19,7 @@ _LEAST = 64  # cycles, which a directory in the device's own DRAM takes
 
 
 class Latency(enum.Enum):
-    """As Lenormand et al. measured it, with the store on the FPGA's node or on another."""
+    """The store's latency as Lenormand et al. measured it, on the FPGA's own node or on another."""
 
     NONE = "none"
     LOCAL = "local"
@@ -27,13 +27,13 @@ class Latency(enum.Enum):
 
     @property
     def cycles(self) -> tuple[int, int]:
-        """Of a read and of a write, at the paper's clock."""
+        """The latencies of a read and of a write, in cycles of the paper's clock."""
         read, write = {"none": (0, 0), "local": (383, 207), "remote": (1311, 533)}[self.value]
         return max(read * _PAPER_MHZ, _LEAST), max(write * _PAPER_MHZ, _LEAST)
 
     @property
     def stretch(self) -> int:
-        """Cycles for which a device may run on its own. No request is answered within its own stretch."""
+        """The time window: cycles for which a device may run alone, since no answer comes sooner."""
         return max(int((1 - JITTER) * min(self.cycles)), _LEAST)
 
 
@@ -49,7 +49,7 @@ class Write(NamedTuple):
 
 
 class Reply(NamedTuple):
-    """To a read."""
+    """The answer to a read."""
 
     cycle: int
     descriptor: bytes
@@ -67,15 +67,17 @@ class Transfers:
 
 
 class Server:
-    """Reads are answered in order, and so are writes. A chunk stays acquired while it is on the device, which
-    has so many `slots` for each shelf."""
+    """The simulated store of one device. Reads are answered in order, and so are writes.
+
+    A chunk stays locked while it is on the device, whose `slots` give the capacity for each partition.
+    """
 
     def __init__(
-        self, latency: Latency, rng: np.random.Generator, *, slots: Mapping[Shelf, int], chunk_bytes: int
+        self, latency: Latency, rng: np.random.Generator, *, slots: Mapping[Partition, int], chunk_bytes: int
     ) -> None:
         self._latency, self._rng, self._slots, self._chunk_bytes = latency, rng, slots, chunk_bytes
         self._reads, self._writes = deque[Read](), deque[Write]()  # with the cycles in which they are due
-        self._held = {shelf: deque[int]() for shelf in slots}
+        self._held = {partition: deque[int]() for partition in slots}
         self._fetched = dict.fromkeys(slots, 0)
         self.transfers, self.results = Transfers(), 0  # the latter in the present job
 
@@ -84,13 +86,13 @@ class Server:
         return not self._reads and not self._writes
 
     def take(self, reads: list[Read], writes: list[Write]) -> None:
-        """Requests, with the cycles in which they were made."""
+        """Queues requests, each with the cycle in which it was made."""
         read, write = self._latency.cycles
         self._reads.extend(each._replace(cycle=each.cycle + self._draw(read)) for each in reads)
         self._writes.extend(each._replace(cycle=each.cycle + self._draw(write)) for each in writes)
 
     def answer_reads(self, image: StoreImage, horizon: int) -> list[Reply]:
-        """Those that are due before the horizon."""
+        """The answers to the reads that are due before the cycle `horizon`."""
         due = []
         while self._reads and self._reads[0].cycle < horizon:
             due.append(self._reads.popleft())
@@ -100,13 +102,13 @@ class Server:
         image.store.acquire(ids)
         chunks = image.store.get(ids)
         for id in ids:
-            held = self._held[shelf := Shelf(id >> INDEX_BITS)]
+            held = self._held[partition := Partition(id >> INDEX_BITS)]
             held.append(id)
-            self._fetched[shelf] += 1
-            if len(held) > self._slots[shelf]:
+            self._fetched[partition] += 1
+            if len(held) > self._slots[partition]:
                 evicted.append(held.popleft())
         image.store.release(evicted)
-        used = sum(min(count, self._slots[shelf]) for shelf, count in self._fetched.items())
+        used = sum(min(count, self._slots[partition]) for partition, count in self._fetched.items())
         self.transfers.fetched_chunks += len(ids)
         self.transfers.evicted_chunks += len(evicted)
         self.transfers.memory_bytes = used * self._chunk_bytes
@@ -116,7 +118,7 @@ class Server:
         ]
 
     def answer_writes(self, store: Store, horizon: int) -> list[int]:
-        """The cycles of those that are due before the horizon."""
+        """Makes the writes that are due before the cycle `horizon`, and returns their cycles."""
         due = []
         while self._writes and self._writes[0].cycle < horizon:
             due.append(self._writes.popleft())
@@ -127,7 +129,7 @@ class Server:
         return [write.cycle for write in due]
 
     def finish(self, store: Store) -> None:
-        """At a job's end, the device holds no chunk."""
+        """Releases every chunk at the end of a job."""
         for held in self._held.values():
             store.release(list(held))
             held.clear()

@@ -6,15 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tailrace.hw.fabric.chunks.store import INDEX_BITS, WRITER, Chunk, Shelf, Store, excludes, in_use, missing
+from tailrace.hw.fabric.chunks.store import (
+    INDEX_BITS,
+    WRITER,
+    Chunk,
+    Partition,
+    Store,
+    excludes,
+    in_use,
+    missing,
+)
 from tailrace.sim.mpi import Ranks
 
 PATIENCE = 60.0
-"""Seconds that a rank waits for a chunk in other hands."""
+"""Seconds that a rank waits for a chunk that another has locked."""
 _HEADER = 16  # bytes: a chunk's lock, and its size above its metadata
 
 
-class _Shelf(NamedTuple):
+class _SharedPartition(NamedTuple):
     """Each rank's part of the window has `slots` headers, and then as many chunks."""
 
     window: Any
@@ -23,7 +32,7 @@ class _Shelf(NamedTuple):
 
 
 class SpreadStore(Store):
-    """Chunk k of a shelf lives at rank k mod size, which takes no part in any access to it.
+    """Chunk k of a partition lives at rank k mod size, which takes no part in any access to it.
 
     All ranks `create` and `close` together. Each call's transfers overlap, so pass many ids at once.
     """
@@ -31,25 +40,25 @@ class SpreadStore(Store):
     def __init__(self, ranks: Ranks) -> None:
         super().__init__()
         self._ranks, self.patience = ranks, PATIENCE
-        self._shelves: dict[int, _Shelf] = {}
+        self._partitions: dict[int, _SharedPartition] = {}
 
-    def _stock(self, shelf: Shelf, count: int, chunk_bytes: int, chunks: Sequence[Chunk]) -> None:
+    def _fill(self, partition: Partition, count: int, chunk_bytes: int, chunks: Sequence[Chunk]) -> None:
         ranks, slots = self._ranks, count // self._ranks.size + 1
         ranks.barrier()
-        self._free(shelf)
+        self._free(partition)
         window = ranks.window(slots * (_HEADER + chunk_bytes))
         window.Lock_all()
         np.frombuffer(window.tomemory(), np.uint8)[: slots * _HEADER] = 0
         window.Sync()
-        self._shelves[shelf] = _Shelf(window, slots, chunk_bytes)
+        self._partitions[partition] = _SharedPartition(window, slots, chunk_bytes)
         own = range(ranks.rank, len(chunks), ranks.size)
-        self.put([shelf.first + k for k in own], [chunks[k] for k in own])
+        self.put([partition.first + k for k in own], [chunks[k] for k in own])
         ranks.barrier()
 
     def close(self) -> None:
         self._ranks.barrier()
-        for shelf in sorted(self._shelves):
-            self._free(shelf)
+        for partition in sorted(self._partitions):
+            self._free(partition)
 
     def acquire(self, ids: Sequence[int], *, write: bool = False) -> None:
         wanted, taken, deadline = list(ids), list[int](), time.monotonic() + self.patience
@@ -100,15 +109,20 @@ class SpreadStore(Store):
     def _place(self, id: int) -> tuple[Any, int, int, int]:
         """A chunk's window and rank, and where its header and its data are there."""
         slot, rank = divmod(id % (1 << INDEX_BITS), self._ranks.size)
-        if (shelf := self._shelves.get(id >> INDEX_BITS)) is None or slot >= shelf.slots:
+        if (partition := self._partitions.get(id >> INDEX_BITS)) is None or slot >= partition.slots:
             raise missing(id)
-        return shelf.window, rank, slot * _HEADER, shelf.slots * _HEADER + slot * shelf.chunk_bytes
+        return (
+            partition.window,
+            rank,
+            slot * _HEADER,
+            partition.slots * _HEADER + slot * partition.chunk_bytes,
+        )
 
     def _flush(self) -> None:
-        for shelf in self._shelves.values():
-            shelf.window.Flush_all()
+        for partition in self._partitions.values():
+            partition.window.Flush_all()
 
-    def _free(self, shelf: int) -> None:
-        if old := self._shelves.pop(shelf, None):
+    def _free(self, partition: int) -> None:
+        if old := self._partitions.pop(partition, None):
             old.window.Unlock_all()
             old.window.Free()

@@ -58,7 +58,7 @@ def batches(
         ]
 
     def varied(candidates: list[Patterns], rows: int) -> list[Patterns]:
-        """Those with a result not seen before come first, which thins out NaNs and flat tails."""
+        """Puts inputs with a new result first, which thins out NaNs and flat tails."""
         candidates = _accepted(
             pipeline, [_confined(x, a, rng) for a, x in zip(arguments, candidates, strict=True)], held
         )
@@ -85,7 +85,7 @@ def batches(
 
 
 def _accepted(pipeline: Pipeline, batch: list[Patterns], held: Mapping[str, Patterns]) -> list[Patterns]:
-    """Inputs that call a fixed-point table outside its domain give way to others, if there are any."""
+    """The batch, with inputs that call a fixed-point table outside its domain replaced by others."""
     named = {a.name: x[np.newaxis] for a, x in zip(pipeline.kernel.arguments, batch, strict=True)}
     count = len(batch[0])
     passing = np.flatnonzero(pipeline.domain_check.failures(named, held, {}, (1, count)) == 0)
@@ -114,7 +114,7 @@ def _is_finite(bounds: _Bounds) -> bool:
 
 
 def _ordinary(format: Format, bounds: _Bounds, count: int, rng: Generator) -> Patterns:
-    """Even between the bounds, if they are finite, or else of sizes from 1/32 to 32."""
+    """Values uniform between the bounds, if they are finite, or else of sizes from 1/32 to 32."""
     (least, greatest), sizes = bounds, 2 ** rng.uniform(-5, 5, count)
     if _is_finite(bounds):
         values = rng.uniform(least, greatest, count)
@@ -165,7 +165,7 @@ def _near(patterns: Patterns, format: Format, rng: Generator) -> Patterns:
 
 
 def _confined(patterns: Patterns, argument: Variable, rng: Generator) -> Patterns:
-    """Values outside its range give way to others of the batch that are inside."""
+    """The batch, with values outside the argument's range replaced by others that are inside."""
     if (bounds := argument.range) == UNBOUNDED:
         return patterns
     values = argument.format.decode(patterns)

@@ -9,7 +9,7 @@ _FILLING = 900  # cycles through the port, the kernel and back, beyond the store
 
 
 class Load(NamedTuple):
-    """Of all devices together. The kernel needs so many `cycles` of one, if it never waits for data."""
+    """What a job asks of all devices together. `cycles` is one kernel's time if it never waits for data."""
 
     cycles: float
     read_words: float  # by the kernel, from device memory
@@ -23,13 +23,13 @@ class Load(NamedTuple):
 
 
 def busiest_bank(hardware: Scripted, load: Load) -> float:
-    """The words that it moves: the store's bank, or one of the device memory."""
+    """The words that the busiest bank moves: the store's, or one of the device memory."""
     stripe = (load.fetched_words + load.read_words) / hardware.store_port.stripes
     return max(stripe, load.fetched_words + load.written_words)
 
 
 def predict(hardware: Scripted, load: Load, latency: Latency) -> int:
-    """The tightest limit sets the pace. Each round also waits for its script, its data and its last write."""
+    """The cycles at the tightest limit, plus each round's wait for its script, data and last write."""
     read, write = ((1 + JITTER) * cycles for cycles in latency.cycles)
     slots = {name: count for name, (_, count) in hardware.regions.items()}
     # A queue lets its length through in each latency.

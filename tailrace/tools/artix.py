@@ -36,7 +36,7 @@ endmodule
 
 @dataclass(frozen=True)
 class Router(Nextpnr):
-    """For an Artix-7 of speed grade 1. Its clocks include the paths that nextpnr does not time."""
+    """Places and routes for an Artix-7 of speed grade 1, and times the paths that nextpnr leaves out too."""
 
     def route(self, netlist: Path, mhz: float) -> Timing:
         """The clock of a design with just the ports `clock`, `serial_in` and `serial_out`."""
@@ -49,7 +49,7 @@ class Router(Nextpnr):
         return self.route_on_board(netlist, pins, mhz)[0]
 
     def route_on_board(self, netlist: Path, constraints: str, mhz: float) -> tuple[Timing, Path]:
-        """With the pins of that XDC text. Also gives the routed design as FASM."""
+        """Routes with the pins of that XDC text. Returns the timing, and the design as FASM."""
         pins = "".join(re.findall(r"^set_property (?:LOC|IOSTANDARD) .*\n", constraints, re.MULTILINE))
         pins = pins.replace('"', "")  # nextpnr would take Tcl's quotes for part of a value
         options = f"--device {ARTIX_DEVICES[self.part.name]} --router router2 --freq {mhz:g}"
@@ -65,7 +65,7 @@ class Router(Nextpnr):
         return timing, folder / "chip.fasm"
 
     def pack(self, fasm: Path) -> Path:
-        """Its bitstream, if nothing is `missing_for_a_bitstream`."""
+        """Turns FASM into a bitstream. Check `missing_for_a_bitstream` first."""
         device, database = ARTIX_DEVICES[self.part.name], _database()
         assert database is not None
         frames, bits = (Tool(Path(str(shutil.which(name))).absolute(), "", os.environ) for name in _PACKERS)
@@ -81,7 +81,7 @@ class Router(Nextpnr):
 
 
 def router(part: Part) -> Router:
-    """From PATH. A folder `chipdb` beside the program's own goes before the chip databases that it knows."""
+    """Finds nextpnr on PATH. A folder `chipdb` beside the program's own overrides its chip databases."""
     if not (tool := on_path(PROGRAM)):
         raise TailraceError(
             f"routing {part.name} needs {PROGRAM} on PATH; Debian unstable has the packages {PROGRAM} and "
@@ -92,7 +92,7 @@ def router(part: Part) -> Router:
 
 
 def map_netlist(sources: Mapping[str, str], top: str) -> Path:
-    """Those Verilog files, mapped and flattened with a buffer on each port, as a JSON file for nextpnr."""
+    """Synthesizes Verilog files to a flat JSON netlist for nextpnr, with an I/O buffer on each port."""
     synthesis = f"synth_xilinx -family xc7 -flatten -abc9 -top {top}"
     script = [
         f"read_verilog {' '.join(sources)}",
@@ -113,7 +113,7 @@ def map_netlist(sources: Mapping[str, str], top: str) -> Path:
 
 
 def missing_for_a_bitstream() -> str | None:
-    """What the user must get, if anything."""
+    """What the user must install to make a bitstream, or None."""
     if missing := [name for name in _PACKERS if not shutil.which(name)]:
         return (
             f"that needs Project X-Ray's {' and '.join(missing)} on PATH; Debian's package prjxray has "
@@ -127,7 +127,7 @@ def missing_for_a_bitstream() -> str | None:
 
 
 def _database() -> Path | None:
-    """Where Project X-Ray's own variable says, or else where Debian puts it, beside the programs."""
+    """Finds Project X-Ray's database: by its environment variable, or else where Debian puts it."""
     prefix = Path(str(shutil.which("xc7frames2bit"))).absolute().parents[1]
     folders = [prefix / each / "share/prjxray/database" for each in (".", "root/usr")]
     if named := os.environ.get("XRAY_DATABASE_DIR"):

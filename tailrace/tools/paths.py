@@ -58,7 +58,7 @@ class TimingGraph:
         return graph
 
     def longest_path(self) -> list[tuple[Pin, float]]:
-        """Its pins, each with the time at which it is reached, and the last again with its setup added."""
+        """The critical path: each pin with its arrival time, then the last again with its setup time."""
         arrivals, previous = dict(self.launches), {}
         for sink in graphlib.TopologicalSorter(self.arcs).static_order():
             for source, delay in self.arcs.get(sink, {}).items():
@@ -74,7 +74,7 @@ class TimingGraph:
 
 
 def steps(path: list[tuple[Pin, float]], name: Callable[[str], str]) -> Iterator[Step]:
-    """One for each cell on the path, under its `name`, with the wire that leads to it."""
+    """A path as one step for each cell, under its `name`, with the delay of the wire that leads to it."""
     left = 0.0
     for k, (cell, pins) in enumerate(groupby(path, lambda each: each[0].cell)):
         times = [time for _, time in pins]

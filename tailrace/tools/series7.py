@@ -64,7 +64,7 @@ def add_missing_delays(graph: TimingGraph, cells: Mapping[str, Any]) -> None:
 
 
 def _add_dsp(graph: TimingGraph, cell: str, ports: set[str], parameters: Mapping[str, str]) -> None:
-    """All bits of a bus meet in one pin of the bus's name in lower case."""
+    """Adds a DSP48E1's timing arcs. All bits of a bus share one pin, named as the bus in lower case."""
 
     def has(register: str | None) -> bool:
         return register is not None and "1" in parameters.get(register, "1")

@@ -83,7 +83,7 @@ _REQUIREMENTS = {
 
 
 def require(name: str) -> Tool:
-    """One of verilator, iverilog, vvp and yosys: from PATH if new enough, else installed on first use."""
+    """Finds verilator, iverilog, vvp or yosys: on PATH if new enough, or else installed on first use."""
     if name == "vvp":  # runs only what the compiler of its own release wrote
         compiler = require("iverilog")
         return Tool(compiler.path.with_name("vvp"), compiler.version, compiler.environment)

@@ -38,7 +38,7 @@ def outbox_area(plan: PortPlan, family: Family) -> Area:
 
 
 def port_area(plan: PortPlan, tokens: Items, units: int, family: Family) -> Area:
-    """With the choice among its units' packets."""
+    """The estimated area of a `ChunkPort`, including the arbiter among its units' packets."""
     bits, side, operand = ceil_log2(plan.slots), plan.side_slots, tokens.layout["operand"].width
     tables = (
         memory(plan.slots, ID_BITS - bits + SERIAL_BITS, family)
@@ -53,7 +53,7 @@ def port_area(plan: PortPlan, tokens: Items, units: int, family: Family) -> Area
 
 
 def _dma_area(plan: PortPlan, family: Family) -> Area:
-    """With the queues of the stripes."""
+    """The estimated area of the DMA engine, including the FIFO of each memory stripe."""
     readers = 1 + plan.stripes * (plan.stripes > 1)
     return (
         sum((fifo_area(depth, copy_layout(plan).size, family) for depth in plan.outstanding), Area())

@@ -9,7 +9,7 @@ from amaranth.utils import exact_log2
 
 from tailrace.hw.fabric.bursts import BurstReader
 from tailrace.hw.fabric.chunks.plan import DESCRIPTOR, ITEM_BITS, SLOT_BITS, PortPlan
-from tailrace.hw.fabric.chunks.store import INDEX_BITS, Shelf
+from tailrace.hw.fabric.chunks.store import INDEX_BITS, Partition
 from tailrace.hw.fabric.chunks.stripes import StripedWriter
 from tailrace.hw.fabric.elastic import Fifo
 from tailrace.hw.fabric.mux import select
@@ -17,12 +17,12 @@ from tailrace.hw.fabric.streams import Register, fifo, merge, moves, through
 
 COPIES = 32
 """Maximum chunks that are being read from the store, and likewise being written to device memory."""
-SHELVES = Shelf.SCRIPT, Shelf.DATA
-"""Those that a device fetches from, in the order of `Dma.channels`."""
+FETCHED = Partition.SCRIPT, Partition.DATA
+"""The partitions of the store that a device reads, in the order of `Dma.channels`."""
 
 
 def copy_layout(plan: PortPlan) -> data.StructLayout:
-    """What the engine keeps of a descriptor."""
+    """The fields of a descriptor that the DMA engine holds while it copies the chunk."""
     address = plan.dram.command["address"].shape
     return data.StructLayout({"address": address, "channel": 1, "final": plan.offset_bits, "tail": ITEM_BITS})
 
@@ -39,7 +39,7 @@ class Dma(wiring.Component):
         super().__init__(
             {
                 "clear": In(1),
-                "channels": In(plan.channel).array(len(SHELVES)),
+                "channels": In(plan.channel).array(len(FETCHED)),
                 "directory": Out(dram.read_bus),
                 "store": Out(dram.read_bus),
                 "stripes": Out(dram.write_bus).array(plan.stripes),
@@ -93,7 +93,7 @@ class Dma(wiring.Component):
         return merge(m, [queue.o for queue in queues], name="found")
 
     def _place(self, m: Module, copies: Any) -> Any:
-        """The same copies, each with the address of the next slot in its channel's ring."""
+        """Adds to each copy its destination: the address of the next slot in its channel's ring buffer."""
         m.submodules.placed = placed = Register(copies.payload.shape())
         slots = []
         for k, channel in enumerate(self.channels):

@@ -18,11 +18,11 @@ ORDERS = 32
 
 
 class Feeder(wiring.Component):
-    """Gives a parcel for each of an order's `words`, at one a cycle, and then returns its handle.
+    """Gives a beat for each of an order's `words`, at one a cycle, and then returns its handle.
 
     It reads as far ahead as its queue has room, so the memory never waits for it. Without `is_read`, the
-    parcels hold junk. Items count from `first`, to `full` in each word and to `tail` in the last.
-    `number` is the place of `o`'s parcel in its order.
+    beats hold junk. Items count from `first`, to `full` in each word and to `tail` in the last.
+    `number` is the place of `o`'s beat in its order.
     """
 
     def __init__(self, plan: PortPlan, payload: ShapeLike) -> None:
@@ -33,7 +33,7 @@ class Feeder(wiring.Component):
         super().__init__(
             {
                 "i": In(stream.Signature(order)),
-                "o": Out(stream.Signature(plan.parcel(payload))),
+                "o": Out(stream.Signature(plan.beat(payload))),
                 "number": Out(plan.offset_bits),
                 "reader": Out(plan.reader),
             }
@@ -56,16 +56,16 @@ class Feeder(wiring.Component):
         ]
 
         is_busy, last, number = Signal(), Signal(reset_less=True), Signal.like(self.number, reset_less=True)
-        present, parcel = held(m, orders.o.payload, orders.o.ready, name="present"), self.o.payload
+        present, beat = held(m, orders.o.payload, orders.o.ready, name="present"), self.o.payload
         m.d.comb += [
             self.o.valid.eq(is_busy & (~present.is_read | words.o.valid)),
             words.o.ready.eq(is_busy & present.is_read & self.o.ready),
             orders.o.ready.eq(~is_busy | moves(self.o) & last),
-            parcel.word.eq(words.o.payload),
-            parcel.first.eq(present.first),
-            parcel.final.eq(Mux(last, present.tail, present.full)),
-            parcel.last.eq(last),
-            parcel.payload.eq(present.payload),
+            beat.word.eq(words.o.payload),
+            beat.first.eq(present.first),
+            beat.final.eq(Mux(last, present.tail, present.full)),
+            beat.last.eq(last),
+            beat.payload.eq(present.payload),
             self.number.eq(number),
             reader.returned.valid.eq(delay_bit(m, moves(self.o) & last, 1, name="is_done", reset=True)),
             reader.returned.epoch.eq(delay(m, present.epoch, 1, name="epoch")),
@@ -78,7 +78,7 @@ class Feeder(wiring.Component):
 
 
 def share_reads(m: Module, plan: PortPlan, buses: Sequence[Any], readers: Sequence[Any]) -> Any:
-    """Serves the `readers` in turn from device memory. Gives whether any of them is waiting for words."""
+    """Arbitrates the `readers` of device memory round-robin. Returns a flag: some read is outstanding."""
     m.submodules.bursts = bursts = StripedReader(plan)
     m.submodules.owners = owners = Fifo(len(readers), depth=RUNS)
     for own, bus in zip(bursts.buses, buses, strict=True):

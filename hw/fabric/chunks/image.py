@@ -8,7 +8,7 @@ import numpy as np
 
 from tailrace.cores.errors import InputError
 from tailrace.hw.fabric.chunks.plan import DIRECTORY, RECEIPT, STORE, PortPlan
-from tailrace.hw.fabric.chunks.store import Chunk, Shelf, Store
+from tailrace.hw.fabric.chunks.store import Chunk, Partition, Store
 from tailrace.hw.fabric.dram import BankUse, Extent
 from tailrace.hw.fabric.packing import Words, unpack
 
@@ -19,7 +19,7 @@ MOST_BYTES = 1 << 32
 
 
 class StoreImage(BankUse):
-    """Each bank has the data, then the script, and then room for the results, which a device appends.
+    """The store as bytes in memory. Each bank holds the data, the script and then room for the results.
 
     The directory has a word for each chunk. `results` and `log` are the first words of that room in the
     directory and in the store, and the latter has `room` words. The device memory has so many `slots`.
@@ -28,15 +28,15 @@ class StoreImage(BankUse):
     def __init__(self, store: Store, plan: PortPlan, slots: int) -> None:
         self.store, self._plan, size = store, plan, plan.word_bytes
         self._capacity = min(plan.dram.bank_bytes, MOST_BYTES)
-        self._data_chunks = len(store.sizes[Shelf.DATA])
-        lengths = np.array(store.sizes[Shelf.DATA] + store.sizes[Shelf.SCRIPT], np.int64) // size
+        self._data_chunks = len(store.sizes[Partition.DATA])
+        lengths = np.array(store.sizes[Partition.DATA] + store.sizes[Partition.SCRIPT], np.int64) // size
         self._addresses, self.results, self.log = (
             np.cumsum(lengths) - lengths,
             len(lengths),
             int(lengths.sum()),
         )
         # A chunk that begins within the room may end beyond it.
-        chunks, most = store.counts[Shelf.RESULTS], self._capacity // size - plan.chunk
+        chunks, most = store.counts[Partition.RESULTS], self._capacity // size - plan.chunk
         self.room = min(chunks * plan.chunk, most - self.log)
         if self.room < 0:
             raise self._too_small(self.log)
@@ -49,20 +49,20 @@ class StoreImage(BankUse):
 
     def index(self, id: int) -> int:
         """The place in the directory of a chunk of script."""
-        return self._data_chunks + id - Shelf.SCRIPT.first
+        return self._data_chunks + id - Partition.SCRIPT.first
 
     def id(self, index: int) -> int:
-        """Of the chunk of data or script at that place in the directory."""
+        """The id of the data or script chunk at that index of the directory."""
         if index < self._data_chunks:
-            return Shelf.DATA.first + index
-        return Shelf.SCRIPT.first + index - self._data_chunks
+            return Partition.DATA.first + index
+        return Partition.SCRIPT.first + index - self._data_chunks
 
     def address(self, index: int) -> int:
         """The first word in the store of the chunk at that place in the directory."""
         return int(self._addresses[index])
 
     def descriptor(self, id: int, address: int, chunk: Chunk) -> bytes:
-        """Without the padding of its word."""
+        """A chunk's descriptor as bytes, not yet padded to a memory word."""
         return PACKED_DESCRIPTOR.pack(
             id, address, len(chunk.data) // self._plan.word_bytes - 1, chunk.metadata
         )

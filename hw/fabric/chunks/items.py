@@ -22,7 +22,7 @@ CONTINUES, IS_CUT = (1 << METADATA[flag].offset for flag in ("continues", "is_cu
 
 
 class Items:
-    """Each is packed like a stream's word. As many as fit whole share a word, and no chunk is empty."""
+    """How fixed-size items are packed into chunks. No item straddles a word, and no chunk is empty."""
 
     def __init__(self, plan: PortPlan, fields: Mapping[str, Any]) -> None:
         self.layout, self._word_bytes = data.StructLayout(fields), plan.word_bytes
@@ -36,7 +36,7 @@ class Items:
             )
 
     def lengths(self, counts: ArrayLike) -> Integers:
-        """Those of the chunks that hold runs of so many items, each run from a new chunk on."""
+        """The number of items in each chunk, if each run of `counts` items starts a new chunk."""
         pieces = self.pieces(counts)
         lengths = np.full(pieces.sum(), self.per_chunk)
         lengths[np.cumsum(pieces)[pieces > 0] - 1] = (
@@ -49,7 +49,7 @@ class Items:
         return -(-np.atleast_1d(counts).astype(np.int64) // self.per_chunk)
 
     def words(self, lengths: ArrayLike) -> Integers:
-        """How many words so many items take."""
+        """The number of memory words in chunks of those lengths."""
         return -(-np.asarray(lengths, np.int64) // self.per_word)
 
     def to_chunks(
@@ -74,12 +74,12 @@ class Items:
         return unpack(self.layout, places[self._places(lengths)[1]]), lengths
 
     def select(self, word: Value, place: Value) -> Value:
-        """In hardware, the item at that place."""
+        """A multiplexer that takes item number `place` out of a memory word."""
         items = [from_tdata(self.layout, word.word_select(k, 8 * self.bytes)) for k in range(self.per_word)]
         return select(place, items)
 
     def _places(self, lengths: Integers) -> tuple[Integers, NDArray[np.bool_]]:
-        """Each chunk's first word, then the end; and which places hold an item."""
+        """The first word of each chunk, followed by the total; and a mask of the occupied item slots."""
         starts = np.r_[0, np.cumsum(self.words(lengths))]
         counts = np.full(starts[-1], self.per_word)
         counts[starts[1:] - 1] = (lengths - 1) % self.per_word + 1
@@ -87,17 +87,17 @@ class Items:
 
 
 class Unpack(wiring.Component):
-    """Gives the items of parcels at one a cycle, read as each of the `kinds`. `last` ends a chunk.
+    """Gives the items of beats at one a cycle, read as each of the `kinds`. `last` ends a chunk.
 
     `o` comes from registers, and `i.ready` follows `o.ready` within the cycle.
     """
 
-    def __init__(self, parcel: data.StructLayout, **kinds: Items) -> None:
+    def __init__(self, beat: data.StructLayout, **kinds: Items) -> None:
         self._kinds = kinds
         item = {name: items.layout for name, items in kinds.items()}
-        item |= {"last": 1, "payload": parcel["payload"].shape}
+        item |= {"last": 1, "payload": beat["payload"].shape}
         super().__init__(
-            {"i": In(stream.Signature(parcel)), "o": Out(stream.Signature(data.StructLayout(item)))}
+            {"i": In(stream.Signature(beat)), "o": Out(stream.Signature(data.StructLayout(item)))}
         )
 
     def elaborate(self, platform: object) -> Module:
@@ -106,7 +106,7 @@ class Unpack(wiring.Component):
         is_full, is_final = Signal(), Signal(reset_less=True)
         place = Signal(range(max(items.per_word for items in self._kinds.values())), reset_less=True)
         m.d.comb += self.i.ready.eq(~is_full | flows & is_final)
-        parcel = held(m, arrival, self.i.ready, name="parcel")
+        beat = held(m, arrival, self.i.ready, name="beat")
         with m.If(self.i.ready):
             m.d.sync += [
                 is_full.eq(self.i.valid),
@@ -114,13 +114,13 @@ class Unpack(wiring.Component):
                 is_final.eq(arrival.first[: len(place)] == arrival.final[: len(place)]),
             ]
         with m.Elif(flows):
-            m.d.sync += [place.eq(place + 1), is_final.eq(place + 1 == parcel.final[: len(place)])]
+            m.d.sync += [place.eq(place + 1), is_final.eq(place + 1 == beat.final[: len(place)])]
 
         item = Signal.like(self.o.payload)
         m.d.comb += [
-            *(item[name].eq(items.select(parcel.word, place)) for name, items in self._kinds.items()),
-            item.last.eq(parcel.last & is_final),
-            item.payload.eq(parcel.payload),
+            *(item[name].eq(items.select(beat.word, place)) for name, items in self._kinds.items()),
+            item.last.eq(beat.last & is_final),
+            item.payload.eq(beat.payload),
             self.o.valid.eq(held(m, is_full, flows, name="has_item", reset=True)),
             self.o.payload.eq(held(m, item, flows, name="given")),
         ]

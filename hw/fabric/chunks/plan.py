@@ -15,11 +15,11 @@ from tailrace.hw.fabric.dram import Dram
 
 SLOT_BITS = 18
 SERIAL_BITS = 48
-"""Every transfer has a number of its own, through any resets. At one a cycle they last for ten days."""
+"""The width of a transfer's serial number, which no reset clears. At one a cycle it wraps after ten days."""
 FIRST_SERIAL = 1 << SLOT_BITS
 """So that no entry of a fresh memory, which is zero, passes for a transfer."""
 ITEM_BITS = 6
-"""Of an item's place in its word."""
+"""The width of an item's index within its memory word."""
 FEWEST_SLOTS = 4
 STORE, DIRECTORY, FIRST_STRIPE = range(3)
 """The banks: of the store's words, of its descriptors, and the first of the device memory."""
@@ -37,7 +37,7 @@ JOB = data.StructLayout(
         "descriptors": INDEX_BITS,
         "log": INDEX_BITS,
         "room": INDEX_BITS,
-        **{f"{shelf}_{part}": SLOT_BITS for shelf in ("script", "data") for part in ("base", "mask")},
+        **{f"{partition}_{part}": SLOT_BITS for partition in ("script", "data") for part in ("base", "mask")},
     }
 )
 """Follow `count` chunks of script from the `first` word of the directory on, which lead to so many `results`,
@@ -54,7 +54,7 @@ RETURN = data.StructLayout({"valid": 1, "epoch": 1})
 
 
 class Reason(enum.IntEnum):
-    """What idle elements wait for."""
+    """Why idle processing elements are stalled."""
 
     STORE_READS = 0
     STORE_WRITES = 1
@@ -97,16 +97,16 @@ class PortPlan:
 
     @property
     def offset_bits(self) -> int:
-        """Of a word's place in its chunk."""
+        """The width of a word's offset within its chunk."""
         return int(ceil_log2(self.chunk))
 
     @property
     def side_slots(self) -> int:
-        """Of script, and of results."""
+        """The number of buffer slots for script chunks, which is also that for result chunks."""
         return max(self.slots // 4, 2)
 
     def regions(self, capacity: int) -> dict[str, tuple[int, int]]:
-        """The first slot and the count for data and for script, within so many bytes of device memory."""
+        """Divides `capacity` bytes of device memory into data and script, each as (first slot, slots)."""
         if (total := capacity // self.chunk_bytes) < FEWEST_SLOTS:
             raise InputError(
                 f"a device memory of {capacity:,} bytes is too small: it must hold {FEWEST_SLOTS} chunks "
@@ -130,7 +130,7 @@ class PortPlan:
             }
         )
 
-    def parcel(self, payload: ShapeLike) -> data.StructLayout:
+    def beat(self, payload: ShapeLike) -> data.StructLayout:
         """A word of a chunk, with the places of the `first` and the `final` item that count."""
         return data.StructLayout(
             {"word": self.word_bits, "first": ITEM_BITS, "final": ITEM_BITS, "last": 1, "payload": payload}
@@ -144,7 +144,7 @@ class PortPlan:
 
     @property
     def reader(self) -> wiring.Signature:
-        """As a unit sees the device's memory: it asks for `count` words of a chunk, and must take them."""
+        """A unit's read port on device memory. It requests `count` words of a chunk, and must accept them."""
         run = {"offset": self.offset_bits, "slot": SLOT_BITS, "count": range(self.chunk + 1)}
         return wiring.Signature(
             {
@@ -169,7 +169,7 @@ class PortPlan:
         )
 
     def describe(self) -> dict[str, Any]:
-        """For the manifest."""
+        """The port's entry in the manifest."""
         return {"chunk_bytes": self.chunk_bytes, "slots": self.slots, "ahead": self.ahead}
 
 

@@ -5,7 +5,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from tailrace.hw.fabric.chunks.dma import SHELVES, Dma
+from tailrace.hw.fabric.chunks.dma import FETCHED, Dma
 from tailrace.hw.fabric.chunks.feeder import Feeder, share_reads
 from tailrace.hw.fabric.chunks.fetcher import Fetcher
 from tailrace.hw.fabric.chunks.items import Items, Unpack
@@ -40,7 +40,7 @@ def handle_layout(plan: PortPlan, operand_bits: int) -> data.StructLayout:
 
 
 class ChunkPort(wiring.Component):
-    """A core without its kernel, which has so many `units`. It runs one `JOB` at a time.
+    """The memory side of a core: it feeds `units` kernel units from the store, one `JOB` at a time.
 
     The kernel takes `handles`, reads their chunks through `readers`, gives `packets` of results, and says
     how many of its elements are `active`.
@@ -112,8 +112,8 @@ class ChunkPort(wiring.Component):
             delay_bit(m, moves(self.i), 1, name="begins", reset=True),
         )
         id, left = Signal(ID_BITS, reset_less=True), Signal(range(-1 << ID_BITS, 1))  # which is negated
-        for shelf, fetcher in zip(SHELVES, (script, cached), strict=True):
-            region = Cat(job[f"{shelf.name.lower()}_{part}"] for part in ("base", "mask"))
+        for partition, fetcher in zip(FETCHED, (script, cached), strict=True):
+            region = Cat(job[f"{partition.name.lower()}_{part}"] for part in ("base", "mask"))
             m.d.comb += [fetcher.clear.eq(~is_running), fetcher.region.eq(region)]
         m.d.comb += [
             self.i.ready.eq(is_idle),

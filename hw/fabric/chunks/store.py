@@ -18,7 +18,7 @@ class Chunk(NamedTuple):
     data: bytes
 
 
-class Shelf(enum.IntEnum):
+class Partition(enum.IntEnum):
     """The top bits of an id."""
 
     SCRIPT = 0
@@ -27,7 +27,7 @@ class Shelf(enum.IntEnum):
 
     @property
     def first(self) -> int:
-        """Its lowest id."""
+        """The lowest chunk id in this partition."""
         return self << INDEX_BITS
 
 
@@ -36,18 +36,20 @@ class Store:
 
     def __init__(self) -> None:
         self.chunks: dict[int, Chunk] = {}
-        self.sizes: dict[Shelf, list[int]] = {}  # in bytes, of the chunks that each shelf began with
-        self.counts: dict[Shelf, int] = {}  # of the chunks that each shelf has room for
+        self.sizes: dict[Partition, list[int]] = {}  # in bytes, of the chunks that each partition began with
+        self.counts: dict[Partition, int] = {}  # of the chunks that each partition has room for
         self._locks: Counter[int] = Counter()
 
-    def create(self, shelf: Shelf, count: int, chunk_bytes: int, chunks: Sequence[Chunk] = ()) -> None:
-        """Empties the shelf, makes room for so many of up to that size, and puts `chunks` first."""
-        self.sizes[shelf], self.counts[shelf] = [len(chunk.data) for chunk in chunks], count
-        self._stock(shelf, count, chunk_bytes, chunks)
+    def create(
+        self, partition: Partition, count: int, chunk_bytes: int, chunks: Sequence[Chunk] = ()
+    ) -> None:
+        """Empties a partition, reserves `count` chunks of up to `chunk_bytes`, and stores `chunks` first."""
+        self.sizes[partition], self.counts[partition] = [len(chunk.data) for chunk in chunks], count
+        self._fill(partition, count, chunk_bytes, chunks)
 
-    def _stock(self, shelf: Shelf, count: int, chunk_bytes: int, chunks: Sequence[Chunk]) -> None:
-        self.chunks = {id: chunk for id, chunk in self.chunks.items() if id >> INDEX_BITS != shelf}
-        self.chunks.update(enumerate(chunks, shelf.first))
+    def _fill(self, partition: Partition, count: int, chunk_bytes: int, chunks: Sequence[Chunk]) -> None:
+        self.chunks = {id: chunk for id, chunk in self.chunks.items() if id >> INDEX_BITS != partition}
+        self.chunks.update(enumerate(chunks, partition.first))
 
     def acquire(self, ids: Sequence[int], *, write: bool = False) -> None:
         """Takes each chunk, to read or to write. It raises, and takes none, if one stays in other hands."""

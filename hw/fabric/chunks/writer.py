@@ -21,11 +21,11 @@ LABELS = 16
 WRITES = 32
 """Maximum chunks that the store has yet to acknowledge."""
 WORDS = 16
-"""Of the queue in which a chunk's words wait for its address."""
+"""The depth of the FIFO in which a chunk's words wait for its address."""
 
 
 def result_layout(items: Items) -> data.StructLayout:
-    """One of a chunk's items or, with `last`, the `TRAILER` that follows them."""
+    """A word of the result stream: one item of a chunk or, with `last`, the chunk's `TRAILER`."""
     return data.StructLayout({"bits": max(items.layout.size, TRAILER.size), "last": 1})
 
 
@@ -152,7 +152,7 @@ class Writer(wiring.Component):
         return m
 
     def _place(self, m: Module, chunks: Any) -> Any:
-        """From chunks with their places in the log to those with their addresses in the store."""
+        """A pipeline that turns each chunk's offset in the result log into its address in the store."""
         m.submodules.checked = checked = Register(chunks.payload.shape())
         m.submodules.placed = placed = Register(chunks.payload.shape())
         wiring.connect(m, chunks, checked.i)

@@ -16,7 +16,7 @@ from tailrace.hw.fabric.packing import from_tdata
 from tailrace.hw.fabric.shared import Shared
 from tailrace.hw.patterns.pairs.commands import Command
 from tailrace.hw.patterns.pairs.engine import READ_LATENCY, Engine, sums_layout
-from tailrace.hw.patterns.pairs.lane import Lane, item_layout
+from tailrace.hw.patterns.pairs.lane import PairLane, item_layout
 from tailrace.hw.patterns.pairs.sequencer import Sequencer
 
 
@@ -141,7 +141,10 @@ class _Builder:
         writes = Value.cast(sum(item.writes[name].en for name in item.writes.shape().members)).any()
         m.d.sync += settling.eq(Mux(writes, engine.lanes, settling - ~settling[-1]))
         awake = self.busy | writes | ~settling[-1]
-        shared, slot = Shared(partial(Lane, engine), f"{engine.name}_lane"), Signal(engine.slot, name="empty")
+        shared, slot = (
+            Shared(partial(PairLane, engine), f"{engine.name}_lane"),
+            Signal(engine.slot, name="empty"),
+        )
         for number in range(engine.lanes):
             m.submodules[f"lane{number}"] = lane = shared.instance(awake)
             m.d.comb += [lane.item.eq(item), lane.slot.eq(slot)]

@@ -9,7 +9,7 @@ from tailrace.hw.fabric.packing import Words, unpack
 from tailrace.hw.hardware import Job, Program
 from tailrace.hw.patterns.pairs.commands import Run
 from tailrace.hw.patterns.pairs.engine import Engine
-from tailrace.hw.patterns.pairs.tour import Leg, Tile
+from tailrace.hw.patterns.pairs.jobs import PlannedJob, RecordTile
 from tailrace.hw.patterns.sums import Unrounded
 
 
@@ -18,7 +18,7 @@ class Driver:
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self._tiles: tuple[Tile, ...] = ()
+        self._tiles: tuple[RecordTile, ...] = ()
         self._values: Patterns | None = None
         self._schedule: list[Run] = []
 
@@ -28,7 +28,7 @@ class Driver:
 
     def run(
         self,
-        legs: Sequence[Leg],
+        jobs: Sequence[PlannedJob],
         sums: Mapping[str, Unrounded],
         *,
         values: Patterns | None = None,
@@ -38,19 +38,19 @@ class Driver:
     ) -> Program[None]:
         """Runs the jobs and adds to `sums`. `values` is the varying field; pass a new array to change it."""
         engine = self.engine
-        for leg in legs:
-            replies = yield self.job(leg, values, parameters, tables or {}, ceiling)
+        for planned in jobs:
+            replies = yield self.job(planned, values, parameters, tables or {}, ceiling)
             words, _ = engine.gear_out.to_words(replies, np.zeros(len(replies), np.bool_))
             patterns = unpack(engine.gives, words)
             for name, _, sum in engine.given:
                 fresh, total = sum.from_patterns(name, patterns), sums[name]
-                for rows in leg.rows:
+                for rows in planned.rows:
                     where = slice(rows.start, rows.stop)
                     total[where], fresh = sum.merge(total[where], fresh[: len(rows)]), fresh[len(rows) :]
 
     def job(
         self,
-        leg: Leg,
+        planned: PlannedJob,
         values: Patterns | None,
         parameters: Mapping[str, Patterns],
         tables: Mapping[str, Patterns],
@@ -58,17 +58,17 @@ class Driver:
     ) -> Job:
         """The commands for one planned job. The driver then takes its data to be on chip."""
         engine = self.engine
-        words = np.concatenate([*self._words(leg, values), engine.commands.start(ceiling)])
-        self._tiles, self._values, self._schedule = leg.tiles, values, leg.schedule
+        words = np.concatenate([*self._words(planned, values), engine.commands.start(ceiling)])
+        self._tiles, self._values, self._schedule = planned.tiles, values, planned.schedule
         beats, last = engine.gear_in.to_beats(words, np.arange(len(words)) == len(words) - 1)
-        replies = (sum(map(len, leg.rows)) + 1) * engine.gear_out.beats
+        replies = (sum(map(len, planned.rows)) + 1) * engine.gear_out.beats
         return Job(
-            words=beats, last=last, replies=replies, parameters=parameters, tables=tables, work=leg.pairs
+            words=beats, last=last, replies=replies, parameters=parameters, tables=tables, work=planned.pairs
         )
 
-    def _words(self, leg: Leg, values: Patterns | None) -> Iterator[Words]:
+    def _words(self, planned: PlannedJob, values: Patterns | None) -> Iterator[Words]:
         commands = self.engine.commands
-        for tile in leg.tiles:
+        for tile in planned.tiles:
             rows, body = slice(tile.rows.start, tile.rows.stop), commands.bodies[tile.command].members
             varies = values is not None and commands.varying in body
             if tile not in self._tiles:
@@ -80,7 +80,7 @@ class Driver:
             elif varies and values is not None and values is not self._values:
                 yield commands.seek(tile.address)
                 yield commands.values(values[rows])
-        if leg.schedule is not self._schedule and leg.schedule != self._schedule:
+        if planned.schedule is not self._schedule and planned.schedule != self._schedule:
             yield commands.seek(0)
-            yield commands.runs(leg.schedule)
-        yield commands.seek(leg.start)
+            yield commands.runs(planned.schedule)
+        yield commands.seek(planned.start)

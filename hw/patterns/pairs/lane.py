@@ -26,7 +26,7 @@ def item_layout(engine: Engine) -> data.StructLayout:
     )
 
 
-class Lane(wiring.Component):
+class PairLane(wiring.Component):
     """One lane: it evaluates the kernel on its stationary target and each valid source that passes.
 
     The reaction is added to the `slot`, the sums that travel behind each `item` by the datapath's latency

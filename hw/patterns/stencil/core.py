@@ -12,7 +12,7 @@ from tailrace.hw.patterns.stencil import header
 from tailrace.hw.patterns.stencil.banks import SLACK, Banks
 from tailrace.hw.patterns.stencil.engine import OPPOSITE, WALKER_LATENCY, Engine
 from tailrace.hw.patterns.stencil.router import OUTBOX_DEPTH, Router
-from tailrace.hw.patterns.stencil.stage import Lane, Stage
+from tailrace.hw.patterns.stencil.stage import Stage, StencilLane
 from tailrace.hw.patterns.stencil.walker import Countdown, Walker
 
 
@@ -46,7 +46,7 @@ class _Builder:
         self.header = self._sequence()
         self.banks = [self._banks(stripe) for stripe in range(engine.stripes)]
         self.m.submodules.results = results = ResultQueue(
-            engine.parcel, depth=engine.queue_depth, burst=engine.flight + 1
+            engine.routed, depth=engine.queue_depth, burst=engine.flight + 1
         )
         is_flushed = self._sort(self._chain(self._feed(results.room)), results)
         is_complete = self._deliver(results.o)
@@ -121,7 +121,7 @@ class _Builder:
 
     def _chain(self, item: data.View) -> data.View:
         m, engine = self.m, self.engine
-        lane = Shared(lambda: Lane(engine), "lane")
+        lane = Shared(lambda: StencilLane(engine), "lane")
         block = Shared(lambda: Stage(engine, lane, ultra=False), "stage")
         ultra = Shared(lambda: Stage(engine, lane, ultra=True), "ultra_stage")
         settings = Signal(engine.settings)
@@ -154,7 +154,7 @@ class _Builder:
         """Sends results to memory and neighbours, or finally to the host. Returns a flag that all came."""
         m, engine, port = self.m, self.engine, self.core.o
         m.submodules.router = router = Router(engine)
-        m.submodules.head = head = Buffer(engine.parcel)
+        m.submodules.head = head = Buffer(engine.routed)
         m.submodules.replies = replies = ResultQueue(port.payload.shape(), depth=OUTBOX_DEPTH, burst=SLACK)
         wiring.connect(m, results, head.i)
         wiring.connect(m, head.o, router.results)

@@ -170,7 +170,7 @@ class Engine(Compiled):
         return data.StructLayout({"word": self.word, "address": self.address_bits, **flags})
 
     @cached_property
-    def parcel(self) -> data.StructLayout:
+    def routed(self) -> data.StructLayout:
         """A word of the frame, with its address and a flag for each destination."""
         to = data.StructLayout(dict.fromkeys(("here", *OPPOSITE), 1))
         return data.StructLayout({"word": self.word, "address": self.address_bits, "to": to})

@@ -9,7 +9,7 @@ from tailrace.hw.fabric.link.plan import FRAME_WORDS
 from tailrace.hw.patterns.stencil import header
 from tailrace.hw.patterns.stencil.engine import BLOCK_DEPTH, BUFFER_LATENCY, WALKER_LATENCY, Engine
 from tailrace.hw.patterns.stencil.router import OUTBOX_DEPTH
-from tailrace.hw.patterns.stencil.tiling import Tile, Tiling
+from tailrace.hw.patterns.stencil.tiling import GridTile, Tiling
 
 # Cycles through the registers and queues on the way, beyond the latency of the memory or the cable.
 _TO_HOST, _FROM_MEMORY, _TO_MEMORY, _OVER_LINK = 6, 7, 11, 20
@@ -34,7 +34,7 @@ def cycles(tiling: Tiling, *, latency: int = 0, rate: float = 1) -> int:
     )
 
 
-def _ending(tile: Tile, latency: int, rate: float) -> float:
+def _ending(tile: GridTile, latency: int, rate: float) -> float:
     """The cycles of a pass beyond its sweep: to write the last burst, and to send the last halo."""
     engine, rows, columns, burst = tile.tiling.engine, tile.rows, tile.columns, 1 << BURST_BITS
     halo = (rows.before + rows.after) * columns.framed
@@ -70,19 +70,19 @@ def _stage(engine: Engine) -> Area:
 
 
 def _control(engine: Engine) -> Area:
-    family, word, parcel = engine.timing.family, engine.word.size, engine.parcel.size
+    family, word, routed = engine.timing.family, engine.word.size, engine.routed.size
     run = engine.address_bits + BURST_BITS
     stripe = word // engine.stripes
     banks = queue(BLOCK_DEPTH, stripe, family) + queue(BLOCK_DEPTH, run, family)
     banks += queue(read_depth(engine.memory), stripe, family)
     outboxes = queue(OUTBOX_DEPTH, engine.packet.size, family) * len(engine.sides)
     queues = (
-        queue(engine.queue_depth, parcel, family)
-        + queue(2, parcel, family)
+        queue(engine.queue_depth, routed, family)
+        + queue(2, routed, family)
         + queue(OUTBOX_DEPTH, word, family)
     )
-    choices = multiplexer(len(engine.sides) + 1, parcel, family) + multiplexer(3, word, family)
-    words = delay_line(WALKER_LATENCY, word, family) * 2 + Area(ffs=parcel)
+    choices = multiplexer(len(engine.sides) + 1, routed, family) + multiplexer(3, word, family)
+    words = delay_line(WALKER_LATENCY, word, family) * 2 + Area(ffs=routed)
     # Each field of the header is held, and counted down or compared about twice.
     counters = Area(luts=header.LAYOUT.size * 2, ffs=header.LAYOUT.size * 2)
     return sum((outboxes, queues, choices, words, counters), banks * int(engine.stripes))

@@ -27,7 +27,7 @@ from tailrace.hw.patterns.stencil.core import Core
 from tailrace.hw.patterns.stencil.emulator import Emulator
 from tailrace.hw.patterns.stencil.engine import AXES, Engine, Sizes
 from tailrace.hw.patterns.stencil.kernel import StencilKernel
-from tailrace.hw.patterns.stencil.tiling import Tile, Tiling, pieces, strips, yields
+from tailrace.hw.patterns.stencil.tiling import GridTile, Tiling, pieces, strips, yields
 from tailrace.hw.patterns.summed import example_values
 
 Grids: TypeAlias = dict[str, NDArray[Any]]
@@ -171,14 +171,14 @@ class Stencil(Engine):
             for name, grid in cells.items():
                 grid[free] = results[name].reshape(grid[free].shape)
 
-    def _program(self, tile: Tile, job: Callable[[Tile], Job]) -> Program[Words]:
+    def _program(self, tile: GridTile, job: Callable[[GridTile], Job]) -> Program[Words]:
         """One device's host program. It returns the tile's words, strip by strip."""
         beats = yield job(tile)
         return self.gear.to_words(beats, np.zeros(len(beats), np.bool_))[0]
 
     def _job(
         self,
-        tile: Tile,
+        tile: GridTile,
         grids: Grids,
         parameters: Mapping[str, Patterns],
         tables: Mapping[str, Patterns],

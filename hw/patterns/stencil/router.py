@@ -31,8 +31,8 @@ class Router(wiring.Component):
                 "header": In(header.LAYOUT),
                 "bank": In(1),
                 "exchanges": In(1),
-                "results": In(stream.Signature(engine.parcel)),
-                "here": Out(stream.Signature(engine.parcel, always_ready=True)),
+                "results": In(stream.Signature(engine.routed)),
+                "here": Out(stream.Signature(engine.routed, always_ready=True)),
                 "room": In(1),
                 "arriving": In(sides),
                 "leaving": Out(sides),
@@ -44,23 +44,23 @@ class Router(wiring.Component):
         outboxes = {
             side: ResultQueue(engine.packet, depth=OUTBOX_DEPTH, burst=SLACK) for side in engine.sides
         }
-        parcel, is_result = self._choose(m, {side: outbox.room for side, outbox in outboxes.items()})
-        m.d.comb += [self.here.valid.eq(parcel.to.here), self.here.payload.eq(parcel)]
+        routed, is_result = self._choose(m, {side: outbox.room for side, outbox in outboxes.items()})
+        m.d.comb += [self.here.valid.eq(routed.to.here), self.here.payload.eq(routed)]
 
         previous = Signal(engine.word.size, reset_less=True)
-        m.d.sync += previous.eq(Mux(is_result, parcel.word.as_value(), previous))
+        m.d.sync += previous.eq(Mux(is_result, routed.word.as_value(), previous))
         for side, outbox in outboxes.items():
             m.submodules[f"{side}_outbox"] = outbox
-            packet, word = outbox.i.payload, parcel.word.as_value()
+            packet, word = outbox.i.payload, routed.word.as_value()
             if side not in VERTICAL:
-                m.d.comb += [packet.north.eq(parcel.to.north), packet.south.eq(parcel.to.south)]
+                m.d.comb += [packet.north.eq(routed.to.north), packet.south.eq(routed.to.south)]
                 if engine.periodic[1]:
                     word = self._borrow(previous, word, self.header[f"{side}_borrow"])
             m.d.comb += [
                 outbox.reserve.eq(outbox.i.valid),
-                outbox.i.valid.eq(parcel.to[side] & self.exchanges),
+                outbox.i.valid.eq(routed.to[side] & self.exchanges),
                 packet.word.eq(word),
-                packet.address.eq(parcel.address + self.header[f"{side}_offset"]),
+                packet.address.eq(routed.address + self.header[f"{side}_offset"]),
                 packet.bank.eq(self.bank),
             ]
             wiring.connect(m, outbox.o, wiring.flipped(getattr(self.leaving, side)))
@@ -77,7 +77,7 @@ class Router(wiring.Component):
         ]
         chosen, is_free = [], Const(1)
         for side in engine.sides:
-            port, parcel = getattr(self.arriving, side), Signal(engine.parcel, name=f"from_{side}")
+            port, routed = getattr(self.arriving, side), Signal(engine.routed, name=f"from_{side}")
             may_go = (
                 self.exchanges
                 & (port.payload.bank == self.bank)
@@ -85,28 +85,28 @@ class Router(wiring.Component):
             )
             m.d.comb += [
                 port.ready.eq(is_free & may_go),
-                parcel.word.eq(port.payload.word),
-                parcel.address.eq(port.payload.address),
-                parcel.to.here.eq(1),
-                parcel.to.north.eq(port.payload.north),
-                parcel.to.south.eq(port.payload.south),
+                routed.word.eq(port.payload.word),
+                routed.address.eq(port.payload.address),
+                routed.to.here.eq(1),
+                routed.to.north.eq(port.payload.north),
+                routed.to.south.eq(port.payload.south),
             ]
-            chosen.append((port.valid & may_go, parcel.as_value()))
+            chosen.append((port.valid & may_go, routed.as_value()))
             is_free = is_free & ~(port.valid & may_go)
         m.d.comb += self.results.ready.eq(is_free & can_send)
 
         value = self.results.payload.as_value()
         for goes, candidate in reversed(chosen):
             value = Mux(goes, candidate, value)
-        taken, valid, is_result = Signal(engine.parcel, reset_less=True), Signal(), Signal()
+        taken, valid, is_result = Signal(engine.routed, reset_less=True), Signal(), Signal()
         m.d.sync += [
             taken.eq(value),
             is_result.eq(self.results.valid & self.results.ready),
             valid.eq(~is_free | self.results.valid & can_send),
         ]
-        parcel = Signal(engine.parcel, name="parcel")
-        m.d.comb += [parcel.eq(taken), parcel.to.eq(Mux(valid, taken.to.as_value(), 0))]
-        return parcel, is_result
+        routed = Signal(engine.routed, name="routed")
+        m.d.comb += [routed.eq(taken), routed.to.eq(Mux(valid, taken.to.as_value(), 0))]
+        return routed, is_result
 
     def _borrow(self, previous: Value, word: Value, count: Value) -> Value:
         """The word that starts `count` cells before this one."""

@@ -12,7 +12,7 @@ from tailrace.hw.fabric.shared import Shared
 from tailrace.hw.patterns.stencil.engine import BUFFER_LATENCY, Engine
 
 
-class Lane(wiring.Component):
+class StencilLane(wiring.Component):
     """The update's datapath with its last register. It runs free, and nothing in it is reset."""
 
     def __init__(self, engine: Engine) -> None:

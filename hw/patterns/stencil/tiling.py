@@ -141,15 +141,15 @@ class Tiling:
         return count, stride, stride + 2 * self._margin
 
     @cached_property
-    def tiles(self) -> list["Tile"]:
+    def tiles(self) -> list["GridTile"]:
         """Each device's tile, in row-major order."""
         places = np.ndindex(self.rows.devices, self.columns.devices)
-        return [Tile(self, place, *self._shares(*place)) for place in places]
+        return [GridTile(self, place, *self._shares(*place)) for place in places]
 
     def _shares(self, down: int, across: int) -> tuple[Share, Share]:
         return self.rows.share(down, self._halo_rows), self.columns.share(across, self._halo_words)
 
-    def header(self, tile: "Tile") -> Header:
+    def header(self, tile: "GridTile") -> Header:
         engine, rows, columns, pitch = self.engine, tile.rows, tile.columns, self._pitch
         (down, across), (count, stride, span) = tile.place, self._strips(columns)
         north, west = self._shares(down - 1, across - 1)
@@ -203,7 +203,7 @@ class Tiling:
 
 
 @dataclass(frozen=True)
-class Tile:
+class GridTile:
     """The part of the grid that the device at `place` updates."""
 
     tiling: Tiling

@@ -59,7 +59,7 @@ class Walker(wiring.Component):
                 "slot": Out(range(engine.span)),
                 "address": Out(engine.address_bits),
                 "held": Out(engine.lanes),
-                "to": Out(engine.parcel.members["to"]),
+                "to": Out(engine.routed.members["to"]),
                 "lends": Out(1),
             }
         )

@@ -10,7 +10,7 @@ _NAMES = ("kappa", "source", "dx", "positions", "luminosities")
 
 
 def read_medium(path: Path | None) -> Medium:
-    """From an .npz, or the example."""
+    """Reads a medium from an .npz file. Without a path, returns the built-in example."""
     if path is None:
         return example()
     advice = "write it as np.savez(file, kappa=..., source=...)"

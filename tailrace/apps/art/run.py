@@ -158,7 +158,7 @@ def speed(hardware: Art, steps: int, cycles: int) -> Report:
 
 
 def summary(report: Report) -> str:
-    """What `describe` says of the job, in a few words."""
+    """A one-line description of the job."""
     bands = f", {report['frequencies']} frequencies" * (report["frequencies"] > 1)
     points = f", {counted(report['point_sources'], 'point source')}" * bool(report["point_sources"])
     where = " on {}x{}x{} devices".format(*report["mesh"]) * (report["devices"] > 1)

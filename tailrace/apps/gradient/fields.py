@@ -51,7 +51,7 @@ def own_field(mesh: Mesh, source: object) -> tuple[str, Array]:
 
 
 def wet_nodes(mesh: Mesh, source: object, name: str, field: Array) -> NDArray[np.bool_]:
-    """Where the depth is positive, with the field added unless it is the depth itself."""
+    """A mask of the nodes under water: depth plus field is positive, or the field if it is the depth."""
     below = depth(mesh, source, "leave out --dry")
     return (below if name.lower() in DEPTH else below + field) > 0
 

@@ -16,13 +16,13 @@ from tailrace.files.records import Records, open_records
 from tailrace.files.results import array_file
 
 MOST_BYTES = 1 << 32
-"""Of a file that is read whole."""
+"""The largest file that is read into memory at once."""
 _TITLE_LINES = 100
 _FOLDER = ("nod2d.out", "elem2d.out")
 
 
 def read_mesh(path: Path | None) -> Mesh:
-    """From a TsunAWI or FESOM folder, an ADCIRC grid, a .msh or what meshio reads; or else the example."""
+    """Reads a TsunAWI or FESOM folder, an ADCIRC grid, a .msh or a meshio file. None gives the example."""
     if path is None:
         return example()
     with reading(path):
@@ -40,7 +40,7 @@ def read_mesh(path: Path | None) -> Mesh:
 
 
 def to_file(mesh: Mesh, field: Array, gradient: Array, path: Path) -> Content:
-    """As .vtu if that is the path's suffix, with the mesh and the field, or else as one array."""
+    """The content of the output file: mesh, field and gradient for .vtu, or else the gradient alone."""
     if path.suffix.lower() != ".vtu":
         return array_file(path, {"gradient": gradient})
     import meshio  # slow to load
@@ -114,7 +114,7 @@ def _adcirc(path: Path) -> Mesh:
 def _assemble(
     node_file: Records, nodes: Rows, element_file: Records, elements: Rows, depth: Array | None
 ) -> Mesh:
-    """From rows of a node's number, x and y, and rows of an element's number and its nodes' numbers."""
+    """Builds a mesh from rows of (node number, x, y) and rows of (element number, its nodes' numbers)."""
     for records, rows, what in (node_file, nodes, "nodes"), (element_file, elements, "triangles"):
         if not len(_finite(records, rows)):
             raise records.error(f"the mesh has no {what}")

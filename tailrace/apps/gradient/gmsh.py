@@ -59,7 +59,7 @@ def read_gmsh(path: Path) -> Mesh:
 
 
 class _Section:
-    """Its lines of text, and then its numbers. Those are text too, unless there is a `byte_order`."""
+    """A section of a .msh file: lines of text, then numbers, which are binary if `byte_order` is set."""
 
     def __init__(self, path: Path, name: str, body: bytes) -> None:
         self.path, self.name, self.body = path, name, body
@@ -77,7 +77,7 @@ class _Section:
         return match[1].decode(errors="replace").strip()
 
     def count(self) -> int:
-        """From a line of its own."""
+        """Reads a count that stands on a line of its own."""
         if not re.fullmatch(r"[0-9]{1,18}", text := self.line()):
             raise self.error(f"`{text[:40]}` is not a count")
         return int(text)
@@ -203,7 +203,7 @@ def _blocks(section: _Section, version: float, size: str) -> Iterator[tuple[int,
 
 
 def _width(section: _Section, kind: int, labels: float = 0) -> int:
-    """Of an element's tag, labels and nodes."""
+    """The number of values in an element's row: its tag, labels and nodes."""
     if kind not in _NODES:
         raise section.error(
             f"there are elements of the type {kind:g}; only triangles with three nodes are read"
@@ -234,7 +234,7 @@ def _data(sections: list[_Section], tags: Array) -> dict[str, Array]:
 
 
 def _spread(rows: Array, tags: Array, section: _Section, name: str) -> Array:
-    """From rows of a tag and a value, the value of each node. Gmsh also lists nodes that it did not save."""
+    """Puts rows of (tag, value) in the order of the nodes. Gmsh also lists nodes that it did not save."""
     rows = rows[np.isin(rows[:, 0], tags)]
     values, where = np.full(len(tags), np.nan), str(section.path)
     nodes = find_nodes(tags, rows[:, :1], lambda _: where, lambda _: f"{where}: the data {name}")[:, 0]

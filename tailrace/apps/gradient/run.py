@@ -136,6 +136,6 @@ def describe(mesh: Mesh, order: Order) -> Report:
 
 
 def summary(report: Report) -> str:
-    """What `describe` says of the job, in a few words."""
+    """A one-line description of the job."""
     misses = f", of whose corners {report['miss_rate']:.1%} miss the window" if "miss_rate" in report else ""
     return f"{report['nodes']:,} nodes and {counted(report[UNIT], 'triangle')}{misses}"

@@ -19,13 +19,13 @@ def read_grid(path: Path | None) -> Grid:
 
 
 def read_shape(text: str) -> tuple[int, int]:
-    """From "2000x3000", or from one number for a square."""
+    """Parses a grid size such as "2000x3000". One number means a square."""
     if not (match := re.fullmatch(r"\s*(\d{1,9})\s*(?:[xX×*]\s*(\d{1,9})\s*)?", text)):
         raise InputError(f"a size is rows by columns, such as 2000x3000; not {text!r}")
     return int(match[1]), int(match[2] or match[1])
 
 
 def narrowed(grid: Grid, format: Format, exponent: int) -> Grid:
-    """As float32 if that holds every value of the format at that scale, and otherwise as float64."""
+    """The grid as float32 if that holds every value of the format at that scale, or else as float64."""
     fits = isinstance(format, Float) and format.exponent_bits <= 8 and format.fraction_bits <= 23
     return np.ascontiguousarray(grid, np.float32 if fits and not exponent else np.float64)

@@ -99,13 +99,13 @@ def _lane(hardware: Jacobi) -> Area:
 
 
 class Planner:
-    """One job, on any engine whose lanes have that area."""
+    """Forecasts cycles and resources of one job on any engine, given the area of one lane."""
 
     def __init__(self, shape: tuple[int, ...], steps: int, cable: Cable, lane: Area) -> None:
         self._shape, self._steps, self._cable, self._lane = shape, steps, cable, lane
 
     def predict(self, hardware: Jacobi) -> Report:
-        """What `run` would count, and `synth` for one device."""
+        """A forecast of the cycles that `run` counts, and of the resources of one device."""
         tiling, cable, mhz = hardware.tiling(self._shape, self._steps), self._cable, hardware.mhz
         cycles = forecast.cycles(tiling, latency=cable.cycles(mhz), rate=cable.words_a_cycle(mhz))
         return {
@@ -135,7 +135,7 @@ class Planner:
         return min(fitting, key=lambda report: (report["cycles"], report["luts"]), default=None)
 
     def scaling(self, hardware: Jacobi) -> list[Report]:
-        """The same job on each mesh that can share it."""
+        """A forecast of the job on each mesh of devices over which the grid can be divided."""
         rows = []
         for mesh in sorted({*_MESHES, hardware.devices}, key=math.prod):
             with suppress(InputError):

@@ -14,7 +14,7 @@ _SLIMMEST = 4  # a grid whose sides differ by more is stretched
 
 
 def render(grid: Grid, title: str, path: Path) -> bytes:
-    """As PNG or SVG, by the path's suffix."""
+    """Draws the grid as PNG or SVG, by the path's suffix."""
     rows, columns = grid.shape
     shown = np.asarray(grid[:: math.ceil(rows / _PIXELS), :: math.ceil(columns / _PIXELS)], np.float64)
     figure = Figure(figsize=(7, 5.2), layout="compressed")

@@ -139,7 +139,7 @@ def speed(hardware: Jacobi, updates: int, cycles: int) -> dict[str, Any]:
 
 
 def summary(report: dict[str, Any]) -> str:
-    """What `describe` says of the job, in a few words."""
+    """A one-line description of the job."""
     where = " on {}x{} devices".format(*report["mesh"]) * (report["devices"] > 1)
     cells = "{:,}x{:,} cells".format(*report["shape"])
     return f"{counted(report['steps'], 'step')} of {cells} in {report['format']}{where}"

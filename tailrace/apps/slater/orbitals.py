@@ -120,7 +120,7 @@ def _mesh_radius(path: Path, r: Array, radius: float | None) -> float:
 
 
 def _starts_geometrically(functions: Array) -> NDArray[np.bool_]:
-    """On an even mesh from zero, an orbital starts as a power of the point's number."""
+    """Flags the rows whose first values grow by a constant ratio, as on a logarithmic mesh."""
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = functions[:, 1:6] / functions[:, :-1][:, :5]
         return np.asarray((ratios > 1).all(axis=1) & (np.abs(ratios / ratios[:, :1] - 1) < 0.01).all(axis=1))

@@ -1,4 +1,4 @@
-"""`tailrace plan slater`: the host program runs in full, on devices that only reckon the cycles."""
+"""`tailrace plan slater`: the host program runs in full, on devices that only estimate the cycles."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -31,7 +31,7 @@ from tailrace.hw.hardware import Job
 from tailrace.sim.host import TimedHost
 
 
-class Reckoning(TimedHost):
+class EstimatingHost(TimedHost):
     """Answers every job with zeros. It also counts the `bytes` that cross the host's link."""
 
     def __init__(self, hardware: Slater, basis: Basis) -> None:
@@ -113,7 +113,7 @@ def command(
 
 def forecast(hardware: Slater, devices: int, basis: Basis, listing: Listing) -> tuple[int, int]:
     """The cycles that `run` would count, and the bytes on the host's link."""
-    hosts = {number: Reckoning(hardware, basis) for number in range(devices)}
+    hosts = {number: EstimatingHost(hardware, basis) for number in range(devices)}
     accelerator = Accelerator(hardware, basis, hosts)
     for batch in listing.batches():
         accelerator(batch)

@@ -15,13 +15,13 @@ from tailrace.files.arrays import read_arrays
 
 
 def read_factors(first: Path | None, second: Path | None) -> Factors:
-    """As `Factors.of`, from files."""
+    """Reads the matrices A and B. `Factors.of` has the defaults."""
     a, b = (path and read_matrix(path) for path in (first, second))
     return Factors.of(a, b, (str(first), str(second or first)))
 
 
 def read_matrix(path: Path) -> Any:
-    """From Matrix Market, SciPy's .npz or a dense array in .npy or .npz."""
+    """Reads Matrix Market, SciPy's .npz, or a dense array in .npy or .npz."""
     if path.suffix.lower() not in (".npz", ".npy"):
         return read_market(path)
     advice = "write it with scipy.sparse.save_npz"
@@ -39,7 +39,7 @@ def read_matrix(path: Path) -> Any:
 
 
 def to_file(entries: Entries, path: Path) -> bytes:
-    """As SciPy's .npz if that is the path's suffix, or else as Matrix Market. Both are exact."""
+    """The matrix as SciPy's .npz if that is the path's suffix, or else as Matrix Market. Both are exact."""
     buffer = io.BytesIO()
     if path.suffix.lower() == ".npz":
         is_hollow = is_mostly_empty(entries.shape[0], entries.nnz)

@@ -21,7 +21,7 @@ _PREAMBLE = 100  # lines that may stand above the banner
 
 
 def read_market(path: Path) -> Any:
-    """As COO, mirrored if it is symmetric. An array's zeros are left out, and other stored zeros are kept."""
+    """Reads a matrix as COO, mirrored if symmetric. Stored zeros are kept, except those of a dense array."""
     with open_records(path) as records:
         layout, field, symmetry = _banner(records)
         names = ("rows", "columns", "entries")[: 2 + (layout == "coordinate")]

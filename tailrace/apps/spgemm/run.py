@@ -83,5 +83,5 @@ def describe(factors: Factors) -> Report:
 
 
 def summary(report: Report) -> str:
-    """What `describe` says of the job, in a few words."""
+    """A one-line description of the job."""
     return "{} for a matrix of {:,}x{:,}".format(counted(report[UNIT], "product"), *report["shape"])

@@ -18,7 +18,7 @@ _STEP = re.compile(r"[#\s]*step\s+[+-]?\d", re.IGNORECASE)
 
 
 def to_file(path: Path, values: Array, *, is_product: bool) -> Content:
-    """By the suffix: an array of NumPy, a bare column for a spreadsheet, or else the text below."""
+    """The output file's content, by its suffix: a NumPy array, a spreadsheet column, or MetalWalls' text."""
     if path.suffix.lower() in (*NUMPY, ".csv", ".tsv"):
         return array_file(path, {"product" if is_product else "charges": values})
     return product_text(values) if is_product else charges_text(values)

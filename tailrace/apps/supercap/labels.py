@@ -14,7 +14,7 @@ from tailrace.cores.errors import InputError
 def assign_species(
     data: Data, names: Sequence[str], counts: Sequence[int], electrolyte: int
 ) -> NDArray[np.int64]:
-    """Each row's index into the species' `names`: by its label, or by order where labels are no names.
+    """Each atom's index into the species' `names`: by its label, or by order if labels are not names.
 
     MetalWalls itself goes by order, and its own examples have labels that alternate among the `electrolyte`
     first rows. So those keep that reading.
@@ -48,7 +48,7 @@ def assign_species(
 
 
 def find_name(name: str, names: Sequence[str]) -> int | None:
-    """By its exact spelling, or else in any letter case, since CA and Ca may both be there."""
+    """The index of a name, matched exactly or else in any letter case, since CA and Ca may both occur."""
     found = [k for k, each in enumerate(names) if each == name]
     found = found or [k for k, each in enumerate(names) if each.lower() == name.lower()]
     return found[0] if len(found) == 1 else None

@@ -83,7 +83,7 @@ def command(
 
 
 def predict(groups: Sequence[tuple[Forecast, int]]) -> Report:
-    """What `run` would count on these bitstreams, each on so many devices, and the most that one takes."""
+    """A forecast of `run` for (bitstream, number of devices) groups, with the fullest device's resources."""
     report: Report = {"devices": sum(count for _, count in groups), "lanes": {}, "kernels": {}}
     everyone = []
     for forecast, count in groups:
@@ -121,7 +121,7 @@ class Machine:
 
 
 def scaling(bitstreams: Bitstreams, machine: Machine) -> list[Report]:
-    """For each number of devices, a step of the solver in both ways. The quicker one's figures lead."""
+    """For each number of devices, a solver step with identical and with specialised bitstreams."""
 
     def way(devices: int, trends: Mapping[str, Trend], counts: Mapping[str, int]) -> Report:
         cycles = max(trends[kernel].cycles(count) for kernel, count in counts.items())

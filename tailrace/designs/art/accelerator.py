@@ -17,7 +17,7 @@ from tailrace.designs.art.tiling import MOVES, Pass, Tiling
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Host, Program
 
-Parcels: TypeAlias = dict[tuple[int, ...], Patterns]
+Bundles: TypeAlias = dict[tuple[int, ...], Patterns]
 """Words from or for the host, by a block's place and a heading."""
 
 _REPORT = HEADINGS  # in place of a heading
@@ -32,7 +32,7 @@ class Visit(NamedTuple):
 
 
 def visits(hardware: ArtHardware, tiling: Tiling, passes: Iterable[Pass]) -> Iterator[Visit]:
-    """In the order in which they must run."""
+    """The visits of each pass to each tile, in the order in which they must run."""
     for alike, tiles in passes:
         traced = Sweep(tiling, alike, hardware.times.spacing)
         yield from (Visit(tile, traced.through(tile), len(alike) / len(tiles)) for tile in tiles)
@@ -47,7 +47,7 @@ def sweep(
     tiling = Tiling(depth.shape, hardware.sizes, hardware.preset.devices)
     padding = [(0, int(size)) for size in tiling.blocks * tiling.extent - depth.shape]
     cells = [np.pad(hardware.format.encode(x), padding) for x in (depth, source)]
-    totals, waiting, done = np.zeros_like(cells[0]), Parcels(), 0.0
+    totals, waiting, done = np.zeros_like(cells[0]), Bundles(), 0.0
     on_progress(0)
     for tile, schedule, work in visits(hardware, tiling, tiling.passes(vectors)):
         programs = {
@@ -57,7 +57,7 @@ def sweep(
         }
         given = host.run(programs)
         waiting = {key: words for key, words in waiting.items() if (key[:3] // tiling.span != tile).any()}
-        for (*place, heading), words in (item for parcels in given.values() for item in parcels.items()):
+        for (*place, heading), words in (item for bundles in given.values() for item in bundles.items()):
             if heading == _REPORT:
                 layers = words.reshape(
                     -1, tiling.extent[1], tiling.extent[2] // hardware.sizes.lanes, words.shape[1]
@@ -73,7 +73,7 @@ def sweep(
 
 
 class _Job:
-    """One device's part of a visit. Its elements have the blocks at `places`."""
+    """One device's part of a visit. `places` has the coordinates of its processing elements' blocks."""
 
     def __init__(self, hardware: ArtHardware, tiling: Tiling, places: Integers, schedule: Schedule) -> None:
         self._hardware, self._tiling, self._places, self._schedule = hardware, tiling, places, schedule
@@ -89,8 +89,8 @@ class _Job:
         self._sources[order["reports"] == 1], self._sinks[order["reports"] == 1] = Route.VOID, Route.HOST
         self._sources, self._sinks = self._sources * self._is_active, self._sinks * self._is_active
 
-    def program(self, cells: list[Patterns], divisor: float, waiting: Parcels) -> Program[Parcels]:
-        """It takes its rays from those that are `waiting`, and gives what it has for the host.
+    def program(self, cells: list[Patterns], divisor: float, waiting: Bundles) -> Program[Bundles]:
+        """The host program of the job. It sends the `waiting` rays, and returns those that come back.
 
         A segment's weight in its cell's total is its share of the layer, over `divisor`.
         """
@@ -107,7 +107,7 @@ class _Job:
         )
         step, element, heading = self._host_words(self._sources, "enter")
         intensity = np.zeros((len(step), hardware.sizes.lanes), np.uint64)
-        for key, which in self._by_parcel(element, heading):
+        for key, which in self._by_bundle(element, heading):
             intensity[which] = waiting[key]
         rays = hardware.commands.pack(Kind.RAYS, element=element, intensity=intensity)
         commands = np.insert(commands, np.searchsorted(steps, step), rays, axis=0)
@@ -118,7 +118,7 @@ class _Job:
         job = hardware.job(np.vstack([*self._loads(cells), commands]), len(step), work=work, silence=cycles)
         words = hardware.replies_of((yield job))["values"]
         heading[schedule.order["reports"][step] == 1] = _REPORT
-        return {key: words[which] for key, which in self._by_parcel(element, heading)}
+        return {key: words[which] for key, which in self._by_bundle(element, heading)}
 
     def _loads(self, cells: list[Patterns]) -> Iterator[Words]:
         sizes, extent = self._hardware.sizes, self._tiling.extent
@@ -139,8 +139,8 @@ class _Job:
         step, element = (x.repeat(self._schedule.words(end)[step]) for x in (step, element))
         return step, element, self._schedule.order[f"{end}_heading"][step]
 
-    def _by_parcel(self, element: Integers, heading: Integers) -> Iterator[tuple[tuple[int, ...], Integers]]:
-        """Each parcel's key, and which words are in it."""
+    def _by_bundle(self, element: Integers, heading: Integers) -> Iterator[tuple[tuple[int, ...], Integers]]:
+        """Groups words by element and heading. Yields each group's key and the indices of its words."""
         codes = element * (_REPORT + 1) + heading
         for code in np.unique(codes).tolist():
             own, way = divmod(code, _REPORT + 1)

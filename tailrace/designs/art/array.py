@@ -1,4 +1,4 @@
-"""A device's core: its elements, who gets which command, and the links at its faces."""
+"""A device's core: its processing elements, the command dispatcher, and the links at its faces."""
 
 import itertools
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from amaranth.lib import data, wiring
 
 from tailrace.designs.art.element import Element, report_layout
 from tailrace.designs.art.kernels import Kernels
-from tailrace.designs.art.lane import Lane
+from tailrace.designs.art.lane import RayLane
 from tailrace.designs.art.protocol import HEADINGS, Kind, Route, Sizes, Triple, lateral
 from tailrace.designs.art.sequencer import HOST
 from tailrace.hw.fabric.core import core_members
@@ -22,12 +22,12 @@ from tailrace.hw.fabric.shared import Shared
 from tailrace.hw.hardware.commands import Commands
 
 PORTS = [(f"{axis}_low", f"{axis}_high") for axis in "xyz"]
-# Steps that an element, or the host's turns, may lag behind the commands: a dozen directions.
+# The depth of each element's queue of steps, and of the output's schedule: a dozen directions.
 QUEUED_STEPS = 512
 
 
 class Passage(NamedTuple):
-    """Rays of a heading go from one element to another. With a `channel`, that one is on the next device."""
+    """A connection for the rays of one heading. With a `channel`, the receiver is on the next device."""
 
     heading: int
     sender: int
@@ -36,7 +36,7 @@ class Passage(NamedTuple):
 
 
 def passages(sizes: Sizes, devices: Triple) -> Iterator[Passage]:
-    """All of a device's."""
+    """Every connection from an element of one device."""
     for heading, (sender, place) in itertools.product(range(HEADINGS), enumerate(np.ndindex(sizes.elements))):
         axis, beyond = heading // 2, list(place)
         beyond[axis] += -1 if heading % 2 else 1
@@ -68,7 +68,7 @@ def reply_layout(sizes: Sizes, width: int) -> data.StructLayout:
 
 
 class Array(wiring.Component):
-    """Commands are taken in order, and words for the host leave in the order of their steps."""
+    """An array of processing elements. It takes commands in order, and replies in the order of the steps."""
 
     def __init__(self, kernels: Kernels, sizes: Sizes, devices: Triple, commands: Commands) -> None:
         self._kernels, self._sizes, self._commands = kernels, sizes, commands
@@ -78,7 +78,7 @@ class Array(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m, sizes = Module(), self._sizes
-        lane, elements = Shared(lambda: Lane(self._kernels, sizes), "lane"), []
+        lane, elements = Shared(lambda: RayLane(self._kernels, sizes), "lane"), []
         for number in range(sizes.count):
             inflows = [each.heading for each in self._passages if each.receiver == number]
             outflows = [each.heading for each in self._passages if each.sender == number]
@@ -107,7 +107,7 @@ class Array(wiring.Component):
         return m
 
     def _dispatch(self, m: Module, elements: list[Element]) -> Any:
-        """Gives the stream of the host's turns: which elements each give it how many words."""
+        """Distributes the commands. Returns the output's schedule: who replies, with how many words."""
         m.submodules.inbox = inbox = Buffer(self.i.payload.shape())
         wiring.connect(m, wiring.flipped(self.i), inbox.i)
         # A command waits in a register, with a bit for each queue that it is for.
@@ -156,10 +156,15 @@ class Array(wiring.Component):
             )
             wiring.connect(m, words, inflow)
 
-        layout = data.StructLayout({"givers": len(elements), "words": len(step.words), "last": 1})
-        givers, next_givers = (Cat(sink == Route.HOST for sink in each.sinks) for each in (step, next_step))
+        layout = data.StructLayout({"senders": len(elements), "words": len(step.words), "last": 1})
+        senders, next_senders = (Cat(sink == Route.HOST for sink in each.sinks) for each in (step, next_step))
         turns = queued(
-            "turns", Kind.STEP, next_givers.any(), Cat(givers, step.words, command.last), layout, QUEUED_STEPS
+            "turns",
+            Kind.STEP,
+            next_senders.any(),
+            Cat(senders, step.words, command.last),
+            layout,
+            QUEUED_STEPS,
         )
         m.d.comb += ready.eq(Cat(rooms).all())
         with m.If(ready):
@@ -167,27 +172,27 @@ class Array(wiring.Component):
         return turns
 
     def _collect(self, m: Module, elements: list[Element], turns: Any) -> None:
-        """Each giver of a turn in order. Choosing the next one takes a cycle."""
+        """Merges the elements' replies in the scheduled order. Switching elements takes a cycle."""
         m.submodules.outbox = outbox = Buffer(self.o.payload.shape())
         wiring.connect(m, outbox.o, wiring.flipped(self.o))
         outflows = [element.outflow[HOST] for element in elements]
-        turn, giver = Signal(turns.payload.shape()), Signal(len(elements))
+        turn, sender = Signal(turns.payload.shape()), Signal(len(elements))
         left, number = Signal.like(turn.words), Signal(range(len(elements)))
         is_final = left == 1
-        m.d.comb += [outflow.ready.eq(giver[k] & outbox.i.ready) for k, outflow in enumerate(outflows)]
+        m.d.comb += [outflow.ready.eq(sender[k] & outbox.i.ready) for k, outflow in enumerate(outflows)]
         m.d.comb += [
-            outbox.i.valid.eq((giver & Cat(outflow.valid for outflow in outflows)).any()),
+            outbox.i.valid.eq((sender & Cat(outflow.valid for outflow in outflows)).any()),
             outbox.i.payload.data.eq(select(number, [Value.cast(outflow.payload) for outflow in outflows])),
-            outbox.i.payload.last.eq(turn.last & is_final & ~turn.givers.any()),
-            turns.ready.eq(~giver.any() & ~turn.givers.any()),
+            outbox.i.payload.last.eq(turn.last & is_final & ~turn.senders.any()),
+            turns.ready.eq(~sender.any() & ~turn.senders.any()),
         ]
         with m.If(turns.ready & turns.valid):
             m.d.sync += turn.eq(turns.payload)
-        with m.Elif(~giver.any()):
-            lowest = (turn.givers & -turn.givers)[: len(elements)]
-            m.d.sync += [giver.eq(lowest), turn.givers.eq(turn.givers ^ lowest), left.eq(turn.words)]
+        with m.Elif(~sender.any()):
+            lowest = (turn.senders & -turn.senders)[: len(elements)]
+            m.d.sync += [sender.eq(lowest), turn.senders.eq(turn.senders ^ lowest), left.eq(turn.words)]
             for k in range(len(elements)):
                 with m.If(lowest[k]):
                     m.d.sync += number.eq(k)
         with m.Elif(outbox.i.valid & outbox.i.ready):
-            m.d.sync += [left.eq(left - 1), giver.eq(Mux(is_final, 0, giver))]
+            m.d.sync += [left.eq(left - 1), sender.eq(Mux(is_final, 0, sender))]

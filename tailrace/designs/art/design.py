@@ -18,7 +18,7 @@ __all__ = ["PRESETS", "Art", "build", "check"]
 
 
 class Art(ArtHardware):
-    """From a medium, the mean intensity J in each of its cells."""
+    """Computes the mean intensity J in each cell of a medium."""
 
     def compute(
         self,

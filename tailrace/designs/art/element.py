@@ -31,7 +31,7 @@ def report_layout(sizes: Sizes, width: int) -> data.ArrayLayout:
 
 
 class Element(wiring.Component):
-    """It has a stream `inflow[k]` and `outflow[k]` for each of these ports, and for `HOST`."""
+    """A processing element. It has `inflow[k]` and `outflow[k]` streams for those headings and `HOST`."""
 
     def __init__(
         self,
@@ -135,7 +135,7 @@ class Element(wiring.Component):
         ]
 
     def _locate(self, m: Module, lanes: Sequence[Any], beat: Any) -> None:
-        """Each lane's cell. Only where the columns run along y does its address depend on the lane."""
+        """Computes each lane's cell address, which depends on the lane only if columns run along y."""
         bits = len(beat.origin)
         for number, lane in enumerate(lanes):
             column = Cat((number - beat.origin)[:bits], beat.group)
@@ -147,7 +147,7 @@ class Element(wiring.Component):
             m.d.comb += lane.cell.eq(delay(m, select(beat.axis, by_axis), 1, name=f"cell{number}"))
 
     def _fetch(self, m: Module, lanes: Sequence[Any], beat: Any, inflow: Value) -> None:
-        """Each lane's ray. The step before left it in this lane, at the row and group where it then was."""
+        """Computes each lane's ray address. The last step left the ray in this lane, at its old place."""
         back = Mux(beat.enter.is_back, 1, -1)
         row, other_group = (
             (beat.row + Mux(beat.by_row, back, 0))[: len(beat.row)],
@@ -167,7 +167,7 @@ class Element(wiring.Component):
             ]
 
     def _move(self, m: Module, lanes: Sequence[Any], beat: Any, is_real: Value) -> list[Value]:
-        """Hands each ray to its next lane a cycle after this beat, and gives those that leave after two."""
+        """Passes each ray to its next lane after one cycle. Returns those that leave, after two."""
         now, en = registered(m, beat, name="moving"), delay(m, is_real, 1, name="moves")
         leaving = []
         for number, (lane, is_outermost) in enumerate(
@@ -193,5 +193,5 @@ class Element(wiring.Component):
 
 
 def _later(m: Module, beat: Any, cycles: int, *, name: str) -> Any:
-    """In registers, not in a memory, so that synthesis drops the fields that nothing reads any more."""
+    """The beat delayed in registers and not in RAM, so that synthesis drops the unused fields."""
     return beat.shape()(taps(m, Value.cast(beat), cycles, name=name)[-1])

@@ -18,7 +18,7 @@ Step = Mapping[str, Any]
 
 
 class Device:
-    """A plane is [row, column]. Rays that change elements keep that shape, but on their way to the host."""
+    """The model of one device. A plane of rays is an array [row, column], except on its way to the host."""
 
     def __init__(self, kernels: Kernels, sizes: Sizes, devices: Triple, commands: Commands) -> None:
         self._kernels, self._sizes, self._commands = kernels, sizes, commands
@@ -105,7 +105,7 @@ class Device:
         return results["result_0"].reshape(planes.shape), totals
 
     def _leave(self, element: int, step: Step, plane: Patterns) -> Generator[Send, Any, list[Patterns]]:
-        """Hands on the rays that leave the element. It gives those that are for the host."""
+        """Sends on the rays that leave the element, and returns those that are for the host."""
         crossing, heading = step["leave_crossing"], step["leave_heading"]
         is_back, passage = heading % 2, self._leaving.get((element, heading))
         gone = _edge(plane, crossing, is_back - 1)

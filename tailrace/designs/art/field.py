@@ -43,7 +43,7 @@ def radiation(
     ranks: Ranks | None = None,
     on_progress: Callable[[float, str], None] = lambda share, note: None,
 ) -> Field:
-    """Without a host, the diffuse part is the golden one. Frequencies go through one after another."""
+    """Computes the radiation field, a frequency at a time. Without a host, NumPy does the diffuse part."""
     is_abandoned, traced = False, 0.0
 
     def follow(share: float) -> None:

@@ -18,7 +18,7 @@ _HANDOVER, _LINK = 6, 40
 
 
 def forecast(hardware: ArtHardware, shape: tuple[int, ...], vectors: Array, cable: Cable) -> int:
-    """For one sweep. In a tile, loading, tracing and reporting follow each other."""
+    """The predicted cycles of one sweep. In a tile, loading, tracing and reporting do not overlap."""
     tiling, cycles = Tiling(shape, hardware.sizes, hardware.preset.devices), 0
     # Passes that take the tiles in one order have much the same directions, so the first stands for all.
     for _, group in itertools.groupby(tiling.passes(vectors), lambda each: id(each.tiles)):

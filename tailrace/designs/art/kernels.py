@@ -22,7 +22,7 @@ from tailrace.hw.hls.tracer import cast
 TOTAL = Fixed(0, 64, signed=False, rounding="trunc", overflow="wrap")
 """A cell's mean intensity. Its sum is exact, so no order of directions or devices changes a bit."""
 TABLE_BITS = 36
-"""The most that the tables of `optics` are good for."""
+"""The greatest precision of the tables of `optics`, in bits."""
 THICKEST = 2.0**32
 """The largest optical depth of a cell."""
 RANGE_BITS = 100
@@ -74,7 +74,7 @@ def gather(total: Any, mean: Any, weight: Any) -> Any:
 
 
 class Kernels:
-    """The three, in one format for one part."""
+    """The three kernels, in one format for one part."""
 
     def __init__(self, format: Float, timing: Timing) -> None:
         self.format, self._timing = format, timing

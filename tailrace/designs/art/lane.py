@@ -35,8 +35,8 @@ class Times(NamedTuple):
         return max(self.gather - self.transport, self.done - self.gather) + READ + 1
 
 
-class Lane(wiring.Component):
-    """It never stalls. Each port belongs to the time that its comment gives."""
+class RayLane(wiring.Component):
+    """A lane: one ray step a cycle, without stalls. Each port's comment says in which cycle it is used."""
 
     def __init__(self, kernels: Kernels, sizes: Sizes) -> None:
         self._kernels, self._cells = kernels, sizes.block * sizes.plane_words

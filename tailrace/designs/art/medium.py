@@ -38,7 +38,7 @@ class Medium:
         *,
         origin: str = "the medium",
     ) -> "Medium":
-        """With point sources, `source` may be left out. `origin` is for messages."""
+        """Checks and builds a medium. With point sources, `source` is optional. `origin` is for messages."""
         if (positions is None) != (luminosities is None):
             raise InputError(
                 f"{origin} needs both positions and luminosities for its point sources, or neither"

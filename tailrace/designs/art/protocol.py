@@ -1,4 +1,4 @@
-"""What an array of elements is told, and where its cells and rays lie.
+"""The commands of an array of elements, and where its cells and rays lie.
 
 All rays of a direction cross the same faces in the same order, so they move as one *plane*. A *step* takes
 every ray of the plane through one segment, in one layer of an element's block. The plane has *rows* along the
@@ -29,7 +29,7 @@ REST_BITS = 8
 
 
 class Kind(enum.IntEnum):
-    """Of a command."""
+    """The kinds of command."""
 
     CELLS = 0  # a cell for each lane of an element, whose totals it clears
     RAYS = 1  # a word of intensities, for an element's next step that takes them from the host
@@ -68,7 +68,7 @@ class Sizes:
 
     @property
     def groups(self) -> int:
-        """In a whole row."""
+        """The number of groups in a whole row."""
         return self.block // self.lanes
 
     @property
@@ -77,16 +77,16 @@ class Sizes:
 
     @property
     def queue_depth(self) -> int:
-        """Of a queue of rays. The host's order of steps leaves at most two planes in one."""
+        """The depth of a queue of rays. The host's order of steps leaves at most two planes in one."""
         return max(4 * self.plane_words, 64)
 
     def address(self, x: Any, y: Any, group: Any) -> Any:
-        """Of a cell in its lane's memories; `group` counts along z."""
+        """A cell's address in its lane's memories; `group` counts along z."""
         return (x * self.block + y) * self.groups + group
 
 
 def order_layout(sizes: Sizes, width: int) -> data.StructLayout:
-    """What a step is for any element. After it the element `rest`s for that many cycles."""
+    """The fields of a step that are the same for all elements. `rest` is the idle cycles after it."""
     coordinate = range(max(sizes.block, 2))
     moves = {
         f"{end}_{name}": shape
@@ -100,7 +100,7 @@ def order_layout(sizes: Sizes, width: int) -> data.StructLayout:
 
 
 def commands(sizes: Sizes, width: int) -> Commands:
-    """For values of that width. Each element whose sink is the host gives it `words`, in their order."""
+    """The commands for values of that width. Each element whose sink is the host replies with `words`."""
     element, word = range(max(sizes.count, 2)), data.ArrayLayout(width, sizes.lanes)
     routes = data.ArrayLayout(2, sizes.count)
     address = range(sizes.block * sizes.plane_words)

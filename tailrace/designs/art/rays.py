@@ -27,7 +27,7 @@ def directions(nside: int) -> Array:
 
 
 def major_axes(vectors: Array) -> Integers:
-    """That of each direction's largest component; in a tie, the first."""
+    """The axis of each direction's largest component; in a tie, the first."""
     sizes = np.abs(vectors)
     return np.asarray((sizes >= sizes.max(axis=1, keepdims=True) - _TIE).argmax(axis=1))
 
@@ -67,7 +67,7 @@ def march(vectors: Array, shape: Sequence[int]) -> Steps:
 
 
 def count_steps(vectors: Array, shape: Sequence[int]) -> int:
-    """Of all rays."""
+    """The total number of steps of all rays."""
     cells, steps = int(np.prod(shape)), 0
     for start in range(0, len(vectors), _PIECE):
         piece = vectors[start : start + _PIECE]

@@ -22,7 +22,7 @@ _STEPS_A_CELL = 1.85  # for a direction, on average
 
 
 def directions_for(medium: Medium, nside: int | None) -> Array:
-    """Those of that Nside. By default, so many that the light of each cell reaches every other."""
+    """The HEALPix directions of `nside`. By default, enough for each cell's light to reach all others."""
     if nside is not None:
         return rays.directions(nside)
     needed = medium.nside or max(_needed(medium, frequency) for frequency in range(medium.frequencies))

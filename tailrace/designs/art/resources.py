@@ -13,7 +13,7 @@ from tailrace.hw.fabric.link.area import links_area
 
 
 class ResourceModel:
-    """Predicts what Yosys would count. Counters and flags are left out."""
+    """Estimates what Yosys would count. Counters and flags are left out."""
 
     def __init__(self, kernels: Kernels, family: Family, devices: Triple) -> None:
         self._family, self._devices, self._width = family, devices, kernels.format.width

@@ -107,7 +107,7 @@ class Sweep:
         return np.asarray(np.where(self._is_back[own], end[axis] - 1 - block, block - first[axis]))
 
     def _shapes(self, order: dict[str, Integers], block: Integers) -> dict[str, Integers]:
-        """Each step's plane, and its rest: a ray may move back a row, and a new axis reorders the cells."""
+        """Each step's plane and idle cycles: a ray may move back a row, and a new axis reorders the cells."""
         rows, columns = self._tiling.extent[_LATERAL[order["axis"]]].T
         groups = columns // self._tiling.sizes.lanes
         rest = np.maximum(self._spacing + groups - rows * groups, 0)
@@ -117,7 +117,7 @@ class Sweep:
 
 
 def _turns(axes: Integers, is_back: NDArray[np.bool_], costs: Integers) -> Integers:
-    """Each direction's place among those of its major heading.
+    """Each direction's rank among those with the same major axis and sign.
 
     Neighbours in that order take about as long and mostly drift the same way, so blocks seldom wait for each
     other. The first and the last, which fill and drain the pipeline, are the quickest.

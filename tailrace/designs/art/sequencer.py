@@ -17,7 +17,7 @@ def task_layout(sizes: Sizes, width: int) -> data.StructLayout:
 
 
 def beat_layout(sizes: Sizes, width: int) -> data.StructLayout:
-    """`origin` is the lane of the group's first column.
+    """The control word of one cycle. `origin` is the lane of the group's first column.
 
     At each end, `every` lane's ray changes elements or only the `outermost`, which for a heading that
     `is_back` is the lane before the origin. A word of outermost rays serves as many rows as it has lanes.
@@ -30,7 +30,7 @@ def beat_layout(sizes: Sizes, width: int) -> data.StructLayout:
 
 
 class Sequencer(wiring.Component):
-    """A beat a cycle, with no gap between steps but their rests."""
+    """Expands each step into a beat a cycle. The only gaps between steps are their `rest` cycles."""
 
     def __init__(self, sizes: Sizes, width: int) -> None:
         self._sizes = sizes

@@ -11,7 +11,7 @@ from tailrace.designs.gradient.ordering import Order
 from tailrace.designs.gradient.protocol import LOAD
 from tailrace.hw.fabric.chunks.items import Integers
 from tailrace.hw.fabric.chunks.port import ENDS_RUN
-from tailrace.hw.fabric.chunks.store import Shelf
+from tailrace.hw.fabric.chunks.store import Partition
 from tailrace.hw.fabric.runs import places_in_runs
 from tailrace.hw.hardware import Host
 from tailrace.hw.patterns.scripted import Script
@@ -71,7 +71,7 @@ class Traversal:
                 (
                     np.arange(count),
                     self._node_chunks + np.arange(count) | ENDS_RUN,
-                    Shelf.RESULTS.first + np.arange(count),
+                    Partition.RESULTS.first + np.arange(count),
                 ),
                 strict=True,
             ),
@@ -81,14 +81,14 @@ class Traversal:
             np.bincount(device[owners], minlength=devices),
         )
         self.script = Script(
-            tokens={"chunk": Shelf.DATA.first + ids[order], "operand": operands[order]},
+            tokens={"chunk": Partition.DATA.first + ids[order], "operand": operands[order]},
             lengths=hardware.tokens.lengths(tokens),
             chunks=hardware.tokens.pieces(tokens),
             results=shares,
         )
 
     def load(self) -> Load:
-        """What it asks of the hardware."""
+        """The traversal's demands on the hardware, from which its cycles are forecast."""
         hardware, plan, count = self._hardware, self._hardware.plan, len(self.lengths)
         words = plan.triangles.words(self.lengths).sum() + hardware.tokens.words(self.script.lengths).sum()
         items = self.lengths.sum() + count + self._loaded * plan.nodes.per_word + self.misses
@@ -105,7 +105,7 @@ class Traversal:
 
 
 class Accelerator:
-    """One field on one mesh. The gradient is zero where a corner is not `wet`."""
+    """Computes the gradient of one field on one mesh. It is zero where a corner is not `wet`."""
 
     def __init__(
         self,
@@ -139,11 +139,11 @@ class Accelerator:
             plan.nodes.to_chunks({"value": padded}, plan.nodes.lengths(len(padded))),
             len(self._chunks),
         )
-        hardware.publish(host, Shelf.DATA, nodes + self._chunks)
-        hardware.publish(host, Shelf.RESULTS, room=count)
+        hardware.publish(host, Partition.DATA, nodes + self._chunks)
+        hardware.publish(host, Partition.RESULTS, room=count)
         hardware.follow(host, traversal.script, work=len(traversal.triangles))
         results, _ = plan.results.from_chunks(
-            host.store.read(range(Shelf.RESULTS.first, Shelf.RESULTS.first + count))
+            host.store.read(range(Partition.RESULTS.first, Partition.RESULTS.first + count))
         )
         patterns = results["gradient"][np.argsort(traversal.triangles)]
         with np.errstate(over="ignore"):
@@ -151,7 +151,7 @@ class Accelerator:
 
 
 def _split(count: int, parts: int) -> Integers:
-    """As evenly as can be, the larger shares first."""
+    """Divides `count` into `parts` shares as evenly as possible, the larger first."""
     return (count + parts - 1 - np.arange(parts)) // parts
 
 

@@ -19,7 +19,7 @@ __all__ = ["PRESETS", "Gradient", "build", "check"]
 
 
 class Gradient(GradientHardware):
-    """From `points` [nodes, 2], `triangles` [n, 3] and a `field` [nodes], its gradient [n, 2]."""
+    """Computes the gradient [n, 2] of a `field` [nodes] on `points` [nodes, 2] and `triangles` [n, 3]."""
 
     def compute(
         self,

@@ -7,7 +7,7 @@ from amaranth.lib import data, wiring
 from amaranth.utils import exact_log2
 
 from tailrace.cores.graph.datapath import Datapath
-from tailrace.designs.gradient.protocol import LOAD, OPERAND_BITS, Plan
+from tailrace.designs.gradient.protocol import LOAD, OPERAND_BITS, GradientPlan
 from tailrace.hw.fabric.chunks.feeder import Feeder
 from tailrace.hw.fabric.chunks.items import Unpack
 from tailrace.hw.fabric.chunks.writer import Outbox
@@ -20,18 +20,18 @@ from tailrace.hw.patterns.scripted import unit_members
 READ = 3
 """Cycles from taking a triangle to having its nodes in registers."""
 RUNS = 16
-"""That may be in the kernel at once."""
+"""The maximum number of runs in the kernel at once."""
 
 
-def queue_depth(plan: Plan) -> int:
-    """Room for all that is in the kernel."""
+def queue_depth(plan: GradientPlan) -> int:
+    """The depth of the result queue, which has room for everything in the kernel's pipeline."""
     return READ + plan.kernel.latency + 4
 
 
 class Element(wiring.Component):
-    """A unit of `Scripted` hardware. Each of a triangle's corners reads a copy of the window."""
+    """A processing element: a window of nodes, in a copy for each corner, and the gradient kernel."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: GradientPlan) -> None:
         self._plan = plan
         super().__init__(unit_members(plan.port, OPERAND_BITS, 1))
 
@@ -75,7 +75,7 @@ class Element(wiring.Component):
         return m
 
     def _unpack(self, m: Module) -> Any:
-        """The items that the handles name, each as a node and as a triangle."""
+        """Fetches the chunks that the handles name, and gives their items as both node and triangle."""
         plan = self._plan
         handles = through(m, wiring.flipped(self.handles), handles=Buffer(self.handles.payload.shape()))
         handle, task = handles.payload, handles.payload.payload

@@ -55,7 +55,7 @@ def seam(mesh: Mesh) -> int | None:
 
 
 def shortest_edges(mesh: Mesh) -> Array:
-    """At each node. It is infinite at a node of no triangle."""
+    """The length of the shortest edge at each node; infinite at a node of no triangle."""
     others, shortest = np.roll(mesh.triangles, 1, axis=1), np.full(len(mesh.points), np.inf)
     lengths = np.linalg.norm(mesh.points[mesh.triangles] - mesh.points[others], axis=2)
     for ends in mesh.triangles, others:

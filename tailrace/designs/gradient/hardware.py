@@ -8,7 +8,7 @@ import numpy as np
 from tailrace.cores.limbs import Patterns
 from tailrace.designs.gradient.element import Element
 from tailrace.designs.gradient.presets import Preset
-from tailrace.designs.gradient.protocol import LOAD, OPERAND_BITS, Plan
+from tailrace.designs.gradient.protocol import LOAD, OPERAND_BITS, GradientPlan
 from tailrace.hw.fabric.chunks.items import Integers
 from tailrace.hw.fabric.chunks.port import ENDS_RUN
 from tailrace.hw.fabric.chunks.store import Chunk, Store
@@ -21,7 +21,7 @@ class GradientHardware(Scripted):
 
     def __init__(self, preset: Preset) -> None:
         super().__init__(preset, OPERAND_BITS)
-        self.preset, self.plan = preset, Plan(preset, self.timing)
+        self.preset, self.plan = preset, GradientPlan(preset, self.timing)
 
     def units(self) -> list[Shared]:
         return [Shared(partial(Element, self.plan), "element")] * self.elements

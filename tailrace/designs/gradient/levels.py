@@ -73,7 +73,7 @@ def _common_offset(values: Array) -> float:
 
 
 def _own_offsets(corners: Array, format: Float) -> Array:
-    """For each triangle, as few leading bits of its first value as leave enough of its differences."""
+    """An offset for each triangle: the fewest leading bits of its first value that keep its differences."""
     offsets, bits = np.zeros(len(corners)), max(1, round((1 - _KEPT) * format.precision))
     if format.precision >= _BINARY64_BITS:
         return offsets

@@ -16,7 +16,7 @@ _STRIPED = Dram(banks=4)  # most chunks are read only once, so filling device me
 
 @dataclass(frozen=True, kw_only=True)
 class Preset(scripted.Preset):
-    """Each element's `window` holds so many nodes."""
+    """The design's sizes. `window` is the number of nodes that each element holds."""
 
     window: int = 1024
 

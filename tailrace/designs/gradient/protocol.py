@@ -1,8 +1,8 @@
-"""What the host, the hardware and its model agree on.
+"""The data formats that the host, the hardware and its model share.
 
 A run of tokens loads nodes into an element, and ends with a chunk of triangles, whose operand is the id for
-their gradients. Runs go to the elements in turn. Node n has the address n mod `window`. The addresses after
-the window's are for *misses*: nodes that are too far ahead, which are loaded one by one for a single run.
+their gradients. Runs go to the elements round-robin. Node n has the address n mod `window`. The addresses
+after the window's are for *misses*: nodes too far ahead, which are loaded one by one for a single run.
 """
 
 from functools import cached_property
@@ -24,7 +24,7 @@ OPERAND_BITS = ID_BITS
 ADDRESS_BITS = 15
 
 LOAD = data.StructLayout({"address": ADDRESS_BITS, "word": 5, "is_miss": 1, "extent": ITEM_BITS})
-"""From that `word` of a chunk to that `address` on: `extent` words, or for a miss the node at that place."""
+"""A token's operand: copy `extent` words from that `word` of a chunk to `address`, or for a miss one node."""
 
 
 def gradient(z: Any, bx: Any, by: Any) -> Any:
@@ -35,7 +35,7 @@ def gradient(z: Any, bx: Any, by: Any) -> Any:
     )
 
 
-class Plan:
+class GradientPlan:
     """The layouts and the kernel that follow from a preset."""
 
     def __init__(self, preset: Preset, timing: Timing) -> None:

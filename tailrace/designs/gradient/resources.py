@@ -9,7 +9,7 @@ from tailrace.hw.fabric.chunks.area import feeder_area, outbox_area, port_area, 
 
 
 def area(hardware: GradientHardware) -> Area:
-    """Predicts what Yosys would count."""
+    """The estimate of what Yosys would count."""
     plan, port, family = hardware.plan, hardware.store_port, hardware.timing.family
     each = (
         datapath_area(plan.kernel.staging)

@@ -20,7 +20,7 @@ __all__ = ["PRESETS", "Jacobi", "build", "check"]
 
 
 class Jacobi(Stencil):
-    """From a grid and `steps=`, the grid after that many. Its outer ring stays as it is."""
+    """Applies `steps=` Jacobi iterations to a grid. Its outer ring stays as it is."""
 
     def __init__(self, preset: Preset) -> None:
         self.preset, self.format = preset, preset.format

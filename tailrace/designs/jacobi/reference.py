@@ -13,7 +13,7 @@ _WIDEST_FIXED = 51
 
 
 def arithmetic(format: Format) -> golden.Arithmetic | None:
-    """One that rounds exactly as the format does, if NumPy has it."""
+    """A NumPy arithmetic that rounds exactly as the format does, if there is one."""
     if isinstance(format, Fixed):
         fixed = golden.FixedPoint(format.fraction_bits, ROUNDING_FUNCTIONS[format.rounding])
         return fixed if format.width <= _WIDEST_FIXED else None
@@ -22,5 +22,5 @@ def arithmetic(format: Format) -> golden.Arithmetic | None:
 
 
 def reference(grid: Grid, steps: int, format: Format) -> Grid:
-    """In the format's own arithmetic, or else in binary64."""
+    """The reference result, in the format's own arithmetic or else in binary64."""
     return golden.jacobi(grid, steps, arithmetic(format) or golden.Floating())

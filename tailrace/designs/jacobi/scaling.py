@@ -40,7 +40,7 @@ def exponent_for(grid: Grid, format: Format, name: str) -> int:
 
 
 def scaled(step: Callable[[Grid], Grid], grid: Grid, exponent: int) -> Grid:
-    """What `step` gives for the grid times 2**exponent, in the grid's own units again."""
+    """Applies `step` to the grid times 2**exponent, and scales the result back."""
     if not exponent:
         return step(grid)
     result: Grid = np.asarray(step(np.ldexp(grid, exponent, dtype=np.float64)), np.float64)

@@ -60,7 +60,7 @@ class Accelerator:
         return results
 
     def _ranking(self, tuples: Indices) -> Indices:
-        """By λ and then by Y. If not all orbitals fit, tuples of the same four blocks stay together."""
+        """Sorts tuples by λ, then by Y. If not all orbitals fit on chip, by their four blocks too."""
         i1, i2, i3, i4, order = tuples.T
         block = self._slots // TUPLE if len(self._basis.orbitals) > self._slots else len(self._basis.orbitals)
         return np.lexsort((i4, i2, i3 // block, i1 // block, i4 // block, i2 // block, order))
@@ -94,7 +94,7 @@ class _Driver:
         self._held = np.full(machine.slots(self._padding), -1)  # each slot's orbital
 
     def program(self, tuples: Indices) -> Program[Array]:
-        """One job, for tuples of one λ."""
+        """The host program of one job, whose tuples share one λ."""
         machine, orbitals, order = self._hardware.machine, tuples[:, :TUPLE], int(tuples[0, 4])
         table, loads = self._table(order), [self._fetch(np.unique(orbitals))]
         if order != self._order:

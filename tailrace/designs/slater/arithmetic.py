@@ -32,7 +32,7 @@ class Table(NamedTuple):
 
 
 class Arithmetic(ABC, Generic[V]):
-    """Its values in a graph are `V`s. Orbitals have the format `sample`, and integrals `result`."""
+    """A number system, whose values are `V`s. Orbitals have the format `sample`, integrals `result`."""
 
     sample: Format
     result: Format
@@ -44,7 +44,7 @@ class Arithmetic(ABC, Generic[V]):
         return {**self.fields, **_FLAGS}
 
     def table(self, factors: Factors, envelope: Array, padding: Padding) -> Table:
-        """Raises OverflowError if orbitals within the envelope could leave the range."""
+        """The table for one λ. Raises OverflowError if orbitals within the envelope could overflow."""
         with np.errstate(over="ignore", invalid="ignore"):
             bounds = factors.sum_bounds(envelope)
             if not np.isfinite(bounds * factors.outer).all():
@@ -56,8 +56,10 @@ class Arithmetic(ABC, Generic[V]):
         return Table(fields, factors.exponent + exponent)
 
     def integral(self, directions: int) -> Circuit:
-        """From the samples of u1 to u4 and the records, step by step, to the integral after the step that
-        `ends` it. With one direction, the inward sweep follows the outward one.
+        """The circuit that takes the samples of u1 to u4 and a record in each step, and sums the integral.
+
+        The result is complete in the step with `ends`. With one direction, the inward sweep follows the
+        outward one.
         """
         ports, samples, records = self.inputs(directions, streams=4)
         ends = Port.input(records[0]["live"].graph, "ends", 1)

@@ -26,7 +26,7 @@ EXAMPLE = np.array(
 
 
 class Slater(SlaterHardware):
-    """From rows i1, i2, i3, i4, λ, their integrals; by default over the built-in basis."""
+    """Computes the Slater integral of each row (i1, i2, i3, i4, λ), by default over the built-in basis."""
 
     def compute(
         self,

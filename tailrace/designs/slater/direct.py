@@ -1,7 +1,7 @@
 """The published architectures: an engine takes each integral from start to end.
 
 The outer sum is linear in the two parts of Y, so each sweep adds its own terms as it goes, and Y is never
-stored. With two directions the sweeps run side by side. With one, the same unit does them in turn.
+stored. With two directions the sweeps run side by side. With one, one unit does one after the other.
 """
 
 from typing import Any
@@ -21,12 +21,12 @@ from tailrace.hw.fabric.elastic import ResultQueue, delay_bit
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware.commands import are
 
-# Replies in flight. That keeps the engines busy on any mesh that is longer than a third of their latency.
+# The most replies in flight. It keeps the engines busy on any mesh longer than a third of their latency.
 QUEUE_DEPTH = 4
 
 
 class Direct(Machine):
-    """A reply for each sweep."""
+    """The published architecture: each sweep gives one integral from each engine."""
 
     def __init__(self, arithmetic: Arithmetic[Any], directions: int, sizes: Sizes, timing: Timing) -> None:
         super().__init__(arithmetic, arithmetic.integral(directions), sizes, timing)

@@ -50,7 +50,7 @@ def _shares(arithmetic: FixedArithmetic) -> Circuit:
 
 
 class Factored(Machine):
-    """A reply for each outer sum."""
+    """The factored architecture: each outer sum gives one integral from each engine."""
 
     most_tuples = 1 << 18
 
@@ -77,7 +77,7 @@ class Factored(Machine):
         return FactoredCore(self, self.chain)
 
     def work(self, padding: Padding, slots: Indices) -> Work:
-        """Groups of like size share a round, in which an engine that is done repeats its last tuple."""
+        """Puts groups of similar size in one round. An engine that is done repeats its last tuple."""
         keys = slots[:, 1::2]
         starts = np.flatnonzero(np.append(True, (keys[1:] != keys[:-1]).any(axis=1)))
         sizes = np.diff(starts, append=len(slots))
@@ -143,7 +143,7 @@ class Factored(Machine):
         return np.asarray(latest - (sweep[latest] != outer))
 
     def _outer_sums(self, u1: Patterns, u3: Patterns, y: Patterns) -> Patterns:
-        """Along each row, modulo 2^64."""
+        """The outer sum of each row, modulo 2^64."""
         model, spare = self._lane
         operands = {"u1": u1, "u3": u3, "y": y}
         terms = model({name: x.reshape(1, -1, 1) for name, x in operands.items()})["sum"].reshape(y.shape)

@@ -9,7 +9,7 @@ from amaranth.lib import data, wiring
 from tailrace.designs.slater.machine import Kind, Machine
 from tailrace.designs.slater.mesh import HALF_WORD
 from tailrace.designs.slater.sweeps import Sweeps
-from tailrace.designs.slater.tile import INNER, Chain, Tile
+from tailrace.designs.slater.tile import INNER, Chain, LaneTile
 from tailrace.hw.fabric.core import core_members
 from tailrace.hw.fabric.delay import delay, registered
 from tailrace.hw.fabric.elastic import ResultQueue, delay_bit
@@ -18,12 +18,12 @@ from tailrace.hw.fabric.shared import Shared
 
 
 def queue_depth(chain: Chain) -> int:
-    """Replies in flight when an outer sum takes the fewest cycles, which is two."""
+    """The output queue's depth: the replies in flight when each outer sum takes only two cycles."""
     return math.ceil(chain.latency / 2) + 4
 
 
 class FactoredCore(wiring.Component):
-    """The engines share all control, so that one `bus` serves their chains but for its addresses and Y."""
+    """Engines in lockstep. Their chains share one control `bus`, except for addresses and Y."""
 
     STORING = 5
     """Cycles from a sweep's last result until the lanes may read its Y."""
@@ -44,7 +44,7 @@ class FactoredCore(wiring.Component):
         pairs = self._store(m, sweeps, bus.store)
         addresses, ends = self._read(m, sweeps, queue, bus.read)
 
-        tile = Shared(lambda: Tile(chain), "tile")
+        tile = Shared(lambda: LaneTile(chain), "tile")
         for number, (pair, address) in enumerate(zip(pairs, addresses, strict=True)):
             own = Signal(chain.bus, name=f"bus{number}")
             m.d.comb += [own.eq(bus), own.store.pair.eq(pair), own.read.address.eq(address)]
@@ -60,7 +60,7 @@ class FactoredCore(wiring.Component):
         return m
 
     def _store(self, m: Module, sweeps: Sweeps, store: Any) -> list[Value]:
-        """Drives a write of Y but for its value, which it gives for each engine.
+        """Drives the control of the writes of Y, and returns each engine's data for them.
 
         Before the centre, each step's shares go on a stack. After it, each sweep is where the other has been,
         so a step completes Y at two points.
@@ -98,7 +98,7 @@ class FactoredCore(wiring.Component):
         return pairs
 
     def _read(self, m: Module, sweeps: Sweeps, queue: ResultQueue, read: Any) -> tuple[list[Value], Value]:
-        """Runs the outer sums. Gives each engine's address, and whether a sum ends as it leaves the chain."""
+        """Sequences the outer sums. Returns each engine's address, and a flag for the end of a sum."""
         commands, command, chain = self._machine.commands, sweeps.command, self._chain
         asked, filled = (commands.view(kind, command.payload.data) for kind in (Kind.OUTER, Kind.SWEEP))
         outer, last = Signal(asked.shape(), reset_less=True), Signal(reset_less=True)

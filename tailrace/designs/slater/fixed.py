@@ -31,7 +31,7 @@ _MARGIN = 1.01
 
 
 class FixedArithmetic(Arithmetic[Scaled]):
-    """Factors have `bits` bits, and every product is within their last place."""
+    """Fixed-point sweeps. Factors have `bits` bits, and each product is within their last place."""
 
     sample: Fixed
     result: Fixed
@@ -124,7 +124,7 @@ def _previous(x: Scaled) -> Scaled:
 
 
 def _halved(x: Scaled, times: Word) -> Scaled:
-    """Rounded down. The mask for the sign does not depend on x, so it adds one gate to a loop."""
+    """x shifted right arithmetically. The sign's mask does not depend on x, so a loop gains one gate."""
     width = x.word.width
     ones = x.word.graph.word((1 << width) - 1)
     return Scaled((x.word[:width] >> times | (ones >> times ^ ones) & -(x.word < 0)).wrap(width), x.places)

@@ -32,7 +32,7 @@ def panel(earlier: Any, before: Any, f: Any, ahead: Any, starts: Any) -> Any:
 
 
 class FloatArithmetic(Arithmetic[Unpacked]):
-    """Every operation in one format. The sums are the patterns' `FloatSum`, in its narrowest window."""
+    """Floating-point sweeps in one format. The sums are `FloatSum`s with the narrowest window."""
 
     sample: Float
 

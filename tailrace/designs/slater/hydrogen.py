@@ -22,7 +22,7 @@ _WIDEST_STEP = 30 / _INTERVALS  # with which Simpson's rule gives F0(1s,1s) to 1
 
 
 def points(radius: float) -> int:
-    """Of the mesh."""
+    """The number of points of the radial mesh."""
     return 1 + max(_INTERVALS, 2 * math.ceil(radius / _WIDEST_STEP / 2))
 
 

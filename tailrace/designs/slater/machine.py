@@ -35,7 +35,7 @@ _MODEL_STEPS = 1 << 17
 
 
 class Kind(enum.IntEnum):
-    """Of a command. Those that do work name each orbital by its first address."""
+    """The kinds of command. `SWEEP` and `OUTER` name each orbital by its first address."""
 
     SAMPLES = 0  # a word of an orbital
     RECORD = 1  # an entry of the table of the sweeps
@@ -140,11 +140,11 @@ class Machine(ABC):
 
     @abstractmethod
     def cycles(self, padding: Padding, words: Words, beats: int) -> int:
-        """A prediction for a job whose commands each take that many beats to arrive."""
+        """The estimated cycles of a job whose commands each take that many beats to arrive."""
 
     @abstractmethod
     def _results(self, memories: "Memories", words: Words) -> Patterns:
-        """Of a job's work, in the order of the replies and the engines."""
+        """The model's results for a job, in the order of the replies and the engines."""
 
     def _bodies(self) -> dict[enum.IntEnum, dict[str, Any]]:
         bases = data.ArrayLayout(data.ArrayLayout(range(self.depth), self.streams), self.sizes.engines)
@@ -165,7 +165,7 @@ class Machine(ABC):
 
 
 class Memories:
-    """What the model of a device remembers between jobs."""
+    """The model's copy of a device's memories, which last from job to job."""
 
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
@@ -208,11 +208,11 @@ class Memories:
 
 
 def chunks(rows: NDArray[Any], steps: int) -> list[NDArray[Any]]:
-    """As many rows at a time as suit the model."""
+    """The rows in batches of a size that suits the model."""
     size = max(_MODEL_STEPS // steps, 8)
     return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 def in_rounds(count: int, engines: int) -> Indices:
-    """[round, engine]: which of so many things it takes. Engines that are left over repeat the last."""
+    """Assigns `count` items to engines, as [round, engine]. Spare engines repeat the last item."""
     return np.minimum(np.arange(count + -count % engines), count - 1).reshape(-1, engines)

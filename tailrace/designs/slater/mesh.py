@@ -72,7 +72,7 @@ class Factors(NamedTuple):
 
     @classmethod
     def of(cls, points: int, radius: float, order: int) -> "Factors":
-        """Powers that binary64 cannot hold are infinite. The inverse power is zero at r = 0."""
+        """The factors for λ = `order`. Powers beyond binary64 are infinite; the inverse is 0 at r = 0."""
         r, third = np.linspace(0, radius, points), radius / (points - 1) / 3
         weights = np.where(np.arange(points) % 2, 1, 0.5)
         weights[[0, -1]] = 0.25
@@ -112,7 +112,7 @@ class Basis:
 
     @cached_property
     def scaled(self) -> Array:
-        """What the device holds."""
+        """The orbitals as the device holds them, each scaled by its power of two."""
         return np.asarray(np.ldexp(self.orbitals, -self.exponents[:, np.newaxis]))
 
     @cached_property

@@ -45,7 +45,7 @@ class Problem:
 
     @classmethod
     def of(cls, orbitals: NDArray[Any], radius: float, source: str = "orbitals") -> "Problem":
-        """From a function in each row. `source` names the array."""
+        """Checks and builds a problem from one orbital in each row. `source` names the array in messages."""
         check_radius(radius)
         check_size(orbitals, source)
         count, points = np.atleast_2d(orbitals).shape
@@ -71,7 +71,7 @@ class Problem:
         return cls(Basis(values, float(radius)))
 
     def with_angular(self, angular: Array, locate: Locate, source: str = "angular") -> "Problem":
-        """The same, with each orbital's l."""
+        """A copy of the problem with each orbital's angular momentum l."""
         if angular.shape != (count := len(self.basis.orbitals),):
             raise InputError(f"{source} has {angular.size:,} values of l, but there are {count:,} orbitals")
         for row in np.flatnonzero(~_is_whole(angular, MOST_ANGULAR))[:1]:
@@ -143,7 +143,7 @@ class Inspector:
 
 
 def starts_at_zero(functions: Array) -> NDArray[np.bool_]:
-    """For each row, to within the noise of a numerical solution."""
+    """Flags the rows that start at zero, to within the noise of a numerical solution."""
     return np.asarray(~(np.abs(functions[:, 0]) > 1e-6 * np.abs(functions).max(axis=1)))
 
 
@@ -158,7 +158,7 @@ def check_size(orbitals: NDArray[Any], source: str) -> None:
 
 
 def _is_whole(values: NDArray[Any], greatest: Indices | int) -> NDArray[np.bool_]:
-    """From 0 to the greatest."""
+    """Flags the values that are integers from 0 to `greatest`."""
     inside = (values >= 0) & (values <= greatest)
     return np.asarray(inside if values.dtype.kind in "iu" else inside & (np.floor(values) == values))
 

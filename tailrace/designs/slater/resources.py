@@ -12,7 +12,7 @@ from tailrace.hw.fabric.area import queue
 
 
 class ResourceModel:
-    """Predicts what Yosys would count. Counters and flags are left out."""
+    """Estimates what Yosys would count. Counters and flags are left out."""
 
     def __init__(self, machine: Machine) -> None:
         family, width = machine.timing.family, machine.arithmetic.sample.width

@@ -1,7 +1,7 @@
 """The hardware of the sweeps: one sequencer with the table, and for each engine its orbitals and datapath.
 
 A word of memory serves both directions for four steps. So one read port is enough for four orbitals, which
-take turns at it: the addresses go down to the centre of the mesh, and up again.
+share it in time: the addresses go down to the centre of the mesh, and up again.
 """
 
 from typing import Any
@@ -42,7 +42,7 @@ def load_layout(machine: Machine, kind: Kind) -> data.StructLayout:
 
 
 class Sweeps(wiring.Component):
-    """Takes the commands. It obeys loads and sweeps, and leaves any other in `command` until it is `taken`.
+    """The command decoder and the sweep engines. An `OUTER` waits in `command` until it is `taken`.
 
     A sweep starts when the one before it ends, if `may_start` is high. Each engine's circuit gives the
     `results` of a `step` `latency` cycles later. `sweep` is the command that the step belongs to.
@@ -105,7 +105,7 @@ class Sweeps(wiring.Component):
         return m
 
     def _sequence(self, m: Module, command: data.View) -> Value:
-        """Drives `sweep` and `step`, and gives the step's number. When idle that is 0, never live."""
+        """Drives `sweep` and `step`, and returns the step's number. When idle it is 0, never live."""
         machine, step = self._machine, self.step
         asked, sweep = (
             machine.commands.view(Kind.SWEEP, command.data),
@@ -147,7 +147,7 @@ class Sweeps(wiring.Component):
 
 
 class _Engine(wiring.Component):
-    """Each orbital gets a new word in its own phase. Its samples then wait for those of the later ones."""
+    """One engine: its orbitals' RAM, shared in time by the streams, and the sweep's datapath."""
 
     def __init__(self, machine: Machine) -> None:
         self._machine = machine

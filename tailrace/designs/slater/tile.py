@@ -1,4 +1,4 @@
-"""A link of the chain that does the outer sums: four lanes, with their own part of every orbital and of Y.
+"""One stage of the systolic chain for outer sums: four lanes, with their own part of every orbital and of Y.
 
 Word w of an orbital lies in tile w mod tiles. A tile reads a word of u1 and then one of u3, and its lanes
 take the lower halves in one cycle and the upper ones in the next. Everything passes a register in each tile.
@@ -32,7 +32,7 @@ _FETCH = 5
 
 
 def lanes(count: int) -> Circuit:
-    """The sum of u1 u3 Y over so many points, in two's complement with `TERM_PLACES`."""
+    """The circuit for the sum of u1 u3 Y over `count` points, in two's complement with `TERM_PLACES`."""
     graph = Graph()
     ports = tuple(
         Port.input(graph, name, format.width, (count,))
@@ -51,7 +51,7 @@ def lanes(count: int) -> Circuit:
 
 
 class Chain:
-    """So many tiles, each with `depth` words of orbitals and two slots of Y of `rows` words."""
+    """A chain's sizes: `tiles` tiles, each with `depth` words of orbitals and two slots of Y of `rows`."""
 
     def __init__(self, *, tiles: int, depth: int, rows: int, sum_bits: int, timing: Timing) -> None:
         self.tiles, self.depth, self.rows, self._timing = tiles, depth, rows, timing
@@ -81,7 +81,9 @@ class Chain:
         return _FETCH + int(self.staging.latency) + self.tiles
 
 
-class Tile(wiring.Component):
+class LaneTile(wiring.Component):
+    """Four lanes with their memories. It adds their products to the sum that passes along the chain."""
+
     def __init__(self, chain: Chain) -> None:
         self._chain = chain
         super().__init__(

@@ -13,7 +13,7 @@ from tailrace.designs.spgemm.protocol import BLOCK, OFFSET_BITS
 from tailrace.designs.spgemm.runs import Runs, Tiler
 from tailrace.hw.fabric.chunks.items import CONTINUES, IS_CUT, Integers
 from tailrace.hw.fabric.chunks.port import ENDS_RUN, NO_CHUNK
-from tailrace.hw.fabric.chunks.store import Chunk, Shelf
+from tailrace.hw.fabric.chunks.store import Chunk, Partition
 from tailrace.hw.fabric.runs import batches
 from tailrace.hw.hardware import Host
 from tailrace.hw.patterns.scripted import Script
@@ -22,12 +22,12 @@ _COLLECTED = 1 << 13  # chunks of C at a time
 
 
 def multiply(host: Host, a: Matrix, b: Matrix) -> Matrix:
-    """In the hardware's format, whatever its range. The rest of a row that comes back cut goes in panels."""
+    """A·B in the hardware's format, unscaled. A row that overflows its buffer is finished in panels."""
     hardware = host.hardware
     assert isinstance(hardware, SpgemmHardware)
     tiler, factors = Tiler(hardware.plan, a, b), hardware.format.encode(a.data)
     entries = {"column": b.indices, "value": hardware.format.encode(b.data)}
-    hardware.publish(host, Shelf.DATA, hardware.plan.entries.to_chunks(entries, tiler.lengths))
+    hardware.publish(host, Partition.DATA, hardware.plan.entries.to_chunks(entries, tiler.lengths))
     products, shape = count_products(a, b), (a.shape[0], b.shape[1])
     if not len(rows := np.flatnonzero(products)):
         return sparse.csr_array(shape)
@@ -36,8 +36,8 @@ def multiply(host: Host, a: Matrix, b: Matrix) -> Matrix:
         """A row for each run, and whether it is cut."""
         work = np.add.reduceat(tiler.lengths[runs.chunks], np.cumsum(runs.sizes) - runs.sizes)
         room = hardware.plan.entries.pieces(np.minimum(work, min(hardware.plan.blocks * BLOCK, shape[1])))
-        ids = Shelf.RESULTS.first + np.cumsum(room) - room
-        hardware.publish(host, Shelf.RESULTS, room=int(room.sum()))
+        ids = Partition.RESULTS.first + np.cumsum(room) - room
+        hardware.publish(host, Partition.RESULTS, room=int(room.sum()))
         hardware.follow(host, _script(hardware, runs, factors, ids, work), work=int(work.sum()))
         pieces = (ids[start:stop] for start, stop in pairwise(batches(room, _COLLECTED)))
         parts, cuts = zip(*(_collect(host, hardware, piece, shape[1]) for piece in pieces), strict=True)
@@ -65,7 +65,7 @@ def _script(hardware: SpgemmHardware, runs: Runs, factors: Patterns, ids: Intege
     chunk[starts], operand[starts] = NO_CHUNK, runs.begins[is_resumed]
     chunk[ends], operand[ends] = NO_CHUNK | ENDS_RUN, ids
     is_product = chunk == 0
-    chunk[is_product], operand[is_product] = Shelf.DATA.first + runs.chunks, factors[runs.entries]
+    chunk[is_product], operand[is_product] = Partition.DATA.first + runs.chunks, factors[runs.entries]
 
     devices = hardware.topology.devices
     device = (np.cumsum(work) - work) * devices // work.sum()

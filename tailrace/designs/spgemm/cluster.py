@@ -6,7 +6,7 @@ from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.utils import exact_log2
 
-from tailrace.designs.spgemm.protocol import Plan
+from tailrace.designs.spgemm.protocol import SpgemmPlan
 from tailrace.hw.fabric.chunks.feeder import Feeder
 from tailrace.hw.fabric.chunks.writer import Outbox
 from tailrace.hw.fabric.delay import delay, registered
@@ -17,17 +17,17 @@ from tailrace.hw.fabric.streams import deal, held, merge, moves, through
 from tailrace.hw.patterns.scripted import unit_members
 
 LOOKUP_CYCLES = 4
-"""For each handle, in a cluster with a cache."""
+"""Cycles for one lookup in the cache's tags."""
 
 
 class Cluster(wiring.Component):
-    """A unit of `Scripted` hardware.
+    """A cluster: processing elements that share a row cache and one read port of the chunk port.
 
-    The cache is direct-mapped by a chunk's serial. Lookups and words keep one order, so a line is filled just
-    when its turn comes, and a hit may follow its miss at once.
+    The cache is direct-mapped by a chunk's serial. Lookups and words keep one order, so a line is filled
+    before any later hit reads it, and a hit may follow its miss at once.
     """
 
-    def __init__(self, plan: Plan, element: Shared, count: int) -> None:
+    def __init__(self, plan: SpgemmPlan, element: Shared, count: int) -> None:
         self._plan, self._element, self._count = plan, element, count
         self._line_bits = exact_log2(plan.cache or 1)
         super().__init__(unit_members(plan.port, plan.operand_bits, count))
@@ -35,24 +35,24 @@ class Cluster(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m, plan = Module(), self._plan
         elements = [self._element.instance() for _ in range(self._count)]
-        errand = data.StructLayout(
-            {"task": plan.task, "asker": self._count, "line": self._line_bits, "fills": 1}
+        request = data.StructLayout(
+            {"task": plan.task, "requester": self._count, "line": self._line_bits, "fills": 1}
         )
-        m.submodules.feeder = feeder = Feeder(plan.port, errand)
+        m.submodules.feeder = feeder = Feeder(plan.port, request)
         wiring.connect(m, feeder.reader, wiring.flipped(self.reader))
 
-        asked = data.StructLayout({"handle": self.handles.payload.shape(), "asker": self._count})
+        asked = data.StructLayout({"handle": self.handles.payload.shape(), "requester": self._count})
         sources = [stream.Signature(asked).create(path=(f"asked{k}",)) for k in range(self._count)]
-        is_valid, parcel = self._read(m, feeder)
+        is_valid, beat = self._read(m, feeder)
         for k, (element, source) in enumerate(zip(elements, sources, strict=True)):
             m.submodules[f"element{k}"] = element
             m.d.comb += [
                 source.valid.eq(element.asks.valid),
                 source.payload.handle.eq(element.asks.payload),
-                source.payload.asker.eq(1 << k),
+                source.payload.requester.eq(1 << k),
                 element.asks.ready.eq(source.ready),
-                element.parcels.valid.eq(is_valid & parcel.payload.asker[k]),
-                element.parcels.payload.eq(parcel),
+                element.beats.valid.eq(is_valid & beat.payload.requester[k]),
+                element.beats.payload.eq(beat),
             ]
         self._look_up(m, merge(m, sources, name="asks"), feeder.i)
 
@@ -70,7 +70,7 @@ class Cluster(wiring.Component):
         return m
 
     def _look_up(self, m: Module, asks: Any, orders: Any) -> None:
-        """Orders each handle's words: from memory, unless the cache will have them by then."""
+        """Looks each handle up in the tags, and orders its words from memory on a miss."""
         plan, asked, is_hit = self._plan, asks.payload, 0
         if plan.cache:
             is_idle, looking = Signal(init=1), Signal(LOOKUP_CYCLES - 2)
@@ -95,13 +95,13 @@ class Cluster(wiring.Component):
             order.full.eq(plan.entries.per_word - 1),
             order.tail.eq(Mux(handle.has_chunk, handle.tail, 0)),
             order.payload.task.eq(Cat(handle.has_chunk, handle.payload)),
-            order.payload.asker.eq(asked.asker),
+            order.payload.requester.eq(asked.requester),
             order.payload.line.eq(handle.serial),
             order.payload.fills.eq(order.is_read),
         ]
 
     def _read(self, m: Module, feeder: Feeder) -> tuple[Value, Any]:
-        """The feeder's parcels, with the cache's word in each that did not come from memory."""
+        """The feeder's words, with the cache's data in each that did not come from memory."""
         plan = self._plan
         m.d.comb += feeder.o.ready.eq(1)
         is_valid = delay_bit(m, feeder.o.valid, 1, name="is_fed", reset=True)
@@ -117,12 +117,12 @@ class Cluster(wiring.Component):
             address=address,
             word=fed.word,
         )
-        later, parcel = registered(m, fed, 2, name="later"), Signal(fed.shape(), reset_less=True)
+        later, beat = registered(m, fed, 2, name="later"), Signal(fed.shape(), reset_less=True)
         # With one address for both ports, Yosys 0.69 fails on UltraScale: it puts a deep memory into LUTs.
         wanted = Mux(feeder.o.payload.payload.fills, 0, Cat(feeder.number, feeder.o.payload.payload.line))
         m.d.comb += lines.addr.eq(delay(m, wanted, 1, name="wanted"))
         m.d.sync += [
-            parcel.eq(later),
-            parcel.word.eq(Mux(later.payload.fills, later.word, delay(m, lines.data, 1, name="cached"))),
+            beat.eq(later),
+            beat.word.eq(Mux(later.payload.fills, later.word, delay(m, lines.data, 1, name="cached"))),
         ]
-        return delay_bit(m, is_valid, 3, name="has_parcel", reset=True), parcel
+        return delay_bit(m, is_valid, 3, name="has_beat", reset=True), beat

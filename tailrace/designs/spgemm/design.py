@@ -19,14 +19,14 @@ __all__ = ["PRESETS", "Spgemm", "build", "check", "product"]
 
 
 class Spgemm(SpgemmHardware):
-    """From sparse or dense matrices A and B, their product as SciPy's CSR. B is A, or A's transpose."""
+    """Multiplies sparse or dense matrices A and B, and returns CSR. B defaults to A, or to A's transpose."""
 
     def compute(self, host: Host, /, a: Any = None, b: Any = None) -> Matrix:
         return product(host, Factors.of(a, b)).tocsr()
 
 
 def product(host: Host | None, factors: Factors) -> Entries:
-    """On the host's hardware, or without one by SciPy in binary64."""
+    """Multiplies the factors on the host's hardware or, without a host, with SciPy in binary64."""
     factors.check_size()
     if host is None:
         return factors.restore(in_range(golden.product, factors, BINARY64))

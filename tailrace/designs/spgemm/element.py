@@ -7,7 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from tailrace.designs.spgemm.merger import Merger
-from tailrace.designs.spgemm.protocol import BLOCK, COLUMN_BITS, KEY_BITS, OFFSET_BITS, Plan
+from tailrace.designs.spgemm.protocol import BLOCK, COLUMN_BITS, KEY_BITS, OFFSET_BITS, SpgemmPlan
 from tailrace.designs.spgemm.sums import Sums
 from tailrace.hw.fabric.chunks.items import Unpack
 from tailrace.hw.fabric.chunks.port import handle_layout
@@ -18,45 +18,46 @@ from tailrace.hw.fabric.elastic import SHALLOW, Buffer, ResultQueue, delay_bit, 
 from tailrace.hw.fabric.streams import DeepFifo, Register, held, moves, through
 
 HANDLES = 512
-"""That wait in an element. A longer row of A holds up the others."""
+"""The depth of an element's queue of handles. A longer row of A stalls the other elements."""
 RESULTS = SHALLOW
 
 
-def parcel_depth(plan: Plan) -> int:
-    """One chunk is used while the next is on its way."""
+def beat_depth(plan: SpgemmPlan) -> int:
+    """The depth of the queue of B's words: one chunk in use, and the next on its way."""
     return 2 * plan.port.chunk
 
 
 class Element(wiring.Component):
-    """It `asks` for a handle's words when it has room for them, and must be given them as `parcels`.
+    """A processing element: it merges and accumulates rows of B into one row of C at a time.
 
-    It `wants` a row while it has asked for all but one of those that it was given.
+    It `asks` for a handle's words when it has room for them, and cannot stall them as they arrive. It `wants`
+    another row while at most one of its rows still has handles to request.
     """
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: SpgemmPlan) -> None:
         self._plan, handle = plan, handle_layout(plan.port, plan.operand_bits)
         super().__init__(
             {
                 "handles": In(stream.Signature(handle)),
                 "wants": Out(1),
                 "asks": Out(stream.Signature(handle)),
-                "parcels": In(stream.Signature(plan.port.parcel(plan.task), always_ready=True)),
+                "beats": In(stream.Signature(plan.port.beat(plan.task), always_ready=True)),
                 "results": Out(stream.Signature(result_layout(plan.entries))),
                 "is_active": Out(1),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
-        m, plan, parcel = Module(), self._plan, self.parcels.payload.shape()
-        m.submodules.words = words = ResultQueue(parcel, depth=parcel_depth(plan), burst=plan.port.chunk)
+        m, plan, beat = Module(), self._plan, self.beats.payload.shape()
+        m.submodules.words = words = ResultQueue(beat, depth=beat_depth(plan), burst=plan.port.chunk)
         m.submodules.merger = merger = Merger(plan)
         m.submodules.sums = sums = Sums(plan)
         m.submodules.results = results = ResultQueue(sums.o.payload.shape(), depth=RESULTS)
-        wiring.connect(m, wiring.flipped(self.parcels), words.i)
+        wiring.connect(m, wiring.flipped(self.beats), words.i)
         wiring.connect(m, sums.o, results.i)
         wiring.connect(m, results.o, wiring.flipped(self.results))
         self._ask(m, words)
-        items = through(m, words.o, unpack=Unpack(parcel, entry=plan.entries))
+        items = through(m, words.o, unpack=Unpack(beat, entry=plan.entries))
         wiring.connect(m, self._select(m, items, merger.i.payload.shape()), merger.i)
 
         adding, (emits, emitted), step = merger.step, self._drain(m, merger, results), sums.step
@@ -115,7 +116,7 @@ class Element(wiring.Component):
         return through(m, selected, entries=Buffer(layout), head=Register(layout))
 
     def _drain(self, m: Module, merger: Merger, results: ResultQueue) -> tuple[Value, Any]:
-        """Emits a finished row, column by column and in chunks. Gives when, and what."""
+        """Outputs a finished row, column by column and in chunks. Returns a valid bit and the step."""
         plan, blocks, end = self._plan, merger.blocks, merger.end
         block = held(m, blocks.payload, blocks.ready, name="block")
         mask, is_busy = Signal(BLOCK, reset_less=True), Signal()

@@ -1,11 +1,11 @@
-"""A device without its timing: the same chunks from the same script, through the kernels' word graphs."""
+"""The untimed model of a device: the same chunks from the same script, through the kernels' word graphs."""
 
 from itertools import pairwise
 
 import numpy as np
 
 from tailrace.cores.limbs import Patterns
-from tailrace.designs.spgemm.protocol import COLUMN_BITS, OFFSET_BITS, Plan
+from tailrace.designs.spgemm.protocol import COLUMN_BITS, OFFSET_BITS, SpgemmPlan
 from tailrace.hw.fabric.chunks.items import CONTINUES, IS_CUT, Integers
 from tailrace.hw.fabric.chunks.port import ENDS_RUN, NO_CHUNK
 from tailrace.hw.fabric.chunks.store import Chunk, Store
@@ -14,14 +14,14 @@ from tailrace.hw.fabric.runs import places_in_runs, starts_of_runs
 _BATCH = 1 << 14  # tokens, in whole rows
 
 
-def interpret(plan: Plan, store: Store, chunk: Integers, operand: Patterns) -> list[Chunk]:
+def interpret(plan: SpgemmPlan, store: Store, chunk: Integers, operand: Patterns) -> list[Chunk]:
     """Writes each row of C, and gives the chunks."""
     ends = np.flatnonzero(chunk & ENDS_RUN) + 1
     cuts = np.unique(np.r_[0, ends[np.searchsorted(ends, np.arange(_BATCH, len(chunk), _BATCH))], len(chunk)])
     return [each for a, b in pairwise(cuts) for each in _rows(plan, store, chunk[a:b], operand[a:b])]
 
 
-def _rows(plan: Plan, store: Store, chunk: Integers, operand: Patterns) -> list[Chunk]:
+def _rows(plan: SpgemmPlan, store: Store, chunk: Integers, operand: Patterns) -> list[Chunk]:
     is_end, has_chunk = chunk & ENDS_RUN > 0, chunk & NO_CHUNK == 0
     row: Integers = np.cumsum(is_end) - is_end
     begins = np.zeros(is_end.sum(), np.int64)

@@ -6,16 +6,16 @@ from tailrace.designs.spgemm import merger
 from tailrace.designs.spgemm.cluster import LOOKUP_CYCLES
 from tailrace.designs.spgemm.hardware import SpgemmHardware
 from tailrace.designs.spgemm.matrices import Matrix, count_products
-from tailrace.designs.spgemm.protocol import OFFSET_BITS, Plan
+from tailrace.designs.spgemm.protocol import OFFSET_BITS, SpgemmPlan
 from tailrace.sim.store_forecast import Load
 
 SAMPLE = 256
 
 
 class Forecast:
-    """For hardware with that plan, and any number of elements."""
+    """Predicts the cycles of a product on hardware with that plan and any number of elements."""
 
-    def __init__(self, plan: Plan, a: Matrix, b: Matrix) -> None:
+    def __init__(self, plan: SpgemmPlan, a: Matrix, b: Matrix) -> None:
         self._plan, self._a, self._b = plan, a, b
         products = count_products(a, b)
         self._rows = int(np.count_nonzero(products))

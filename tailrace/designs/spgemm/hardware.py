@@ -9,7 +9,7 @@ from tailrace.designs.spgemm import emulator
 from tailrace.designs.spgemm.cluster import Cluster
 from tailrace.designs.spgemm.element import Element
 from tailrace.designs.spgemm.presets import CLUSTER, Preset
-from tailrace.designs.spgemm.protocol import Plan, operand_bits
+from tailrace.designs.spgemm.protocol import SpgemmPlan, operand_bits
 from tailrace.hw.fabric.chunks.items import Integers
 from tailrace.hw.fabric.chunks.store import Chunk, Store
 from tailrace.hw.fabric.shared import Shared
@@ -21,7 +21,7 @@ class SpgemmHardware(Scripted):
 
     def __init__(self, preset: Preset) -> None:
         super().__init__(preset, operand_bits(preset.format))
-        self.preset, self.plan = preset, Plan(preset, self.timing)
+        self.preset, self.plan = preset, SpgemmPlan(preset, self.timing)
         count = math.ceil(preset.elements / CLUSTER)
         self.clusters = [(preset.elements + k) // count for k in range(count)]  # the size of each
 

@@ -33,7 +33,7 @@ def example() -> Matrix:
 
 
 def as_entries(values: Any, name: str) -> Entries:
-    """From any sparse or dense array."""
+    """Converts any sparse or dense array to COO."""
     refuse_masked(values, name)
     try:
         array: Any = values if sparse.issparse(values) else np.asarray(values)
@@ -54,7 +54,7 @@ def as_entries(values: Any, name: str) -> Entries:
 
 
 def as_matrix(values: Any, name: str) -> Matrix:
-    """From any sparse or dense array. Duplicates are added up, and stored zeros are kept."""
+    """Converts any sparse or dense array to CSR. Duplicates are added up, and stored zeros are kept."""
     return as_entries(values, name).tocsr()
 
 
@@ -64,7 +64,7 @@ def row_of_each(matrix: Matrix) -> Any:
 
 
 def count_products(a: Matrix, b: Matrix) -> Any:
-    """For each row of C."""
+    """The number of multiplications in each row of C."""
     running = np.r_[0, np.cumsum(np.diff(b.indptr)[a.indices], dtype=np.int64)]
     return np.diff(running[a.indptr])
 

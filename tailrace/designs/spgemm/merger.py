@@ -7,7 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from tailrace.designs.spgemm import sums
-from tailrace.designs.spgemm.protocol import KEY_BITS, OFFSET_BITS, Plan
+from tailrace.designs.spgemm.protocol import KEY_BITS, OFFSET_BITS, SpgemmPlan
 from tailrace.hw.fabric.delay import delay, registered
 from tailrace.hw.fabric.elastic import delay_bit
 from tailrace.hw.fabric.streams import DeepFifo, Register, moves, through
@@ -17,7 +17,7 @@ from tailrace.hw.fabric.streams import DeepFifo, Register, moves, through
 _ROUND_TRIP = 1 + DeepFifo.LATENCY + 2
 
 
-def entry_layout(plan: Plan) -> data.StructLayout:
+def entry_layout(plan: SpgemmPlan) -> data.StructLayout:
     """An entry of B with its a_ik as the `operand`, or the token that `is_end` of the row."""
     flags = dict.fromkeys(("is_end", "is_in_open_block", "last"), 1)
     return data.StructLayout(
@@ -31,25 +31,25 @@ def entry_layout(plan: Plan) -> data.StructLayout:
     )
 
 
-def return_delay(plan: Plan) -> int:
-    """A block is held back for so long, and so no sum is read before it has been written."""
+def return_delay(plan: SpgemmPlan) -> int:
+    """Cycles for which a block is held back, so that no sum is read before it has been written."""
     return max(sums.spacing(plan) - _ROUND_TRIP, 0)
 
 
-def round_trip(plan: Plan) -> int:
+def round_trip(plan: SpgemmPlan) -> int:
     """The fewest cycles that a chunk of B takes."""
     return _ROUND_TRIP + return_delay(plan)
 
 
 class Merger(wiring.Component):
-    """Takes an entry in each cycle, but for a cycle for each block of the list that the chunk passes by.
+    """The merger: an entry of B a cycle, plus a cycle for each block of the list that it skips.
 
-    The list goes round a queue once for each chunk. A block has a *segment* of the memory of sums, and a mask
+    The list circulates in a FIFO, once a chunk. A block has a *segment* of the memory of sums, and a mask
     of the columns that it has had. Blocks beyond the plan's number drop off the list's end, and set `is_cut`.
     At a row's end the list leaves by `blocks`, and then `i`'s token by `end`.
     """
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: SpgemmPlan) -> None:
         self._plan, width = plan, plan.format.width
         step = {
             "adds": 1,
@@ -123,7 +123,7 @@ class Merger(wiring.Component):
         ends: Value,
         is_drained: Value,
     ) -> None:
-        """A cycle after the comparison: opens that block, and puts the one before back on the list."""
+        """The stage after the comparison: opens that block, and puts the last one back on the list."""
         plan, opens = self._plan, is_old | is_new
         block, is_open, has_ended = Signal(plan.block, reset_less=True), Signal(), Signal()
         # It counts down to -1 as blocks are kept.

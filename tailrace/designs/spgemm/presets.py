@@ -10,14 +10,14 @@ from tailrace.hw.patterns import scripted
 
 MOST_ELEMENTS = 64
 CLUSTER = 8
-"""Elements that share a row cache. Its word holds as many entries in binary32."""
+"""The number of elements that share a row cache. Its word holds as many entries in binary32."""
 
 _LIMITS = {"elements": (1, MOST_ELEMENTS), "cache": (0, 1 << 14), "blocks": (1, 1 << 14)}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Preset(scripted.Preset):
-    """Each cluster's `cache` holds so many chunks of B, and each element so many `blocks` of a row of C."""
+    """The design's sizes: chunks of B in a cluster's `cache`, and `blocks` of a row of C in an element."""
 
     cache: int
     blocks: int = 376

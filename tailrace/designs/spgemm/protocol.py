@@ -1,4 +1,4 @@
-"""What the host, the hardware and its model agree on.
+"""The data formats that the host, the hardware and its model share.
 
 A row of A is a run of tokens. Each names a chunk of B's row k, and has a_ik as its operand. The run ends with
 a token without a chunk, whose operand is the id for the row of C. Any other token without a chunk makes the
@@ -29,7 +29,7 @@ COLUMN_BITS = 28
 OFFSET_BITS = 4
 KEY_BITS = COLUMN_BITS - OFFSET_BITS
 BLOCK = 1 << OFFSET_BITS
-"""A row of C is gathered in blocks of so many columns. A block's *key* is the top bits of those."""
+"""A row of C is gathered in blocks of this many columns. A block's *key* is the top bits of those."""
 
 _RETURNING = 8  # segments that may be on their way back to the free ones
 
@@ -46,7 +46,7 @@ def operand_bits(format: Float) -> int:
     return max(format.width, ID_BITS)
 
 
-class Plan:
+class SpgemmPlan:
     """The layouts and kernels that follow from a preset."""
 
     def __init__(self, preset: Preset, timing: Timing) -> None:

@@ -16,7 +16,7 @@ _CONTROL = Area(luts=600, ffs=900)
 
 
 def area(hardware: SpgemmHardware) -> Area:
-    """Predicts what Yosys would count."""
+    """The estimate of what Yosys would count."""
     plan, port, family = hardware.plan, hardware.store_port, hardware.timing.family
     handle, result = handle_layout(port, plan.operand_bits).size, plan.entries.layout.size + 1
     each = (
@@ -26,7 +26,7 @@ def area(hardware: SpgemmHardware) -> Area:
         + fifo_area(plan.segments, plan.block.size, family)
         + fifo_area(plan.segments, plan.block["segment"].width, family)
         + fifo_area(element.HANDLES, handle, family)
-        + queue(element.parcel_depth(plan), port.parcel(plan.task).size, family)
+        + queue(element.beat_depth(plan), port.beat(plan.task).size, family)
         + queue(element.RESULTS, result, family)
         + queue(2, entry_layout(plan).size, family)
         + unpack_area(plan.entries, family)

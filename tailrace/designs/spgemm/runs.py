@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tailrace.designs.spgemm.matrices import Matrix
-from tailrace.designs.spgemm.protocol import KEY_BITS, OFFSET_BITS, Plan
+from tailrace.designs.spgemm.protocol import KEY_BITS, OFFSET_BITS, SpgemmPlan
 from tailrace.hw.fabric.chunks.items import Integers
 from tailrace.hw.fabric.runs import batches, places_in_runs, starts_of_runs
 
@@ -15,7 +15,7 @@ _BATCH = 1 << 23  # products of cut rows that are sorted at a time
 
 
 class Runs(NamedTuple):
-    """Each makes a row of C from the block at which it `begins`, with so many tokens."""
+    """Sequences of `sizes` tokens. Each computes a row of C, from the block at which it `begins`."""
 
     rows: Integers
     begins: Integers
@@ -28,7 +28,7 @@ class Runs(NamedTuple):
 class Tiler:
     """`lengths` are those of B's chunks."""
 
-    def __init__(self, plan: Plan, a: Matrix, b: Matrix) -> None:
+    def __init__(self, plan: SpgemmPlan, a: Matrix, b: Matrix) -> None:
         self._plan, self._a, self._b = plan, a, b
         self.lengths = plan.entries.lengths(np.diff(b.indptr))
 
@@ -70,5 +70,5 @@ class Tiler:
 
 
 def _spans(starts: Integers, lengths: Integers) -> Integers:
-    """All the places in those ranges."""
+    """The indices of those ranges, concatenated."""
     return np.asarray(np.repeat(starts, lengths) + places_in_runs(lengths))

@@ -67,7 +67,7 @@ def _like(matrix: Matrix, values: NDArray[np.float64]) -> Matrix:
 
 
 def _scaled(matrix: Matrix, exponents: Integers) -> Matrix:
-    """No entry becomes zero, so that `_underflow` still sees it."""
+    """Scales the entries by powers of two. None becomes zero, so that `_underflow` still sees it."""
     values = np.ldexp(matrix.data, exponents)
     return _like(matrix, np.where((values == 0) & (matrix.data != 0), np.nextafter(0, 1), values))
 

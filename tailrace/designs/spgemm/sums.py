@@ -5,7 +5,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from tailrace.cores.graph.datapath import Datapath
-from tailrace.designs.spgemm.protocol import BLOCK, Plan
+from tailrace.designs.spgemm.protocol import BLOCK, SpgemmPlan
 from tailrace.hw.fabric.chunks.writer import TRAILER, result_layout
 from tailrace.hw.fabric.delay import delay
 from tailrace.hw.fabric.elastic import delay_bit
@@ -15,18 +15,19 @@ READ = 2
 """Cycles from an address to its word in a register."""
 
 
-def spacing(plan: Plan) -> int:
+def spacing(plan: SpgemmPlan) -> int:
     """The fewest cycles from an addition to the next use of its address."""
     return READ + plan.accumulate.latency + 1
 
 
 class Sums(wiring.Component):
-    """Each cycle either `adds` a × b at an address, to zero if it `is_first`, or `emits` what is there.
+    """A multiply-accumulate memory. A cycle `adds` a × b at an address, or `emits` the sum there.
 
+    With `is_first` the sum starts from zero.
     An emitted value follows its `note`, which is its column or, with `is_trailer`, the chunk's trailer.
     """
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: SpgemmPlan) -> None:
         self._plan, width = plan, plan.format.width
         flags = dict.fromkeys(("adds", "is_first", "emits", "is_trailer"), 1)
         step = {

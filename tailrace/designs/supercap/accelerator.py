@@ -16,7 +16,7 @@ TERMS: dict[str, Mapping[str, Any]] = {"published": published.TERMS, "tabulated"
 
 
 class Accelerator:
-    """Each kernel's work is shared equally among the devices that hold it. No bit depends on how.
+    """Computes A·Q on the devices, which share each kernel equally. The split changes no bit of it.
 
     `cycles_per_product` is that of the latest product, on the slowest device.
     """

@@ -11,7 +11,7 @@ from tailrace.designs.supercap.system import System
 
 
 def balance(trends: Mapping[str, Trend], devices: int) -> dict[str, int] | None:
-    """Each kernel's devices, so that the slowest is done soonest; None if there are too few for one each.
+    """How many devices each kernel gets so that the slowest ends soonest; None if there are too few.
 
     A kernel without work gets none.
     """
@@ -42,7 +42,7 @@ class Bitstreams:
 
     @property
     def trends_alone(self) -> dict[str, Trend]:
-        """Each kernel's on its own bitstream."""
+        """Each kernel's trend on a bitstream that holds only that kernel."""
         return {kernel: each.trends[kernel] for kernel, each in self.alone.items()}
 
     def specialise(self, devices: int) -> list[tuple[Forecast, int]]:
@@ -57,6 +57,6 @@ class Bitstreams:
 
 
 def assign(system: System, preset: Preset, devices: int, *, specialised: bool) -> list[Supercap]:
-    """What each device holds."""
+    """The hardware of each device."""
     groups = Bitstreams(system, preset).specialise(devices) if specialised else []
     return [each.hardware for each, count in groups for _ in range(count)] or [Supercap(preset)] * devices

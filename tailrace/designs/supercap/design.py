@@ -22,7 +22,7 @@ __all__ = ["PRESETS", "Supercap", "check"]
 
 
 class Supercap(Assembly):
-    """From a system, the electrode atoms' charges; or with `apply`, the one product A·Q."""
+    """Computes the charges of a system's electrode atoms or, with `apply`, the one product A·Q."""
 
     def __init__(self, preset: Preset) -> None:
         super().__init__("supercap", preset.engines())

@@ -21,7 +21,7 @@ class SettingError(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Modes:
-    """One of each pair ±k inside the sphere, with n running fastest, then m, then l."""
+    """The wave vectors inside the cut-off sphere, one of each pair ±k. n runs fastest, then m, then l."""
 
     indices: NDArray[np.int64]  # [modes, 3]: (l, m, n), so that k·R = 2π Σ index × position / box
     wave_vectors: NDArray[np.float64]  # [modes, 3]
@@ -110,5 +110,5 @@ class Ewald:
         return Modes(indices[kept], wave_vectors[kept], weights)
 
     def self_term(self, widths: NDArray[np.float64]) -> NDArray[np.float64]:
-        """What the diagonal of A holds beside the three kernels, for Gaussians of these η."""
+        """The self-interaction on the diagonal of A, for Gaussian charges of these η."""
         return (math.sqrt(2) * widths - 2 * self.alpha) / math.sqrt(math.pi)

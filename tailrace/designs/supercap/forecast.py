@@ -20,7 +20,7 @@ _SHARES = 16
 
 
 class Count(NamedTuple):
-    """One kernel's part in one product on one device."""
+    """The cycles and traffic of one kernel, in one product, on one device."""
 
     cycles: int  # from its jobs' first words to their last
     ended: int  # the cycle of the product in which it was done
@@ -30,7 +30,7 @@ class Count(NamedTuple):
 
 
 class Products(NamedTuple):
-    """By kernel: the first product, which loads the geometry, and any later one."""
+    """Each kernel's counts for the first product, which loads the geometry, and for any later one."""
 
     first: dict[str, Count]
     later: dict[str, Count]
@@ -53,12 +53,12 @@ class Trend(NamedTuple):
         return math.ceil(self.targets / (lanes or self.lanes))
 
     def cycles(self, devices: int = 1, lanes: int | None = None) -> int:
-        """Until the slowest device is done with this kernel."""
+        """The cycles until the slowest device has finished this kernel."""
         share = math.ceil(self.blocks(lanes) / devices) / (self.blocks() or 1)
         return round(self._between(self.whole.ended, self.part.ended, share, slope=1))
 
     def bytes(self, devices: int) -> int:
-        """To and from all the devices."""
+        """The bytes sent to and from all the devices."""
         working = min(devices, self.blocks()) or 1
         return round(working * self._between(self.whole.bytes, self.part.bytes, 1 / working, slope=0))
 
@@ -104,7 +104,7 @@ class Forecast:
 
     @cached_property
     def trends(self) -> dict[str, Trend]:
-        """By kernel."""
+        """How each kernel's cycles scale with devices and lanes."""
         trends = {}
         for kernel, whole in self._whole.later.items():
             # Each mode meets each atom twice.

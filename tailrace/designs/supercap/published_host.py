@@ -10,9 +10,9 @@ from tailrace.designs.supercap.system import Array
 from tailrace.designs.supercap.terms import Encoded, Share, Sites, Term
 from tailrace.hw.hardware import Program
 from tailrace.hw.patterns.pairs.driver import Driver
+from tailrace.hw.patterns.pairs.jobs import PlannedJob, Records, plan_jobs, split
 from tailrace.hw.patterns.pairs.neighbours import Neighbours
 from tailrace.hw.patterns.pairs.pattern import PairPattern
-from tailrace.hw.patterns.pairs.tour import Leg, Records, split, tour
 from tailrace.hw.patterns.sums import Unrounded
 
 
@@ -30,7 +30,7 @@ class _Floating(Term):
         unit = math.ldexp(1, math.frexp(np.abs(charges).max())[1])
         return Encoded(self.sum.format.encode(self.sites.charged(charges / unit)[self._order]), unit)
 
-    def program(self, driver: Driver, plan: list[Leg], charges: Patterns) -> Program[Unrounded]:
+    def program(self, driver: Driver, plan: list[PlannedJob], charges: Patterns) -> Program[Unrounded]:
         sums = driver.zeros(self.sites.count)
         yield from driver.run(plan, sums, values=charges, parameters=self._settings)
         return self._of_atoms(sums)
@@ -42,7 +42,7 @@ class _Floating(Term):
 
 
 class K0(_Floating):
-    """Every pair, with heights measured from the middle. A 3D system has no such term."""
+    """The k = 0 term over all pairs, with heights measured from the middle. A 3D system has none."""
 
     def __init__(self, sites: Sites, engine: PairPattern) -> None:
         super().__init__(sites, engine)
@@ -50,11 +50,11 @@ class K0(_Floating):
         self._records = Records(sites.count, self._fields(height=ewald.alpha * (z - z.max() / 2)))
         self._factor = -2 * math.sqrt(math.pi) / (ewald.alpha * ewald.area)
 
-    def plan(self, share: Share) -> list[Leg]:
+    def plan(self, share: Share) -> list[PlannedJob]:
         if self.sites.system.ewald.periodic_axes == 3:
             return []
         targets = split(self.sites.atoms, self.engine.lanes, share.of)[share.number]
-        return tour(self.engine, self._records, targets, self.sites.sources)
+        return plan_jobs(self.engine, self._records, targets, self.sites.sources)
 
 
 class ShortRange(_Floating):
@@ -73,16 +73,16 @@ class ShortRange(_Floating):
         box = np.where(sites.periods > 0, sites.periods, np.inf)
         self._settings = self._parameters(box=box, cutoff_squared=ewald.cutoff**2, alpha=ewald.alpha)
 
-    def plan(self, share: Share) -> list[Leg]:
+    def plan(self, share: Share) -> list[PlannedJob]:
         sources = self.sites.sources
         targets = split(self.sites.atoms, self.engine.lanes, share.of, self._near, sources)[share.number]
-        return tour(self.engine, self._records, targets, sources, near=self._near)
+        return plan_jobs(self.engine, self._records, targets, sources, near=self._near)
 
 
 class _TwoPasses(NamedTuple):
     modes: int
-    gather: list[Leg]
-    scatter: list[Leg]
+    gather: list[PlannedJob]
+    scatter: list[PlannedJob]
 
 
 class Modes(_Floating):
@@ -101,8 +101,8 @@ class Modes(_Floating):
         records = Records(len(weights), self._fields(vector=vectors, weight=weights))
         modes = range(sites.count, records.count)
         gather, scatter = (
-            tour(self.engine, records, modes, sites.sources),
-            tour(self.engine, records, sites.atoms, modes),
+            plan_jobs(self.engine, records, modes, sites.sources),
+            plan_jobs(self.engine, records, sites.atoms, modes),
         )
         return _TwoPasses(len(modes), gather, scatter)
 

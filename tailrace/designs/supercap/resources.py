@@ -10,7 +10,7 @@ from tailrace.hw.patterns.pairs.area import EngineArea
 
 
 class ResourceModel:
-    """Predicts what Yosys would count, from the lanes of each kernel."""
+    """Estimates what Yosys would count, from the number of lanes of each kernel."""
 
     def __init__(self, hardware: Assembly) -> None:
         family, engines = hardware.timing.family, hardware.engines.values()

@@ -1,6 +1,6 @@
 """The fast architecture: two engines in fixed point, with one table for each function.
 
-The short-range engine meets each pair within the cutoff once, for both atoms. The mode engine also takes
+The short-range engine takes each pair within the cutoff once, for both atoms. The mode engine also takes
 the k=0 term, which is a convolution along z and so one more row of modes.
 
 Every format rounds down and wraps, which costs no logic. The host scales lengths, charges and weights so

@@ -16,9 +16,9 @@ from tailrace.designs.supercap.system import Array
 from tailrace.designs.supercap.terms import Encoded, Share, Sites, Term
 from tailrace.hw.hardware import Program
 from tailrace.hw.patterns.pairs.driver import Driver
+from tailrace.hw.patterns.pairs.jobs import PlannedJob, Records, plan_jobs, split
 from tailrace.hw.patterns.pairs.neighbours import Neighbours, spatial_order
 from tailrace.hw.patterns.pairs.pattern import PairPattern
-from tailrace.hw.patterns.pairs.tour import Leg, Records, split, tour
 from tailrace.hw.patterns.projection import Pass, Projection
 from tailrace.hw.patterns.sums import Unrounded
 
@@ -64,24 +64,24 @@ class ShortRange(Term):
         self._meetings = [(a, b, self._table(alpha, eta, scale)) for a, b, eta in meetings]
         self._factor = math.ldexp(1 / (scale * cutoff), -design.PAIR_SUM.fraction_bits)
 
-    def plan(self, share: Share) -> list[tuple[list[Leg], Patterns]]:
+    def plan(self, share: Share) -> list[tuple[list[PlannedJob], Patterns]]:
         engine, near, plan = self.engine, self._near, []
         reacts = not self.sites.with_points
         for targets, sources, table in self._meetings:
             own = split(targets, engine.lanes, share.of, near, sources, later=reacts)[share.number]
-            plan.append((tour(engine, self._records, own, sources, near=near, reacts=reacts), table))
+            plan.append((plan_jobs(engine, self._records, own, sources, near=near, reacts=reacts), table))
         return plan
 
     def encode(self, charges: Array) -> Encoded:
         return _scaled(self.sites.charged(charges).take(self._order), np.abs(charges).max(), design.CHARGE)
 
     def program(
-        self, driver: Driver, plan: list[tuple[list[Leg], Patterns]], charges: Patterns
+        self, driver: Driver, plan: list[tuple[list[PlannedJob], Patterns]], charges: Patterns
     ) -> Program[Unrounded]:
         sums = driver.zeros(self.sites.count)
-        for legs, table in plan:
+        for jobs, table in plan:
             yield from driver.run(
-                legs, sums, values=charges, parameters=self._settings, tables={design.TABLE: table}
+                jobs, sums, values=charges, parameters=self._settings, tables={design.TABLE: table}
             )
         return self._of_atoms(sums)
 

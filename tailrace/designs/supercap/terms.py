@@ -85,7 +85,7 @@ class Term(ABC):
 
     @abstractmethod
     def plan(self, share: Share) -> Any:
-        """What `program` needs to know of that share."""
+        """Precomputes what `program` needs for that share of the work."""
 
     @abstractmethod
     def encode(self, charges: Array) -> Encoded:
@@ -93,7 +93,7 @@ class Term(ABC):
 
     @abstractmethod
     def program(self, driver: Driver, plan: Any, charges: Patterns) -> Program[Unrounded]:
-        """One device's share of each atom's sum."""
+        """The host program that returns one device's share of each atom's sum."""
 
     @abstractmethod
     def potential(self, sums: Unrounded, unit: float) -> Array:

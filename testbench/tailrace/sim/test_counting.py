@@ -4,7 +4,7 @@ import pytest
 import tailrace as tr
 from tailrace.hw.hardware.assembly import Assembly
 from tailrace.hw.patterns.pairs.driver import Driver
-from tailrace.hw.patterns.pairs.tour import Records, tour
+from tailrace.hw.patterns.pairs.jobs import Records, plan_jobs
 from tailrace.sim.counting import CountingHost
 from tailrace.sim.host import DeviceHost
 
@@ -34,9 +34,12 @@ class Two(Assembly):
         for name, count in counts.items():
             engine, everyone = self.engines[name], range(count)
             records = Records(count, {"x": np.zeros((count, *engine.source_fields["x"].shape), np.uint64)})
-            legs, driver = tour(engine, records, everyone, everyone, reacts=name == "mutual"), Driver(engine)
+            jobs, driver = (
+                plan_jobs(engine, records, everyone, everyone, reacts=name == "mutual"),
+                Driver(engine),
+            )
             parameters = {p.name: p.encode(1.0) for p in engine.kernel.parameters}
-            programs[name] = driver.run(legs, driver.zeros(count), parameters=parameters)
+            programs[name] = driver.run(jobs, driver.zeros(count), parameters=parameters)
         host.run(programs)
 
 

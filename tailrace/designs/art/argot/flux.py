@@ -38,7 +38,7 @@ class _Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Share:
-    """What `trace_share` leaves to do."""
+    """One rank's share of the point sources' flux, and the rays that remain to be merged with the others'."""
 
     _flux: Reals  # [frequency, x, y, z], so far
     _batches: Iterator[_Batch]
@@ -129,7 +129,7 @@ def _batches(
     ranks: Ranks | None,
     on_progress: Callable[[float], None] | None,
 ) -> Iterator[_Batch]:
-    """The same rays in the same order on every rank, each with the depth of this rank's segment."""
+    """Batches of rays, in the same order on every rank, with the optical depth of this rank's segments."""
     shining = sources.luminosities.any(axis=1)
     if not shining.any():
         return
@@ -155,6 +155,6 @@ def _batches(
 
 
 def _deposit(flux: Reals, batch: _Batch) -> None:
-    """On the host, since a GPU would add a cell's rays in no fixed order."""
+    """Adds a batch's flux to its cells, on the host: a GPU would add a cell's rays in no fixed order."""
     for band, undimmed, depths in zip(flux, batch.undimmed, batch.depths, strict=True):
         np.add.at(band.reshape(-1), batch.cells, undimmed * np.exp(-QUANTUM * depths))

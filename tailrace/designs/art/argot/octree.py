@@ -26,7 +26,7 @@ class Octree(NamedTuple):
 
 
 class Rays(NamedTuple):
-    """Each joins the centre of a cell to the centre of a node."""
+    """Rays from the centres of mesh cells to the centres of octree nodes."""
 
     cells: Integers  # indices into the flattened mesh
     nodes: Integers

@@ -78,7 +78,7 @@ def _largest_first(spans: Reals, steps: Reals) -> tuple[Reals, Reals]:
 
 
 def _cross_layer(quanta: Reals, rays: Reals, advanced: int) -> Reals:
-    """The depth, in whole quanta, of the layer so many after each segment's first. Axis a leads."""
+    """The optical depth, in whole quanta, of each segment's layer number `advanced`. Axis a leads."""
     origin, first, end, length, span_a, span_b, span_c, step_a, step_b, step_c = rays
     layer = first + advanced
     enter = np.minimum(np.maximum((layer - 0.5) / span_a, 0), end)

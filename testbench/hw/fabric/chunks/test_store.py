@@ -5,20 +5,20 @@ from pathlib import Path
 import pytest
 
 from tailrace import TailraceError
-from tailrace.hw.fabric.chunks.store import Chunk, Shelf, Store
+from tailrace.hw.fabric.chunks.store import Chunk, Partition, Store
 
-FIRST, SECOND = Shelf.DATA.first, Shelf.DATA.first + 1
+FIRST, SECOND = Partition.DATA.first, Partition.DATA.first + 1
 
 # Each rank adds to a counter under the writer's lock, and then meets a chunk that the other holds.
 RANKS = """
 from tailrace import TailraceError
-from tailrace.hw.fabric.chunks.store import Chunk, Shelf
+from tailrace.hw.fabric.chunks.store import Chunk, Partition
 from tailrace.sim.mpi import ranks
 from tailrace.sim.spread import SpreadStore
 
-peers, ids = ranks(), [Shelf.DATA.first + 1]
+peers, ids = ranks(), [Partition.DATA.first + 1]
 store = SpreadStore(peers)
-store.create(Shelf.DATA, 3, 64, [Chunk(7, b"seven"), Chunk(0, b"0")])
+store.create(Partition.DATA, 3, 64, [Chunk(7, b"seven"), Chunk(0, b"0")])
 for _ in range(200):
     store.acquire(ids, write=True)
     store.put(ids, [Chunk(1, b"%d" % (int(store.get(ids)[0].data) + 1))])
@@ -39,7 +39,7 @@ store.close()
 @pytest.fixture
 def store():
     store = Store()
-    store.create(Shelf.DATA, 2, 64, [Chunk(1, b"a"), Chunk(2, b"b")])
+    store.create(Partition.DATA, 2, 64, [Chunk(1, b"a"), Chunk(2, b"b")])
     return store
 
 
@@ -63,8 +63,8 @@ def test_a_writer_keeps_all_others_out(store, write):
 
 
 def test_a_new_shelf_is_empty_and_leaves_the_others(store):
-    store.create(Shelf.SCRIPT, 1, 64, [Chunk(0, b"s")])
-    store.create(Shelf.DATA, 2, 64)
+    store.create(Partition.SCRIPT, 1, 64, [Chunk(0, b"s")])
+    store.create(Partition.DATA, 2, 64)
     assert store.read([0]) == [Chunk(0, b"s")]
     with pytest.raises(TailraceError, match="no chunk 0x10000000"):
         store.read([FIRST])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tailrace as tr
-from tailrace.apps.slater.plan import Reckoning
+from tailrace.apps.slater.plan import EstimatingHost
 from tailrace.designs.slater import hydrogen
 from tailrace.designs.slater.accelerator import Accelerator
 from tailrace.designs.slater.coupling import random_tuples
@@ -90,11 +90,11 @@ def test_the_verilog_gives_the_models_bits_under_stalls(architecture, simulator,
 @pytest.mark.parametrize(("architecture", "count"), [("factored", 150), ("fixed", 20)])
 def test_plan_predicts_the_simulated_cycles(architecture, count):
     hardware, basis = design(architecture, **TINY, engines=2), Problem.of(orbitals(), RADIUS).basis
-    rows, reckoning = tuples(count, functions=3, orders=1), Reckoning(hardware, basis)
-    Accelerator(hardware, basis, {0: reckoning})(rows)
+    rows, estimate = tuples(count, functions=3, orders=1), EstimatingHost(hardware, basis)
+    Accelerator(hardware, basis, {0: estimate})(rows)
     with DeviceHost(hardware, "icarus") as host:
         assert_close(Accelerator(hardware, basis, {0: host})(rows), orbitals(), rows, 1e-8)
-    assert reckoning.cycles == pytest.approx(host.cycles, rel=0.02)
+    assert estimate.cycles == pytest.approx(host.cycles, rel=0.02)
 
 
 def test_a_sweep_serves_every_tuple_that_shares_it():
@@ -102,7 +102,7 @@ def test_a_sweep_serves_every_tuple_that_shares_it():
 
     def cycles(count):
         rows = np.column_stack(np.broadcast_arrays(np.arange(count) % 4, 0, np.arange(count) // 4 % 4, 1, 0))
-        accelerator = Accelerator(hardware, basis, {0: Reckoning(hardware, basis)})
+        accelerator = Accelerator(hardware, basis, {0: EstimatingHost(hardware, basis)})
         accelerator(rows)
         return accelerator.cycles
 

@@ -28,7 +28,7 @@ class Records:
     fields: Mapping[str, Patterns]
 
 
-class Tile(NamedTuple):
+class RecordTile(NamedTuple):
     """A range of records in on-chip memory, stored from `address` on by `command`."""
 
     command: Command
@@ -50,19 +50,19 @@ class Block(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Leg:
+class PlannedJob:
     """One job: load `tiles` and `schedule`, and run the schedule from `start` to an entry that ends.
 
     `rows` are the records whose sums come back, in order.
     """
 
-    tiles: tuple[Tile, ...]
+    tiles: tuple[RecordTile, ...]
     schedule: list[Run]
     rows: Sequence[range]
     pairs: int
     start: int = 0
 
-    def within(self, schedule: list[Run], start: int) -> "Leg":
+    def within(self, schedule: list[Run], start: int) -> "PlannedJob":
         """The same job, as part of a longer schedule."""
         return replace(self, schedule=schedule, start=start)
 
@@ -73,7 +73,7 @@ class Leg:
         return sum(run.length for run in runs[: [run.ends for run in runs].index(True) + 1])
 
 
-def tour(
+def plan_jobs(
     engine: Engine,
     records: Records,
     targets: range,
@@ -81,7 +81,7 @@ def tour(
     *,
     near: Near | None = None,
     reacts: bool = False,
-) -> list[Leg]:
+) -> list[PlannedJob]:
     """The jobs that pair these targets with these sources, both from the same records.
 
     Records that do not all fit go through in tiles, two at a time. With `reacts`, the sources' sums come
@@ -91,7 +91,7 @@ def tour(
     if records.count > capacity:
         size = capacity // 2 // engine.lanes * engine.lanes or capacity // 2  # whole blocks, if one fits
     tiles = list(pieces(range(records.count), size))
-    legs: list[Leg] = []
+    jobs: list[PlannedJob] = []
     for own in tiles:
         blocks: dict[int, list[Block]] = defaultdict(list)
         for block in pieces(overlap(own, targets), engine.lanes):
@@ -105,11 +105,15 @@ def tour(
                     sweeps[number].append(overlap(sweep, tiles[number]))
             for number, found in sweeps.items():
                 blocks[number].append(Block(block, _at_most(engine.sizes.runs - _SPARE_RUNS, found)))
-        held = Tile(Command.SOURCE, records, own)
+        held = RecordTile(Command.SOURCE, records, own)
         for number, found_blocks in sorted(blocks.items()):
-            passing = held if tiles[number] == own else Tile(Command.SOURCE, records, tiles[number], size)
-            legs += (_leg(engine, held, passing, batch, reacts) for batch in batches(engine, found_blocks))
-    return legs
+            passing = (
+                held if tiles[number] == own else RecordTile(Command.SOURCE, records, tiles[number], size)
+            )
+            jobs += (
+                _plan_job(engine, held, passing, batch, reacts) for batch in batches(engine, found_blocks)
+            )
+    return jobs
 
 
 def split(
@@ -188,7 +192,9 @@ def count_pairs(blocks: Iterable[Block]) -> int:
     return sum(len(block.targets) * sum(map(len, block.sweeps)) for block in blocks)
 
 
-def _leg(engine: Engine, held: Tile, passing: Tile, blocks: list[Block], reacts: bool) -> Leg:
+def _plan_job(
+    engine: Engine, held: RecordTile, passing: RecordTile, blocks: list[Block], reacts: bool
+) -> PlannedJob:
     placed = [Block(held.addresses(b.targets), [passing.addresses(s) for s in b.sweeps]) for b in blocks]
     rows = _joined([block.targets for block in blocks])
     drained = range(0)
@@ -201,7 +207,7 @@ def _leg(engine: Engine, held: Tile, passing: Tile, blocks: list[Block], reacts:
         *drain_runs(passing.addresses(drained)),
     ]
     tiles = (held,) if passing is held else (held, passing)
-    return Leg(tiles, schedule, [*rows, *([drained] if drained else [])], count_pairs(blocks))
+    return PlannedJob(tiles, schedule, [*rows, *([drained] if drained else [])], count_pairs(blocks))
 
 
 def _joined(ranges: Sequence[range]) -> list[range]:
