@@ -66,20 +66,19 @@ class Circuit:
         uses.update(self.graph.updates.values())
         return uses
 
-    def share_a_loop(self, a: Word, b: Word) -> bool:
-        """Whether each of two words depends on the other, through state."""
-        return bool(self.graph.updates and a is not b and self._loops[a.number] == self._loops[b.number])
-
     @cached_property
-    def _loops(self) -> NDArray[Any]:
-        """The strongly connected component of each word, by its number."""
+    def loops(self) -> dict[Word, int]:
+        """The words that depend on themselves through state, each with the number of its loop."""
+        if not self.graph.updates:
+            return {}
         from scipy.sparse import coo_array, csgraph
 
         edges = [(word.number, operand.number) for word in self.words for operand in word.operands]
         edges += [(state.number, update.number) for state, update in self.graph.updates.items()]
         matrix = coo_array((np.ones(len(edges)), np.transpose(edges)), shape=[len(self.graph.words)] * 2)
-        labels: NDArray[Any] = csgraph.connected_components(matrix, connection="strong")[1]
-        return labels
+        labels = csgraph.connected_components(matrix, connection="strong")[1].tolist()
+        sizes = Counter(labels)
+        return {word: labels[word.number] for word in self.words if sizes[labels[word.number]] > 1}
 
     @cached_property
     def loadable_tables(self) -> dict[str, Table]:

@@ -37,6 +37,7 @@ class Cell:
     static: bool = False
     origin: Any = None  # its word's
     site: tuple[str, int] = ("", 0)  # likewise
+    loop: int | None = None  # likewise, of the circuit's `loops`
 
     @property
     def bits(self) -> Bits:
@@ -81,7 +82,7 @@ class Netlist:
         self._bits: dict[Word, Bits] = {}
         self._parameters = {word for port in circuit.parameters for word in port.words.flat}
         for word in circuit.words:
-            self._origin, self._site = word.origin, word.site
+            self._word = word
             self._bits[word] = self._resolve(word)
         for cell in self.cells:
             if cell.op is Op.STATE:
@@ -105,7 +106,9 @@ class Netlist:
             static = detail in self._parameters
         else:
             static = all(self.driver[net].static for net in nets_of(operands))
-        cell = Cell(op, operands, width, len(self.driver) + 1, detail, static, self._origin, self._site)
+        word, first_net = self._word, len(self.driver) + 1
+        cell = Cell(op, operands, width, first_net, detail, static, word.origin, word.site)
+        cell.loop = self.circuit.loops.get(word)
         self.cells.append(cell)
         self.driver.update(dict.fromkeys(range(cell.first_net, cell.first_net + width), cell))
         return cell.bits

@@ -28,10 +28,11 @@ class Task(NamedTuple):
     clocked: bool = False  # it reads in the stage before its own, as a memory does
     feedback: tuple[int, ...] = ()  # it is a register that these tasks write within its stage
     packed: float | None = None  # it is logic, and takes only this long straight after other logic
+    wire: float = 0.0  # the part of `delay` that counts only where its path starts at a register
 
     def delay_after(self, source: "Task") -> float:
         """Its delay when it shares a stage with that task, which it reads."""
-        return self.delay if self.packed is None or source.packed is None else self.packed
+        return self.delay - self.wire if self.packed is None or source.packed is None else self.packed
 
 
 class Value(NamedTuple):

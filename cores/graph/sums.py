@@ -53,7 +53,7 @@ def find_sums(circuit: Circuit, taken: Collection[Word]) -> dict[Word, Sum]:
                 holds_product.add(word)
         elif any(x in holds_product and uses[x] == 1 for x in word.operands) and _is_linear(word):
             holds_product.add(word)
-    sums, inside = {}, set[Word]()
+    sums, inside, loops = {}, set[Word](), circuit.loops if holds_product else {}
     for root in sorted(holds_product, key=lambda word: -word.number):
         if root.op is not Op.ADD or root in inside:
             continue
@@ -62,7 +62,7 @@ def find_sums(circuit: Circuit, taken: Collection[Word]) -> dict[Word, Sum]:
         while pending:
             word, negative, shift = pending.pop()
             sign, operands = -1 if negative else 1, word.operands
-            summand = Summand((word,), negative, shift, circuit.share_a_loop(word, root))
+            summand = Summand((word,), negative, shift, root in loops and loops.get(word) == loops[root])
             if word.constant is not None:
                 found.constant += sign * word.constant << shift
                 continue

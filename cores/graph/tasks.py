@@ -29,7 +29,12 @@ class Tasks:
         for reader in [*netlist.cells, None]:
             for cell in self._drivers(reader.nets_read if reader else nets_of(netlist.results.values())):
                 self._readers[cell].add(reader)
-                if reader and reader.op is Op.MULTIPLY and cell.op is not Op.MULTIPLY:
+                if (
+                    reader
+                    and reader.op is Op.MULTIPLY
+                    and cell.op is not Op.MULTIPLY
+                    and cell.loop in (None, reader.loop)
+                ):
                     self._feeds_dsp.add(cell)
         self.problem = self._problem()
 
@@ -51,7 +56,7 @@ class Tasks:
                 nets = {net for member in group for net in member.nets_read if driver[net] not in group}
                 task = self._task(group)
                 packed = None if task.packed is None else task.packed + entry
-                self._add(Task(task.delay + entry, packed=packed), nets)
+                self._add(task._replace(delay=task.delay + entry, packed=packed), nets, loop=cell.loop)
                 self._hold(nets)
             self.output |= dict.fromkeys(group, len(tasks) - 1)
         for cell in self._netlist.cells:
@@ -68,15 +73,27 @@ class Tasks:
         values = [Value(bits, producer, readers) for (producer, readers), bits in lifetimes.items()]
         return Problem(tasks, values, self._timing.budget)
 
-    def _add(self, task: Task, nets: set[int], *, cascades: bool = False, waits: bool = False) -> int:
-        """A task that reads these nets, and pays for the way out of any DSP that drives them."""
+    def _add(
+        self,
+        task: Task,
+        nets: set[int],
+        *,
+        cascades: bool = False,
+        waits: bool = False,
+        loop: int | None = None,
+    ) -> int:
+        """A task that reads these nets, and pays for the way out of any DSP that drives them.
+
+        One in a `loop` has no time to spare for a DSP outside it.
+        """
         reads, way_out = set(task.reads), 0.0
         for source in self._drivers(nets):
             number = self.output[source]
             if source.op is Op.MULTIPLY:
                 # If that is too much for one stage, it waits for a register that takes some of it away.
                 delays = self._ways_out(source, cascades=cascades)
-                fits = (k for k, delay in enumerate(delays) if task.delay + delay <= self._timing.budget)
+                spare = self._timing.budget - task.delay if loop in (None, source.loop) else 0
+                fits = (k for k, delay in enumerate(delays) if delay <= spare)
                 choice = max(next(fits, delays.index(0)), waits)
                 way_out = max(way_out, delays[choice])
                 for _ in range(choice + 1 if choice else 0):
@@ -121,10 +138,10 @@ class Tasks:
         delays, (a, b, d, c) = self._delays, cell.operands
 
         def add(delay: float, ports: list[Bits], *reads: int, cascades: bool = False) -> int:
-            nets = nets_of(ports)
-            is_direct = any(source.op in (Op.INPUT, Op.STATE) for source in self._drivers(nets))
-            entry = delays.dsp_entry * is_direct
-            return self._add(Task(min(delay + entry, self._timing.budget), reads), nets, cascades=cascades)
+            entry = delays.dsp_entry * (not cascades)  # for a register that synthesis leaves in the fabric
+            task = Task(min(delay + entry, self._timing.budget), reads)
+            task = task._replace(wire=max(task.delay - delay, 0))
+            return self._add(task, nets_of(ports), cascades=cascades)
 
         if d:
             first = add(delays.pre_adder, [a, d])
@@ -133,7 +150,12 @@ class Tasks:
             first = multiplier = add(delays.multiplier, [a, b])
         if c:
             add(delays.post_adder, [c], multiplier, cascades=cell.detail.cascade is not None)
-        if any(reader and reader.op is Op.STATE for reader in self._readers[cell]):
+        # A loop's register, or another DSP, may take the place of its last register.
+        readers = [reader for reader in self._readers[cell] if reader]
+        multiplied = nets_of(
+            bits for other in readers if other.op is Op.MULTIPLY for bits in other.operands[:3]
+        )
+        if any(reader.op is Op.STATE for reader in readers) or (c and cell in self._drivers(multiplied)):
             last = self._tasks.pop()
             self._tasks.append(last._replace(delay=last.delay + self._ways_out(cell)[0]))
         self.inside[cell] = first, multiplier
@@ -169,6 +191,11 @@ class Tasks:
                     pending += [(cell, column) for column in cell.columns if cell.op in BITWISE]
         return logic
 
+    def _is_steered_from_outside(self, choice: Cell) -> bool:
+        """Whether it is in a loop that its index, with all its loads, is no part of."""
+        sources = self._drivers(nets_of(choice.operands[:1]))
+        return choice.loop is not None and all(source.loop != choice.loop for source in sources)
+
     def _task(self, group: list[Cell]) -> Task:
         cell, timing = group[0], self._timing
         loads = max(_loads(member) for member in group)
@@ -180,6 +207,9 @@ class Tasks:
             packed = timing.reduction(len(cell.nets_read))
         elif cell.op is Op.LOOKUP:
             packed = timing.lut_table(_inputs(cell), cell.width)
+        elif cell.op is Op.CHOOSE and self._is_steered_from_outside(cell):
+            packed, wire = timing.logic(_inputs(cell)), timing.broadcast(loads)
+            return Task(max(packed, self._delays.lut) + wire, packed=packed, wire=wire)
         else:
             packed = timing.logic(_inputs(cell), loads)
         return Task(max(packed, self._delays.lut + timing.broadcast(loads)), packed=packed)
