@@ -55,6 +55,11 @@ def test_every_input_of_sixteen_bits(name, format):
     check(name, format, judge.every_pattern(format))
 
 
+def test_a_power_whose_logarithm_has_a_longer_index_than_the_fraction():
+    format = parse_format("e9m3")
+    check("pow", format, samples("pow", format, 3000))
+
+
 @pytest.mark.parametrize("format", ["e5m12", "e4m14s"])
 def test_every_input_of_an_exponential_that_takes_out_a_factor(format):
     format = parse_format(format)
