@@ -24,6 +24,11 @@ NO_RANDOM_NUMBERS = (
     "draw them outside, and pass them as an argument"
 )
 
+_NUMBER_OR_ARRAY = (
+    "{} would answer one way for a number and the other for an array of them, and a kernel is both; "
+    "keep the branch for arrays alone"
+)
+
 _MODULES = ("numpy", "numpy.linalg", "numpy.random", "scipy", "scipy.special")
 _CONVERSIONS = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray)
 _SEEDED = (np.random.RandomState, np.random.BitGenerator, np.random.SeedSequence)
@@ -41,11 +46,24 @@ def numpy_wrapped(functions: Iterable[FunctionType]) -> Iterator[None]:
                 if (wrapper := _wrapped(names[name])) is not names[name]:
                     stack.callback(names.__setitem__, name, names[name])
                     names[name] = wrapper
+            if "isinstance" in mentions(function.__code__) and "isinstance" not in names:
+                stack.callback(names.pop, "isinstance")
+                names["isinstance"] = _is_instance
             for cell in cells(function).values():
                 if (wrapper := _wrapped(cell.cell_contents)) is not cell.cell_contents:
                     stack.callback(setattr, cell, "cell_contents", cell.cell_contents)
                     cell.cell_contents = wrapper
         yield
+
+
+def _is_instance(x: Any, kinds: Any) -> bool:
+    """A traced value stands for a number, and for an array of them, so both must give one answer."""
+    if not isinstance(x, Traced):
+        return isinstance(x, kinds)
+    example = np.zeros(x.shape, x.dtype)
+    if isinstance(example[()], kinds) != isinstance(example, kinds):
+        raise InputError(_NUMBER_OR_ARRAY.format("isinstance"))
+    return isinstance(example, kinds)
 
 
 def _wrapped(x: Any) -> Any:
@@ -98,6 +116,8 @@ class _Wrapper:
         if not is_traced([args, list(options.values())]):
             result = function(*args, **options)
             return wrap(result) if type(result) is np.ndarray and result.ndim else result
+        if function is np.isscalar and isinstance(args[0], Scalar):
+            raise InputError(_NUMBER_OR_ARRAY.format("np.isscalar"))
         if is_type:
             return _gathered(*args).astype(function, copy=False)
         if function in _CONVERSIONS and args:

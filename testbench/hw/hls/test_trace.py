@@ -124,3 +124,19 @@ def test_a_cast_is_the_same_in_a_kernel_and_on_arrays():
 def test_bad_requests(function, options, message):
     with pytest.raises(tr.InputError, match=message):
         trace(function, **options)
+
+
+@pytest.mark.parametrize(
+    "test", [lambda x: np.isscalar(x), lambda x: isinstance(x, np.ndarray), lambda x: isinstance(x, float)]
+)
+def test_a_kernel_cannot_ask_whether_it_has_a_number_or_an_array(test):
+    with pytest.raises(tr.InputError, match="a kernel is both"):
+        trace(lambda x: x + 1 if test(x) else x)
+
+
+def test_a_question_of_type_with_one_answer_gets_it():
+    def kernel(x):
+        return x + 1 if isinstance(x, float | np.ndarray) and not isinstance(x, list) else x
+
+    assert tr.compile(kernel).model(np.ones(1)) == 2
+    assert "isinstance" not in globals()
