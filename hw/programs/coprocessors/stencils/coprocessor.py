@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property, lru_cache
 
 from amaranth.lib import wiring
@@ -11,11 +10,11 @@ from amaranth.utils import ceil_log2
 from tailrace.cores.graph.storage import Area, memory
 from tailrace.cores.graph.timing import Timing
 from tailrace.hw.fabric.area import queue
-from tailrace.hw.programs.coprocessors.stencils.engine import Engine
+from tailrace.hw.programs.coprocessors.stencils.engine import StencilEngine
 from tailrace.hw.programs.coprocessors.stencils.form import Stencil
 from tailrace.hw.programs.coprocessors.stencils.formulas import Registers
-from tailrace.hw.programs.coprocessors.stencils.lanes import Lane
-from tailrace.hw.programs.coprocessors.stencils.plan import LEAD, Plan, memory_ports, result_depth
+from tailrace.hw.programs.coprocessors.stencils.lanes import CellUpdate
+from tailrace.hw.programs.coprocessors.stencils.plan import LEAD, StencilPlan, memory_ports, result_depth
 from tailrace.hw.programs.coprocessors.stencils.step import StepPlan, word_width
 from tailrace.hw.programs.coprocessors.stencils.tiling import BLOCK_DEPTH, Size, Tiling, tiled_axes
 from tailrace.hw.programs.device.area import memory_area
@@ -64,37 +63,25 @@ class StencilKind:
         return substituted(tuple(values), dict(zip(self.symbols, call.work, strict=True)))
 
     def options(self, calls: Sequence[Offload], target: Target, limit: Area) -> list["StencilCoprocessor"]:
-        """The fastest for each number of LUTs: with DSPs at their usual price, and at no price."""
-        timing = target.catalog.timing
-        usual, lavish = (Family(self, target, each) for each in (timing, replace(timing, dsp_price=0)))
-        families = [usual, lavish] if lavish.arithmetic.luts < usual.arithmetic.luts else [usual]
-        options = [option for family in families for option in family.fastest(calls, limit)]
-        return sorted(options, key=lambda option: option.area.luts)
+        """The sizes that no smaller one matches."""
+        ranked = sorted(StencilSizes(self, target).fitting(calls[0], limit), key=lambda pair: pair[1])
+        options, fewest = [], math.inf
+        for option, _ in ranked:
+            cycles = sum(option.cycles(call, target.estimates) for call in calls)
+            if cycles * _LEAST_GAIN < fewest:
+                options.append(option)
+                fewest = cycles
+        return options
 
 
-class Family:
+class StencilSizes:
     """What all sizes of one stencil share on one part: the lanes, and the cost of the addresses."""
 
-    def __init__(self, kind: StencilKind, target: Target, timing: Timing) -> None:
+    def __init__(self, kind: StencilKind, target: Target) -> None:
         self.kind, self.stencil, self.memory = kind, kind.stencil, target.memory
         self.timing, self._estimates = target.catalog.timing, target.estimates
         self._tiled, self._steps = tiled_axes(kind.stencil), dict[int, StepPlan]()
-        self.registers, self._lanes = _lanes(kind, timing)
-
-    @property
-    def arithmetic(self) -> Area:
-        """Of one lane of one step."""
-        return sum((twin.area for _, twin in self._lanes), Area())
-
-    def fastest(self, calls: Sequence[Offload], limit: Area) -> Iterator["StencilCoprocessor"]:
-        """The sizes that no smaller one matches."""
-        ranked = sorted(self._sizes(calls[0], limit), key=lambda pair: pair[0].area.luts + pair[1].luts)
-        fewest = math.inf
-        for option, _ in ranked:
-            cycles = sum(option.cycles(call, self._estimates) for call in calls)
-            if cycles * _LEAST_GAIN < fewest:
-                fewest = cycles
-                yield option
+        self.registers, self._lanes = _lanes(kind, self.timing)
 
     def step(self, lanes: int) -> StepPlan:
         """So many lanes wide."""
@@ -108,9 +95,9 @@ class Family:
         *extents, count = (*stencil.extents, stencil.count) if numbers is None else map(as_value, numbers)
         return Tiling(stencil, size, self._tiled, extents, count)
 
-    def plan(self, size: Size) -> Plan:
+    def plan(self, size: Size) -> StencilPlan:
         """Of that size."""
-        return Plan(self.step(size.lanes), self.tiling(size), self.registers, self.timing, self.memory)
+        return StencilPlan(self.step(size.lanes), self.tiling(size), self.registers, self.timing, self.memory)
 
     def numbers(self, call: Offload, estimates: Estimates) -> list[int]:
         """The extents and the number of steps. A grid is short along each axis, even if it is no toy."""
@@ -118,8 +105,8 @@ class Family:
         numbers = [estimates.number(value) or 0 for value in values]
         return [n if _TOY < n < 2**63 else estimates.count(x) for n, x in zip(numbers, values, strict=True)]
 
-    def _sizes(self, call: Offload, limit: Area) -> Iterator[tuple["StencilCoprocessor", Area]]:
-        """Those that fit and waste least on the example, each with the area of its ports."""
+    def fitting(self, call: Offload, limit: Area) -> Iterator[tuple["StencilCoprocessor", float]]:
+        """Those that fit and waste least on the example, each with its LUTs, ports included."""
         *extents, steps = self.numbers(call, self._estimates)
         widest = max(source.array.element_bytes for source in self.stencil.sources)
         word_bytes = min(self.memory.line_bytes, ALIGNMENT if self.stencil.is_periodic[-1] else math.inf)
@@ -132,7 +119,7 @@ class Family:
                 option = next((option for option in options if option.area.fits(room)), None)
                 if option is None:
                     break
-                yield option, ports
+                yield option, option.area.luts + ports.luts
 
     def _capacities(self, lanes: int, chain: int, extents: Sequence[int]) -> list[Size]:
         """From the most that is wanted, down to the least that holds the halos."""
@@ -160,22 +147,22 @@ class StencilCoprocessor:
 
     name = "stencil"
 
-    def __init__(self, family: Family, size: Size) -> None:
-        self.size, self._family, self._step = size, family, family.step(size.lanes)
+    def __init__(self, sizes: StencilSizes, size: Size) -> None:
+        self.size, self._sizes, self._step = size, sizes, sizes.step(size.lanes)
 
     def __repr__(self) -> str:
         return "<stencil of {} lanes, {} steps and {} words a line>".format(*self.size)
 
     @cached_property
     def area(self) -> Area:
-        family, (lanes, chain, _), step = self._family, self.size, self._step
-        stencil, tiling, chips = family.stencil, family.tiling(self.size), family.timing.family
-        total = sum((stage.area(tiling, chips) for stage in step.stages), Area()) * chain
-        formulas, each_lane, _ = family.addressing
+        sizes, (lanes, chain, _), step = self._sizes, self.size, self._step
+        stencil, tiling, family = sizes.stencil, sizes.tiling(self.size), sizes.timing.family
+        total = sum((stage.area(tiling, family) for stage in step.stages), Area()) * chain
+        formulas, each_lane, _ = sizes.addressing
         results = sum(word_width(state.source.field, lanes) for state in stencil.states)
         masks = 3 + sum(word_width(field, lanes) for field in stencil.generated)
-        total += memory(result_depth(step, self.size), results, chips) + Area(ffs=results + step.width)
-        total += queue(family.memory.depth, masks, chips) + queue(2, masks, chips)
+        total += memory(result_depth(step, self.size), results, family) + Area(ffs=results + step.width)
+        total += queue(sizes.memory.depth, masks, family) + queue(2, masks, family)
         return total + formulas + each_lane * lanes + _CONTROL
 
     @property
@@ -183,25 +170,25 @@ class StencilCoprocessor:
         return self._plan.ports
 
     def arguments(self, call: Offload) -> Sequence[Value]:
-        return self._family.kind.bound(call, list(self._plan.registers.symbols))
+        return self._sizes.kind.bound(call, list(self._plan.registers.symbols))
 
     def cycles(self, call: Offload, estimates: Estimates) -> float:
-        family, step, plan = self._family, self._step, self._family.memory
-        *_, steps = numbers = family.numbers(call, estimates)
-        tiling = family.tiling(self.size, numbers)
+        sizes, step, plan = self._sizes, self._step, self._sizes.memory
+        *_, steps = numbers = sizes.numbers(call, estimates)
+        tiling = sizes.tiling(self.size, numbers)
         words = 1
         for total, span, stride, *_ in ([_number(value) for value in cut[:3]] for cut in tiling.cuts):
             words *= span * (1 + math.ceil((total - span) / stride) if total > span else 1)
         passes = max(math.ceil(steps / _number(tiling.chain)), 1 if tiling.is_one_pass is TRUE else 2)
 
-        moved = [*family.stencil.sources, *(state.source for state in family.stencil.states)]
+        moved = [*sizes.stencil.sources, *(state.source for state in sizes.stencil.states)]
         cell_bytes = sum(source.array.element_bytes for source in moved if not source.field.is_uniform)
         pace = max(1, self.size.lanes * cell_bytes / (_BUS_SHARE * plan.line_bytes))
         stream = self.size.chain + words * pace
         lag = sum(_number(stage.lag(tiling)) for stage in step.stages)
         trip = (
             self.size.chain * (lag + step.latency)
-            + family.addressing[2]
+            + sizes.addressing[2]
             + plan.dram.latency
             + plan.hit_latency
         )
@@ -213,18 +200,18 @@ class StencilCoprocessor:
         return call.body
 
     def component(self) -> wiring.Component:
-        return Engine(self._plan)
+        return StencilEngine(self._plan)
 
     @cached_property
-    def _plan(self) -> Plan:
-        return self._family.plan(self.size)
+    def _plan(self) -> StencilPlan:
+        return self._sizes.plan(self.size)
 
 
 @lru_cache(maxsize=16)
-def _lanes(kind: StencilKind, timing: Timing) -> tuple[Registers, list[tuple[Lane, Lane]]]:
+def _lanes(kind: StencilKind, timing: Timing) -> tuple[Registers, list[tuple[CellUpdate, CellUpdate]]]:
     """Each stage's lane, with a twin that all equal ones share, and the registers that they read."""
     registers = Registers(kind.symbols)
-    lanes = [Lane(stage, registers, timing) for stage in kind.stencil.stages]
+    lanes = [CellUpdate(stage, registers, timing) for stage in kind.stencil.stages]
     twins = {lane.structure: lane for lane in lanes}
     return registers, [(lane, twins[lane.structure]) for lane in lanes]
 

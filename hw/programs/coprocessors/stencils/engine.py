@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from amaranth import hdl
-from amaranth.hdl import Cat, Module, ResetInserter, Signal
+from amaranth.hdl import Cat, Module, Mux, ResetInserter, Signal
 from amaranth.lib import wiring
 from amaranth.utils import exact_log2
 
@@ -18,10 +18,10 @@ from tailrace.hw.fabric.elastic import Buffer, ResultQueue, delay_bit, differenc
 from tailrace.hw.fabric.memory import memory
 from tailrace.hw.fabric.shared import Shared
 from tailrace.hw.fabric.streams import through
+from tailrace.hw.programs.coprocessors.stencils.counters import GridCounters
 from tailrace.hw.programs.coprocessors.stencils.formulas import read
-from tailrace.hw.programs.coprocessors.stencils.plan import LEAD, Plan
-from tailrace.hw.programs.coprocessors.stencils.step import IS_CELLS, IS_HEADER, Step
-from tailrace.hw.programs.coprocessors.stencils.walker import Walker
+from tailrace.hw.programs.coprocessors.stencils.plan import LEAD, StencilPlan
+from tailrace.hw.programs.coprocessors.stencils.step import IS_CELLS, IS_HEADER, TimeStep
 from tailrace.hw.programs.ir.values import Value
 from tailrace.hw.programs.machine.signals import resized, shape_of
 
@@ -29,10 +29,10 @@ _WORD_COUNT = hdl.signed(37)
 """Holds the words of any pass, halos included."""
 
 
-class Engine(wiring.Component):
-    """Has the signature of the plan's `ports`."""
+class StencilEngine(wiring.Component):
+    """Streams a grid from memory through a chain of time steps and back, pass after pass."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: StencilPlan) -> None:
         self._plan = plan
         super().__init__(plan.ports.signature)
 
@@ -47,7 +47,7 @@ class Engine(wiring.Component):
             "is_running": is_running,
             "settings": Cat(settings[symbol] for symbol in plan.step_settings),
         }
-        shared = Shared(lambda: Step(plan.step, plan.tiling, plan.family, plan.registers), "stencil_step")
+        shared = Shared(lambda: TimeStep(plan.step, plan.tiling, plan.family, plan.registers), "stencil_step")
         tail = head
         for number in range(plan.tiling.size.chain):
             m.submodules[f"step{number}"] = step = shared.instance(awake=is_awake)
@@ -73,38 +73,40 @@ class Engine(wiring.Component):
 class _Passes:
     """All that is not the chain. It is in reset between runs."""
 
-    def __init__(self, plan: Plan, ports: Any, settings: Mapping[Value, hdl.Value]) -> None:
+    def __init__(self, plan: StencilPlan, ports: Any, settings: Mapping[Value, hdl.Value]) -> None:
         self.m, self._plan, self._ports, self._settings = Module(), plan, ports, settings
         m = self.m
         self._begins, self._is_paused = Signal(name="begins", init=1), Signal(name="is_paused", init=1)
         self._reads, self._writes = Signal(name="reads"), Signal(name="writes")
-        self._reader = Walker(m, plan.walk, settings, self._reads, self._begins)
-        self._writer = Walker(m, plan.walk, settings, self._writes, self._begins)
+        self._reader = GridCounters(m, plan.limits, settings, self._reads, self._begins)
+        self._writer = GridCounters(m, plan.limits, settings, self._writes, self._begins)
         m.d.sync += self._begins.eq(0)
 
     def build(self, head: Mapping[str, Any], tail: Mapping[str, Any]) -> None:
         m, plan = self.m, self._plan
-        # Counts are negated where that makes the sign say whether there is any.
-        credits = Signal(range(-plan.result_depth, 1), name="credits", init=-plan.result_depth)
-        takes = self._feed(self._request(), credits[-1], head)
-        m.d.sync += credits.eq(credits + takes - self._store(tail))
+        # Counts are negated, so that the sign says whether there is any. This one is a cycle late.
+        credits = Signal(range(-plan.result_depth, 2), name="credits", init=1 - plan.result_depth)
+        self._feed(self._request(), credits[-1], head)
+        m.d.sync += credits.eq(credits + head["valid"] - self._store(tail))
 
     def _order(self, is_reading: hdl.Value) -> tuple[hdl.Value, hdl.Value]:
         """Keeps each pass behind the last. Gives whether a pass may start, and whether a word be read."""
         m, plan, ports, reader = self.m, self._plan, self._ports, self._reader
-        ahead, allowed = Signal(_WORD_COUNT, name="ahead"), Signal(_WORD_COUNT, name="allowed")
-        rereads, may_read = self._reads & ~reader.is_first, reader.is_first | allowed[-1]
-        is_ahead, is_far_ahead, pauses = Signal(), Signal(), Signal()
-        resumes = ports.fence & ports.settled
-        is_quiet = delay_bit(
-            m, pauses, max(plan.reading.latency, plan.store_latency), name="quiet", reset=True
-        )
-        m.d.comb += pauses.eq(is_reading & ~may_read & is_ahead & ~self._is_paused)
+        # Words that are stored and not yet read again, and those of them that a fence has followed.
+        # Both counts are one short, so that the sign says whether there is none.
+        ahead, allowed = (Signal(_WORD_COUNT, name=name, init=-1) for name in ("ahead", "allowed"))
+        rereads, may_read = self._reads & ~reader.is_first, reader.is_first | ~allowed[-1]
+        gained, is_far_ahead, pauses = Signal(hdl.signed(2)), Signal(), Signal()
+        resumes, in_flight = ports.fence & ports.settled, max(plan.reading.latency, plan.store_latency)
+        is_quiet = delay_bit(m, pauses, in_flight, name="is_quiet", reset=True)
+        has_lead = ~ahead[-1] & ahead[exact_log2(LEAD) :].any()
+        m.d.comb += pauses.eq(is_reading & ~may_read & ~ahead[-1] & ~self._is_paused)
+        with m.If(ports.fence | rereads):
+            m.d.sync += allowed.eq(Mux(ports.fence, ahead, allowed - 1))
         m.d.sync += [
-            ahead.eq(ahead + difference(self._writes, rereads)),
-            allowed.eq(hdl.Mux(ports.fence, -ahead, allowed + rereads)),
-            is_ahead.eq(ahead.any()),
-            is_far_ahead.eq(ahead[exact_log2(LEAD) :].any() & read(plan.is_in_order, self._settings)),
+            gained.eq(difference(self._writes, rereads)),
+            ahead.eq(ahead + gained),
+            is_far_ahead.eq(has_lead & read(plan.is_in_order, self._settings)),
             self._is_paused.eq(pauses | self._is_paused & ~resumes & ~self._begins),
             ports.fence.eq(is_quiet | ports.fence & ~resumes),
         ]
@@ -145,8 +147,8 @@ class _Passes:
         m.d.comb += [queue.i.valid.eq(is_issued), queue.i.payload.eq(Cat(is_cells, is_header, *own))]
         return through(m, queue.o, arriving=Buffer(len(queue.o.payload)))
 
-    def _feed(self, requested: Any, has_room: hdl.Value, head: Mapping[str, Any]) -> hdl.Value:
-        """Joins the responses into words for the chain. Gives whether it takes one."""
+    def _feed(self, requested: Any, has_room: hdl.Value, head: Mapping[str, Any]) -> None:
+        """Joins the responses into words for the chain."""
         m, plan, stencil = self.m, self._plan, self._plan.stencil
         is_cells, is_header, active = requested.payload[:3]
         words = {IS_CELLS: is_cells, IS_HEADER: is_header, plan.step.announced[stencil.active]: active}
@@ -168,7 +170,6 @@ class _Passes:
         # The generated fields end both words, in the same order.
         word = Cat(*(words[field] for field in plan.step.word if field in words), requested.payload[3:])
         m.d.sync += [head["valid"].eq(takes), head["word"].eq(word)]
-        return takes
 
     def _store(self, tail: Mapping[str, Any]) -> hdl.Value:
         """Queues the cells that leave the chain, and stores them. Gives how many credits return."""
@@ -201,7 +202,7 @@ class _Passes:
                 resized(cells.word_select(lane, width), shape_of(field.type)) for lane in range(lanes)
             )
             depth = plan.ports.stores[at].depth
-            credits, is_skipped = Signal(range(-depth, 1), name=f"credits{at}", init=-depth), Signal()
+            credits, returned = Signal(range(-depth, 1), name=f"credits{at}", init=-depth), Signal(2)
             m.d.comb += [
                 port.request.valid.eq(is_due & is_any),
                 port.request.payload.address.eq(address),
@@ -209,8 +210,8 @@ class _Passes:
                 port.request.payload.strobe.eq(Cat(bit.replicate(size) for bit in kept)),
             ]
             m.d.sync += [
-                is_skipped.eq(is_due & ~is_any),
-                credits.eq(credits + writes - port.retired - is_skipped),
+                returned.eq(port.retired + (is_due & ~is_any)),
+                credits.eq(credits + writes - returned),
             ]
             rooms.append(credits[-1])
             cells = cells[lanes * width :]

@@ -19,7 +19,7 @@ from tailrace.hw.programs.machine.signals import resized, shape_of
 _LOGIC = ("symbol", "constant", "select", "and", "or", "xor", "within")
 
 
-class Lane:
+class CellUpdate:
     """`compute` does the arithmetic on the `early` taps. `merge` then chooses between its results and the
     `late` taps, which wait outside, in block RAM.
 
@@ -73,7 +73,7 @@ class Lane:
     @cached_property
     def module(self) -> Shared:
         """It runs free, without a reset. Each port has its values side by side."""
-        return Shared(lambda: _Lane(self), "stencil_lane")
+        return Shared(lambda: _UpdateLane(self), "stencil_lane")
 
     def build(self, ports: Any) -> Module:
         """The module's inside."""
@@ -86,8 +86,10 @@ class Lane:
         return m
 
 
-class _Lane(wiring.Component):
-    def __init__(self, lane: Lane) -> None:
+class _UpdateLane(wiring.Component):
+    """One lane of a stencil's stage: the update of one cell a cycle."""
+
+    def __init__(self, lane: CellUpdate) -> None:
         self._lane = lane
         inputs = {"early": lane.early, "late": lane.late, "parameters": lane.parameters}
         members = {name: In(max(width_of(symbols), 1)) for name, symbols in inputs.items()}

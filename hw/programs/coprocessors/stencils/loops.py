@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from functools import cached_property
 
 from tailrace.hw.programs.coprocessors.stencils.form import NoStencilError
@@ -33,10 +33,11 @@ class TimeLoop:
     """A loop whose turns may be time steps. Raises `NoStencilError` if its arrays rule that out.
 
     A *role* is a variable of the loop that holds an array. `arrays` has the layout of each role, and of each
-    array that the loop writes, by the symbol of its address.
+    array that the loop writes, by the symbol of its address. `outside` has the addresses whose contents
+    matter beyond the loop: the arguments', and those that later statements name.
     """
 
-    def __init__(self, loop: Loop, scope: Scope) -> None:
+    def __init__(self, loop: Loop, scope: Scope, outside: Set[Value]) -> None:
         if loop.count is None or loop.stop is not FALSE or any(c.distance != 1 for c in loop.carried):
             raise NoStencilError("the number of steps is not known beforehand")
         kinds = (Allocate, Check, If, Load, Loop, Nest, Store)
@@ -48,7 +49,7 @@ class TimeLoop:
         self.roles = {c.current: c for c in loop.carried if scope.aliases.roots(c.current)}
         self.written = effects(loop).writes
         self.arrays = self._arrays()
-        self._check_aliases()
+        self._check_aliases(outside - self.varying)
         self.scalars = tuple(s for s in loop.body if self._is_scalar(s))
         self.variables = tuple(c for c in loop.carried if c.current not in self.roles)
         self.step_symbols = frozenset(
@@ -133,13 +134,16 @@ class TimeLoop:
             raise NoStencilError("a branch or an inner loop chooses an array")
         return arrays
 
-    def _check_aliases(self) -> None:
+    def _check_aliases(self, outside: Set[Value]) -> None:
         aliases, used = self.scope.aliases, {access.memory for access in accesses(self.loop.body)}
         for memory in self.written:
             if aliases.any_alias([memory], used.union(self.roles) - {memory}):
                 raise NoStencilError("an array that is written may have two names")
-            if memory in self.roles and memory not in self.swapped:
-                raise NoStencilError("an array is changed in place, and then dropped")
+        for family in self.families:
+            roles = [self.roles[x] for x in family if x in self.roles and x not in self.swapped]
+            is_changed = any(role.current in self.written for role in roles)
+            if is_changed and aliases.any_alias([role.initial for role in roles], outside):
+                raise NoStencilError("an array is changed in place and dropped, but still has a name")
         for role in self.roles.keys() & self.arrays:
             origins, array = aliases.origins(self.roles[role].initial), self.arrays[role]
             if not origins or not all(self._is_like(origin, array) for origin in origins):

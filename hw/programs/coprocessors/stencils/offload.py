@@ -5,6 +5,7 @@ that the sweeps use. Then a short loop finds which array each variable will hold
 sweeps, in an `Offload` whose body is the loop itself, for the model.
 """
 
+import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -14,7 +15,7 @@ from tailrace.hw.programs.coprocessors.stencils.loops import TimeLoop
 from tailrace.hw.programs.coprocessors.stencils.sweeps import Sweeps
 from tailrace.hw.programs.coprocessors.stencils.tiling import address_of
 from tailrace.hw.programs.ir.offload import Offload
-from tailrace.hw.programs.ir.rewrite import blocks_of, copied, substituted, with_blocks
+from tailrace.hw.programs.ir.rewrite import blocks_of, copied, substituted, values_in, with_blocks
 from tailrace.hw.programs.ir.statements import (
     Allocate,
     Array,
@@ -33,31 +34,33 @@ from tailrace.hw.programs.ir.statements import (
 )
 from tailrace.hw.programs.ir.values import ADDRESS, SIZE, TRUE, Value, minimum, select, symbol, within
 from tailrace.hw.programs.passes.aliases import Aliases
-from tailrace.hw.programs.passes.effects import effects
+from tailrace.hw.programs.passes.effects import effects, own_values, symbols_in
 from tailrace.hw.programs.passes.facts import Facts, conjunction
 from tailrace.hw.programs.passes.pipelines import Limits
 from tailrace.hw.programs.passes.prune import sliced
-from tailrace.hw.programs.passes.scopes import Scope
+from tailrace.hw.programs.passes.scopes import Scope, holding
 
 
 def offload_stencils(routine: Routine) -> Routine:
     """The routine with an `Offload` for each outermost loop that is a stencil."""
-    body = tuple(_block(routine.body, Scope(Facts().given(*routine.given), Aliases(routine), Limits())))
+    scope = Scope(Facts().given(*routine.given), Aliases(routine), Limits())
+    body = tuple(_block(routine.body, scope, symbols_in(values_in((routine.inputs, routine.outputs)))))
     return routine if body == routine.body else replace(routine, body=body)
 
 
-def _block(block: Block, scope: Scope) -> Iterator[Statement]:
-    for statement, here in zip(block, scope.along(block), strict=False):
+def _block(block: Block, scope: Scope, used_after: frozenset[Value]) -> Iterator[Statement]:
+    for at, (statement, here) in enumerate(zip(block, scope.along(block), strict=False)):
+        if not isinstance(statement, Loop | If):
+            yield statement
+            continue
+        later = used_after | effects(block[at + 1 :]).uses
         if isinstance(statement, Loop):
-            try:
-                yield from offloaded(TimeLoop(statement, here))
+            with contextlib.suppress(NoStencilError):
+                yield from offloaded(TimeLoop(statement, here, later))
                 continue
-            except NoStencilError:
-                pass
-        if isinstance(statement, Loop | If):
-            inside = iter(here.inside(statement))
-            statement = with_blocks(statement, lambda inner: _block(inner, next(inside)))  # noqa: B023
-        yield statement
+        later |= effects(statement).uses | symbols_in(own_values(statement))
+        inner = zip(blocks_of(statement), here.inside(statement), strict=True)
+        yield holding(statement, *(_block(body, inside, later) for body, inside in inner))
 
 
 def offloaded(time: TimeLoop) -> Block:

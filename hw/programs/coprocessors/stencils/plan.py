@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import TypeVar
 
 from tailrace.cores.graph.timing import Timing
+from tailrace.hw.programs.coprocessors.stencils.counters import GridLimits
 from tailrace.hw.programs.coprocessors.stencils.form import Stencil
 from tailrace.hw.programs.coprocessors.stencils.formulas import Formula, Registers
 from tailrace.hw.programs.coprocessors.stencils.step import StepPlan, step_settings
 from tailrace.hw.programs.coprocessors.stencils.tiling import BLOCK_DEPTH, Position, Size, Tiling
-from tailrace.hw.programs.coprocessors.stencils.walker import Walk
 from tailrace.hw.programs.device.plan import MemoryPlan
 from tailrace.hw.programs.device.ports import EnginePorts, LoadPort, StorePort
 from tailrace.hw.programs.ir.statements import Array
@@ -24,7 +24,7 @@ _RESULT_SLACK = 32
 T = TypeVar("T")
 
 
-class Plan:
+class StencilPlan:
     """`reading` and `writing` turn the `position` of a word into addresses and masks."""
 
     def __init__(
@@ -34,7 +34,7 @@ class Plan:
         self.stencil, self.position = stencil, position = step.stencil, Position(tiling)
         self.registers = registers = Registers(registers.steady, registers.symbols)
         self.step_settings = step_settings(step, tiling, registers)
-        self.walk, self.is_in_order = Walk(tiling, position, registers), registers(tiling.is_in_order)
+        self.limits, self.is_in_order = GridLimits(tiling, position, registers), registers(tiling.is_in_order)
 
         loads = [position.load(source) for source in stencil.sources]
         loads += [

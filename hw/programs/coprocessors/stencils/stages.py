@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from tailrace.hw.programs.coprocessors.stencils.form import Field, Offset, Stage, Tap, abstracted, added
-from tailrace.hw.programs.ir.values import Type, Value, postorder, symbol
+from tailrace.hw.programs.ir.values import Type, Value, postorder, substitute, symbol
 
 
 class Dataflow:
@@ -37,6 +37,18 @@ class Dataflow:
             return value
         tap = self.taps.get(value) or Tap(self.field(value, name, type), self.origin)
         return self.tap(tap.field, added(tap.offset, offset))
+
+    def centred(self, value: Value, name: str) -> Value:
+        """If all its taps have one offset, the value is computed there and then moved.
+
+        That takes one line buffer, and shares the arithmetic with whatever else is computed from that cell.
+        """
+        read = {symbol: self.taps[symbol] for symbol in postorder([value]) if symbol in self.taps}
+        offsets = {tap.offset for tap in read.values()}
+        if len(offsets) != 1:
+            return value
+        here = substitute(value, {symbol: self.tap(tap.field) for symbol, tap in read.items()})
+        return self.shifted(here, offsets.pop(), name, value.type)
 
     def stages(self, results: Iterable[Field]) -> tuple[Stage, ...]:
         """The fewest that give these fields. What one stage has computed, later ones read from it."""

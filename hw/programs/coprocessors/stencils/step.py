@@ -25,7 +25,7 @@ from tailrace.hw.fabric.elastic import delay_bit
 from tailrace.hw.fabric.streams import held
 from tailrace.hw.programs.coprocessors.stencils.form import Field, Offset, Stencil, Tap
 from tailrace.hw.programs.coprocessors.stencils.formulas import Registers, read
-from tailrace.hw.programs.coprocessors.stencils.lanes import Lane, unpacked, width_of
+from tailrace.hw.programs.coprocessors.stencils.lanes import CellUpdate, unpacked, width_of
 from tailrace.hw.programs.coprocessors.stencils.tiling import BLOCK_DEPTH, Tiling
 from tailrace.hw.programs.ir.values import BOOL, Integer, Value, wrap
 
@@ -64,7 +64,9 @@ class StagePlan:
     `lane` has its taps and fields. `twin` has the same hardware, and is shared with other stages.
     """
 
-    def __init__(self, stencil: Stencil, lane: Lane, twin: Lane, kept: Sequence[Field], lanes: int) -> None:
+    def __init__(
+        self, stencil: Stencil, lane: CellUpdate, twin: CellUpdate, kept: Sequence[Field], lanes: int
+    ) -> None:
         self.lane, self.twin, self.kept, self.lanes, self._taps = lane, twin, kept, lanes, stencil.taps
         self._centre = (0,) * stencil.rank
         early, late = ([stencil.taps[symbol] for symbol in part] for part in (lane.early, lane.late))
@@ -195,7 +197,9 @@ class StepPlan:
     `announced` has a field of the header for each scalar that the stages read.
     """
 
-    def __init__(self, stencil: Stencil, arithmetic: Sequence[tuple[Lane, Lane]], lanes: int) -> None:
+    def __init__(
+        self, stencil: Stencil, arithmetic: Sequence[tuple[CellUpdate, CellUpdate]], lanes: int
+    ) -> None:
         self.stencil, self.lanes = stencil, lanes
         self.announced = {
             x: Field("header", x.type, is_uniform=True) for x in (stencil.active, *stencil.tables)
@@ -222,8 +226,11 @@ class StepPlan:
         return dict(zip(self.word, _cut(word, sizes), strict=True))
 
 
-class Step(wiring.Component):
-    """`settings` and `is_running` are handed on a cycle later. While that is low, the step is emptied."""
+class TimeStep(wiring.Component):
+    """One time step of a stencil, with its line buffers and lanes.
+
+    `settings` and `is_running` are handed on a cycle later. While that is low, the step is emptied.
+    """
 
     def __init__(self, plan: StepPlan, tiling: Tiling, family: Family, registers: Registers) -> None:
         self._plan, self._tiling, self._family, self._registers = plan, tiling, family, registers

@@ -153,6 +153,7 @@ class Sweeps:
             substitute(store.when, known)
         )
         value = fitted(self._on_fields(substitute(store.value, known)), store.array.element)
+        value = self._flow.centred(value, str(memory.detail))
         if memory not in time.allocated:
             when &= self._flow.tap(self._active)
         old = self._held(plane, self._contents)

@@ -53,6 +53,14 @@ def leapfrog(steps, u, old):
     return u, old
 
 
+def driven(steps, start, wavelet):
+    u, old = start.copy(), np.zeros_like(start)
+    for t in range(steps):
+        u[1] += wavelet[t]
+        old, u = u, u + np.roll(u, 1) - old
+    return u, old
+
+
 def torus(steps, u):
     for _ in range(steps):
         u = u + np.roll(u, 1, 0) - np.roll(u, (-1, -1), (0, 1)) + np.roll(u, 2, 1)
@@ -160,6 +168,7 @@ CASES = {
         Case(walls, 2, lambda grid, steps: [grid, grid, None]),
         Case(swapped, 1, _alike(2)),
         Case(leapfrog, 2, _alike(2)),
+        Case(driven, 1, lambda grid, steps: [grid, steps]),
         Case(torus, 2, _alike(1)),
         Case(ghosts, 1, _alike(1)),
         Case(block, 3, _alike(1)),

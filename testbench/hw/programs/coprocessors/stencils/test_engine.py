@@ -6,7 +6,11 @@ import numpy as np
 import pytest
 
 import tailrace as tr
-from tailrace.hw.programs.coprocessors.stencils.coprocessor import Family, StencilCoprocessor, StencilKind
+from tailrace.hw.programs.coprocessors.stencils.coprocessor import (
+    StencilCoprocessor,
+    StencilKind,
+    StencilSizes,
+)
 from tailrace.hw.programs.coprocessors.stencils.tiling import Size
 from tailrace.sim.memory_mapped import Conditions
 from testbench.hw.programs.coprocessors.stencils.cases import CASES, SMALL_RUNS, Case, random_case
@@ -19,7 +23,7 @@ LARGE_RUNS = [((5, 40, 131), 7), ((3, 70, 30), 4), ((2, 3, 1500), 3), ((4, 3, 70
 def check(monkeypatch):
     def check(case, size, dtype=np.int16):
         def options(kind, calls, target, limit):
-            return [StencilCoprocessor(Family(kind, target, target.catalog.timing), size)]
+            return [StencilCoprocessor(StencilSizes(kind, target), size)]
 
         monkeypatch.setattr(StencilKind, "options", options)
         monkeypatch.setattr(StencilCoprocessor, "cycles", lambda *_: 1)

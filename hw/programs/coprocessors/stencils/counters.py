@@ -11,7 +11,7 @@ from tailrace.hw.programs.ir.values import Value
 from tailrace.hw.programs.machine.signals import shape_of
 
 
-class Walk:
+class GridLimits:
     """The limits of the counters, in terms of registers."""
 
     def __init__(self, tiling: Tiling, position: Position, registers: Registers) -> None:
@@ -23,7 +23,7 @@ class Walk:
         self.after_two = registers(tiling.count - 2 * tiling.chain - 1)
 
 
-class Walker:
+class GridCounters:
     """Moves to the next word at each `advance`. It starts in the cycle after the one that `begins`.
 
     `signals` has the symbols of the position, and `ends_pass` says that the word is the last of its pass.
@@ -32,12 +32,12 @@ class Walker:
     def __init__(
         self,
         m: Module,
-        walk: Walk,
+        limits: GridLimits,
         settings: Mapping[Value, hdl.Value],
         advance: hdl.Value,
         begins: hdl.Value,
     ) -> None:
-        position = walk.position
+        position = limits.position
         self.signals: dict[Value, hdl.Value] = {}
 
         def counter(symbol: Value, name: str) -> Signal:
@@ -53,18 +53,18 @@ class Walker:
             with m.If(advance & carries):
                 m.d.sync += [
                     offset.eq(Mux(is_last, 0, offset + 1)),
-                    is_last.eq(offset == read(walk.second_last[axis], settings)),
+                    is_last.eq(offset == read(limits.second_last[axis], settings)),
                 ]
             carries &= is_last
-        for axis in reversed(walk.strides):
+        for axis in reversed(limits.strides):
             # This flag is a cycle late, and a tile has more than one word.
             origin, is_last = (
                 counter(position.origins[axis], f"origin{axis}"),
                 Signal(name=f"last_tile{axis}"),
             )
-            m.d.sync += is_last.eq(origin >= read(walk.last_origins[axis], settings))
+            m.d.sync += is_last.eq(origin >= read(limits.last_origins[axis], settings))
             with m.If(advance & carries):
-                m.d.sync += origin.eq(Mux(is_last, 0, origin + read(walk.strides[axis], settings)))
+                m.d.sync += origin.eq(Mux(is_last, 0, origin + read(limits.strides[axis], settings)))
             carries &= is_last
         self.ends_pass = carries
 
@@ -76,14 +76,14 @@ class Walker:
             counter(position.parity, "parity"),
             counter(position.first_step, "first_step"),
         )
-        chain = read(walk.chain, settings)
+        chain = read(limits.chain, settings)
         # The steps after the next pass, less one: the sign says whether that pass is the last.
         later = Signal(hdl.signed(len(first_step) + 2), name="later_steps", reset_less=True)
         with m.If(begins):
             m.d.sync += [
                 self.is_first.eq(1),
-                self.is_last.eq(read(walk.is_one_pass, settings)),
-                later.eq(read(walk.after_two, settings)),
+                self.is_last.eq(read(limits.is_one_pass, settings)),
+                later.eq(read(limits.after_two, settings)),
             ]
         with m.Elif(advance & carries):
             m.d.sync += [
