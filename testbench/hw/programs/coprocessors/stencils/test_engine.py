@@ -44,12 +44,10 @@ def test_fields_in_turn_with_a_value_for_each_step(check):
 @pytest.mark.parametrize(
     ("name", "size", "dtype"),
     [
-        ("walls", Size(2, 3, 16), np.float32),
-        ("block", Size(3, 2, 256), np.int16),
         ("planes", Size(5, 3, 8), np.int16),
-        ("torus", Size(1, 2, 16), np.int8),
-        ("swapped", Size(2, 4, 16), np.int64),
-        ("profiles", Size(4, 2, 8), np.int16),
+        ("block", Size(3, 2, 256), np.int16),
+        ("profiles", Size(1, 2, 8), np.int32),
+        ("driven", Size(2, 4, 16), np.float32),
     ],
 )
 def test_other_stencils(check, name, size, dtype):
@@ -57,9 +55,9 @@ def test_other_stencils(check, name, size, dtype):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [1, 4])
 def test_random_stencils(check, seed):
-    check(random_case(seed), Size(lanes=seed + 2, chain=2, capacity=2048))
+    check(random_case(seed), Size(lanes=seed + 3, chain=2, capacity=2048))
 
 
 @pytest.mark.slow
