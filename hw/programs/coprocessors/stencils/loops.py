@@ -3,16 +3,18 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Set
+from dataclasses import replace
 from functools import cached_property
 
 from tailrace.hw.programs.coprocessors.stencils.form import NoStencilError
 from tailrace.hw.programs.coprocessors.stencils.offsets import bare
-from tailrace.hw.programs.ir.rewrite import blocks_of, results_of, values_in, walk
+from tailrace.hw.programs.ir.rewrite import blocks_of, copied, results_of, values_in, walk
 from tailrace.hw.programs.ir.statements import (
     Allocate,
     Array,
     Axis,
     Block,
+    Carried,
     Check,
     If,
     Load,
@@ -21,12 +23,23 @@ from tailrace.hw.programs.ir.statements import (
     Statement,
     Store,
 )
-from tailrace.hw.programs.ir.values import FALSE, TRUE, Value, as_value, substitute
+from tailrace.hw.programs.ir.values import (
+    FALSE,
+    INT64,
+    TRUE,
+    Integer,
+    Value,
+    as_value,
+    substitute,
+    symbol,
+    within,
+)
 from tailrace.hw.programs.passes.effects import Access, accesses, effects, symbols_in
 from tailrace.hw.programs.passes.facts import conjunction, conjuncts, slope
 from tailrace.hw.programs.passes.scopes import Scope
 
 MOST_AXES = 3
+_STEPS = Integer(0, INT64.greatest)
 
 
 class TimeLoop:
@@ -38,12 +51,15 @@ class TimeLoop:
     """
 
     def __init__(self, loop: Loop, scope: Scope, outside: Set[Value]) -> None:
-        if loop.count is None or loop.stop is not FALSE or any(c.distance != 1 for c in loop.carried):
-            raise NoStencilError("the number of steps is not known beforehand")
+        if any(carried.distance != 1 for carried in loop.carried):
+            raise NoStencilError("a scalar of the loop depends on the grid")
         kinds = (Allocate, Check, If, Load, Loop, Nest, Store)
         if not all(isinstance(statement, kinds) for statement in walk(loop.body)):
             raise NoStencilError("a step reduces, or uses other hardware")
-        self.loop, self.count, self.scope = loop, loop.count, scope
+        self.scope, self._original = scope, loop
+        is_counted = loop.count is not None and loop.stop is FALSE
+        self.count = loop.count if loop.count is not None and is_counted else symbol("steps", _STEPS)
+        self.loop = loop if is_counted else replace(loop, count=self.count, stop=FALSE)
         self.varying = effects(loop).defines
         self.allocated = {s.array.memory: s for s in loop.body if isinstance(s, Allocate)}
         self.roles = {c.current: c for c in loop.carried if scope.aliases.roots(c.current)}
@@ -59,8 +75,8 @@ class TimeLoop:
                 *(x for s in self.scalars for x in results_of(s)),
             ]
         )
-        if not all(self.is_scalar(carried.next) for carried in self.variables):
-            raise NoStencilError("a scalar of the loop depends on the grid")
+        if not all(map(self.is_scalar, [loop.stop, *(carried.next for carried in self.variables)])):
+            raise NoStencilError("a scalar of the loop, or its end, depends on the grid")
 
     def is_steady(self, *items: object) -> bool:
         """Whether these values, or the values in these tuples, keep still while the loop runs."""
@@ -109,6 +125,16 @@ class TimeLoop:
             for statement in self.loop.body
             for new in ([statement] if statement in self.scalars else self._checks(statement, (), TRUE))
         )
+
+    def counting(self) -> Block:
+        """Defines `count` for a loop that ends on a test of its scalars, by running only those."""
+        loop = self._original
+        if loop is self.loop:
+            return ()
+        (scalars,) = copied((replace(loop, body=self.checks(), carried=self.variables, overlaps=False),), {})
+        assert isinstance(scalars, Loop)
+        turns = Carried(symbol("steps", _STEPS), FALSE, within(scalars.index + 1, _STEPS), self.count)
+        return (replace(scalars, carried=(*scalars.carried, turns)),)
 
     def _cycle(self, role: Value) -> int:
         path = [role]

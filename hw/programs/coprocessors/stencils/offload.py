@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from tailrace.hw.programs.coprocessors.stencils.coprocessor import StencilKind
 from tailrace.hw.programs.coprocessors.stencils.form import Field, NoStencilError
+from tailrace.hw.programs.coprocessors.stencils.layouts import settled
 from tailrace.hw.programs.coprocessors.stencils.loops import TimeLoop
 from tailrace.hw.programs.coprocessors.stencils.sweeps import Sweeps
 from tailrace.hw.programs.coprocessors.stencils.tiling import address_of
@@ -32,7 +33,18 @@ from tailrace.hw.programs.ir.statements import (
     Statement,
     Store,
 )
-from tailrace.hw.programs.ir.values import ADDRESS, SIZE, TRUE, Value, minimum, select, symbol, within
+from tailrace.hw.programs.ir.values import (
+    ADDRESS,
+    FALSE,
+    SIZE,
+    TRUE,
+    Value,
+    fitted,
+    minimum,
+    select,
+    symbol,
+    within,
+)
 from tailrace.hw.programs.passes.aliases import Aliases
 from tailrace.hw.programs.passes.effects import effects, own_values, symbols_in
 from tailrace.hw.programs.passes.facts import Facts, conjunction
@@ -44,11 +56,14 @@ from tailrace.hw.programs.passes.scopes import Scope, holding
 def offload_stencils(routine: Routine) -> Routine:
     """The routine with an `Offload` for each outermost loop that is a stencil."""
     scope = Scope(Facts().given(*routine.given), Aliases(routine), Limits())
-    body = tuple(_block(routine.body, scope, symbols_in(values_in((routine.inputs, routine.outputs)))))
+    named = symbols_in(values_in((routine.inputs, routine.outputs)))
+    body = tuple(_block(routine.body, scope, named, routine.example))
     return routine if body == routine.body else replace(routine, body=body)
 
 
-def _block(block: Block, scope: Scope, used_after: frozenset[Value]) -> Iterator[Statement]:
+def _block(
+    block: Block, scope: Scope, used_after: frozenset[Value], example: Mapping[Value, int]
+) -> Iterator[Statement]:
     for at, (statement, here) in enumerate(zip(block, scope.along(block), strict=False)):
         if not isinstance(statement, Loop | If):
             yield statement
@@ -56,15 +71,32 @@ def _block(block: Block, scope: Scope, used_after: frozenset[Value]) -> Iterator
         later = used_after | effects(block[at + 1 :]).uses
         if isinstance(statement, Loop):
             with contextlib.suppress(NoStencilError):
-                yield from offloaded(TimeLoop(statement, here, later))
+                yield from _guarded(statement, here, later, example)
                 continue
         later |= effects(statement).uses | symbols_in(own_values(statement))
         inner = zip(blocks_of(statement), here.inside(statement), strict=True)
-        yield holding(statement, *(_block(body, inside, later) for body, inside in inner))
+        yield holding(statement, *(_block(body, inside, later, example) for body, inside in inner))
 
 
-def offloaded(time: TimeLoop) -> Block:
-    """What takes the loop's place, or `NoStencilError`."""
+def _guarded(loop: Loop, scope: Scope, used_after: frozenset[Value], example: Mapping[Value, int]) -> Block:
+    """What takes the loop's place, or `NoStencilError`. The loop itself stays for runs that break a guard."""
+    steady, guards, finals = settled(loop, scope.aliases, example)
+    new, more = _offloaded(TimeLoop(steady, scope.given(*guards), used_after))
+    guard = conjunction([*guards, *more])
+    if guard is FALSE:
+        raise NoStencilError("the grid is too small for its stencil")
+    if guard is TRUE and not finals:
+        return new
+    second: dict[Value, Value] = {}
+    fast, slow = copied(new, finals), copied((loop,), second)
+    merges = tuple(
+        Merge(c.final, fitted(finals[c.final], c.final.type), second[c.final]) for c in loop.carried
+    )
+    return (If(guard, fast, slow, merges, origin=loop.origin),)
+
+
+def _offloaded(time: TimeLoop) -> tuple[Block, list[Value]]:
+    """The three parts, and the conditions on which they are right."""
     loop, sweeps = time.loop, Sweeps(time)
     rooms = {memory: (_like(time.arrays[memory]), _like(time.arrays[memory])) for memory in sweeps.states}
     scalars, tables = _scalars(time, sweeps.step_values)
@@ -76,17 +108,8 @@ def offloaded(time: TimeLoop) -> Block:
         *(Allocate(array, origin=loop.origin) for array in arrays),
         Offload(kind, kind.symbols, model, origin=loop.origin),
     )
-    new = (*scalars, *_final_addresses(time), If(time.count > 0, run, origin=loop.origin))
-    guard = conjunction(sweeps.guards)
-    if guard is TRUE:
-        return new
-    if guard.constant is not None:
-        raise NoStencilError("the grid is too small for its stencil")
-    first: dict[Value, Value] = {}
-    second: dict[Value, Value] = {}
-    fast, slow = copied(new, first), copied((loop,), second)
-    merges = tuple(Merge(c.final, first[c.final], second[c.final]) for c in loop.carried)
-    return (If(guard, fast, slow, merges, origin=loop.origin),)
+    steps = If(time.count > 0, run, origin=loop.origin)
+    return (*time.counting(), *scalars, *_final_addresses(time), steps), sweeps.guards
 
 
 def _scalars(time: TimeLoop, step_values: Mapping[Value, Field]) -> tuple[Block, dict[Field, Value]]:

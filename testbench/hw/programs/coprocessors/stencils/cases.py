@@ -61,6 +61,24 @@ def driven(steps, start, wavelet):
     return u, old
 
 
+def until(steps, a, b):
+    time, (rows, columns) = 0.0, a.shape
+    while time < steps / 4:
+        b[1:-1, 1:-1] = (
+            sum(a[1 + i : rows - 1 + i, 1 + j : columns - 1 + j] for i, j in ((-1, 1), (1, 0))) + time
+        )
+        a, b = b, a
+        time += 0.25
+    return a, time
+
+
+def padded(steps, u):
+    for _ in range(steps):
+        edge, zero = np.pad(u, 1, mode="edge"), np.pad(u, 1)
+        u = edge[2:, 1:-1] - edge[1:-1, :-2] + zero[:-2, 2:]
+    return u
+
+
 def torus(steps, u):
     for _ in range(steps):
         u = u + np.roll(u, 1, 0) - np.roll(u, (-1, -1), (0, 1)) + np.roll(u, 2, 1)
@@ -169,6 +187,8 @@ CASES = {
         Case(swapped, 1, _alike(2)),
         Case(leapfrog, 2, _alike(2)),
         Case(driven, 1, lambda grid, steps: [grid, steps]),
+        Case(until, 2, _alike(2)),
+        Case(padded, 2, _alike(1)),
         Case(torus, 2, _alike(1)),
         Case(ghosts, 1, _alike(1)),
         Case(block, 3, _alike(1)),

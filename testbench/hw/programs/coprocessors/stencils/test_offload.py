@@ -11,7 +11,7 @@ from testbench.hw.programs import judge
 from testbench.hw.programs.coprocessors.stencils.cases import CASES, SMALL_RUNS, Case, random_case
 from testbench.hw.programs.coprocessors.stencils.spelled import spelled_out
 
-QUICK = ("yee", "walls", "swapped", "leapfrog", "torus", "profiles")
+QUICK = ("yee", "walls", "swapped", "leapfrog", "torus", "until")
 
 
 def offloaded(case, dtype=np.int16):
