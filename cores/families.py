@@ -19,6 +19,8 @@ class Delays:
     dsp_exit: float = 0
     block_ram: float  # clock to data, beyond a register's
     memory_entry: float  # to a memory's address or data, beyond the way to a register
+    ultra_ram: float = 0  # clock to data, as for a block RAM
+    ultra_ram_cascade: float = 0  # through each further UltraRAM of a deep memory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +38,8 @@ class Family:
     delays: Delays
 
 
-# Only the ECP5 delays are fitted to routed designs. The others are assumptions.
+# The delays of ECP5 and the 7 series are fitted to routed designs, and those of UltraScale+ follow from the
+# latter by the ratio of the data sheets; docs/internals.md has the derivation. Stratix 10's are assumptions.
 ULTRASCALE_PLUS = Family(
     name="xcup",
     lut_inputs=6,
@@ -46,18 +49,20 @@ ULTRASCALE_PLUS = Family(
     accumulator=48,
     bram_area=274,
     delays=Delays(
-        register=0.35,
-        lut=0.3,
-        fanout=0.04,
-        carry_entry=0.5,
-        carry_bit=0.006,
-        multiplier=0.8,
+        register=0.47,
+        lut=0.31,
+        fanout=0.022,
+        carry_entry=0.66,
+        carry_bit=0.007,
+        multiplier=0.81,
         pre_adder=0.65,
-        post_adder=0.85,
-        dsp_entry=0.3,
-        dsp_exit=0.3,
-        block_ram=1.2,
-        memory_entry=0.2,
+        post_adder=0.83,
+        dsp_entry=0.11,
+        dsp_exit=0.27,
+        block_ram=1.12,
+        memory_entry=0.34,
+        ultra_ram=1.8,
+        ultra_ram_cascade=0.3,
     ),
 )
 SERIES_7 = Family(
@@ -70,18 +75,18 @@ SERIES_7 = Family(
     packs_dsps=True,
     bram_area=229,
     delays=Delays(
-        register=0.7,
-        lut=0.55,
-        fanout=0.07,
-        carry_entry=0.95,
-        carry_bit=0.022,
+        register=1.5,
+        lut=0.8,
+        fanout=0.18,
+        carry_entry=1.4,
+        carry_bit=0.045,
         multiplier=1.7,
         pre_adder=1.36,
         post_adder=1.75,
-        dsp_entry=0.8,
-        dsp_exit=0.8,
-        block_ram=2.0,
-        memory_entry=0.4,
+        dsp_entry=1.1,
+        dsp_exit=1.1,
+        block_ram=2.6,
+        memory_entry=0.6,
     ),
 )
 STRATIX_10 = Family(

@@ -115,7 +115,7 @@ class _Tally:
             return Area(dsps=1)
         width = min(dsp.product_width, cell.width)
         product = [cell.bits[0]] * width + [cell.bits[0] if dsp.product_signed else ZERO]
-        luts = _overlap(a, d, dsp.factor_width) + _overlap(product, c, cell.width)
+        luts = _ADDER_LUT * (_overlap(a, d, dsp.factor_width) + _overlap(product, c, cell.width))
         unused = next((at for at, bit in enumerate(c) if bit != ZERO), 0)  # below a truncated product
         ffs = inside.ad * dsp.factor_width + inside.m * bool(c) * max(width - unused, 0)
         is_half = max(len(a), len(b)) <= _HALF_DSP.get(self._family.name, 0)

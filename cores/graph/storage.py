@@ -90,6 +90,17 @@ def delay_line(cycles: int, width: int, family: Family) -> Area:
 
 def memory(depth: int, width: int, family: Family, *, is_clocked: bool = True, is_rom: bool = False) -> Area:
     """A read port and a write port. One that is read without a clock is in LUTs, and a ROM in block RAM."""
+    best = _best_block(depth, width, family, is_clocked=is_clocked, is_rom=is_rom)
+    register = Area(ffs=width * (is_clocked and bool(best.area.luts)))
+    return best.area * best.cells(depth, width) + multiplexer(best.rows(depth), width, family) + register
+
+
+def memory_rows(depth: int, width: int, family: Family) -> int:
+    """Among how many RAM cells a read of a clocked memory chooses."""
+    return _best_block(depth, width, family, is_clocked=True, is_rom=False).rows(depth)
+
+
+def _best_block(depth: int, width: int, family: Family, *, is_clocked: bool, is_rom: bool) -> _Block:
     lut_rams = [] if is_rom else _LUT_RAMS[family.name]
     blocks = _BLOCKS[family.name] if is_clocked else []
     if is_clocked and not is_rom and depth * width >= _LEAST_ULTRA_BITS:
@@ -105,8 +116,5 @@ def memory(depth: int, width: int, family: Family, *, is_clocked: bool = True, i
 
     if family.name == "stratix10":
         usable = [block for block in blocks if is_rom or fill(block) >= _LEAST_FILL] or lut_rams
-        best = min(usable, key=lambda block: (-fill(block), block.cells(depth, width)))
-    else:
-        best = min(blocks + lut_rams, key=price)
-    register = Area(ffs=width * (is_clocked and best in lut_rams))
-    return best.area * best.cells(depth, width) + multiplexer(best.rows(depth), width, family) + register
+        return min(usable, key=lambda block: (-fill(block), block.cells(depth, width)))
+    return min(blocks + lut_rams, key=price)

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,36 @@ module SRLC32E (input CLK, CE, D, input [4:0] A, output Q, Q31);
       tapped (.CLK(CLK), .CE(CE), .D(D), .A(A), .Q(Q)), whole (.CLK(CLK), .CE(CE), .D(D), .A(5'd31), .Q(Q31));
 endmodule
 """
+# A shift register's output comes 1.1 ns later than a flip-flop's, and nextpnr does not know it. So its last
+# stage becomes the flip-flop beside it, as under Vivado.
+_WITH_FLIP_FLOP = """\
+module {name} (input CLK, CE, D, {address}, output Q);
+  parameter INIT = 0;
+  parameter [0:0] IS_CLK_INVERTED = 0;
+  {constants}
+  localparam TAP = {value};
+  localparam [4:0] EARLIER = TAP - 1;
+  wire _TECHMAP_FAIL_ = !(&{mask}) || TAP == 0 || IS_CLK_INVERTED;
+  wire shifted;
+  {name} #(.INIT(INIT)) line (.CLK(CLK), .CE(CE), .D(D), {earlier}, .Q(shifted));
+  FDRE #(.INIT(INIT[TAP])) last (.C(CLK), .CE(CE), .D(shifted), .R(1'b0), .Q(Q));
+endmodule
+"""
+
+
+def _with_flip_flop(name: str, pins: Sequence[str], width: int) -> str:
+    """The rule for a shift register whose address is on these pins of that width, the lowest first."""
+    joined = {
+        kind: ", ".join(f"_TECHMAP_CONST{kind}_{pin}_" for pin in pins[::-1]) for kind in ("MSK", "VAL")
+    }
+    return _WITH_FLIP_FLOP.format(
+        name=name,
+        address=f"input [{width - 1}:0] {', '.join(pins)}",
+        constants=f"parameter [{width - 1}:0] {', '.join(joined.values()).replace(',', ' = 0,')} = 0;",
+        value=f"{{{joined['VAL']}}}",
+        mask=f"{{{joined['MSK']}}}",
+        earlier=", ".join(f".{pin}(EARLIER[{at * width}+:{width}])" for at, pin in enumerate(pins)),
+    )
 
 
 @dataclass(frozen=True)
@@ -105,10 +135,12 @@ def map_netlist(sources: Mapping[str, str], top: str) -> Path:
         "check -assert",
         f"{synthesis} -run coarse:",
         "techmap -max_iter 1 -map cascade.v t:SRLC32E",
+        "techmap -max_iter 1 -map last.v t:SRL16E t:SRLC32E",
         "opt_clean",
         "write_json netlist.json",
     ]
-    files = {**sources, "cascade.v": _WITHOUT_CASCADE, "script.ys": "\n".join(script)}
+    last = _with_flip_flop("SRL16E", ["A0", "A1", "A2", "A3"], 1) + _with_flip_flop("SRLC32E", ["A"], 5)
+    files = {**sources, "cascade.v": _WITHOUT_CASCADE, "last.v": last, "script.ys": "\n".join(script)}
     return yosys.run_script(files, "script.ys") / "netlist.json"
 
 
