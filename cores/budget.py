@@ -1,17 +1,63 @@
 """A user's budget: how much of a part a design may take."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from numbers import Real
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from tailrace.cores.errors import InputError
 from tailrace.cores.graph.storage import Area
+from tailrace.cores.graph.timing import Timing
 from tailrace.cores.parts import Part
 
 Budget: TypeAlias = Mapping[str, float] | float | None
 
 RESOURCES = {"luts": "LUTs", "dsps": "DSPs", "brams": "block RAMs", "urams": "URAMs"}
+# The prices of a DSP, in LUTs, among which a budget chooses.
+_PRICES = (0, 32, 64, 128, 256, 512, 1024, math.inf)
+
+_Built = TypeVar("_Built")
+
+
+def within_budget(
+    name: str,
+    build: Callable[[Timing], _Built],
+    area: Callable[[_Built], Area],
+    timing: Timing,
+    budget: Budget,
+) -> _Built:
+    """What `build` makes at the price of a DSP nearest to the default at which its area fits the budget."""
+    built = build(timing)
+    if budget is None:
+        return built
+    limit, used = budget_limit(budget, timing.part), area(built)
+    has_spare_dsps = used.dsps <= limit.dsps
+    if has_spare_dsps:
+        prices = [price for price in reversed(_PRICES) if price < timing.price and used.luts > limit.luts]
+    else:
+        prices = [price for price in _PRICES if price > timing.price]
+    for price in prices:
+        other = build(replace(timing, dsp_price=price))
+        if has_spare_dsps and area(other).dsps > limit.dsps:
+            break
+        built, used = other, area(other)
+        if used.luts <= limit.luts if has_spare_dsps else used.dsps <= limit.dsps:
+            break
+    if used.fits(limit):
+        return built
+    raise too_large(name, used, limit, "the budget")
+
+
+def too_large(name: str, needs: Area, limit: Area, holder: str) -> InputError:
+    """The refusal of a design that needs more than the `holder` of that limit has."""
+    counts = needs.counts()
+    short = [key for key in RESOURCES if counts[key] > getattr(limit, key)]
+    wants = ", ".join(f"{counts[key]:,} {RESOURCES[key]}" for key in dict.fromkeys(["luts", "dsps", *short]))
+    has = ", ".join(f"{getattr(limit, key):,.0f} {RESOURCES[key]}" for key in short) or "too few flip-flops"
+    return InputError(
+        f"{name} needs at least {wants}, but {holder} has {has}; allow more, or use a narrower format"
+    )
 
 
 def budget_limit(budget: Mapping[str, float] | float, part: Part) -> Area:

@@ -10,11 +10,14 @@ from amaranth.hdl import Module
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from tailrace.cores.budget import Budget, within_budget
 from tailrace.cores.formats import DEFAULT_FORMAT
 from tailrace.cores.graph.area import datapath_area
 from tailrace.cores.graph.datapath import Datapath, layout
+from tailrace.cores.graph.storage import Area
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.parts import DEFAULT_PART, Part
+from tailrace.hw.fabric.area import queue
 from tailrace.hw.fabric.elastic import Elastic
 from tailrace.hw.fabric.packing import Words, pack, unpack
 from tailrace.hw.hardware import Emulator, Host, Job, Program, describe_fields, timing_for
@@ -36,6 +39,7 @@ def compile(
     shapes: Shapes | None = None,
     ranges: Ranges | None = None,
     latency: int | None = None,
+    budget: Budget = None,
 ) -> "Pipeline":
     """Compile a NumPy function, or a ufunc, for a part and clock.
 
@@ -43,17 +47,28 @@ def compile(
     arguments are run-time parameters. `format` is one format, or a mapping by argument. `ranges`
     promises that arguments lie between two bounds, which can make sines and cosines cheaper. `latency`
     pins the number of cycles; without it, the pipeline is as short as the clock allows.
+
+    A `budget` is a share of the part, or counts such as {"dsps": 4}. Products move between DSPs and LUTs
+    until the predicted area fits it. That changes no bit.
     """
-    timing = timing_for(part, mhz)
-    pipeline = Pipeline(trace(function, format=format, shapes=shapes, ranges=ranges), timing, latency)
-    pipeline.reference = function
+    timing, kernel = timing_for(part, mhz), trace(function, format=format, shapes=shapes, ranges=ranges)
+    pipeline = within_budget(
+        kernel.name, lambda priced: Pipeline(kernel, priced, latency), _area_with_streams, timing, budget
+    )
+    pipeline.reference, pipeline.budget = function, budget
     return pipeline
+
+
+def _area_with_streams(pipeline: "Pipeline") -> Area:
+    results = queue(pipeline.latency + 1, pipeline.gives.size + 1, pipeline.timing.family)
+    return datapath_area(pipeline.staging) + results
 
 
 class Pipeline(Compiled):
     """A result for each input, `latency` cycles later. Make one with `compile`."""
 
     latency: int
+    budget: Budget = None
 
     def __init__(self, kernel: Kernel, timing: Timing, latency: int | None = None) -> None:
         super().__init__(kernel, to_circuit(kernel), timing, latency)

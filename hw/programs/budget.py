@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from types import MappingProxyType
 
-from tailrace.cores.budget import RESOURCES, Budget, budget_limit
+from tailrace.cores.budget import Budget, budget_limit, too_large
 from tailrace.cores.errors import InputError
 from tailrace.cores.graph.storage import Area
 from tailrace.cores.graph.timing import Timing
@@ -173,11 +173,4 @@ def _bank_counts(part: Part, limit: Area) -> list[int]:
 
 
 def _refusal(least: Fitted, part: Part, limit: Area, is_default: bool) -> InputError:
-    counts = least.needs.counts()
-    short = [key for key in RESOURCES if counts[key] > getattr(limit, key)]
-    needs = ", ".join(f"{counts[key]:,} {RESOURCES[key]}" for key in dict.fromkeys(["luts", "dsps", *short]))
-    has = ", ".join(f"{getattr(limit, key):,.0f} {RESOURCES[key]}" for key in short) or "too few flip-flops"
-    return InputError(
-        f"{least.linked.name} needs at least {needs}, but {part.name if is_default else 'the budget'} "
-        f"has {has}; allow more, or use a narrower format"
-    )
+    return too_large(least.linked.name, least.needs, limit, part.name if is_default else "the budget")

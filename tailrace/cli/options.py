@@ -51,7 +51,9 @@ InputsOption: TypeAlias = Annotated[
 BudgetOption: TypeAlias = Annotated[
     str | None,
     typer.Option(
-        "--budget", metavar="SHARE", help="Of the part, for a program: as 0.5, or as luts=20000,dsps=40."
+        "--budget",
+        metavar="SHARE",
+        help="Of the part, for a kernel or program: as 0.5, or as luts=20000,dsps=40.",
     ),
 ]
 MaxCyclesOption: TypeAlias = Annotated[

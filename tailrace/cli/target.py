@@ -215,8 +215,8 @@ def _refuse_options(name: str, path: Path, request: Request, settings: Iterable[
 def _refuse_options_of_programs(name: str, request: Request) -> None:
     if request.inputs is not None:
         raise InputError(f"--inputs applies only to a function that is to be a program, not to {name}")
-    if request.budget is not None:
-        raise InputError("--budget applies only to a program; make a function one with --inputs FILE.npz")
+    if request.budget is not None and designs.is_design(name):
+        raise InputError(f"the preset of {name} sets its budget; leave out --budget")
 
 
 def _compile(name: str, function: Function, request: Request, settings: dict[str, str]) -> Target:
@@ -233,7 +233,7 @@ def _compile(name: str, function: Function, request: Request, settings: dict[str
     for typed, value in formats.items():
         add_once(own, argument(typed, "--format"), value, "--format")
 
-    options: dict[str, Any] = {"shapes": {}, "ranges": {}}
+    options: dict[str, Any] = {"shapes": {}, "ranges": {}, "budget": parse_budget(request.budget)}
     for key in list(settings):
         option, _, typed = key.partition(".")
         if key.lower() == "latency":

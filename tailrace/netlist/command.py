@@ -45,6 +45,12 @@ def kernel_options(pipeline: Pipeline) -> Iterator[str]:
         distinct.pop() if len(distinct) == 1 else ",".join(map("=".join, formats.items())),
     )
     yield from timing_options(pipeline.timing)
+    if isinstance(budget := pipeline.budget, Mapping):
+        yield from ("--budget", ",".join(f"{key}={count}" for key, count in sorted(budget.items()))) * bool(
+            budget
+        )
+    elif budget:
+        yield from ("--budget", str(budget))
     for variable in variables:
         if variable.shape:
             yield from ("--set", f"shapes.{variable.name}={','.join(map(str, variable.shape))}")

@@ -12,7 +12,7 @@ from tailrace.hw.fabric import totals
 from tailrace.hw.fabric.area import queue
 from tailrace.hw.fabric.delay import LONGEST_IN_REGISTERS
 from tailrace.hw.patterns.pairs.commands import Command
-from tailrace.hw.patterns.pairs.engine import READ_LATENCY, Engine, record_layout, sums_layout
+from tailrace.hw.patterns.pairs.engine import Engine, record_layout, sums_layout
 from tailrace.hw.patterns.pairs.lane import item_layout
 
 
@@ -84,7 +84,7 @@ class EngineArea:
         for name, field in fields:
             depth = engine.sizes.capacity if name in engine.source_fields else engine.sizes.targets
             area += memory(_rounded(depth), field.width, self._family)
-            area += delay_line(READ_LATENCY - 1, field.width, self._family)
+            area += delay_line(engine.read_latency - 1, field.width, self._family)
         return area
 
     @property

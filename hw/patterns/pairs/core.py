@@ -15,7 +15,7 @@ from tailrace.hw.fabric.elastic import ResultQueue, delay_bit
 from tailrace.hw.fabric.packing import from_tdata
 from tailrace.hw.fabric.shared import Shared
 from tailrace.hw.patterns.pairs.commands import Command
-from tailrace.hw.patterns.pairs.engine import READ_LATENCY, Engine, sums_layout
+from tailrace.hw.patterns.pairs.engine import Engine, sums_layout
 from tailrace.hw.patterns.pairs.lane import PairLane, item_layout
 from tailrace.hw.patterns.pairs.sequencer import Sequencer
 
@@ -88,7 +88,7 @@ class _Builder:
             m.d.sync += self.busy.eq(1)
 
     def column(self, name: str, depth: int, *, write: tuple[Value, Value, Value], read: Value) -> Value:
-        """Adds the RAM of one field, and returns its data `READ_LATENCY` cycles after the address `read`.
+        """Adds the RAM of one field, and returns its data `read_latency` cycles after the address `read`.
 
         `write` is the enable, the address and the data.
         """
@@ -104,7 +104,7 @@ class _Builder:
             writer.data.eq(value),
             reader.addr.eq(read),
         ]
-        return delay(m, reader.data, READ_LATENCY - 1, name=f"{name}_read")
+        return delay(m, reader.data, self.engine.read_latency - 1, name=f"{name}_read")
 
     def stored(self, name: str, read: Value) -> Value:
         """A `column` that the host's commands write."""
@@ -124,9 +124,9 @@ class _Builder:
             is_fed = fed is not None and engine.feedback is not None and name == engine.feedback.field
             m.d.comb += Value.cast(item.record[name]).eq(fed if is_fed else self.stored(name, step.start))
         for name in ("opens", "claims", "live"):
-            m.d.comb += item[name].eq(delay(m, step[name], READ_LATENCY, name=name))
+            m.d.comb += item[name].eq(delay(m, step[name], engine.read_latency, name=name))
         if engine.pairing != "all":
-            m.d.comb += item.address.eq(delay(m, step.start, READ_LATENCY, name="item_address"))
+            m.d.comb += item.address.eq(delay(m, step.start, engine.read_latency, name="item_address"))
         if engine.ceiling_bits:
             ceiling = Signal(engine.ceiling_bits, name="ceiling", reset_less=True)
             m.d.sync += ceiling.eq(Mux(self.does[Command.START], self.body, ceiling))
@@ -203,7 +203,7 @@ class _Builder:
         )
         m.submodules.feedback = datapath = Datapath(pipeline.staging)
         sums, *others = (argument.name for argument in pipeline.kernel.arguments)
-        early = delay(m, memory.address, totals.LATENCY - READ_LATENCY, name="feedback_read")
+        early = delay(m, memory.address, totals.LATENCY - engine.read_latency, name="feedback_read")
         m.d.comb += Value.cast(datapath.arguments[sums]).eq(memory.total)
         m.d.comb += [Value.cast(datapath.arguments[name]).eq(self.stored(name, early)) for name in others]
         late = totals.LATENCY + pipeline.latency

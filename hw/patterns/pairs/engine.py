@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from amaranth.hdl import unsigned
 from amaranth.lib import data
 
+from tailrace.cores.graph.distance import read_latency
 from tailrace.cores.graph.model import Model
 from tailrace.cores.graph.timing import Timing
 from tailrace.hw.fabric import totals
@@ -24,8 +25,8 @@ from tailrace.hw.patterns.summed import Summed
 
 # One byte is left for a `Switch`.
 STREAM_BITS = HOST_BITS - 8
-# A large memory spans many distant blocks, so its output passes two more registers.
-READ_LATENCY = 3
+# A memory's output passes a register in its blocks, and one on the way to the chain.
+LEAST_READ_LATENCY = 3
 
 _LIMITS = {"lanes": (1, 4096), "capacity": (2, 1 << 22), "runs": (16, 1 << 20), "targets": (0, 1 << 22)}
 
@@ -137,10 +138,20 @@ class Engine(Compiled):
         """The layout of the sums that travel along the chain with one record."""
         return sums_layout([*self.own, *(self.given if self.feedback else ())])
 
+    @cached_property
+    def read_latency(self) -> int:
+        """Cycles from a record's address to its fields. Feedback must have them by the time of its total."""
+        fields = record_layout(self.used["target"] | self.source_fields | self.target_fields)
+        depth = 1 << (max(self.sizes.capacity, self.sizes.targets) - 1).bit_length()
+        cycles = max(
+            [LEAST_READ_LATENCY, *(read_latency(depth, f.width, self.timing) for _, f in fields if f.width)]
+        )
+        return min(cycles, totals.LATENCY) if self.feedback else cycles
+
     @property
     def chain_latency(self) -> int:
         """Cycles from a record's address to its slot at the end of the chain."""
-        return READ_LATENCY + self.staging.latency + 1 + self.lanes
+        return self.read_latency + self.staging.latency + 1 + self.lanes
 
     @property
     def feedback_latency(self) -> int:

@@ -143,7 +143,7 @@ def test_budgets_as_users_type_them(text, budget):
         (f"verilog {BUMP} --budget luts=100", "needs at least"),
         (f"verilog {BUMP} --bare", "cannot be bare"),
         ("verilog add --inputs bump.npz", "--inputs applies only to a function"),
-        ("verilog kernels.py:cube --budget 0.5", "--budget applies only to a program"),
+        ("verilog kernels.py:cube --budget luts=5", "but the budget has 5 LUTs"),
     ],
 )
 def test_bad_requests(tailrace, line, message):
