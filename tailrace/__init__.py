@@ -1,26 +1,31 @@
 """Turn plain NumPy, a formula or a whole program, into portable Verilog in any number format.
 
-Only the names in `__all__` are public.
+Only the names in `__all__` are public. Each is imported on first use, so that a kernel does not wait for
+the compiler of programs or the simulator.
 """
 
-from tailrace.cores.errors import InputError, TailraceError
-from tailrace.cores.formats import Fixed, Float
-from tailrace.designs import design
-from tailrace.export import synthesize, verilog
-from tailrace.hw.hls.pipeline import Pipeline, compile
-from tailrace.hw.hls.rules import fma
-from tailrace.hw.hls.tabulate import tabulate
-from tailrace.hw.hls.tracer import cast
-from tailrace.hw.patterns.all_pairs import all_pairs
-from tailrace.hw.patterns.reduce import reduce
-from tailrace.hw.patterns.scan import scan
-from tailrace.hw.patterns.stencil.pattern import stencil
-from tailrace.hw.programs.blocks import block
-from tailrace.hw.programs.program import Program, program
-from tailrace.running import run
-from tailrace.sim.cable import Cable
-from tailrace.sim.programs import profile
-from tailrace.sim.simulate import simulate
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tailrace.cores.errors import InputError, TailraceError
+    from tailrace.cores.formats import Fixed, Float
+    from tailrace.designs import design
+    from tailrace.export import synthesize, verilog
+    from tailrace.hw.hls.pipeline import Pipeline, compile
+    from tailrace.hw.hls.rules import fma
+    from tailrace.hw.hls.tabulate import tabulate
+    from tailrace.hw.hls.tracer import cast
+    from tailrace.hw.patterns.all_pairs import all_pairs
+    from tailrace.hw.patterns.reduce import reduce
+    from tailrace.hw.patterns.scan import scan
+    from tailrace.hw.patterns.stencil.pattern import stencil
+    from tailrace.hw.programs.blocks import block
+    from tailrace.hw.programs.program import Program, program
+    from tailrace.running import run
+    from tailrace.sim.cable import Cable
+    from tailrace.sim.programs import profile
+    from tailrace.sim.simulate import simulate
 
 __all__ = [
     "Cable",
@@ -47,3 +52,42 @@ __all__ = [
     "tabulate",
     "verilog",
 ]
+
+_MODULES = {
+    "Cable": "sim.cable",
+    "Fixed": "cores.formats",
+    "Float": "cores.formats",
+    "InputError": "cores.errors",
+    "Pipeline": "hw.hls.pipeline",
+    "Program": "hw.programs.program",
+    "TailraceError": "cores.errors",
+    "all_pairs": "hw.patterns.all_pairs",
+    "block": "hw.programs.blocks",
+    "cast": "hw.hls.tracer",
+    "compile": "hw.hls.pipeline",
+    "design": "designs",
+    "fma": "hw.hls.rules",
+    "profile": "sim.programs",
+    "program": "hw.programs.program",
+    "reduce": "hw.patterns.reduce",
+    "run": "running",
+    "scan": "hw.patterns.scan",
+    "simulate": "sim.simulate",
+    "stencil": "hw.patterns.stencil.pattern",
+    "synthesize": "export",
+    "tabulate": "hw.hls.tabulate",
+    "verilog": "export",
+}
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:  # or any misspelt name would pass a type checker
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+        return value

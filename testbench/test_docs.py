@@ -16,7 +16,7 @@ import typer
 from scipy import io
 
 from tailrace.apps.supercap.metalwalls import read_system
-from tailrace.cli.app import app
+from tailrace.cli.app import application
 from tailrace.cli.designs import CONTEXT
 from tailrace.cli.run import run_program
 from tailrace.designs.spgemm.matrices import finite_elements
@@ -91,7 +91,7 @@ def test_the_tutorial_works_as_written():
 def test_a_pages_commands_parse(page):
     for line in commands(page):
         name, *arguments = shlex.split(line.partition("tailrace ")[2])
-        program = typer.main.get_command(app).commands[name]
+        program = typer.main.get_command(application([name])).commands[name]
         if name == "run" and ".py:" in arguments[0]:
             (own := typer.Typer()).command(context_settings=CONTEXT)(run_program)
             program = typer.main.get_command(own)

@@ -1,7 +1,5 @@
 """LLVM assembly as machine code for this processor."""
 
-import llvmlite.binding as llvm
-
 
 class MachineCode:
     """A compiled module. Its functions can be called for as long as this object lives.
@@ -10,6 +8,8 @@ class MachineCode:
     """
 
     def __init__(self, assembly: str, *, level: int) -> None:
+        import llvmlite.binding as llvm  # slow to load, and only models need it
+
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         machine = llvm.Target.from_default_triple().create_target_machine(

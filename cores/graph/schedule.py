@@ -164,7 +164,7 @@ def _minimize(cost: list[float], lower: list[int], upper: list[int], gaps: list[
     SciPy's `linprog` calls the same solver, but takes longer to import than a core takes to compile.
     """
     gaps = [gap for gap in gaps if gap.earlier != gap.later]  # HiGHS refuses a column twice in a row
-    solver, count = highspy.Highs(), len(gaps)  # type: ignore[no-untyped-call]
+    solver, count = highspy.Highs(), len(gaps)
     solver.silent()
     solver.setOptionValue("solver", "simplex")
     table = np.array(gaps, dtype=np.int32).reshape(-1, 3)

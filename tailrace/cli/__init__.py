@@ -1,10 +1,12 @@
 """The command line. Each command is a module of this package, named in `app.COMMANDS`."""
 
+import gc
 import os
 import sys
 import traceback
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from tailrace.cores.errors import InputError, TailraceError
@@ -39,7 +41,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: Sequence[str] | None) -> int:
-    from tailrace.cli.app import app  # here, so that an interrupt during the imports is handled
+    with _loading_for_good() if arguments is None else nullcontext():
+        from tailrace.cli.app import application  # here, so that an interrupt during the imports is handled
+
+        app = application(sys.argv[1:] if arguments is None else arguments)
 
     status = 0
     try:
@@ -48,6 +53,17 @@ def _run(arguments: Sequence[str] | None) -> int:
         status = int(stop.code or 0)
     sys.stdout.flush()
     return status
+
+
+@contextmanager
+def _loading_for_good() -> Iterator[None]:
+    """Keeps the garbage collector away from what is imported inside, which saves a fifth of a short run."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _discard_output() -> None:

@@ -1,5 +1,7 @@
 """Results go to standard output, and progress to standard error. No text is ever taken for markup."""
 
+from __future__ import annotations
+
 import json
 import math
 import sys
@@ -7,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import util
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
@@ -17,7 +19,9 @@ from rich.text import Text
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.files import check_writable
 from tailrace.hw.hardware import Hardware
-from tailrace.hw.programs.program import Program
+
+if TYPE_CHECKING:
+    from tailrace.hw.programs.program import Program
 
 _UNLIMITED = 10_000  # columns
 

@@ -1,14 +1,18 @@
-"""A program as a TARGET: a function with `--inputs`, or what `tr.program` returned."""
+"""A program as a TARGET: a function with `--inputs`, or what `tr.program` returned.
+
+Every command imports this module, so it imports the compiler and the simulator only where it uses them.
+"""
+
+from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tailrace.boards.programs import run_program
 from tailrace.cli import source
 from tailrace.cli.options import assignments, number_or_text
 from tailrace.cli.output import show_table
@@ -18,11 +22,11 @@ from tailrace.export import build
 from tailrace.files.calls import Arrays, Call, are_same, read_call
 from tailrace.files.names import find
 from tailrace.hw.hls.blame import blaming_the_user
-from tailrace.hw.programs.lines import LineCost, line_costs
-from tailrace.hw.programs.program import Launch, Program, program
-from tailrace.sim import memory_mapped
-from tailrace.sim.memory_mapped import Outcome
-from tailrace.sim.programs import simulate_program
+
+if TYPE_CHECKING:
+    from tailrace.hw.programs.lines import LineCost
+    from tailrace.hw.programs.program import Launch, Program
+    from tailrace.sim.memory_mapped import Outcome
 
 _TRUTHS = {"true": True, "false": False}
 
@@ -41,7 +45,7 @@ class Example:
     @classmethod
     def read(
         cls, name: str, function: Callable[..., Any], script: Path, inputs: Path, settings: Mapping[str, str]
-    ) -> "Example":
+    ) -> Example:
         """A setting is an argument's value, or `reproducible`."""
         try:
             arguments = list(inspect.signature(function).parameters)
@@ -63,6 +67,8 @@ class Example:
 
     def compile(self, common: str | None, own: Mapping[str, str], **options: Any) -> Program:
         """Compiles the program. Float arguments take their format from `own`, or else `common`."""
+        from tailrace.hw.programs.program import program
+
         format: Any = common
         if own:
             arguments = self.call.arguments
@@ -123,6 +129,8 @@ class ProgramTarget:
 
     def simulate(self, **options: Any) -> tuple[Arrays, Outcome]:
         """Simulates the example's call, with those options of `tr.simulate`."""
+        from tailrace.sim.programs import simulate_program
+
         outcomes = []
 
         def simulated(*args: Any, **kwargs: Any) -> Any:
@@ -134,6 +142,8 @@ class ProgramTarget:
 
     def on_board(self, port: str, baud: int, max_cycles: float | None) -> tuple[Arrays, int]:
         """Also gives the cycles that the board counted."""
+        from tailrace.boards.programs import run_program
+
         counts = []
 
         def run(*args: Any, **kwargs: Any) -> Any:
@@ -146,12 +156,16 @@ class ProgramTarget:
 
     def lines(self, outcome: Outcome) -> list[LineCost]:
         """Of a simulation of the example."""
+        from tailrace.hw.programs.lines import line_costs
+
         return line_costs(
             self.hardware.design, outcome.regions, self.example.call.apply(self.hardware.forecast)
         )
 
     def checked_run(self) -> tuple[Launch, list[bytes], int]:
         """The example's launch, and the banks and the cycles of a simulation that gives the model's bits."""
+        from tailrace.sim import memory_mapped
+
         program, runs = self.hardware, []
 
         def launched(*args: Any, **kwargs: Any) -> Any:

@@ -13,9 +13,8 @@ from typing import Any
 from tailrace.cores.errors import InputError
 from tailrace.files import note_input, reading
 from tailrace.files.names import find
-from tailrace.hw.hardware import Hardware
 from tailrace.hw.hls.blame import blaming_the_user
-from tailrace.hw.programs.program import Program
+from tailrace.hw.programs import is_compiled
 
 _MODULE = "__kernel__"  # not __main__, so that a script's own work is left undone
 _is_in_script = ContextVar("is_in_script", default=False)
@@ -59,7 +58,7 @@ def load(path: Path, name: str) -> tuple[str, Any]:
         fault = f"{path} defines no {name!r}" if name else f"name a function too, as in {path}:FUNCTION"
         raise InputError(f"{fault}; its functions are: {', '.join(kernels) or 'none'}")
     value = names[found]
-    if isinstance(value, type) or not (callable(value) or isinstance(value, Hardware | Program)):
+    if isinstance(value, type) or not (callable(value) or is_compiled(value)):
         raise InputError(
             f"{found} in {path} is of type {type(value).__name__}; name a function, or what tr.compile, "
             "tr.program or a pattern returns"
@@ -79,6 +78,4 @@ def _watch_opened_files() -> None:
 
 
 def _is_own_kernel(value: Any) -> bool:
-    return isinstance(value, Hardware | Program) or (
-        callable(value) and getattr(value, "__module__", "") == _MODULE
-    )
+    return is_compiled(value) or (callable(value) and getattr(value, "__module__", "") == _MODULE)

@@ -20,7 +20,7 @@ from tailrace.hw.hardware import Hardware
 from tailrace.hw.hls import library
 from tailrace.hw.hls.pipeline import Pipeline, compile
 from tailrace.hw.hls.trace import Function
-from tailrace.hw.programs.program import Program
+from tailrace.hw.programs import is_compiled, is_program
 from tailrace.netlist.command import kernel_options, remember, timing_options
 from tailrace.sim.accuracy import reference
 
@@ -88,7 +88,7 @@ def resolve_example(text: str, request: Request) -> Example:
     if designs.is_design(name := text.strip().lower()) or name in library.SUMMARIES:
         _refuse_options_of_programs(name, request)
     path, name, found = _load(text)
-    if isinstance(found, Hardware | Program):
+    if is_compiled(found):
         raise InputError(f"{name} is compiled already, so its format is fixed; name its function instead")
     return Example.read(name, found, path, request.inputs, assignments("--set", request.settings or ()))
 
@@ -137,7 +137,7 @@ def _from_package(name: str, request: Request) -> Target | ProgramTarget:
     if request.budget is not None:
         raise InputError(f"the preset of {name} sets its budget; leave out --budget")
     found = designs.design(name, **design_options(request))
-    if not isinstance(found, Program):
+    if not is_program(found):
         if request.inputs is not None:
             raise InputError(f"{name} is no program, so it takes no --inputs")
         return Target(found)
@@ -180,7 +180,7 @@ def _from_file(text: str, request: Request, settings: dict[str, str]) -> Target 
 def _from_definition(
     path: Path, name: str, found: Any, request: Request, settings: dict[str, str]
 ) -> Target | ProgramTarget:
-    if isinstance(found, Program):
+    if is_program(found):
         given = Example.read(name, found.function, path, request.inputs, settings) if request.inputs else None
         unused = [key for key in settings if not (given and find(key, given.call.arguments))]
         _refuse_options(name, path, request, unused)

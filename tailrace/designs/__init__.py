@@ -3,20 +3,25 @@
 Each has a folder for its kernels, presets, hardware and host program. Its files and commands are in `apps`.
 """
 
+from __future__ import annotations
+
 import functools
 import importlib
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import metadata
-from typing import Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from tailrace.cores.errors import InputError
 from tailrace.hw.hardware import Hardware, Host
 from tailrace.hw.hardware.settings import find_preset
 from tailrace.hw.hls import library
-from tailrace.hw.programs.program import Program
+from tailrace.hw.programs import is_compiled
 from tailrace.netlist.command import design_request, remember
+
+if TYPE_CHECKING:
+    from tailrace.hw.programs.program import Program
 
 ENTRY_POINTS = "tailrace.designs"
 """The group in which a package names the modules of its own designs."""
@@ -111,7 +116,8 @@ def _build(name: str, module: Design, preset: str, options: Mapping[str, Any]) -
         inspect.signature(module.build).bind(preset, **options)
     except TypeError as error:
         raise InputError(f"{name} does not take those options: its build {error}") from None
-    if not isinstance(built := module.build(preset, **options), Hardware | Program):
+    built = module.build(preset, **options)
+    if not is_compiled(built):
         raise InputError(f"the build of {name} must return what tr.program, tr.compile or a pattern does")
     built.name = name
     return built

@@ -1,16 +1,17 @@
 """Compiled hardware as Verilog, with the manifest that describes it."""
 
+from __future__ import annotations
+
 import json
 import re
 from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass, replace
 from importlib import metadata
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 from weakref import WeakKeyDictionary
 
 from tailrace.cores.errors import InputError
-from tailrace.export.synthesis import Resources, measure
 from tailrace.files.folders import digest, write_folder
 from tailrace.hw.fabric.address_map import AddressMap
 from tailrace.hw.fabric.axi import AxiTop
@@ -18,11 +19,14 @@ from tailrace.hw.fabric.chunks.plan import DESCRIPTOR, STATUS
 from tailrace.hw.hardware import Hardware, describe_fields
 from tailrace.hw.hls.bare import Bare
 from tailrace.hw.hls.pipeline import Pipeline
-from tailrace.hw.programs.device.registers import BASES, REPORTS, arguments
-from tailrace.hw.programs.program import Program
+from tailrace.hw.programs import is_compiled, is_program
 from tailrace.netlist import Verilog, to_verilog
 from tailrace.netlist.banner import banner
 from tailrace.netlist.command import command
+
+if TYPE_CHECKING:
+    from tailrace.export.synthesis import Resources
+    from tailrace.hw.programs.program import Program
 
 MANIFEST_VERSION = 1
 
@@ -85,6 +89,8 @@ class ProgramBuild(TopModule):
         return "program"
 
     def _describe(self) -> dict[str, Any]:
+        from tailrace.hw.programs.device.registers import BASES, REPORTS, arguments
+
         program, design = self.hardware, self.hardware.design
         own = zip(arguments(design.ports), design.registers, strict=True)
         named = [register._replace(name=symbol.detail) for register, symbol in own]
@@ -152,7 +158,7 @@ def build(
     hardware: Hardware | Program, *, name: str | None = None, bare: bool = False, enable: bool = False
 ) -> TopModule:
     """The hardware behind AXI ports, or a pipeline's bare datapath."""
-    if not isinstance(hardware, Hardware | Program):
+    if not is_compiled(hardware):
         raise InputError(
             f"{hardware!r} is not compiled; pass what tr.compile, tr.program, a pattern or tr.design returns"
         )
@@ -170,7 +176,7 @@ def build(
 
 
 def _top_module(hardware: Hardware | Program, name: str, bare: bool, enable: bool) -> TopModule:
-    if isinstance(hardware, Program):
+    if is_program(hardware):
         if bare:
             raise InputError(f"{hardware.name} is a program, which needs its memory; it cannot be bare")
         written = _written.setdefault(hardware, {})
@@ -198,5 +204,7 @@ def verilog(
 
 def synthesize(hardware: Hardware | Program, *, route: bool = False, bare: bool = False) -> Resources:
     """What the Verilog takes of its part under Yosys. `route` adds the clock that nextpnr reaches."""
+    from tailrace.export.synthesis import measure  # the tools are slow to import
+
     design = build(hardware, bare=bare).verilog
     return measure(design, hardware.timing.part, route_mhz=hardware.mhz if route else None)

@@ -84,7 +84,7 @@ def _kernel_request(hardware: Any) -> list[str]:
     function, name = hardware.reference, hardware.name
     if library.CORES.get(name) is function:
         return [name, *kernel_options(hardware)]
-    if isinstance(function, FunctionType) and function.__globals__.get(name) is function:
+    if isinstance(function, FunctionType) and function.__globals__.get(name) is hardware.reference:
         file = file_name(function.__code__.co_filename)
         return [f"{file}:{name}", *kernel_options(hardware)] if file.endswith(".py") else []
     return []
