@@ -22,10 +22,11 @@ if TYPE_CHECKING:
     from tailrace.hw.patterns.stencil.pattern import stencil
     from tailrace.hw.programs.blocks import block
     from tailrace.hw.programs.program import Program, program
+    from tailrace.hw.streams.stream import Stream, stream
     from tailrace.running import run
     from tailrace.sim.cable import Cable
-    from tailrace.sim.programs import profile
     from tailrace.sim.simulate import simulate
+    from tailrace.sim.streams import profile
 
 __all__ = [
     "Cable",
@@ -34,6 +35,7 @@ __all__ = [
     "InputError",
     "Pipeline",
     "Program",
+    "Stream",
     "TailraceError",
     "all_pairs",
     "block",
@@ -48,6 +50,7 @@ __all__ = [
     "scan",
     "simulate",
     "stencil",
+    "stream",
     "synthesize",
     "tabulate",
     "verilog",
@@ -60,6 +63,7 @@ _MODULES = {
     "InputError": "cores.errors",
     "Pipeline": "hw.hls.pipeline",
     "Program": "hw.programs.program",
+    "Stream": "hw.streams.stream",
     "TailraceError": "cores.errors",
     "all_pairs": "hw.patterns.all_pairs",
     "block": "hw.programs.blocks",
@@ -67,13 +71,14 @@ _MODULES = {
     "compile": "hw.hls.pipeline",
     "design": "designs",
     "fma": "hw.hls.rules",
-    "profile": "sim.programs",
+    "profile": "sim.streams",
     "program": "hw.programs.program",
     "reduce": "hw.patterns.reduce",
     "run": "running",
     "scan": "hw.patterns.scan",
     "simulate": "sim.simulate",
     "stencil": "hw.patterns.stencil.pattern",
+    "stream": "hw.streams.stream",
     "synthesize": "export",
     "tabulate": "hw.hls.tabulate",
     "verilog": "export",

@@ -10,7 +10,7 @@ from amaranth.utils import ceil_log2
 from numpy.typing import ArrayLike
 
 from tailrace.cores.errors import InputError
-from tailrace.hw.fabric.core import parameters_of, tables_of
+from tailrace.hw.fabric.core import Interlock, parameters_of, tables_of
 from tailrace.hw.fabric.packing import fields, to_bytes
 
 BUS_BITS = 32
@@ -46,25 +46,44 @@ class Region:
 
 
 @dataclass(frozen=True)
+class Flag:
+    """A bit of the word at `address`. It stays set until a reset, or until a 1 is written to it."""
+
+    name: str
+    address: int
+    bit: int
+
+
+@dataclass(frozen=True)
 class AddressMap:
     """Parameters from address 0 up, then each table, aligned to its size rounded up to a power of two.
 
     Parameters can be read, and written a byte at a time; one changes when all its bytes have been written.
     Tables can only be written, in whole entries: the bytes gather in one register, and writing the entry's
     most significant byte stores it.
+
+    While bit 0 of the word at `defer` is set, no parameter changes; all that have been written do when it is
+    cleared. That word and the `flags` follow the parameters.
     """
 
     parameters: tuple[Region, ...]
     tables: tuple[Region, ...]
+    defer: int | None = None
+    flags: tuple[Flag, ...] = ()
 
     @classmethod
-    def of(cls, signature: wiring.Signature) -> "AddressMap":
+    def of(cls, signature: wiring.Signature, interlock: Interlock | None = None) -> "AddressMap":
         """The address map of a core with this signature."""
         parameters = [
             Region(field.name, field.offset // 8, field.width, field.stride // 8, field.shape)
             for field in fields(parameters_of(signature).shape(), align=BUS_BITS)
         ]
         end = parameters[-1].end if parameters else 0
+        defer = end if interlock and interlock.together else None
+        end += BUS_BYTES * (defer is not None)
+        names = signature.members["flags"].shape.members if "flags" in signature.members else ()
+        flags = [Flag(name, end + at // BUS_BITS * BUS_BYTES, at % BUS_BITS) for at, name in enumerate(names)]
+        end = flags[-1].address + BUS_BYTES if flags else end
         tables = []
         for name, port in tables_of(signature).items():
             stride = BUS_BYTES << ceil_log2(math.ceil(port.width / BUS_BITS))
@@ -72,14 +91,16 @@ class AddressMap:
             address = math.ceil(end / span) * span
             tables.append(Region(name, address, port.width, stride, (port.depth,)))
             end = address + span
-        return cls(tuple(parameters), tuple(tables))
+        return cls(tuple(parameters), tuple(tables), defer, tuple(flags))
 
     def __bool__(self) -> bool:
-        return bool(self.parameters or self.tables)
+        return bool(self.parameters or self.tables or self.flags)
 
     @property
     def address_bits(self) -> int:
-        return max([PAGE_BITS, *(ceil_log2(region.end) for region in self.parameters + self.tables)])
+        ends = [region.end for region in self.parameters + self.tables]
+        ends += [address + BUS_BYTES for address in (self.defer or 0, *(flag.address for flag in self.flags))]
+        return max(PAGE_BITS, ceil_log2(max(ends)))
 
     def writes(
         self, parameters: Mapping[str, ArrayLike] | None = None, tables: Mapping[str, ArrayLike] | None = None

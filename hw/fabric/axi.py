@@ -26,16 +26,16 @@ class AxiTop(wiring.Component):
 
     It has `aclk`, `aresetn`, `s_axis_*` and `m_axis_*`.
 
-    `s_axil_*` exists only if the core has parameters or tables. The reset is synchronous and takes one cycle;
-    `s_axis_tready` and every valid output are low for as long as it lasts. Bank k of the core's memory is
-    `m_axi_k_*`; an error response to its reads sets bit 2k of `memory_status` until reset, and one to its
+    `s_axil_*` exists only if the core has parameters, tables or flags. The reset is synchronous and takes one
+    cycle; `s_axis_tready` and every valid output are low for as long as it lasts. Bank k of the core's memory
+    is `m_axi_k_*`; an error response to its reads sets bit 2k of `memory_status` until reset, and one to its
     writes bit 2k + 1. Each port of its `links` is `m_axis_<port>_*` and `s_axis_<port>_*`, beside
     `link_status`. A chunk port's `store_status` keeps its name.
     """
 
     def __init__(self, core: wiring.Component, links: LinkPlan | None = None) -> None:
         self.core = core
-        self.address_map = AddressMap.of(core.signature)
+        self.address_map = AddressMap.of(core.signature, getattr(core, "interlock", None))
         members = {"aclk": In(1), "aresetn": In(1)}
         for prefix, flow, port in ("s_axis", In, core.i), ("m_axis", Out, core.o):
             members |= {
@@ -82,11 +82,13 @@ class AxiTop(wiring.Component):
         """Adds the AXI4-Lite registers. Returns the signal that stalls the input while they change."""
         interlock = getattr(self.core, "interlock", None)
         m.submodules.registers = registers = Registers(self.core.signature, interlock)
-        m.d.comb += registers.accepted.eq(self.core.i.valid & self.core.i.ready)
+        m.d.comb += registers.accepted.eq(getattr(self.core, "active", self.core.i.valid & self.core.i.ready))
         for name, member in registers.bus.signature.members.items():
             self._join(m, f"s_axil_{name}", member.flow, getattr(registers.bus, name))
         if self.address_map.parameters:
             m.d.comb += self.core.parameters.eq(registers.parameters)
+        if self.address_map.flags:
+            m.d.comb += [registers.flags.eq(self.core.flags), self.core.clear_flags.eq(registers.clear_flags)]
         if self.address_map.tables:
             wiring.connect(m, registers.tables, self.core.tables)
         hold: Value = registers.hold

@@ -14,6 +14,7 @@ from tailrace.hw.fabric.mux import select
 from tailrace.hw.fabric.packing import elements
 
 OKAY, SLVERR = 0b00, 0b10
+LINGER = 32
 BYTE_ADDRESS_BITS = exact_log2(BUS_BYTES)
 
 
@@ -51,13 +52,13 @@ class Registers(wiring.Component):
 
     With an `interlock`, drive `accepted` in each cycle in which the core takes an input, and offer it none
     while `hold` is high. A parameter, and the next write, then wait until the pipeline has drained.
+    For parameters that go together, `hold` lasts `LINGER` cycles longer, in which the next write may come.
     """
 
     def __init__(self, core: wiring.Signature, interlock: Interlock | None = None) -> None:
-        self.map, self._interlock = AddressMap.of(core), interlock
-        driven = {
-            name: core.members[name].flip() for name in ("parameters", "tables") if name in core.members
-        }
+        self.map, self._interlock = AddressMap.of(core, interlock), interlock
+        names = ("parameters", "tables", "flags", "clear_flags")
+        driven = {name: core.members[name].flip() for name in names if name in core.members}
         super().__init__(
             {"bus": In(axi_lite(self.map.address_bits)), "accepted": In(1), "hold": Out(1), **driven}
         )
@@ -66,6 +67,7 @@ class Registers(wiring.Component):
         m = Module()
         words: list[_Word] = []
         drained, complete = self._drained(m), []
+        defers = Const(0) if self.map.defer is None else Signal(name="defers")
         if self.map.parameters:
             shadow = Signal.like(self.parameters, name="shadow")
             for name, scalars in groupby(elements(shadow), key=lambda element: element[0].name):
@@ -75,17 +77,33 @@ class Registers(wiring.Component):
                     for low in range(0, len(bits), BUS_BITS)
                 ]
                 words += own
-                complete.append(self._commit(m, name, shadow, own, drained))
+                complete.append(self._commit(m, name, shadow, own, drained, defers))
         m.submodules.port = port = Subordinate(self.map.address_bits)
         wiring.connect(m, wiring.flipped(self.bus), port.bus)
-        loading = self._write(m, port, words, drained, is_pending=Cat(complete).any())
+        words += [] if self.map.defer is None else [_Word(defers)]
+        readable = [*(word.bits for word in words), *self._flags(m, port, len(words))]
+        loading = self._write(m, port, words, len(readable), drained, is_pending=Cat(complete).any())
         m.d.comb += [
-            port.word.eq(select(port.read.payload, [word.bits for word in words])),
-            port.refuses_read.eq(~_below(port.read.payload, len(words))),
+            port.word.eq(select(port.read.payload, readable)),
+            port.refuses_read.eq(~_below(port.read.payload, len(readable))),
         ]
+        if self.map.defer is not None:
+            left = Signal(range(-1, LINGER), name="lingers", init=-1)
+            goes_on = Cat(complete).any() | ~left[-1] & port.has_address
+            m.d.sync += left.eq(Mux(goes_on, LINGER - 1, left - ~left[-1]))
+            loading.append(~left[-1])
         if self._interlock:
             m.d.comb += self.hold.eq(Cat(*complete, *loading).any())
         return m
+
+    def _flags(self, m: Module, subordinate: "Subordinate", first: int) -> list[Value]:
+        """Their words, from that one on."""
+        write, count = subordinate.write, len(self.map.flags)
+        for at, flag in enumerate(self.map.flags):
+            is_addressed = write.valid & (write.payload.address == first + at // BUS_BITS)
+            is_set = write.payload.data[flag.bit] & write.payload.strobe[flag.bit // 8]
+            m.d.comb += self.clear_flags[flag.name].eq(is_addressed & is_set)
+        return [self.flags.as_value()[low : low + BUS_BITS] for low in range(0, count, BUS_BITS)]
 
     def _drained(self, m: Module) -> Value:
         """A signal that is high while no input is in the core's pipeline."""
@@ -95,18 +113,29 @@ class Registers(wiring.Component):
         m.d.sync += left.eq(Mux(self.accepted, self._interlock.latency - 1, left - ~left[-1]))
         return left[-1]
 
-    def _commit(self, m: Module, name: str, shadow: data.View, words: list[_Word], drained: Value) -> Value:
+    def _commit(
+        self, m: Module, name: str, shadow: data.View, words: list[_Word], drained: Value, defers: Value
+    ) -> Value:
         """Copies a fully written parameter to the core. Returns the flag that says that this is pending."""
         is_complete = Signal(name=f"{name}_complete")
-        m.d.comb += is_complete.eq(Cat(word.written for word in words).all())
+        m.d.comb += is_complete.eq(Cat(word.written for word in words).all() & ~defers)
         with m.If(is_complete & drained):
             m.d.sync += [self.parameters[name].eq(shadow[name]), *(word.written.eq(0) for word in words)]
         return is_complete
 
     def _write(
-        self, m: Module, subordinate: "Subordinate", words: list[_Word], drained: Value, is_pending: Value
+        self,
+        m: Module,
+        subordinate: "Subordinate",
+        words: list[_Word],
+        count: int,
+        drained: Value,
+        is_pending: Value,
     ) -> list[Value]:
-        """Adds the write logic. Returns a flag for each interlocked table, high while it is loading."""
+        """Adds the write logic, for `count` words and then the tables.
+
+        Returns a flag for each interlocked table, high while it is loading.
+        """
         writing, write = subordinate.write.valid, subordinate.write.payload
         address, word, strobes = write.address, write.data, write.strobe
         waits = [is_pending] if self._interlock else []
@@ -117,7 +146,7 @@ class Registers(wiring.Component):
                     m.d.sync += target[low : low + 8].eq(word.word_select(lane, 8))
                     m.d.sync += [] if written is None else written[lane].eq(1)
 
-        mapped, loading = [_below(address, len(words))], []
+        mapped, loading = [_below(address, count)], []
         for index, target in enumerate(words):
             store(target.bits, address == index, target.written)
 

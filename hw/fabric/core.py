@@ -5,6 +5,7 @@ A *core* is a `wiring.Component` in the `sync` domain with streams `i` and `o` o
 table. A field of a stream or of `parameters` is unsigned, or an array of any dimension of unsigned values.
 A core with DRAM has `memory`, a `Dram.bank` for each bank, and one with links has their plan's `links`.
 One with a chunk port also has `store_status`.
+A core that reports events has `flags`, a structure of sticky bits, and `clear_flags`.
 
 `parameters` may change in any cycle, a whole parameter at a time. A core that works on jobs keeps a copy for
 the length of each. One that reads them as its inputs pass has the attribute `interlock` instead.
@@ -45,10 +46,13 @@ class Interlock:
     An input is in the pipeline for `latency` cycles after it was accepted, whether or not the output stalls.
     One input reads several entries of each of the `tables`, so input also stalls until those are fully
     loaded.
+    Parameters that are written `together` are to reach the same input first. A core that has `active` is at
+    work while that is high, as if it took an input.
     """
 
     latency: int
     tables: frozenset[str] = frozenset()
+    together: bool = False
 
 
 def core_members(

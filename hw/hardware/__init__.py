@@ -28,7 +28,10 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """One unit of work for an engine: its input words, its settings, and the number of replies."""
+    """One unit of work for an engine: its input words, its settings, and the number of replies.
+
+    The last reply has `last` set, unless `ends` says which have.
+    """
 
     words: Words
     last: Flags
@@ -38,6 +41,7 @@ class Job:
     work: int = 0  # evaluations of the kernel
     silence: int = 0  # cycles for which a cluster's device may compute while no word moves on any port
     banks: BankUse | None = None
+    ends: Flags | None = None
 
 
 Program: TypeAlias = Generator[Job, Words, T]

@@ -20,6 +20,8 @@ class Bare(wiring.Component):
         circuit = pipeline.circuit
         if circuit.loadable_tables:
             raise InputError("a loadable table needs the AXI4-Lite port; leave out --bare")
+        if pipeline.interval > 1:
+            raise InputError("a bare module takes an input every cycle; leave out the interval, or --bare")
         members = {"clk": In(1)} | ({"ce": In(1)} if enable else {})
         for flow, ports in ((In, circuit.arguments + circuit.parameters), (Out, circuit.results)):
             for port in ports:

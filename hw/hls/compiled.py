@@ -39,7 +39,8 @@ class Compiled(Hardware):
     def __init__(self, kernel: Kernel, circuit: Circuit, timing: Timing, latency: int | None = None) -> None:
         self.name, self.kernel, self.circuit, self.timing = kernel.name, kernel, circuit, timing
         self._loaders = loaders(kernel)
-        self.staging = self._schedule(latency)
+        self._pinned = latency
+        self._prepare()
         self._defaults = {
             p.name: _encode_once(p, p.default) for p in kernel.parameters if p.default is not None
         }
@@ -47,6 +48,15 @@ class Compiled(Hardware):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Its `model`, so that a function which calls it means the same in Python and as a program."""
         return self.model(*args, **kwargs)
+
+    def _prepare(self) -> None:
+        """Schedules it now, so that what cannot be scheduled is refused at once."""
+        self.staging  # noqa: B018
+
+    @cached_property
+    def staging(self) -> Staging:
+        """The circuit, pipelined to take an input every cycle."""
+        return self._schedule(self._pinned)
 
     def _schedule(self, latency: int | None) -> Staging:
         """The circuit, pipelined."""

@@ -229,11 +229,12 @@ def _lower_node(graph: Graph, node: Node, operands: list[Any], bounds: Intervals
     if node.primitive in ("sin", "cos"):
         details = [max(map(abs, bounds[node.operands[0]]))]
     if isinstance(format, Fixed):
-        return _lower_fixed(node.primitive, operands, details, format)
+        return lower_fixed(node.primitive, operands, details, format)
     return FLOAT_RULES[node.primitive](*operands, *details)
 
 
-def _lower_fixed(primitive: str, operands: list[Any], details: list[Any], format: Fixed) -> Value:
+def lower_fixed(primitive: str, operands: list[Any], details: list[Any], format: Fixed) -> Value:
+    """A primitive on fixed-point numbers, with a result in that format."""
     operands = [fixed.trimmed(x) if isinstance(x, Scaled) else x for x in operands]
     if primitive in EXACT_FIXED_RULES:
         exact = EXACT_FIXED_RULES[primitive](*operands, *details)

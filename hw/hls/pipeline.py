@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from html import escape
 from typing import Any
 
@@ -18,6 +19,7 @@ from tailrace.cores.graph.storage import Area
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.parts import DEFAULT_PART, Part
 from tailrace.hw.fabric.area import queue
+from tailrace.hw.fabric.core import layout_of
 from tailrace.hw.fabric.elastic import Elastic
 from tailrace.hw.fabric.packing import Words, pack, unpack
 from tailrace.hw.hardware import Emulator, Host, Job, Program, describe_fields, timing_for
@@ -40,6 +42,7 @@ def compile(
     ranges: Ranges | None = None,
     latency: int | None = None,
     budget: Budget = None,
+    interval: int = 1,
 ) -> "Pipeline":
     """Compile a NumPy function, or a ufunc, for a part and clock.
 
@@ -48,15 +51,27 @@ def compile(
     promises that arguments lie between two bounds, which can make sines and cosines cheaper. `latency`
     pins the number of cycles; without it, the pipeline is as short as the clock allows.
 
-    A `budget` is a share of the part, or counts such as {"dsps": 4}. Products move between DSPs and LUTs
-    until the predicted area fits it. That changes no bit.
+    With an `interval`, it takes an input every so many cycles, and shares its operators to suit. A `budget`
+    is a share of the part, or counts such as {"dsps": 4}. Products move between DSPs and LUTs until the
+    predicted area fits it. Neither changes a bit.
     """
     timing, kernel = timing_for(part, mhz), trace(function, format=format, shapes=shapes, ranges=ranges)
-    pipeline = within_budget(
-        kernel.name, lambda priced: Pipeline(kernel, priced, latency), _area_with_streams, timing, budget
-    )
+    pipeline = scheduled(kernel, timing, latency, interval, budget)
     pipeline.reference, pipeline.budget = function, budget
     return pipeline
+
+
+def scheduled(
+    kernel: Kernel, timing: Timing, latency: int | None, interval: int | None, budget: Budget = None
+) -> "Pipeline":
+    """The kernel's pipeline."""
+    if interval is None or (interval == 1 and interval is not True):
+        return within_budget(
+            kernel.name, lambda priced: Pipeline(kernel, priced, latency), _area_with_streams, timing, budget
+        )
+    from tailrace.hw.streams.kernels import SharedPipeline  # which is built on this module
+
+    return SharedPipeline(kernel, timing, interval, latency, budget)
 
 
 def _area_with_streams(pipeline: "Pipeline") -> Area:
@@ -69,18 +84,26 @@ class Pipeline(Compiled):
 
     latency: int
     budget: Budget = None
+    interval = 1
 
     def __init__(self, kernel: Kernel, timing: Timing, latency: int | None = None) -> None:
         super().__init__(kernel, to_circuit(kernel), timing, latency)
-        self.latency = int(self.staging.latency)
         self.takes, self.gives = layout(self.circuit.arguments), layout(self.circuit.results)
+
+    def _prepare(self) -> None:
+        self.latency, self.least_latency = int(self.staging.latency), self.staging.problem.earliest[-1]
+
+    @cached_property
+    def area(self) -> Area:
+        """As predicted, without synthesis."""
+        return datapath_area(self.staging)
 
     def __repr__(self) -> str:
         return f"<Pipeline {self.name}: {self.latency} cycles on {self.part} at {self.mhz:g} MHz>"
 
     def _repr_html_(self) -> str:
         """A summary for a notebook."""
-        kernel, used = self.kernel, datapath_area(self.staging).counts()
+        kernel, used = self.kernel, self.area.counts()
         groups = {"arguments": kernel.arguments, "parameters": kernel.parameters, "results": kernel.results}
         rows = {
             **{
@@ -101,7 +124,7 @@ class Pipeline(Compiled):
         The payload of stream `i` has a field for each argument, and that of `o` one for each result.
         `parameters`, if there are any, must hold still while inputs are in flight.
         """
-        return _Unframed(self)
+        return Unframed(self.core())
 
     def model(self, /, *args: Any, raw: bool = False, **kwargs: Any) -> Any:
         """The hardware's results, bit for bit. Arrays broadcast, and are first rounded to their formats.
@@ -140,7 +163,14 @@ class Pipeline(Compiled):
 
         def program() -> Program[Words]:
             last = np.arange(count) == count - 1
-            job = Job(words=words, last=last, replies=count, parameters=parameters, tables=tables)
+            job = Job(
+                words=words,
+                last=last,
+                replies=count,
+                parameters=parameters,
+                tables=tables,
+                silence=self.latency + self.interval,
+            )
             return (yield job) if count else self._respond(self.name, job)
 
         return self.kernel.package(unpack(self.gives, host.run_one(program())), shape, raw)
@@ -154,6 +184,7 @@ class Pipeline(Compiled):
 
     def describe(self) -> dict[str, Any]:
         return {
+            "interval": self.interval,
             "inputs": describe_fields(self.takes, {a.name: a.format for a in self.kernel.arguments}),
             "outputs": describe_fields(self.gives, {r.name: r.format for r in self.kernel.results}),
             "parameters": self.describe_parameters(),
@@ -181,17 +212,23 @@ class _Core(wiring.Component):
         return m
 
 
-class _Unframed(wiring.Component):
-    """The core without `last`, so that a payload is just the arguments or the results."""
+class Unframed(wiring.Component):
+    """A core whose payloads are just the arguments or the results. `has_last` adds `last` ports."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
-        streams = {"i": In(stream.Signature(pipeline.takes)), "o": Out(stream.Signature(pipeline.gives))}
-        super().__init__(pipeline.members(pipeline.takes, pipeline.gives) | streams)
+    def __init__(self, core: wiring.Component, *, has_last: bool = False) -> None:
+        self._core, self._has_last = core, has_last
+        self._others = {
+            name: member for name, member in core.signature.members.items() if name not in ("i", "o")
+        }
+        streams = {
+            "i": In(stream.Signature(layout_of(core.i))),
+            "o": Out(stream.Signature(layout_of(core.o))),
+        }
+        super().__init__(streams | self._others | ({"i_last": In(1), "o_last": Out(1)} if has_last else {}))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.core = core = self._pipeline.core()
+        m.submodules.core = core = self._core
         m.d.comb += [
             core.i.payload.data.eq(self.i.payload),
             core.i.valid.eq(self.i.valid),
@@ -200,8 +237,12 @@ class _Unframed(wiring.Component):
             self.o.valid.eq(core.o.valid),
             core.o.ready.eq(self.o.ready),
         ]
-        if "parameters" in self.signature.members:
-            m.d.comb += core.parameters.eq(self.parameters)
-        if "tables" in self.signature.members:
-            wiring.connect(m, wiring.flipped(self.tables), core.tables)
+        if self._has_last:
+            m.d.comb += [core.i.payload.last.eq(self.i_last), self.o_last.eq(core.o.payload.last)]
+        for name, member in self._others.items():
+            outer, inner = getattr(self, name), getattr(core, name)
+            if member.is_signature:
+                wiring.connect(m, wiring.flipped(outer), inner)
+            else:
+                m.d.comb += inner.eq(outer) if member.flow is In else outer.eq(inner)
         return m

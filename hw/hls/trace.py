@@ -102,7 +102,7 @@ class Tracing:
         formats, default = self._formats, self._defaults.get(name)
         given: Any = formats.get(name, DEFAULT_FORMAT) if isinstance(formats, Mapping) else formats
         format = parse_format(given)
-        shape = _shape(name, self._shapes.get(name, np.shape(0 if default is None else default)))
+        shape = checked_shape(name, self._shapes.get(name, np.shape(0 if default is None else default)))
         is_streamed = not shape and name not in self._defaults
         nodes = elementwise(
             lambda k: self._graph.node(
@@ -207,7 +207,8 @@ def _signature(function: Function, name: str) -> tuple[list[str], dict[str, Any]
     return positional, defaults
 
 
-def _shape(name: str, shape: Any) -> tuple[int, ...]:
+def checked_shape(name: str, shape: Any) -> tuple[int, ...]:
+    """A user's shape for the argument of that name."""
     try:
         lengths = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
     except TypeError:

@@ -15,14 +15,25 @@ from tailrace.cli.designs import app_module, progress
 from tailrace.cli.output import check_plot, show, show_json, show_table
 from tailrace.cli.program_sweep import sweep_program
 from tailrace.cli.programs import ProgramTarget, parse_budget
-from tailrace.cli.target import Request, Target, design_options, resolve_any, resolve_example
+from tailrace.cli.stream_sweep import sweep_stream, with_intervals
+from tailrace.cli.target import (
+    Request,
+    Target,
+    design_options,
+    resolve_any,
+    resolve_example,
+    resolve_generator,
+    stream_parameters,
+)
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.cores.formats import DEFAULT_FORMAT, parse_format
+from tailrace.cores.parts import DEFAULT_PART
 from tailrace.explore.area import synthesized
 from tailrace.explore.study import Cost, Failure, Study, Trial
 from tailrace.explore.sweep import Recipe, sweep
 from tailrace.files import write_atomically
 from tailrace.files.names import find
+from tailrace.hw.hardware import timing_for
 from tailrace.hw.hls import library
 from tailrace.hw.hls.pipeline import Pipeline
 
@@ -38,8 +49,8 @@ def command(
         Path | None,
         typer.Argument(
             metavar="[INPUT]",
-            help="A kernel's arguments as .npz, .npy, CSV or columns of text, or a design's input. "
-            "By default, made-up ones.",
+            help="A kernel's or a stream's arguments as .npz, .npy, CSV or columns of text, or a "
+            "design's input. By default, made-up ones.",
         ),
     ] = None,
     example: options.InputsOption = None,
@@ -57,12 +68,20 @@ def command(
             help="The formats to try, by default from bfloat16 to binary64. x=FORMAT pins one argument's.",
         ),
     ] = None,
+    intervals: Annotated[
+        str | None,
+        typer.Option(
+            "--intervals",
+            metavar="N,...",
+            help="Give a kernel's or a stream's area at these intervals. A stream has some by default.",
+        ),
+    ] = None,
     area: Annotated[
         Source | None,
         typer.Option(
             "--area",
             case_sensitive=False,
-            help="Where every area comes from. By default a program's or a design's is estimated, and a "
+            help="Where every area comes from. By default it is estimated, but a "
             "kernel's is from Yosys wherever it may decide the cheapest.",
         ),
     ] = None,
@@ -91,9 +110,29 @@ def command(
     is_design, name = designs.is_design(target), target.strip().lower()
     if example and inputs:
         raise InputError(f"give a kernel's inputs as {inputs}, or a program's with --inputs, but not both")
-    if budget and not example:
-        raise InputError("--budget applies only to a program; make a function one with --inputs FILE.npz")
-    if example:
+    own = options.assignments("--set", settings or ())
+    generator, paces = resolve_generator(target, own), _intervals(intervals)
+    if paces and not generator and (example or is_design):
+        raise InputError("--intervals applies only to a kernel or a stream")
+    if budget and not (example or generator):
+        raise InputError(
+            "--budget applies only to a stream or a program; make a function one with --inputs FILE.npz"
+        )
+    if generator:
+        with progress("running the model") as advance:
+            study = sweep_stream(
+                generator,
+                inputs or example,
+                lambda behaviour: stream_parameters(own, behaviour),
+                options.assignments("--format", request.formats or ()),
+                list(map(parse_format, named)),
+                timing=timing_for(part or DEFAULT_PART, mhz),
+                budget=parse_budget(budget),
+                bound=bound,
+                relative=not absolute,
+                advance=advance,
+            )
+    elif example:
         pinned = options.assignments("--format", request.formats or ())
         shaping = request.timing | {"budget": parse_budget(budget)}
         found, chosen = resolve_example(target, request), list(map(parse_format, named))
@@ -112,9 +151,14 @@ def command(
             study = sweep(
                 recipe, inputs, parameters, chosen, bound=bound, relative=not absolute, advance=advance
             )
-    if area is Source.YOSYS or (area is None and not (is_design or example)):
+    if area is Source.YOSYS or (area is None and not (is_design or example or generator)):
         with progress("synthesizing") as advance:
             study = synthesized(study, None if area else bound, advance)
+
+    if (generator or paces) and study.trials:
+        ordinary = next((x for x in study.trials if x.format == "binary32"), study.trials[0])
+        with progress("scheduling") as advance:
+            study = with_intervals(study, study.cheapest(bound) or ordinary, paces, advance)
 
     if as_json:
         show_json(_report(study, bound))
@@ -125,6 +169,13 @@ def command(
 
         write_atomically(plot, render(study, bound, plot))
     _check_outcome(study, bound)
+
+
+def _intervals(text: str | None) -> list[int]:
+    counts = [] if text is None else options.numbers("--intervals", text)
+    if not all(isinstance(count, int) and count > 0 for count in counts):
+        raise InputError(f"--intervals takes whole numbers of cycles, as 1,2,4; not {text!r}")
+    return [int(count) for count in counts]
 
 
 def _recipe(text: str, request: Request, named: Sequence[str]) -> tuple[Recipe, dict[str, Any]]:
@@ -172,6 +223,10 @@ def _report(study: Study, bound: float | None) -> dict[str, Any]:
         return common | {"error": row.error, **row.figures, **row.cost._asdict()}
 
     cheapest = study.cheapest(bound)
+    paces = (
+        {"format": study.paced, "interval": x.interval, "latency": x.latency, **x.cost._asdict()}
+        for x in study.paces
+    )
     return {
         "name": study.name,
         "part": study.part.name,
@@ -181,7 +236,7 @@ def _report(study: Study, bound: float | None) -> dict[str, Any]:
         "bound": bound,
         "cheapest": cheapest and cheapest.format,
         "formats": list(map(entry, study.rows)),
-    }
+    } | ({"intervals": list(paces)} if study.paces else {})
 
 
 def _show(study: Study, bound: float | None) -> None:
@@ -207,12 +262,25 @@ def _show(study: Study, bound: float | None) -> None:
     show_table(("format", *numeric, ""), map(cells, study.rows), numeric=numeric)
     show(
         *(f"{row.format} failed: {row.reason}" for row in study.rows if isinstance(row, Failure)),
+        *(
+            f"{row.format}: --format {','.join(map('='.join, row.figures['variables'].items()))}"
+            for row in study.trials
+            if "variables" in row.figures
+        ),
         *study.notes,
         f"Area is LUTs + {family.dsp_area} x DSPs + {family.bram_area} x BRAM18, "
         "from Yosys or in a row with ~ estimated.",
     )
+    if study.paces:
+        headings = ("interval", "latency", "LUTs", "DSPs", "BRAM18", "area")
+        rows = (
+            (x.interval, x.latency, x.cost.luts, x.cost.dsps, x.cost.brams, x.cost.area) for x in study.paces
+        )
+        show("", f"Estimated for {study.paced}, with an input every so many cycles:")
+        show_table(headings, (list(map(_cell, row)) for row in rows), numeric=headings)
     if cheapest:
-        show("", f"The cheapest of these formats within {bound:g} is {cheapest.format}.")
+        best = "fastest" if "cycles" in cheapest.figures else "cheapest"
+        show("", f"The {best} of these formats within {bound:g} is {cheapest.format}.")
 
 
 def _cell(value: float | None) -> str:

@@ -36,8 +36,9 @@ SetOption: TypeAlias = Annotated[
     typer.Option(
         "--set",
         metavar="NAME=VALUE",
-        help="A design's setting. For a kernel: latency=20, shapes.x=3, ranges.x=0,6, "
-        "and in sim a parameter's value. For a program: an argument's value. Repeat it for more.",
+        help="A design's setting. For a kernel or a stream: interval=4, latency=20, shapes.x=3, "
+        "ranges.x=0,6, and in sim a parameter's value. For a program: an argument's value. Repeat it for "
+        "more.",
     ),
 ]
 InputsOption: TypeAlias = Annotated[
@@ -45,7 +46,7 @@ InputsOption: TypeAlias = Annotated[
     typer.Option(
         "--inputs",
         metavar="FILE.npz",
-        help="A function's arguments by name. With them it is a whole program.",
+        help="A function's arguments by name. With them it is a whole program; a generator runs on them.",
     ),
 ]
 BudgetOption: TypeAlias = Annotated[
@@ -53,7 +54,7 @@ BudgetOption: TypeAlias = Annotated[
     typer.Option(
         "--budget",
         metavar="SHARE",
-        help="Of the part, for a kernel or program: as 0.5, or as luts=20000,dsps=40.",
+        help="Of the part, for a kernel, stream or program: as 0.5, or as luts=20000,dsps=40.",
     ),
 ]
 MaxCyclesOption: TypeAlias = Annotated[

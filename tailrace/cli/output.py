@@ -70,7 +70,8 @@ def working(activity: str) -> Iterator[None]:
 def headline(hardware: Hardware | Program) -> str:
     """What was built, in one line."""
     latency = "" if hardware.latency is None else f", latency {hardware.latency}"
-    return f"{hardware.name} for {hardware.part} at {hardware.mhz:g} MHz{latency}"
+    interval = f", interval {count}" if (count := getattr(hardware, "interval", 1)) > 1 else ""
+    return f"{hardware.name} for {hardware.part} at {hardware.mhz:g} MHz{latency}{interval}"
 
 
 def check_plot(path: Path) -> None:

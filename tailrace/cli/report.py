@@ -67,7 +67,13 @@ def command(
         with working(f"running the model of {hardware.name}"):
             trial = try_out(found)
         page = render(
-            found.hardware, resources=resources, headings=RESOURCES, errors=trial.errors, checks=trial.checks
+            found.hardware,
+            resources=resources,
+            headings=RESOURCES,
+            errors=trial.errors,
+            checks=trial.checks,
+            deviations=trial.deviations,
+            saturated=trial.saturated,
         )
     write_atomically(output, page)
     if as_json:

@@ -1,5 +1,6 @@
 """`tailrace sim`."""
 
+import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +11,7 @@ from tailrace.cli import options
 from tailrace.cli.output import headline, show, show_json, show_table, working
 from tailrace.cli.programs import ProgramTarget
 from tailrace.cli.target import Request, resolve_any
-from tailrace.cli.trial import SEED, try_out
+from tailrace.cli.trial import SEED, Trial, try_out
 from tailrace.cores.errors import TailraceError
 from tailrace.designs import Check
 from tailrace.export import build
@@ -78,6 +79,9 @@ def command(
                 "parameters": parameters,
                 "errors": [{k: v for k, v in asdict(error).items() if k != "each"} for error in errors],
                 "checks": [asdict(check) for check in checks],
+                **(
+                    {"deviations": trial.deviations, "saturated": trial.saturated} if trial.deviations else {}
+                ),
             }
         )
     else:
@@ -89,6 +93,7 @@ def command(
         )
         _show_errors(errors)
         _show_checks(checks)
+        _show_deviations(trial)
         if errors and not found.core and not trial.disagreements:
             show("The kernel agrees with its function, run by NumPy, as far as its steps' rounding allows.")
         if not failures:
@@ -164,3 +169,14 @@ def _show_checks(checks: list[Check]) -> None:
     if checks:
         rows = ((check.what, f"{check.error:.2e}", f"{check.bound:.2e}") for check in checks)
         show_table(("against the golden model", "error", "bound"), rows, numeric=("error", "bound"))
+
+
+def _show_deviations(trial: Trial) -> None:
+    if not trial.deviations:
+        return
+    show("The worst error against Python, over the largest magnitude:")
+    show_table(("result", "error"), ((x, f"{e:.2e}") for x, e in trial.deviations.items()), numeric=["error"])
+    if any(map(math.isinf, trial.deviations.values())):
+        show("An error of inf means another number of words, an overflow or a NaN; try a wider format.")
+    if trial.saturated:
+        show(f"These have saturated: {', '.join(trial.saturated)}.")

@@ -14,13 +14,16 @@ from tailrace.cli import source
 from tailrace.cli.options import add_once, assignments, number_or_text, numbers
 from tailrace.cli.output import working
 from tailrace.cli.programs import Example, ProgramTarget, parse_budget
+from tailrace.cli.streams import Generator, cycles, is_stream
 from tailrace.cores.errors import InputError
 from tailrace.files.names import find
 from tailrace.hw.hardware import Hardware
 from tailrace.hw.hls import library
+from tailrace.hw.hls.kernel import Variable
 from tailrace.hw.hls.pipeline import Pipeline, compile
 from tailrace.hw.hls.trace import Function
 from tailrace.hw.programs import is_compiled, is_program
+from tailrace.hw.streams.stream import Behaviour, Stream
 from tailrace.netlist.command import kernel_options, remember, timing_options
 from tailrace.sim.accuracy import reference
 
@@ -57,6 +60,7 @@ class Target:
     core: str | None = None  # or among the cores
     reference: Function | None = None  # what it should compute, if it was compiled here
     parameters: Mapping[str, Any] = field(default_factory=dict)
+    inputs: Path | None = None  # of a stream
 
 
 def resolve_any(text: str, request: Request, *, takes_parameters: bool = False) -> Target | ProgramTarget:
@@ -169,8 +173,11 @@ def _from_file(text: str, request: Request, settings: dict[str, str]) -> Target 
     hardware, options = target.hardware, list[str]()
     if isinstance(hardware, Pipeline) and hardware is not found:
         options += kernel_options(hardware)
-    elif request.inputs and hardware is not found:
-        options += ["--inputs", request.inputs.name, *timing_options(hardware.timing), *typed]
+    elif hardware is not found:
+        options += (
+            ["--inputs", request.inputs.name] if request.inputs and isinstance(hardware, Program) else []
+        )
+        options += [*timing_options(hardware.timing), *typed]
         options += (word for format in request.formats or () for word in ("--format", format))
         options += ["--budget", request.budget] if request.budget else []
     remember(hardware, [f"{path.name}:{name}", *options])
@@ -186,6 +193,8 @@ def _from_definition(
         _refuse_options(name, path, request, unused)
         found.name = name
         return ProgramTarget(found, given, is_compiled_here=False)
+    if isinstance(found, Stream) or is_stream(found):
+        return _stream(path, name, found, request, settings)
     if request.inputs and not isinstance(found, Hardware):
         example, formats = Example.read(name, found, path, request.inputs, settings), _formats(request)
         options = {**request.defaults, **request.timing, "budget": parse_budget(request.budget)}
@@ -198,10 +207,41 @@ def _from_definition(
     if not isinstance(found, Hardware):
         with source.as_script(path):
             return _compile(name, found, request, settings)
-    parameters = _take_parameters(settings, found) if isinstance(found, Pipeline) else {}
+    parameters = take_parameters(settings, found.kernel.parameters) if isinstance(found, Pipeline) else {}
     _refuse_options(name, path, request, settings)
     found.name = name
     return Target(found, parameters=parameters)
+
+
+def _stream(path: Path, name: str, found: Any, request: Request, settings: dict[str, str]) -> Target:
+    if isinstance(found, Stream):
+        parameters, found.name = take_parameters(settings, found.behaviour.parameters), name
+        _refuse_options(name, path, request, settings)
+        return Target(found, parameters=parameters, inputs=request.inputs)
+    generator, formats = Generator.read(name, found, path, settings), _formats(request)
+    options = {**request.defaults, **request.timing, "budget": parse_budget(request.budget)}
+    with working(f"compiling {name}"):
+        stream = generator.compile(formats.pop(_EVERY_ARGUMENT, None), formats, **options)
+    return Target(stream, parameters=stream_parameters(settings, stream.behaviour), inputs=request.inputs)
+
+
+def resolve_generator(text: str, settings: dict[str, str]) -> Generator | None:
+    """FILE:NAME, not yet compiled, if it is a generator function. Its own settings leave the others."""
+    if text.strip().lower() in (*designs.DESIGNS, *library.SUMMARIES):
+        return None
+    path, name, found = _load(text)
+    return Generator.read(name, found, path, settings) if is_stream(found) else None
+
+
+def stream_parameters(settings: dict[str, str], behaviour: Behaviour) -> dict[str, Any]:
+    """The values that the settings give to its parameters. No other setting may be left."""
+    parameters = take_parameters(settings, behaviour.parameters)
+    if settings:
+        known = ["interval", "shapes.ARGUMENT", *(p.name for p in behaviour.parameters)]
+        raise InputError(
+            f"{behaviour.name} has no setting {next(iter(settings))!r}; it has {', '.join(known)}"
+        )
+    return parameters
 
 
 def _refuse_options(name: str, path: Path, request: Request, settings: Iterable[str]) -> None:
@@ -236,17 +276,18 @@ def _compile(name: str, function: Function, request: Request, settings: dict[str
     options: dict[str, Any] = {"shapes": {}, "ranges": {}, "budget": parse_budget(request.budget)}
     for key in list(settings):
         option, _, typed = key.partition(".")
-        if key.lower() == "latency":
-            options["latency"] = _latency(settings.pop(key))
+        if key.lower() == "latency" or (key.lower() == "interval" and "interval" not in arguments):
+            options[key.lower()] = cycles(key.lower(), settings.pop(key))
         elif typed and (option := option.lower().removesuffix("s") + "s") in ("shapes", "ranges"):
             options[option][argument(typed, f"--set {key}")] = tuple(numbers(key, settings.pop(key)))
 
     pipeline = compile(function, format=common | own, **{**request.defaults, **request.timing}, **options)
     pipeline.name = name
-    parameters = _take_parameters(settings, pipeline)
+    parameters = take_parameters(settings, pipeline.kernel.parameters)
     if settings:
         known = [
             "latency",
+            "interval",
             "shapes.ARGUMENT",
             "ranges.ARGUMENT",
             *(p.name for p in pipeline.kernel.parameters),
@@ -261,15 +302,9 @@ def _formats(request: Request) -> dict[str, str]:
     return assignments("--format", named)
 
 
-def _latency(text: str) -> int:
-    if not isinstance(latency := number_or_text(text), int):
-        raise InputError(f"--set latency takes a whole number of cycles, not {text!r}")
-    return latency
-
-
-def _take_parameters(settings: dict[str, str], pipeline: Pipeline) -> dict[str, Any]:
+def take_parameters(settings: dict[str, str], parameters: Sequence[Variable]) -> dict[str, Any]:
     """Removes the settings that name run-time parameters, and gives their values."""
-    declared = {parameter.name: parameter for parameter in pipeline.kernel.parameters}
+    declared = {parameter.name: parameter for parameter in parameters}
     values = {}
     for key in list(settings):
         if name := find(key, declared):

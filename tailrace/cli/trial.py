@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 
 from tailrace import designs
+from tailrace.cli.streams import read_samples
 from tailrace.cli.target import Target
 from tailrace.cores.errors import InputError
+from tailrace.files import calls
 from tailrace.hw.hardware import Host, ModelHost
 from tailrace.hw.hls.compiled import Compiled
 from tailrace.hw.hls.pipeline import Pipeline
-from tailrace.sim import accuracy, stimulus
+from tailrace.hw.streams.stream import Stream
+from tailrace.sim import accuracy, stimulus, streams
 from tailrace.sim.agreement import Comparison
 from tailrace.sim.replay import Recording
 
@@ -20,13 +23,18 @@ SEED = 0
 
 @dataclass
 class Trial:
-    """A design has `checks`. A kernel has `parameters`, `errors`, and any `disagreements` with NumPy."""
+    """A design has `checks`. A kernel has `parameters`, `errors`, and any `disagreements` with NumPy.
+
+    A stream has `parameters`, each field's `deviations` from Python, and the variables that have `saturated`.
+    """
 
     recording: Recording
     checks: list[designs.Check] = field(default_factory=list)
     errors: list[accuracy.WorstError] = field(default_factory=list)
     parameters: dict[str, Any] = field(default_factory=dict)
     disagreements: list[str] = field(default_factory=list)
+    deviations: dict[str, float] = field(default_factory=dict)
+    saturated: tuple[str, ...] = ()
 
 
 def try_out(target: Target, *, judge: bool = True) -> Trial:
@@ -37,6 +45,8 @@ def try_out(target: Target, *, judge: bool = True) -> Trial:
         trial.checks = designs.load(target.design).check(trial.recording)
     elif isinstance(hardware, Pipeline):
         _try_kernel(trial, target, hardware, trial.recording, rng, judge=judge)
+    elif isinstance(hardware, Stream):
+        _try_stream(trial, target, hardware, judge=judge)
     elif example := getattr(hardware, "example", None):
         args, kwargs = example(rng)
         hardware.compute(trial.recording, *args, **kwargs)
@@ -49,6 +59,25 @@ def try_out(target: Target, *, judge: bool = True) -> Trial:
             f"{hardware.name} makes no input of its own; name the design itself, or use tr.simulate"
         )
     return trial
+
+
+def _try_stream(trial: Trial, target: Target, stream: Stream, *, judge: bool) -> None:
+    behaviour = stream.behaviour
+    held = streams.settings(behaviour, target.parameters)
+    if target.inputs:
+        inputs = read_samples(target.inputs, behaviour, held)
+    else:
+        inputs = streams.made_up(behaviour, held, stream.interval, SEED)
+    outputs, trial.saturated = streams.in_model(behaviour, inputs, held)
+    stream.compute(trial.recording, *inputs, **held)
+    trial.parameters = {
+        x.name: str(held.get(x.name, x.default))
+        if x.dtype.kind == "c"
+        else np.asarray(held.get(x.name, x.default)).tolist()
+        for x in behaviour.parameters
+    }
+    if judge:
+        trial.deviations = calls.errors(outputs, streams.in_python(behaviour, inputs, held))
 
 
 def _try_kernel(

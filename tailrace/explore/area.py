@@ -45,4 +45,4 @@ def _count(trials: Sequence[Trial], study: Study, advance: Advance) -> dict[str,
 
 
 def _can_be_bare(hardware: Hardware | Program) -> bool:
-    return isinstance(hardware, Pipeline) and not hardware.circuit.loadable_tables
+    return isinstance(hardware, Pipeline) and hardware.interval == 1 and not hardware.circuit.loadable_tables

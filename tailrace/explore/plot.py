@@ -37,21 +37,28 @@ def render(study: Study, bound: float | None, path: Path) -> bytes:
 
 def draw(study: Study, bound: float | None) -> Figure:
     """A logarithmic axis has no zero, so exact formats lie a decade below all else, and are marked."""
-    figure = Figure(figsize=(8.5, 5.4), layout="constrained")
+    figure = Figure(figsize=(12 if study.paces else 8.5, 5.4), layout="constrained")
     FigureCanvasAgg(figure)
-    axes = figure.add_subplot(yscale="log")
+    grid = figure.add_gridspec(1, 2, width_ratios=(2, 1)) if study.paces else figure.add_gridspec(1, 1)
+    axes, has_cycles = figure.add_subplot(grid[0], yscale="log"), "cycles" in study.headings
+    if study.paces:
+        _draw_paces(figure.add_subplot(grid[1]), study)
     floor = [error for error in study.floor[1] if error] if study.floor else []
     levels = [
         level for level in (*(t.error for t in study.trials), *floor, bound or 0) if 0 < level < math.inf
     ]
     zero = min(levels, default=1) / 10
-    placed = [(t, (t.cost.area, t.error or zero)) for t in study.trials if math.isfinite(t.error)]
+    placed = [
+        (t, (t.figures.get("cycles", t.cost.area), t.error or zero))
+        for t in study.trials
+        if math.isfinite(t.error)
+    ]
     if study.floor and floor:
         axes.axhspan(min(floor), max(floor), color=_FLOOR, alpha=0.25, label=study.floor[0])
     if bound:
         axes.axhline(bound, color=_CHOSEN, linestyle="--", linewidth=1, label=f"the bound, {bound:g}")
     chosen = study.cheapest(bound)
-    _draw_trials(axes, placed, bound, chosen)
+    _draw_trials(axes, placed, bound, chosen, "cycles" if has_cycles else "area")
 
     axes.set_title(f"{study.name} on {study.subject}", loc="left", fontweight="bold", parse_math=False)
     source = "hollow: estimated; filled: Yosys" if any(t.cost.estimated for t, _ in placed) else "Yosys"
@@ -59,6 +66,8 @@ def draw(study: Study, bound: float | None) -> Figure:
     axes.set(
         xlabel=f"area on {study.part.name} in LUTs, with DSPs and block RAMs ({source})", ylabel=study.measure
     )
+    if has_cycles:
+        axes.set_xlabel(f"cycles on {study.part.name} at one budget (predicted)")
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     axes.grid(color="0.92")
     axes.margins(0.12, 0.08)
@@ -80,8 +89,24 @@ def draw(study: Study, bound: float | None) -> Figure:
     return figure
 
 
+def _draw_paces(axes: Axes, study: Study) -> None:
+    intervals, areas = [x.interval for x in study.paces], [x.cost.area for x in study.paces]
+    axes.plot(intervals, areas, "o-", color=_MEETS, markerfacecolor="white")
+    axes.set_xscale("log", base=2)
+    axes.set_xticks(intervals, [f"{x:,}" for x in intervals])
+    axes.set(
+        xlabel="interval: cycles for each input",
+        ylabel="area in LUTs (estimated)",
+        ylim=(0, 1.1 * max(areas)),
+    )
+    axes.set_title(f"in {study.paced}", loc="left", fontweight="bold", parse_math=False)
+    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axes.minorticks_off()
+    axes.grid(color="0.92")
+
+
 def _draw_trials(
-    axes: Axes, placed: Sequence[tuple[Trial, _Point]], bound: float | None, chosen: Trial | None
+    axes: Axes, placed: Sequence[tuple[Trial, _Point]], bound: float | None, chosen: Trial | None, cost: str
 ) -> None:
     front: list[_Point] = []
     for point in sorted(point for _, point in placed):
@@ -89,7 +114,7 @@ def _draw_trials(
             front.append(point)
     if len(front) > 1:
         xs, ys = zip(*front, strict=True)
-        axes.step(xs, ys, where="post", color=_MEETS, alpha=0.3, label="least error for the area")
+        axes.step(xs, ys, where="post", color=_MEETS, alpha=0.3, label=f"least error for the {cost}")
     for trial, (x, y) in placed:
         colour = _CHOSEN if trial is chosen else _MEETS if bound is None or trial.error <= bound else _MISSES
         style: dict[str, Any] = {
@@ -97,7 +122,15 @@ def _draw_trials(
             "markerfacecolor": "white" if trial.cost.estimated else colour,
         }
         if trial is chosen:
-            axes.plot(x, y, "*", markersize=14, zorder=4, label=f"cheapest: {trial.format}", **style)
+            axes.plot(
+                x,
+                y,
+                "*",
+                markersize=14,
+                zorder=4,
+                label=f"{'fastest' if cost == 'cycles' else 'cheapest'}: {trial.format}",
+                **style,
+            )
         else:
             axes.plot(x, y, "o" if trial.error else "v", markersize=6, zorder=3, **style)
 

@@ -54,6 +54,14 @@ class Failure:
     error = math.nan
 
 
+class Pace(NamedTuple):
+    """What hardware costs at an interval."""
+
+    interval: int
+    latency: int
+    cost: Cost
+
+
 @dataclass(frozen=True, kw_only=True)
 class Study:
     """A row for each format, and the words that say what was measured."""
@@ -68,12 +76,17 @@ class Study:
     notes: Sequence[str]
     facts: Mapping[str, Any]  # what the notes say, for programs
     floor: tuple[str, Sequence[float]] | None = None  # a cause of errors that no format removes, and those
+    paces: Sequence[Pace] = ()
+    paced: str | None = None  # their format
 
     @property
     def trials(self) -> list[Trial]:
         return [row for row in self.rows if isinstance(row, Trial)]
 
     def cheapest(self, bound: float | None) -> Trial | None:
-        """Among those within the bound, if there is one. Of two with the same area, the more accurate."""
+        """Among those within the bound, if there is one. Of two with the same area, the more accurate.
+
+        Where trials have cycles, they have all had one budget, and the fewest cycles come first.
+        """
         meeting = [trial for trial in self.trials if bound is not None and trial.error <= bound]
-        return min(meeting, key=lambda trial: (trial.cost.area, trial.error), default=None)
+        return min(meeting, key=lambda x: (x.figures.get("cycles", 0), x.cost.area, x.error), default=None)

@@ -12,13 +12,12 @@ import numpy as np
 
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.cores.formats import Format, real_array
-from tailrace.cores.graph.area import datapath_area
 from tailrace.explore.inputs import Array, read_inputs
 from tailrace.explore.judge import PROBE, Judge
 from tailrace.explore.ladder import STANDARD, ladder, refinements
 from tailrace.explore.study import Advance, Cost, Failure, Study, Trial
 from tailrace.hw.hls.kernel import Kernel
-from tailrace.hw.hls.pipeline import Pipeline
+from tailrace.hw.hls.pipeline import Pipeline, scheduled
 from tailrace.hw.hls.trace import Function, trace
 from tailrace.sim import stimulus
 
@@ -45,7 +44,7 @@ class Recipe:
         )
 
     def compile(self, format: Format) -> Pipeline:
-        pipeline = Pipeline(self.trace(format), self.sample.timing, self.latency)
+        pipeline = scheduled(self.trace(format), self.sample.timing, self.latency, self.sample.interval)
         pipeline.name = self.sample.name
         return pipeline
 
@@ -156,7 +155,7 @@ def _trial(recipe: Recipe, format: Format, judge: Judge, inputs: Sequence[Array]
         error=errors.worst,
         figures=figures,
         hardware=pipeline,
-        cost=Cost.of(datapath_area(pipeline.staging), pipeline.timing.part),
+        cost=Cost.of(pipeline.area, pipeline.timing.part),
     )
 
 

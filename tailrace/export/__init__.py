@@ -127,6 +127,10 @@ class Build(TopModule):
         for parameter, region in zip(described["parameters"], self.address_map.parameters, strict=False):
             parameter.update(asdict(region))
         manifest = {**described, "tables": [asdict(region) for region in self.address_map.tables]}
+        if self.address_map.defer is not None:
+            manifest["defer"] = self.address_map.defer
+        if self.address_map.flags:
+            manifest["flags"] = [asdict(flag) for flag in self.address_map.flags]
         if hardware.memory:
             manifest["memory"] = asdict(hardware.memory)
         if hardware.store_port:

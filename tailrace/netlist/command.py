@@ -56,7 +56,9 @@ def kernel_options(pipeline: Pipeline) -> Iterator[str]:
             yield from ("--set", f"shapes.{variable.name}={','.join(map(str, variable.shape))}")
         if variable.range != UNBOUNDED:
             yield from ("--set", f"ranges.{variable.name}={','.join(map(repr, variable.range))}")
-    if pipeline.latency != pipeline.staging.problem.earliest[-1]:
+    if pipeline.interval > 1:
+        yield from ("--set", f"interval={pipeline.interval}")
+    if pipeline.latency != pipeline.least_latency:
         yield from ("--set", f"latency={pipeline.latency}")
 
 
@@ -79,7 +81,7 @@ def timing_options(timing: Timing) -> list[str]:
 
 def _kernel_request(hardware: Any) -> list[str]:
     """For a core, or a function at the top level of its file, wherever it was compiled."""
-    if type(hardware) is not Pipeline:
+    if not isinstance(hardware, Pipeline):
         return []
     function, name = hardware.reference, hardware.name
     if library.CORES.get(name) is function:

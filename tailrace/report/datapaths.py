@@ -18,6 +18,9 @@ from tailrace.cores.graph.word import Op
 from tailrace.hw.fabric.shared import Shared
 from tailrace.hw.hardware import Hardware
 from tailrace.hw.hls.kernel import Origin
+from tailrace.hw.streams.area import area_of as timeline_area
+from tailrace.hw.streams.floats import name_of
+from tailrace.hw.streams.timeline import Timeline
 
 MOST_ROWS = 48
 """The most rows in a drawing. With more operations, each line of source gets one row."""
@@ -80,8 +83,41 @@ class Drawing:
         )
 
 
+def _of_timeline(timeline: Timeline) -> Drawing:
+    """A turn, cycle by cycle. A unit's area is shared out among the values that it computes."""
+    table, cycles = timeline.table, timeline.last + 1
+    rows: dict[tuple[str, str], Counter[int]] = defaultdict(Counter)
+    areas: dict[tuple[str, str], Area] = defaultdict(Area)
+    shares = {value: 1 / len(own) for own in timeline.units.values() for value in own}
+    for value, start in sorted(table.starts.items(), key=lambda item: item[0].origin or ("", 0)):
+        origin, operator = value.origin and Origin(*value.origin), table.catalog[value]
+        if operator.staging:
+            label = {"bank": "sums", "circuit": "fixed point"}.get(value.op) or name_of(value) or value.op
+            rows[label, _place(origin)].update(
+                dict.fromkeys(range(start, min(start + max(operator.cycles, 1), cycles)), value.type.width)
+            )
+        text = linecache.getline(origin.file, origin.line).strip() if origin else ""
+        areas[_place(origin), text] += operator.area * shares.get(value, 1)
+    areas["", ""] += timeline_area(timeline) + sum(areas.values(), Area()) * -1
+    held = {table.source(value): 0 for value, _ in timeline.reads()}
+    for value, cycle in timeline.reads():
+        held[table.source(value)] = max(held[table.source(value)], cycle)
+    spans = [(table.ready[x].cycle, end, x.type.width) for x, end in held.items() if x in table.ready]
+    return Drawing(
+        1,
+        cycles,
+        sorted((Row(*key, bits) for key, bits in rows.items() if bits), key=lambda row: min(row.bits))[
+            : 4 * MOST_ROWS
+        ],
+        [sum(width for start, end, width in spans if start <= cycle < end) for cycle in range(cycles)],
+        [Line(place, text, area) for (place, text), area in areas.items()],
+    )
+
+
 def drawings(hardware: Hardware) -> list[Drawing]:
-    """A drawing of each distinct pipeline in the hardware's core."""
+    """A drawing of each distinct pipeline in the hardware's core, or one of all its shared operators."""
+    if isinstance(timeline := getattr(hardware, "timeline", None), Timeline):
+        return [_of_timeline(timeline)]
     return [Drawing.of(staging, copies) for staging, copies in _Census().of(hardware.core()).items()]
 
 

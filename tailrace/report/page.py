@@ -35,6 +35,8 @@ def render(
     headings: Mapping[str, str],
     errors: Sequence[WorstError],
     checks: Sequence[Check],
+    deviations: Mapping[str, float],
+    saturated: Sequence[str],
 ) -> str:
     """`headings` name the resources that are shown."""
     return _TEMPLATES.get_template("page.html.jinja").render(
@@ -43,6 +45,8 @@ def render(
         errors=errors,
         plot=_plot(errors) if errors else None,
         checks=checks,
+        deviations=deviations,
+        saturated=saturated,
     )
 
 

@@ -110,6 +110,14 @@ class Device:
         records = np.concatenate(parts)
         return records[:, :-1], records[:, -1].astype(np.bool_)
 
+    def drain(self, *, quiet: int) -> Words:
+        """Runs until every word has been accepted, and then none has come out for so many cycles."""
+        parts = [self._take_unread(len(self._unread))]
+        with self._running() as pipes:
+            while len(parts) == 1 or len(parts[-1]) == CHUNK or self._waiting or self._queue:
+                parts.append(self._run(pipes, CHUNK, Stop.NEVER, quiet, may_rest=True))
+        return np.concatenate([part[:, :-1] for part in parts])
+
     def _take_unread(self, count: int) -> Words:
         taken, self._unread = self._unread[:count], self._unread[count:]
         return taken
@@ -124,7 +132,7 @@ class Device:
             self.__exit__()
             raise
 
-    def _run(self, pipes: Pipes, limit: int, stops: Stop, patience: int) -> Words:
+    def _run(self, pipes: Pipes, limit: int, stops: Stop, patience: int, *, may_rest: bool = False) -> Words:
         """Up to `limit` output records. There are fewer at a stop, or when the next chunk is due."""
         if self._queue and not self._waiting:
             chunk, self._ticket = self._queue.popleft()
@@ -137,7 +145,7 @@ class Device:
         size = self._ports.out_bytes + 1
         records = np.frombuffer(pipes.read(reply.done * size), np.uint8).reshape(-1, size)
         self._note(reply)
-        if reply.status == Status.STUCK:
+        if reply.status == Status.STUCK and (reply.waiting or not may_rest):
             unsent = reply.waiting + sum(len(chunk) for chunk, _ in self._queue)
             raise TailraceError(
                 f"the design is stuck: no word moved for {patience:,} cycles, with {unsent:,} left to send"

@@ -14,6 +14,8 @@ from tailrace.sim.device import PATIENCE, Device, Ticket
 
 # From this many evaluations on, an optimised simulator repays its longer build.
 LONG_RUN = 2_000_000
+QUIET = 200
+"""Cycles, beyond a job's own silence, in which a stream that has more to give would have."""
 
 
 class TimedHost(Host):
@@ -92,7 +94,9 @@ class DeviceHost(TimedHost):
     def wait(self, running: Mapping[str, Job]) -> dict[str, Words]:
         assert self._device is not None
         # An engine may be silent for a cycle a word, and a cycle an evaluation.
-        patience = PATIENCE + max(2 * (len(job.words) + job.work) for job in running.values())
+        patience = PATIENCE + max(2 * (len(job.words) + job.work) + job.silence for job in running.values())
+        if unmarked := {engine: job for engine, job in running.items() if job.ends is not None}:
+            return {engine: self._drain(self._device, engine, job) for engine, job in unmarked.items()}
         for engine, words in self.hardware.sort(self._device.receive(patience=patience)).items():
             self._received[engine].append(words)
         self.cycles = self._device.cycles
@@ -101,3 +105,9 @@ class DeviceHost(TimedHost):
             self.work[engine] += running[engine].work
             self.busy[engine] += self.cycles - (self._tickets[engine].cycle or 0)
         return {engine: np.concatenate(self._received.pop(engine)) for engine in ended}
+
+    def _drain(self, device: Device, engine: str, job: Job) -> Words:
+        """A stream's last word need have no tlast, so its words are all that come before it falls silent."""
+        words, self.cycles = device.drain(quiet=QUIET + job.silence), device.cycles
+        self.work[engine], self.busy[engine] = self.work[engine] + job.work, self.cycles
+        return words

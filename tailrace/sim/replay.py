@@ -100,10 +100,14 @@ class Recording(ModelHost):
         outcome = run_bench(
             built.verilog, steps, simulator=simulator, waves=waves, seed=seed, patience=patience, loops=loops
         )
-        for number, ((_, replies), (words, last)) in enumerate(zip(self.rounds, outcome, strict=True), 1):
+        for number, ((jobs, replies), (words, last)) in enumerate(zip(self.rounds, outcome, strict=True), 1):
             given, ends = self.hardware.sort(words), self.hardware.sort(words[last])
             for engine, expected in replies.items():
-                if fault := _difference(expected, given[engine], ends[engine]):
+                marks = jobs[engine].ends
+                fault = _difference(expected, given[engine], ends[engine] if marks is None else given[engine])
+                if not fault and marks is not None and not np.array_equal(marks, last):
+                    fault = "its words have tlast in other places"
+                if fault:
                     raise TailraceError(
                         f"the Verilog of {engine} differs from its model in step {number}: {fault}"
                     )

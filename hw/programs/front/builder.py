@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
+from tailrace.cores.formats import Format
 from tailrace.hw.programs.front.dtypes import DType, Types
 from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.front.facts import Facts
-from tailrace.hw.programs.front.objects import Scalar, Scope, Shape, Tensor, tick
+from tailrace.hw.programs.front.objects import Scalar, Scope, Shape, Tensor, Yield, tick
 from tailrace.hw.programs.front.specialisation import Specialisation
 from tailrace.hw.programs.ir import values
+from tailrace.hw.programs.ir.channels import Name
 from tailrace.hw.programs.ir.rewrite import walk
 from tailrace.hw.programs.ir.statements import (
     Allocate,
@@ -34,7 +36,7 @@ from tailrace.hw.programs.ir.statements import (
 from tailrace.hw.programs.ir.values import FALSE, SIZE, TRUE, Integer, Line, Type, Value, as_value, fitted
 
 T = TypeVar("T")
-Kind = Literal["routine", "branch", "loop", "points"]
+Kind = Literal["routine", "branch", "loop", "points", "generator"]
 
 
 @dataclass(eq=False)
@@ -115,6 +117,16 @@ class Builder:
         """By identity, the lists, dicts and records that must not change, each with the refusal."""
         self.imports: dict[int, tuple[Any, Any]] = {}
         """By identity, the host's objects that have been read, and what stands for each."""
+        self.stream_formats: Mapping[str, Format] | None = None
+        """In a stream, the formats by name, and as "" the one for all. Floats take them after translation."""
+        self.delegate: Yield | None = None
+        """Where the generator that is called next yields to, as in `yield from`."""
+        self.site: ast.AST | None = None
+        """The call that is being made."""
+        self.measured: dict[Value, ast.AST | None] = {}
+        """The lengths of deques without a limit, with the expression that made each."""
+        self.yielded: dict[int, Any] = {}
+        """By identity, the lists that a generator has handed to another."""
         self._chosen: set[Value] = set()
         self._nowhere: dict[Type, Value] = {}
 
@@ -127,6 +139,15 @@ class Builder:
     def facts(self) -> Facts:
         """What holds here."""
         return self.region.facts
+
+    @property
+    def is_stream(self) -> bool:
+        """Whether the function is a stream's, and not a program's."""
+        return self.stream_formats is not None
+
+    def keep(self, tensor: Tensor) -> None:
+        """In a stream, the array has been copied where Python keeps the array itself: it must not change."""
+        self.emit(Name, tensor.array.memory, None)
 
     @property
     def is_conditional(self) -> bool:

@@ -1,7 +1,8 @@
 """One pass of the interpreter over a function, and all that the host needs to call the result."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,7 +80,7 @@ def compile_once(
     """`call` takes the interpreter's way to call a function, and the arguments by name."""
     b = Builder(types, inputs.specialisation)
     b.call = functools.partial(calls.call, b)
-    try:
+    with blaming(b):
         given: dict[str, Any] = {}
         items = {root.name: inputs.instantiate(b, root, given) for root in roots}
         before = {
@@ -87,6 +88,13 @@ def compile_once(
         }
         result = call(b.call, items)
         return _finished(b, name, roots, inputs, given, before, result)
+
+
+@contextmanager
+def blaming(b: Builder) -> Iterator[None]:
+    """Whatever goes wrong inside is an `InputError` with the user's line."""
+    try:
+        yield
     except StoppedError as error:
         cause = f"every run would raise {error.exception.__name__}: {error.message}"
         raise InputError(located(error.line, cause)) from None

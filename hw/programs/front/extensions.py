@@ -29,7 +29,8 @@ def handed_on(b: Builder, value: Value) -> Scalar:
     """A float64 in NumPy. Where the program has formats, it keeps its own, as it would in a kernel."""
     assert not isinstance(value.type, Integer)
     own = Scalar(DType(np.dtype(float), value.type), (value,))
-    return own if b.types.format or b.types.named else convert(b, own, b.types.of(float))
+    has_formats = (b.types.format or b.types.named) and not b.is_stream
+    return own if has_formats else convert(b, own, b.types.of(float))
 
 
 @rule(cast)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any, NamedTuple, NoReturn, TypeAlias
@@ -14,9 +14,11 @@ import numpy as np
 from tailrace.hw.programs.front.dtypes import INT, TRUTH, DType
 from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.ir.statements import Array
-from tailrace.hw.programs.ir.values import FALSE, TRUE, Operand, Value, as_value, linear
+from tailrace.hw.programs.ir.values import FALSE, TRUE, Integer, Operand, Value, as_value, linear, within
 
 Shape: TypeAlias = tuple[Value, ...]
+Yield: TypeAlias = Callable[[Any], None]
+"""Takes what a generator yields."""
 NUMBERS = (bool, int, float, complex, np.bool_, np.number)
 
 tick = itertools.count().__next__
@@ -156,6 +158,7 @@ class Absent(Enum):
     UNBOUND = "was never assigned"
     DEAD = "is never read"
     SKIPPED = "failed a comprehension's condition"
+    SHARED = "is changed by a generator that runs in turns with this code"
 
 
 class Option(NamedTuple):
@@ -238,6 +241,50 @@ class Rows(Record):
         return replace(room.sliced(0, FALSE, self.length), writeable=False)
 
 
+@dataclass(eq=False, kw_only=True)
+class Deque(Rows):
+    """Row 0 of its room is its first item if it `grows_left`, and else its last."""
+
+    maxlen: int | None
+    grows_left: bool
+
+    @property
+    def capacity(self) -> int:
+        """The rows of its room."""
+        return int(self.fields["room"].shape[0].detail)
+
+    @property
+    def length(self) -> Value:
+        return within(super().length, Integer(0, self.capacity))
+
+    @property
+    def tensor(self) -> Tensor:
+        return replace(self.items, writeable=False)
+
+    @property
+    def items(self) -> Tensor:
+        """A view of them, from the left."""
+        room: Tensor = self.fields["room"]
+        if self.grows_left:
+            return room.sliced(0, FALSE, self.length)
+        return room.sliced(0, self.length - 1, self.length, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Iterator(_RunTime):
+    """Items of a stream, which come one at a time. `draw` gives whether there is another, and that item."""
+
+    draw: Callable[[], tuple[Value, Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Source(_RunTime):
+    """A streamed argument. As with an array, each loop over it starts from its first item."""
+
+    name: str
+    open: Callable[[], Iterator]
+
+
 @dataclass(eq=False)
 class Scope:
     """The variables of one call or comprehension. `outer` names are those declared nonlocal or global."""
@@ -249,6 +296,7 @@ class Scope:
     locals: frozenset[str] = frozenset()
     outer: dict[str, type] = field(default_factory=dict)
     function: ast.AST | None = None
+    catches: bool = False  # StopIteration
 
 
 @dataclass(frozen=True, eq=False)
@@ -270,7 +318,7 @@ class Bound:
     kwargs: dict[str, Any] = field(default_factory=dict)
 
 
-def contents(item: Any) -> Iterator[Any]:
+def contents(item: Any) -> Iterable[Any]:
     """The item, or what is in it at any depth of tuples, lists, dicts and slices."""
     if isinstance(item, tuple | list | dict | slice):
         parts = (item.start, item.stop, item.step) if isinstance(item, slice) else item
@@ -310,8 +358,10 @@ def described(item: Any) -> str:
             return f"a {item.cls.__name__}"
         case Closure() | Bound():
             return "a function"
-        case Series():
+        case Series() | Iterator():
             return "an iterator"
+        case Source():
+            return f"the stream {item.name}"
         case tuple() | list():
             return f"a {type(item).__name__} of {len(item)}"
     return repr(item) if item is None or isinstance(item, str) else f"a {type(item).__name__}"

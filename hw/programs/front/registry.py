@@ -8,6 +8,8 @@ T = TypeVar("T")
 RULES: dict[Any, Callable[..., Any]] = {}
 """The front end's own rules. Each takes the builder, and then the call's arguments."""
 
+STREAMED: dict[Any, Callable[..., Any]] = {}
+"""Rules that come first in a stream. One that gives NotImplemented leaves the call to the others."""
 CALLABLES: dict[type, Callable[..., Any]] = {}
 """The rules for calls of instances of these classes. Each takes the instance after the builder."""
 
@@ -21,6 +23,11 @@ RECORDS: dict[type, Any] = {}
 def rule(*functions: Any) -> Callable[[T], T]:
     """Decorates the front end's rule for these functions or methods."""
     return _entering(RULES, functions)
+
+
+def streamed(*functions: Any) -> Callable[[T], T]:
+    """Decorates the rule that these functions have in a stream."""
+    return _entering(STREAMED, functions)
 
 
 def implements(*functions: Any) -> Callable[[T], T]:

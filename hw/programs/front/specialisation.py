@@ -5,10 +5,21 @@ again, with all that built in.
 """
 
 import ast
+from typing import NamedTuple
 
+from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.front.objects import ItemType
 from tailrace.hw.programs.ir import values
 from tailrace.hw.programs.ir.values import Integer, Line, Value, as_value
+
+
+class Habits(NamedTuple):
+    """How a deque is used: the type and shape of its items, the end that is pushed at, and its length."""
+
+    kind: ItemType | None = None
+    shape: tuple[int, ...] = ()
+    grows_left: bool | None = None
+    longest: int = 0
 
 
 class Specialisation:
@@ -22,6 +33,8 @@ class Specialisation:
         """For a symbol with a narrower range, the one that it replaces."""
         self.growing: dict[ast.AST, ItemType] = {}
         """The expressions whose lists lie in memory."""
+        self.habits: dict[ast.AST | None, Habits] = {}
+        """Of the deques that each expression makes."""
         self.lessons = 0
         """How often something has been learned."""
         self.reasons: dict[Value, Line | None] = {}
@@ -101,6 +114,12 @@ class Specialisation:
         """The lists that the expression makes lie in memory, with items of that type."""
         self.lessons += self.growing.get(site) != kind
         self.growing[site] = kind
+
+    def learn(self, site: ast.AST | None, habits: Habits) -> None:
+        """Ends this pass, so that the expression's deques are made for these habits."""
+        self.habits[site] = habits
+        self.lessons += 1
+        raise CompileError("the function is to be translated again")
 
     def _replace(self, symbol: Value, value: Value, line: Line | None) -> None:
         self.replaced[symbol], self.reasons[symbol] = value, line

@@ -191,7 +191,7 @@ def _primitive(name: str, detail: Hashable, operands: list[tuple[Word, Type]], t
     if name == "table":
         table: Any = detail
         return to_pattern(table.lower(numbers[0], operands[0][1], type), type.width)
-    details = [math.inf] if name in ("sin", "cos") else [] if detail is None else [detail]
+    details = [detail] if detail is not None else [math.inf] * (name in ("sin", "cos"))
     return to_pattern(FLOAT_RULES[name](*numbers, *details))
 
 

@@ -6,15 +6,15 @@ interval is too short (Rau, "Iterative Modulo Scheduling").
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tailrace.hw.programs.ir.statements import Carried
 from tailrace.hw.programs.ir.values import Value
-from tailrace.hw.programs.schedule.operators import Catalog, Operator
+from tailrace.hw.programs.schedule.operators import Catalog, Operator, is_wiring, wired_from
 from tailrace.hw.programs.schedule.stages import Access, Stage
 from tailrace.hw.programs.schedule.timetable import Reservations, Time, Timetable, latency
 
-# Reads settle in as many rounds as the longest chain of variables has links, or never.
+# Reads settle in as many rounds as the longest chain of variables has operations between them, or never.
 MOST_ROUNDS = 16
 
 
@@ -49,57 +49,107 @@ def unit_counts(catalog: Catalog, values: list[Value]) -> Counter[Operator]:
 
 def schedule(catalog: Catalog, stages: list[Stage], stop: Value, least: int) -> LoopSchedule:
     """The loop at an interval of at least `least`, with as few units as that takes."""
-    counts = unit_counts(catalog, [value for stage in stages for value in stage.values])
+    interval = least_interval(catalog, stages, stop, least)
+    while not (found := schedule_at(catalog, stages, stop, interval)):
+        interval += 1 + interval // 32
+    return replace(found, recurrence=slowest(catalog, stages, stop)) if interval > least else found
 
-    def attempt(interval: int, limits: dict[Operator, int] | None) -> LoopSchedule | None:
-        timed = _settled(catalog, stages, interval, limits)
-        if not timed or (stops := timed[0].table.earliest([stop], catalog.lut).cycle) >= interval:
-            return None
-        recurrence = _slowest(catalog, stages, stop) if interval > least and limits is not None else None
-        return LoopSchedule(interval, timed, stops, recurrence)
 
+def least_interval(catalog: Catalog, stages: list[Stage], stop: Value, least: int) -> int:
+    """From `least` on, with as many units as it takes."""
     too_short, interval = least - 1, least
-    while not attempt(interval, None):
+    while not schedule_at(catalog, stages, stop, interval, None):
         too_short, interval = interval, 2 * interval
     while too_short + 1 < interval:
         middle = (too_short + interval) // 2
-        too_short, interval = (too_short, middle) if attempt(middle, None) else (middle, interval)
-    while not (found := attempt(interval, {kind: -(-count // interval) for kind, count in counts.items()})):
-        interval += 1 + interval // 32
-    return found
+        is_enough = schedule_at(catalog, stages, stop, middle, None)
+        too_short, interval = (too_short, middle) if is_enough else (middle, interval)
+    return interval
+
+
+def schedule_at(
+    catalog: Catalog, stages: list[Stage], stop: Value, interval: int, spare: int | None = 0
+) -> LoopSchedule | None:
+    """The loop at just that interval, with `spare` more units of each kind than the fewest, or any."""
+    counts = unit_counts(catalog, [value for stage in stages for value in stage.values])
+    limits = (
+        None if spare is None else {kind: -(-count // interval) + spare for kind, count in counts.items()}
+    )
+    links = _links(stages)
+    for bypassed in [set(), set(links)] if links else [set()]:
+        timed = _settled(catalog, stages, interval, limits, links, bypassed)
+        if timed and (stops := timed[0].table.earliest([stop], catalog.lut).cycle) < interval:
+            return LoopSchedule(interval, timed, stops, None)
+    return None
 
 
 def is_forwarded(table: Timetable, carried: Carried) -> bool:
-    """Whether the variable can go from a unit straight to the next turn, past its own register."""
-    return carried.distance == 1 and table.source(carried.next) in table.units
+    """Whether the variable's next value can go straight to the next turn, past its own register."""
+    is_early = table.source(carried.next) in table.units or carried.current in table.bypassed
+    return carried.distance == 1 and is_early
 
 
-def _slowest(catalog: Catalog, stages: list[Stage], stop: Value) -> str | None:
+def slowest(catalog: Catalog, stages: list[Stage], stop: Value) -> str | None:
     """The name of the variable that takes longest to affect itself, or whether the loop goes on."""
     variables = {carried.current: carried for stage in stages for carried in stage.carried}
 
     def cycles(carried: Carried) -> float:
-        feeding = [carried]
-        for one in feeding:  # which grows
-            feeding += [c for x, c in variables.items() if x in one.next.symbols and c not in feeding]
-        return latency(catalog, [carried.current], [stop, *(c.next for c in feeding)]) / carried.distance
+        feeding = {carried.current: None}
+        pending = [carried]
+        while pending:
+            for symbol in pending.pop().next.symbols.intersection(variables).difference(feeding):
+                feeding[symbol] = None
+                pending.append(variables[symbol])
+        ends = [stop, *(variables[symbol].next for symbol in sorted(feeding, key=lambda x: x.rank))]
+        return latency(catalog, [carried.current], ends) / carried.distance
 
-    slowest = max(variables.values(), key=cycles, default=None)
-    return slowest and slowest.current.detail
+    found = max(variables.values(), key=cycles, default=None)
+    return found and found.current.detail
+
+
+def _links(stages: list[Stage]) -> dict[Value, Value]:
+    """The variables that only delay another, each with that one, and after it."""
+    sources = {}
+    for stage in stages:
+        own = {carried.current for carried in stage.carried}
+        for carried in stage.carried:
+            source = carried.next
+            while is_wiring(source):
+                source = wired_from(source)
+            if source in own and source is not carried.current:
+                sources[carried.current] = source
+    links: dict[Value, Value] = {}
+    for link in sources:
+        chain = {}
+        while link in sources and link not in links and link not in chain:
+            chain[link], link = sources[link], sources[link]
+        links.update(reversed(chain.items()))
+    return links
 
 
 def _settled(
-    catalog: Catalog, stages: list[Stage], interval: int, limits: dict[Operator, int] | None
+    catalog: Catalog,
+    stages: list[Stage],
+    interval: int,
+    limits: dict[Operator, int] | None,
+    links: dict[Value, Value],
+    bypassed: set[Value],
 ) -> list[TimedStage] | None:
+    """A read that moves takes the whole chain of its `links` along, so that a long one settles at once."""
     reads = {carried.current: Time() for stage in stages for carried in stage.carried}
+    order = {link: at for at, link in enumerate(links)}
     for _ in range(MOST_ROUNDS):
         reservations, before = Reservations(interval, limits), dict(reads)
         timed = [_timed(Timetable(catalog, reservations), stage, reads) for stage in stages]
         for stage in timed:
-            for carried in stage.stage.carried:
-                forwarded = is_forwarded(stage.table, carried)
-                cycle = stage.writes[carried.current] - carried.distance * interval + (not forwarded)
+            stage.table.bypassed = bypassed
+            for carried in sorted(stage.stage.carried, key=lambda c: order.get(c.current, -1)):
+                forwarded, source = is_forwarded(stage.table, carried), reads.get(links.get(carried.current))  # type: ignore[arg-type]
+                writes = max(stage.writes[carried.current], source.cycle if source else 0)
+                cycle = writes - carried.distance * interval + (not forwarded)
                 delay = 2 * catalog.lut if carried.distance > 1 else catalog.lut * forwarded
+                if source and forwarded:
+                    delay = (delay + source.delay) * (cycle >= reads[carried.current].cycle)
                 reads[carried.current] = Time(max(cycle, reads[carried.current].cycle), delay)
         if reads == before:
             return timed

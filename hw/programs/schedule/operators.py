@@ -82,7 +82,7 @@ class Catalog:
         if value not in self._known:
             found = WIRING if is_wiring(value) else self._gate(value)
             if found is None or found.delay > self.timing.budget:
-                found = _staged(_general(value), self.timing)
+                found = self._staged(value)
             self._known[value] = found
         return self._known[value]
 
@@ -90,6 +90,9 @@ class Catalog:
     def lut(self) -> float:
         """The delay of one level of logic."""
         return self.timing.family.delays.lut
+
+    def _staged(self, value: Value) -> Operator:
+        return staged(general(value), self.timing)
 
     def _gate(self, value: Value) -> Operator | None:
         timing, width = self.timing, value.type.width
@@ -115,7 +118,7 @@ class Catalog:
         return Operator(delay=delay, area=Area(luts=luts))
 
 
-def _general(value: Value) -> Operation:
+def general(value: Value) -> Operation:
     """The value's operation in the form that most others can share."""
     operation = Operation.of(value)
     if value.op == "primitive":
@@ -147,22 +150,31 @@ def _widened(type: Type) -> Type:
 
 
 @functools.lru_cache(maxsize=1024)
-def _staged(operation: Operation, timing: Timing) -> Operator:
-    circuit = operation.circuit()
-    staging = Staging(circuit, timing)
-    area = datapath_area(staging)
-    if area.dsps or area.brams or (area.luts >= SMALLEST_UNIT and staging.latency > 1):
+def _pipelined(operation: Operation, timing: Timing) -> tuple[Staging, Area]:
+    staging = Staging(operation.circuit(), timing)
+    return staging, datapath_area(staging)
+
+
+@functools.lru_cache(maxsize=1024)
+def staged(operation: Operation, timing: Timing, is_unit: bool | None = None) -> Operator:
+    """The operation's word graph, pipelined. By default it is a unit if it is large."""
+    staging, area = _pipelined(operation, timing)
+    if is_unit is None:
+        is_unit = bool(area.dsps or area.brams) or (area.luts >= SMALLEST_UNIT and staging.latency > 1)
+    if is_unit:
+        circuit = staging.netlist.circuit
         registers = Area(ffs=sum(port.width for port in circuit.arguments + circuit.results))
         return Operator(staging.latency + 1, 0.0, area + registers, True, operation, staging)
-    delay = _longest_path(staging) if staging.latency == 1 else timing.budget
+    delay = _longest_path(staging, timing) if staging.latency == 1 else timing.budget
     return Operator(staging.latency - 1, delay, area, False, operation, staging)
 
 
-def _longest_path(staging: Staging) -> float:
+def _longest_path(staging: Staging, timing: Timing) -> float:
     tasks, ends = staging.problem.tasks, list[float]()
     for task in tasks[:-2]:  # the last two take the results
         ends.append(max([task.delay, *(ends[k] + task.delay_after(tasks[k]) for k in task.reads)]))
-    return max(ends, default=0.0)
+    way_out = tasks[-2].delay - timing.family.delays.memory_entry  # a DSP's, which its reader is charged
+    return min(max(ends, default=0.0) + max(way_out, 0.0), timing.budget)
 
 
 def normalized(value: Value) -> Value:

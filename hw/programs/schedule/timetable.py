@@ -50,6 +50,7 @@ class Timetable:
         self.ready: dict[Value, Time] = {}
         self.starts: dict[Value, int] = {}
         self.units: dict[Value, int] = {}
+        self.bypassed: set[Value] = set()  # variables that take another's value straight to the next turn
 
     def source(self, value: Value) -> Value:
         """What the value is wired from, or else itself."""

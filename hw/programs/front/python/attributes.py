@@ -15,8 +15,18 @@ from tailrace.hw.programs.front.arrays.operands import as_numeric, as_tensor
 from tailrace.hw.programs.front.builder import Builder
 from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.front.numbers.convert import as_scalar, convert, plain, to_python_int
-from tailrace.hw.programs.front.objects import Bound, Record, Rows, Scalar, Tensor, described, is_static
-from tailrace.hw.programs.front.python import choices, iteration, lists
+from tailrace.hw.programs.front.objects import (
+    Bound,
+    Deque,
+    Record,
+    Rows,
+    Scalar,
+    Tensor,
+    described,
+    is_static,
+)
+from tailrace.hw.programs.front.python import choices, deques, iteration, lists
+from tailrace.hw.programs.front.python.frames import marked
 from tailrace.hw.programs.front.python.imports import CONSTANT, check_mutable, imported
 from tailrace.hw.programs.front.registry import LIBRARY, RULES, rule
 from tailrace.hw.programs.ir.values import FALSE, TRUE
@@ -69,6 +79,8 @@ def get_attribute(b: Builder, x: Any, name: str, /, *default: Any) -> Any:
         return x.method(name)
     if isinstance(x, Tensor | Scalar):
         return _of_number(b, x, name)
+    if isinstance(x, Deque):
+        return deques.attribute(x, name)
     if isinstance(x, Rows) and name in ("append", "extend"):
         return Bound(_container_method, (x, name))
     if isinstance(x, Rows) and name in ("copy", "pop"):
@@ -95,7 +107,7 @@ def set_attribute(b: Builder, x: Any, name: str, item: Any, /) -> None:
         if isinstance(own := getattr(x.cls, name, None), property):
             b.call(own.fset, x, item)
         else:
-            x.fields[name] = item
+            x.fields[name] = marked(b, name, item) if b.is_stream else item
     elif isinstance(x, Tensor) and name == "shape":
         reshaping.set_shape(b, x, item)
     elif isinstance(x, Tensor) and name in ("real", "imag"):

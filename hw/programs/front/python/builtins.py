@@ -17,10 +17,13 @@ from tailrace.hw.programs.front.objects import (
     NUMBERS,
     Bound,
     Closure,
+    Deque,
+    Iterator,
     Record,
     Rows,
     Scalar,
     Series,
+    Source,
     Tensor,
     described,
     is_same,
@@ -37,8 +40,12 @@ from tailrace.hw.programs.front.registry import CALLABLES, RECORDS, RULES, rule
 
 @rule(len)
 def _len(b: Builder, x: Any, /) -> Any:
+    if isinstance(x, Deque) and x.maxlen is None:
+        b.measured[x.length] = x.site
     if isinstance(x, Rows):
         return whole(x.length)
+    if isinstance(x, Iterator | Source):
+        raise CompileError(f"{described(x)} has no end, so it has no len(); count its items in the loop")
     if isinstance(x, Record) and hasattr(x.cls, "__len__"):
         return b.call(x.cls.__len__, x)
     if isinstance(x, Scalar | Record) or (isinstance(x, Tensor) and not x.shape):
@@ -137,6 +144,8 @@ def _extreme(beats: type) -> Callable[..., Any]:
         return choices.settled(b, branch(b, wins, lambda: item, lambda: best))
 
     def extreme(b: Builder, *args: Any, key: Any = None) -> Any:
+        if len(args) == 1 and isinstance(args[0], Iterator | Source):
+            return b.call(_best, args[0], Bound(pick, (), {"key": key}))
         series = iteration.as_series(b, args[0] if len(args) == 1 else args)
         if series.is_unrolled and not series.is_filtered and series.count.constant:
             return functools.reduce(lambda x, y: pick(b, x, y, key), iteration.unpacked(b, series))

@@ -21,10 +21,12 @@ from tailrace.hw.programs.front.objects import (
     Record,
     Scope,
     Series,
+    Yield,
     described,
     is_static,
 )
-from tailrace.hw.programs.front.python import choices, iteration
+from tailrace.hw.programs.front.python import choices, generators, iteration
+from tailrace.hw.programs.front.python.catching import without_try
 from tailrace.hw.programs.front.python.expressions import unsettled
 from tailrace.hw.programs.front.python.frames import RESULT, Frame
 from tailrace.hw.programs.front.python.host import exported, on_host
@@ -32,7 +34,7 @@ from tailrace.hw.programs.front.python.imports import closure_of, imported
 from tailrace.hw.programs.front.python.liveness import liveness_of
 from tailrace.hw.programs.front.python.purity import folds, is_pure, remedy_for
 from tailrace.hw.programs.front.python.statements import execute
-from tailrace.hw.programs.front.registry import CALLABLES, LIBRARY, RULES
+from tailrace.hw.programs.front.registry import CALLABLES, LIBRARY, RULES, STREAMED
 from tailrace.hw.programs.ir.values import Line
 
 MOST_DEPTH = 40
@@ -70,6 +72,10 @@ def call(b: Builder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     kwargs = {name: choices.settled_within(b, item) for name, item in kwargs.items()}
     if str(getattr(function, "__module__", "")).startswith("numpy"):
         args = tuple(iteration.as_list(b, x) if isinstance(x, Series) else x for x in args)
+    if b.is_stream and function in STREAMED:
+        result = _by_rule(function, STREAMED[function], (b, *args), kwargs)
+        if result is not NotImplemented:
+            return result
     if folds(function) and is_static((args, kwargs)):
         return on_host(b, function, *args, **kwargs)
     if function in RULES:
@@ -184,11 +190,23 @@ def _signature_of(node: ast.FunctionDef | ast.Lambda, optional: frozenset[str]) 
 
 
 def _interpret(b: Builder, function: Closure, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    node, outer = function.node, function.scope
-    liveness = liveness_of(node)
-    if liveness.yields:
-        b.line = Line(outer.file, liveness.yields[0].lineno)
-        raise CompileError(f"{function.name} is a generator; fill an array in a loop, and return that")
+    if not (yields := liveness_of(function.node).yields):
+        return _run(b, function, args, kwargs, None)
+    if not b.is_stream:
+        b.line = Line(function.scope.file, yields[0].lineno)
+        raise CompileError(
+            f"{function.name} is a generator; fill an array in a loop and return that, or use tr.stream"
+        )
+    sink, b.delegate = b.delegate, None
+    run = functools.partial(_run, b, function, args, kwargs)
+    return run(sink) if sink else generators.start(b, function, (args, kwargs), run)
+
+
+def _run(
+    b: Builder, function: Closure, args: tuple[Any, ...], kwargs: dict[str, Any], sink: Yield | None
+) -> Any:
+    node, catches = without_try(function.node) if b.is_stream else (function.node, False)
+    outer, liveness = function.scope, liveness_of(node)
     b.calls += 1
     if b.calls > MOST_CALLS:
         raise CompileError(f"the program has over {MOST_CALLS:,} calls once they are written out; use loops")
@@ -202,8 +220,8 @@ def _interpret(b: Builder, function: Closure, args: tuple[Any, ...], kwargs: dic
         raise CompileError(_miscalled(function.name, error)) from None
     given = dict(bound.arguments)
     bound.apply_defaults()
-    scope = Scope({}, outer, outer.globals, outer.file, liveness.locals, liveness.outer, node)
-    frame, line, is_trusted = Frame(b, scope, liveness), b.line, b.is_trusted
+    scope = Scope({}, outer, outer.globals, outer.file, liveness.locals, liveness.outer, node, catches)
+    frame, line, is_trusted = Frame(b, scope, liveness, sink=sink), b.line, b.is_trusted
     frame.is_recursive = (
         frame.is_users and any(own.function is node for own in b.scopes) and function.name in liveness.reads
     )

@@ -25,6 +25,7 @@ Place: TypeAlias = tuple[Cell, int]
 """A cell, and the number of a leaf in it."""
 
 MOST_TRIALS = 40
+SHORTEST_LINE = 8
 
 
 class FirstTurnError(Exception):
@@ -108,7 +109,7 @@ class Carrier:
         for place, start, role in self._leaves():
             if (guess := self.guesses.get(place)) is None:
                 continue
-            name, type = str(place[0].key), role.type
+            name, type = self._name(place[0]), role.type
             if role.kind == "int" and guess.is_bounded and self.b.facts.ordered(0, start):
                 assert isinstance(type, Integer)
                 type = Integer(0, type.greatest)
@@ -117,6 +118,13 @@ class Carrier:
                 made[key] = self.b.chosen_memory(name) if role.kind == "memory" else values.symbol(name, type)
             symbols[place], self._starts[place] = made[key], (start, role)
         return symbols
+
+    def _name(self, cell: Cell) -> str:
+        """The items of a list go by the name of a variable that holds it."""
+        if isinstance(cell.key, str):
+            return cell.key
+        names = (x.key for x, item in self.head.items() if id(item) == cell.owner and isinstance(x.key, str))
+        return next(names, "item")
 
     def _seen(self, place: Place, symbol: Value) -> Value:
         """A length that only shrinks says so, which bounds the memory."""
@@ -140,7 +148,7 @@ class Carrier:
         for cell, start, end in pairs(self.head, state):
             if not self.heap.keeps_form(cell, start, end):
                 raise self.b.unrolling(CompileError(CHANGES_FORM))
-            wider, end = self.merger.unify(start, end)
+            wider, end = self.merger.unify(start, self._shifted(start, end))
             both = zip(merging.leaves(wider), merging.leaves(end), strict=True)
             filled = [self.merger.fill(x, y, role, self._is_known) for (x, role), (y, _) in both]
             if merging.form(wider) != merging.form(start) or filled != [x for x, _ in merging.leaves(start)]:
@@ -154,6 +162,19 @@ class Carrier:
             ends.update({(cell, at): leaf for at, (leaf, _) in enumerate(merging.leaves(end))})
         return ends if is_settled else None
 
+    def _shifted(self, start: Any, end: Any) -> Any:
+        """A long row of constants of which some change is taken for a delay line, where all will in time."""
+        before, after = merging.copied(start), merging.copied(end)
+        old, new = (x.items if isinstance(x, Copied) else x for x in (before, after))
+        if start is end or not (isinstance(old, tuple) and isinstance(new, tuple) and len(old) == len(new)):
+            return end
+        changed = next((x for x in new if isinstance(x, Scalar) and x.parts[0].constant is None), None)
+        constants = [x for x in old if isinstance(x, NUMBERS)]
+        if changed is None or len(constants) < SHORTEST_LINE or len(set(map(repr, constants))) > 1:
+            return end
+        items = like(new, [changed if isinstance(x, NUMBERS) else x for x in new])
+        return replace(after, items=items) if isinstance(after, Copied) else items
+
     def _note_change(self, old: Any, new: Any, arithmetic: list[Hashable]) -> None:
         """A start of another type needs no turn of its own if the operations are the same either way."""
         if isinstance(new, Choice):
@@ -166,7 +187,11 @@ class Carrier:
                 self._note_change(x, y, arithmetic)
         elif isinstance(new, Scalar) and isinstance(old, (Scalar, *NUMBERS)):
             x = as_scalar(self.b, old)
-            if x.dtype != new.dtype:
+            # In a stream a second copy is all that hardware again, and float64 computes as Python does.
+            is_harmless = self.b.is_stream and x.dtype.weak and new.dtype.numpy in (float, complex)
+            if x.dtype != new.dtype and not (
+                is_harmless and number_of(x.parts[0]) == number_of(new.parts[0])
+            ):
                 if number_of(x.parts[0]) != number_of(new.parts[0]) and self.b.types.format is None:
                     raise FirstTurnError
                 if self.first_arithmetic is None:

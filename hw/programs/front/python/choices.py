@@ -14,6 +14,8 @@ def bound(b: Builder, item: Any, name: str) -> Any:
     message = f"the variable '{name}' is used before it is assigned"
     if item is Absent.UNBOUND or item is Absent.DEAD:
         raise StoppedError(UnboundLocalError, message, b.line)
+    if item is Absent.SHARED:
+        raise CompileError(f"'{name}' {item.value}; yield it from there, or use `yield from`")
     return without(b, item, Absent.UNBOUND, UnboundLocalError, message)
 
 

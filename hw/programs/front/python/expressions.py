@@ -6,8 +6,17 @@ from dataclasses import replace
 from typing import Any
 
 from tailrace.hw.programs.front.errors import CompileError
-from tailrace.hw.programs.front.objects import Absent, Closure, Scope, Series, is_static, tick, truth_value
-from tailrace.hw.programs.front.python import choices, iteration, lists, operators
+from tailrace.hw.programs.front.objects import (
+    Absent,
+    Closure,
+    Scope,
+    Series,
+    Yield,
+    is_static,
+    tick,
+    truth_value,
+)
+from tailrace.hw.programs.front.python import choices, generators, iteration, lists, operators
 from tailrace.hw.programs.front.python.attributes import Parent, get_attribute, set_attribute
 from tailrace.hw.programs.front.python.branches import branch
 from tailrace.hw.programs.front.python.frames import Frame
@@ -65,7 +74,19 @@ def unsettled(frame: Frame, node: ast.expr) -> Any:
             frame.write(node.target.id, item := unsettled(frame, node.value))
             return item
         case ast.GeneratorExp():
-            return _comprehension(frame, node.elt, node.generators)
+            items = evaluate(frame, node.generators[0].iter)
+            if not generators.is_drawn(items):
+                return _comprehension(frame, node.elt, node.generators, items)
+            function = generators.expression_as_function(node.elt, tuple(node.generators))
+            return b.call(Closure("this expression", function, frame.scope, {}), items)
+        case ast.Yield() if frame.sink and node.value:
+            item = unsettled(frame, node.value)
+            frame.at(node)
+            return frame.sink(item)
+        case ast.YieldFrom(value=ast.Call() as call) if frame.sink:
+            return _call(frame, call, frame.sink)
+        case ast.YieldFrom() if frame.sink:
+            return generators.yield_from(b, frame.sink, generators.each, evaluate(frame, node.value))
         case ast.ListComp():
             return lists.made(b, node, iteration.as_list(b, _comprehension(frame, node.elt, node.generators)))
         case ast.DictComp():
@@ -184,7 +205,7 @@ def _dict(frame: Frame, node: ast.Dict) -> dict[Any, Any]:
     return result
 
 
-def _call(frame: Frame, node: ast.Call) -> Any:
+def _call(frame: Frame, node: ast.Call, sink: Yield | None = None) -> Any:
     function, args = evaluate(frame, node.func), _items(frame, node.args)
     if function is super and not args and isinstance(frame.scope.function, ast.FunctionDef):
         return Parent(frame.read("__class__"), frame.read(parameters(frame.scope.function)[0]))
@@ -193,6 +214,9 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         item = unsettled(frame, keyword.value)
         kwargs.update({keyword.arg: item} if keyword.arg else item)
     frame.at(node)
+    frame.b.site = node
+    if sink:
+        return generators.yield_from(frame.b, sink, function, *args, **kwargs)
     result = frame.b.call(function, *args, **kwargs)
     frame.at(node)
     return lists.made(frame.b, node, result) if function is list else result
@@ -216,10 +240,12 @@ def _short_circuit(frame: Frame, nodes: Sequence[ast.expr], *, is_and: bool) -> 
     return branch(frame.b, goes_on, lambda: _short_circuit(frame, nodes[1:], is_and=is_and), lambda: first)
 
 
-def _comprehension(frame: Frame, element: ast.expr, clauses: Sequence[ast.comprehension]) -> Series:
+def _comprehension(
+    frame: Frame, element: ast.expr, clauses: Sequence[ast.comprehension], items: Any = None
+) -> Series:
     """Each item is interpreted when it is asked for, in the comprehension's own scope."""
     b, clause = frame.b, clauses[0]
-    series = iteration.as_series(b, evaluate(frame, clause.iter))
+    series = iteration.as_series(b, evaluate(frame, clause.iter) if items is None else items)
     if series.is_filtered:
         series = iteration.as_series(b, iteration.unpacked(b, series))
 

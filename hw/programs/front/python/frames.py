@@ -10,11 +10,24 @@ from tailrace.hw.programs.front.arrays.operands import copy
 from tailrace.hw.programs.front.builder import Builder
 from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.front.numbers.convert import as_scalar, convert
-from tailrace.hw.programs.front.objects import NUMBERS, Absent, Scalar, Scope, Series, Tensor
+from tailrace.hw.programs.front.objects import (
+    NUMBERS,
+    Absent,
+    Deque,
+    Rows,
+    Scalar,
+    Scope,
+    Series,
+    Tensor,
+    Yield,
+    like,
+)
 from tailrace.hw.programs.front.python import choices
 from tailrace.hw.programs.front.python.imports import CONSTANT, imported
 from tailrace.hw.programs.front.python.liveness import Liveness, Names
-from tailrace.hw.programs.ir.values import Line, Value
+from tailrace.hw.programs.front.python.state import Heap
+from tailrace.hw.programs.ir.channels import Assign, Name
+from tailrace.hw.programs.ir.values import Line, Value, symbol
 
 # These variables, which no user can name, say that the rest of a block is skipped, that the innermost loop
 # ends, and that the function returns its result.
@@ -37,6 +50,7 @@ class Frame:
     liveness: Liveness
     is_recursive: bool = False
     on_jump: Names = field(default_factory=frozenset)
+    sink: Yield | None = None
 
     @property
     def is_users(self) -> bool:
@@ -68,7 +82,11 @@ class Frame:
             self.b.variables.add(name)
             if isinstance(item, Series) and item.born is not None and self.liveness.reads[name] > 1:
                 raise CompileError(USED_UP)
-        scope.variables[name] = item = self._in_format(name, item)
+        if not self.b.is_stream:
+            item = self._in_format(name, item)
+        elif self.is_users:
+            item = marked(self.b, name, _reused(self.b, scope.variables.get(name), item))
+        scope.variables[name] = item
         symbols = (
             item.parts
             if isinstance(item, Scalar)
@@ -76,9 +94,9 @@ class Frame:
             if isinstance(item, Tensor)
             else []
         )
-        for symbol in symbols:
-            if symbol.op == "symbol" and symbol.detail in _UNNAMED and self.is_users:
-                symbol.detail = name
+        for own in symbols:
+            if own.op == "symbol" and own.detail in _UNNAMED and self.is_users:
+                own.detail = name
 
     def flag(self, name: str) -> Value:
         """The condition on which the flag is set."""
@@ -128,3 +146,49 @@ class Frame:
                 "give both one format, or assign a .copy()"
             )
         return copy(self.b, item, dtype)
+
+
+def marked(b: Builder, name: str, item: Any) -> Any:
+    """What a stream's variable or field holds. The pass that gives out formats finds it by these marks."""
+    has_format, array = (
+        name in (b.stream_formats or ()),
+        item.fields["room"] if isinstance(item, Rows) else item,
+    )
+    b.variables.add(name)
+    if isinstance(item, Rows) and array.array.memory.detail in _UNNAMED:
+        array.array.memory.detail = name
+    if isinstance(array, Tensor) and has_format:
+        if array.array.memory in b.constants:
+            item = array = copy(b, array)
+        b.emit(Name, array.array.memory, name)
+    if has_format and isinstance(item, tuple | list):
+        items = [marked(b, name, part) for part in item]
+        if isinstance(item, tuple) or id(item) in b.frozen:
+            return like(item, items)
+        item[:] = items
+    if has_format and isinstance(item, NUMBERS) and not as_scalar(b, item).dtype.is_whole:
+        item = as_scalar(b, item)
+    if not isinstance(item, Scalar) or item.dtype.kind == "b" or (item.dtype.is_whole and not has_format):
+        return item
+    results = tuple(symbol(name, item.dtype.type if item.dtype.is_whole else x.type) for x in item.parts)
+    for result, part in zip(results, item.parts, strict=True):
+        b.emit(Assign, result, part, name)
+    return Scalar(item.dtype, results)
+
+
+def _reused(b: Builder, old: Any, new: Any) -> Any:
+    """`block = []`, where nothing else has the list that it was, empties that list, which keeps its room."""
+    if not (isinstance(new, list) and not new and b.regions[1:]) or not isinstance(old, Deque | list):
+        return new
+    holders = [x for item in Heap(b).read().values() for x in _with_parts(item) if x is old]
+    if len(holders) > 1 or id(old) in b.frozen or id(old) in b.yielded:
+        return new
+    if isinstance(old, list):
+        old.clear()
+    else:
+        old.fields.update(room=copy(b, old.fields["room"]), count=0)  # the old room may have been yielded
+    return old
+
+
+def _with_parts(item: Any) -> list[Any]:
+    return [item, *(x for part in item for x in _with_parts(part))] if isinstance(item, tuple) else [item]

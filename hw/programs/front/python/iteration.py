@@ -18,9 +18,11 @@ from tailrace.hw.programs.front.objects import (
     NUMBERS,
     Absent,
     ItemType,
+    Iterator,
     Rows,
     Series,
     Shape,
+    Source,
     Tensor,
     described,
     tick,
@@ -52,6 +54,8 @@ def as_series(b: Builder, item: Any) -> Series:
             return Series(view.shape[0], lambda index: item_at(b, view, index))
         case Rows():
             return Series(item.length, functools.partial(_row, b, item, item.length))
+        case Iterator() | Source():
+            raise CompileError(f"{described(item)} has no length; take its items with `for` or next()")
         case range():
             return _range(b, item.start, item.stop, item.step)
     if not isinstance(item, Iterable) or isinstance(item, Tensor):

@@ -5,6 +5,7 @@ the function is translated again, and the expression that made it makes `Rows` i
 """
 
 import ast
+import collections
 from dataclasses import replace
 from typing import Any
 
@@ -48,6 +49,9 @@ class UnlikeError(CompileError):
 
 def made(b: Builder, site: ast.AST, items: Any) -> Any:
     """What an expression gives, if that may be a new list."""
+    if isinstance(items, list) and site in b.specialisation.habits:
+        b.site = site
+        return replace(b.call(collections.deque, items), cls=list)
     kind = b.specialisation.growing.get(site)
     if isinstance(items, Rows):
         if kind is None or kind == items.kind:
@@ -73,12 +77,12 @@ def note_change(b: Builder, items: list[Any], item: Any, *, is_indexed: bool = F
     _, site, born = b.lists.get(id(items), (None, None, 0))
     inside = [region for region in b.regions[1:] if region.born > born]
     are_short = all(x.index is not None and x.index.range.greatest < MOST_UNROLLED for x in inside)
-    if site is None or (are_short and not is_indexed):
+    if site is None or ((are_short or b.is_stream) and not is_indexed):
         return
     try:
-        kind = _type_of(b, item)
+        kind = type_of(b, item)
         for own in items:
-            kind = _common(b, kind, _type_of(b, own))
+            kind = _common(b, kind, type_of(b, own))
     except UnlikeError:
         return  # unrolling may still serve
     _translate_again(b, site, kind)
@@ -140,7 +144,7 @@ def gathered(b: Builder, series: Series) -> Rows:
     entry = heap.read()
     with b.inside("loop", index < series.count):
         item = choices.settled(b, choices.without(b, series.item(index), Absent.SKIPPED, AssertionError, ""))
-        kind, shape = _type_of(b, item), as_numeric(b, item).shape
+        kind, shape = type_of(b, item), as_numeric(b, item).shape
     heap.write(entry)
     if any(length.rank >= index.rank for length in shape):
         raise UnlikeError(_UNLIKE)
@@ -200,7 +204,7 @@ def _check_resizable(b: Builder, rows: Rows) -> None:
 
 
 def _admit(b: Builder, rows: Rows, item: Any) -> None:
-    if (kind := _common(b, rows.kind, _type_of(b, item))) != rows.kind:
+    if (kind := _common(b, rows.kind, type_of(b, item))) != rows.kind:
         _translate_again(b, rows.site, kind)
 
 
@@ -218,7 +222,8 @@ def _put(b: Builder, rows: Rows, index: Value, item: Any) -> None:
         b.frozen[id(item)] = item, "another list holds this one, so it cannot change; put a copy in that"
 
 
-def _type_of(b: Builder, item: Any) -> ItemType:
+def type_of(b: Builder, item: Any) -> ItemType:
+    """That of a list which holds the item."""
     if isinstance(item, Tensor) and item.shape:
         return ItemType(item.dtype, len(item.shape))
     if isinstance(item, Rows) and not item.kind.rank:

@@ -1,12 +1,13 @@
 """`for` and `while`. A loop stays a loop, unless something in it needs each turn on its own."""
 
 import ast
+import functools
 from collections.abc import Callable
 from typing import Any
 
 from tailrace.hw.programs.front.builder import UnrollError, as_count, index_below
 from tailrace.hw.programs.front.errors import CompileError, StoppedError
-from tailrace.hw.programs.front.objects import Absent, Series, truth_value
+from tailrace.hw.programs.front.objects import Absent, Iterator, Series, truth_value
 from tailrace.hw.programs.front.python.branches import branch
 from tailrace.hw.programs.front.python.carrying import Carrier, FirstTurnError, Turns
 from tailrace.hw.programs.front.python.frames import BREAKS, FLAGS, RESULT, RETURNS, SKIPS, Frame
@@ -53,6 +54,21 @@ class Looping:
             unrolled()
         else:
             self._run(count, turn, unrolled if known is not None and known <= MOST_UNROLLED else None)
+
+    def through(self, items: Iterator, bind: Callable[[Any, Callable[[], None]], None]) -> None:
+        """A `for` over an iterator, which each turn asks for an item."""
+        frame = self.frame
+
+        def turn(_: Value) -> Value:
+            frame.at(self.node)
+            frame.going_on(_nothing)()
+            found, item = items.draw()
+            body = functools.partial(self._turn, lambda: bind(item, self.body))
+            branch(self.b, ~found, lambda: frame.keep(self.live.end), body, "loop")
+            return frame.flag(BREAKS) | ~found
+
+        frame.keep(self.live.end)
+        self._run(None, turn, None)
 
     def until(self, test: Callable[[], Value]) -> None:
         """A `while`. Its test is interpreted before the loop, and at the end of a turn."""

@@ -22,6 +22,7 @@ from tailrace.hw.programs.front.objects import (
     Bound,
     Choice,
     Closure,
+    Iterator,
     Option,
     Record,
     Scalar,
@@ -116,7 +117,7 @@ class Merger:
         if isinstance(x, tuple) and type(x) is type(y) and len(x) == len(y):
             both = [self.unify(*pair) for pair in zip(x, y, strict=True)]
             return like(x, [pair[0] for pair in both]), like(y, [pair[1] for pair in both])
-        x, y = _copied(x), _copied(y)
+        x, y = copied(x), copied(y)
         if isinstance(x, Copied) and isinstance(y, Copied) and _class(x) == _class(y):
             self._freeze(x.original, y.original)
             first, second = self.unify(x.items, y.items)
@@ -156,7 +157,7 @@ class Merger:
     def _lasting(self, item: Any) -> Any:
         """What only one path has, in a form that outlasts the path."""
         is_old = self.heap.reaches(item) or any(item is own for _, own in self.b.imports.values())
-        match item if is_old else _copied(item):
+        match item if is_old else copied(item):
             case Scalar() if not item.dtype.is_whole:
                 return convert(self.b, item, item.dtype)
             case tuple():
@@ -165,11 +166,11 @@ class Merger:
                 return replace(
                     item, options=tuple(Option(when, self._lasting(x)) for when, x in item.options)
                 )
-            case Copied() as copied:
-                return replace(copied, items=self._lasting(copied.items))
+            case Copied() as own:
+                return replace(own, items=self._lasting(own.items))
             case Closure() if id(item.scope) in self.heap.containers and not item.defaults:
                 return item
-            case Closure() | Bound() | Series() if not is_old:
+            case Closure() | Bound() | Series() | Iterator() if not is_old:
                 raise self.b.unrolling(
                     CompileError(
                         f"{described(item)} cannot outlast a branch or a loop's turn; make it before"
@@ -280,7 +281,8 @@ def _same_constant(x: Any, y: Any) -> bool:
     return type(x) is type(y) and isinstance(x, (*NUMBERS, str, range, np.dtype)) and repr(x) == repr(y)
 
 
-def _copied(item: Any) -> Any:
+def copied(item: Any) -> Any:
+    """A list, dict, record or slice by its contents. Anything else stays as it is."""
     match item:
         case list():
             return Copied(item, tuple(range(len(item))), tuple(item))

@@ -110,6 +110,11 @@ def compare(b: Builder, op: ast.cmpop, x: Any, y: Any) -> Any:
     if isinstance(op, ast.In | ast.NotIn):
         found = _contains(b, choices.settled(b, y), x)
         return truth_value(found if isinstance(op, ast.In) else ~found)
+    for length, bound in ((x, y), (y, x)):  # a deque needs room for a length that is waited for
+        if isinstance(length, Scalar) and isinstance(bound, int) and length.parts[0] in b.measured:
+            habits = b.specialisation.habits[site := b.measured[length.value]]
+            if bound > habits.longest:
+                b.specialisation.learn(site, habits._replace(longest=bound))
     is_named = any(own is None or isinstance(own, str) for own in (x, y))
     if isinstance(op, ast.Eq | ast.NotEq) and is_named and not any(isinstance(own, Tensor) for own in (x, y)):
         same = _equal(b, x, y)

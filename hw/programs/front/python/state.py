@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tailrace.hw.programs.front.builder import Builder
 from tailrace.hw.programs.front.objects import Absent, Bound, Choice, Closure, Record, Scope
+from tailrace.hw.programs.front.specialisation import Habits
 
 
 class Cell(NamedTuple):
@@ -20,6 +21,7 @@ class Heap:
     """The containers that the calls in progress can reach now. Those made later are not among them."""
 
     def __init__(self, b: Builder) -> None:
+        self._b = b
         self.containers: dict[int, Any] = {}
         self._reached: dict[int, Any] = {}
         pending: list[Any] = list(b.scopes)
@@ -61,6 +63,8 @@ class Heap:
         """Whether a list keeps its length between two contents of a cell, or a dict that key."""
         container = self.containers[cell.owner]
         if isinstance(container, list):
+            if len(first) != len(second) and self._b.is_stream and id(container) in self._b.lists:
+                self._b.specialisation.learn(self._b.lists[id(container)][1], Habits())  # it becomes a deque
             return len(first) == len(second)
         return not isinstance(container, dict) or (
             first is not Absent.UNBOUND and second is not Absent.UNBOUND

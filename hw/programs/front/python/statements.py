@@ -11,7 +11,7 @@ from tailrace.hw.programs.front.arrays import masks
 from tailrace.hw.programs.front.arrays.elementwise import check_output
 from tailrace.hw.programs.front.errors import CompileError, StoppedError
 from tailrace.hw.programs.front.objects import Absent, Tensor
-from tailrace.hw.programs.front.python import choices, iteration
+from tailrace.hw.programs.front.python import choices, generators, iteration
 from tailrace.hw.programs.front.python.attributes import get_attribute, set_attribute
 from tailrace.hw.programs.front.python.branches import branch
 from tailrace.hw.programs.front.python.expressions import (
@@ -179,7 +179,10 @@ def _loop(frame: Frame, node: ast.For | ast.While) -> None:
 
             branch(b, choices.when_is(item, Absent.SKIPPED), lambda: frame.keep(live), kept)
 
-        loop.over(iteration.as_series(b, evaluate(frame, node.iter)), enter)
+        if generators.is_drawn(items := evaluate(frame, node.iter)):
+            loop.through(generators.as_iterator(b, items), enter)
+        else:
+            loop.over(iteration.as_series(b, items), enter)
     loop.leave(lambda: execute(frame, node.orelse, frame.liveness.after[node]))
 
 

@@ -1,5 +1,6 @@
 """`x[key]`, for whatever x is."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,18 @@ from tailrace.hw.programs.front.arrays.operands import as_tensor
 from tailrace.hw.programs.front.builder import Builder
 from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.front.numbers.convert import as_integer, static_integer
-from tailrace.hw.programs.front.objects import Record, Rows, Scalar, Series, Tensor, described, is_static
-from tailrace.hw.programs.front.python import iteration, lists
+from tailrace.hw.programs.front.objects import (
+    Deque,
+    Record,
+    Rows,
+    Scalar,
+    Series,
+    Source,
+    Tensor,
+    described,
+    is_static,
+)
+from tailrace.hw.programs.front.python import deques, iteration, lists
 from tailrace.hw.programs.front.python.branches import branch
 from tailrace.hw.programs.front.python.host import on_host
 from tailrace.hw.programs.front.python.imports import check_mutable, imported
@@ -26,6 +37,8 @@ def get_item(b: Builder, x: Any, key: Any) -> Any:
         return indexing.read(b, as_tensor(b, x), _with_lists(b, key))
     if x is np.mgrid or x is np.ogrid:
         return creation.index_grid(b, key, dense=x is np.mgrid)
+    if isinstance(x, Source):
+        return b.call(operator.getitem, x, key)
     if x is np.s_:
         return key
     if x is np.r_ or x is np.c_:
@@ -51,6 +64,8 @@ def set_item(b: Builder, x: Any, key: Any, item: Any) -> None:
         indexing.write(b, x, _with_lists(b, key), _with_lists(b, item))
     elif type(x) is Record and hasattr(x.cls, "__setitem__"):
         b.call(x.cls.__setitem__, x, key, item)
+    elif isinstance(x, Deque):
+        deques.set_item(b, x, key, item)
     elif isinstance(x, Rows):
         lists.assign_item(b, x, key, item)
     elif isinstance(x, list | dict):

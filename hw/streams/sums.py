@@ -1,0 +1,246 @@
+"""Choose the hardware for a machine's sums of products. They are exact, so no choice changes a bit.
+
+| a sum | becomes |
+|---|---|
+| at an interval of 1 | one circuit, which mapping spreads over the DSPs' own adders |
+| long, at a longer interval | a row of a bank |
+| short | adders, and products for the scheduler to share multipliers among |
+| in a tight recurrence | one multiply-add for the newest state, with all else worked out beforehand |
+"""
+
+import functools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from tailrace.cores.graph.timing import Timing
+from tailrace.cores.graph.word import Word
+from tailrace.hw.programs.ir import values
+from tailrace.hw.programs.ir.values import FALSE, Value, as_value, postorder, select
+from tailrace.hw.streams import fixed
+from tailrace.hw.streams.banks import Row, bank_of, tree
+from tailrace.hw.streams.machine import Machine, Register, blame, enabled, remade, whole_term
+
+SHORTEST_ROW = 4
+MOST_RETIMINGS = 32
+Terms = dict[Value, int]
+
+
+def recurrent(machine: Machine) -> dict[Value, frozenset[Value]]:
+    """The values that lie on a recurrence, or decide what the next turn waits for; each with that state."""
+    found = dict.fromkeys(postorder([machine.need]), frozenset([*machine.updates, *machine.inputs]))
+    for group in map(frozenset, machine.groups()):
+        pending = [x for symbol in group for x in machine.updates[symbol]]
+        seen = set[Value]()
+        while pending:
+            if (value := pending.pop()) not in seen and not group.isdisjoint(value.symbols):
+                seen.add(value)
+                found[value] = group
+                pending += value.operands
+    return found
+
+
+def retimed(machine: Machine) -> Machine:
+    """In a recurrence, the products of older state are made a turn earlier, as in a transposed filter."""
+    for _ in range(MOST_RETIMINGS):
+        registers, loops = {x.current: x for x in machine.registers}, recurrent(machine)
+        added, new = [], {}
+        for value in (x for x in machine.values if x.op == "linear" and x in loops):
+            terms = {
+                x: c for x, c in values.terms_of(value)[0].items() if x in loops and abs(c).bit_count() > 1
+            }
+            copies = {x: enabled(registers[x]) for x in terms if x in registers}
+            copies = {x: own for x, own in copies.items() if own[1] in registers}
+            if len(terms) > 1 and len({when for when, _ in copies.values()}) == 1:
+                old = values.linear((terms[x], x) for x in copies)
+                held = values.symbol(next(iter(copies)).detail, old.type)
+                initial = values.linear((terms[x], registers[x].initial) for x in copies)
+                following = values.linear((terms[x], source) for x, (_, source) in copies.items())
+                when = next(iter(copies.values()))[0]
+                added.append(Register(held, initial, select(when, values.within(following, old.range), held)))
+                new[value] = value - old + held
+        if not new:
+            break
+        # One sum at a time, since another may be among its terms.
+        machine = replace(machine, registers=(*machine.registers, added[0])).substituted(
+            dict([next(iter(new.items()))])
+        )
+    return machine
+
+
+def lower_sums(machine: Machine, interval: int, timing: Timing, *, is_tight: bool) -> Machine:
+    """With no sum of more than two terms left, and no product but as a value of its own."""
+    return _Lowering(machine, interval, timing, recurrent(machine) if is_tight else {}).run()
+
+
+class _Lowering:
+    def __init__(
+        self, machine: Machine, interval: int, timing: Timing, tight: dict[Value, frozenset[Value]]
+    ) -> None:
+        self._machine, self._interval, self._timing, self._tight = machine, interval, timing, tight
+        roots = [*machine.effects, *(x for own in machine.updates.values() for x in own)]
+        uses = Counter([*roots, *(x for value in machine.values for x in value.operands)])
+        terms = (x for value in machine.values if value.op == "linear" for x in value.operands)
+        self._inner = {x for x in terms if x.op == "multiply" and uses[x] == 1}
+        self._new: dict[Value, Value] = {}
+
+    def run(self) -> Machine:
+        """Level by level, since the sums of a bank cannot depend on each other."""
+        depths: dict[Value, int] = {}
+        levels: dict[int, list[Value]] = defaultdict(list)
+        for value in self._machine.values:
+            is_long = self._is_long(value)
+            depths[value] = max((depths[x] for x in value.operands), default=0) + is_long
+            levels[2 * depths[value] - is_long].append(value)
+        for level in sorted(levels):
+            if level % 2:
+                self._banks(levels[level])
+                continue
+            for value in (x for x in levels[level] if x not in self._inner):
+                self._new[value] = self._converted(value)
+                blame(self._new[value], value)
+        return self._machine.mapped(lambda value: self._new.get(value, value))
+
+    def _is_long(self, value: Value) -> bool:
+        count = len(value.operands)
+        is_sum = value.op == "linear" and value not in self._tight and self._interval > 1
+        return is_sum and count >= SHORTEST_ROW and 2 * count > min(self._interval, 4 * SHORTEST_ROW)
+
+    def _factors(self, term: Value) -> list[Value]:
+        return [self._new[x] for x in (term.operands if term in self._inner else [term])]
+
+    def _converted(self, value: Value) -> Value:
+        if value.op != "linear":
+            return whole_term(remade(value, tuple(self._new[x] for x in value.operands)))
+        terms, offset = values.terms_of(value)
+        state = self._tight.get(value, frozenset())
+        late = {x: c for x, c in terms.items() if not state.isdisjoint(x.symbols)}
+        total = self._sum({x: c for x, c in terms.items() if x not in late}, offset)
+        plain = {x: c for x, c in late.items() if x not in self._inner and abs(c).bit_count() == 1}
+        if len(plain) < len(late):
+            total = self._circuit(late, total)
+        elif len(plain) >= SHORTEST_ROW:
+            total = _added([total, *(whole_term(self._new[x]) * c for x, c in late.items())])
+        else:
+            for term in sorted(plain, key=lambda x: (bool(x.operands), x.rank)):
+                total = _added([total, whole_term(self._new[term]) * plain[term]])
+        return values.within(total, value.range)
+
+    def _sum(self, terms: Terms, offset: int) -> Value:
+        products = {x: c for x, c in terms.items() if x in self._inner or abs(c).bit_count() > 1}
+        addends = [whole_term(self._new[x]) * c for x, c in terms.items() if x not in products]
+        if not products:
+            return _added([*addends, as_value(offset)])
+        if self._interval == 1:
+            return self._circuit(products, _added([*addends, as_value(offset)]))
+        for coefficient, group in _by_magnitude(products).items():
+            parts = [
+                functools.reduce(Value.__mul__, self._factors(x)) * (products[x] // coefficient)
+                for x in group
+            ]
+            addends.append(_scaled(_added(parts), coefficient))
+        return _added([*addends, as_value(offset)])
+
+    def _circuit(self, terms: Terms, addend: Value) -> Value:
+        operands, products = [addend], []
+        for coefficient, group in _by_magnitude(terms).items():
+            parts = []
+            for term in group:
+                first = len(operands)
+                operands += self._factors(term)
+                parts.append((terms[term] // coefficient, range(first, len(operands))))
+            products.append((coefficient, tuple(parts)))
+        return fixed.applied(_sum_of_products, (tuple(products),), operands)[0]
+
+    def _banks(self, sums: list[Value]) -> None:
+        banks: list[tuple[set[Value], dict[Value, tuple[Row, int, Value]]]] = []
+        for value in sums:
+            row, shift, rest = self._row(value)
+            is_constant = all(x.constant is not None for x in row.factors.values())
+            for operands, rows in banks if is_constant else ():
+                if 3 * len(operands.intersection(row.factors)) >= 2 * len(operands.union(row.factors)):
+                    operands.update(row.factors)
+                    rows[value] = row, shift, rest
+                    break
+            else:
+                banks.append((set(row.factors) if is_constant else set(), {value: (row, shift, rest)}))
+        for _, rows in banks:
+            totals = bank_of([row for row, _, _ in rows.values()], self._interval, self._timing)
+            for total, (value, (_, shift, rest)) in zip(totals, rows.items(), strict=True):
+                blame(total, value)
+                self._new[value] = values.within(_added([total << shift, rest]), value.range)
+
+    def _row(self, value: Value) -> tuple[Row, int, Value]:
+        """The terms that are alike, how far their sum is shifted, and the sum of the others."""
+        terms, offset = values.terms_of(value)
+        pairs = Counter(c for x, c in terms.items() if x in self._inner and abs(c).bit_count() == 1 and c > 0)
+        scaled = {x: c for x, c in terms.items() if x not in self._inner}
+        if pairs and 2 * max(pairs.values()) >= len(terms):
+            scale, factors, kept = max(pairs, key=pairs.__getitem__), {}, set()
+            for term in (x for x, c in terms.items() if x in self._inner and c == scale):
+                a, b = self._factors(term)
+                if a not in factors or b not in factors:
+                    factors.update({b: a} if a in factors else {a: b})
+                    kept.add(term)
+        else:
+            typical = sorted(x.range.width for x in scaled or terms)[len(scaled or terms) // 2]
+            largest = max((abs(c) for c in scaled.values() if abs(c).bit_count() > 1), default=math.inf)
+            kept = {x for x, c in scaled.items() if x.range.width <= typical + 4 and abs(c) <= 4 * largest}
+            kept = set({self._new[x]: x for x in terms if x in kept}.values())
+            common = math.gcd(*(terms[x] for x in kept)) or 1
+            scale = common & -common
+            factors = {self._new[x]: as_value(terms[x] // scale) for x in terms if x in kept}
+        bias = 0 if offset % scale else offset // scale
+        rest = self._sum({x: c for x, c in terms.items() if x not in kept}, offset - bias * scale)
+        return Row(factors, bias), scale.bit_length() - 1, rest
+
+
+def _by_magnitude(terms: Terms) -> dict[int, list[Value]]:
+    """By the coefficient of the first of each group."""
+    groups: dict[int, list[Value]] = defaultdict(list)
+    for term, coefficient in terms.items():
+        groups[-coefficient if -coefficient in groups else coefficient].append(term)
+    return groups
+
+
+def _added(terms: Iterable[Value]) -> Value:
+    """By a balanced tree of adders of two terms."""
+    level = sorted((x for x in terms if x is not FALSE), key=lambda x: x.range.width) or [FALSE]
+    while len(level) > 1:
+        pairs = [whole_term(a + b) for a, b in zip(level[::2], level[1::2], strict=False)]
+        level = pairs + level[2 * len(pairs) :]
+    return whole_term(level[0])
+
+
+def _scaled(x: Value, coefficient: int) -> Value:
+    """By an adder or two, or else by a multiplier."""
+    plus, minus = (3 * coefficient & ~coefficient) >> 1, (~(3 * coefficient) & coefficient) >> 1
+    if (plus | minus).bit_count() <= 2:
+        digits = [own & 1 << bit for own in (plus, minus) for bit in range(own.bit_length())]
+        signs = [1] * plus.bit_length() + [-1] * minus.bit_length()
+        # The same term twice would be one term again.
+        copies = [x, values.operation("within", [x], None, x.type)]
+        return _added(copies.pop() * sign * digit for sign, digit in zip(signs, digits, strict=True) if digit)
+    shift = (coefficient & -coefficient).bit_length() - 1
+    odd = as_value(coefficient >> shift)
+    return values.operation("multiply", [odd, x], None, (x * odd).type) << shift
+
+
+def _sum_of_products(
+    products: Sequence[tuple[int, Sequence[tuple[int, range]]]], addend: Word, *words: Word
+) -> list[Word]:
+    """Each product is a coefficient, and the signs and factors of the terms that it multiplies."""
+    operands, terms, addends = (addend, *words), list[Word](), [addend]
+    for coefficient, parts in products:
+        each = [
+            (sign, functools.reduce(Word.__mul__, (operands[at] for at in places))) for sign, places in parts
+        ]
+        plus, minus = ([x for own, x in each if own == sign] for sign in (1, -1))
+        total = tree(plus) - tree(minus) if minus else tree(plus)
+        shift = (coefficient & -coefficient).bit_length() - 1
+        is_plain = abs(coefficient >> shift) == 1 and all(len(places) == 1 for _, places in parts)
+        (addends if is_plain else terms).append(
+            (-total if coefficient >> shift == -1 else total * (coefficient >> shift)) << shift
+        )
+    return [tree(terms) + tree(addends)]
