@@ -98,13 +98,13 @@ class Problem:
                 for start, delay in paths[source].items():
                     if delay + step > longest.get(start, -1.0):
                         longest[start] = delay + step
-            too_far = {start for start, delay in longest.items() if delay > self.budget}
+            too_far = {start for start, delay in longest.items() if max(delay, task.delay) > self.budget}
             # A register after a later task of the path also serves the tasks before it.
             implied = {source for start in too_far for source in self.tasks[start].reads}
             yield from (Gap(start, number, 1) for start in sorted(too_far - implied))
             for start in too_far:
                 del longest[start]
-            paths[number] = longest | {number: task.delay}
+            paths[number] = longest | {number: task.delay} if task.delay else longest
             for source in task.reads:
                 if last_reader[source] == number:
                     del paths[source]

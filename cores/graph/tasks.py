@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import chain
 from statistics import median_high
 
+from tailrace.cores.graph.dsp import MOST_REGISTERS
 from tailrace.cores.graph.netlist import BITWISE, ONE, Bits, Cell, Netlist, nets_of
 from tailrace.cores.graph.schedule import Problem, Task, Value
 from tailrace.cores.graph.timing import Timing
@@ -26,6 +27,7 @@ class Tasks:
         self._consumers: dict[int, list[int]] = defaultdict(list)
         self._readers: dict[Cell, set[Cell | None]] = defaultdict(set)
         self._feeds_dsp: set[Cell] = set()
+        self._far_from_dsp: set[Cell] = set()  # too slow for that wire, which then gets a stage of its own
         for reader in [*netlist.cells, None]:
             for cell in self._drivers(reader.nets_read if reader else nets_of(netlist.results.values())):
                 self._readers[cell].add(reader)
@@ -55,6 +57,9 @@ class Tasks:
             else:
                 nets = {net for member in group for net in member.nets_read if driver[net] not in group}
                 task = self._task(group)
+                if entry and task.delay + entry > self._timing.budget and cell.loop is None:
+                    self._far_from_dsp.add(cell)
+                    entry = 0
                 packed = None if task.packed is None else task.packed + entry
                 self._add(task._replace(delay=task.delay + entry, packed=packed), nets, loop=cell.loop)
                 self._hold(nets)
@@ -81,6 +86,7 @@ class Tasks:
         cascades: bool = False,
         waits: bool = False,
         loop: int | None = None,
+        is_dsp: bool = False,
     ) -> int:
         """A task that reads these nets, and pays for the way out of any DSP that drives them.
 
@@ -96,12 +102,19 @@ class Tasks:
                 fits = (k for k, delay in enumerate(delays) if delay <= spare)
                 choice = max(next(fits, delays.index(0)), waits)
                 way_out = max(way_out, delays[choice])
-                for _ in range(choice + 1 if choice else 0):
-                    self._tasks.append(Task(0.0, (number,), clocked=True))
-                    number = len(self._tasks) - 1
+                number = self._after_registers(number, choice + 1 if choice else 0)
+            elif is_dsp and source in self._far_from_dsp:
+                number = self._after_registers(number, MOST_REGISTERS.a + 1)
             reads.add(number)
         self._tasks.append(task._replace(delay=task.delay + way_out, reads=tuple(sorted(reads))))
         return len(self._tasks) - 1
+
+    def _after_registers(self, task: int, count: int) -> int:
+        """A task without delay that comes at least `count` stages after that one."""
+        for _ in range(count):
+            self._tasks.append(Task(0.0, (task,), clocked=True))
+            task = len(self._tasks) - 1
+        return task
 
     def _ways_out(self, dsp: Cell, *, cascades: bool = False) -> list[float]:
         """The delay from a DSP after at most one register, after two, and so on until there is none.
@@ -141,7 +154,7 @@ class Tasks:
             entry = delays.dsp_entry * (not cascades)  # for a register that synthesis leaves in the fabric
             task = Task(min(delay + entry, self._timing.budget), reads)
             task = task._replace(wire=max(task.delay - delay, 0))
-            return self._add(task, nets_of(ports), cascades=cascades)
+            return self._add(task, nets_of(ports), cascades=cascades, is_dsp=True)
 
         if d:
             first = add(delays.pre_adder, [a, d])

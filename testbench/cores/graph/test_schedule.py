@@ -62,3 +62,9 @@ def test_windows_keep_a_schedule_legal(seed, monkeypatch):
 def test_the_checker_complains(last, stages, complaint):
     (found,) = violations(Problem([Task(0.0), Task(0.6, (0,)), last], [], budget=1.0), stages)
     assert complaint in found
+
+
+def test_a_task_that_overruns_a_stage_alone_still_gets_one():
+    tasks = [Task(0.0), Task(1.2, (0,)), Task(0.0, (1,), clocked=True)]
+    problem = Problem(tasks, [Value(8, 0, (1,)), Value(8, 1, (2,))], 1.0)
+    assert schedule(problem, problem.earliest[-1]) == [0, 0, 1]
