@@ -25,9 +25,8 @@ from tailrace.cores.limbs import Patterns
 from tailrace.hw.hls.kernel import Variable, common_format
 from tailrace.hw.hls.trace import RESERVED_NAMES, Formats, Shapes, checked_shape
 from tailrace.hw.programs.front.numbers.convert import BINARY64
+from tailrace.hw.streams import ALL
 
-ALL = ""
-"""Among formats by name, the name of the one for every other."""
 _COMPLEX = {"complex64": "binary32", "complex128": "binary64"}
 _WHOLE_PARAMETER = parse_format("int32")
 

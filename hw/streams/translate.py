@@ -28,8 +28,9 @@ from tailrace.hw.programs.ir.channels import Emit
 from tailrace.hw.programs.ir.rewrite import walk
 from tailrace.hw.programs.ir.values import BOOL, Integer, Line, Value, as_value
 from tailrace.hw.programs.library import filters, iterators  # noqa: F401  (and so do these)
+from tailrace.hw.streams import ALL
 from tailrace.hw.streams.cells import Cells
-from tailrace.hw.streams.fields import ALL, Field, Signature
+from tailrace.hw.streams.fields import Field, Signature
 from tailrace.hw.streams.flow import Flow
 from tailrace.hw.streams.machine import Machine
 from tailrace.hw.streams.steps import Rules

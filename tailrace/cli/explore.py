@@ -115,9 +115,7 @@ def command(
     if paces and not generator and (example or is_design):
         raise InputError("--intervals applies only to a kernel or a stream")
     if budget and not (example or generator):
-        raise InputError(
-            "--budget applies only to a stream or a program; make a function one with --inputs FILE.npz"
-        )
+        raise InputError("--budget applies only to a program or a stream; give a program --inputs FILE.npz")
     if generator:
         with progress("running the model") as advance:
             study = sweep_stream(

@@ -7,11 +7,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from tailrace.cli.streams import Generator, read_samples
+from tailrace.cli.streams import Generator
 from tailrace.cores.budget import Budget
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.cores.formats import Format
 from tailrace.cores.graph.timing import Timing
+from tailrace.explore.inputs import read_samples
 from tailrace.explore.ladder import STANDARD, ladder, refinements
 from tailrace.explore.study import Advance, Cost, Failure, Pace, Study, Trial
 from tailrace.explore.variables import Extent, Formats, observe, search

@@ -1,26 +1,23 @@
 """A generator function as a TARGET."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from numpy.typing import NDArray
-
+import tailrace as tr
 from tailrace.cli import source
 from tailrace.cli.options import number_or_text, numbers
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import DEFAULT_FORMAT
-from tailrace.explore.inputs import read_inputs
 from tailrace.files.names import find
-from tailrace.hw.streams.fields import ALL, Signature
-from tailrace.hw.streams.stream import Behaviour, Stream, stream
+from tailrace.hw.streams import ALL
 
-
-def is_stream(function: Any) -> bool:
-    """Whether it is a generator function, perhaps with some arguments given."""
-    return inspect.isgeneratorfunction(function)
+if TYPE_CHECKING:
+    from tailrace.hw.streams.stream import Behaviour, Stream
 
 
 def cycles(option: str, text: str) -> int:
@@ -43,7 +40,7 @@ class Generator:
     @classmethod
     def read(
         cls, name: str, function: Callable[..., Any], script: Path, settings: dict[str, str]
-    ) -> "Generator":
+    ) -> Generator:
         """Takes those settings out of the others."""
         arguments, shapes, interval = list(inspect.signature(function).parameters), {}, None
         for key in list(settings):
@@ -62,6 +59,9 @@ class Generator:
 
     def behaviour(self, common: Any, own: Mapping[str, Any]) -> Behaviour:
         """What it computes in those formats."""
+        from tailrace.hw.streams.fields import Signature  # the front end is slow to load
+        from tailrace.hw.streams.stream import Behaviour
+
         with source.as_script(self.script):
             found = Behaviour(self.function, Signature(self.function, self.formats(common, own), self.shapes))
         found.name = self.name
@@ -71,18 +71,8 @@ class Generator:
         """`options` are those of `tr.stream`."""
         with source.as_script(self.script):
             formats = self.formats(common, own)
-            found = stream(
+            found = tr.stream(
                 self.function, format=formats, shapes=self.shapes, interval=self.interval, **options
             )
         found.name = self.name
         return found
-
-
-def read_samples(path: Path, behaviour: Behaviour, given: Mapping[str, Any]) -> list[NDArray[Any]]:
-    """An array for each argument, of the type that the generator sees. A complex number is two columns."""
-    others = [x.name for x in behaviour.parameters if x.name not in given]
-    arrays = read_inputs(path, behaviour.arguments, others)
-    return [
-        (x[..., 0] + 1j * x[..., 1] if own.dtype.kind == "c" else own.parts(x).astype(own.dtype))
-        for own, x in zip(behaviour.arguments, arrays, strict=True)
-    ]

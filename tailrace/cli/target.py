@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from tailrace.cli import source
 from tailrace.cli.options import add_once, assignments, number_or_text, numbers
 from tailrace.cli.output import working
 from tailrace.cli.programs import Example, ProgramTarget, parse_budget
-from tailrace.cli.streams import Generator, cycles, is_stream
+from tailrace.cli.streams import Generator, cycles
 from tailrace.cores.errors import InputError
 from tailrace.files.names import find
 from tailrace.hw.hardware import Hardware
@@ -23,9 +23,12 @@ from tailrace.hw.hls.kernel import Variable
 from tailrace.hw.hls.pipeline import Pipeline, compile
 from tailrace.hw.hls.trace import Function
 from tailrace.hw.programs import is_compiled, is_program
-from tailrace.hw.streams.stream import Behaviour, Stream
+from tailrace.hw.streams import is_stream
 from tailrace.netlist.command import kernel_options, remember, timing_options
 from tailrace.sim.accuracy import reference
+
+if TYPE_CHECKING:
+    from tailrace.hw.streams.stream import Behaviour
 
 _EVERY_ARGUMENT = "every argument"
 
@@ -174,9 +177,7 @@ def _from_file(text: str, request: Request, settings: dict[str, str]) -> Target 
     if isinstance(hardware, Pipeline) and hardware is not found:
         options += kernel_options(hardware)
     elif hardware is not found:
-        options += (
-            ["--inputs", request.inputs.name] if request.inputs and isinstance(hardware, Program) else []
-        )
+        options += ["--inputs", request.inputs.name] if request.inputs and is_program(hardware) else []
         options += [*timing_options(hardware.timing), *typed]
         options += (word for format in request.formats or () for word in ("--format", format))
         options += ["--budget", request.budget] if request.budget else []
@@ -193,7 +194,7 @@ def _from_definition(
         _refuse_options(name, path, request, unused)
         found.name = name
         return ProgramTarget(found, given, is_compiled_here=False)
-    if isinstance(found, Stream) or is_stream(found):
+    if is_stream(found) or inspect.isgeneratorfunction(found):
         return _stream(path, name, found, request, settings)
     if request.inputs and not isinstance(found, Hardware):
         example, formats = Example.read(name, found, path, request.inputs, settings), _formats(request)
@@ -214,7 +215,7 @@ def _from_definition(
 
 
 def _stream(path: Path, name: str, found: Any, request: Request, settings: dict[str, str]) -> Target:
-    if isinstance(found, Stream):
+    if is_stream(found):
         parameters, found.name = take_parameters(settings, found.behaviour.parameters), name
         _refuse_options(name, path, request, settings)
         return Target(found, parameters=parameters, inputs=request.inputs)
@@ -230,10 +231,10 @@ def resolve_generator(text: str, settings: dict[str, str]) -> Generator | None:
     if text.strip().lower() in (*designs.DESIGNS, *library.SUMMARIES):
         return None
     path, name, found = _load(text)
-    return Generator.read(name, found, path, settings) if is_stream(found) else None
+    return Generator.read(name, found, path, settings) if inspect.isgeneratorfunction(found) else None
 
 
-def stream_parameters(settings: dict[str, str], behaviour: Behaviour) -> dict[str, Any]:
+def stream_parameters(settings: dict[str, str], behaviour: "Behaviour") -> dict[str, Any]:
     """The values that the settings give to its parameters. No other setting may be left."""
     parameters = take_parameters(settings, behaviour.parameters)
     if settings:

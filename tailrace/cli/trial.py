@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from tailrace import designs
-from tailrace.cli.streams import read_samples
 from tailrace.cli.target import Target
 from tailrace.cores.errors import InputError
+from tailrace.explore.inputs import read_samples
 from tailrace.files import calls
 from tailrace.hw.hardware import Host, ModelHost
 from tailrace.hw.hls.compiled import Compiled

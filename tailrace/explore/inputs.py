@@ -15,6 +15,7 @@ from tailrace.files.arrays import is_numpy, read_arrays
 from tailrace.files.columns import open_table
 from tailrace.files.names import find
 from tailrace.hw.hls.kernel import Variable
+from tailrace.hw.streams.stream import Behaviour
 
 Array: TypeAlias = NDArray[np.float64]
 
@@ -126,4 +127,14 @@ def _aligned(path: Path, arguments: Sequence[Variable], arrays: Sequence[NDArray
     return [
         np.broadcast_to(real_array(array).reshape(-1, *a.shape), (count, *a.shape))
         for a, array in zip(arguments, arrays, strict=True)
+    ]
+
+
+def read_samples(path: Path, behaviour: Behaviour, given: Mapping[str, Any]) -> list[NDArray[Any]]:
+    """An array for each argument, of the type that the generator sees. A complex number is two columns."""
+    others = [x.name for x in behaviour.parameters if x.name not in given]
+    arrays = read_inputs(path, behaviour.arguments, others)
+    return [
+        (x[..., 0] + 1j * x[..., 1] if own.dtype.kind == "c" else own.parts(x).astype(own.dtype))
+        for own, x in zip(behaviour.arguments, arrays, strict=True)
     ]
