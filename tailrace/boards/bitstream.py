@@ -13,7 +13,7 @@ from tailrace.cores.parts import parse_part
 from tailrace.export import stem
 from tailrace.hw.shells.shared_memory import BoardMemory
 from tailrace.hw.shells.uart import cycles_a_bit
-from tailrace.tools import artix, nextpnr, yosys
+from tailrace.tools import artix, artix_netlist, nextpnr, yosys
 
 _TOP = "top"
 _LEAST_ETHERNET_MHZ = 40  # at which words of 32 bits keep up with the cable, with gaps between packets
@@ -120,7 +120,7 @@ def _for_ecp5(built: Built, board: Board, hardware: Compiled, router: nextpnr.Ro
 
 def _for_artix(built: Built, board: Board, hardware: Compiled, router: artix.Router, module: str) -> Built:
     files, name = built.files, stem(hardware)
-    netlist = artix.map_netlist({file: files[file] for file in (f"{_TOP}.v", f"{module}.v")}, _TOP)
+    netlist = artix_netlist.map_netlist({file: files[file] for file in (f"{_TOP}.v", f"{module}.v")}, _TOP)
     timing, fasm = router.route_on_board(netlist, files[f"{_TOP}.xdc"], built.clock)
     _check_timing(timing, built.clock, board, hardware)
     built = replace(built, files=files | {f"{name}.fasm": fasm.read_bytes()}, timing=timing)

@@ -10,7 +10,7 @@ from tailrace.cores.errors import InputError
 from tailrace.cores.parts import Part
 from tailrace.netlist import Verilog
 from tailrace.netlist.names import escaped
-from tailrace.tools import artix, nextpnr, toolchain, yosys
+from tailrace.tools import artix, artix_netlist, nextpnr, toolchain, yosys
 
 _CLOCKS = ("aclk", "clk")
 _WRAPPER = "registered$ports"  # no design's module has a dollar in its name
@@ -70,7 +70,7 @@ def measure(verilog: Verilog, part: Part, *, route_mhz: float | None = None) -> 
     nextpnr.check_fit(part, needs)
     text = verilog.text + _wrapper(verilog)
     if isinstance(router, artix.Router):
-        netlist = artix.map_netlist({"design.v": text + _serial_wrapper(verilog)}, _SERIAL_WRAPPER)
+        netlist = artix_netlist.map_netlist({"design.v": text + _serial_wrapper(verilog)}, _SERIAL_WRAPPER)
     else:
         netlist = yosys.map_netlist(text, _WRAPPER, part.family)
     timing = router.route(netlist, route_mhz)

@@ -5,14 +5,14 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from tailrace.cores.errors import TailraceError
 from tailrace.cores.parts import Part
-from tailrace.tools import cache, yosys
+from tailrace.tools import cache
 from tailrace.tools.nextpnr import ARTIX_DEVICES, Nextpnr, Timing, on_path, read_timing
 from tailrace.tools.paths import TimingGraph, describe, steps
 from tailrace.tools.series7 import add_missing_delays
@@ -22,46 +22,6 @@ PROGRAM = "nextpnr-himbaechel-xilinx"
 _PACKERS = ("fasm2frames", "xc7frames2bit")
 # Of each part's package: a pin that can take a clock, and two more.
 _PINS = {"xc7a100t": ("E3", "A9", "D10"), "xc7a200t": ("R4", "V18", "AA19")}
-
-# nextpnr cannot route a shift register's cascade output. The last tap has the same bit.
-_WITHOUT_CASCADE = """\
-module SRLC32E (input CLK, CE, D, input [4:0] A, output Q, Q31);
-  parameter [31:0] INIT = 0;
-  parameter [0:0] IS_CLK_INVERTED = 0;
-  SRLC32E #(.INIT(INIT), .IS_CLK_INVERTED(IS_CLK_INVERTED))
-      tapped (.CLK(CLK), .CE(CE), .D(D), .A(A), .Q(Q)), whole (.CLK(CLK), .CE(CE), .D(D), .A(5'd31), .Q(Q31));
-endmodule
-"""
-# A shift register's output comes 1.1 ns later than a flip-flop's, and nextpnr does not know it. So its last
-# stage becomes the flip-flop beside it, as under Vivado.
-_WITH_FLIP_FLOP = """\
-module {name} (input CLK, CE, D, {address}, output Q);
-  parameter INIT = 0;
-  parameter [0:0] IS_CLK_INVERTED = 0;
-  {constants}
-  localparam TAP = {value};
-  localparam [4:0] EARLIER = TAP - 1;
-  wire _TECHMAP_FAIL_ = !(&{mask}) || TAP == 0 || IS_CLK_INVERTED;
-  wire shifted;
-  {name} #(.INIT(INIT)) line (.CLK(CLK), .CE(CE), .D(D), {earlier}, .Q(shifted));
-  FDRE #(.INIT(INIT[TAP])) last (.C(CLK), .CE(CE), .D(shifted), .R(1'b0), .Q(Q));
-endmodule
-"""
-
-
-def _with_flip_flop(name: str, pins: Sequence[str], width: int) -> str:
-    """The rule for a shift register whose address is on these pins of that width, the lowest first."""
-    joined = {
-        kind: ", ".join(f"_TECHMAP_CONST{kind}_{pin}_" for pin in pins[::-1]) for kind in ("MSK", "VAL")
-    }
-    return _WITH_FLIP_FLOP.format(
-        name=name,
-        address=f"input [{width - 1}:0] {', '.join(pins)}",
-        constants=f"parameter [{width - 1}:0] {', '.join(joined.values()).replace(',', ' = 0,')} = 0;",
-        value=f"{{{joined['VAL']}}}",
-        mask=f"{{{joined['MSK']}}}",
-        earlier=", ".join(f".{pin}(EARLIER[{at * width}+:{width}])" for at, pin in enumerate(pins)),
-    )
 
 
 @dataclass(frozen=True)
@@ -119,29 +79,6 @@ def router(part: Part) -> Router:
         )
     chips = tool.path.parents[1] / "chipdb" / f"chipdb-{part.name}.bin"
     return Router(part, tool, ("--chipdb", str(chips)) if chips.is_file() else ())
-
-
-def map_netlist(sources: Mapping[str, str], top: str) -> Path:
-    """Synthesizes Verilog files to a flat JSON netlist for nextpnr, with an I/O buffer on each port."""
-    synthesis = f"synth_xilinx -family xc7 -flatten -abc9 -top {top}"
-    script = [
-        f"read_verilog {' '.join(sources)}",
-        f"{synthesis} -run :map_dsp",
-        # Yosys 0.69 leaves bits undriven if it moves a register into a DSP that is narrower than it.
-        "wreduce",
-        "opt_clean",
-        f"{synthesis} -run map_dsp:coarse",
-        "opt_clean",
-        "check -assert",
-        f"{synthesis} -run coarse:",
-        "techmap -max_iter 1 -map cascade.v t:SRLC32E",
-        "techmap -max_iter 1 -map last.v t:SRL16E t:SRLC32E",
-        "opt_clean",
-        "write_json netlist.json",
-    ]
-    last = _with_flip_flop("SRL16E", ["A0", "A1", "A2", "A3"], 1) + _with_flip_flop("SRLC32E", ["A"], 5)
-    files = {**sources, "cascade.v": _WITHOUT_CASCADE, "last.v": last, "script.ys": "\n".join(script)}
-    return yosys.run_script(files, "script.ys") / "netlist.json"
 
 
 def missing_for_a_bitstream() -> str | None:

@@ -165,6 +165,14 @@ def test_two_significands_take_two_dsps_and_no_luts_as_primitives():
     assert (used.dsps, used.luts) == (datapath_area(staging).dsps, datapath_area(staging).luts) == (2, 0)
 
 
+@pytest.mark.parametrize("inner", [lambda a, b, c: a * b + c, lambda a, b, c: a - c])
+def test_a_sum_that_wraps_is_not_taken_for_a_pre_adder(inner, tmp_path):
+    circuit = circuit_of(lambda a, b, c, d: inner(a, b, c)[:16] * d, [16, 10, 16, 12], signed=False)
+    rows = [{"x0": 40000, "x1": 1000, "x2": 65000, "x3": 7}]
+    expected = inner(40000, 1000, 65000) % 2**16 * 7
+    assert after_synthesis(Staging(circuit, TIMINGS[2]), rows, tmp_path) == {"y0": [expected]}
+
+
 def test_part_of_a_product_is_not_taken_for_a_cascade(tmp_path):
     staging = Staging(circuit_of(lambda a, b, c, d: (a * b)[:12] + c * d, [16] * 4), TIMINGS[2])
     rows = [{"x0": 1000, "x1": 3000, "x2": 5, "x3": 7}]

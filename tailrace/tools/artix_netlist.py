@@ -1,0 +1,93 @@
+"""The netlist that nextpnr routes on an Artix-7: Yosys's, mended where either tool would go wrong."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from tailrace.tools import yosys
+
+# nextpnr cannot route a shift register's cascade output. The last tap has the same bit.
+_WITHOUT_CASCADE = """\
+module SRLC32E (input CLK, CE, D, input [4:0] A, output Q, Q31);
+  parameter [31:0] INIT = 0;
+  parameter [0:0] IS_CLK_INVERTED = 0;
+  SRLC32E #(.INIT(INIT), .IS_CLK_INVERTED(IS_CLK_INVERTED))
+      tapped (.CLK(CLK), .CE(CE), .D(D), .A(A), .Q(Q)), whole (.CLK(CLK), .CE(CE), .D(D), .A(5'd31), .Q(Q31));
+endmodule
+"""
+# A shift register's output comes 1.1 ns later than a flip-flop's, and nextpnr does not know it. So its last
+# stage becomes the flip-flop beside it, as under Vivado.
+_WITH_FLIP_FLOP = """\
+module {name} (input CLK, CE, D, {address}, output Q);
+  parameter INIT = 0;
+  parameter [0:0] IS_CLK_INVERTED = 0;
+  {constants}
+  localparam TAP = {value};
+  localparam [4:0] EARLIER = TAP - 1;
+  wire _TECHMAP_FAIL_ = !(&{mask}) || TAP == 0 || IS_CLK_INVERTED;
+  wire shifted;
+  {name} #(.INIT(INIT)) line (.CLK(CLK), .CE(CE), .D(D), {earlier}, .Q(shifted));
+  FDRE #(.INIT(INIT[TAP])) last (.C(CLK), .CE(CE), .D(shifted), .R(1'b0), .Q(Q));
+endmodule
+"""
+
+# Yosys 0.69 moves any narrow adder before a multiplier into the pre-adder, which has 25 bits. One that must
+# wrap sooner is hidden from it in another kind of cell.
+_WRAPPING = """\
+(* techmap_celltype = "$add $sub" *)
+module wrapping (A, B, Y);
+  parameter A_SIGNED = 0, B_SIGNED = 0, A_WIDTH = 1, B_WIDTH = 1, Y_WIDTH = 1, _TECHMAP_CELLTYPE_ = "";
+  input [A_WIDTH-1:0] A;
+  input [B_WIDTH-1:0] B;
+  output [Y_WIDTH-1:0] Y;
+  localparam [0:0] SUBTRACTS = _TECHMAP_CELLTYPE_ == "$sub";
+  wire _TECHMAP_FAIL_ = Y_WIDTH >= 25 || Y_WIDTH > A_WIDTH && Y_WIDTH > B_WIDTH && (A_SIGNED || !SUBTRACTS);
+  wire [Y_WIDTH-1:0] x, co;
+  \\$alu #(.A_SIGNED(A_SIGNED), .B_SIGNED(B_SIGNED), .A_WIDTH(A_WIDTH), .B_WIDTH(B_WIDTH), .Y_WIDTH(Y_WIDTH))
+      _TECHMAP_REPLACE_ (.A(A), .B(B), .CI(SUBTRACTS), .BI(SUBTRACTS), .X(x), .Y(Y), .CO(co));
+endmodule
+"""
+
+
+def _with_flip_flop(name: str, pins: Sequence[str], width: int) -> str:
+    """The rule for a shift register whose address is on these pins of that width, the lowest first."""
+    joined = {
+        kind: ", ".join(f"_TECHMAP_CONST{kind}_{pin}_" for pin in pins[::-1]) for kind in ("MSK", "VAL")
+    }
+    return _WITH_FLIP_FLOP.format(
+        name=name,
+        address=f"input [{width - 1}:0] {', '.join(pins)}",
+        constants=f"parameter [{width - 1}:0] {', '.join(joined.values()).replace(',', ' = 0,')} = 0;",
+        value=f"{{{joined['VAL']}}}",
+        mask=f"{{{joined['MSK']}}}",
+        earlier=", ".join(f".{pin}(EARLIER[{at * width}+:{width}])" for at, pin in enumerate(pins)),
+    )
+
+
+def map_netlist(sources: Mapping[str, str], top: str) -> Path:
+    """Synthesizes Verilog files to a flat JSON netlist for nextpnr, with an I/O buffer on each port."""
+    synthesis = f"synth_xilinx -family xc7 -flatten -abc9 -top {top}"
+    script = [
+        f"read_verilog {' '.join(sources)}",
+        f"{synthesis} -run :map_dsp",
+        # Yosys 0.69 leaves bits undriven if it moves a register into a DSP that is narrower than it.
+        "wreduce",
+        "opt_clean",
+        "techmap -map wrapping.v t:$mul %ci4:+$mul[A,B]:+$dff,$dffe,$sdff,$sdffe[D,Q]:+$add,$sub[Y]",
+        f"{synthesis} -run map_dsp:coarse",
+        "opt_clean",
+        "check -assert",
+        f"{synthesis} -run coarse:",
+        "techmap -max_iter 1 -map cascade.v t:SRLC32E",
+        "techmap -max_iter 1 -map last.v t:SRL16E t:SRLC32E",
+        "opt_clean",
+        "write_json netlist.json",
+    ]
+    last = _with_flip_flop("SRL16E", ["A0", "A1", "A2", "A3"], 1) + _with_flip_flop("SRLC32E", ["A"], 5)
+    files = {
+        **sources,
+        "cascade.v": _WITHOUT_CASCADE,
+        "last.v": last,
+        "wrapping.v": _WRAPPING,
+        "script.ys": "\n".join(script),
+    }
+    return yosys.run_script(files, "script.ys") / "netlist.json"
