@@ -39,6 +39,8 @@ _NEVER = (1 << 64) - 1
 _FIRST_STRETCH, _STRETCH_SECONDS = 1_000, 0.2
 _BYTES_BUILT_A_SECOND = 60_000
 """Of Verilog, by Verilator and the C++ compiler with `long_run`, on two cores."""
+_OPTIMIZED_BUILD = 3
+"""How many times as long that takes as a build without."""
 
 
 class _Command(enum.IntEnum):
@@ -230,11 +232,13 @@ def run(
     long_run: bool | None = None,
     conditions: Conditions = IDEAL,
     max_cycles: int | None = None,
+    expected_cycles: int = 0,
 ) -> Outcome:
     """One run on a new `MappedDevice`, with its progress on a terminal.
 
-    Nobody knows beforehand how long a run is. So by default one that has taken about as long as the faster
-    simulator's build is begun again on that, which costs at most twice what the best choice would.
+    By default it begins on the simulator that is quick to build. It begins again on the faster one once what
+    is left of it would take longer than that one's build: going by `expected_cycles`, or else taking what is
+    left to be as long as what is done.
     """
     check_simulator(simulator)
     if long_run is None and simulator == "verilator" and _bench(verilog, plan).is_built(long_run=True):
@@ -243,12 +247,17 @@ def run(
 
     def attempt(long_run: bool, patience: float) -> Outcome:
         status.update("building the simulator")
+        began = time.monotonic()
         with MappedDevice(verilog, plan, simulator, long_run=long_run) as device:
-            deadline = time.monotonic() + patience
+            patience = max(patience, _OPTIMIZED_BUILD * (time.monotonic() - began))
+            first: list[tuple[float, int]] = []  # the time and the cycles, once memory is loaded
 
             def show(cycles: int) -> None:
                 status.update(f"simulating: {cycles:,} cycles")
-                if time.monotonic() > deadline:
+                first[:] = first or [(time.monotonic(), cycles)]
+                seconds, done = time.monotonic() - first[0][0], cycles - first[0][1]
+                left = expected_cycles - cycles if cycles < expected_cycles else done
+                if seconds > patience / 10 and seconds * left > patience * done:
                     raise TimeoutError
 
             return device.run(

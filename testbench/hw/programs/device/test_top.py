@@ -122,6 +122,7 @@ def test_an_interrupt_ends_the_simulation():
 def test_a_long_run_moves_to_the_faster_simulator_and_ends_alike(device, monkeypatch):
     built, build = [], Bench.build
     monkeypatch.setattr(memory_mapped, "_BYTES_BUILT_A_SECOND", math.inf)
+    monkeypatch.setattr(memory_mapped, "_OPTIMIZED_BUILD", 0)
     monkeypatch.setattr(Bench, "is_built", lambda self, long_run: False)
     monkeypatch.setattr(
         Bench, "build", lambda *args, long_run: built.append(long_run) or build(*args, long_run=long_run)
