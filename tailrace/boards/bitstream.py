@@ -91,15 +91,11 @@ def _choose_clock(
             )
         return None
     assert board.dram
-    fastest = board.share * hardware.mhz
-    pll = Pll.nearest(
-        board.oscillator, clock or (min(fastest, board.dram.mhz) if has_dram or has_ethernet else fastest)
-    )
-    for name, is_used, least in (
-        ("DRAM", has_dram, board.dram.least_mhz),
-        ("Ethernet", has_ethernet, _LEAST_ETHERNET_MHZ),
-    ):
-        if is_used and pll.mhz < least:
+    fastest = min(board.share * hardware.mhz, board.dram.mhz if has_dram or has_ethernet else math.inf)
+    pll = Pll.nearest(board.oscillator, clock or fastest)
+    floors = {"DRAM": has_dram * board.dram.least_mhz, "Ethernet": has_ethernet * _LEAST_ETHERNET_MHZ}
+    for name, least in floors.items():
+        if pll.mhz < least:
             raise InputError(
                 f"the {name} of {board.name} needs a clock of {least:g} MHz or more, not {pll.mhz:g}; "
                 "raise --clock or --mhz"

@@ -61,7 +61,7 @@ class _Serial(Channel):
 
 
 class _Udp(Channel):
-    advice = "check its --ip, that the link is Gigabit Ethernet, and that it answers a ping"
+    advice = "check its --ip, and that the link is Gigabit Ethernet"
 
     def __init__(self, name: str, host: str, port: int) -> None:
         self.name, self._socket = name, socket.socket(socket.AF_INET, socket.SOCK_DGRAM)

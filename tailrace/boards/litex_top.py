@@ -221,6 +221,7 @@ class _Top(Module):
             address,
             int(self._hertz),
             dw=bits,
+            with_icmp=False,  # whose check of a ping's length would be the slowest path
             with_ip_broadcast=False,
             with_sys_datapath=True,
         )

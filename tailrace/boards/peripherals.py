@@ -16,7 +16,10 @@ from tailrace.tools import cache
 
 MODULE = "tailrace_peripherals"
 _PACKAGES = ("migen", "litex", "litedram", "liteeth")
-_SOURCES = ("litex_top.py", "litex_models.py")
+_SOURCES = (  # that the module depends on
+    *(("tailrace.boards", name) for name in ("litex_top.py", "litex_models.py")),
+    *(("tailrace.hw.shells", name) for name in ("board.py", "datagrams.py", "shared_memory.py")),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +49,7 @@ class Peripherals:
 
             (folder / "module.json").write_text(json.dumps(convert(self, MODULE)), encoding="utf-8")
 
-        sources = [(resources.files(__package__) / name).read_bytes() for name in _SOURCES]
+        sources = [(resources.files(package) / name).read_bytes() for package, name in _SOURCES]
         folder = cache.cached("litex", [repr(self), *versions, *sources], build)
         text, pins, controller = json.loads((folder / "module.json").read_text(encoding="utf-8"))
         return Unit(MODULE, tuple(Pin(*each) for each in pins), text), controller

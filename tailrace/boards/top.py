@@ -10,11 +10,9 @@ from typing import TYPE_CHECKING, TypeAlias
 from amaranth.lib.wiring import In, Out
 
 from tailrace.boards.hierarchy import Unit, join
-from tailrace.cores.budget import Budget, budget_limit
 from tailrace.cores.errors import InputError
 from tailrace.export import TopModule, build, stem
 from tailrace.hw.hardware import Hardware
-from tailrace.hw.programs.budget import DEFAULT_BUDGET
 from tailrace.hw.programs.program import Program
 from tailrace.hw.shells import commands
 from tailrace.hw.shells.board import BoardShell
@@ -26,11 +24,6 @@ if TYPE_CHECKING:  # Amaranth's platforms are slow to load
 
 BAUD = 1_000_000
 _SIMULATED_DRAM_BYTES = 64 << 20
-_OWN_LOGIC = {
-    True: {"luts": 12_000, "brams": 12},
-    False: {"luts": 3_000, "brams": 70},
-}  # with DRAM, and without
-_ROUTABLE = 0.85  # the share of a part's LUTs that nextpnr can be expected to route
 
 Compiled: TypeAlias = Hardware | Program
 
@@ -46,27 +39,8 @@ def design_of(hardware: Compiled) -> TopModule:
 
 def fingerprint(design: TopModule) -> int:
     """A hash of the protocol version and the Verilog, without comments, which name files and lines."""
-    logic = re.sub(r"//.*", "", design.verilog.text).split()
-    return int.from_bytes(
-        hashlib.sha256(f"{commands.VERSION} {' '.join(logic)}".encode()).digest()[:8], "little"
-    )
-
-
-def budget_with_room(program: Program, budget: Budget, *, has_dram: bool) -> dict[str, int] | None:
-    """The program's budget less the board's own logic, or None if the program fits as it is."""
-    part, area = program.timing.part, program.area
-    own = _OWN_LOGIC[has_dram]
-    room = {
-        "luts": _ROUTABLE * part.luts - own["luts"],
-        "dsps": part.dsps,
-        "brams": part.brams - own["brams"],
-    }
-    if all(getattr(area, resource) <= count for resource, count in room.items()):
-        return None
-    limit = budget_limit(DEFAULT_BUDGET if budget is None else budget, part)
-    if budget is None:  # which grows to what the program needs
-        limit = replace(limit, luts=max(limit.luts, 1.1 * area.luts), dsps=max(limit.dsps, area.dsps))
-    return {resource: int(min(getattr(limit, resource), count)) for resource, count in room.items()}
+    logic = " ".join(re.sub(r"//.*", "", design.verilog.text).split())
+    return int.from_bytes(hashlib.sha256(f"{commands.VERSION} {logic}".encode()).digest()[:8], "little")
 
 
 def wants_dram(hardware: Compiled) -> bool:
@@ -88,9 +62,8 @@ class Setup:
 
 @dataclass(frozen=True)
 class BoardTop:
-    """The `top` module, and a text of all that `design` lacks. The shell is joined to the `memory`."""
+    """The `top` module, a `text` with it and all below it but the design, and the design's `memory`."""
 
-    design: TopModule
     top: Unit
     text: str
     memory: BoardMemory | None
@@ -116,11 +89,9 @@ class BoardTop:
             "memory": memory and asdict(memory),
             "controller": controller,
         }
+        flows = {"input": In, "output": Out}
         shell = BoardShell(
-            {
-                port.name: (In if port.direction == "input" else Out)(port.width)
-                for port in design.verilog.ports
-            },
+            {port.name: flows[port.direction](port.width) for port in design.verilog.ports},
             memory,
             fingerprint=fingerprint(design),
             description=json.dumps(description, separators=(",", ":")).encode(),
@@ -129,7 +100,7 @@ class BoardTop:
         )
         units.append(Unit.of(to_verilog(shell, "tailrace_shell")))
         top = join(f"{stem(hardware)}_board", [Unit.of(design.verilog), *units])
-        return cls(design, top, "\n".join(unit.text for unit in (top, *units)), memory)
+        return cls(top, "\n".join(unit.text for unit in (top, *units)), memory)
 
 
 def _memory(design: TopModule, setup: Setup) -> BoardMemory | None:

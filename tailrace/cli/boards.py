@@ -5,7 +5,7 @@ from typing import Annotated, TypeAlias
 
 import typer
 
-from tailrace.boards.top import budget_with_room
+from tailrace.boards.room import budget_with_room
 from tailrace.cli.designs import Engine
 from tailrace.cli.programs import ProgramTarget, parse_budget
 from tailrace.cli.target import Request, Target, resolve_any

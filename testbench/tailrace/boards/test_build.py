@@ -9,7 +9,8 @@ import pytest
 
 import tailrace as tr
 from tailrace.boards.platforms import Pll
-from tailrace.boards.top import budget_with_room, design_of, fingerprint
+from tailrace.boards.room import budget_with_room
+from tailrace.boards.top import design_of, fingerprint
 from tailrace.cores.graph.storage import Area
 from tailrace.cores.parts import parse_part
 from tailrace.tools import artix
