@@ -79,7 +79,7 @@ class Arithmetic:
     def _products(self) -> list[Value]:
         """The products of two operands that are used in nothing but products, and may be subnormal."""
         names, parts = {*self.recurrence.left, *self.recurrence.right}, postorder(self.recurrence.steps)
-        found = [x for x in parts if _is(x, "multiply") and names.issuperset(x.operands) and _wider(x.type)]
+        found = [x for x in parts if _is_product(x) and names.issuperset(x.operands) and _wider(x.type)]
         others = {operand for x in parts if x not in found for operand in x.operands}
         return found if all(others.isdisjoint(x.operands) for x in found) else []
 
@@ -180,6 +180,11 @@ def _is(value: Value, primitive: str) -> bool:
     return value.op == "primitive" and value.detail[0] == primitive
 
 
+def _is_product(value: Value) -> bool:
+    """Whether it multiplies two floats of its own format."""
+    return _is(value, "multiply") and all(x.type == value.type for x in value.operands)
+
+
 def _factors(recurrence: Recurrence, term: Value | None) -> _Factors | None:
     for a, b in (term.operands, term.operands[::-1]) if term is not None else ():
         if a in recurrence.left and b in recurrence.right:
@@ -192,7 +197,7 @@ def _float_addend(total: Value, step: Value) -> Value | None:
     if not _is(step, "add") or step.operands[0] is not total:
         return None
     term = step.operands[1].operands[0] if _is(step.operands[1], "cast") else step.operands[1]
-    return term if _is(term, "multiply") and term.type.width <= total.type.width else None
+    return term if _is_product(term) and term.type.width <= total.type.width else None
 
 
 def _integer_addend(total: Value, step: Value) -> Value | None:

@@ -25,8 +25,8 @@ from tailrace.hw.programs.target import Target
 
 _TERMS = (1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 28, 32)
 _MOST_SERIAL_TERMS = 12
-_REPRODUCIBLE_TERMS = 4
-"""Of a fused step whose bits may not depend on the budget."""
+_REPRODUCIBLE_BYTES = 16
+"""Of a fused step's terms, if its bits may not depend on the budget. Any part's line holds so many."""
 _LINES = (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 18, 20, 22, 24, 28, 30, 32)
 _MOST_BLOCKS, _MOST_WORDS = 512, 256
 """Of a tile, and of an operand's chunk in one bank."""
@@ -87,7 +87,8 @@ class _Search:
         is_serial = work.arithmetic.is_serial
         self.terms = [x for x in _TERMS if not is_serial or x <= _MOST_SERIAL_TERMS]
         if target.reproducible and work.arithmetic.is_fused:
-            self.terms = [_REPRODUCIBLE_TERMS]
+            widest = max((stream.size for x in work.loaders for stream in x.lane.streams), default=1)
+            self.terms = [max(_REPRODUCIBLE_BYTES // widest, 1)]
         self.samples = (1, 3) if is_serial else (4, 16) if limit.luts > _LARGE_BUDGET else (2, 6)
         self.lean_price = (
             None
