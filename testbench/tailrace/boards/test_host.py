@@ -151,3 +151,18 @@ def test_run_keeps_a_store_in_the_boards_dram(tailrace):
     assert tailrace("run gradient --port simulated -o board.npy --json").json["engine"] == "board"
     assert not tailrace("run gradient --preset board --engine model -o model.npy").status
     assert Path("board.npy").read_bytes() == Path("model.npy").read_bytes()
+
+
+@slow
+def test_a_stream_keeps_its_state_and_yields_when_it_likes():
+    def peaks(samples, *, floor=0.0):
+        highest = 0.0
+        for x in samples:
+            if x > highest and x > floor:
+                highest = x
+                yield x
+
+    stream, x = tr.stream(peaks, format="e5m6", part="ecp5-85k"), X[0, :200] / 1024
+    expected = stream.model(x, floor=20.0)
+    assert 1 < len(expected) < 20
+    assert np.array_equal(tr.run(stream, x, floor=20.0, port="simulated"), expected)
