@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from tailrace.hw.programs.ir.rewrite import blocks_of, values_in
 from tailrace.hw.programs.ir.statements import Array, Block, Carried, If, Store
 from tailrace.hw.programs.ir.values import FALSE, Integer, Line, Value
+from tailrace.hw.programs.link import Linked
 from tailrace.hw.programs.loops.estimates import TYPICAL_COUNT, Sizes
 from tailrace.hw.programs.machine.design import Design
 from tailrace.hw.programs.machine.steps import (
@@ -36,24 +37,33 @@ class Forecast:
     """The `cycles` of a whole run, and the cycles and operations of each line.
 
     If it `is_guess`, data decides some count or branch: such a loop is taken to turn `TYPICAL_COUNT` times.
+    `copied_bytes` are those of the arrays that the host loads and fetches.
     """
 
     cycles: int
+    copied_bytes: int
     is_guess: bool
     line_cycles: Counter[Line | None]
     line_operations: Counter[Line | None]
 
 
-def forecast(design: Design, inputs: Sequence[Value | Array], sizes: Sizes) -> Forecast:
-    """Of a run on those inputs, with those integers in its registers."""
-    arrays = (x for x in inputs if isinstance(x, Array))
-    memory_bytes = sum(x.element_bytes * math.prod(map(sizes.count, x.shape)) for x in arrays)
+def forecast(design: Design, linked: Linked, sizes: Sizes) -> Forecast:
+    """Of a run with those integers in its registers."""
+    memory_bytes = _bytes(linked.inputs, sizes)
     run = _Run(design, is_cached=memory_bytes <= design.memory.cache_bytes)
     run.steps(design.steps, sizes, 1, 0)
     cycles = sum(run.cycles.values()) + design.memory.dram.latency + _ENDS
     return Forecast(
-        cycles=round(cycles), is_guess=run.is_guess, line_cycles=run.cycles, line_operations=run.operations
+        cycles=round(cycles),
+        copied_bytes=memory_bytes + _bytes(linked.outputs, sizes),
+        is_guess=run.is_guess,
+        line_cycles=run.cycles,
+        line_operations=run.operations,
     )
+
+
+def _bytes(values: Sequence[Value | Array], sizes: Sizes) -> int:
+    return sum(x.element_bytes * math.prod(map(sizes.count, x.shape)) for x in values if isinstance(x, Array))
 
 
 class _Run:

@@ -1,5 +1,6 @@
 """`tr.program`: a whole NumPy function as hardware."""
 
+import copy
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,7 +18,9 @@ from tailrace.hw.programs.budget import fit
 from tailrace.hw.programs.device.registers import register_writes
 from tailrace.hw.programs.device.top import ProgramTop
 from tailrace.hw.programs.forecast import Forecast, forecast
+from tailrace.hw.programs.front.binding import Call
 from tailrace.hw.programs.front.translate import Translation, translate
+from tailrace.hw.programs.hosted import Finish, HostedCall, HostFunctions, Prepare
 from tailrace.hw.programs.image import Bank, Datum, Image, joined, striped
 from tailrace.hw.programs.ir.values import Integer
 from tailrace.hw.programs.loops.estimates import Sizes
@@ -55,6 +58,7 @@ class Program:
     """What `tr.program` gives. `tr.simulate`, `tr.profile`, `tr.verilog` and `tr.synthesize` take it."""
 
     latency = None  # it depends on the data
+    host: HostFunctions | None = None
 
     def __init__(
         self,
@@ -92,7 +96,7 @@ class Program:
 
     def launch(self, /, *args: Any, **kwargs: Any) -> "Launch":
         """All that a host needs for one call, whose arguments are the function's."""
-        call = self.translation.bind(*args, **kwargs)
+        call = self._bind(args, kwargs)
         image, dram = self._image(call.inputs), self.design.memory.dram
         return Launch(
             striped(image.bank(), dram),
@@ -102,18 +106,35 @@ class Program:
 
     def forecast(self, /, *args: Any, **kwargs: Any) -> Forecast:
         """The cycles that a call with the function's arguments would take, predicted without running it."""
-        registers = self._image(self.translation.bind(*args, **kwargs).inputs).registers
+        return self.forecast_of(self._image(self._bind(args, kwargs).inputs))
+
+    def forecast_of(self, image: Image) -> Forecast:
+        """The same, for a call that is laid out in memory already."""
+        registers = image.registers
         integers = {x: x.type.wrapped(bits) for x, bits in registers.items() if isinstance(x.type, Integer)}
-        return forecast(self.design, self.linked.inputs, Sizes(integers))
+        return forecast(self.design, self.linked, Sizes(integers))
+
+    def with_host(self, prepare: Prepare, finish: Finish = lambda result, context: result) -> "Program":
+        """The same hardware, called as `prepare` is. The host runs both functions, and times them.
+
+        `prepare` returns the program's arguments as a tuple, and a context. A call then gives
+        `finish(result, context)`.
+        """
+        if self.host:
+            raise InputError(f"{self.name} has host functions already; join yours with those")
+        hosted = copy.copy(self)
+        hosted.host = HostFunctions(prepare, finish)
+        hosted.function = hosted.host.around(self.function)
+        return hosted
 
     @cached_property
     def cycles(self) -> int:
         """Of the example's call, as `forecast` predicts them."""
-        return forecast(self.design, self.linked.inputs, Sizes(self.linked.example)).cycles
+        return forecast(self.design, self.linked, Sizes(self.linked.example)).cycles
 
     def run(self, device: Callable[[Image], Bank], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """One call, on something that takes memory and registers and gives the memory back."""
-        call = self.translation.bind(*args, **kwargs)
+        call = self._bind(args, kwargs)
         return call.result(self._image(call.inputs).run(device))
 
     def register_writes(self, image: Image) -> dict[int, int]:
@@ -140,6 +161,10 @@ class Program:
     def describe(self) -> dict[str, Any]:
         """Its arguments and results, and what is fixed of them, for the manifest."""
         return self.translation.describe()
+
+    def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call | HostedCall:
+        bind = self.translation.bind
+        return self.host.bind(bind, args, kwargs) if self.host else bind(*args, **kwargs)
 
     def _image(self, inputs: Sequence[Datum]) -> Image:
         return Image(self.linked, inputs, capacity=self.design.memory.capacity)

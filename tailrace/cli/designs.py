@@ -2,6 +2,7 @@
 
 import enum
 import io
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
@@ -86,6 +87,13 @@ def in_unison() -> Iterator[None]:
         elif isinstance(error, SystemExit):
             print(unheard.getvalue(), end="", file=sys.stderr)  # the parser has said why
         raise
+
+
+def names_program(arguments: Sequence[str]) -> bool:
+    """Whether their first target is a file, or another package's design: neither has its own commands."""
+    words = (each.strip().lower() for each in arguments)
+    target = next((each for each in words if re.search(r"\.py(:|$)", each) or designs.is_design(each)), None)
+    return target is not None and target not in designs.DESIGNS
 
 
 def dispatch(command: str, arguments: Sequence[str], *, also: str = "") -> None:

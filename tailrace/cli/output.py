@@ -110,6 +110,15 @@ def cycles_line(report: Mapping[str, Any], kind: str, rate: str) -> str:
     )
 
 
+def host_line(report: Mapping[str, Any]) -> str:
+    """The host's share of a design's run, from a `Cost`'s report."""
+    copying = report["copy_cycles"] and f"Loading and fetching take {report['copy_cycles']:,} of the cycles. "
+    return (
+        f"{copying or ''}The host takes {1e3 * report['prepare_seconds']:.3g} ms to prepare"
+        f"{f' and {1e3 * seconds:.3g} ms to finish' if (seconds := report['finish_seconds']) else ''}."
+    )
+
+
 def show_written(*paths: Path | None) -> None:
     show(*[f"Wrote {path}" for path in paths if path] or ["Nothing was written; name a file with -o."])
 

@@ -7,10 +7,15 @@ from typing import Annotated, TypeAlias
 import typer
 
 from tailrace.cli import options
-from tailrace.cli.designs import PASSES_ON, dispatch
+from tailrace.cli.designs import PASSES_ON, dispatch, names_program, parse_and_call
+from tailrace.cli.output import cycles_line, headline, show, show_json, show_table
+from tailrace.cli.programs import ProgramTarget
 from tailrace.cli.synth import RESOURCES
+from tailrace.cli.target import Request, resolve_any
 from tailrace.cores.errors import InputError
 from tailrace.cores.parts import Part
+from tailrace.hw.programs.hosted import copy_cycles
+from tailrace.running.designs import Cost
 
 CONTEXT = PASSES_ON
 BANDWIDTH = 16.0  # GB/s: PCI Express 3 with 16 lanes
@@ -37,8 +42,42 @@ WattsOption: TypeAlias = Annotated[
 
 
 def command(context: typer.Context) -> None:
-    """Predict a design's cycles, resources and scaling on your input, without simulating."""
-    dispatch("plan", context.args)
+    """Predict the cycles and resources of a program or a design on your input, without simulating."""
+    if names_program(context.args):
+        parse_and_call(plan_program, context.args, "tailrace plan")
+    else:
+        dispatch("plan", context.args, also="FILE.py:FUNCTION")
+
+
+def plan_program(
+    target: Annotated[str, typer.Argument(metavar="FILE.py:FUNCTION", help="The program.")],
+    inputs: options.InputsOption = None,
+    budget: options.BudgetOption = None,
+    formats: options.FormatOption = None,
+    part: options.PartOption = None,
+    mhz: options.MhzOption = None,
+    preset: options.PresetOption = None,
+    settings: options.SetOption = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Predict the cycles that `run` would count for a program, and its resources."""
+    found = resolve_any(target, Request(formats, part, mhz, preset, settings, inputs=inputs, budget=budget))
+    if not isinstance(found, ProgramTarget):
+        raise InputError(f"plan takes a program; give the arguments of {target} with --inputs FILE.npz")
+    program, forecasts = found.hardware, []
+    found.outputs(lambda *args, **kwargs: forecasts.append(program.forecast(*args, **kwargs)))
+    forecast = forecasts[0]
+    cost = Cost(forecast.cycles, copy_cycles(forecast.copied_bytes) if program.host else None)
+    area = {name: round(getattr(program.area, name)) for name in RESOURCES if hasattr(program.area, name)}
+    report = {"name": program.name, **cost.report(program), "is_guess": forecast.is_guess, "resources": area}
+    if as_json:
+        show_json(report)
+        return
+    show(headline(program), cycles_line(report, "predicted", ""))
+    if forecast.is_guess:
+        show("That is a guess, since the data decides how often some loop turns.")
+    headings = [RESOURCES[name] for name in area]
+    show_table(headings, [[f"{count:,}" for count in area.values()]], numeric=headings)
 
 
 def read_budget(part: Part, items: Iterable[str]) -> dict[str, int]:

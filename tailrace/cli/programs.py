@@ -18,6 +18,7 @@ from tailrace.cli.options import assignments, number_or_text
 from tailrace.cli.output import show_table
 from tailrace.cores.budget import Budget
 from tailrace.cores.errors import InputError, TailraceError
+from tailrace.designs import Check
 from tailrace.export import build
 from tailrace.files.calls import Arrays, Call, are_same, read_call
 from tailrace.files.names import find
@@ -90,6 +91,7 @@ class ProgramTarget:
     hardware: Program
     given: Example | None
     is_compiled_here: bool = True
+    check: Callable[[Program, Any], list[Check]] | None = None  # of a design's result for its own example
 
     @property
     def example(self) -> Example:
@@ -105,6 +107,7 @@ class ProgramTarget:
         What the program raises, as NumPy would, is the fault of its arguments.
         """
         written = [each["name"] for each in self.hardware.describe()["arguments"] if each.get("written")]
+        written = [] if self.hardware.host else written  # those are not the user's arguments
         checks = self.hardware.linked.checks
         raised: tuple[type[Exception], ...] = (TypeError, ValueError, *(each.exception for each in checks))
         try:
@@ -126,6 +129,10 @@ class ProgramTarget:
             return self.hardware.model(*args, **kwargs, **self._options(max_cycles=max_cycles))
 
         return self.outputs(modelled)
+
+    def checks(self) -> list[Check]:
+        """A design's own comparisons of its model with a reference."""
+        return self.check(self.hardware, self.example.call.apply(self.hardware.model)) if self.check else []
 
     def simulate(self, **options: Any) -> tuple[Arrays, Outcome]:
         """Simulates the example's call, with those options of `tr.simulate`."""

@@ -1,6 +1,5 @@
 """`tailrace run`."""
 
-import re
 from dataclasses import asdict, replace
 from typing import Annotated, Any
 
@@ -14,6 +13,7 @@ from tailrace.cli.output import (
     check_outputs,
     cycles_line,
     headline,
+    host_line,
     show,
     show_json,
     show_table,
@@ -22,19 +22,18 @@ from tailrace.cli.output import (
 from tailrace.cli.programs import ProgramTarget, show_lines
 from tailrace.cli.target import Request, resolve_any
 from tailrace.cores.errors import InputError
-from tailrace.designs import DESIGNS, is_design
+from tailrace.designs import is_design
 from tailrace.files import write_atomically
 from tailrace.files.calls import Arrays
 from tailrace.files.results import array_file
+from tailrace.running.designs import Cost
 
 CONTEXT = designs.PASSES_ON
 
 
 def command(context: typer.Context) -> None:
     """Run a program or a design on your input, in simulated RTL."""
-    targets = (each.strip().lower() for each in context.args)
-    target = next((each for each in targets if re.search(r"\.py(:|$)", each) or is_design(each)), None)
-    if target and target not in DESIGNS:
+    if designs.names_program(context.args):
         designs.parse_and_call(run_program, context.args, "tailrace run")
         return
     with designs.in_unison():
@@ -63,16 +62,17 @@ def run_program(
     as_json: options.JsonOption = False,
 ) -> None:
     """Run a program. Its results, and the arguments that it changes, go into an .npz."""
-    if inputs is None:
+    if inputs is None and not is_design(target):
         raise InputError(f"give the arguments of {target} with --inputs FILE.npz")
     request = Request(formats, part, mhz, preset, settings, inputs=inputs, budget=budget)
     if port is None:
         found = resolve_any(target, request)
     else:
         found, _ = resolve_for_board(target, replace(for_port(request, port, engine), preset=preset))
-    assert isinstance(found, ProgramTarget)
+    if not isinstance(found, ProgramTarget):
+        raise InputError(f"{target} is no program, so run does not take it; use tr.simulate")
     check_outputs(output, (".npz",))
-    program, lines = found.hardware, []
+    program, outcome = found.hardware, None
     report: dict[str, Any] = {"name": program.name, "engine": engine_name(engine, port), "part": program.part}
     report |= {"mhz": float(program.mhz)} | dict.fromkeys(
         ("cycles", "seconds", "bytes_read", "bytes_written")
@@ -81,11 +81,13 @@ def run_program(
         outputs, report["cycles"] = found.on_board(port, baud, max_cycles)
     elif engine is Engine.RTL:
         outputs, outcome = found.simulate(max_cycles=max_cycles)
-        lines = found.lines(outcome)
         report |= {"cycles": outcome.cycles, "seconds": outcome.cycles / (1e6 * program.mhz)}
         report |= {"bytes_read": outcome.bytes_read, "bytes_written": outcome.bytes_written}
     else:
         outputs = found.model(max_cycles) if engine is Engine.MODEL else found.in_numpy()
+    if program.host and engine is not Engine.GOLDEN:
+        report |= Cost.of(report["cycles"], program.host.usage).report(program)
+    lines = found.lines(outcome) if outcome else []
     if output:
         write_atomically(output, array_file(output.with_suffix(".npz"), outputs))
     if as_json:
@@ -100,6 +102,8 @@ def run_program(
     elif engine is Engine.RTL:
         show_lines(lines)
         show(cycles_line(report, "simulated", ""))
+    if "prepare_seconds" in report:
+        show(host_line(report))
     _show_outputs(outputs)
     show_written(output)
 

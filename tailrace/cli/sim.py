@@ -61,7 +61,7 @@ def command(
     with working(f"simulating {hardware.name} under {simulator}"):
         sent, received = recording.replay(simulator, waves=waves, seed=SEED)
 
-    failures = [f"{check.what} is beyond its bound" for check in checks if not check.error <= check.bound]
+    failures = _failed(checks)
     failures += [
         f"{hardware.name} is not {error.promise} at {error.breach}" for error in errors if error.breach
     ]
@@ -106,7 +106,7 @@ def _check_program(target: ProgramTarget, simulator: str, waves: Path | None, as
     program = target.hardware
     with working(f"running {program.name} in NumPy and in the model"):
         modelled = target.model()
-        errors = calls.errors(modelled, target.in_numpy())
+        errors, checks = calls.errors(modelled, target.in_numpy()), target.checks()
     simulated, outcome = target.simulate(simulator=simulator, conditions=Conditions(stalls=STALLS, seed=SEED))
     runs = {"the simulated DRAM": simulated}
     if waves or outcome.cycles <= COCOTB_CYCLES:
@@ -133,13 +133,15 @@ def _check_program(target: ProgramTarget, simulator: str, waves: Path | None, as
         for memory, outputs in runs.items()
         for name in modelled
         if not calls.are_same(outputs[name], modelled[name])
-    ]
+    ] + _failed(checks)
     if as_json:
         report = {
             "name": program.name,
             "simulator": simulator,
             "passed": not failures,
+            "failures": failures,
             "memories": list(runs),
+            "checks": [asdict(check) for check in checks],
         }
         show_json(report | {"errors": [{"result": name, "error": error} for name, error in errors.items()]})
     elif not failures:
@@ -150,9 +152,16 @@ def _check_program(target: ProgramTarget, simulator: str, waves: Path | None, as
             "The worst error against NumPy, over the largest magnitude:",
         )
         show_table(("result", "error"), ((name, f"{e:.2e}") for name, e in errors.items()), numeric=["error"])
-        show("A program has no bound: its cancellations and the order of its sums are its own.", "Passed.")
+        _show_checks(checks)
+        if not checks:
+            show("A program has no bound: its cancellations and the order of its sums are its own.")
+        show("Passed.")
     if failures:
         raise TailraceError(failures[0])
+
+
+def _failed(checks: list[Check]) -> list[str]:
+    return [f"{check.what} is beyond its bound" for check in checks if not check.error <= check.bound]
 
 
 def _show_errors(errors: list[accuracy.WorstError]) -> None:

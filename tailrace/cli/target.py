@@ -16,6 +16,7 @@ from tailrace.cli.output import working
 from tailrace.cli.programs import Example, ProgramTarget, parse_budget
 from tailrace.cli.streams import Generator, cycles
 from tailrace.cores.errors import InputError
+from tailrace.files.calls import Call
 from tailrace.files.names import find
 from tailrace.hw.hardware import Hardware
 from tailrace.hw.hls import library
@@ -69,12 +70,10 @@ class Target:
 def resolve_any(text: str, request: Request, *, takes_parameters: bool = False) -> Target | ProgramTarget:
     """A core, a design or FILE:NAME. With `takes_parameters`, --set may give a kernel's parameters values."""
     name = text.strip().lower()
-    if name in designs.DESIGNS or name in library.SUMMARIES:
+    if name in library.SUMMARIES:
         _refuse_options_of_programs(name, request)
-    if name in designs.DESIGNS:
-        return Target(designs.design(name, **design_options(request)), design=name)
     if designs.is_design(name):
-        return _from_package(name, request)
+        return _design(name, request)
     if request.preset is not None:
         raise InputError(f"--preset applies only to a design ({', '.join(designs.names())}), not to {text}")
     settings = assignments("--set", request.settings or ())
@@ -139,18 +138,25 @@ def _core(name: str, request: Request, settings: dict[str, str]) -> Target:
     return replace(target, core=name, reference=reference(name))
 
 
-def _from_package(name: str, request: Request) -> Target | ProgramTarget:
-    """Another package's design is what its file might have compiled, but for the options that it takes."""
+def _design(name: str, request: Request) -> Target | ProgramTarget:
+    """A design that is a program runs on --inputs, or else on its own example."""
     if request.budget is not None:
         raise InputError(f"the preset of {name} sets its budget; leave out --budget")
-    found = designs.design(name, **design_options(request))
+    found, module = designs.design(name, **design_options(request)), designs.load(name)
     if not is_program(found):
         if request.inputs is not None:
             raise InputError(f"{name} is no program, so it takes no --inputs")
-        return Target(found)
-    script = Path(inspect.getfile(found.function))
-    given = Example.read(name, found.function, script, request.inputs, {}) if request.inputs else None
-    return ProgramTarget(found, given)
+        return Target(found, design=name if hasattr(module, "check") else None)
+    script = Path(inspect.getfile(inspect.unwrap(found.function)))
+    if request.inputs:
+        given = Example.read(name, found.function, script, request.inputs, {})
+    elif hasattr(module, "example"):
+        call = Call(inspect.signature(found.function), module.example(found))
+        given = Example(name, found.function, script, script, call, reproducible=False)
+        return ProgramTarget(found, given, is_compiled_here=False, check=getattr(module, "check", None))
+    else:
+        given = None
+    return ProgramTarget(found, given, is_compiled_here=False)
 
 
 def _load(text: str) -> tuple[Path, str, Any]:

@@ -14,7 +14,7 @@ from importlib import metadata
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from tailrace.cores.errors import InputError
-from tailrace.hw.hardware import Hardware, Host
+from tailrace.hw.hardware import Hardware
 from tailrace.hw.hardware.settings import find_preset
 from tailrace.hw.hls import library
 from tailrace.hw.programs import is_compiled
@@ -49,15 +49,21 @@ class Check:
 
 
 class Design(Protocol):
-    """The interface of a design's module."""
+    """The interface of a design's module. Only `PRESETS` and `build` are needed."""
 
     PRESETS: Mapping[str, Any]
 
     def build(self, preset: str, **options: Any) -> Any:
         """The preset's hardware or program. Options are `format`, `part`, `mhz` and its own settings."""
 
-    def check(self, host: Host) -> list[Check]:
-        """Run a case that is small enough for cocotb. Only the designs in `DESIGNS` have this."""
+    def example(self, design: Program) -> dict[str, Any]:
+        """A program's arguments, by name, for commands without --inputs. Small enough for cocotb."""
+
+    def check(self, *given: Any) -> list[Check]:
+        """Compares a small case with a reference.
+
+        A program's is `check(design, result)`, of its example. Other hardware runs one, in `check(host)`.
+        """
 
 
 @functools.cache
@@ -105,6 +111,7 @@ def design(name: str, *, preset: str = "small", **options: Any) -> Any:
     """
     module, key = load(name), str(name).strip().lower()
     built = module.build(preset, **options) if key in DESIGNS else _build(key, module, preset, options)
+    built.name = key
     remember(built, design_request(name, preset, options, built.timing))
     return built
 
@@ -119,5 +126,4 @@ def _build(name: str, module: Design, preset: str, options: Mapping[str, Any]) -
     built = module.build(preset, **options)
     if not is_compiled(built):
         raise InputError(f"the build of {name} must return what tr.program, tr.compile or a pattern does")
-    built.name = name
     return built

@@ -63,7 +63,7 @@ def simulate_program(program: Program, args: tuple[Any, ...], kwargs: dict[str, 
     def device(image: Image) -> Bank:
         banks, registers = striped(image.bank(), plan.dram), program.register_writes(image)
         options = {"simulator": simulator, "conditions": conditions, "max_cycles": limit}
-        forecast = program.forecast(*args, **kwargs)
+        forecast = program.forecast_of(image)
         options["expected_cycles"] = 0 if forecast.is_guess else forecast.cycles
         outcomes.append(memory_mapped.run(build(program).verilog, plan, banks, registers, **options))
         return joined(outcomes[-1].banks, plan.dram)

@@ -21,6 +21,23 @@ PRESETS = {"small": "e4m3"}
 def build(preset):
     return tr.compile(lambda x: x + x, format=PRESETS[preset])
 """
+HOSTED = """
+'''Sums the smallest values.'''
+import numpy as np
+import tailrace as tr
+from tailrace.designs import Check
+PRESETS = {"small": None}
+def running(x):
+    return np.cumsum(x)
+def prepare(values, count=3):
+    return (np.sort(values).astype(np.int32),), count
+def build(preset):
+    return tr.program(running, np.zeros(64, np.int32)).with_host(prepare, lambda sums, count: sums[count - 1])
+def example(design):
+    return {"values": np.arange(32)[::-1]}
+def check(design, result):
+    return [Check("the sum", float(abs(result - 3)), 0)]
+"""
 
 
 @pytest.fixture
@@ -49,9 +66,26 @@ def test_a_package_adds_a_design(tailrace, site):
     for line, message in (
         ("verilog pagerank --preset huge", "choose from small, large"),
         ("verilog pagerank --set lanes=2", "unexpected keyword argument 'lanes'"),
-        ("plan pagerank", "only the designs that tailrace ships"),
+        ("plan pagerank", "needs arguments to run on"),
     ):
         assert (outcome := tailrace(line)).status == 2 and message in outcome.err
+
+
+def test_a_design_may_have_host_functions(tailrace, site):
+    (record := site / "mine-1.dist-info").mkdir()
+    (record / "METADATA").write_text("Name: mine\nVersion: 1\n")
+    (record / "entry_points.txt").write_text("[tailrace.designs]\nleast = least")
+    (site / "least.py").write_text(HOSTED)
+
+    design = tr.design("least")
+    assert design.model([9, 2, 5], count=2) == design.function([9, 2, 5], 2) == 7
+    with pytest.raises(tr.InputError, match="the arguments are values, count"):
+        design.model([1], cuont=1)
+    run, plan = tailrace("run least --json").json, tailrace("plan least --json").json
+    assert run["copy_cycles"] == plan["copy_cycles"] == 32 * (4 + 8) // 64
+    assert run["cycles"] == run["device_cycles"] + 6 and run["prepare_seconds"] > 0
+    assert plan["cycles"] == pytest.approx(run["cycles"], rel=0.15)
+    assert tailrace("sim least --simulator icarus --json").json["checks"][0]["error"] == 0
 
 
 def test_a_broken_package_harms_only_its_own_design(tailrace, site):
