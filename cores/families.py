@@ -33,7 +33,10 @@ class Family:
     multiplier: tuple[int, int]  # signed operand widths, the longer first
     dsp_area: int  # LUTs that take the same share of the chip as one multiplier
     accumulator: int = 0  # bits of a DSP's post-adder; 0 where its adders and registers stay unused
-    packs_dsps: bool = False  # whether Yosys moves adders and registers of plain Verilog into a DSP
+    # Whether Yosys moves adders and registers of plain Verilog into a DSP. Version 0.69 also takes an adder
+    # that wraps, or that follows a product which does, and so changes the result. It does not see through
+    # `x & x`, which costs nothing, so that fences each multiplier off from the logic around it.
+    packs_dsps: bool = False
     bram_area: int  # likewise for an 18 kb block RAM
     delays: Delays
 

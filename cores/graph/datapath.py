@@ -93,6 +93,11 @@ class _Emitter:
         self.names = Names(self.netlist)
         self.taps = self.delay_lines()
         self.cascades = staging.cascades() if primitives else {}
+        self.cascade_sources = {
+            self.netlist.driver[cell.operands[3][0] >> 1]
+            for cell in self.netlist.cells
+            if cell.op is Op.MULTIPLY and cell.detail.cascade is not None
+        }
         self.cascade_outputs: dict[Cell, Signal] = {}
         self.enable = None
         if primitives:  # an instance cannot see an `EnableInserter`, but this signal does
@@ -205,9 +210,7 @@ class _Emitter:
     def add(self, cell: Cell, stage: int) -> Value:
         """Yosys may swap the operands of a sum but not of a difference, whose second can hold logic."""
         a, b, carry = cell.operands
-        # A carry comes out of one more bit, below the others. That bit also keeps Yosys from moving the adder
-        # into a DSP, where it would no longer wrap.
-        if carry != [ONE if cell.detail else ZERO] or self.staging.timing.family.packs_dsps:
+        if carry != [ONE if cell.detail else ZERO]:  # it comes out of one more bit, below the others
             is_borrow = cell.detail and carry[0] & 1
             a, b = ([ZERO, *a], carry + b) if is_borrow else (carry + a, [ZERO if cell.detail else ONE, *b])
         x = self.value(a, stage)
@@ -230,6 +233,15 @@ class _Emitter:
                 value = signal
             return value
 
+        def fenced(value: Value, role: str) -> Value:
+            """See `Family.packs_dsps`."""
+            if not self.staging.timing.family.packs_dsps:
+                return value
+            return held(value & value, len(value), f"{role}_fence", 0)
+
+        for port in (1,) if cell.operands[2] else (0, 1):  # a pre-adder that is taken needs no fence
+            if nets_of([cell.operands[port]]):
+                operands[port] = fenced(operands[port], "ab"[port])
         a, b, d, c = ports = [
             held(value, len(value), role, count) if count else value
             for value, role, count in zip(operands, "abdc", inside, strict=False)
@@ -241,7 +253,9 @@ class _Emitter:
         total = held(a * b, min(dsp.product_width, cell.width), "m", inside.m)
         if len(c):
             total = (total if dsp.product_signed else Cat(total, Const(0, 1))).as_signed() + c
-        return held(total, cell.width, "p", inside.p) if inside.p else total
+        if cell in self.cascade_sources or not self.staging.timing.family.packs_dsps:
+            return held(total, cell.width, "p", inside.p) if inside.p else total
+        return fenced(held(total, cell.width, "p", inside.p), "p")
 
     def primitive(self, cell: Cell, operands: list[Value], simulated: Value) -> Value:
         """The vendor's DSP for synthesis, and the same in plain logic for simulators."""

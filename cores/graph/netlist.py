@@ -75,16 +75,7 @@ class Netlist:
     def __init__(self, circuit: Circuit, family: Family) -> None:
         self.circuit = circuit
         self._family, self._logic_in_adders = family, family.logic_in_adders
-        self._in_fabric: set[Word] = set()  # sums that mapping wanted in a post-adder
-        self._build()
-        if family.packs_dsps and (mistaken := self._like_pre_adders()):
-            self._in_fabric = mistaken
-            self._build()
-
-    def _build(self) -> None:
-        circuit = self.circuit
         self._inverters: dict[int, int] = {}
-        self._post_adders: dict[Cell, Word] = {}
         self._dsp_results: dict[Cell, Bits] = {}  # signed
         self.cells: list[Cell] = []
         self.driver: dict[int, Cell] = {}
@@ -105,16 +96,6 @@ class Netlist:
     def bits_of(self, word: Word) -> Bits:
         """A word of the circuit. Its bits may be those of cells that were dropped."""
         return self._bits[word]
-
-    def _like_pre_adders(self) -> set[Word]:
-        """Post-adders that Yosys could move into the next DSP's pre-adder, where they would not wrap."""
-        factors = {bits[0] for cell in self.cells if cell.op is Op.MULTIPLY for bits in cell.operands[:2]}
-        longest = self._family.multiplier[0]
-        return {
-            word
-            for cell, word in self._post_adders.items()
-            if cell.width <= longest and cell.bits[0] in factors
-        }
 
     def _extend(self, word: Word, width: int) -> Bits:
         bits = self._bits[word]
@@ -151,7 +132,7 @@ class Netlist:
             case Op.JOIN, (high, low):
                 return (self._extend(low, word.detail) + self._extend(high, width))[:width]
             case Op.ADD, (a, b, carry):
-                if word.detail == POST_ADDER and word not in self._in_fabric and self._takes_addend(a, b):
+                if word.detail == POST_ADDER and self._takes_addend(a, b):
                     return self._dsp(word, a, b)
                 return self._add(self._extend(a, width), self._extend(b, width), self._extend(carry, 1))
             case Op.MULTIPLY, _:
@@ -214,8 +195,6 @@ class Netlist:
         bits = self._cell(Op.MULTIPLY, [self._upright(bits) for bits in operands], width, dsp)
         bits = (bits + [bits[-1] if is_signed else ZERO] * result.width)[: result.width]
         self._dsp_results[self.cells[-1]] = bits + [ZERO] * (not result.signed)
-        if addend is not None:
-            self._post_adders[self.cells[-1]] = result
         return bits
 
     def _suits_pre_adder(self, factor: Word, other: Word) -> bool:

@@ -69,7 +69,7 @@ class Tasks:
                 writers = sorted({self.output[writer] for writer in self._drivers(cell.nets_read)})
                 tasks[self.output[cell]] = Task(0.0, feedback=tuple(writers))
                 self._hold(cell.nets_read, self.output[cell])
-        self._add_results()
+        self._add_clocked(nets_of(self._netlist.results.values()), 0.0)  # they may go into a queue's memory
         lifetimes = Counter(
             (self.output[driver[net]], tuple(readers))
             for net, readers in self._consumers.items()
@@ -84,7 +84,6 @@ class Tasks:
         nets: set[int],
         *,
         cascades: bool = False,
-        waits: bool = False,
         loop: int | None = None,
         is_dsp: bool = False,
     ) -> int:
@@ -100,7 +99,7 @@ class Tasks:
                 delays = self._ways_out(source, cascades=cascades)
                 spare = self._timing.budget - task.delay if loop in (None, source.loop) else 0
                 fits = (k for k, delay in enumerate(delays) if delay <= spare)
-                choice = max(next(fits, delays.index(0)), waits)
+                choice = next(fits, delays.index(0))
                 way_out = max(way_out, delays[choice])
                 number = self._after_registers(number, choice + 1 if choice else 0)
             elif is_dsp and source in self._far_from_dsp:
@@ -129,20 +128,9 @@ class Tasks:
         for net in sorted(nets):
             self._consumers[net].append(len(self._tasks) - 1 if consumer is None else consumer)
 
-    def _add_results(self) -> None:
-        """They may go into a queue's memory.
-
-        Yosys loses bits if it moves a register into a DSP, and that register holds one of the DSP's bits
-        twice. Such results wait until the DSP has all its registers.
-        """
-        counts = Counter(bit >> 1 for bits in self._netlist.results.values() for bit in bits if bit > ONE)
-        repeated = self._drivers(net for net, count in counts.items() if count > 1)
-        waits = self._timing.family.packs_dsps and any(cell.op is Op.MULTIPLY for cell in repeated)
-        self._add_clocked(set(counts), 0.0, waits=waits)
-
-    def _add_clocked(self, nets: set[int], delay: float, *, waits: bool = False) -> None:
+    def _add_clocked(self, nets: set[int], delay: float) -> None:
         """The way into a memory, and the read."""
-        entry = self._add(Task(self._delays.memory_entry), nets, waits=waits)
+        entry = self._add(Task(self._delays.memory_entry), nets)
         self._tasks.append(Task(min(delay, self._timing.budget), (entry,), clocked=True))
         self._hold(nets)
 

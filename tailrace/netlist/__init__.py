@@ -73,7 +73,7 @@ def to_verilog(component: wiring.Component, name: str, family: Family | None = N
 
     The ports are the members of its signature that have any bits, nested names joined by "__". So the
     component must make its clock domains from its own ports. The same component gives the same text.
-    With a `family`, deep memories ask for the kind of RAM that suits it.
+    With a `family`, deep memories ask for the kind of RAM that suits it, and multipliers are safe from Yosys.
     """
     check_module_name(name)
     ports = [("__".join(map(str, path)), flow, signal) for path, flow, signal in _members(component)]
@@ -128,6 +128,7 @@ class _Platform:
             inputs={port: signal for port, flow, signal in ports if flow is wiring.In},
             outputs={port: signal for port, flow, signal in ports if flow is wiring.Out},
             domains=domains,
+            fences=bool(self._family and self._family.packs_dsps),
         )
         for cell in netlist.cells:
             if isinstance(cell, Memory):

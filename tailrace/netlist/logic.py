@@ -13,9 +13,13 @@ COMPARISONS = frozenset(("==", "!=", "<", "<=", ">", ">="))
 
 
 class Logic:
-    """Collects cells and numbers their nets. New cells belong to `place`, and serve the signal `target`."""
+    """Collects cells and numbers their nets. New cells belong to `place`, and serve the signal `target`.
 
-    def __init__(self) -> None:
+    With `fences`, a multiplier that no datapath has placed gets those of `Family.packs_dsps` on each port.
+    """
+
+    def __init__(self, *, fences: bool) -> None:
+        self._fences = fences
         self.cells: list[Cell] = []
         self.source = array("i", [0, 1])  # the net that each net is wired to, or itself
         self.place, self.target = Place(), ""
@@ -76,9 +80,7 @@ class Logic:
         if operator == ">>":
             return self.cell(">>", len(a), a, b or [0], signed=a_signed), a_signed
         if operator == "*":
-            signed = a_signed or b_signed
-            factors = ([*bits, 0] if signed and not own else bits or [0] for bits, own in (left, right))
-            return self.trimmable("*", len(a) + len(b), *factors, signed=signed), signed
+            return self._product(left, right)
         width, signed = common_shape([left, right])
         if operator in COMPARISONS:
             operands = (resize(bits, max(width, 1), own) for bits, own in (left, right))
@@ -96,6 +98,20 @@ class Logic:
             operator, width, resize(a, width, a_signed), resize(b, width, b_signed), signed=is_signed_sum
         )
         return result, signed or operator == "-"
+
+    def _product(self, left: Word, right: Word) -> Word:
+        width, signed = len(left[0]) + len(right[0]), left[1] or right[1]
+        is_fenced = self._fences and self.place.provenance.stage is None
+        if is_fenced:
+            left, right = self._fenced(*left), self._fenced(*right)
+        factors = ([*bits, 0] if signed and not own else bits or [0] for bits, own in (left, right))
+        if is_fenced:
+            return self._fenced(self.cell("*", width, *factors, signed=signed), signed)
+        return self.trimmable("*", width, *factors, signed=signed), signed
+
+    def _fenced(self, bits: Bits, signed: bool) -> Word:
+        is_constant = max(bits, default=0) <= 1
+        return bits if is_constant else self.cell("&", len(bits), bits, bits, signed=signed), signed
 
     def part(self, whole: Word, offset: Bits, width: int, stride: int) -> Bits:
         """`width` bits from bit `offset × stride` of the extended word."""

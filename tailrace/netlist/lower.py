@@ -36,9 +36,11 @@ def lower(
     inputs: Mapping[str, Signal],
     outputs: Mapping[str, Signal],
     domains: Sequence[ClockDomain],
+    *,
+    fences: bool,
 ) -> Netlist:
     """The whole hierarchy as one module with these ports. `Print` and `Cover` make no hardware."""
-    design = _Design()
+    design = _Design(Logic(fences=fences))
     netlist = Netlist(cells=design.logic.cells, names=design.logic.names)
     for name, signal in inputs.items():
         netlist.inputs[name] = design.logic.nets(len(signal))
@@ -53,8 +55,8 @@ def lower(
 class _Design:
     """The signals of all fragments, and what drives them."""
 
-    def __init__(self) -> None:
-        self.logic = Logic()
+    def __init__(self, logic: Logic) -> None:
+        self.logic = logic
         self.outputs: dict[int, str] = {}  # the ports' names, by `id` of the signal
         self._signals: dict[int, tuple[Signal, range]] = {}
         self._driven: dict[int, int] = {}  # a mask of bits for each signal

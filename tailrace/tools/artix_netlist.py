@@ -30,23 +30,6 @@ module {name} (input CLK, CE, D, {address}, output Q);
 endmodule
 """
 
-# Yosys 0.69 moves any narrow adder before a multiplier into the pre-adder, which has 25 bits. One that must
-# wrap sooner is hidden from it in another kind of cell.
-_WRAPPING = """\
-(* techmap_celltype = "$add $sub" *)
-module wrapping (A, B, Y);
-  parameter A_SIGNED = 0, B_SIGNED = 0, A_WIDTH = 1, B_WIDTH = 1, Y_WIDTH = 1, _TECHMAP_CELLTYPE_ = "";
-  input [A_WIDTH-1:0] A;
-  input [B_WIDTH-1:0] B;
-  output [Y_WIDTH-1:0] Y;
-  localparam [0:0] SUBTRACTS = _TECHMAP_CELLTYPE_ == "$sub";
-  wire _TECHMAP_FAIL_ = Y_WIDTH >= 25 || Y_WIDTH > A_WIDTH && Y_WIDTH > B_WIDTH && (A_SIGNED || !SUBTRACTS);
-  wire [Y_WIDTH-1:0] x, co;
-  \\$alu #(.A_SIGNED(A_SIGNED), .B_SIGNED(B_SIGNED), .A_WIDTH(A_WIDTH), .B_WIDTH(B_WIDTH), .Y_WIDTH(Y_WIDTH))
-      _TECHMAP_REPLACE_ (.A(A), .B(B), .CI(SUBTRACTS), .BI(SUBTRACTS), .X(x), .Y(Y), .CO(co));
-endmodule
-"""
-
 
 def _with_flip_flop(name: str, pins: Sequence[str], width: int) -> str:
     """The rule for a shift register whose address is on these pins of that width, the lowest first."""
@@ -72,7 +55,6 @@ def map_netlist(sources: Mapping[str, str], top: str) -> Path:
         # Yosys 0.69 leaves bits undriven if it moves a register into a DSP that is narrower than it.
         "wreduce",
         "opt_clean",
-        "techmap -map wrapping.v t:$mul %ci4:+$mul[A,B]:+$dff,$dffe,$sdff,$sdffe[D,Q]:+$add,$sub[Y]",
         f"{synthesis} -run map_dsp:coarse",
         "opt_clean",
         "check -assert",
@@ -83,11 +65,5 @@ def map_netlist(sources: Mapping[str, str], top: str) -> Path:
         "write_json netlist.json",
     ]
     last = _with_flip_flop("SRL16E", ["A0", "A1", "A2", "A3"], 1) + _with_flip_flop("SRLC32E", ["A"], 5)
-    files = {
-        **sources,
-        "cascade.v": _WITHOUT_CASCADE,
-        "last.v": last,
-        "wrapping.v": _WRAPPING,
-        "script.ys": "\n".join(script),
-    }
+    files = {**sources, "cascade.v": _WITHOUT_CASCADE, "last.v": last, "script.ys": "\n".join(script)}
     return yosys.run_script(files, "script.ys") / "netlist.json"

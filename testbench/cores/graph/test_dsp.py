@@ -9,11 +9,14 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from amaranth.hdl import Signal
+from amaranth.lib.wiring import In, Out
 
 import tailrace as tr
 from tailrace.cores.errors import InputError
 from tailrace.cores.graph.area import datapath_area
 from tailrace.cores.graph.circuit import Circuit, Port
+from tailrace.cores.graph.datapath import Datapath
 from tailrace.cores.graph.mapping import map_to_part
 from tailrace.cores.graph.schedule import violations
 from tailrace.cores.graph.staging import Staging
@@ -21,8 +24,10 @@ from tailrace.cores.graph.timing import Timing
 from tailrace.cores.graph.word import Graph
 from tailrace.cores.parts import PARTS, parse_part
 from tailrace.export.synthesis import measure
+from tailrace.netlist import to_verilog
 from tailrace.tools import yosys
 from testbench.cores.graph.graphs import RandomSums, modelled, results_of, rows_of, simulated, verilog_of
+from testbench.tailrace.netlist.harness import Block, under_icarus
 
 ARTIX = Timing(PARTS["xc7a100t"], 125)
 TIMINGS = [
@@ -61,9 +66,8 @@ def dsp48e1_model():
     return library[library.index("module DSP48E1") :].partition("endmodule")[0] + "endmodule\n"
 
 
-def after_synthesis(staging, rows, folder):
-    """The results of the DSPs that Yosys makes for a 7-series part, in its own model of them."""
-    verilog = verilog_of(staging)
+def with_inferred_dsps(verilog):
+    """The DSPs that Yosys makes for a 7-series part, in its own model of them."""
     script = [
         "read_verilog -lib +/xilinx/cells_sim.v",
         "read_verilog design.v",
@@ -78,8 +82,11 @@ def after_synthesis(staging, rows, folder):
     text = re.sub(
         r"^( *reg (\[\d+:0\] )?\w+)( = .*x.*)?;", r"\1 = 0;", (made / "mapped.v").read_text(), flags=re.M
     )
-    mapped = SimpleNamespace(text=text + dsp48e1_model(), top="dut", ports=verilog.ports)
-    return results_of(mapped, staging, rows, folder)
+    return SimpleNamespace(text=text + dsp48e1_model(), top="dut", ports=verilog.ports)
+
+
+def after_synthesis(staging, rows, folder):
+    return results_of(with_inferred_dsps(verilog_of(staging)), staging, rows, folder)
 
 
 @pytest.mark.parametrize("seed", seeds(6, 60))
@@ -171,6 +178,29 @@ def test_a_sum_that_wraps_is_not_taken_for_a_pre_adder(inner, tmp_path):
     rows = [{"x0": 40000, "x1": 1000, "x2": 65000, "x3": 7}]
     expected = inner(40000, 1000, 65000) % 2**16 * 7
     assert after_synthesis(Staging(circuit, TIMINGS[2]), rows, tmp_path) == {"y0": [expected]}
+
+
+@pytest.mark.parametrize("is_datapath", [True, False])
+def test_adders_of_control_logic_stay_out_of_a_multiplier(is_datapath, tmp_path):
+    """One wraps before it, as an address does, and one follows a product that wraps."""
+    staging = Staging(circuit_of(lambda x, k: (x * k)[:20], [16, 12], signed=False), TIMINGS[2])
+    assert staging.latency == 1
+
+    def body(m, ports):
+        factor, product = Signal(16), Signal(20)
+        m.d.sync += factor.eq(ports.a - ports.b)
+        if is_datapath:
+            m.submodules.datapath = datapath = Datapath(staging)
+            m.d.comb += [datapath.arguments.x0.eq(factor), datapath.arguments.x1.eq(ports.k)]
+        m.d.sync += product.eq(datapath.results.y0 if is_datapath else factor * ports.k)
+        m.d.comb += ports.y.eq(product + ports.c)
+
+    members = {"a": In(16), "b": In(16), "k": In(12), "c": In(24), "y": Out(25)}
+    mapped = with_inferred_dsps(to_verilog(Block(body, members), "dut", ARTIX.family))
+    assert "DSP48E1 #(" in mapped.text
+    for a, b in (1000, 3000), (60000, 3000):
+        shown = under_icarus(mapped, [{"a": a, "b": b, "k": 4001, "c": 7}] * 3, tmp_path)
+        assert shown[-1]["y"] == (a - b) % 2**16 * 4001 % 2**20 + 7
 
 
 def test_part_of_a_product_is_not_taken_for_a_cascade(tmp_path):
