@@ -41,8 +41,8 @@ class EstimatingHost(TimedHost):
 
     def start(self, engine: str, job: Job) -> None:
         gears = self._slater.gear_in, self._slater.gear_out
-        beats = max(gear.beats for gear in gears)
-        self.cycles += self._slater.machine.cycles(self._padding, self._slater.commands_of(job), beats)
+        commands = self._slater.commands_of(job)
+        self.cycles += self._slater.machine.cycles(self._padding, commands, *(gear.beats for gear in gears))
         self.bytes += job.words.size + job.replies * gears[1].beat_bytes
 
     def wait(self, running: Mapping[str, Job]) -> dict[str, Words]:

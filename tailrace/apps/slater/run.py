@@ -133,6 +133,7 @@ def describe(hardware: Slater, devices: int, count: int, cycles: int | None) -> 
         "architecture": hardware.preset.architecture,
         "engines": hardware.preset.sizes.engines,
         "lanes": hardware.preset.sizes.lanes or None,
+        "sweeps": hardware.preset.sizes.sweeps,
         "part": hardware.part,
         "mhz": float(hardware.mhz),
         "devices": devices,

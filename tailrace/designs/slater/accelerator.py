@@ -41,7 +41,8 @@ class Accelerator:
     def __call__(self, tuples: Indices) -> Array:
         """The integral of each row i1, i2, i3, i4, λ. The tuples must have been checked."""
         tuples = tuples.copy()
-        tuples[:, 1:4:2].sort(axis=1)  # Y is the same either way
+        for pair in slice(0, 3, 2), slice(1, 4, 2):
+            tuples[:, pair].sort(axis=1)  # u1 u3 = u3 u1, and u2 u4 = u4 u2
         shares = np.array_split(self._ranking(tuples), self._count)
         results, cycles = np.zeros(len(tuples)), 0
         for number, (host, driver) in self._devices.items():

@@ -40,9 +40,9 @@ class Direct(Machine):
         words = self.commands.pack(Kind.SWEEP, outermost=padding.words - 1, bases=bases)
         return Work(words, len(words), np.arange(len(slots)))
 
-    def cycles(self, padding: Padding, words: Words, beats: int) -> int:
+    def cycles(self, padding: Padding, words: Words, beats: int, reply_beats: int) -> int:
         sweeps, steps = int(are(Kind.SWEEP, words).sum()), self.passes * padding.steps
-        each = max(steps, beats, (steps + latency(self)) / QUEUE_DEPTH)
+        each = max(steps, beats, reply_beats, (steps + latency(self)) / QUEUE_DEPTH)
         return (len(words) - sweeps + 1) * beats + round((sweeps - 1) * each) + steps + latency(self)
 
     def _results(self, memories: Memories, words: Words) -> Patterns:

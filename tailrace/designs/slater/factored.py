@@ -1,6 +1,7 @@
 """The factored architecture: Y depends only on u2, u4 and λ, so one sweep serves all tuples that share them.
 
-Each engine has two slots for Y. While its lanes do the outer sums over one, its sweeps fill the other.
+An engine's lanes form a density u1 u3 once, and sum it against several Ys. It has two slots for each Y: while
+the lanes use one, a sweep fills the other.
 """
 
 import enum
@@ -28,9 +29,9 @@ from tailrace.designs.slater.machine import (
     Sizes,
     Work,
     chunks,
-    in_rounds,
 )
 from tailrace.designs.slater.mesh import HALF_WORD, Padding
+from tailrace.designs.slater.schedule import schedule
 from tailrace.designs.slater.tile import INNER, SAMPLE, TERM_PLACES, Chain
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware.commands import are
@@ -50,7 +51,7 @@ def _shares(arithmetic: FixedArithmetic) -> Circuit:
 
 
 class Factored(Machine):
-    """The factored architecture: each outer sum gives one integral from each engine."""
+    """The factored architecture: each outer sum gives an integral for each Y of each engine."""
 
     most_tuples = 1 << 18
 
@@ -67,6 +68,7 @@ class Factored(Machine):
             )
         self.chain = Chain(
             tiles=tiles,
+            sweeps=sizes.sweeps,
             depth=self.depth // tiles,
             rows=self.finest.rows,
             sum_bits=self.result.width,
@@ -77,34 +79,23 @@ class Factored(Machine):
         return FactoredCore(self, self.chain)
 
     def work(self, padding: Padding, slots: Indices) -> Work:
-        """Puts groups of similar size in one round. An engine that is done repeats its last tuple."""
-        keys = slots[:, 1::2]
-        starts = np.flatnonzero(np.append(True, (keys[1:] != keys[:-1]).any(axis=1)))
-        sizes = np.diff(starts, append=len(slots))
-        groups = np.argsort(-sizes, kind="stable")[in_rounds(len(starts), self.sizes.engines)]
-        lengths = sizes[groups[:, 0]]
-        round_ = np.repeat(np.arange(len(groups)), lengths)
-        turn = np.arange(len(round_)) - (lengths.cumsum() - lengths)[round_]
-        tuples = starts[groups[round_]] + np.minimum(turn[:, np.newaxis], sizes[groups[round_]] - 1)
-        places = np.empty(len(slots), np.int64)
-        places[tuples.ravel()] = np.arange(tuples.size)
-
-        rounds = np.arange(len(groups))
-        sweep = self.commands.pack(
+        inner, outer, rounds, places = schedule(slots, self.sizes, padding.steps // (2 * padding.rows))
+        each = np.arange(len(inner))
+        fills = self.commands.pack(
             Kind.SWEEP,
             outermost=padding.words - 1,
-            bases=padding.words * keys[starts[groups]],
-            slot=rounds % 2,
+            bases=padding.words * inner.reshape(len(inner), -1, 2),
+            slot=each % 2,
         )
-        outer = self.commands.pack(
-            Kind.OUTER, outermost=padding.rows - 1, bases=padding.rows * slots[tuples, ::2], slot=round_ % 2
+        sums = self.commands.pack(
+            Kind.OUTER, outermost=padding.rows - 1, bases=padding.rows * outer, slot=rounds % 2
         )
         # A round's sweep goes just before the sums of the round before, when its own slot has been used up.
-        words = np.insert(outer, np.searchsorted(round_, rounds - 1), sweep, axis=0)
-        return Work(words, len(outer), places)
+        return Work(np.insert(sums, np.searchsorted(rounds, each - 1), fills, axis=0), len(sums), places)
 
-    def cycles(self, padding: Padding, words: Words, beats: int) -> int:
-        each, filling = 2 * padding.rows, padding.steps + sweeps.latency(self) + FactoredCore.STORING
+    def cycles(self, padding: Padding, words: Words, beats: int, reply_beats: int) -> int:
+        each = max(2 * padding.rows, beats, reply_beats)
+        filling = padding.steps + sweeps.latency(self) + FactoredCore.STORING
         first = int(are(Kind.SWEEP, words).argmax())
         lengths = np.bincount(self._rounds(words)).tolist()
         # When the latest command was taken, when the latest sweep was, and when the lanes are free.
@@ -114,18 +105,19 @@ class Factored(Machine):
             full = started + filling
             if number < len(lengths):
                 taken = started = max(taken + beats, started + padding.steps)
-            taken = max(taken + beats, lanes_free, full) + (length - 1) * max(each, beats)
+            taken = max(taken + beats, lanes_free, full) + (length - 1) * each
             lanes_free = taken + each
         return lanes_free + self.chain.latency
 
     def _results(self, memories: Memories, words: Words) -> Patterns:
         sweep, outer = (self.commands.unpack(kind, words) for kind in (Kind.SWEEP, Kind.OUTER))
-        engines, length = self.sizes.engines, int(sweep["outermost"][0]) + 1
-        group = (engines * self._rounds(words)[:, np.newaxis] + np.arange(engines)).ravel()
+        units, length = self.sizes.units, int(sweep["outermost"][0]) + 1
+        group = (units * self._rounds(words)[:, np.newaxis] + np.arange(units)).ravel()
         padded, which = memories.orbitals(self.row_words * outer["bases"].reshape(-1, 2), length)
+        which = which.repeat(self.sizes.sweeps, axis=0)
 
         sums = np.empty(len(group), np.uint64)
-        for part in chunks(np.arange(engines * len(sweep["slot"])), padded.shape[1]):
+        for part in chunks(np.arange(units * len(sweep["slot"])), padded.shape[1]):
             shares = memories.sweep(sweep["bases"].reshape(-1, 2)[part], length, every_step=True)
             # A step gives the share of the step before, and the last position is padding.
             outward, inward = np.roll(shares, -1, axis=0).T
@@ -144,16 +136,16 @@ class Factored(Machine):
 
     def _outer_sums(self, u1: Patterns, u3: Patterns, y: Patterns) -> Patterns:
         """The outer sum of each row, modulo 2^64."""
-        model, spare = self._lane
-        operands = {"u1": u1, "u3": u3, "y": y}
-        terms = model({name: x.reshape(1, -1, 1) for name, x in operands.items()})["sum"].reshape(y.shape)
+        (density_model, sum_model), shape = self._lane, (1, -1, 1)
+        density = density_model({"u1": u1.reshape(shape), "u3": u3.reshape(shape)})["density"]
+        terms = sum_model({"density": density.reshape(shape), "y": y.reshape(shape)})["sum"].reshape(y.shape)
+        spare = 64 - tile.sums(1).results[0].width
         return np.asarray((terms.view(np.int64) << spare >> spare).sum(axis=1).view(np.uint64))
 
     @cached_property
-    def _lane(self) -> tuple[Model, int]:
-        """A lane's model, and the bits of a 64-bit integer that its result leaves free."""
-        circuit = tile.lanes(1)
-        return Model(circuit), 64 - circuit.results[0].width
+    def _lane(self) -> tuple[Model, Model]:
+        """The models of a lane's two products."""
+        return Model(tile.densities(1)), Model(tile.sums(1))
 
     def _bodies(self) -> dict[enum.IntEnum, dict[str, Any]]:
         bodies, load = super()._bodies(), self.chain.bus["load"].shape.members

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 
 from tailrace.designs.slater.machine import Kind, Machine
@@ -45,22 +45,27 @@ class FactoredCore(wiring.Component):
         addresses, ends = self._read(m, sweeps, queue, bus.read)
 
         tile = Shared(lambda: LaneTile(chain), "tile")
-        for number, (pair, address) in enumerate(zip(pairs, addresses, strict=True)):
-            own = Signal(chain.bus, name=f"bus{number}")
-            m.d.comb += [own.eq(bus), own.store.pair.eq(pair), own.read.address.eq(address)]
-            source, partial = own, 0
+        for number, address in enumerate(addresses):
+            own, units = (
+                Signal(chain.bus, name=f"bus{number}"),
+                range(chain.sweeps * number, chain.sweeps * (number + 1)),
+            )
+            own_pairs = Cat(pairs[unit] for unit in units)
+            m.d.comb += [own.eq(bus), own.store.pairs.eq(own_pairs), own.read.address.eq(address)]
+            source, partial = own, chain.totals(Const(0, chain.totals.size))
             for position in range(chain.tiles):
                 m.submodules[f"engine{number}_tile{position}"] = link = tile.instance()
                 m.d.comb += [link.i.eq(source), link.sum_in.eq(partial)]
                 source, partial = link.o, link.sum_out
-            earlier = Signal(chain.sum_bits, name=f"earlier{number}", reset_less=True)
-            total = (earlier + partial)[: chain.sum_bits]
-            m.d.sync += earlier.eq(Mux(ends, 0, total))
-            m.d.comb += queue.i.payload.data.results[number].eq(delay(m, total, 1, name=f"total{number}"))
+            for unit, row_sum in zip(units, partial, strict=True):
+                earlier = Signal(chain.sum_bits, name=f"earlier{unit}", reset_less=True)
+                total = (earlier + row_sum)[: chain.sum_bits]
+                m.d.sync += earlier.eq(Mux(ends, 0, total))
+                m.d.comb += queue.i.payload.data.results[unit].eq(delay(m, total, 1, name=f"total{unit}"))
         return m
 
     def _store(self, m: Module, sweeps: Sweeps, store: Any) -> list[Value]:
-        """Drives the control of the writes of Y, and returns each engine's data for them.
+        """Drives the control of the writes of Y, and returns each sweep unit's data for them.
 
         Before the centre, each step's shares go on a stack. After it, each sweep is where the other has been,
         so a step completes Y at two points.
@@ -78,7 +83,8 @@ class FactoredCore(wiring.Component):
         with m.Elif(stores.phase.all()):
             m.d.sync += place.tile.eq(place.tile + 1)
         m.d.comb += [
-            store.en.eq(stores.is_late << stores.phase),
+            store.en.eq(stores.is_late << stores.phase[0]),
+            store.place.half.eq(stores.phase[1]),
             store.tile.eq(place.tile),
             store.place.row.eq(place.row),
             store.place.slot.eq(delay_bit(m, sweeps.sweep.data.slot, lag + 2, name="slot", reset=False)),
@@ -102,7 +108,7 @@ class FactoredCore(wiring.Component):
         commands, command, chain = self._machine.commands, sweeps.command, self._chain
         asked, filled = (commands.view(kind, command.payload.data) for kind in (Kind.OUTER, Kind.SWEEP))
         outer, last = Signal(asked.shape(), reset_less=True), Signal(reset_less=True)
-        row, is_upper = Signal.like(asked.outermost, reset_less=True), Signal()
+        row, half = Signal.like(asked.outermost, reset_less=True), Signal()
         is_busy, is_final = Signal(), Signal()
         is_free = ~is_busy | is_final
 
@@ -116,27 +122,25 @@ class FactoredCore(wiring.Component):
 
         starts = command.valid & is_free & is_full.bit_select(asked.slot, 1) & queue.room
         m.d.comb += [sweeps.taken.eq(starts), queue.reserve.eq(starts)]
-        m.d.sync += is_final.eq(is_busy & ~is_upper & (row == outer.outermost))
+        m.d.sync += is_final.eq(is_busy & ~half & (row == outer.outermost))
         with m.If(is_free):
             m.d.sync += [
                 outer.eq(asked),
                 last.eq(command.payload.last),
                 is_busy.eq(starts),
-                Cat(is_upper, row).eq(0),
+                Cat(half, row).eq(0),
             ]
         with m.Else():
-            m.d.sync += Cat(is_upper, row).eq(Cat(is_upper, row) + 1)
+            m.d.sync += Cat(half, row).eq(Cat(half, row) + 1)
 
         # An address takes a cycle, and the total another.
-        m.d.comb += Cat(read.place, read.is_upper).eq(
-            delay(m, Cat(row, outer.slot, is_upper), 1, name="read")
-        )
+        m.d.comb += read.place.eq(delay(m, Cat(half, row, outer.slot), 1, name="read"))
         m.d.comb += [
             queue.i.valid.eq(delay_bit(m, is_final, chain.latency + 2, name="valid", reset=True)),
             queue.i.payload.last.eq(delay_bit(m, last, chain.latency + 2, name="last", reset=False)),
         ]
         addresses = [
-            delay(m, (Mux(is_upper, u3, u1) + row)[: len(u1)], 1, name=f"address{number}")
+            delay(m, (Mux(half, u3, u1) + row)[: len(u1)], 1, name=f"address{number}")
             for number, (u1, u3) in enumerate(outer.bases)
         ]
         return addresses, delay_bit(m, is_free, chain.latency + 1, name="ends", reset=False)

@@ -39,16 +39,22 @@ class Kind(enum.IntEnum):
 
     SAMPLES = 0  # a word of an orbital
     RECORD = 1  # an entry of the table of the sweeps
-    SWEEP = 2  # a sweep for each engine
-    OUTER = 3  # an outer sum for each engine, over the Y of an earlier sweep
+    SWEEP = 2  # a sweep for each sweep unit
+    OUTER = 3  # a density for each engine, to be summed against each of its Ys
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sizes:
     engines: int = 1
     lanes: int = 0  # of each engine's outer sum, where it has an array for that
+    sweeps: int = 1  # sweep units in each engine; each gives it a Y
     capacity: int  # samples on chip, padding included
     points: int  # of the finest mesh
+
+    @property
+    def units(self) -> int:
+        """The sweep units of all engines. A reply has an integral for each."""
+        return self.engines * self.sweeps
 
 
 class Work(NamedTuple):
@@ -90,7 +96,7 @@ class Machine(ABC):
 
     @cached_property
     def reply(self) -> data.StructLayout:
-        return data.StructLayout({"results": data.ArrayLayout(self.result.width, self.sizes.engines)})
+        return data.StructLayout({"results": data.ArrayLayout(self.result.width, self.sizes.units)})
 
     def padding(self, points: int) -> Padding:
         """How a mesh lies in memory, if it fits."""
@@ -121,12 +127,12 @@ class Machine(ABC):
         return self.commands.pack(Kind.RECORD, address=np.arange(len(fields["live"])), **fields)
 
     def emulator(self) -> Callable[[Words], Patterns]:
-        """A new device, which gives the results [reply, engine] of a job's commands."""
+        """A new device, which gives the results [reply, unit] of a job's commands."""
         memories = Memories(self)
 
         def respond(words: Words) -> Patterns:
             memories.load(words)
-            return self._results(memories, words).reshape(-1, self.sizes.engines)
+            return self._results(memories, words).reshape(-1, self.sizes.units)
 
         return respond
 
@@ -136,18 +142,18 @@ class Machine(ABC):
 
     @abstractmethod
     def work(self, padding: Padding, slots: Indices) -> Work:
-        """Commands for tuples [tuple, 4] of slots. Those with the same u2 and u4 must follow each other."""
+        """Commands for tuples [tuple, 4] of slots."""
 
     @abstractmethod
-    def cycles(self, padding: Padding, words: Words, beats: int) -> int:
-        """The estimated cycles of a job whose commands each take that many beats to arrive."""
+    def cycles(self, padding: Padding, words: Words, beats: int, reply_beats: int) -> int:
+        """The estimated cycles of a job, given the beats of a command and of a reply."""
 
     @abstractmethod
     def _results(self, memories: "Memories", words: Words) -> Patterns:
-        """The model's results for a job, in the order of the replies and the engines."""
+        """The model's results for a job, in the order of the replies and the units."""
 
     def _bodies(self) -> dict[enum.IntEnum, dict[str, Any]]:
-        bases = data.ArrayLayout(data.ArrayLayout(range(self.depth), self.streams), self.sizes.engines)
+        bases = data.ArrayLayout(data.ArrayLayout(range(self.depth), self.streams), self.sizes.units)
         values = data.ArrayLayout(self.arithmetic.sample.width, WORD)
         return {
             Kind.SAMPLES: {"address": range(self.depth), "values": values},

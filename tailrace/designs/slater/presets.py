@@ -24,6 +24,7 @@ MOST_ENGINES = 256
 _LIMITS = {
     "engines": (1, MOST_ENGINES),
     "lanes": (HALF_WORD, 2048),
+    "sweeps": (1, 32),
     "capacity": (64, 1 << 22),
     "points": (3, MOST_POINTS - 1),
 }
@@ -32,7 +33,7 @@ _FEW_LANES = 8
 
 @dataclass(frozen=True, kw_only=True)
 class Preset:
-    """One bitstream. The factored architecture has no `format`, and the others have no lanes."""
+    """One bitstream. The factored architecture has no `format`, and the others have no lanes or sweeps."""
 
     architecture: str
     sizes: Sizes
@@ -53,7 +54,9 @@ _PAPER = Preset(architecture="f1", format=PAPER_FORMAT, sizes=Sizes(capacity=1 <
 PRESETS = {
     "small": replace(_PAPER, sizes=Sizes(capacity=1 << 18, points=32765)),
     "paper": _PAPER,
-    "vu9p": Preset(architecture="factored", sizes=Sizes(engines=4, lanes=200, capacity=204_800, points=6397)),
+    "vu9p": Preset(
+        architecture="factored", sizes=Sizes(engines=2, lanes=120, sweeps=6, capacity=204_800, points=6397)
+    ),
     "board": Preset(
         architecture="factored", sizes=Sizes(lanes=8, capacity=1 << 14, points=2045), part="ecp5-85k"
     ),
@@ -79,15 +82,15 @@ def configure(
     parsed = _format(wanted, format)
     wanted = "fixed" if wanted == "f1" and isinstance(parsed, Fixed) else wanted
 
-    known = [setting for setting in _LIMITS if setting != "lanes" or wanted == "factored"]
+    known = [setting for setting in _LIMITS if setting not in ("lanes", "sweeps") or wanted == "factored"]
     for setting, value in settings.items():
         if setting not in known:
             raise InputError(
                 f"slater's {wanted} has no setting {setting!r}; it has architecture, {', '.join(known)}"
             )
         settings[setting] = whole(setting, value, *_LIMITS[setting])
-    lanes = (chosen.sizes.lanes or _FEW_LANES) * (wanted == "factored")
-    sizes = replace(chosen.sizes, **{"lanes": lanes} | settings)
+    shape = {"lanes": chosen.sizes.lanes or _FEW_LANES} if wanted == "factored" else {"lanes": 0, "sweeps": 1}
+    sizes = replace(chosen.sizes, **shape | settings)
     return Preset(architecture=wanted, sizes=sizes, format=parsed, part=part or chosen.part, mhz=mhz)
 
 

@@ -27,7 +27,7 @@ class ResourceModel:
             Area(),
         )
         registers = Area(ffs=(machine.streams + 2) * word + record)
-        self._engine = (
+        unit = (
             datapath_area(machine.staging)
             + memory(machine.depth, word, family)
             + picks * machine.directions
@@ -37,23 +37,20 @@ class ResourceModel:
             chain = machine.chain
             stack = memory(HALF_WORD * machine.finest.words, 2 * INNER.width, family)
             sums = Area(luts=2 * INNER.width + chain.sum_bits, ffs=4 * INNER.width + 2 * chain.sum_bits)
-            self._engine += (
-                _tile(chain, family) * chain.tiles
-                + stack
-                + sums
-                + queue(queue_depth(chain), chain.sum_bits, family)
-            )
+            unit += stack + sums + queue(queue_depth(chain), chain.sum_bits, family)
+            self._engine = unit * chain.sweeps + _tile(chain, family) * chain.tiles
+        else:
+            self._engine = unit
 
     def __call__(self, engines: int) -> Area:
         return self._shared + self._engine * engines
 
 
 def _tile(chain: Chain, family: Family) -> Area:
-    word, operands = WORD * SAMPLE.width, HALF_WORD * (2 * SAMPLE.width + INNER.width)
-    memories = (
-        memory(chain.depth, word, family) + memory(1 << chain.place.size, 2 * INNER.width, family) * HALF_WORD
+    word, operands = WORD * SAMPLE.width, 2 * HALF_WORD * SAMPLE.width
+    orbitals = memory(chain.depth, word, family) + Area(
+        luts=operands, ffs=chain.bus.size + 5 * word // 2 + operands
     )
-    logic = Area(
-        luts=operands + chain.sum_bits, ffs=chain.bus.size + 5 * word // 2 + operands + 2 * chain.sum_bits
-    )
-    return datapath_area(chain.staging) + memories + logic
+    inner = (memory(1 << chain.place.size, INNER.width, family) + Area(ffs=INNER.width)) * HALF_WORD
+    each = datapath_area(chain.sums) + inner + Area(luts=chain.sum_bits, ffs=2 * chain.sum_bits)
+    return orbitals + datapath_area(chain.densities) + each * chain.sweeps

@@ -1,4 +1,4 @@
-"""The hardware of the sweeps: one sequencer with the table, and for each engine its orbitals and datapath.
+"""The hardware of the sweeps: one sequencer with the table, and for each unit its orbitals and datapath.
 
 A word of memory serves both directions for four steps. So one read port is enough for four orbitals, which
 share it in time: the addresses go down to the centre of the mesh, and up again.
@@ -42,17 +42,17 @@ def load_layout(machine: Machine, kind: Kind) -> data.StructLayout:
 
 
 class Sweeps(wiring.Component):
-    """The command decoder and the sweep engines. An `OUTER` waits in `command` until it is `taken`.
+    """The command decoder and the sweep units. An `OUTER` waits in `command` until it is `taken`.
 
-    A sweep starts when the one before it ends, if `may_start` is high. Each engine's circuit gives the
+    A sweep starts when the one before it ends, if `may_start` is high. Each unit's circuit gives the
     `results` of a `step` `latency` cycles later. `sweep` is the command that the step belongs to.
     """
 
     def __init__(self, machine: Machine) -> None:
         self._machine, commands = machine, machine.commands
         self.latency = latency(machine)
-        self._engine = Shared(lambda: _Engine(machine), "engine")
-        results = self._engine.signature.members["result"].shape
+        self._unit = Shared(lambda: _SweepUnit(machine), "sweep")
+        results = self._unit.signature.members["result"].shape
         super().__init__(
             {
                 "i": In(stream.Signature(beat(commands.word))),
@@ -63,7 +63,7 @@ class Sweeps(wiring.Component):
                 "samples": Out(load_layout(machine, Kind.SAMPLES)),
                 "sweep": Out(beat(commands.bodies[Kind.SWEEP])),
                 "step": Out(step_layout(machine)),
-                "results": Out(data.ArrayLayout(results, machine.sizes.engines)),
+                "results": Out(data.ArrayLayout(results, machine.sizes.units)),
             }
         )
 
@@ -93,14 +93,14 @@ class Sweeps(wiring.Component):
         )
         m.d.comb += self.samples.eq(samples)
         entry = self._look_up(m, record, self._sequence(m, command))
-        for number in range(machine.sizes.engines):
-            m.submodules[f"engine{number}"] = engine = self._engine.instance()
+        for number in range(machine.sizes.units):
+            m.submodules[f"sweep{number}"] = unit = self._unit.instance()
             m.d.comb += [
-                engine.load.eq(samples),
-                engine.bases.eq(self.sweep.data.bases[number]),
-                engine.step.eq(self.step),
-                engine.record.eq(entry),
-                self.results[number].eq(engine.result),
+                unit.load.eq(samples),
+                unit.bases.eq(self.sweep.data.bases[number]),
+                unit.step.eq(self.step),
+                unit.record.eq(entry),
+                self.results[number].eq(unit.result),
             ]
         return m
 
@@ -146,8 +146,8 @@ class Sweeps(wiring.Component):
         return delay(m, read.data, 1, name="entry")
 
 
-class _Engine(wiring.Component):
-    """One engine: its orbitals' RAM, shared in time by the streams, and the sweep's datapath."""
+class _SweepUnit(wiring.Component):
+    """One unit: its orbitals' RAM, shared in time by the streams, and the sweep's datapath."""
 
     def __init__(self, machine: Machine) -> None:
         self._machine = machine

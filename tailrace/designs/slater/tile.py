@@ -1,10 +1,11 @@
-"""One stage of the systolic chain for outer sums: four lanes, with their own part of every orbital and of Y.
+"""One stage of the systolic chain for outer sums: four lanes, with their own part of every orbital and Y.
 
-Word w of an orbital lies in tile w mod tiles. A tile reads a word of u1 and then one of u3, and its lanes
-take the lower halves in one cycle and the upper ones in the next. Everything passes a register in each tile.
+Word w of an orbital lies in tile w mod tiles. A tile reads a word of u1 and then one of u3. Its lanes take
+the four points nearer to the centre in one cycle, and the other *half* in the next. Each lane multiplies its
+density with every Y. Everything passes a register in each tile.
 """
 
-from functools import cached_property
+from functools import cache, cached_property
 
 from amaranth.hdl import Module, Mux, Value
 from amaranth.lib import data, wiring
@@ -31,19 +32,33 @@ _TERM_ERROR = 2.0**-41
 _FETCH = 5
 
 
-def lanes(count: int) -> Circuit:
-    """The circuit for the sum of u1 u3 Y over `count` points, in two's complement with `TERM_PLACES`."""
+@cache
+def densities(count: int) -> Circuit:
+    """The circuit for u1 u3 at `count` points, in two's complement with one integer bit."""
     graph = Graph()
-    ports = tuple(
-        Port.input(graph, name, format.width, (count,))
-        for name, format in {"u1": SAMPLE, "u3": SAMPLE, "y": INNER}.items()
+    ports = tuple(Port.input(graph, name, SAMPLE.width, (count,)) for name in ("u1", "u3"))
+    products = [
+        truncated_product(fixed.unpack(u1, SAMPLE), fixed.unpack(u3, SAMPLE), _DENSITY_ERROR)
+        for u1, u3 in zip(*(port.words for port in ports), strict=True)
+    ]
+    width = 1 + products[0].places
+    result = Port.of("density", width, [x.word[:width] for x in products], (count,))
+    return Circuit(graph=graph, arguments=ports, results=(result,))
+
+
+@cache
+def sums(count: int) -> Circuit:
+    """The circuit for the sum of density × Y over `count` points, in two's complement with `TERM_PLACES`."""
+    graph, format = Graph(), Fixed(1, densities(1).results[0].width - 1)
+    ports = (
+        Port.input(graph, "density", format.width, (count,)),
+        Port.input(graph, "y", INNER.width, (count,)),
     )
     terms = []
-    for u1, u3, y in zip(*(port.words for port in ports), strict=True):
-        density = truncated_product(fixed.unpack(u1, SAMPLE), fixed.unpack(u3, SAMPLE), _DENSITY_ERROR)
-        term = truncated_product(density.within(-1, 1), fixed.unpack(y, INNER), _TERM_ERROR).within(-1, 1)
+    for density, y in zip(*(port.words for port in ports), strict=True):
+        term = truncated_product(fixed.unpack(density, format), fixed.unpack(y, INNER), _TERM_ERROR)
         # Padding depends on the number of tiles, and a truncated product of zero is not quite zero.
-        terms.append(select(y.any(), term.units(TERM_PLACES), 0))
+        terms.append(select(y.any(), term.within(-1, 1).units(TERM_PLACES), 0))
     while len(terms) > 1:
         terms = [*terms[2:], terms[0] + terms[1]]
     width = terms[0].width
@@ -51,38 +66,47 @@ def lanes(count: int) -> Circuit:
 
 
 class Chain:
-    """A chain's sizes: `tiles` tiles, each with `depth` words of orbitals and two slots of Y of `rows`."""
+    """A chain's sizes: `tiles` tiles, each with `depth` words of orbitals.
 
-    def __init__(self, *, tiles: int, depth: int, rows: int, sum_bits: int, timing: Timing) -> None:
-        self.tiles, self.depth, self.rows, self._timing = tiles, depth, rows, timing
-        self.place = data.StructLayout({"row": range(max(rows, 2)), "slot": 1})
+    Each of the `sweeps` Ys has two slots of `rows` words in every tile.
+    """
+
+    def __init__(
+        self, *, tiles: int, sweeps: int, depth: int, rows: int, sum_bits: int, timing: Timing
+    ) -> None:
+        self.tiles, self.sweeps, self.depth, self._timing = tiles, sweeps, depth, timing
+        self.place = data.StructLayout({"half": 1, "row": range(max(rows, 2)), "slot": 1})
         # A write's `tile` counts down along the chain, and takes effect where it is zero.
         tile, address = range(max(tiles, 2)), range(max(depth, 2))
-        values, pair = data.ArrayLayout(SAMPLE.width, WORD), data.ArrayLayout(INNER.width, 2)
+        values = data.ArrayLayout(SAMPLE.width, WORD)
+        pairs = data.ArrayLayout(data.ArrayLayout(INNER.width, 2), sweeps)  # below the centre, and above it
         self.bus = data.StructLayout(
             {
                 "load": data.StructLayout({"en": 1, "tile": tile, "address": address, "values": values}),
-                "store": data.StructLayout(
-                    {"en": HALF_WORD, "tile": tile, "place": self.place, "pair": pair}
-                ),
-                "read": data.StructLayout({"address": address, "place": self.place, "is_upper": 1}),
+                "store": data.StructLayout({"en": 2, "tile": tile, "place": self.place, "pairs": pairs}),
+                "read": data.StructLayout({"address": address, "place": self.place}),
             }
         )
-        self.sum_bits = sum_bits
+        self.sum_bits, self.totals = sum_bits, data.ArrayLayout(sum_bits, sweeps)
 
     @cached_property
-    def staging(self) -> Staging:
-        """A tile's lanes, pipelined."""
-        return Staging(lanes(HALF_WORD), self._timing)
+    def densities(self) -> Staging:
+        """A tile's densities, pipelined."""
+        return Staging(densities(HALF_WORD), self._timing)
+
+    @cached_property
+    def sums(self) -> Staging:
+        """A tile's sum for one Y, pipelined."""
+        return Staging(sums(HALF_WORD), self._timing)
 
     @property
     def latency(self) -> int:
-        """Cycles from a read on the first tile's bus to the sum from the last."""
-        return _FETCH + int(self.staging.latency) + self.tiles
+        """Cycles from a read on the first tile's bus to the sums from the last."""
+        return _FETCH + int(self.densities.latency + self.sums.latency) + self.tiles
 
 
 class LaneTile(wiring.Component):
-    """Four lanes with their memories. It adds their products to the sum that passes along the chain."""
+    """Four lanes with their memories. It adds their products to the sums that pass along the chain."""
 
     def __init__(self, chain: Chain) -> None:
         self._chain = chain
@@ -90,14 +114,13 @@ class LaneTile(wiring.Component):
             {
                 "i": In(chain.bus),
                 "o": Out(chain.bus),
-                "sum_in": In(chain.sum_bits),
-                "sum_out": Out(chain.sum_bits),
+                "sum_in": In(chain.totals),
+                "sum_out": Out(chain.totals),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m, chain = Module(), self._chain
-        m.submodules.lanes = datapath = Datapath(chain.staging)
         here = registered(m, self.i, name="bus")
         m.d.comb += [
             self.o.eq(here),
@@ -109,33 +132,41 @@ class LaneTile(wiring.Component):
             for name, write in {"loads": self.i.load, "stores": self.i.store}.items()
         )
 
+        density = self._densities(m, here, loads)
+        place = delay(m, Value.cast(here.read.place), _FETCH - 3 + chain.densities.latency, name="place")
+        for sweep, pair in enumerate(here.store.pairs):
+            m.submodules[f"sums{sweep}"] = datapath = Datapath(chain.sums)
+            m.d.comb += datapath.arguments.density.eq(density)
+            for lane, y in enumerate(datapath.arguments.y):
+                inner = memory(
+                    m,
+                    f"y{sweep}_{lane}",
+                    1 << len(place),
+                    en=stores[lane % 2],
+                    address=Value.cast(here.store.place),
+                    word=pair[lane // 2],
+                )
+                m.d.comb += [inner.addr.eq(place), y.eq(delay(m, inner.data, 1, name=f"inner{sweep}_{lane}"))]
+            total = self.sum_in[sweep] + delay(m, datapath.results.sum, 1, name=f"own{sweep}").as_signed()
+            m.d.comb += self.sum_out[sweep].eq(delay(m, total[: chain.sum_bits], 1, name=f"sum{sweep}"))
+        return m
+
+    def _densities(self, m: Module, bus: data.View, loads: Value) -> Value:
+        """Stores the orbitals, and gives each lane's u1 u3."""
+        chain, load = self._chain, bus.load
+        m.submodules.densities = datapath = Datapath(chain.densities)
         read = memory(
-            m, "orbitals", chain.depth, en=loads, address=here.load.address, word=Value.cast(here.load.values)
+            m, "orbitals", chain.depth, en=loads, address=load.address, word=Value.cast(load.values)
         )
-        m.d.comb += read.addr.eq(here.read.address)
-        newest, middle, oldest = map(here.load.values.shape(), taps(m, read.data, 3, name="word")[1:])
-        is_upper = delay(m, here.read.is_upper, _FETCH - 2, name="is_upper")
-        place = delay(m, Value.cast(here.read.place), _FETCH - 3, name="place")
+        m.d.comb += read.addr.eq(bus.read.address)
+        newest, middle, oldest = map(load.values.shape(), taps(m, read.data, 3, name="word")[1:])
+        half = delay(m, bus.read.place.half, _FETCH - 2, name="half")
         for lane in range(HALF_WORD):
-            write = here.store
-            inner = memory(
-                m,
-                f"y{lane}",
-                1 << len(place),
-                en=stores[lane],
-                address=Value.cast(write.place),
-                word=Value.cast(write.pair),
-            )
-            m.d.comb += inner.addr.eq(place)
-            low, high = HALF_WORD - 1 - lane, HALF_WORD + lane
+            near, far = (HALF_WORD + k if lane // 2 else HALF_WORD - 1 - k for k in (lane % 2, 2 + lane % 2))
             operands = {
-                "u1": Mux(is_upper, oldest[high], middle[low]),
-                "u3": Mux(is_upper, middle[high], newest[low]),
-                "y": Mux(is_upper, inner.data[INNER.width :], inner.data[: INNER.width]),
+                "u1": Mux(half, oldest[far], middle[near]),
+                "u3": Mux(half, middle[far], newest[near]),
             }
             for name, operand in operands.items():
                 m.d.comb += datapath.arguments[name][lane].eq(delay(m, operand, 1, name=f"{name}_{lane}"))
-
-        own = delay(m, datapath.results.sum, 1, name="own").as_signed()
-        m.d.comb += self.sum_out.eq(delay(m, (self.sum_in + own)[: chain.sum_bits], 1, name="sum"))
-        return m
+        return delay(m, Value.cast(datapath.results.density), 1, name="density")

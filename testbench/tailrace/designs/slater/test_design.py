@@ -1,4 +1,5 @@
 from functools import cache
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ import tailrace as tr
 from tailrace.apps.slater.plan import EstimatingHost
 from tailrace.designs.slater import hydrogen
 from tailrace.designs.slater.accelerator import Accelerator
-from tailrace.designs.slater.coupling import random_tuples
+from tailrace.designs.slater.coupling import random_tuples, symmetry_tuples
 from tailrace.designs.slater.presets import ARCHITECTURES
 from tailrace.designs.slater.problem import Problem
 from tailrace.golden.slater import integrals
@@ -59,7 +60,7 @@ def test_the_error_follows_the_format(format, bound):
 
 
 @pytest.mark.parametrize(
-    ("architecture", "sizes"), [("factored", {"engines": 3, "lanes": 20}), ("fixed", {"engines": 5})]
+    ("architecture", "sizes"), [("factored", {"engines": 3, "lanes": 20, "sweeps": 4}), ("fixed", {"engines": 5})]
 )
 def test_no_size_changes_a_bit_even_if_the_orbitals_do_not_fit(architecture, sizes):
     rows, functions = tuples(300, functions=20), orbitals(20)
@@ -72,12 +73,12 @@ def test_no_size_changes_a_bit_even_if_the_orbitals_do_not_fit(architecture, siz
 @pytest.mark.parametrize(
     ("architecture", "simulator", "options"),
     [
-        ("factored", "icarus", {"engines": 2}),
+        ("factored", "icarus", {"sweeps": 2}),
         ("f2", "icarus", {"format": "bfloat16"}),
         pytest.param("fixed", "icarus", {"engines": 2}, marks=slow),
         pytest.param("f1", "verilator", {"format": "binary64", "engines": 9}, marks=slow),
         pytest.param("factored", "verilator", {"lanes": 4, "part": "ecp5-85k"}, marks=slow),
-        pytest.param("factored", "verilator", {"lanes": 32, "engines": 9}, marks=slow),
+        pytest.param("factored", "verilator", {"lanes": 16, "engines": 3, "sweeps": 4}, marks=slow),
     ],
 )
 def test_the_verilog_gives_the_models_bits_under_stalls(architecture, simulator, options):
@@ -97,16 +98,28 @@ def test_plan_predicts_the_simulated_cycles(architecture, count):
     assert estimate.cycles == pytest.approx(host.cycles, rel=0.02)
 
 
-def test_a_sweep_serves_every_tuple_that_shares_it():
-    hardware, basis = design("factored", lanes=200), Problem.built_in(15).basis
+def predicted_cycles(hardware, rows):
+    basis = Problem.built_in(15).basis
+    accelerator = Accelerator(hardware, basis, {0: EstimatingHost(hardware, basis)})
+    accelerator(rows)
+    return accelerator.cycles
 
-    def cycles(count):
-        rows = np.column_stack(np.broadcast_arrays(np.arange(count) % 4, 0, np.arange(count) // 4 % 4, 1, 0))
-        accelerator = Accelerator(hardware, basis, {0: EstimatingHost(hardware, basis)})
-        accelerator(rows)
-        return accelerator.cycles
 
-    assert cycles(1100) - cycles(100) == 1000 * 6
+def test_sweeps_densities_and_equal_integrals_are_computed_once():
+    hardware = design("factored", lanes=200, sweeps=3)
+
+    def cycles(densities, inner):
+        pairs = np.column_stack(np.tril_indices(30))[::-1][:densities]
+        return predicted_cycles(hardware, np.array([(a, b, c, d, 0) for a, c in pairs for b, d in inner]))
+
+    alone = cycles(400, [(0, 1)])
+    assert alone - cycles(300, [(0, 1)]) == 100 * 6
+    assert cycles(400, [(0, 1), (1, 0), (2, 2), (5, 3)]) == alone
+
+
+def test_vu9p_takes_under_a_cycle_for_each_of_a_hamiltonians_integrals():
+    rows = np.vstack(list(islice(symmetry_tuples(hydrogen.ANGULAR, 2), 400)))
+    assert predicted_cycles(tr.design("slater", preset="vu9p"), rows) < len(rows)
 
 
 def test_binary32_overflows_from_a_lambda_of_twenty():
