@@ -160,7 +160,8 @@ def step_of(space: Space, access: Load | Store, index: Value, estimates: Estimat
     place = space.positions[access]
     stride = estimates.number(place.stride(index))
     # np.roll and np.pad choose among regular indices, where a gather's come from memory.
-    slope = estimates.slope(place.irregular, index, space.outer + space.inner)
+    is_steady = space.is_steady(place.irregular, index)
+    slope = 0 if is_steady else estimates.slope(place.irregular, index, space.outer + space.inner)
     if stride is None or slope is None:
         return 1.0
     # A row that is short in the example may be long in another call.

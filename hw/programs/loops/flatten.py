@@ -237,6 +237,7 @@ class _Flattener:
         assert isinstance(first, Load)
         address = self._address(first, behind)
         when = self._value(first.when) & runs & self._is_reading & (self._counters.indices[-1] >= behind)
+        when = all_of([when, *(self._passed[check] for check in self._space.checks_on(first))])
         places = range(group.step) if group.reach else group.members
         window = {at: symbol(first.result.detail, first.array.element) for at in places}
         self._body += [

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from tailrace.hw.programs.ir.rewrite import copied, defined_in, substituted
-from tailrace.hw.programs.ir.statements import Axis, Load, Reduction, Statement
-from tailrace.hw.programs.ir.values import FALSE, Value, symbol, within
+from tailrace.hw.programs.ir.statements import Axis, Check, Load, Reduction, Statement
+from tailrace.hw.programs.ir.values import Value, symbol, within
 from tailrace.hw.programs.loops.space import (
     PARTS,
     Space,
@@ -39,12 +39,12 @@ def unrolled(space: Space, lanes: int, *, across: bool) -> Space:
         joined: Any = {
             name: tuple(dict.fromkeys(x for copy, _ in copies for x in getattr(copy, name))) for name in names
         }
-        return _without_repeated_loads(replace(space, outer=(*others, axis), **joined))
+        return _without_repeats(replace(space, outer=(*others, axis), **joined))
     terms = [masked(space.reductions, exists, (r.term for r in copy.reductions)) for copy, exists in copies]
     totals = tree(space.reductions, terms)
     reductions = tuple(r._replace(term=term) for r, term in zip(space.reductions, totals, strict=True))
     body = tuple(statement for copy, _ in copies for statement in copy.body)
-    return _without_repeated_loads(replace(space, inner=(*others, axis), body=body, reductions=reductions))
+    return _without_repeats(replace(space, inner=(*others, axis), body=body, reductions=reductions))
 
 
 def lane_exists(turn: Value, count: Value, lanes: int, lane: int) -> Value:
@@ -73,7 +73,11 @@ def _lane(space: Space, index: Value, known: dict[Value, Value], exists: Value, 
     """A copy of what the index is known in."""
 
     def is_harmless(statement: Statement) -> bool:
-        if not isinstance(statement, Load) or (place := space.positions[statement]).irregular is not FALSE:
+        if isinstance(statement, Check):
+            return space.is_steady(statement.condition, index)
+        if not isinstance(statement, Load):
+            return False
+        if not space.is_steady((place := space.positions[statement]).irregular, index):
             return False
         return place.stride(index).constant in range(-1, WIDEST_GAP + 1)
 
@@ -90,18 +94,24 @@ def _lane(space: Space, index: Value, known: dict[Value, Value], exists: Value, 
     return replace(space, reductions=reductions, carried=carried, **parts)
 
 
-def _without_repeated_loads(space: Space) -> Space:
+def _without_repeats(space: Space) -> Space:
+    """Without the loads and checks that an earlier one has made."""
     space = with_positions(space)
     parts: Any = {}
     same: dict[Value, Value] = {}
     for name in PARTS:
         seen: dict[tuple[object, ...], Value] = {}
-        kept = []
+        kept, checked = [], set[Value]()
         for statement in getattr(space, name):
             if isinstance(statement, Load):
                 key = (statement.array, *substituted((statement.indices, statement.when), same))
                 same[statement.result] = seen.setdefault(key, statement.result)
-            if not isinstance(statement, Load) or same[statement.result] is statement.result:
-                kept.append(statement)
+                if same[statement.result] is not statement.result:
+                    continue
+            elif isinstance(statement, Check):
+                if (condition := substituted(statement.condition, same)) in checked:
+                    continue
+                checked.add(condition)
+            kept.append(statement)
         parts[name] = tuple(kept)
     return replace(space, **parts).substituted(same)

@@ -81,7 +81,7 @@ class Space:
     @cached_property
     def loaded(self) -> set[Value]:
         """The symbols that its loads define."""
-        return {statement.result for statement in self.statements if isinstance(statement, Load)}
+        return set(self._loads)
 
     @cached_property
     def only_begins(self) -> bool:
@@ -101,6 +101,22 @@ class Space:
         """Of each access."""
         indices = [axis.index for axis in self.outer + self.inner]
         return {s: position(s, indices, self.varying) for s in self.statements if isinstance(s, Load | Store)}
+
+    def is_steady(self, value: Value, index: Value) -> bool:
+        """Whether it is the same all along that axis, as the number of a gathered row is along the row."""
+        others = {axis.index for axis in self.outer + self.inner} - {index}
+        return all(
+            x in self._loads and self._is_steady_load(self._loads[x], index)
+            for x in (value.symbols & self.varying) - others
+        )
+
+    def _is_steady_load(self, load: Load, index: Value) -> bool:
+        is_written = any(isinstance(x, Store) and x.array.memory is load.array.memory for x in self.positions)
+        return not is_written and all(self.is_steady(x, index) for x in (*load.indices, load.when))
+
+    @cached_property
+    def _loads(self) -> dict[Value, Load]:
+        return {statement.result: statement for statement in self.statements if isinstance(statement, Load)}
 
     def checks_on(self, access: Load | Store) -> list[Check]:
         """The earlier checks that must keep an access from memory, while a pipeline that failed halts."""

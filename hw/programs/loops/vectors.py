@@ -1,8 +1,8 @@
 """Find the accesses that lie side by side in memory, so that one vector a turn serves them all.
 
 These are the lanes of an unrolled loop, a stencil's neighbours along the row, and the parts of a complex
-number. Where a turn needs more elements than it moves on by, loads run some turns ahead of the work, which
-keeps the last few vectors as a window.
+number. The row may be one that data chooses, as in `table[rows]`. Where a turn needs more elements than it
+moves on by, loads run some turns ahead of the work, which keeps the last few vectors as a window.
 """
 
 import math
@@ -48,8 +48,9 @@ class Group:
     @property
     def straddles(self) -> bool:
         """Whether a vector may not be aligned. An array's memory starts at a whole line."""
+        place = self.position
         return bool(
-            math.gcd(*map(divisor, (self.position.start, *self.position.strides.values()))) % self.length
+            math.gcd(*map(divisor, (place.start, place.irregular, *place.strides.values()))) % self.length
         )
 
 
@@ -61,7 +62,16 @@ def groups(space: Space, index: Value, line_bytes: int, *, may_lead: bool) -> li
             if isinstance(access, Load | Store) and _is_streamed(space, access, index):
                 place, when = space.positions[access], access.when if isinstance(access, Load) else None
                 offset = terms_of(place.start)[1]
-                key = (part, access.array, when, place.start - offset, *place.strides.items())
+                checks = tuple(space.checks_on(access)) if isinstance(access, Load) else ()
+                key = (
+                    part,
+                    access.array,
+                    when,
+                    checks,
+                    place.start - offset,
+                    place.irregular,
+                    *place.strides.items(),
+                )
                 rows[key].append((offset, access))
     found = []
     for run in (
@@ -70,6 +80,8 @@ def groups(space: Space, index: Value, line_bytes: int, *, may_lead: bool) -> li
         lowest, first = run[0]
         step, most = int(space.positions[first].stride(index).detail), line_bytes // first.array.element_bytes
         span, is_forward = run[-1][0] - lowest + 1, isinstance(first, Load) and 0 < step <= most
+        # A row that data chooses is not known in the turns before it starts.
+        is_forward &= space.positions[first].irregular is FALSE
         reach = (span - 1) // step if may_lead and is_forward and span > 1 << ceil_log2(step) else 0
         for piece in [run] if reach else _cut(run, most):
             members = {offset - piece[0][0]: access for offset, access in piece}
@@ -80,10 +92,13 @@ def groups(space: Space, index: Value, line_bytes: int, *, may_lead: bool) -> li
 
 def _is_streamed(space: Space, access: Load | Store, index: Value) -> bool:
     place = space.positions[access]
-    is_sure = isinstance(access, Store) or not (
-        space.varying & access.when.symbols or space.checks_on(access)
-    )
-    return bool(place.stride(index).constant) and is_sure and place.irregular is FALSE
+    if not (place.stride(index).constant and space.is_steady(place.irregular, index)):
+        return False
+    if isinstance(access, Store):
+        return True
+    checks = space.checks_on(access)
+    are_steady = place.irregular is not FALSE and all(space.is_steady(x.condition, index) for x in checks)
+    return space.varying.isdisjoint(access.when.symbols) and (are_steady or not checks)
 
 
 def _cut(row: _Row, longest: float) -> Iterator[_Row]:

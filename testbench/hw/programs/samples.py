@@ -82,6 +82,13 @@ def gathered(x, y):
     return x[(np.abs(y) * 100).astype(np.int64) % len(x)] * y, x[y > 0]
 
 
+def chosen_rows(a, y):
+    rows = (y * 100).astype(np.int64) % (2 * len(a)) - len(a)
+    b = np.zeros_like(a)
+    b[rows] = a[rows[::-1]]
+    return a[rows, 1:] * a[rows, :-1] + a[:, 1:], (a[rows] * a).sum(axis=1), a[rows].sum(axis=0), b
+
+
 def first_passage(x, y):
     level = x.dtype.type(0)
     for i in range(len(x)):
@@ -119,6 +126,7 @@ SHAPES = {
     extremes: "mn",
     rotated: "n n",
     gathered: "n n",
+    chosen_rows: "mn m",
     first_passage: "n n",
     tridiagonal: "n n n n",
 }

@@ -62,6 +62,21 @@ def test_a_loop_that_data_ends_loads_ahead_and_stops_soon():
     assert run.cycles < 1.5 * 1024 * tr.compile(np.add, format="binary32").latency
 
 
+def test_gathered_rows_move_as_vectors_and_one_out_of_range_raises():
+    def scores(table, rows, query):
+        return table[rows] @ query
+
+    rng = np.random.default_rng(0)
+    table, rows = rng.integers(-9, 9, (30, 203), np.int16), rng.integers(-30, 30, 100, np.int32)
+    program = tr.program(scores, table, rows, table[0].copy(), budget={"luts": 15_000})
+    run = tr.profile(program, table, rows, table[0].copy())
+    np.testing.assert_array_equal(run.result, scores(table, rows, table[0]), strict=True)
+    assert run.cycles < table[rows].size / 4
+    rows[70] = 1 << 20
+    with pytest.raises(IndexError, match="table\\[rows\\]"):
+        tr.simulate(program, table, rows, table[0].copy())
+
+
 def test_a_failed_check_stops_a_pipeline_and_raises_with_its_line():
     def look_up(table, indices, last):
         total = table[indices].sum()
