@@ -11,7 +11,8 @@ import numpy as np
 import tailrace as tr
 from benchmarks.support import heading, route, row, run_parts
 from tailrace.apps.slater.arguments import Selection
-from tailrace.apps.slater.plan import forecast
+from tailrace.apps.slater.listing import BATCH
+from tailrace.apps.slater.plan import EstimatingHost, forecast
 from tailrace.designs.slater import hydrogen
 from tailrace.designs.slater.accelerator import Accelerator
 from tailrace.designs.slater.coupling import random_tuples
@@ -72,6 +73,25 @@ def production() -> None:
     )
 
 
+def lists() -> None:
+    """`vu9p` on lists that share more or less, as `plan` predicts it."""
+    hardware, rng = build("vu9p"), np.random.default_rng(0)
+    basis, cases = Problem.built_in(hydrogen.RADIUS).basis, {}
+    for symmetry, limit in (0, 200_000), (0, 4 * BATCH), (2, 4 * BATCH):
+        with Selection(symmetry=symmetry, limit=limit).open(hardware.machine) as (_, listing):
+            *_, cases[f"L = {symmetry}, the last batch of {limit:,}"] = listing.batches()
+    cases["random"] = random_tuples(hydrogen.ANGULAR, RANDOM_TUPLES, rng)
+    cases["100 Ys"] = unrelated = rng.integers(len(basis.orbitals), size=(100_000, 5))
+    unrelated[:, 4], unrelated[:, 1:4:2] = 0, rng.integers(len(basis.orbitals), size=(100, 2)).repeat(1000, 0)
+    heading("", ["distinct", "cycles an integral"])
+    for name, tuples in cases.items():
+        accelerator = Accelerator(hardware, basis, {0: (host := EstimatingHost(hardware, basis))})
+        accelerator(tuples)
+        pairs = np.sort(tuples[:, :4].reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+        distinct = len(np.unique(np.column_stack([pairs, tuples[:, 4]]), axis=0))
+        row(name, f"{distinct / len(tuples):.0%}", f"{host.cycles / len(tuples):.2f}")
+
+
 def resources() -> None:
     """The paper's architectures with one engine, and `vu9p`."""
     designs = {
@@ -96,7 +116,7 @@ def board() -> None:
 
 
 def main(*parts: str) -> None:
-    run_parts(parts, accuracy, production, resources, board)
+    run_parts(parts, accuracy, production, lists, resources, board)
 
 
 if __name__ == "__main__":
