@@ -70,7 +70,9 @@ def measure(verilog: Verilog, part: Part, *, route_mhz: float | None = None) -> 
     nextpnr.check_fit(part, needs)
     text = verilog.text + _wrapper(verilog)
     if isinstance(router, artix.Router):
-        netlist = artix_netlist.map_netlist({"design.v": text + _serial_wrapper(verilog)}, _SERIAL_WRAPPER)
+        files = {"design.v": text + _serial_wrapper(verilog)}
+        repeated = [module.name for module in verilog.shared if module.instances > 1]
+        netlist = artix_netlist.map_netlist(files, _SERIAL_WRAPPER, repeated=repeated)
     else:
         netlist = yosys.map_netlist(text, _WRAPPER, part.family)
     timing = router.route(netlist, route_mhz)

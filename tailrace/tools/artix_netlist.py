@@ -46,11 +46,15 @@ def _with_flip_flop(name: str, pins: Sequence[str], width: int) -> str:
     )
 
 
-def map_netlist(sources: Mapping[str, str], top: str) -> Path:
-    """Synthesizes Verilog files to a flat JSON netlist for nextpnr, with an I/O buffer on each port."""
+def map_netlist(sources: Mapping[str, str], top: str, *, repeated: Sequence[str] = ()) -> Path:
+    """Synthesizes Verilog files to a flat JSON netlist for nextpnr, with an I/O buffer on each port.
+
+    The `repeated` modules are mapped once each, and only then copied.
+    """
     synthesis = f"synth_xilinx -family xc7 -flatten -abc9 -top {top}"
     script = [
         f"read_verilog {' '.join(sources)}",
+        *(f"setattr -mod -set keep_hierarchy 1 {module}" for module in repeated),
         f"{synthesis} -run :map_dsp",
         # Yosys 0.69 leaves bits undriven if it moves a register into a DSP that is narrower than it.
         "wreduce",
@@ -61,6 +65,7 @@ def map_netlist(sources: Mapping[str, str], top: str) -> Path:
         f"{synthesis} -run coarse:",
         "techmap -max_iter 1 -map cascade.v t:SRLC32E",
         "techmap -max_iter 1 -map last.v t:SRL16E t:SRLC32E",
+        *["setattr -mod -unset keep_hierarchy", "flatten -noscopeinfo"] * bool(repeated),
         "opt_clean",
         "write_json netlist.json",
     ]
