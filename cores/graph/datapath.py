@@ -1,7 +1,8 @@
 """Emit a pipelined circuit as Amaranth."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from tailrace.cores.graph.circuit import Port
+from tailrace.cores.graph.circuit import Circuit, Port
 from tailrace.cores.graph.names import Names, traced_signal
 from tailrace.cores.graph.netlist import ONE, ZERO, Bits, Cell, inverted, nets_of
 from tailrace.cores.graph.primitives import P_WIDTH, SHOWS_ENABLE, dsp48e2
@@ -43,6 +44,28 @@ def layout(ports: Sequence[Port]) -> data.StructLayout:
 def write_layout(table: Table) -> data.StructLayout:
     """A write to a loadable table."""
     return data.StructLayout({"addr": range(len(table.entries)), "data": table.width, "en": 1})
+
+
+def input_values(circuit: Circuit, ports: Any) -> dict[Word, Value]:
+    """The bits of each input word, in a component's `arguments` and `parameters`."""
+    return {
+        word: Value.cast(view[port.name]).word_select(at, port.width)
+        for view, group in ((ports.arguments, circuit.arguments), (ports.parameters, circuit.parameters))
+        for port in group
+        for at, word in enumerate(port.words.flat)
+    }
+
+
+def delayed(m: Module, value: Value, stages: range, register: Callable[[int, range], Signal]) -> Value:
+    """The value after a register into each of these stages. `register` makes one of a width, for some."""
+    width = len(value)
+    step = 1 if len(stages) < LONG_DELAY else max(WIDEST_SIGNAL // width, 1)
+    for start in range(0, len(stages), step):
+        own = stages[start : start + step]
+        line = register(len(own) * width, own)
+        m.d.sync += line.eq(Cat(value, line[:-width]) if len(own) > 1 else value)
+        value = line[-width:] if len(own) > 1 else line
+    return value
 
 
 class Datapath(wiring.Component):
@@ -84,12 +107,7 @@ class _Emitter:
     def __init__(self, ports: Datapath, staging: Staging, *, primitives: bool) -> None:
         self.module = m = Module()
         self.ports, self.staging, self.netlist = ports, staging, staging.netlist
-        circuit = self.netlist.circuit
-        self.inputs: dict[Word, Value] = {}
-        for view, group in ((ports.arguments, circuit.arguments), (ports.parameters, circuit.parameters)):
-            for port in group:
-                for at, word in enumerate(port.words.flat):
-                    self.inputs[word] = Value.cast(view[port.name]).word_select(at, port.width)
+        self.inputs = input_values(self.netlist.circuit, ports)
         self.names = Names(self.netlist)
         self.taps = self.delay_lines()
         self.cascades = staging.cascades() if primitives else {}
@@ -125,26 +143,15 @@ class _Emitter:
             for age in sorted(wanted[cell].keys() - {0}, reverse=True):
                 ends = [extreme(ends + wanted[cell][age]) for extreme in (min, max)]
                 spans[age] = range(ends[0], ends[1] + 1)
-            output = self.names.signal(cell, cell.width, self.staging.stage(cell))
+            stage = self.staging.stage(cell)
+            output, register = self.names.signal(cell, cell.width, stage), partial(self.names.register, cell)
             taps[cell] = line = {0: _Tap(output, cell.first_net)}
             for before, age in pairwise([0, *reversed(spans)]):
                 span, (value, first_net) = spans[age], line[before]
                 value = value[span.start - first_net : span.stop - first_net]
-                line[age] = _Tap(self.delayed(value, range(before, age), cell), span.start)
+                stages = range(stage + before + 1, stage + age + 1)
+                line[age] = _Tap(delayed(self.module, value, stages, register), span.start)
         return taps
-
-    def delayed(self, value: Value, ages: range, cell: Cell) -> Value:
-        """The value after a register for each of these ages."""
-        width, stage = len(value), self.staging.stage(cell)
-        step = 1 if len(ages) < LONG_DELAY else max(WIDEST_SIGNAL // width, 1)
-        for age in ages[::step]:
-            count = min(step, ages.stop - age)
-            line = self.names.signal(
-                cell, count * width, stage, range(stage + age + 1, stage + age + count + 1)
-            )
-            self.module.d.sync += line.eq(Cat(value, line[:-width]) if count > 1 else value)
-            value = line[-width:] if count > 1 else line
-        return value
 
     def value(self, bits: Bits, stage: int) -> Value:
         """The bits as that stage sees them."""

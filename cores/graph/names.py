@@ -35,6 +35,11 @@ def traced_signal(shape: ShapeLike, name: str, provenance: Provenance, **options
     return signal
 
 
+def stage_suffix(stages: range) -> str:
+    """How the name of a register ends that holds a value in those stages."""
+    return f"_s{stages[0]}" + f"_to_s{stages[-1]}" * (len(stages) > 1)
+
+
 class Names:
     """The signals of one netlist's cells.
 
@@ -63,19 +68,20 @@ class Names:
         """Without a stage."""
         return self._names[cell]
 
-    def signal(self, cell: Cell, width: int, stage: int, delay: range = range(0)) -> Signal:
-        """The output of a cell of that stage, or the registers that hold it in the stages of `delay`."""
-        if cell.static:
-            suffix = "_held" if delay else ""
-        else:
-            suffix = (
-                f"_s{delay[0]}_to_s{delay[-1]}" if len(delay) > 1 else f"_s{delay[0] if delay else stage}"
-            )
+    def signal(self, cell: Cell, width: int, stage: int) -> Signal:
+        """The output of a cell of that stage."""
+        return self._signal(cell, width, "" if cell.static else f"_s{stage}", stage)
+
+    def register(self, cell: Cell, width: int, stages: range) -> Signal:
+        """The registers that hold a cell's output in those stages."""
+        return self._signal(cell, width, "_held" if cell.static else stage_suffix(stages), stages[0] - 1)
+
+    def _signal(self, cell: Cell, width: int, suffix: str, stage: int) -> Signal:
         origin, stem = cell.origin, self._stems.get(cell.origin, "")
         operation = _operation(origin) if stem else ""
         provenance = Provenance(
             *_line(origin),
-            stage=delay[0] - 1 if delay else stage,
+            stage=stage,
             operator=stem if operation in stem else f"{stem}_{operation}",
             is_module=origin in self._modules,
         )

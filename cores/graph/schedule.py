@@ -25,7 +25,7 @@ class Task(NamedTuple):
 
     delay: float
     reads: tuple[int, ...] = ()  # earlier tasks; with none, and no feedback, it is an input in stage 0
-    clocked: bool = False  # it reads in the stage before its own, as a memory does
+    clocked: int = 0  # it reads this many stages before its own; a memory, one
     feedback: tuple[int, ...] = ()  # it is a register that these tasks write within its stage
     packed: float | None = None  # it is logic, and takes only this long straight after other logic
     wire: float = 0.0  # the part of `delay` that counts only where its path starts at a register
@@ -81,7 +81,7 @@ class Problem:
             chained = [source for source in task.reads if ready[source][0] == stage and ready[source][1]]
             time = max([task.delay, *(ready[k][1] + task.delay_after(self.tasks[k]) for k in chained)])
             if task.clocked or (chained and time > self.budget):
-                stage, time = stage + 1, task.delay
+                stage, time = stage + max(task.clocked, 1), task.delay
             ready.append((stage, time))
         return [stage for stage, _ in ready]
 

@@ -111,7 +111,7 @@ class Tasks:
     def _after_registers(self, task: int, count: int) -> int:
         """A task without delay that comes at least `count` stages after that one."""
         for _ in range(count):
-            self._tasks.append(Task(0.0, (task,), clocked=True))
+            self._tasks.append(Task(0.0, (task,), clocked=1))
             task = len(self._tasks) - 1
         return task
 
@@ -131,7 +131,7 @@ class Tasks:
     def _add_clocked(self, nets: set[int], delay: float) -> None:
         """The way into a memory, and the read."""
         entry = self._add(Task(self._delays.memory_entry), nets)
-        self._tasks.append(Task(min(delay, self._timing.budget), (entry,), clocked=True))
+        self._tasks.append(Task(min(delay, self._timing.budget), (entry,), clocked=1))
         self._hold(nets)
 
     def _add_dsp(self, cell: Cell) -> None:

@@ -5,7 +5,6 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from tailrace.cores.errors import InputError
-from tailrace.cores.graph.datapath import Datapath
 from tailrace.hw.hls.pipeline import Pipeline
 
 
@@ -35,7 +34,7 @@ class Bare(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         inner, ports, circuit = Module(), vars(self), self._pipeline.circuit
-        inner.submodules.datapath = datapath = Datapath(self._pipeline.staging)
+        inner.submodules.datapath = datapath = self._pipeline.datapath(ports["ce"] if self._enable else None)
         for view, group in (
             (datapath.arguments, circuit.arguments),
             (datapath.parameters, circuit.parameters),

@@ -185,9 +185,9 @@ def table_operand(kernel: Kernel, node: Node, values: dict[Node, Any]) -> tuple[
     return values[operand] if operand.format == format else convert.cast(values[operand], format), format
 
 
-def to_circuit(kernel: Kernel) -> Circuit:
+def to_circuit(kernel: Kernel, lowered: Lowered | None = None) -> Circuit:
     """The kernel from bit patterns to bit patterns."""
-    lowered = lower(kernel)
+    lowered = lowered or lower(kernel)
     results = (
         Port.of(
             r.name,

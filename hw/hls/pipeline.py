@@ -4,28 +4,31 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from html import escape
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
-from amaranth.hdl import Module
+from amaranth.hdl import Module, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from tailrace.cores.budget import Budget, within_budget
 from tailrace.cores.formats import DEFAULT_FORMAT
 from tailrace.cores.graph.area import datapath_area
+from tailrace.cores.graph.circuit import Circuit
 from tailrace.cores.graph.datapath import Datapath, layout
 from tailrace.cores.graph.storage import Area
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.parts import DEFAULT_PART, Part
 from tailrace.hw.fabric.area import queue
-from tailrace.hw.fabric.core import layout_of
+from tailrace.hw.fabric.core import Interlock, layout_of
 from tailrace.hw.fabric.elastic import Elastic
 from tailrace.hw.fabric.packing import Words, pack, unpack
 from tailrace.hw.hardware import Emulator, Host, Job, Program, describe_fields, timing_for
 from tailrace.hw.hls.compiled import Compiled, batch
 from tailrace.hw.hls.kernel import Kernel
-from tailrace.hw.hls.lower import to_circuit
+from tailrace.hw.hls.lower import lower, to_circuit
+from tailrace.hw.hls.modular import ModularDatapath, Modules
+from tailrace.hw.hls.partition import partition
 from tailrace.hw.hls.trace import Formats, Function, Ranges, Shapes, trace
 
 # The model works on this many inputs at a time, so that its arrays stay in the processor's cache.
@@ -66,9 +69,16 @@ def scheduled(
 ) -> "Pipeline":
     """The kernel's pipeline."""
     if interval is None or (interval == 1 and interval is not True):
-        return within_budget(
-            kernel.name, lambda priced: Pipeline(kernel, priced, latency), _area_with_streams, timing, budget
-        )
+        lowered = lower(kernel)
+        circuit = to_circuit(kernel, lowered)
+        operators = partition(lowered, circuit) if latency is None else None
+
+        def build(priced: Timing) -> Pipeline:
+            if operators:
+                return ModularPipeline(kernel, Modules(circuit, operators, priced))
+            return Pipeline(kernel, priced, latency, circuit)
+
+        return within_budget(kernel.name, build, _area_with_streams, timing, budget)
     from tailrace.hw.streams.kernels import SharedPipeline  # which is built on this module
 
     return SharedPipeline(kernel, timing, interval, latency, budget)
@@ -76,7 +86,7 @@ def scheduled(
 
 def _area_with_streams(pipeline: "Pipeline") -> Area:
     results = queue(pipeline.latency + 1, pipeline.gives.size + 1, pipeline.timing.family)
-    return datapath_area(pipeline.staging) + results
+    return pipeline.area + results
 
 
 class Pipeline(Compiled):
@@ -86,12 +96,23 @@ class Pipeline(Compiled):
     budget: Budget = None
     interval = 1
 
-    def __init__(self, kernel: Kernel, timing: Timing, latency: int | None = None) -> None:
-        super().__init__(kernel, to_circuit(kernel), timing, latency)
+    def __init__(
+        self, kernel: Kernel, timing: Timing, latency: int | None = None, circuit: Circuit | None = None
+    ) -> None:
+        super().__init__(kernel, circuit or to_circuit(kernel), timing, latency)
         self.takes, self.gives = layout(self.circuit.arguments), layout(self.circuit.results)
 
     def _prepare(self) -> None:
-        self.latency, self.least_latency = int(self.staging.latency), self.staging.problem.earliest[-1]
+        self.latency = int(self.staging.latency)
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether its latency was asked for."""
+        return self._pinned is not None
+
+    def datapath(self, enable: Value | None = None) -> Any:
+        """A new `Datapath`. If an `EnableInserter` is to go around it, pass that one's signal."""
+        return Datapath(self.staging)
 
     @cached_property
     def area(self) -> Area:
@@ -191,6 +212,30 @@ class Pipeline(Compiled):
         }
 
 
+class ModularPipeline(Pipeline):
+    """A large kernel, built of instances of its distinct operators. It has no `staging` of the whole."""
+
+    def __init__(self, kernel: Kernel, modules: Modules) -> None:
+        self._modules = modules
+        super().__init__(kernel, modules.timing, None, modules.circuit)
+
+    def _prepare(self) -> None:
+        self.latency = self._modules.latency
+
+    def _schedule(self, latency: int | None) -> NoReturn:
+        raise AssertionError("its operators are scheduled one by one")
+
+    @cached_property
+    def area(self) -> Area:
+        return self._modules.area
+
+    def datapath(self, enable: Value | None = None) -> ModularDatapath:
+        return ModularDatapath(self._modules, enable)
+
+    def interlock(self) -> Interlock:
+        return Interlock(self.latency, frozenset())
+
+
 class _Core(wiring.Component):
     """The datapath between streams. The queue that absorbs back-pressure is its last register."""
 
@@ -200,7 +245,7 @@ class _Core(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m, pipeline = Module(), self._pipeline
-        m.submodules.datapath = datapath = Datapath(pipeline.staging)
+        m.submodules.datapath = datapath = pipeline.datapath()
         m.submodules.elastic = elastic = Elastic(pipeline.takes, pipeline.gives, latency=datapath.delay)
         wiring.connect(m, wiring.flipped(self.i), elastic.i)
         wiring.connect(m, elastic.o, wiring.flipped(self.o))

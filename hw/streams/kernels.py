@@ -46,7 +46,7 @@ class SharedPipeline(Pipeline):
         self._plan = plan(
             self.name, _Importer(self.kernel).machine(), self.timing, self.interval, self.budget
         )
-        self.least_latency = least = self._plan.timeline.latency
+        least = self._plan.timeline.latency
         if latency is not None and not (isinstance(latency, int) and latency >= least):
             raise InputError(f"latency {latency!r} is too short: this needs {least} cycles at that interval")
         self.timeline = replace(self._plan.timeline, delay=(latency or least) - least)

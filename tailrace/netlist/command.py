@@ -58,7 +58,7 @@ def kernel_options(pipeline: Pipeline) -> Iterator[str]:
             yield from ("--set", f"ranges.{variable.name}={','.join(map(repr, variable.range))}")
     if pipeline.interval > 1:
         yield from ("--set", f"interval={pipeline.interval}")
-    if pipeline.latency != pipeline.least_latency:
+    if pipeline.is_pinned:
         yield from ("--set", f"latency={pipeline.latency}")
 
 
