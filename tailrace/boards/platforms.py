@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import amaranth_boards
 from amaranth.build import Platform
-from amaranth.hdl import ClockDomain, Elaboratable, Instance, Module, Signal
+from amaranth.hdl import ClockDomain, Const, Elaboratable, Instance, IOBufferInstance, Module, Signal
 from amaranth.lib.cdc import ResetSynchronizer
 from amaranth.lib.io import DifferentialPort
 from amaranth.vendor import XilinxPlatform
@@ -25,6 +25,9 @@ from tailrace.cores.errors import InputError
 ETHERNET = "eth_rgmii"
 """The resource with the pins of a board's Ethernet."""
 _ETHERNET_HERTZ = 125e6
+# Pins to drive high, by a platform's module. A ULX3S's ESP32 replaces the bitstream once its GPIO0 has been
+# low for some seconds. From the board's version 3.1 on, that is the pin which amaranth-boards calls `en`.
+_HELD_HIGH = {"amaranth_boards.ulx3s": ("esp32__gpio0", "esp32__en")}
 
 
 class Chip(NamedTuple):
@@ -158,6 +161,8 @@ class Pins(Elaboratable):
         uart = platform.request("uart", next(number for name, number in platform.resources if name == "uart"))
         ports = {"rx": uart.rx.i, "tx": uart.tx.o} | _pads(platform, pins)
         ports |= {"oscillator": oscillator} if "oscillator" in pins else self._clock(m, oscillator)
+        for pad in _pads(platform, _HELD_HIGH.get(type(platform).__module__, ())).values():
+            m.submodules += IOBufferInstance(pad, o=Const(1))
         platform.add_file(f"{self._top.name}.v", self._text)
         kinds = {"input": "i", "output": "o", "inout": "io"}
         m.submodules.board = Instance(

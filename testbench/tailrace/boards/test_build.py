@@ -24,15 +24,21 @@ def test_the_pll_gives_no_more_than_is_wanted(source, wanted, mhz):
     assert pll.mhz == source * pll.multiplier / pll.divider == mhz
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("board", "file", "pin"),
-    [("ULX3S-85F", "top.lpf", '"M1"'), pytest.param("artya7_100", "top.xdc", "A9", marks=pytest.mark.slow)],
+    ("board", "file", "pin"), [("ULX3S-85F", "top.lpf", '"M1"'), ("artya7_100", "top.xdc", "A9")]
 )
 def test_a_platform_gets_its_build_files(tailrace, board, file, pin):
     report = tailrace(f"build add --format e5m6 --board {board} --files-only -o out --json").json
     assert report["bitstream"] is None and "out/tailrace_add_board.v" in report["files"]
     assert pin in Path("out", file).read_text()
-    assert '"L3"' not in Path("out", file).read_text()  # on a ULX3S, the USB chip drives that pin
+
+
+def test_a_ulx3s_keeps_its_esp32_from_taking_over_and_leaves_the_usb_chips_pin_alone(tailrace):
+    tailrace("build add --format e5m6 --board ulx3s-85f --files-only")
+    pins = dict(re.findall(r'LOCATE COMP "(\w+)" SITE "(\w+)"', Path("build/top.lpf").read_text()))
+    high = re.findall(r"connect \\(\w+) (?:\[0\] )?1'1", Path("build/top.il").read_text())
+    assert {pins[port] for port in high if port in pins} == {"L2", "F1"} and "L3" not in pins.values()
 
 
 @pytest.fixture
