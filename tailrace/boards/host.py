@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import ExitStack
-from os import PathLike, fspath
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +10,6 @@ import numpy as np
 from tailrace.boards.programs import run_program
 from tailrace.boards.session import open_device
 from tailrace.boards.top import BAUD, Compiled, design_of
-from tailrace.cores.errors import InputError
 from tailrace.export import Build
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Hardware, Host, Job
@@ -23,18 +21,13 @@ from tailrace.sim.program import Ports
 _SHARED_MEMORY_SLOWDOWN = 64  # at most, against a bank for each master that moves a word in each cycle
 
 
-def run(hardware: Compiled, /, *args: Any, port: str | PathLike[str], baud: int = BAUD, **kwargs: Any) -> Any:
-    """Run on a board that holds the hardware's bitstream. Arguments and results are its `model`'s.
-
-    `port` is a serial port such as "/dev/ttyUSB0", a network address such as "192.168.1.50", or "simulated".
-    """
-    if not isinstance(port, str | PathLike):
-        raise InputError(
-            f'port is {port!r}; give a name such as "/dev/ttyUSB0", "192.168.1.50" or "simulated"'
-        )
+def run_on_board(
+    hardware: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any], *, port: str, baud: int
+) -> Any:
+    """Runs a call on a board that holds the hardware's bitstream, and returns what `model` would."""
     if isinstance(hardware, Program):
-        return run_program(hardware, args, kwargs, port=fspath(port), baud=baud)[0]
-    with BoardHost(hardware, fspath(port), baud) as host:
+        return run_program(hardware, args, kwargs, port=port, baud=baud)[0]
+    with BoardHost(hardware, port, baud) as host:
         return host.call(*args, **kwargs)
 
 
@@ -69,9 +62,7 @@ class BoardHost(Host):
     def wait(self, running: Mapping[str, Job]) -> dict[str, Words]:
         work = max(2 * (len(job.words) + job.work) + job.silence for job in running.values())
         slowdown = _SHARED_MEMORY_SLOWDOWN if self.hardware.memory else 1
-        while not (
-            ended := [e for e, job in running.items() if sum(map(len, self._received[e])) >= job.replies]
-        ):
+        while not (ended := [engine for engine, job in running.items() if self._has_ended(engine, job)]):
             self.device.poll(PATIENCE + slowdown * work + self.hardware.mhz * 1e5)
             for engine, words in self.hardware.sort(self.device.take_outputs()).items():
                 self._received[engine].append(words)
@@ -83,3 +74,7 @@ class BoardHost(Host):
                     [self.device.read_memory(k * share + at, size) for k, at, size in use.extents(words)]
                 )
         return replies
+
+    def _has_ended(self, engine: str, job: Job) -> bool:
+        """A job without replies ends after one poll, which gives its empty array of words."""
+        return bool(pieces := self._received[engine]) and sum(map(len, pieces)) >= job.replies

@@ -32,17 +32,11 @@ def run_on_card(
     kwargs: dict[str, Any],
     *,
     xclbin: str | PathLike[str],
+    device: int | str,
 ) -> Any:
-    """Runs a call on a card, and returns what `model` would. The keyword `device` chooses the card."""
-    if not isinstance(hardware, Hardware | Program):
-        raise InputError(
-            f"{hardware!r} is not compiled; pass what tr.compile, tr.program, a pattern or tr.design returns"
-        )
-    if not Path(xclbin).is_file():
-        raise InputError(f"there is no file {fspath(xclbin)}; `make` builds it in an exported folder")
-    device = (
-        hardware.option(kwargs, "device", 0) if isinstance(hardware, Program) else kwargs.pop("device", 0)
-    )
+    """Runs a call on the card with that index or PCIe address, and returns what `model` would."""
+    if not (isinstance(xclbin, str | PathLike) and Path(xclbin).is_file()):
+        raise InputError(f"there is no file {xclbin}; `make` builds it in an exported folder")
     if not isinstance(device, str) and not (isinstance(device, int) and device >= 0):
         raise InputError(f"device is a card's index or its PCIe address, not {device!r}")
     build = CardBuild.of(hardware)

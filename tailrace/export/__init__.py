@@ -152,6 +152,13 @@ def stem(hardware: Hardware | Program) -> str:
     return "tailrace_" + re.sub(r"[^A-Za-z0-9_]", "_", hardware.name)[:64]
 
 
+def check_compiled(hardware: object) -> None:
+    if not is_compiled(hardware):
+        raise InputError(
+            f"{hardware!r} is not compiled; pass what tr.compile, tr.program, a pattern or tr.design returns"
+        )
+
+
 @overload
 def build(hardware: Hardware, *, name: str | None = ..., bare: bool = ..., enable: bool = ...) -> Build: ...
 @overload
@@ -162,10 +169,7 @@ def build(
     hardware: Hardware | Program, *, name: str | None = None, bare: bool = False, enable: bool = False
 ) -> TopModule:
     """The hardware behind AXI ports, or a pipeline's bare datapath."""
-    if not is_compiled(hardware):
-        raise InputError(
-            f"{hardware!r} is not compiled; pass what tr.compile, tr.program, a pattern or tr.design returns"
-        )
+    check_compiled(hardware)
     if enable and not bare:
         raise InputError("only a bare module has a clock enable; ask for both, or use the stream's tready")
     top = _top_module(hardware, stem(hardware) if name is None else name, bare, enable)

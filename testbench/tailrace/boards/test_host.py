@@ -154,15 +154,16 @@ def test_run_keeps_a_store_in_the_boards_dram(tailrace):
 
 
 @slow
-def test_a_stream_keeps_its_state_and_yields_when_it_likes():
-    def peaks(samples, *, floor=0.0):
+def test_a_stream_keeps_its_state_and_its_own_baud_and_yields_when_it_likes():
+    def peaks(samples, *, baud=0.0):
         highest = 0.0
         for x in samples:
-            if x > highest and x > floor:
+            if x > highest and x > baud:
                 highest = x
                 yield x
 
-    stream, x = tr.stream(peaks, format="e5m6", part="ecp5-85k"), X[0, :200] / 1024
-    expected = stream.model(x, floor=20.0)
-    assert 1 < len(expected) < 20
-    assert np.array_equal(tr.run(stream, x, floor=20.0, port="simulated"), expected)
+    stream, x = tr.stream(peaks, format="e5m6", part="ecp5-85k"), X[0, :200] / 16
+    expected = stream.model(x, baud=3600)
+    assert 0 < len(expected) < len(stream.model(x))
+    assert np.array_equal(tr.run(stream, x, baud=3600, port="simulated"), expected)
+    assert tr.run(stream, x, baud=9600, port="simulated").shape == (0,)
