@@ -355,7 +355,7 @@ def refuse_stream(name: str, x: Any) -> None:
         raise InputError(
             f"{name} works on a whole array, but a kernel sees one input at a time. If the argument is a "
             'vector, say so, as in shapes={"v": (3,)}; else use tr.reduce or tr.scan, or pass the figure '
-            "as a keyword-only parameter"
+            "as a keyword-only parameter. For a whole program, use tr.program or give --inputs"
         )
 
 

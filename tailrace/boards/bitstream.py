@@ -93,13 +93,16 @@ def _choose_clock(
     assert board.dram
     fastest = min(board.share * hardware.mhz, board.dram.mhz if has_dram or has_ethernet else math.inf)
     pll = Pll.nearest(board.oscillator, clock or fastest)
-    floors = {"DRAM": has_dram * board.dram.least_mhz, "Ethernet": has_ethernet * _LEAST_ETHERNET_MHZ}
-    for name, least in floors.items():
-        if pll.mhz < least:
-            raise InputError(
-                f"the {name} of {board.name} needs a clock of {least:g} MHz or more, not {pll.mhz:g}; "
-                "raise --clock or --mhz"
-            )
+    if has_dram and not (limits := board.dram.limits)[0] <= pll.mhz <= limits[1]:
+        raise InputError(
+            f"the DRAM of {board.name} needs a clock of {limits[0]:g} to {limits[1]:g} MHz, not {pll.mhz:g}; "
+            "change --clock or --mhz"
+        )
+    if has_ethernet and pll.mhz < _LEAST_ETHERNET_MHZ:
+        raise InputError(
+            f"the Ethernet of {board.name} needs a clock of {_LEAST_ETHERNET_MHZ} MHz or more, not "
+            f"{pll.mhz:g}; raise --clock or --mhz"
+        )
     return pll
 
 

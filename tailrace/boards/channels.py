@@ -1,5 +1,7 @@
 """What carries a host's bytes to a board and back, and may lose or damage some: a serial line, or UDP."""
 
+import errno
+import os
 import re
 import socket
 from abc import ABC, abstractmethod
@@ -13,7 +15,13 @@ from tailrace.hw.shells.frames import END
 
 _WAIT = 0.01  # seconds for which `receive` waits
 _WRITE_TIMEOUT = 10.0
-_ADDRESS = re.compile(r"(?:udp://(?P<name>[\w.-]+)|(?P<numbers>\d+(?:\.\d+){3}))(?::(?P<port>\d+))?/?", re.I)
+_ADDRESS = re.compile(r"(?P<scheme>udp://)?(?P<host>[\w.-]+)(?::(?P<port>\d+))?/?", re.IGNORECASE)
+_IPV4 = re.compile(r"\d+(\.\d+){3}")
+_REMEDIES = {
+    errno.ENOENT: "name a serial port such as /dev/ttyUSB0, an address such as 192.168.1.50, or udp://NAME",
+    errno.EACCES: "join the group that owns it, often dialout",
+    errno.EAGAIN: "another program is using it",
+}
 
 
 class Channel(ABC):
@@ -35,13 +43,17 @@ class Channel(ABC):
 
 
 def open_channel(port: str, baud: int) -> Channel:
-    """A `port` such as 192.168.1.50, 192.168.1.50:7464 or udp://name is on the network."""
+    """A `port` such as 192.168.1.50, name:7464 or udp://name is on the network."""
+    address = _ADDRESS.fullmatch(port.strip())
     try:
-        if address := _ADDRESS.fullmatch(port.strip()):
-            return _Udp(port, address["name"] or address["numbers"], int(address["port"] or UDP_PORT))
+        if address and (address["scheme"] or address["port"] or _IPV4.fullmatch(address["host"])):
+            return _Udp(port, address["host"], int(address["port"] or UDP_PORT))
         return _Serial(port, baud)
     except (OSError, ValueError, OverflowError) as error:
-        raise InputError(f"cannot open {port}: {getattr(error, 'strerror', None) or error}") from None
+        cause = getattr(error, "strerror", None) or str(error)
+        if isinstance(error, serial.SerialException) and error.errno in _REMEDIES:
+            cause = f"{os.strerror(error.errno)}; {_REMEDIES[error.errno]}"
+        raise InputError(f"cannot open {port!r}: {cause}") from None
 
 
 class _Serial(Channel):

@@ -21,6 +21,7 @@ from amaranth.vendor import XilinxPlatform
 
 from tailrace.boards.hierarchy import Unit
 from tailrace.cores.errors import InputError
+from tailrace.cores.parts import PARTS
 
 ETHERNET = "eth_rgmii"
 """The resource with the pins of a board's Ethernet."""
@@ -33,7 +34,7 @@ _HELD_HIGH = {"amaranth_boards.ulx3s": ("esp32__gpio0", "esp32__en")}
 class Chip(NamedTuple):
     """A board's DRAM: the `resource` with its pins, LiteDRAM's `module`, and the bytes of a burst and of all.
 
-    `mhz` is the clock at which LiteX's own design for the board runs it. Below `least_mhz` it is not tried.
+    `mhz` is the clock at which LiteX's own design for the board runs it, and `limits` those of any other.
     """
 
     resource: str
@@ -41,13 +42,13 @@ class Chip(NamedTuple):
     burst_bytes: int
     size: int
     mhz: float
-    least_mhz: float
+    limits: tuple[float, float]
 
 
 # Their part, their clock as a share of the one that is scheduled for at speed grade 8, and their DRAM.
 BITSTREAMS = {
-    "ulx3s-85f": ("ecp5-85k", 0.75, Chip("sdram", "MT48LC16M16", 2, 32 << 20, mhz=50, least_mhz=25)),
-    "ecpix5-85": ("ecp5-85k", 0.9, Chip("ddr3", "MT41K256M16", 16, 512 << 20, mhz=75, least_mhz=50)),
+    "ulx3s-85f": ("ecp5-85k", 0.75, Chip("sdram", "MT48LC16M16", 2, 32 << 20, mhz=50, limits=(25, 133))),
+    "ecpix5-85": ("ecp5-85k", 0.9, Chip("ddr3", "MT41K256M16", 16, 512 << 20, mhz=75, limits=(50, 200))),
 }
 # These run on their own oscillators. Their share allows for an optimistic model of their delays.
 ARTIX_BOARDS = {"artya7_100": ("xc7a100t", 0.6)}
@@ -117,6 +118,8 @@ def find_board(name: str) -> Board:
     """Looks up a board by the name of its platform, in any letter case and with any punctuation."""
     platforms, routed = _platforms(), BITSTREAMS | ARTIX_BOARDS
     if (key := _key(name)) not in platforms:
+        if any(key in (_key(each), _key(each).removeprefix("xc")) for each in PARTS if PARTS[each].card):
+            raise InputError(f"{name} is a card; use `tailrace export --for vitis --part {name}`")
         close = difflib.get_close_matches(key, platforms, n=3)
         hint = f" Did you mean {' or '.join(platforms[each].__name__ for each in close)}?" if close else ""
         raise InputError(

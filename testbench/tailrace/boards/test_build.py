@@ -85,6 +85,8 @@ def test_a_design_with_a_store_gets_the_dram(tailrace, name):
     ("arguments", "message"),
     [
         ("add --board ulx3s-86f", "Did you mean ULX3S_85F_Platform"),
+        ("add --board U250", "is a card; use `tailrace export --for vitis --part U250`"),
+        ("spgemm --board ulx3s-85f --clock 200", "needs a clock of 25 to 133 MHz, not 200"),
         ("add --board tinyfpga_bx", "has no UART"),
         ("add --board ulx3s-85f --part xcvu9p", "choose the board's part, ecp5-85k"),
         ("add --board ulx3s-85f --baud 20000000", "cannot give 20,000,000 baud"),

@@ -103,6 +103,11 @@ def test_a_board_that_lost_its_session_is_an_error(board):
             PIPE.compute(host, 1, 2, k=3)
 
 
+def test_a_port_that_is_in_use_is_refused(board):
+    with BoardHost(PIPE, board), pytest.raises(tr.InputError, match="another program is using it"):
+        tr.run(PIPE, 1, 2, k=3, port=board)
+
+
 def test_another_design_is_refused(board):
     other = tr.compile(lambda x, y, *, k: k * x - y, format=tr.Fixed(16, 0, overflow="wrap"), part="ecp5-85k")
     with pytest.raises(tr.TailraceError, match=r"does not hold this .* but a build of scale for ecp5-85k"):
@@ -111,7 +116,7 @@ def test_another_design_is_refused(board):
 
 def test_a_missing_port_is_bad_input(tmp_path):
     for port, message in (
-        (tmp_path / "ttyUSB9", "cannot open"),
+        (tmp_path / "ttyUSB9", "No such file or directory; name a serial port"),
         ("127.0.0.1:70000", "cannot open"),
         (3, "port is 3"),
     ):
@@ -119,7 +124,7 @@ def test_a_missing_port_is_bad_input(tmp_path):
             tr.run(PIPE, 1, 2, k=3, port=port)
 
 
-@pytest.mark.parametrize("spelling", ["127.0.0.1:{}", " UDP://127.0.0.1:{}/"])
+@pytest.mark.parametrize("spelling", ["127.0.0.1:{}", " UDP://127.0.0.1:{}/", "localhost:{}"])
 def test_a_network_address_gets_datagrams_of_whole_words(monkeypatch, spelling):
     monkeypatch.setattr(link, "PATIENCE", 0.1)
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as silent:
