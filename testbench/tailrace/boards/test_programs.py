@@ -142,7 +142,7 @@ def test_conjugate_gradient_on_4_mb_gives_the_models_bits():
     rng, size = np.random.default_rng(0), 1024
     noise = rng.standard_normal((size, size), np.float32)
     a, b = noise + noise.T + 1000 * np.eye(size, dtype=np.float32), rng.standard_normal(size, np.float32)
-    solver = tr.program(conjugate_gradient, a, b, np.float32(1e-3), part="ecp5-85k", budget={"luts": 26_000})
-    x = tr.run(solver, a, b, np.float32(1e-3), port="simulated")
-    assert a.nbytes == 4 << 20 and x.tobytes() == solver.model(a, b, np.float32(1e-3)).tobytes()
+    solver = tr.program(conjugate_gradient, a, b, 1e-3, part="ecp5-85k")
+    x = tr.run(solver, a, b, 1e-3, port="simulated")
+    assert a.nbytes == 4 << 20 and x.tobytes() == solver.model(a, b, 1e-3).tobytes()
     assert np.linalg.norm(a @ x - b) < 2e-3
