@@ -129,7 +129,7 @@ def _logarithm(
 
 def _normalized_if(condition: Word, z: Scaled, *, lowest: int) -> tuple[Scaled, Word]:
     """A signed z, shifted left as far as its width allows, and by how much. It has no ones below `lowest`."""
-    width, sign = z.word.width - 1, z.word < 0
+    width, sign = max(z.word.signed_width - 1, 1), z.word < 0
     limit, most = condition << 2 * width.bit_length(), max(width - lowest, 0)
     shifted, count = normalize_up_to(z.word[:width], width, limit, most=most, kept=width, sign=sign)
     return Scaled(join(-sign, shifted.word, width), z.places), count

@@ -111,7 +111,7 @@ def command(
     if example and inputs:
         raise InputError(f"give a kernel's inputs as {inputs}, or a program's with --inputs, but not both")
     own = options.assignments("--set", settings or ())
-    generator, paces = resolve_generator(target, own), _intervals(intervals)
+    generator, paces = resolve_generator(target, request, own), _intervals(intervals)
     if paces and not generator and (example or is_design):
         raise InputError("--intervals applies only to a kernel or a stream")
     if budget and not (example or generator):

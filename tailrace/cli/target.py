@@ -48,6 +48,7 @@ class Request:
     )  # of `part` and `mhz`, for what is compiled here
     inputs: Path | None = None
     budget: str | None = None
+    loaded: dict[str, tuple[Path, str, Any]] = field(default_factory=dict)  # so that a user's file runs once
 
     @property
     def timing(self) -> dict[str, Any]:
@@ -93,7 +94,7 @@ def resolve_example(text: str, request: Request) -> Example:
     assert request.inputs is not None
     if designs.is_design(name := text.strip().lower()) or name in library.SUMMARIES:
         _refuse_options_of_programs(name, request)
-    path, name, found = _load(text)
+    path, name, found = _load(text, request)
     if is_compiled(found):
         raise InputError(f"{name} is compiled already, so its format is fixed; name its function instead")
     return Example.read(name, found, path, request.inputs, assignments("--set", request.settings or ()))
@@ -159,8 +160,10 @@ def _design(name: str, request: Request) -> Target | ProgramTarget:
     return ProgramTarget(found, given, is_compiled_here=False)
 
 
-def _load(text: str) -> tuple[Path, str, Any]:
+def _load(text: str, request: Request) -> tuple[Path, str, Any]:
     """The file, the name as it spells it, and what has that name."""
+    if text in request.loaded:
+        return request.loaded[text]
     file, colon, name = text.rpartition(":")
     if not colon or text.lower().endswith(".py"):
         file, name = text, ""
@@ -172,11 +175,11 @@ def _load(text: str) -> tuple[Path, str, Any]:
             )
     path = Path(file).expanduser()
     with source.as_script(path):
-        return path, *source.load(path, name.strip())
+        return request.loaded.setdefault(text, (path, *source.load(path, name.strip())))
 
 
 def _from_file(text: str, request: Request, settings: dict[str, str]) -> Target | ProgramTarget:
-    path, name, found = _load(text)
+    path, name, found = _load(text, request)
     typed = [word for item in sorted(settings.items()) for word in ("--set", "=".join(item))]
     target = _from_definition(path, name, found, request, settings)
     hardware, options = target.hardware, list[str]()
@@ -232,11 +235,11 @@ def _stream(path: Path, name: str, found: Any, request: Request, settings: dict[
     return Target(stream, parameters=stream_parameters(settings, stream.behaviour), inputs=request.inputs)
 
 
-def resolve_generator(text: str, settings: dict[str, str]) -> Generator | None:
+def resolve_generator(text: str, request: Request, settings: dict[str, str]) -> Generator | None:
     """FILE:NAME, not yet compiled, if it is a generator function. Its own settings leave the others."""
-    if text.strip().lower() in (*designs.DESIGNS, *library.SUMMARIES):
+    if designs.is_design(name := text.strip().lower()) or name in library.SUMMARIES:
         return None
-    path, name, found = _load(text)
+    path, name, found = _load(text, request)
     return Generator.read(name, found, path, settings) if inspect.isgeneratorfunction(found) else None
 
 

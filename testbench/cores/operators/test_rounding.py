@@ -118,7 +118,9 @@ def test_sincos_is_sin_and_cos():
 
 
 @pytest.mark.parametrize("format", quick_if(["binary16", "e8m31"], ["e8m31"]))
-@pytest.mark.parametrize("constant", [0.0, -1.0, 0.375, 3.0, -1.5, 10.0, np.inf, np.nan])
+@pytest.mark.parametrize(
+    "constant", [0.0, -1.0, 0.375, 1 + 2**-10, 1 - 2**-10, 3.0, -1.5, 10.0, np.inf, np.nan]
+)
 def test_a_constant_operand_keeps_the_bound(format, constant):
     """Constants fold into the hardware, so these are other circuits than the general ones."""
     format, names = parse_format(format), ["add", "mul", "div", "pow", "hypot", "arctan2"]

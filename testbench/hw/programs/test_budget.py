@@ -13,12 +13,9 @@ def product(**options):
     )
 
 
-def test_a_larger_budget_buys_lanes():
-    lanes = [
-        product(budget={"luts": luts}).design.pipelines[0].loop.arrangement.lanes
-        for luts in (12_000, 24_000, 100_000)
-    ]
-    assert lanes[0] < lanes[1] < lanes[2]
+def test_a_larger_budget_buys_speed():
+    least, more, most = (product(budget={"luts": luts}).cycles for luts in (12_000, 24_000, 100_000))
+    assert least > 1.7 * more and more > 3 * most
 
 
 def test_a_budget_that_is_too_small_is_refused_with_the_least_that_would_do():

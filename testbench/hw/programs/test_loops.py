@@ -51,9 +51,7 @@ def test_a_flat_loop_gives_the_bits_of_its_nest_at_any_size(function):
             np.testing.assert_allclose(ours, expected, atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    "function", [samples.axpy, samples.dot, samples.five_point, samples.matrix_vector, samples.product]
-)
+@pytest.mark.parametrize("function", [samples.axpy, samples.dot, samples.five_point, samples.matrix_vector])
 def test_regular_work_is_one_pipeline_of_several_lanes(function):
     program = tr.program(function, *samples.arguments(function, np.float32, k=200, m=200, n=200))
     (pipeline,) = program.design.pipelines

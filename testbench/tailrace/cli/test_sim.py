@@ -15,7 +15,7 @@ import numpy as np
 import tailrace as tr
 
 def sly(x):
-    return np.where(x > 8, x + isinstance(x, float), x)
+    return np.where(x > 8, x + ("float" in type(x).__name__), x)
 
 compiled = tr.compile(sly, format="binary16")
 summed = tr.reduce(sly, format="binary16")
