@@ -42,7 +42,9 @@ class Coprocessor(Protocol):
     def component(self) -> wiring.Component:
         """A new one. It gets no reset between calls, and its `status` and `region` are not read.
 
-        It is `done` once it has requested its last store, and taken the response to each load.
+        It is `done` once it has requested its last store, and taken the response to each load. A call's
+        results are then side by side in `results`. A call that is on chip and has none may be `done` as soon
+        as it is queued.
         """
 
 
@@ -67,3 +69,4 @@ class Invoke(Statement):
     coprocessor: Coprocessor
     original: Original
     arguments: tuple[Value, ...]
+    results: tuple[Value, ...]

@@ -111,12 +111,14 @@ class EnginePorts:
       response was taken is ordered before a later store.
     - `progress` lets a simulator tell a stuck engine from a busy one: it must be high now and then. Left
       alone, it is always high.
+    - A coprocessor may have so many bits of `results`, which come with `done`.
     """
 
     loads: tuple[LoadPort, ...] = ()
     stores: tuple[StorePort, ...] = ()
     registers: tuple[int, ...] = ()
     regions: int = 1
+    results: int = 0
 
     @property
     def loads_and_stores(self) -> tuple[LoadPort | StorePort, ...]:
@@ -144,6 +146,7 @@ class EnginePorts:
                 "status": Out(STATUS_BITS),
                 "region": Out(range(max(self.regions, 2))),
                 "progress": Out(1, init=1),
+                **({"results": Out(self.results)} if self.results else {}),
             }
         )
 

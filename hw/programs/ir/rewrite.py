@@ -45,7 +45,7 @@ def results_of(statement: Statement) -> list[Value]:
             return [carried.final for carried in statement.carried]
         case Fold():
             return [reduction.result for reduction in statement.reductions]
-    return []
+    return list(getattr(statement, "results", ()))
 
 
 def locals_of(statement: Statement) -> list[Value]:

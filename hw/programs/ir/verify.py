@@ -113,7 +113,9 @@ class _Verifier:
                 self.use(known, *values_in(s))
             case Offload():
                 self.use(known, *values_in(s.work))
-                self.block(s.body, known)
+                self.use(self.block(s.body, known), s.results)
+                self.defined.difference_update(s.results)
+                return list(s.results)
             case If():
                 return self.branches(s, known)
             case Loop():

@@ -10,7 +10,7 @@ from tailrace.cores.graph.storage import Area
 from tailrace.hw.programs.choices import Candidate, Choice, Resource, Share
 from tailrace.hw.programs.coprocessors.protocol import Coprocessor, Invoke, Kind, Original
 from tailrace.hw.programs.device.area import port_area
-from tailrace.hw.programs.ir.offload import Offload
+from tailrace.hw.programs.ir.offload import Offload, Query
 from tailrace.hw.programs.ir.rewrite import blocks_of, substituted, with_blocks
 from tailrace.hw.programs.ir.statements import Block, Carried, Fold, If, Load, Loop, Nest, Statement, Store
 from tailrace.hw.programs.ir.values import Value, symbol
@@ -93,10 +93,11 @@ def lower(body: Block, chosen: Mapping[Hashable, Choice]) -> Lowered:
     def for_hardware(block: Block) -> Iterator[Statement]:
         for statement in block:
             match statement, choice(statement):
+                case Query() as call, Offer(coprocessor=coprocessor):
+                    yield from coprocessor.ordered(call)
                 case Offload() as call, Offer(coprocessor=coprocessor):
-                    yield Invoke(
-                        coprocessor, Original(call), tuple(coprocessor.arguments(call)), origin=call.origin
-                    )
+                    arguments = tuple(coprocessor.arguments(call))
+                    yield Invoke(coprocessor, Original(call), arguments, call.results, origin=call.origin)
                 case _, Option(arrangement=arrangement):
                     yield flatten(arrangement)[0]
                 case _:
@@ -106,7 +107,8 @@ def lower(body: Block, chosen: Mapping[Hashable, Choice]) -> Lowered:
 
 
 def _offers(kind: Kind, calls: Mapping[Offload, float], target: Target, limit: Area) -> Candidate:
-    runs, offers = sum(calls.values()), list[Offer]()
+    """A call that is on chip is no run of its own: nothing drains for it."""
+    runs, offers = sum(count for call, count in calls.items() if not call.is_on_chip), list[Offer]()
     for coprocessor in kind.options(list(calls), target, limit):
         cycles = sum(count * coprocessor.cycles(call, target.estimates) for call, count in calls.items())
         ports = (port_area(port, target.memory) for port in coprocessor.ports.loads_and_stores)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from amaranth import hdl
-from amaranth.hdl import Signal
+from amaranth.hdl import Cat, Signal
 from amaranth.lib import wiring
 
 from tailrace.hw.programs.machine.pool import Pool
@@ -21,13 +21,17 @@ class Coprocessors:
         self._components: list[Any] = [each.component() for each in pool.design.coprocessors]
         self._calls: list[list[tuple[Call, hdl.Value]]] = [[] for _ in self._components]
 
-    def add(self, call: Call, go: hdl.Value, name: str) -> hdl.Value:
-        """Starts at `go`. Gives the pulse that follows its end."""
+    def add(self, call: Call, go: hdl.Value, results: Sequence[Signal], name: str) -> hdl.Value:
+        """Starts at `go`. Gives the pulse that follows its end, when its `results` are in those registers."""
         known = self._pool.design.coprocessors
         number = next(k for k, each in enumerate(known) if each is call.invoke.coprocessor)
         self._calls[number].append((call, go))
-        m, done = self._pool.m, self._components[number].done
-        return flag(m, f"{name}_returned", latch(m, f"{name}_calls", set=go, clear=done) & done)
+        m, component = self._pool.m, self._components[number]
+        returns = latch(m, f"{name}_calls", set=go, clear=component.done) & component.done
+        if results:
+            with m.If(returns):
+                m.d.sync += Cat(results).eq(component.results)
+        return flag(m, f"{name}_returned", returns)
 
     def connect(self) -> hdl.Value:
         """Gives whether any of them asks for a fence."""

@@ -127,7 +127,7 @@ class _Sequencer:
             case Pipeline():
                 return self._pipelines.add(step, go)
             case Call():
-                return self._coprocessors.add(step, go, name)
+                return self._coprocessors.add(step, go, [*map(self._register, step.invoke.results)], name)
             case Stream():
                 self._calls[step.attachment].append((step, go))
                 returns = self._returns[step.attachment]

@@ -240,6 +240,8 @@ class _Sequencer:
             return [Branch(origin, self._need(statement.condition), then, otherwise, merges)]
         if isinstance(statement, Pipelined):
             return [*self._fenced(origin), self._pipeline(statement), Fence(origin)]
+        if isinstance(statement, Invoke) and statement.original.call.is_on_chip:
+            return [Call(origin, self._needed(statement))]
         if isinstance(statement, Invoke):
             return [*self._fenced(origin), Call(origin, self._needed(statement)), Fence(origin)]
         if isinstance(statement, Exchange):

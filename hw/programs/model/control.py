@@ -238,6 +238,8 @@ class _Writer:
                 self.fold(statement)
             case Exchange():
                 self.exchange(statement)
+            case Offload() if statement.results:
+                self.block(statement.body)
             case Offload():
                 with self.scope():
                     self.block(statement.body)

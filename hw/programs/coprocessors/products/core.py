@@ -24,7 +24,7 @@ SETTLING = 4
 """Cycles from `start` to the first tile, in which the arguments reach the walkers."""
 
 
-def _semaphore(m: Module, name: str, count: int, most: int, *, take: hdl.Value, give: hdl.Value) -> hdl.Value:
+def semaphore(m: Module, name: str, count: int, most: int, *, take: hdl.Value, give: hdl.Value) -> hdl.Value:
     """Whether its count is above zero. It is kept negated, so that the sign says so."""
     negated = Signal(range(-most, 1), init=-count, name=name)
     m.d.sync += negated.eq(negated + difference(take, give))
@@ -40,8 +40,8 @@ class _Slots:
     def __init__(self, m: Module, name: str, count: int, latency: int, restart: hdl.Value) -> None:
         self.written, self.read = Signal(name=f"{name}_written"), Signal(name=f"{name}_read")
         arrives = delay_bit(m, self.written, latency, name=f"{name}_arrives", reset=True)
-        self.can_write = _semaphore(m, f"{name}_free", count, count, take=self.written, give=self.read)
-        self.can_read = _semaphore(m, f"{name}_full", 0, count, take=self.read, give=arrives)
+        self.can_write = semaphore(m, f"{name}_free", count, count, take=self.written, give=self.read)
+        self.can_read = semaphore(m, f"{name}_full", 0, count, take=self.read, give=arrives)
         self.writing, self.reading = (
             Signal(exact_log2(count), name=f"{name}_{x}") for x in ("writing", "reading")
         )
@@ -264,7 +264,7 @@ class _Builder:
         may_take = Signal(name="may_drain")
         takes, tags, words = self.take(edge, may_take)
         rooms = [
-            _semaphore(m, f"store{at}_room", plan.depth, plan.depth, take=takes, give=port.retired)
+            semaphore(m, f"store{at}_room", plan.depth, plan.depth, take=takes, give=port.retired)
             for at, (plan, port) in enumerate(zip(plans.stores, ports, strict=True))
         ]
         place = self.place(
