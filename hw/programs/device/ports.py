@@ -9,6 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 ADDRESS_BITS = 32
 """Of a byte's address in device memory."""
+CALLER_BITS = 16
 STATUS_BITS = 32
 STATUS_ADDRESS = 0
 """Where the device stores the status of a run that has ended."""
@@ -111,7 +112,8 @@ class EnginePorts:
       response was taken is ordered before a later store.
     - `progress` lets a simulator tell a stuck engine from a busy one: it must be high now and then. Left
       alone, it is always high.
-    - A coprocessor may have so many bits of `results`, which come with `done`.
+    - A coprocessor may have so many bits of `results`, which come with `done`. One that `queues` calls gets
+      each one's region as `caller`, and gives that back as `serving` while it `is_serving` that call.
     """
 
     loads: tuple[LoadPort, ...] = ()
@@ -119,6 +121,7 @@ class EnginePorts:
     registers: tuple[int, ...] = ()
     regions: int = 1
     results: int = 0
+    queues: bool = False
 
     @property
     def loads_and_stores(self) -> tuple[LoadPort | StorePort, ...]:
@@ -137,6 +140,7 @@ class EnginePorts:
     @property
     def signature(self) -> wiring.Signature:
         """The engine's."""
+        queueing = {"caller": In(CALLER_BITS), "serving": Out(CALLER_BITS), "is_serving": Out(1)}
         return wiring.Signature(
             {
                 **self.memory_members,
@@ -147,6 +151,7 @@ class EnginePorts:
                 "region": Out(range(max(self.regions, 2))),
                 "progress": Out(1, init=1),
                 **({"results": Out(self.results)} if self.results else {}),
+                **(queueing if self.queues else {}),
             }
         )
 

@@ -65,8 +65,9 @@ def _eliminate(system: Array) -> bool:
             system[best, k:] = system[k, k:]
             system[k, k:] = row
             is_odd = not is_odd
-        if row[0] != 0:
-            factors = system[k + 1 :, k] / row[0]
+        pivot = row[0]
+        if pivot != 0:
+            factors = system[k + 1 :, k] / pivot
             system[k + 1 :, k + 1 :] -= factors[:, None] * row[None, 1:]
     return is_odd
 

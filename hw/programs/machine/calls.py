@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from amaranth import hdl
-from amaranth.hdl import Cat, Signal
+from amaranth.hdl import Cat, Mux, Signal
 from amaranth.lib import wiring
 
 from tailrace.hw.programs.machine.pool import Pool
@@ -55,6 +55,15 @@ class Coprocessors:
             running = latch(m, f"{each.name}_running", set=go, clear=component.done)
             pool.progress.drive(running & component.progress)
         return any_of([component.fence for component in self._components])
+
+    def region(self, own: Signal) -> hdl.Value:
+        """The region that a cycle counts for: a queued call's while it runs, or else the sequencer's."""
+        region: hdl.Value = own
+        for each, component in zip(self._pool.design.coprocessors, self._components, strict=True):
+            if each.ports.queues:
+                self._pool.m.d.comb += component.caller.eq(own)
+                region = Mux(component.is_serving, component.serving, region)
+        return region
 
     def _pass_arguments(self, registers: Sequence[Signal], calls: Sequence[tuple[Call, hdl.Value]]) -> None:
         for at, register in enumerate(registers):

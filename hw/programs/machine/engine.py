@@ -74,7 +74,10 @@ class _Sequencer:
         pool.connect()
         fencing = latch(m, "fencing", set=any_of(self._fences), clear=engine.settled)
         m.d.comb += engine.fence.eq(fencing | is_wanted)
-        load(m, engine.region, (pool.region.valid, pool.region.payload))
+        region = load(
+            m, Signal.like(engine.region, name="own_region"), (pool.region.valid, pool.region.payload)
+        )
+        m.d.comb += engine.region.eq(self._coprocessors.region(region))
         m.d.sync += engine.progress.eq(pool.region.valid | pool.progress.valid)
         # A pipeline whose check has failed takes all its responses first.
         is_first = pool.failure.valid & ~pool.failed

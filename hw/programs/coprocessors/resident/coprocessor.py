@@ -24,6 +24,7 @@ from tailrace.hw.programs.coprocessors.resident.instructions import (
     Capacity,
     Instruction,
     Names,
+    Receive,
     Transfer,
 )
 from tailrace.hw.programs.coprocessors.resident.plan import Plan, Units
@@ -33,7 +34,7 @@ from tailrace.hw.programs.device.plan import MemoryPlan
 from tailrace.hw.programs.device.ports import EnginePorts
 from tailrace.hw.programs.ir.offload import Offload
 from tailrace.hw.programs.ir.statements import Block
-from tailrace.hw.programs.ir.values import FALSE, Type, Value
+from tailrace.hw.programs.ir.values import FALSE, TRUE, Type, Value
 from tailrace.hw.programs.loops.estimates import Estimates
 from tailrace.hw.programs.passes.scopes import let
 from tailrace.hw.programs.target import Target
@@ -41,10 +42,12 @@ from tailrace.hw.programs.target import Target
 SIDES = (2, 4, 8, 16)
 """Of a tile. With a larger one, a factorization would mostly wait for its pivots."""
 GROWTH = 3
-"""Where there is memory to spare, it holds arrays that are so many times as long each way as the example's."""
+"""With memory to spare, it holds arrays that are so many times as long each way as the example's."""
 MEMORY_SHARE = 0.8
 """Of the budget's block RAM or UltraRAM. The rest is for the cache, its ports and the registers."""
 LEAST_DEPTH = 512
+RETURN_CYCLES = 2
+"""That a forecast adds to those of a call."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +92,7 @@ def _largest(
 
     longest = max(length for own in shapes for shape in own for length in shape)
     plan = Plan(
-        units=units, side=side, depth=depth(GROWTH), length=1 << ceil_log2(GROWTH * max(longest, side))
+        units=units, side=side, depth=depth(GROWTH), length=1 << ceil_log2(GROWTH * max(longest, side) + side)
     )
     while plan.depth >= depth(1):
         if memory_area(plan).fits(limit * MEMORY_SHARE):
@@ -123,12 +126,15 @@ class ResidentCoprocessor:
             stores=self._transfers.stores,
             registers=(*transfer_widths(plan), *field_widths(plan), *scalar_widths(plan)),
             results=plan.units.widths.get(ANSWER, 0),
+            queues=True,
         )
 
     def arguments(self, call: Offload) -> Sequence[Value]:
         """What the sequencer computes for the call."""
         if isinstance(order := call.work.order, Transfer):
             own = [*self._encoder.transfer(order)]
+        elif isinstance(order, Receive):
+            own = [TRUE]
         else:
             own = [*[FALSE] * len(TransferFields._fields), *self._fields(order), *order.scalars]
         return own + [FALSE] * (len(self.ports.registers) - len(own))
@@ -140,14 +146,16 @@ class ResidentCoprocessor:
         if isinstance(order, Transfer):
             rows, columns = map(estimates.count, order.room[-1])
             return transfer_cycles(self.plan, self._memory, rows, columns, is_store=order.is_store)
-        return max(self._turn(call.work.loop, estimates)[call] - 2, 0)
+        return self._turn(call.work.loop, estimates)[call] - RETURN_CYCLES
 
     def _turn_cycles(self, loop: int, estimates: Estimates) -> dict[Offload, int]:
         """Of each instruction of a loop. An index that data decides is taken as zero."""
-        calls = [x for x in self._calls if x.work.loop == loop and isinstance(x.work.order, Instruction)]
+        calls = [x for x in self._calls if x.work.loop == loop and x.is_on_chip]
         unknown = Fields(*[0] * len(Fields._fields))._replace(outer_more=-1, inner_more=-1)
 
-        def numbers(call: Offload) -> Fields[int]:
+        def numbers(call: Offload) -> Fields[int] | None:
+            if isinstance(call.work.order, Receive):
+                return None
             known = map(estimates.number, self._fields(call.work.order))
             return Fields(*(y if x is None else x for x, y in zip(known, unknown, strict=True)))
 

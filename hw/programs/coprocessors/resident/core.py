@@ -11,11 +11,11 @@ from amaranth.hdl import Cat, Const, Module, Mux, Signal, unsigned
 from amaranth.lib import wiring
 
 from tailrace.hw.fabric.delay import delay, taps
-from tailrace.hw.fabric.elastic import Fifo, delay_bit
+from tailrace.hw.fabric.elastic import Fifo, ResultQueue, delay_bit
 from tailrace.hw.fabric.memory import memory
 from tailrace.hw.fabric.mux import select
 from tailrace.hw.fabric.shared import Shared
-from tailrace.hw.fabric.streams import held
+from tailrace.hw.fabric.streams import held, moves
 from tailrace.hw.programs.coprocessors.products.core import SETTLING
 from tailrace.hw.programs.coprocessors.products.formulas import FormulaPipeline
 from tailrace.hw.programs.coprocessors.resident.encoding import TransferFields
@@ -56,7 +56,7 @@ class _Write(NamedTuple):
 
     valid: hdl.Value
     address: hdl.Value
-    lanes: Sequence[hdl.Value]
+    lanes: hdl.Value
     rows: hdl.Value
     columns: hdl.Value
     is_down: hdl.Value
@@ -72,15 +72,17 @@ class _Builder:
         self.beats = issue(m, plan, queue.o)
         self.follow()
 
-        # A call waits for room in the queue; a transfer, for the end of all that is in it.
-        waits, is_transfer = Signal(name="call_waits"), given.loads | given.stores
+        # An instruction waits for room in the queue, and a transfer for the end of all that is in it.
+        waits, is_transfer, is_answered = Signal(name="call_waits"), given.loads | given.stores, Signal()
+        is_called, is_queued = core.start | waits, moves(queue.i)
         transfer_begins = waits & is_transfer & self.beats.is_empty & ~self.awake
         m.d.comb += [
-            queue.i.valid.eq((core.start | waits) & ~is_transfer),
-            queue.i.payload.eq(Cat(registers[count:])),
+            queue.i.valid.eq(is_called & ~is_transfer & ~given.receives),
+            queue.i.payload.eq(Cat(registers[count:], core.caller)),
+            core.is_serving.eq(self.beats.waits),
+            core.serving.eq(self.at[0].caller),
         ]
-        is_queued = queue.i.valid & queue.i.ready
-        m.d.sync += waits.eq((core.start | waits) & ~is_queued & ~transfer_begins)
+        m.d.sync += waits.eq(is_called & ~is_queued & ~transfer_begins & ~is_answered)
         self.picked = [
             Signal(self.side * self.units.element.width, reset_less=True) for _ in range(plan.group)
         ]
@@ -100,12 +102,17 @@ class _Builder:
             if register not in (MEMORY, ANSWER):
                 self.write_vector(register)
 
-        answers, is_answered = Const(0), Signal(name="is_answered")
         if ANSWER in self.writes:
-            answers = queue.i.payload.target == self.units.written.index(ANSWER)
-            valid, _, word = self.chosen(ANSWER)
-            m.d.comb += [is_answered.eq(valid), core.results.eq(word)]
-        returns = delay_bit(m, is_queued & ~answers | step.is_done, 1, name="returns", reset=True)
+            m.submodules.answers = answers = ResultQueue(len(core.results), depth=self.units.answers)
+            answer = self.merged(ANSWER)
+            m.d.comb += [
+                answers.i.valid.eq(answer.valid),
+                answers.i.payload.eq(answer.lanes),
+                answers.o.ready.eq(is_called & given.receives),
+                is_answered.eq(moves(answers.o)),
+                core.results.eq(answers.o.payload),
+            ]
+        returns = delay_bit(m, is_queued | step.is_done, 1, name="returns", reset=True)
         m.d.comb += core.done.eq(returns | is_answered)
         m.d.sync += core.progress.eq(self.awake | step.writes | step.reads)
 
@@ -214,7 +221,8 @@ class _Builder:
         rows, columns = Mux(beat.writes_down, outer, inner), Mux(beat.writes_down, inner, outer)
         for target in self.units.targets[unit]:
             is_own = valid & (beat.target == self.units.written.index(target))
-            self.writes[target].append(_Write(is_own, beat.write, lanes, rows, columns, beat.writes_down))
+            word = Cat(_resized(lane, self.units.widths[target]) for lane in lanes)
+            self.writes[target].append(_Write(is_own, beat.write, word, rows, columns, beat.writes_down))
 
     def map(self, unit: Unit, name: str) -> tuple[list[hdl.Value], hdl.Value]:
         """Each lane's value, and whether to write it."""
@@ -265,33 +273,24 @@ class _Builder:
         return totals
 
     def merged(self, target: Register) -> _Write:
-        """Whichever unit's write is valid, or else zeros. Its `lanes` are one word."""
-        writes, width = self.writes[target], self.units.widths[target]
-        words = [x._replace(lanes=Cat(_resized(lane, width) for lane in x.lanes)) for x in writes]
+        """Whichever unit's write is valid, or else zeros."""
+        words = self.writes[target]
         columns = ([Mux(x.valid, x[at], 0) for x in words] for at in range(len(_Write._fields)))
         return _Write(*(functools.reduce(operator.or_, column, Const(0)) for column in columns))
 
-    def chosen(self, target: Register) -> tuple[hdl.Value, hdl.Value, hdl.Value]:
-        """Whether it is written, where, and with what, at the stage that is the writer's latency."""
-        m, write, name = self.m, self.merged(target), _name(target)
-        valid = delay_bit(m, write.valid, 1, name=f"{name}_writes", reset=True)
-        word: Any = write.lanes
-        return (
-            valid,
-            delay(m, write.address, 1, name=f"{name}_address"),
-            delay(m, word, 1, name=f"{name}_word"),
-        )
-
     def write_vector(self, register: Register) -> None:
         """And read it, so that it arrives with the tile or the line."""
-        m, plan, (valid, address, word) = self.m, self.plan, self.chosen(register)
-        read = memory(m, f"{_name(register)}_entries", plan.entries, en=valid, address=address, word=word)
+        m, plan, write, name = self.m, self.plan, self.merged(register), _name(register)
+        valid = delay_bit(m, write.valid, 1, name=f"{name}_writes", reset=True)
+        address = delay(m, write.address, 1, name=f"{name}_address")
+        word = delay(m, write.lanes, 1, name=f"{name}_word")
+        read = memory(m, f"{name}_entries", plan.entries, en=valid, address=address, word=word)
         stage = plan.read_stage(register.file)
         top = self.at[stage].inner_top if register.file is File.RIGHT else self.at[stage].outer_top
         wait = (plan.line_stage if register.file is File.OPERAND else TILE_STAGE) - stage - 1
         m.d.comb += [
             read.addr.eq(top[plan.side_bits :]),
-            self.vectors[register].eq(delay(m, read.data, wait, name=f"{_name(register)}_read")),
+            self.vectors[register].eq(delay(m, read.data, wait, name=f"{name}_read")),
         ]
 
     def write_memory(self, step: Step) -> None:

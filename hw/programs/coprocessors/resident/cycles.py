@@ -1,6 +1,7 @@
 """Predicts the cycles of a loop's instructions, by following their beats through the scoreboards."""
 
-from collections import defaultdict
+import itertools
+from collections import defaultdict, deque
 from collections.abc import Sequence
 
 from tailrace.hw.programs.coprocessors.products.core import SETTLING
@@ -13,36 +14,52 @@ CALL_CYCLES = 3
 """That the sequencer takes for a call, if nothing waits."""
 QUEUE_CYCLES = 4
 """From the sequencer to the issue of a first beat."""
+SCALAR_CYCLES = 12
+"""What the sequencer is taken to compute from its answers. It counts those cycles itself."""
 
 
-def instruction_cycles(plan: Plan, instructions: Sequence[Fields[int]]) -> list[int]:
-    """What each adds to a turn of a loop that has them all, and has turned before."""
-    written: dict[tuple[File, int], int] = defaultdict(int)
-    landed: dict[File, int] = defaultdict(int)
-    now, given, spent = 0, 0, list[int]()
-    for x in [*instructions, *instructions]:
-        before, target = now, plan.units.written[x.target].file
+def instruction_cycles(plan: Plan, calls: Sequence[Fields[int] | None]) -> list[int]:
+    """What each adds to a turn of a loop that has them all, and has turned before. None is a `Receive`."""
+    pipeline, answers, spent = _Pipeline(plan), deque[int](), list[int]()
+    called = counted = 0
+    for call, following in zip([*calls, *calls], [*calls[1:], *calls, calls[0]], strict=True):
+        if call:
+            pipeline.run(call, called + QUEUE_CYCLES)
+            answers += [pipeline.landed[File.ANSWER]] * (plan.units.written[call.target] == ANSWER)
+            called += CALL_CYCLES
+        else:
+            computes = SCALAR_CYCLES * bool(following)
+            called, counted = max(called + 2, answers.popleft() + 1) + computes, counted + computes
+        spent.append(max(pipeline.now - counted, CALL_CYCLES))
+        counted += spent[-1]
+    return spent[len(calls) :]
+
+
+class _Pipeline:
+    """The next beat can be issued `now`. Each file's latest write has `landed` at some cycle."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self.now = plan, 0
+        self.landed: dict[File, int] = defaultdict(int)
+        self._readable: dict[tuple[File, int], int] = defaultdict(int)
+
+    def run(self, x: Fields[int], earliest: int) -> None:
+        plan, now, readable = self._plan, max(self.now, earliest), self._readable
         used = [file for at, file in enumerate(TRACKED) if x.uses >> at & 1]
-        now, given = max(now, given + QUEUE_CYCLES), given + CALL_CYCLES
-        columns = x.inner_more // plan.side + 2
-        for outer in range(x.outer_more // plan.side + 2):
-            for inner in range(columns):
-                read, entry = x.read + outer * x.outer_step + inner * x.inner_step, outer - x.primes
-                for file in used:
-                    address = read if file is File.MEMORY else inner if file is File.RIGHT else entry
-                    now = max(now, written[file, address])
-                if x.is_update or inner == columns - 1:
-                    now = max(now, landed[target] + 1 - x.latency)
-                    landed[target], address = (
-                        now + x.latency,
-                        read if x.is_update else x.write + outer * x.write_step,
-                    )
-                    written[target, address] = landed[target] + 1 - plan.read_stage(target)
-                now += 1
-        if target is ANSWER.file:
-            now = given = landed[target] + 1
-        spent.append(now - before)
-    return spent[len(instructions) :]
+        target, columns = plan.units.written[x.target].file, x.inner_more // plan.side + 2
+        for outer, inner in itertools.product(range(x.outer_more // plan.side + 2), range(columns)):
+            read = x.read + outer * x.outer_step + inner * x.inner_step
+            for file in used:
+                address = read if file is File.MEMORY else inner if file is File.RIGHT else outer - x.primes
+                now = max(now, readable[file, address])
+            if x.is_update or inner == columns - 1:
+                self.landed[target] = max(now + x.latency, self.landed[target] + 1)
+                now, address = self.landed[target] - x.latency, x.write + outer * x.write_step
+                readable[target, read if x.is_update else address] = (
+                    now + x.latency + 1 - plan.read_stage(target)
+                )
+            now += 1
+        self.now = now
 
 
 def transfer_cycles(plan: Plan, memory: MemoryPlan, rows: int, columns: int, *, is_store: bool) -> float:

@@ -52,8 +52,9 @@ class Fields(NamedTuple, Generic[T]):
 
 
 class TransferFields(NamedTuple, Generic[T]):
-    """Of a transfer. It is none unless it `loads` or `stores`."""
+    """Of a transfer. A call is an instruction unless it `receives` an answer, `loads` or `stores`."""
 
+    receives: T
     loads: T
     stores: T
     address: T
@@ -83,7 +84,7 @@ def field_widths(plan: Plan) -> Fields[int]:
 def transfer_widths(plan: Plan) -> TransferFields[int]:
     """In bits."""
     length, address = plan.index_bits - 1, plan.address_bits
-    return TransferFields(1, 1, 32, 32, length, length, address, address)
+    return TransferFields(1, 1, 1, 32, 32, length, length, address, address)
 
 
 def scalar_widths(plan: Plan) -> list[int]:
@@ -100,7 +101,9 @@ class Encoder:
 
     def fits(self, room: Room) -> Value:
         """Whether the coprocessor holds all those extents."""
-        are_short = conjunction(length <= self._plan.length for extent in room for length in extent)
+        are_short = conjunction(
+            length <= self._plan.length - self._plan.side for extent in room for length in extent
+        )
         return are_short & (self.tiles(room) <= self._plan.depth)
 
     def tiles(self, room: Room) -> Value:
@@ -170,5 +173,5 @@ class Encoder:
     def transfer(self, transfer: Transfer) -> TransferFields[Value]:
         """Its fields."""
         room, address, stride, is_store = transfer
-        ways = as_value(not is_store), as_value(is_store)
+        ways = FALSE, as_value(not is_store), as_value(is_store)
         return TransferFields(*ways, address, stride, *room[-1], self.tiles(room[:-1]), self._pitch(room[-1]))

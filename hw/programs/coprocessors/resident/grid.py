@@ -1,4 +1,4 @@
-"""The modules of which there are many: a row of the memory, a cell, and a reducer. Each registers its inputs."""
+"""The repeated modules: a row of the memory, a cell, and a reducer. Each registers its inputs."""
 
 from typing import Any
 

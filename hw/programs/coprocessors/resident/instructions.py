@@ -28,7 +28,7 @@ class File(Enum):
     SCALAR = "scalar"
     """Numbers that come with the instruction."""
     ANSWER = "answer"
-    """Scalars for the sequencer, which waits for them."""
+    """A queue of scalars for the sequencer."""
     TOTAL = "total"
     """The two operands of each reduction."""
 
@@ -144,6 +144,11 @@ class Transfer(NamedTuple):
     is_store: bool
 
 
+@dataclass(frozen=True)
+class Receive:
+    """Waits for the oldest answer that has not been taken."""
+
+
 class Capacity(NamedTuple):
     """Asks whether the coprocessor can hold all that."""
 
@@ -161,5 +166,5 @@ class Work(NamedTuple):
     """An `Offload`'s. `loop` numbers the loop that it serves, and `folds` has each one of its body."""
 
     loop: int
-    order: Instruction | Transfer | Capacity
+    order: Instruction | Transfer | Receive | Capacity
     folds: tuple[Summation, ...] = ()

@@ -14,24 +14,26 @@ from tailrace.hw.fabric.streams import held
 from tailrace.hw.programs.coprocessors.resident.encoding import field_widths, scalar_widths
 from tailrace.hw.programs.coprocessors.resident.instructions import File
 from tailrace.hw.programs.coprocessors.resident.plan import TRACKED, Plan
+from tailrace.hw.programs.device.ports import CALLER_BITS
 
 STAMP_BITS = 16
 """Of a write's number. A stamp that is so old that it looks new costs a wait, and nothing worse."""
-KEY_BITS = {File.MEMORY: 8, File.LEFT: 6, File.RIGHT: 6, File.OPERAND: 6}
+KEY_BITS = {File.MEMORY: 8, File.LEFT: 6, File.RIGHT: 6, File.OPERAND: 6, File.ANSWER: 1}
 """The low bits of an address that a scoreboard tells apart."""
 
 
 def instruction_layout(plan: Plan) -> data.StructLayout:
     """Of a queued instruction, and of a beat."""
     scalars = {f"scalar{at}": width for at, width in enumerate(scalar_widths(plan))}
-    return data.StructLayout(field_widths(plan)._asdict() | scalars)
+    return data.StructLayout(field_widths(plan)._asdict() | scalars | {"caller": CALLER_BITS})
 
 
 class Beats(NamedTuple):
-    """A beat is issued when it `goes`. It `begins` its instruction, or `starts_row` of tiles."""
+    """A beat that `waits` is issued when it `goes`. It `begins` its instruction, or `starts_row` of tiles."""
 
     goes: hdl.Value
     beat: Any
+    waits: hdl.Value
     begins: hdl.Value
     starts_row: hdl.Value
     is_empty: hdl.Value
@@ -40,8 +42,8 @@ class Beats(NamedTuple):
 class _Scoreboard:
     """Keeps the reads of one file behind its writes, and those in order.
 
-    A beat is looked up as it `enters`, and then waits to be issued. Each write has a stamp, which counts them,
-    and a table has the latest for each address.
+    A beat is looked up as it `enters`, and then waits to be issued. Writes are numbered by stamps, and
+    a table has the latest for each address.
     """
 
     def __init__(self, m: Module, plan: Plan, file: File, enters: hdl.Value) -> None:
@@ -102,12 +104,12 @@ def issue(m: Module, plan: Plan, queue: Any) -> Beats:
         if targets := [number for number, x in enumerate(plan.units.written) if x.file is file]:
             scoreboard = _Scoreboard(m, plan, file, enters)
             writes = now.target.matches(*targets) & (now.is_update | now.inner_more[-1])
-            conditions.append(scoreboard.read(read_at[file], now.uses[at]))
+            conditions += [scoreboard.read(read_at[file], now.uses[at])] if file in read_at else []
             conditions.append(scoreboard.write(now.write, writes, goes, beat.latency))
     m.d.comb += [goes.eq(Cat(conditions).all()), enters.eq(valid & (~is_waiting | goes))]
     m.d.sync += is_waiting.eq(enters | is_waiting & ~goes)
     flags = held(m, Cat(begins, starts_row), enters, name="beat_flags")
-    return Beats(goes, beat, flags[0], flags[1], ~(queue.valid | valid | is_waiting))
+    return Beats(goes, beat, is_waiting, flags[0], flags[1], ~(queue.valid | valid | is_waiting))
 
 
 def _walk(m: Module, plan: Plan, queue: Any, ready: hdl.Value) -> tuple[Signal, Any, Signal, Signal]:

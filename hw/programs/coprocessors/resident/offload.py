@@ -6,23 +6,24 @@ runs whose arrays are too large.
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from tailrace.hw.programs.coprocessors.resident.coprocessor import ResidentKind
 from tailrace.hw.programs.coprocessors.resident.instructions import (
-    ANSWER,
     Capacity,
     Extent,
     Instruction,
     Names,
     Operation,
+    Receive,
     Summation,
     Transfer,
     UnfitError,
     Work,
 )
-from tailrace.hw.programs.coprocessors.resident.preparation import fused, hoisted, in_place, stepped
+from tailrace.hw.programs.coprocessors.resident.overlap import Item, overlapped
+from tailrace.hw.programs.coprocessors.resident.preparation import fused, hoisted, in_place, stepped, widened
 from tailrace.hw.programs.coprocessors.resident.selection import Rooms, Selection, scalar_access
 from tailrace.hw.programs.ir.exchange import Exchange
 from tailrace.hw.programs.ir.offload import Offload, Query
@@ -45,7 +46,7 @@ from tailrace.hw.programs.ir.values import BOOL, FALSE, TRUE, Type, Value, fitte
 from tailrace.hw.programs.loops.estimates import Estimates
 from tailrace.hw.programs.passes.aliases import Aliases
 from tailrace.hw.programs.passes.effects import accesses, effects
-from tailrace.hw.programs.passes.facts import Facts, conjunction
+from tailrace.hw.programs.passes.facts import Facts, conjunction, plain
 from tailrace.hw.programs.passes.pipelines import Limits
 from tailrace.hw.programs.passes.scopes import Scope, holding, let
 
@@ -91,9 +92,7 @@ class _Finder:
                     access.statement.array,
                     {x for i in access.statement.indices for x in i.symbols},
                 )
-                axes = [
-                    x for s in access.path if isinstance(s, Nest | Fold) for x in s.axes if x.index in moving
-                ]
+                axes = [axis for axis in access.axes if axis.index in moving]
                 if len(array.shape) == len(axes) == 2 and all(self.is_long(count) for _, count in axes):
                     return array.element
         raise UnfitError("the loop has no large block")
@@ -121,8 +120,8 @@ class _Resident:
 
     def __init__(self, loop: Loop, scope: Scope, kind: ResidentKind, number: int) -> None:
         self._loop, self._scope, self._kind, self._number = loop, scope, kind, number
-        self._varying = effects(loop).defines
-        self._body = fused(loop.body)
+        self._body = fused(tuple(widened(loop.body, scope.inside(loop)[0], kind.element)))
+        self._varying = effects(loop).defines | effects(self._body.visible).defines
         in_nests = (
             x for x in accesses(self._body.visible) if any(isinstance(s, Nest | Fold) for s in x.path)
         )
@@ -131,10 +130,11 @@ class _Resident:
         self._require_apart()
         self._outer = [x for x in self._arrays.values() if x.memory not in self._varying]
         extents = {x.memory: Extent(*(TRUE, *x.shape)[-2:]) for x in self._outer}
+        self._skews: dict[Value, Value] = {}
         extents |= dict(self._local_extents(self._body.visible, scope.inside(loop)[0]))
         if extents.keys() != self._arrays.keys():
             raise UnfitError("control flow chooses an array")
-        self._rooms, self._has_block = Rooms(extents), False
+        self._rooms, self._has_block = Rooms(extents, self._skews), False
 
     def _require_apart(self) -> None:
         """Each is seen in one way, and through one symbol."""
@@ -153,7 +153,10 @@ class _Resident:
                 raise UnfitError("an array does not lie in rows")
 
     def _local_extents(self, block: Block, scope: Scope) -> Iterator[tuple[Value, Extent]]:
-        """A length that changes is bounded by one of the outer arrays'."""
+        """A length that changes is bounded by one of the outer arrays'.
+
+        A vector that is shorter by some k, as `a[k:, k]` is, starts at k, and so in the lane of its source.
+        """
         lengths = list(dict.fromkeys(x for array in self._outer for x in array.shape))
 
         def bound(length: Value, facts: Facts) -> Value:
@@ -168,7 +171,10 @@ class _Resident:
                 if statement.array != self._arrays[statement.array.memory]:
                     raise UnfitError("a temporary is reshaped")
                 shape = (TRUE, *statement.array.shape)[-2:]
-                yield statement.array.memory, Extent(*(bound(x, here.facts) for x in shape))
+                extent = Extent(*(bound(x, here.facts) for x in shape))
+                if (skew := plain(extent.columns) - plain(shape[1])).symbols <= self._varying:
+                    self._skews[statement.array.memory] = skew
+                yield statement.array.memory, extent
             elif isinstance(statement, Loop | If):
                 for inner in zip(blocks_of(statement), here.inside(statement), strict=True):
                     yield from self._local_extents(*inner)
@@ -196,38 +202,39 @@ class _Resident:
         )
         return Offload(self._kind, Work(self._number, transfer), (), origin=self._loop.origin)
 
-    def _block(self, block: Block, scope: Scope) -> Iterator[Statement]:
+    def _block(self, block: Block, scope: Scope) -> list[Statement]:
+        return overlapped(self._items(block, scope))
+
+    def _items(self, block: Block, scope: Scope) -> Iterator[Item]:
         for statement, here in zip(block, scope.along(block), strict=False):
-            used = effects(statement)
+            used, originals = effects(statement), self._body.originals.get(statement, (statement,))
+            new: Iterable[Statement]
             if (used.reads | used.writes).isdisjoint(self._arrays):
-                yield from self._body.originals.get(statement, (statement,))
+                new = originals
             elif isinstance(statement, Load | Store):
-                yield self._call(scalar_access(statement, self._rooms, self._kind.names), (statement,))
-            elif isinstance(statement, Nest | Fold):
-                yield from self._nest(statement, here)
-            else:
+                new = self._calls([scalar_access(statement, self._rooms, self._kind.names)], originals)
+            elif not isinstance(statement, Nest | Fold):
                 inner = zip(blocks_of(statement), here.inside(statement), strict=True)
-                new = holding(statement, *itertools.starmap(self._block, inner))
-                yield replace(new, overlaps=False) if isinstance(new, Loop) else new
+                outer = holding(statement, *itertools.starmap(self._block, inner))
+                new = [replace(outer, overlaps=False) if isinstance(outer, Loop) else outer]
+            elif len(originals) == 1 and (simpler := stepped(statement) or hoisted(statement)):
+                yield from self._items(simpler, here)
+                continue
+            else:
+                selection = Selection(statement, self._rooms, self._kind.names, here.facts)
+                new = self._calls(selection.instructions, originals, selection.folds)
+            yield from (Item(x, statement, here) for x in new)
 
-    def _nest(self, nest: Nest | Fold, scope: Scope) -> Iterator[Statement]:
-        """One of its instructions has all the work in the model."""
-        originals = self._body.originals.get(nest)
-        if not originals and (simpler := stepped(nest) or hoisted(nest)):
-            yield from self._block(simpler, scope)
-            return
-        selection = Selection(nest, self._rooms, self._kind.names, scope.facts)
-        instructions = selection.instructions
+    def _calls(
+        self, instructions: Sequence[Instruction], body: Block, folds: tuple[Summation, ...] = ()
+    ) -> Iterator[Offload]:
+        """The last has all the work in the model, and gives the results."""
         self._has_block |= any(x.unit.operation in (Operation.UPDATE, Operation.SUM) for x in instructions)
-        chief = next((x for x in instructions if x.target == ANSWER), instructions[-1])
-        for x in instructions:
-            call = self._call(x, originals or (nest,), selection.folds) if x is chief else self._call(x, ())
-            yield replace(call, origin=nest.origin)
-
-    def _call(self, instruction: Instruction, body: Block, folds: tuple[Summation, ...] = ()) -> Offload:
-        results = tuple(x for statement in body for x in results_of(statement))
-        work, origin = Work(self._number, instruction, folds), body[0].origin if body else None
-        return Offload(self._kind, work, body, results, is_on_chip=True, origin=origin)
+        results, origin = tuple(results_of(body[-1])), body[-1].origin
+        *others, last = [*instructions, *[Receive()] * bool(results)]
+        for order in others:
+            yield Offload(self._kind, Work(self._number, order), (), is_on_chip=True, origin=origin)
+        yield Offload(self._kind, Work(self._number, last, folds), body, results, True, origin=origin)
 
 
 def _touch(array: Array) -> Load:

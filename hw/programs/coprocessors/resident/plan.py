@@ -16,6 +16,7 @@ from tailrace.cores.graph.timing import Timing
 from tailrace.hw.programs.coprocessors.products.formulas import Formula, by_rank, width_of, widths_of
 from tailrace.hw.programs.coprocessors.resident import reductions
 from tailrace.hw.programs.coprocessors.resident.instructions import (
+    ANSWER,
     MEMORY,
     File,
     Instruction,
@@ -33,7 +34,7 @@ from tailrace.hw.programs.passes.effects import symbols_in
 
 TILE_STAGE = 4
 """At which the grid has a tile, and the vectors at its edges."""
-TRACKED = (File.MEMORY, File.LEFT, File.RIGHT, File.OPERAND)
+TRACKED = (File.MEMORY, File.LEFT, File.RIGHT, File.OPERAND, File.ANSWER)
 """The files that have a scoreboard."""
 
 
@@ -61,7 +62,8 @@ def target_of(instruction: Instruction) -> Register:
 class Units:
     """What some instructions need, at any size.
 
-    Each unit has the `targets` that it writes, and a sum the `directions` of its sources.
+    Each unit has the `targets` that it writes, and a sum the `directions` of its sources. At most so many
+    `answers` wait at a time.
     """
 
     def __init__(
@@ -71,7 +73,9 @@ class Units:
         self.element_bytes = Array(FALSE, element, (), ()).element_bytes
         self.targets: dict[Unit, list[Register]] = defaultdict(list)
         self.directions: dict[Unit, set[bool]] = defaultdict(set)
+        self.answers = 0
         for x in instructions:
+            self.answers += x.target == ANSWER
             self.targets[x.unit] += [target_of(x)] * (target_of(x) not in self.targets[x.unit])
             if x.unit.operation is Operation.SUM and x.source:
                 self.directions[x.unit].add(x.source.is_down)

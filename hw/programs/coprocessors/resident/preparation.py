@@ -1,13 +1,15 @@
 """Rewrites that bring a loop's statements into the forms for which there are instructions."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from tailrace.hw.programs.coprocessors.products.distribution import distributed
 from tailrace.hw.programs.coprocessors.resident.instructions import UnfitError
 from tailrace.hw.programs.coprocessors.stencils.layouts import settled
-from tailrace.hw.programs.ir.rewrite import copied, free_symbols, substituted, walk, with_blocks
+from tailrace.hw.programs.ir.rewrite import blocks_of, copied, free_symbols, substituted, walk, with_blocks
 from tailrace.hw.programs.ir.statements import (
     Allocate,
     Array,
@@ -22,12 +24,14 @@ from tailrace.hw.programs.ir.statements import (
     Statement,
     Store,
 )
-from tailrace.hw.programs.ir.values import ADDRESS, SIZE, TRUE, Value, symbol
+from tailrace.hw.programs.ir.values import ADDRESS, FALSE, SIZE, TRUE, Type, Value, symbol
 from tailrace.hw.programs.loops.estimates import SMALL_VECTOR
 from tailrace.hw.programs.loops.space import guarded
 from tailrace.hw.programs.passes.aliases import Aliases
-from tailrace.hw.programs.passes.effects import accesses, effects
+from tailrace.hw.programs.passes.dependences import are_independent, has_hazard
+from tailrace.hw.programs.passes.effects import accesses, axes_of, effects, symbols_in
 from tailrace.hw.programs.passes.facts import conjunction, plain
+from tailrace.hw.programs.passes.scopes import Scope, holding
 
 
 class InPlace(NamedTuple):
@@ -40,7 +44,7 @@ class InPlace(NamedTuple):
 
 
 def in_place(loop: Loop, aliases: Aliases, example: Mapping[Value, int]) -> InPlace:
-    """A variable that takes a new array in each turn, as in `x = a @ x`, gets one array to which that is copied."""
+    """A variable that takes a new array in each turn, as in `x = a @ x`, has it copied to one of its own."""
     loop, guards, finals = settled(loop, aliases, example)
     renewed = [carried for carried in loop.carried if aliases.roots(carried.current)]
     if not renewed:
@@ -71,6 +75,59 @@ def _copy(source: Value, target: Array, loop: Loop) -> Nest:
     indices, element = tuple(axis.index for axis in axes), symbol("element", target.element)
     body = Load(element, target._replace(memory=source), indices), Store(target, indices, element)
     return Nest(axes, body, origin=loop.origin)
+
+
+def widened(block: Block, scope: Scope, element: Type) -> Iterator[Statement]:
+    """With nests over two axes in place of the loops that work on a block of such elements, line by line.
+
+    These are for the coprocessor alone: one of their points may load what a later one stores.
+    """
+    for statement, here in zip(block, scope.along(block), strict=False):
+        is_block = _walks_block(statement, element)
+        if is_block and (nests := _independent(statement, here) or _distributed(statement, here)):
+            yield from nests
+        elif isinstance(statement, Loop | If):
+            inner = zip(blocks_of(statement), here.inside(statement), strict=True)
+            yield holding(statement, *(widened(*pair, element) for pair in inner))
+        else:
+            yield statement
+
+
+def _walks_block(statement: Statement, element: Type) -> bool:
+    """Whether it has two axes, of which one is a loop's."""
+    has_loop = any(isinstance(x, Loop) for x in walk([statement]))
+    depth = max((len(access.axes) for access in accesses(statement)), default=0)
+    is_own = all(access.statement.array.element == element for access in accesses(statement))
+    return isinstance(statement, Loop | Nest) and has_loop and depth == 2 and is_own
+
+
+def _independent(loop: Statement, scope: Scope) -> Block:
+    """A loop over rectangular nests and folds, as a nest, if no turn depends on another."""
+    if not isinstance(loop, Loop) or loop.carried or loop.stop is not FALSE:
+        return ()
+    inside, own = list(walk(loop.body)), effects(loop).defines
+    counts = symbols_in(count for x in inside for _, count in axes_of(x))
+    if (
+        loop.count is None
+        or counts & own
+        or not all(isinstance(x, Nest | Fold | Load | Store) for x in inside)
+    ):
+        return ()
+    pairs = itertools.combinations_with_replacement(accesses(loop.body), 2)
+    if has_hazard(loop.body, *scope.inside(loop)) or not are_independent(pairs, loop, scope):
+        return ()
+    return (Nest(axes_of(loop), loop.body, origin=loop.origin),)
+
+
+def _distributed(statement: Statement, scope: Scope) -> Block:
+    """A rectangular nest for each store, in which a triangle's other half is masked."""
+    checks, parts = distributed(statement, scope) or ((), [])
+    found = [own for _, own in parts if own and not own.carried]
+    if not found or len(found) < len(parts):
+        return ()
+    bodies = (tuple(guarded(x, own.guard) for x in own.accesses) for own in found)
+    nests = (Nest(own.axes, body, origin=own.origin) for own, body in zip(found, bodies, strict=True))
+    return (*checks, *(x for nest in nests for x in copied((nest,), {})))
 
 
 class Fused(NamedTuple):

@@ -33,9 +33,13 @@ from tailrace.hw.programs.passes.facts import Facts, plain, slope
 
 
 class Rooms:
-    """Where the arrays of one loop lie on chip, by their addresses in device memory. `all` has every extent."""
+    """Where the arrays of one loop lie on chip, by their symbols. `all` has every extent.
 
-    def __init__(self, extents: Mapping[Value, Extent]) -> None:
+    An array with a skew starts at that column of its room.
+    """
+
+    def __init__(self, extents: Mapping[Value, Extent], skews: Mapping[Value, Value]) -> None:
+        self._skews = skews
         self.all: Room = ()
         self.of = {memory: self.add(extent) for memory, extent in extents.items()}
 
@@ -43,6 +47,11 @@ class Rooms:
         """One more."""
         self.all += (extent,)
         return self.all
+
+    def coordinates(self, access: Load | Store) -> tuple[Value, Value]:
+        """The row and the column of its element, in its room."""
+        row, column = map(plain, (FALSE, *access.indices)[-2:])
+        return row, column + self._skews.get(access.array.memory, FALSE)
 
 
 class _Walk(NamedTuple):
@@ -59,7 +68,7 @@ class _Walk(NamedTuple):
 
 def scalar_access(access: Load | Store, rooms: Rooms, names: Names) -> Instruction:
     """For an element that the sequencer reads or writes."""
-    row, column = map(plain, (FALSE, *access.indices)[-2:])
+    row, column = rooms.coordinates(access)
     place = Place(rooms.of[access.array.memory], row, column, is_down=False)
     if isinstance(access, Load):
         return Instruction(
@@ -86,6 +95,10 @@ class Selection:
         self.instructions: list[Instruction] = []
         answers = [self._fold(statement)] if isinstance(statement, Fold) else []
         writes = [self._store(store) for store in self._stores]
+        updates = [x for x in writes if x.unit.operation is Operation.UPDATE]
+        if len({x.source.room for x in updates if x.source}) < len(updates):
+            raise UnfitError("a nest updates a matrix twice")
+        writes.sort(key=lambda x: x not in updates)  # since they read memory
         self.instructions += answers + writes
         self.folds = tuple(
             self._summations.get(x, Summation()) for x in walk([statement]) if isinstance(x, Fold)
@@ -108,13 +121,18 @@ class Selection:
                 raise UnfitError("an access does not move with its loops")
         self._loads = {x.result: walked for x, walked in self._walks.items() if isinstance(x, Load)}
         self._stores = [x for x in self._walks if isinstance(x, Store)]
-        bounded = {i for x, walked in self._walks.items() if x.when is TRUE for i in walked.indices}
-        if bounded != self._counts.keys():
-            raise UnfitError("an axis may be longer than any array")
+        for index, count in self._counts.items():
+            if not self._is_bounded(index, count):
+                raise UnfitError("an axis may be longer than any array")
+
+    def _is_bounded(self, index: Value, count: Value) -> bool:
+        moving = [access for access, walked in self._walks.items() if index in walked.indices]
+        lengths = (length for access in moving for length in access.array.shape)
+        return any(x.when is TRUE for x in moving) or any(self._facts.prove(count <= x) for x in lengths)
 
     def _walk(self, access: Load | Store) -> _Walk:
         starts, indices = [], list[Value | None]()
-        for coordinate in map(plain, (FALSE, *access.indices)[-2:]):
+        for coordinate in self._rooms.coordinates(access):
             index = next(iter(moving := coordinate.symbols & self._own), None)
             if index is not None and (
                 len(moving) > 1 or index not in self._counts or slope(coordinate, index) != 1

@@ -42,7 +42,7 @@ class Transfers:
         widths = transfer_widths(plan)._asdict()
         self._given = TransferFields(**{x: symbol(x, Integer.of(n, signed=False)) for x, n in widths.items()})
 
-        _, _, address, stride, rows, columns, base, pitch = self._given
+        *_, address, stride, rows, columns, base, pitch = self._given
         row, column = (symbol(name, Integer(0, plan.length - 1)) for name in ("row", "column"))
         ends = symbol("ends_rows", BOOL), symbol("ends_row", BOOL)
         self._levels = [
