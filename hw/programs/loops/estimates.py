@@ -50,7 +50,8 @@ class Estimates:
     def _slope(self, value: Value, index: Value, axes: tuple[Axis, ...]) -> int | None:
         """How far the integer moves with that index, near the middle of these axes."""
         middle = {axis.index: as_value((self.number(axis.count) or 0) // 2) for axis in axes}
-        steps = (substitute(value, middle | {index: middle[index] + step}) for step in (-1, 0, 1))
+        near = (middle[index] + step for step in (-1, 0, 1))
+        steps = (substitute(value, middle | {index: x}) for x in near if index.range.holds(x.range))
         numbers = [number for number in map(self.number, steps) if number is not None]
         return min((b - a for a, b in pairwise(numbers)), key=abs, default=None)
 

@@ -1,0 +1,87 @@
+"""The coprocessor in RTL against the model, and the model against NumPy."""
+
+import functools
+
+import numpy as np
+import pytest
+
+import tailrace as tr
+from tailrace.sim.memory_mapped import Conditions
+from testbench.hw.programs.coprocessors.resident import spelled
+from testbench.hw.programs.judge import assert_same, outcome
+
+STALLS = Conditions(stalls=0.4, seed=1)
+
+
+@functools.cache
+def program(function, dtype=np.float32, luts=45_000, n=200, **options):
+    compiled = tr.program(function, *spelled.arguments(function, n, dtype), budget={"luts": luts}, **options)
+    assert "resident" in [each.name for each in compiled.design.coprocessors]
+    return compiled
+
+
+def results(call, arguments):
+    found = outcome(call, arguments, spelled.__file__)
+    return found if isinstance(found, str) else [x for x in found if x is not None]
+
+
+def check(function, compiled, arguments):
+    modelled, expected = results(compiled.model, arguments), results(function, arguments)
+    for conditions in (Conditions(), STALLS):
+        assert_same(
+            results(functools.partial(tr.simulate, compiled, conditions=conditions), arguments), modelled
+        )
+    if function in spelled.EXACT or isinstance(expected, str):
+        assert_same(modelled, expected)
+    else:
+        for x, y in zip(modelled, expected, strict=True):
+            np.testing.assert_allclose(x, y, atol=2e-5 * np.abs(y).max(initial=0))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [spelled.lu, *(pytest.param(x, marks=pytest.mark.slow) for x in spelled.EXACT[1:] + spelled.SUMMING)],
+)
+def test_it_gives_the_models_bits_and_numpys_results(function):
+    compiled = program(function, luts=45_000 if function in spelled.EXACT else 70_000)
+    for n in (1, 2, 7, 41):
+        check(function, compiled, spelled.arguments(function, n))
+
+
+def test_special_values_and_shapes_are_numpys():
+    (a,) = spelled.arguments(spelled.lu, 19)
+    special = a * np.float32(1e-38)
+    special[3, 7], special[11, 2], special[15:, 4] = np.inf, np.nan, -0.0
+    for matrix in (special, a[:0, :0], a[:6].copy()):
+        check(spelled.lu, program(spelled.lu), [matrix])
+    with pytest.raises(IndexError):
+        tr.simulate(program(spelled.lu), a[:, :6].copy())
+
+
+def test_a_matrix_that_outgrows_the_memory_goes_to_the_engine():
+    compiled = program(spelled.lu)
+    (resident,) = compiled.design.coprocessors
+    wide = np.random.default_rng(0).standard_normal((3, resident.plan.length + 5), np.float32)
+    check(spelled.lu, compiled, [wide])
+
+
+def test_the_cycles_are_as_forecast_and_count_for_the_line_that_takes_them():
+    compiled, arguments = program(spelled.lu), spelled.arguments(spelled.lu, 90)
+    forecast, run = compiled.forecast(*arguments), tr.profile(compiled, *arguments)
+    assert not forecast.is_guess and forecast.cycles == pytest.approx(run.cycles, rel=0.1)
+    assert "np.outer" in max(run.lines, key=lambda line: line.cycles).source
+
+
+def test_sums_that_are_to_be_reproducible_stay_with_the_engine():
+    arguments = spelled.arguments(spelled.doolittle, 200)
+    compiled = tr.program(spelled.doolittle, *arguments, budget={"luts": 30_000}, reproducible=True)
+    assert not compiled.design.coprocessors
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("function", "dtype", "luts"),
+    [(spelled.floyd_warshall, np.int16, 30_000), (spelled.lu_with_pivots, np.float64, 70_000)],
+)
+def test_other_elements(function, dtype, luts):
+    check(function, program(function, dtype, luts), spelled.arguments(function, 37, dtype))
