@@ -34,7 +34,7 @@ from tailrace.hw.programs.device.plan import MemoryPlan
 from tailrace.hw.programs.device.ports import EnginePorts
 from tailrace.hw.programs.ir.offload import Offload
 from tailrace.hw.programs.ir.statements import Block
-from tailrace.hw.programs.ir.values import FALSE, TRUE, Type, Value
+from tailrace.hw.programs.ir.values import FALSE, TRUE, Integer, Type, Value
 from tailrace.hw.programs.loops.estimates import Estimates
 from tailrace.hw.programs.passes.scopes import let
 from tailrace.hw.programs.target import Target
@@ -63,7 +63,7 @@ class ResidentKind:
         """One for each side of a tile at which the example's arrays fit."""
         instructions = [call.work.order for call in calls if isinstance(call.work.order, Instruction)]
         units = Units(instructions, self.element, self.names, target.catalog.timing)
-        rounds = any(r.combined.op == "primitive" for unit in units.all for r in unit.reductions)
+        rounds = any(not isinstance(r.left.type, Integer) for unit in units.all for r in unit.reductions)
         if target.reproducible and rounds:
             return []
         found = []

@@ -70,8 +70,8 @@ class _Scoreboard:
         ]
         return owed[-1] | is_idle | ~held(m, reads, self._enters, name=f"{self._name}_will_read")
 
-    def write(self, address: hdl.Value, writes: hdl.Value, goes: hdl.Value, latency: hdl.Value) -> hdl.Value:
-        """Gives whether the waiting beat, which has that `latency`, would land after all earlier ones."""
+    def write(self, now: Any, writes: hdl.Value, beat: Any, goes: hdl.Value) -> hdl.Value:
+        """Gives whether the waiting `beat` would land after all earlier ones. The next is entering `now`."""
         m, port, remaining = self._m, self._table.write_port(), self._remaining
         stamp = Signal(STAMP_BITS, init=1, name=f"{self._name}_stamp")
         due = Signal(self._plan.longest, name=f"{self._name}_due")
@@ -79,17 +79,22 @@ class _Scoreboard:
         m.d.comb += [
             self._issues.eq(goes & will_write),
             port.en.eq(self._enters & writes),
-            port.addr.eq(address),
+            port.addr.eq(now.write),
             port.data.eq(stamp),
             self._lands.eq(due[self._plan.read_stage(self._file)]),
         ]
         m.d.sync += [stamp.eq(stamp + port.en), due.eq(due[1:]), remaining.eq(remaining - remaining.any())]
         with m.If(self._issues):
             m.d.sync += [
-                due.eq(due[1:] | Cat(latency == k + 1 for k in range(len(due)))),
-                remaining.eq(latency),
+                due.eq(due[1:] | Cat(beat.latency == k + 1 for k in range(len(due)))),
+                remaining.eq(beat.latency),
             ]
-        return ~will_write | (remaining <= latency)
+        is_later = Signal(name=f"{self._name}_is_later", reset_less=True)
+        follows = Mux(self._issues, beat.latency <= now.latency, remaining <= now.latency + 1)
+        m.d.sync += is_later.eq(
+            Mux(self._enters, ~writes | follows, is_later | (remaining <= beat.latency + 1))
+        )
+        return is_later
 
 
 def issue(m: Module, plan: Plan, queue: Any) -> Beats:
@@ -105,7 +110,7 @@ def issue(m: Module, plan: Plan, queue: Any) -> Beats:
             scoreboard = _Scoreboard(m, plan, file, enters)
             writes = now.target.matches(*targets) & (now.is_update | now.inner_more[-1])
             conditions += [scoreboard.read(read_at[file], now.uses[at])] if file in read_at else []
-            conditions.append(scoreboard.write(now.write, writes, goes, beat.latency))
+            conditions.append(scoreboard.write(now, writes, beat, goes))
     m.d.comb += [goes.eq(Cat(conditions).all()), enters.eq(valid & (~is_waiting | goes))]
     m.d.sync += is_waiting.eq(enters | is_waiting & ~goes)
     flags = held(m, Cat(begins, starts_row), enters, name="beat_flags")

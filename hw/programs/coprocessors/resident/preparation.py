@@ -30,8 +30,9 @@ from tailrace.hw.programs.loops.space import guarded
 from tailrace.hw.programs.passes.aliases import Aliases
 from tailrace.hw.programs.passes.dependences import are_independent, has_hazard
 from tailrace.hw.programs.passes.effects import accesses, axes_of, effects, symbols_in
+from tailrace.hw.programs.passes.ends import check_at_ends
 from tailrace.hw.programs.passes.facts import conjunction, plain
-from tailrace.hw.programs.passes.scopes import Scope, holding
+from tailrace.hw.programs.passes.scopes import Scope, holding, rewritten
 
 
 class InPlace(NamedTuple):
@@ -105,6 +106,8 @@ def _independent(loop: Statement, scope: Scope) -> Block:
     """A loop over rectangular nests and folds, as a nest, if no turn depends on another."""
     if not isinstance(loop, Loop) or loop.carried or loop.stop is not FALSE:
         return ()
+    *checks, loop = rewritten((loop,), scope, check_at_ends)
+    assert isinstance(loop, Loop)
     inside, own = list(walk(loop.body)), effects(loop).defines
     counts = symbols_in(count for x in inside for _, count in axes_of(x))
     if (
@@ -116,7 +119,7 @@ def _independent(loop: Statement, scope: Scope) -> Block:
     pairs = itertools.combinations_with_replacement(accesses(loop.body), 2)
     if has_hazard(loop.body, *scope.inside(loop)) or not are_independent(pairs, loop, scope):
         return ()
-    return (Nest(axes_of(loop), loop.body, origin=loop.origin),)
+    return *checks, Nest(axes_of(loop), loop.body, origin=loop.origin)
 
 
 def _distributed(statement: Statement, scope: Scope) -> Block:
