@@ -231,7 +231,8 @@ class _Resident:
         """The last has all the work in the model, and gives the results."""
         self._has_block |= any(x.unit.operation in (Operation.UPDATE, Operation.SUM) for x in instructions)
         results, origin = tuple(results_of(body[-1])), body[-1].origin
-        *others, last = [*instructions, *[Receive()] * bool(results)]
+        orders: list[Instruction | Receive] = [*instructions, Receive()] if results else [*instructions]
+        *others, last = orders
         for order in others:
             yield Offload(self._kind, Work(self._number, order), (), is_on_chip=True, origin=origin)
         yield Offload(self._kind, Work(self._number, last, folds), body, results, True, origin=origin)

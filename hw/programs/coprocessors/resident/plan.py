@@ -10,8 +10,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from amaranth.utils import exact_log2
-
 from tailrace.cores.graph.timing import Timing
 from tailrace.hw.programs.coprocessors.products.formulas import Formula, by_rank, width_of, widths_of
 from tailrace.hw.programs.coprocessors.resident import reductions
@@ -151,7 +149,7 @@ class Units:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """A memory of `depth` tiles, for arrays of at most `length` rows and columns."""
+    """A memory of `depth` tiles, for arrays of fewer than `length` rows and columns."""
 
     units: Units
     side: int
@@ -166,7 +164,7 @@ class Plan:
     @property
     def side_bits(self) -> int:
         """Of a lane's number."""
-        return exact_log2(self.side)
+        return self.side.bit_length() - 1
 
     @property
     def entries(self) -> int:
@@ -176,12 +174,12 @@ class Plan:
     @property
     def address_bits(self) -> int:
         """Of a tile's address, or of an entry's."""
-        return exact_log2(max(self.depth, self.entries))
+        return max(self.depth, self.entries).bit_length() - 1
 
     @property
     def index_bits(self) -> int:
         """Of an index with its sign."""
-        return exact_log2(self.length) + 2
+        return self.length.bit_length() + 1
 
     @property
     def line_stage(self) -> int:

@@ -5,6 +5,7 @@ import inspect
 import numpy as np
 
 from benchmarks.polybench.kernels import cholesky, floyd_warshall, gramschmidt, lu
+from testbench.hw.programs import samples
 
 
 def cholesky_into_zeros(a):
@@ -108,6 +109,10 @@ def power_iteration(a, x):
     return x
 
 
+def conjugate_gradient(a, x):
+    return samples.conjugate_gradient(a, x, 1e-6)
+
+
 def out_of_step(a, x):
     """No two of its vectors start in the same lane."""
     for k in range(len(a) - 3):
@@ -142,6 +147,7 @@ SUMMING = [
     forward_substitution,
     gram_schmidt_column_by_column,
     power_iteration,
+    conjugate_gradient,
     out_of_step,
     solve,
     library_cholesky,
