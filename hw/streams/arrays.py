@@ -27,7 +27,7 @@ def place_arrays(machine: Machine) -> Machine:
     for token in [ram.token for ram in machine.rams]:
         if ram := next((own for own in machine.rams if own.token is token), None):
             machine = _placed(machine, ram)
-    return _with_delay_lines(machine)
+    return with_delay_lines(machine)
 
 
 def with_forwarding(machine: Machine) -> Machine:
@@ -127,7 +127,8 @@ def _ring(
     return offsets, stride * index.initial.constant, stride * step, moves
 
 
-def _with_delay_lines(machine: Machine) -> Machine:
+def with_delay_lines(machine: Machine) -> Machine:
+    """A long run of registers that nothing taps becomes a RAM with a pointer."""
     if len(machine.registers) < SMALLEST_RAM:
         return machine
     registers = {x.current: x for x in machine.registers}

@@ -6,7 +6,7 @@ The sums of one bank have the same operands, as in a matrix times a vector, and 
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -27,6 +27,8 @@ from tailrace.hw.programs.ir.values import FALSE, Integer, Value
 from tailrace.hw.programs.machine.signals import resized, shape_of
 from tailrace.hw.programs.schedule.operators import Operator
 from tailrace.hw.streams.fixed import circuit_of
+from tailrace.hw.streams.taps import Tap
+from tailrace.hw.streams.windows import READ_CYCLES, Window, build_window, window_of
 
 Column: TypeAlias = tuple[Value, ...]
 """What one input of a multiplier is in each step."""
@@ -59,18 +61,25 @@ class _Group(NamedTuple):
 class Bank:
     """The detail of a "bank" value, whose bits are its sums from the lowest up.
 
-    Each column has, for each step, the place of an operand or a constant. `circuit` takes the columns.
+    `circuit` takes the columns. A column's window, if it has one, gives some of its steps their operands.
     """
 
     steps: int
-    columns: tuple[tuple[int | Value, ...], ...]
+    columns: tuple[Column, ...]
+    windows: tuple[Window | None, ...]
+    operands: tuple[Value, ...]
     circuit: Circuit
     sums: tuple[Integer, ...]
     biases: tuple[int, ...]
     partials: tuple[Integer, ...]
 
+    @property
+    def lead(self) -> int:
+        """The cycles from a step to its multiplexers."""
+        return READ_CYCLES * any(self.windows)
 
-def bank_of(rows: Sequence[Row], interval: int, timing: Timing) -> list[Value]:
+
+def bank_of(rows: Sequence[Row], interval: int, timing: Timing, taps: Mapping[Value, Tap]) -> list[Value]:
     """The sums. Their operands must hold still for up to `interval` cycles."""
     pairs, sign = [(x, FALSE) for x in dict.fromkeys(x for row in rows for x in row.factors)], 1
     for own in (1, -1) if len(rows) == 1 else ():
@@ -100,15 +109,23 @@ def bank_of(rows: Sequence[Row], interval: int, timing: Timing) -> list[Value]:
         groups.append(_Group(tuple(lane(chunk, factor) for chunk in chunks), bits))
     types = tuple(functools.reduce(values.union, (x.type for x in own)) for own in columns)
     circuit, partials = circuit_of(_step, (tuple(groups),), types)
-    operands = {x: at for at, x in enumerate(dict.fromkeys(x for own in columns for x in own if x.symbols))}
+    windows = tuple(window_of(own, taps) for own in columns)
+    read = [x for pair in zip(columns, windows, strict=True) for x in _untapped(*pair)]
+    read += [x for window in windows if window for x in (window.newest, window.when)]
+    operands = tuple(dict.fromkeys(x for x in read if x.symbols))
     sums = tuple(
         values.linear([(row.bias, 1), *((1, x * y) for x, y in row.factors.items())]).range for row in rows
     )
-    places = tuple(tuple(operands.get(x, x) for x in own) for own in columns)
-    bank = Bank(steps, places, circuit, sums, tuple(row.bias for row in rows), tuple(partials))
+    biases = tuple(row.bias for row in rows)
+    bank = Bank(steps, tuple(columns), windows, operands, circuit, sums, biases, tuple(partials))
     joined = values.operation("bank", operands, bank, Integer.of(sum(x.width for x in sums), signed=False))
     starts = itertools.accumulate((x.width for x in sums), initial=0)
     return [values.bits(joined >> start, type) for start, type in zip(starts, sums, strict=False)]
+
+
+def _untapped(column: Column, window: Window | None) -> list[Value]:
+    """The entries that the window does not give."""
+    return [x for at, x in enumerate(column) if not window or window.ages[at] is None]
 
 
 def _folded(row: Row, sign: int) -> list[tuple[Value, Value]]:
@@ -171,38 +188,49 @@ def operator_of(bank: Bank, timing: Timing) -> Operator:
     """Its multiplexers take a cycle, its circuit some more, and its accumulators one after the last step."""
     staging, family = Staging(bank.circuit, timing), timing.family
     area = datapath_area(staging) + Area(luts=2 * math.log2(bank.steps + 1), ffs=staging.latency)
-    for column, port in zip(bank.columns, bank.circuit.arguments, strict=True):
-        constants = [x.detail for x in column if isinstance(x, Value)]
+    for column, window, port in zip(bank.columns, bank.windows, bank.circuit.arguments, strict=True):
+        constants = [x.detail for x in column if x.constant is not None]
         if len(constants) < len(column):
-            area += multiplexer(len(column), port.width, family) + Area(ffs=port.width)
+            options = len(_untapped(column, window)) + bool(window)
+            area += multiplexer(options, port.width, family) + Area(ffs=port.width)
+            area += window.area(port.width, family) if window else Area()
         else:
             patterns = {tuple(x >> bit & 1 for x in constants) for bit in range(port.width)}
             depth = math.ceil(bank.steps / 2**family.lut_inputs)
             area += Area(luts=depth, ffs=1) * sum(len(set(x)) > 1 for x in patterns)
     bits = sum(x.width for x in bank.sums)
     return Operator(
-        staging.latency + bank.steps + 1, 0.0, area + Area(luts=bits, ffs=3 * bits), staging=staging
+        bank.lead + staging.latency + bank.steps + 1, 0.0, area + Area(luts=bits, ffs=3 * bits), staging=staging
     )
 
 
 def build(
     m: Module, bank: Bank, staging: Staging, start: hdl.Value, read: Callable[[int, int], hdl.Value]
 ) -> hdl.Value:
-    """Its value. `read` gives an operand as it is in a step, and step 0 is the cycle of `start`."""
+    """Its value. `read` gives the operand at a place, as it is so many cycles after `start`."""
     step = Signal(range(bank.steps), name="step")
     is_last = step == bank.steps - 1
     m.d.sync += step.eq(Mux(is_last, 0, step + (start | step.any())))
     m.submodules += (datapath := Datapath(staging))
-    for column, port in zip(bank.columns, bank.circuit.arguments, strict=True):
-        shape = hdl.unsigned(port.width)
+    places, choice = {x: at for at, x in enumerate(bank.operands)}, taps(m, step, bank.lead, name="step")[-1]
+
+    def operand(x: Value, cycle: int, width: int) -> hdl.Value:
+        shape = hdl.unsigned(width)
+        return resized(read(places[x], cycle), shape) if x.symbols else Const(x.detail, shape)
+
+    for column, window, port in zip(bank.columns, bank.windows, bank.circuit.arguments, strict=True):
+        if window:
+            newest, shifts = operand(window.newest, 0, port.width), operand(window.when, bank.steps - 1, 1)
+            tap = Signal(port.width, name="tap")
+            m.d.comb += tap.eq(build_window(m, window, start, step, newest, shifts))
         sources = [
-            Const(x.detail, shape) if isinstance(x, Value) else resized(read(x, at), shape)
+            tap if window and window.ages[at] is not None else operand(x, bank.lead + at, port.width)
             for at, x in enumerate(column)
         ]
-        chosen = Signal(shape, name="factor", reset_less=True)
-        m.d.sync += chosen.eq(select(step, sources))
+        chosen = Signal(port.width, name="factor", reset_less=True)
+        m.d.sync += chosen.eq(select(choice, sources) if _untapped(column, window) else tap)
         m.d.comb += datapath.arguments[port.name].eq(chosen)
-    begins, totals = taps(m, start, 1 + staging.latency, name="begins")[-1], []
+    begins, totals = taps(m, start, bank.lead + 1 + staging.latency, name="begins")[-1], []
     for port, partial, type, bias in zip(
         bank.circuit.results, bank.partials, bank.sums, bank.biases, strict=True
     ):

@@ -39,6 +39,11 @@ class StreamCatalog(Catalog):
             self._kinds |= dict.fromkeys(group, Operation("multiply", types, None, product))
         self._counts = Counter(self._kinds.values())
 
+    @property
+    def write_delay(self) -> float:
+        """None: a register has one source, and its enable and reset are the flip-flop's own."""
+        return 0.0
+
     def _staged(self, value: Value) -> Operator:
         delays = self.timing.family.delays
         if value.op == "bank":

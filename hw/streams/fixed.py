@@ -18,6 +18,9 @@ from tailrace.hw.programs.ir import operations, values
 from tailrace.hw.programs.ir.values import FALSE, Integer, Value, as_value
 from tailrace.hw.streams.machine import whole_term
 
+LUT_INPUTS = 6
+"""Whether so few high bits are all alike is one level of logic, which counts in a recurrence."""
+
 
 class Exact(NamedTuple):
     """`units` / 2**`places`."""
@@ -104,7 +107,10 @@ def _fit(dropped: int, rounding: Rounding, limits: Integer | None, x: Word) -> l
         return [near, x.graph.word(0)]
     high = whole >> limits.greatest.bit_length()
     is_negative = whole < 0
-    overflows = (high ^ -is_negative if limits.signed else high).any()
+    if limits.signed and high.signed and 1 < high.width <= LUT_INPUTS:
+        overflows = lookup(high[: high.width], [0, *[1] * (2**high.width - 2), 0])
+    else:
+        overflows = (high ^ -is_negative if limits.signed else high).any()
     limit = select(is_negative, limits.least, limits.greatest)
     result = select(overflows, limit, near.within(limits.least, limits.greatest))
     return [

@@ -13,7 +13,7 @@ import functools
 import graphlib
 import math
 import operator
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -117,6 +117,12 @@ class Machine:
         """For each register and each RAM's token, the values that decide what it holds next."""
         rams = {ram.token: [x for write in ram.writes for x in write] for ram in self.rams}
         return {register.current: [register.next] for register in self.registers} | rams
+
+    @functools.cached_property
+    def uses(self) -> Counter[Value]:
+        """How often each value is an operand, an effect or an update."""
+        roots = [*self.effects, *(x for own in self.updates.values() for x in own)]
+        return Counter([*roots, *(x for value in self.values for x in value.operands)])
 
     @functools.cached_property
     def values(self) -> list[Value]:
@@ -234,6 +240,11 @@ def whole_term(value: Value) -> Value:
     return values.operation("within", [value], None, value.type) if is_sum else value
 
 
+def is_whole_term(value: Value) -> bool:
+    """Whether `whole_term` has made it of a sum."""
+    return value.op == "within" and value.type == value.operands[0].type
+
+
 def blame(new: Value, old: Value) -> None:
     """Gives the old value's line to what has been made for it."""
     pending = [new]
@@ -292,7 +303,7 @@ def remade(value: Value, operands: tuple[Value, ...]) -> Value:
         return value
     if value.op == "pick":
         return pick(operands[0], operands[1:])
-    if value.op == "within" and value.type == value.operands[0].type:
+    if is_whole_term(value):
         return whole_term(operands[0])
     if all(x.op == "constant" for x in operands):
         if value.op in _ON_INTEGERS and isinstance(value.type, Integer):

@@ -20,10 +20,11 @@ from tailrace.hw.programs.schedule.modulo import least_interval, schedule_at, sl
 from tailrace.hw.programs.schedule.operators import normalized
 from tailrace.hw.programs.schedule.stages import Stage
 from tailrace.hw.streams.area import area_of
-from tailrace.hw.streams.arrays import with_forwarding
+from tailrace.hw.streams.arrays import with_delay_lines, with_forwarding
 from tailrace.hw.streams.catalog import StreamCatalog
 from tailrace.hw.streams.machine import Machine, Register, Saturation, remade
-from tailrace.hw.streams.sums import lower_sums, recurrent, retimed
+from tailrace.hw.streams.sums import flattened, lower_sums, recurrent, retimed
+from tailrace.hw.streams.taps import without_fill_tests
 from tailrace.hw.streams.timeline import Timeline
 
 LONGEST_INTERVAL = 1 << 24
@@ -88,7 +89,7 @@ def plan(name: str, machine: Machine, timing: Timing, interval: int | None, budg
 class _Planner:
     def __init__(self, name: str, machine: Machine, timing: Timing, limit: Area) -> None:
         self._name, self._timing, self.limit = name, timing, limit
-        self._machine = _with_error_flags(machine)
+        self._machine = flattened(without_fill_tests(_with_error_flags(machine)))
         self._writes = max((len(ram.writes) for ram in machine.rams), default=0)
         self._floor = max(len(machine.outputs), self._writes, 1)
         self.at = functools.cache(self._at)
@@ -102,7 +103,7 @@ class _Planner:
         self, interval: int, timing: Timing, *, is_tight: bool
     ) -> tuple[Machine, StreamCatalog, Stage]:
         machine = lower_sums(self._tight if is_tight else self._machine, interval, timing, is_tight=is_tight)
-        machine = machine if interval == 1 else _normalized(machine)
+        machine = machine if interval == 1 else _normalized(with_delay_lines(machine))
         urgent = recurrent(machine) if is_tight else {}
         catalog = StreamCatalog(
             timing, [x for x in machine.values if x not in urgent] if interval > 1 else []

@@ -205,12 +205,23 @@ class _Quantizer:
         return self._numbers[root]
 
     def _is_shared(self, value: Value) -> bool:
-        """Roundings to one format are one use, so that the half that they add can join a sum."""
+        """Roundings to the same place are one use, so that the half that they add can join a sum."""
         users = self._users[value]
-        uses = {self._formats[x] if x is not None and x.op == "assign" else x for x in users}
-        if not any(name.startswith(RESULT) for name in self._signature.formats):
-            uses = {self._formats.get(value) if x is None else x for x in uses}
-        return len(uses) > 1 or (len(users) > 1 and any(isinstance(x, Value) for x in uses))
+        places = {self._places_for(user, value) for user in users}
+        return len(users) > 1 and (len(places) > 1 or None in places)
+
+    def _places_for(self, user: Value | None, value: Value) -> int | None:
+        """Those to which the user rounds the value, if it does. No user stands for state or a result."""
+        format = self._formats.get(value if user is None else user)
+        if not isinstance(format, Fixed):
+            return None
+        if user is None:
+            is_named = any(name.startswith(RESULT) for name in self._signature.formats)
+            return -1 if is_named else format.fraction_bits
+        if floats.name_of(user) == "multiply":
+            is_shift = any(abs(math.frexp(number_of(x) or 0)[0]) == 0.5 for x in user.operands)
+            return None if is_shift else widths.working_places(format)
+        return format.fraction_bits if user.op == "assign" else None
 
     def _converted(self, value: Value, xs: list[Any]) -> Number:
         format = self._formats.get(value, self._signature.working_format)

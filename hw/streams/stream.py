@@ -27,6 +27,7 @@ from tailrace.hw.streams.model import Run, StreamModel, limbs
 from tailrace.hw.streams.plan import check_interval, plan
 from tailrace.hw.streams.quantize import quantize
 from tailrace.hw.streams.translate import translate
+from tailrace.hw.streams.transposed import in_direct_form
 
 MOST_OUTPUTS = 16
 """Of one turn, unless the interval is longer. A loop that yields more runs over several turns."""
@@ -68,6 +69,7 @@ class Behaviour:
         machine = machine if (placed := place_arrays(machine)) is machine else narrow(placed)
         if not machine.outputs:
             raise InputError(f"{self.name} never reaches a yield; a stream is a generator that does")
+        machine = in_direct_form(machine, signature)
         self.machine, self.results = quantize(machine, signature, translation.results)
         self.arguments, self.parameters = signature.arguments, signature.parameters
         self.defaults = {x.name: _setting(x, x.default) for x in self.parameters if x.default is not None}

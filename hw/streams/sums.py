@@ -20,10 +20,12 @@ from tailrace.hw.programs.ir import values
 from tailrace.hw.programs.ir.values import FALSE, Value, as_value, postorder, select
 from tailrace.hw.streams import fixed
 from tailrace.hw.streams.banks import Row, bank_of, tree
-from tailrace.hw.streams.machine import Machine, Register, blame, enabled, remade, whole_term
+from tailrace.hw.streams.machine import Machine, Register, blame, enabled, is_whole_term, remade, whole_term
+from tailrace.hw.streams.taps import Tap, taps_of
 
 SHORTEST_ROW = 4
 MOST_RETIMINGS = 32
+_FOLDS = [((1, 1), 0), ((1, -1), 0), ((-1, 1), 0)]
 Terms = dict[Value, int]
 
 
@@ -41,8 +43,28 @@ def recurrent(machine: Machine) -> dict[Value, frozenset[Value]]:
     return found
 
 
+def flattened(machine: Machine) -> Machine:
+    """A sum takes in the sums that only it reads. A long one also takes apart the pairs of taps that a user
+    has folded, since DSPs and banks fold them for less."""
+    new: dict[Value, Value] = {}
+    for value in machine.values:
+        new[value] = remade(value, tuple(new[x] for x in value.operands))
+        terms = values.terms_of(value)[0] if value.op == "linear" else {}
+        for term, c in terms.items():
+            if is_whole_term(term) and is_whole_term(new[term]) and machine.uses[term] == 1:
+                inner = new[term].operands[0]
+                is_pair = inner.detail in _FOLDS and not all(x.operands for x in inner.operands)
+                is_private = machine.uses[term.operands[0]] == 1
+                if is_private and (abs(c).bit_count() == 1 or (is_pair and len(terms) >= SHORTEST_ROW)):
+                    new[value] += (inner - new[term]) * c
+    return machine.mapped(lambda value: new.get(value, value))
+
+
 def retimed(machine: Machine) -> Machine:
-    """In a recurrence, the products of older state are made a turn earlier, as in a transposed filter."""
+    """In a recurrence, products of state that is over two turns old are made early, as in a transposed filter.
+
+    Newer state stays as it is, since a DSP adds its product to the rest a cycle ahead with no other adder.
+    """
     for _ in range(MOST_RETIMINGS):
         registers, loops = {x.current: x for x in machine.registers}, recurrent(machine)
         added, new = [], {}
@@ -51,7 +73,11 @@ def retimed(machine: Machine) -> Machine:
                 x: c for x, c in values.terms_of(value)[0].items() if x in loops and abs(c).bit_count() > 1
             }
             copies = {x: enabled(registers[x]) for x in terms if x in registers}
-            copies = {x: own for x, own in copies.items() if own[1] in registers}
+            copies = {
+                x: own
+                for x, own in copies.items()
+                if own[1] in registers and enabled(registers[own[1]])[1] in registers
+            }
             if len(terms) > 1 and len({when for when, _ in copies.values()}) == 1:
                 old = values.linear((terms[x], x) for x in copies)
                 held = values.symbol(next(iter(copies)).detail, old.type)
@@ -79,11 +105,11 @@ class _Lowering:
         self, machine: Machine, interval: int, timing: Timing, tight: dict[Value, frozenset[Value]]
     ) -> None:
         self._machine, self._interval, self._timing, self._tight = machine, interval, timing, tight
-        roots = [*machine.effects, *(x for own in machine.updates.values() for x in own)]
-        uses = Counter([*roots, *(x for value in machine.values for x in value.operands)])
         terms = (x for value in machine.values if value.op == "linear" for x in value.operands)
-        self._inner = {x for x in terms if x.op == "multiply" and uses[x] == 1}
+        self._inner = {x for x in terms if x.op == "multiply" and machine.uses[x] == 1}
         self._new: dict[Value, Value] = {}
+        self._taps = taps_of(machine)
+        self._cone = functools.cache(self._feeding)
 
     def run(self) -> Machine:
         """Level by level, since the sums of a bank cannot depend on each other."""
@@ -117,15 +143,25 @@ class _Lowering:
         state = self._tight.get(value, frozenset())
         late = {x: c for x, c in terms.items() if not state.isdisjoint(x.symbols)}
         total = self._sum({x: c for x, c in terms.items() if x not in late}, offset)
-        plain = {x: c for x, c in late.items() if x not in self._inner and abs(c).bit_count() == 1}
-        if len(plain) < len(late):
-            total = self._circuit(late, total)
-        elif len(plain) >= SHORTEST_ROW:
-            total = _added([total, *(whole_term(self._new[x]) * c for x, c in late.items())])
-        else:
-            for term in sorted(plain, key=lambda x: (bool(x.operands), x.rank)):
-                total = _added([total, whole_term(self._new[term]) * plain[term]])
+        newest = {x: c for x, c in late.items() if any(value in self._cone(y) for y in x.symbols & state)}
+        for own in ({x: c for x, c in late.items() if x not in newest}, newest):
+            total = self._closed(own, total, state)
         return values.within(total, value.range)
+
+    def _feeding(self, symbol: Value) -> set[Value]:
+        """What that state's next value is made of."""
+        return set(postorder(self._machine.updates.get(symbol, ())))
+
+    def _closed(self, terms: Terms, total: Value, state: frozenset[Value]) -> Value:
+        """The total plus these terms of a recurrence, by the shortest way from them."""
+        plain = [x for x, c in terms.items() if x not in self._inner and abs(c).bit_count() == 1]
+        if len(plain) < len(terms):
+            return self._circuit(terms, total, state)
+        if len(plain) >= SHORTEST_ROW:
+            return _added([total, *(whole_term(self._new[x]) * c for x, c in terms.items())])
+        for term in sorted(plain, key=lambda x: (bool(x.operands), x.rank)):
+            total = _added([total, whole_term(self._new[term]) * terms[term]])
+        return total
 
     def _sum(self, terms: Terms, offset: int) -> Value:
         products = {x: c for x, c in terms.items() if x in self._inner or abs(c).bit_count() > 1}
@@ -142,13 +178,18 @@ class _Lowering:
             addends.append(_scaled(_added(parts), coefficient))
         return _added([*addends, as_value(offset)])
 
-    def _circuit(self, terms: Terms, addend: Value) -> Value:
-        operands, products = [addend], []
+    def _circuit(self, terms: Terms, addend: Value, state: frozenset[Value] = frozenset()) -> Value:
+        """A DSP only adds its product, so a factor that does not wait for the `state` takes a minus sign."""
+        operands, products, factors = [addend], [], {x: self._factors(x) for x in terms}
+        for term in [x for x, c in terms.items() if c < 0 and x in self._inner and state]:
+            a, b = sorted(factors[term], key=lambda x: state.isdisjoint(x.symbols))
+            if state.isdisjoint(b.symbols):
+                terms, factors[term] = terms | {term: -terms[term]}, [a, -b]
         for coefficient, group in _by_magnitude(terms).items():
             parts = []
             for term in group:
                 first = len(operands)
-                operands += self._factors(term)
+                operands += factors[term]
                 parts.append((terms[term] // coefficient, range(first, len(operands))))
             products.append((coefficient, tuple(parts)))
         return fixed.applied(_sum_of_products, (tuple(products),), operands)[0]
@@ -165,8 +206,13 @@ class _Lowering:
                     break
             else:
                 banks.append((set(row.factors) if is_constant else set(), {value: (row, shift, rest)}))
+        taps = {
+            x: Tap(self._new.get(source, source), self._new.get(when, when), age)
+            for x, (source, when, age) in self._taps.items()
+            if when in self._new or not when.operands
+        }
         for _, rows in banks:
-            totals = bank_of([row for row, _, _ in rows.values()], self._interval, self._timing)
+            totals = bank_of([row for row, _, _ in rows.values()], self._interval, self._timing, taps)
             for total, (value, (_, shift, rest)) in zip(totals, rows.items(), strict=True):
                 blame(total, value)
                 self._new[value] = values.within(_added([total << shift, rest]), value.range)

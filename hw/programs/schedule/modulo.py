@@ -161,7 +161,7 @@ def _timed(table: Timetable, stage: Stage, reads: dict[Value, Time]) -> TimedSta
     table.ready = dict.fromkeys(arrivals, Time()) | {c.current: reads[c.current] for c in stage.carried}
     table.place(stage.values)
     writes = {
-        c.current: max(table.earliest([c.next], table.catalog.lut).cycle, reads[c.current].cycle)
+        c.current: max(table.earliest([c.next], table.catalog.write_delay).cycle, reads[c.current].cycle)
         for c in stage.carried
     }
     requests = {access: table.multiplexed(access.operands) for access in stage.requests + stage.stores}

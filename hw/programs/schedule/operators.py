@@ -91,6 +91,11 @@ class Catalog:
         """The delay of one level of logic."""
         return self.timing.family.delays.lut
 
+    @property
+    def write_delay(self) -> float:
+        """Of the multiplexer before a variable's register."""
+        return self.lut
+
     def _staged(self, value: Value) -> Operator:
         return staged(general(value), self.timing)
 

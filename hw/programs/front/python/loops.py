@@ -39,8 +39,10 @@ class Looping:
             return self.frame.flag(BREAKS)
 
         def unrolled() -> None:
-            for index in range(b.static(count, "this loop's count")):
-                self._unless_stopped(self.frame.flag(BREAKS), lambda: turn(as_value(index)))  # noqa: B023
+            is_filling = b.is_stream and count.range.greatest <= MOST_LISTED  # as a deque may be
+            for index in range(count.range.greatest if is_filling else b.static(count, "this loop's count")):
+                stop = self.frame.flag(BREAKS) | (count <= index if is_filling else FALSE)
+                self._unless_stopped(stop, lambda: turn(as_value(index)))  # noqa: B023
 
         known = count.constant
         if known is None and count.symbols <= b.specialisation.lengths:
