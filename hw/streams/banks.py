@@ -200,7 +200,10 @@ def operator_of(bank: Bank, timing: Timing) -> Operator:
             area += Area(luts=depth, ffs=1) * sum(len(set(x)) > 1 for x in patterns)
     bits = sum(x.width for x in bank.sums)
     return Operator(
-        bank.lead + staging.latency + bank.steps + 1, 0.0, area + Area(luts=bits, ffs=3 * bits), staging=staging
+        bank.lead + staging.latency + bank.steps + 1,
+        0.0,
+        area + Area(luts=bits, ffs=3 * bits),
+        staging=staging,
     )
 
 

@@ -101,7 +101,10 @@ class Signature:
         given: dict[str, Any] = dict(format) if isinstance(format, Mapping) else {ALL: format}
         names = {key: _COMPLEX.get(_name_of(own)) for key, own in given.items()}
         self._complex = {key for key, name in names.items() if name}
-        self.formats = {key: parse_format(names[key] or own) for key, own in given.items()}
+        self._truths = {key for key, own in given.items() if _name_of(own) == "bool"}
+        self.formats = {
+            key: parse_format(names[key] or x) for key, x in given.items() if key not in self._truths
+        }
         self._shapes, constants = shapes, getattr(function, "keywords", {})
         arguments, parameters = [], []
         for own in self.python.parameters.values():
@@ -120,6 +123,8 @@ class Signature:
         self.arguments, self.parameters = tuple(arguments), tuple(parameters)
         if not arguments:
             raise InputError(f"{self.name} has no positional argument, so it has nothing to stream")
+        if unknown := self._truths - {ALL, *self.python.parameters}:
+            raise InputError(f"only an argument takes the format bool, and {min(unknown)!r} is none")
         if unknown := shapes.keys() - {field.name for field in arguments + parameters}:
             raise InputError(f"shapes names {min(unknown)!r}, which is no argument of {self.name}")
 
@@ -148,6 +153,8 @@ class Signature:
         return checked_shape(name, self._shapes.get(name, np.shape(0 if default is None else default)))
 
     def _argument(self, name: str) -> Field:
+        if (ALL if name not in {*self.formats, *self._truths} else name) in self._truths:
+            return Field.of(name, Boolean(), bool, self._shape(name))
         format = self.formats.get(name, self.formats.get(ALL, DEFAULT_FORMAT))
         is_complex = (name if name in self.formats else ALL) in self._complex
         return Field.of(name, format, complex if is_complex else _dtype(format), self._shape(name))
@@ -157,7 +164,8 @@ class Signature:
             raise InputError(f"a parameter cannot be called {name!r}, which is taken; rename it")
         shape, own = self._shape(name, default), self.formats.get(name)
         kind = np.asarray(default).dtype.kind if default is not None else "f"
-        if default is None and is_whole(format := own or self.formats.get(ALL)):
+        kind = "b" if name in self._truths else kind
+        if kind != "b" and default is None and is_whole(format := own or self.formats.get(ALL)):
             return Field.of(name, format, _dtype(format), shape)  # type: ignore[arg-type]
         if kind == "b":
             return Field.of(name, Boolean(), bool, shape, default)

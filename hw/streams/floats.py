@@ -26,6 +26,8 @@ def primitive(name: str, operands: Sequence[Value], detail: Hashable = None) -> 
             return select(_is_finite(x), primitive("copysign", [zero, x]), nan)
         if name == "add" and y is zero:
             return select(primitive("equal", [x, zero]), zero, x)
+    if name == "divide" and number_of(operands[1]) == 1:
+        return operands[0]
     (x, *_), is_product = operands, operands[0].op == "primitive" and operands[0].detail[0] == "multiply"
     if name == "exp" and x.op == "select" and x.operands[2] is nan and x.operands[1].operands[:1] == (zero,):
         return select(x.operands[0], operations.number(1, format), nan)

@@ -88,7 +88,11 @@ def _with_ranges(machine: Machine) -> Machine:
 
     ranges, new = machine.solve(first, _range, widened), {}
     for symbol in starts:
-        if isinstance(own := ranges[symbol], Integer) and own != symbol.type:
+        own: Any = ranges[symbol]
+        if isinstance(own, Integer):  # a guess may be wider than all that is ever stored
+            stays: Any = _hull([first[symbol], *(ranges[x] for x in stored[symbol])])
+            own = _common(own, stays.least, stays.greatest) or own
+        if isinstance(own, Integer) and own != symbol.type:
             new[symbol] = (
                 as_value(own.least) if own.least == own.greatest else values.symbol(symbol.detail, own)
             )

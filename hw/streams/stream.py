@@ -26,7 +26,7 @@ from tailrace.hw.streams.machine import Need
 from tailrace.hw.streams.model import Run, StreamModel, limbs
 from tailrace.hw.streams.plan import check_interval, plan
 from tailrace.hw.streams.quantize import quantize
-from tailrace.hw.streams.translate import translate
+from tailrace.hw.streams.translate import NO_YIELD, translate
 from tailrace.hw.streams.transposed import in_direct_form
 
 MOST_OUTPUTS = 16
@@ -67,8 +67,11 @@ class Behaviour:
         self.translation = translation = translate(function, signature, most_outputs)
         machine = narrow(translation.machine)
         machine = machine if (placed := place_arrays(machine)) is machine else narrow(placed)
+        for check in translation.machine.checks[-1:] if not machine.outputs else ():
+            cause = f"{self.name} yields nothing, and can raise {check.exception.__name__}: {check.message}"
+            raise InputError(located(check.origin, cause))
         if not machine.outputs:
-            raise InputError(f"{self.name} never reaches a yield; a stream is a generator that does")
+            raise InputError(NO_YIELD.format(self.name))
         machine = in_direct_form(machine, signature)
         self.machine, self.results = quantize(machine, signature, translation.results)
         self.arguments, self.parameters = signature.arguments, signature.parameters

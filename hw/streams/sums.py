@@ -61,7 +61,7 @@ def flattened(machine: Machine) -> Machine:
 
 
 def retimed(machine: Machine) -> Machine:
-    """In a recurrence, products of state that is over two turns old are made early, as in a transposed filter.
+    """In a recurrence, products of state over two turns old are made early, as in a transposed filter.
 
     Newer state stays as it is, since a DSP adds its product to the rest a cycle ahead with no other adder.
     """

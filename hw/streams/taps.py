@@ -53,7 +53,7 @@ def without_fill_tests(machine: Machine) -> Machine:
 
 
 def _fill_counters(machine: Machine) -> dict[Value, Value]:
-    """The registers that count from zero to a limit and stay there, each with the condition that it counts."""
+    """The registers that count from zero to a limit and stay there, each with when it counts."""
     counters = {}
     for register in (x for x in machine.registers if x.initial is FALSE and is_small(x.current)):
         (when, following), count = enabled(register), register.current

@@ -37,6 +37,7 @@ from tailrace.hw.streams.steps import Rules
 from tailrace.hw.streams.turns import Start, machine_of
 
 RESULT = "result"
+NO_YIELD = "{} never reaches a yield; a stream is a generator that does"
 
 
 class Result(NamedTuple):
@@ -138,8 +139,6 @@ class _Pass:
             formats = {name: format for name, format in signature.formats.items() if name != ALL}
             rules = Rules(b=b, flow=Flow(body), formats=formats, most_outputs=most_outputs)
             machine, is_framed = machine_of(rules, start)
-        if not machine.outputs:
-            raise InputError(f"{signature.name} never reaches a yield; a stream is a generator that does")
         return Translation(
             machine=machine,
             results=results,
@@ -220,9 +219,7 @@ class _Pass:
     def _results(self, emits: list[Any]) -> tuple[tuple[Result, ...], bool]:
         """Brings all that is yielded to one type, as np.array would."""
         if not emits:
-            raise CompileError(
-                f"{self.signature.name} never reaches a yield; a stream is a generator that does"
-            )
+            raise CompileError(NO_YIELD.format(self.signature.name))
         is_tuple, first = self.yielded[emits[0]]
         for emit in emits:
             own_is_tuple, fields = self.yielded[emit]

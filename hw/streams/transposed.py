@@ -55,7 +55,10 @@ class _PartialSums:
         assigned = {x: new for x, (_, new) in inputs.items() if new.op == "assign" and new.detail == x.detail}
         stored = set(assigned.values())
         others = tuple(x for x in machine.saturations if x.value not in stored)
-        roots = [*replace(machine, saturations=others).effects, *(x for both in inputs.values() for x in both)]
+        roots = [
+            *replace(machine, saturations=others).effects,
+            *(x for both in inputs.values() for x in both),
+        ]
         roots += [x for ram in machine.rams for x in machine.updates[ram.token]]
         self._uses = Counter([*roots, *(x for value in postorder(roots) for x in value.operands)])
         self.roundings = {x: new for x, new in assigned.items() if self._uses[new] == 1}
@@ -111,7 +114,9 @@ class _PartialSums:
             if x is not _ZERO and x not in chain[age : age + 1]
         ]
         delays = (pair for line in lines.values() for pair in pairwise(line))
-        return functools.reduce(_plus, terms, _ZERO), [Register(y, _ZERO, select(when, x, y)) for x, y in delays]
+        return functools.reduce(_plus, terms, _ZERO), [
+            Register(y, _ZERO, select(when, x, y)) for x, y in delays
+        ]
 
 
 def _plus(total: Value, term: tuple[int, Value]) -> Value:

@@ -55,7 +55,7 @@ def window_of(operands: Sequence[Value], taps: Mapping[Value, Tap]) -> Window | 
 def build_window(
     m: Module, window: Window, start: hdl.Value, step: hdl.Value, newest: hdl.Value, shifts: hdl.Value
 ) -> hdl.Value:
-    """Each step's tap, `READ_CYCLES` after that step. It takes `newest` in the first, and `shifts` in the last.
+    """Each step's tap, `READ_CYCLES` later. It takes `newest` in the first step, and `shifts` in the last.
 
     The RAM needs no clearing: what has not been written since the reset reads as zero.
     """

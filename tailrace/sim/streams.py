@@ -115,9 +115,10 @@ def _signal(
 ) -> NDArray[Any]:
     """On the format's grid."""
     shape, format = (count, *own.shape), own.format
-    assert not isinstance(format, Boolean)
     phases = 2 * np.pi * (np.arange(count).reshape(-1, *[1] * len(own.shape)) / 37 + rng.random(own.shape))
     wave = 0.5 * np.sin(phases) + rng.uniform(-0.45, 0.45, shape)
+    if isinstance(format, Boolean):
+        return wave > 0
     if isinstance(format, Fixed):
         greatest = format.limits[1] / 2**format.fraction_bits
         amplitude = min(amplitude * (1 if format.fraction_bits else 100), greatest)

@@ -275,14 +275,16 @@ class Iterator(_RunTime):
     """Items of a stream, which come one at a time. `draw` gives whether there is another, and that item."""
 
     draw: Callable[[], tuple[Value, Any]]
+    most: int | None = None  # items
 
 
 @dataclass(frozen=True, eq=False)
 class Source(_RunTime):
-    """A streamed argument. As with an array, each loop over it starts from its first item."""
+    """A streamed argument, or an array made of some. Each loop over it starts from its first item."""
 
     name: str
     open: Callable[[], Iterator]
+    is_sliced: bool = False
 
 
 @dataclass(eq=False)

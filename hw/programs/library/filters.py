@@ -13,7 +13,8 @@ import numpy as np
 from tailrace.cores.formats import Fixed
 from tailrace.hw.programs.front.builder import Builder
 from tailrace.hw.programs.front.errors import CompileError
-from tailrace.hw.programs.front.objects import is_static
+from tailrace.hw.programs.front.objects import Source, Tensor, is_static
+from tailrace.hw.programs.front.python import wholes
 from tailrace.hw.programs.front.python.generators import is_drawn
 from tailrace.hw.programs.front.python.host import exported
 from tailrace.hw.programs.front.registry import STREAMED
@@ -56,17 +57,38 @@ def _direct(b: Any, a: Any, samples: Any) -> Any:
         yield y
 
 
+def _normalized(b: Any, a: Any, pads: Any) -> Any:
+    if a[0] == 0:
+        raise ValueError("a[0] cannot be zero")
+    b, a = b / a[0], a / a[0]
+    length = max(len(a), len(b))
+    return (np.pad(b, (0, length - len(b))), np.pad(a, (0, length - len(a)))) if pads else (b, a)
+
+
 def _lfilter(builder: Builder, /, b: Any, a: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
     if not _is_streamed(x, axis, zi):
         return NotImplemented
-    b, a = (np.atleast_1d(_constant(builder, own)) for own in (b, a))
-    if b.ndim != 1 or a.ndim != 1 or not b.size or not a[:1].any():
-        raise CompileError("b and a must be rows of numbers, and a[0] cannot be zero")
-    b, a = b / a[0], a / a[0]
-    if len(a) == 1 or _is_fixed(builder):
-        return builder.call(_direct, builder.constant(b), builder.constant(a), x)
-    b, a = (np.pad(own, (0, max(len(a), len(b)) - len(own))) for own in (b, a))
-    return builder.call(_transposed, builder.constant(b), builder.constant(a), x)
+    b, a = (_row(builder, own) for own in (b, a))
+    is_direct = builder.call(len, a) == 1 or is_fixed_point(builder)
+    b, a = builder.call(_normalized, b, a, not is_direct)
+    return _stage(builder, _direct if is_direct else _transposed, b, a, x)
+
+
+def _row(b: Builder, coefficients: Any) -> Tensor:
+    """A copy, whose length is fixed."""
+    row = b.call(np.atleast_1d, b.call(np.array, coefficients))
+    if row.dtype.is_complex or len(row.shape) != 1 or not b.static(row.shape[0], "a filter's length"):
+        raise CompileError("b and a must be rows of real numbers; write a complex filter's loop out")
+    return row  # type: ignore[no-any-return]
+
+
+def _stage(builder: Builder, generator: Any, b: Any, a: Any, x: Any) -> Any:
+    """As SciPy gives an array, a whole stream gives one."""
+    return (
+        wholes.derived(builder, generator, x, b, a)
+        if isinstance(x, Source)
+        else builder.call(generator, b, a, x)
+    )
 
 
 def _sosfilt(b: Builder, sos: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
@@ -75,11 +97,11 @@ def _sosfilt(b: Builder, sos: Any, x: Any, axis: Any = -1, zi: Any = None) -> An
     sections = np.atleast_2d(_constant(b, sos))
     if sections.shape[1:] != (6,) or not (sections[:, 3] == 1).all():
         raise CompileError("sos must have six columns, with ones in sos[:, 3]")
-    stage = _direct if _is_fixed(b) else _section
-    if _is_fixed(b):
+    stage = _direct if is_fixed_point(b) else _section
+    if is_fixed_point(b):
         sections = _balanced(sections)
     return functools.reduce(
-        lambda items, row: b.call(stage, b.constant(row[:3]), b.constant(row[3:]), items), sections, x
+        lambda items, row: _stage(b, stage, b.constant(row[:3]), b.constant(row[3:]), items), sections, x
     )
 
 
@@ -108,13 +130,13 @@ def _is_streamed(x: Any, axis: Any, zi: Any) -> bool:
 
 def _constant(b: Builder, coefficients: Any) -> Any:
     if not is_static(known := exported(b, coefficients)):
-        raise CompileError("a filter's coefficients must be constants; for parameters, write its loop out")
+        raise CompileError("the sections must be a constant array; for parameters, call lfilter for each")
     if np.iscomplexobj(known):
         raise CompileError("a filter's coefficients must be real; write a complex filter's loop out")
     return np.asarray(known, float)
 
 
-def _is_fixed(b: Builder) -> bool:
-    return any(
-        isinstance(format, Fixed) and format.fraction_bits for format in (b.stream_formats or {}).values()
-    )
+def is_fixed_point(b: Builder, *, everywhere: bool = False) -> bool:
+    """Whether some of a stream's formats for real numbers are fixed point or, with `everywhere`, all."""
+    reals = [x for x in (b.stream_formats or {}).values() if not isinstance(x, Fixed) or x.fraction_bits]
+    return bool(reals) and (all if everywhere else any)(isinstance(x, Fixed) for x in reals)

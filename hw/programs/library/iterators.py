@@ -1,9 +1,12 @@
-"""What `itertools` and the built-in functions make of a stream's iterators, as generators."""
+"""What `itertools` and the built-in functions make of a stream's iterators and deques."""
 
+import bisect
 import functools
 import itertools
 import operator
+import statistics
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +14,12 @@ import numpy as np
 from tailrace.hw.programs.front.builder import Builder
 from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.front.intrinsics import is_constant
-from tailrace.hw.programs.front.objects import Source, is_static
+from tailrace.hw.programs.front.numbers.convert import as_integer
+from tailrace.hw.programs.front.objects import Deque, Source, is_static
 from tailrace.hw.programs.front.python import iteration
 from tailrace.hw.programs.front.python.generators import as_iterator, is_drawn, zipped
 from tailrace.hw.programs.front.registry import STREAMED, streamed
+from tailrace.hw.programs.library.filters import is_fixed_point
 
 MOST_SKIPPED_IN_LINE = 16
 """So many items are skipped without a counter, which shows how far another loop over them falls behind."""
@@ -129,6 +134,18 @@ def _sorted(items: Any, /, *, reverse: Any = False) -> Any:
     return list(ordered[::-1] if reverse else ordered)
 
 
+def _median(data: Any) -> Any:
+    ordered = sorted(data)
+    if not len(ordered):
+        raise statistics.StatisticsError("no median for empty data")
+    middle = len(ordered) // 2
+    return ordered[middle] if len(ordered) % 2 else (ordered[middle - 1] + ordered[middle]) / 2
+
+
+def _bisect(side: Any, a: Any, x: Any) -> int:
+    return int(np.searchsorted(a, x, side))
+
+
 def _if_drawn(generator: Callable[..., Any]) -> Callable[..., Any]:
     def rule(b: Builder, *args: Any, **kwargs: Any) -> Any:
         return b.call(generator, *args, **kwargs) if any(map(is_drawn, args)) else NotImplemented
@@ -152,11 +169,13 @@ _REPLACED: dict[Any, Any] = {
     itertools.accumulate: _accumulate,
     itertools.chain: _chain,
     itertools.dropwhile: _dropwhile,
-    itertools.islice: _islice,
     itertools.pairwise: _pairwise,
     itertools.starmap: _starmap,
     itertools.takewhile: _takewhile,
     sorted: _sorted,
+    statistics.median: _median,
+    bisect.bisect_left: functools.partial(_bisect, "left"),
+    bisect.bisect_right: functools.partial(_bisect, "right"),
 }
 for _function, _generator in _REPLACED.items():
     STREAMED[_function] = _unless_constant(_generator)
@@ -164,11 +183,31 @@ STREAMED[itertools.count] = functools.partial(_always, _count)
 STREAMED[itertools.repeat] = functools.partial(_always, _repeat)
 
 
+@streamed(itertools.islice)
+def _islice_rule(b: Builder, iterable: Any, /, *ends: Any) -> Any:
+    if is_static((iterable, ends)):
+        return NotImplemented
+    stop = ends[len(ends) > 1]
+    most = None if stop is None else as_integer(b, stop, "an end of a slice").range.greatest
+    return replace(b.call(_islice, iterable, *ends), most=most)
+
+
+def _in_any_order(function: Callable[..., Any], b: Builder, *args: Any, **kwargs: Any) -> Any:
+    """Where the order changes nothing, a deque is read from its newest item, whose place never changes."""
+    if kwargs or len(args) != 1 or not isinstance(deque := args[0], Deque) or deque.grows_left:
+        return NotImplemented
+    is_exact = deque.kind.dtype.is_whole or is_fixed_point(b, everywhere=True)
+    return b.call(function, b.call(reversed, deque)) if is_exact else NotImplemented
+
+
+STREAMED.update({function: functools.partial(_in_any_order, function) for function in (sum, min, max)})
+
+
 @streamed(zip)
 def _zip(b: Builder, *iterables: Any, strict: Any = False) -> Any:
     if not any(map(is_drawn, iterables)):
         return NotImplemented
-    if strict and not all(isinstance(items, Source) for items in iterables):
+    if strict and not all(isinstance(items, Source) and not items.is_sliced for items in iterables):
         raise CompileError("only arguments are known to end together; leave out strict=True")
     return zipped(b, iterables)
 
@@ -203,6 +242,10 @@ def _subscript(b: Builder, source: Any, key: Any, /) -> Any:
             f"{source.name} is a stream, so only its [0] and slices can be taken; loop over it, "
             "and keep earlier items in a deque"
         )
-    if isinstance(key.stop, int) and key.stop == -1:
-        return b.call(_islice, b.call(_all_but_last, source), key.start, None, key.step)
-    return b.call(_islice, source, key.start, key.stop, key.step)
+
+    def open() -> Any:
+        if isinstance(key.stop, int) and key.stop == -1:
+            return b.call(_islice, b.call(_all_but_last, source), key.start, None, key.step)
+        return b.call(_islice, source, key.start, key.stop, key.step)
+
+    return Source(source.name, open, is_sliced=True)

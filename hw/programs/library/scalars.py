@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from tailrace.hw.programs.front.registry import implements
 
 
@@ -33,6 +35,11 @@ def factorial(n: Any, /) -> int:
     if n > 20:
         raise OverflowError("a Python int needs more than 64 bits")
     return math.prod(range(2, n + 1))
+
+
+@implements(int.bit_count)
+def bit_count(n: int, /) -> int:
+    return int(np.bitwise_count(np.int64(n)))
 
 
 @implements(int.bit_length)

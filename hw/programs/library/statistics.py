@@ -104,7 +104,7 @@ def median(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
         middle = np.full(rows.shape[:-1], np.nan, rows.dtype)
     else:
         low, high, last = rows[..., (count - 1) // 2], rows[..., count // 2], rows[..., count - 1]
-        middle = np.where(np.isnan(last), last, low if count % 2 else (low + high) / 2)
+        middle = np.where(np.isnan(last), last, low[()] if count % 2 else (low + high) / 2)
     return (np.expand_dims(middle, axes_of(np.asarray(a), axis)) if fixed(keepdims) else middle)[()]
 
 

@@ -25,7 +25,7 @@ from tailrace.hw.programs.front.objects import (
     described,
     is_static,
 )
-from tailrace.hw.programs.front.python import choices, deques, iteration, lists
+from tailrace.hw.programs.front.python import choices, deques, iteration, lists, subscripts
 from tailrace.hw.programs.front.python.frames import marked
 from tailrace.hw.programs.front.python.imports import CONSTANT, check_mutable, imported
 from tailrace.hw.programs.front.registry import LIBRARY, RULES, rule
@@ -70,6 +70,27 @@ def _do_nothing() -> None:
     """In the program's language."""
 
 
+def _index(items: Any, wanted: Any, /) -> int:
+    """In the program's language."""
+    for place, item in enumerate(items):
+        if item == wanted:
+            return place
+    raise ValueError("the item is not among them")
+
+
+def _count(items: Any, wanted: Any, /) -> int:
+    """In the program's language."""
+    return sum(1 if item == wanted else 0 for item in items)
+
+
+def _sort(items: Any, /, *, reverse: Any = False) -> None:
+    """In the program's language."""
+    items[:] = sorted(items, reverse=reverse)
+
+
+_SEARCHING = {"index": _index, "count": _count}
+
+
 @rule(getattr)
 def get_attribute(b: Builder, x: Any, name: str, /, *default: Any) -> Any:
     """`x.name`."""
@@ -79,6 +100,10 @@ def get_attribute(b: Builder, x: Any, name: str, /, *default: Any) -> Any:
         return x.method(name)
     if isinstance(x, Tensor | Scalar):
         return _of_number(b, x, name)
+    if isinstance(x, tuple | list | Rows) and name in _SEARCHING and not is_static(x):
+        return Bound(_SEARCHING[name], (x,))
+    if isinstance(x, list) and name == "sort" and b.is_stream:
+        return Bound(_sort, (x,))
     if isinstance(x, Deque):
         return deques.attribute(x, name)
     if isinstance(x, Rows) and name in ("append", "extend"):
@@ -196,6 +221,8 @@ def _container_method(b: Builder, container: Any, name: str, /, *args: Any, **kw
                 lists.note_change(b, container, item)
                 container.append(item)
         return None
+    if name == "get" and subscripts.varies(b, args[0]):
+        return subscripts.look_up(b, container, *(*args, None)[:2])
     if name != "update" and not is_static(args[:1]):
         raise CompileError(f"the first argument of {name} must be known at compile time")
     result = getattr(container, name)(*args, **kwargs)

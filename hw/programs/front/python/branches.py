@@ -1,6 +1,7 @@
 """A branch on a condition that is known only at run time."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -60,6 +61,15 @@ def branch(
             b, heap, *((condition, first, second) if first.stopped else (~condition, second, first))
         )
     return _Join(b, heap, condition, start, first, second, kind).result(entry)
+
+
+def switch(b: Builder, cases: Sequence[tuple[Value, Any]], run: Callable[[Any], Any]) -> Any:
+    """What `run` gives for the item whose condition holds. Exactly one does."""
+    if len(cases) == 1:
+        return run(cases[0][1])
+    first, second = cases[: len(cases) // 2], cases[len(cases) // 2 :]
+    is_first = functools.reduce(Value.__or__, (when for when, _ in first))
+    return branch(b, is_first, lambda: switch(b, first, run), lambda: switch(b, second, run))
 
 
 def _is_switched_off(b: Builder, condition: Value) -> bool:

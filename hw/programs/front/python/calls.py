@@ -21,11 +21,12 @@ from tailrace.hw.programs.front.objects import (
     Record,
     Scope,
     Series,
+    Source,
     Yield,
     described,
     is_static,
 )
-from tailrace.hw.programs.front.python import choices, generators, iteration
+from tailrace.hw.programs.front.python import choices, generators, iteration, wholes
 from tailrace.hw.programs.front.python.catching import without_try
 from tailrace.hw.programs.front.python.expressions import unsettled
 from tailrace.hw.programs.front.python.frames import RESULT, Frame
@@ -46,6 +47,7 @@ _WRITTEN_FOR_PROGRAMS = (
     "tailrace.designs.",
     "tailrace.golden.",
 )
+_ELEMENTWISE = (np.angle, np.clip, np.imag, np.real)
 _INSTALLED = ("numpy", "scipy", *sys.stdlib_module_names)
 
 
@@ -76,6 +78,13 @@ def call(b: Builder, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         result = _by_rule(function, STREAMED[function], (b, *args), kwargs)
         if result is not NotImplemented:
             return result
+    is_elementwise = isinstance(function, np.ufunc) and function.nout == 1 and not function.signature
+    if (
+        (is_elementwise or function in _ELEMENTWISE)
+        and not kwargs
+        and any(isinstance(x, Source) for x in args)
+    ):
+        return wholes.mapped(b, function, args)
     if folds(function) and is_static((args, kwargs)):
         return on_host(b, function, *args, **kwargs)
     if function in RULES:

@@ -1,11 +1,12 @@
 """Settle which of several types a value has, at the point where it is used."""
 
 from dataclasses import replace
+from enum import Enum
 from typing import Any
 
 from tailrace.hw.programs.front.builder import Builder
 from tailrace.hw.programs.front.errors import CompileError, StoppedError
-from tailrace.hw.programs.front.objects import Absent, Choice, Option, contents, described, like
+from tailrace.hw.programs.front.objects import NUMBERS, Absent, Choice, Option, contents, described, like
 from tailrace.hw.programs.ir.values import FALSE, TRUE, Value
 
 
@@ -17,6 +18,16 @@ def bound(b: Builder, item: Any, name: str) -> Any:
     if item is Absent.SHARED:
         raise CompileError(f"'{name}' {item.value}; yield it from there, or use `yield from`")
     return without(b, item, Absent.UNBOUND, UnboundLocalError, message)
+
+
+def items_of(item: Any) -> list[Any]:
+    """All that it may be."""
+    return [option.item for option in item.options] if isinstance(item, Choice) else [item]
+
+
+def is_name(item: Any) -> bool:
+    """Whether it is None, a string or a member of an Enum: something that equals only itself."""
+    return item is None or (isinstance(item, str | Enum) and not isinstance(item, NUMBERS))
 
 
 def when_is(item: Any, constant: Any) -> Value:
@@ -48,7 +59,7 @@ def settled(b: Builder, item: Any) -> Any:
         return item
     kinds = " or ".join(described(option.item) for option in item.options)
     taken = [option for option in item.options if b.specialisation.in_example(option.when)]
-    if item.after_loop:
+    if item.after_loop and not all(map(is_name, items_of(item))):
         taken = [item.options[-1]]
         message = (
             f"this value is {kinds}, by how many turns a loop ran; give it its last type before the loop"

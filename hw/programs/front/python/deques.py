@@ -4,6 +4,7 @@ The end that is usually pushed at lies at row 0 of the room, so that a push move
 """
 
 import collections
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,11 @@ from tailrace.hw.programs.front.arrays.operands import as_numeric, copy
 from tailrace.hw.programs.front.builder import Builder
 from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.front.numbers.convert import as_integer, static_integer
-from tailrace.hw.programs.front.objects import Bound, Deque, ItemType, Rows, Tensor, whole
+from tailrace.hw.programs.front.objects import Bound, Deque, ItemType, Iterator, Rows, Tensor, whole
 from tailrace.hw.programs.front.python import iteration, lists
 from tailrace.hw.programs.front.python.branches import branch
 from tailrace.hw.programs.front.python.imports import check_mutable
-from tailrace.hw.programs.front.registry import RULES, rule
+from tailrace.hw.programs.front.registry import RULES, rule, streamed
 from tailrace.hw.programs.front.specialisation import Habits
 from tailrace.hw.programs.ir import values
 from tailrace.hw.programs.ir.values import FALSE, TRUE, Integer, Value, as_value
@@ -36,6 +37,8 @@ def make(b: Builder, iterable: Any = (), maxlen: Any = None) -> Deque:
         raise CompileError("a program has no deque; keep the history in an array, and slice that")
     site, limit = b.site, None if maxlen is None else static_integer(b, maxlen, "maxlen")
     habits = b.specialisation.habits.setdefault(site, Habits())
+    if isinstance(iterable, Iterator):
+        return _drawn(b, iterable, limit, habits)
     given = iteration.as_series(b, iterable)
     count = b.static(given.count, "the length of a deque")
     capacity = max(count, habits.longest) + SPARE_ROWS if limit is None else limit
@@ -65,12 +68,31 @@ def make(b: Builder, iterable: Any = (), maxlen: Any = None) -> Deque:
     return deque
 
 
+def _drawn(b: Builder, items: Iterator, maxlen: int | None, habits: Habits) -> Deque:
+    if items.most is None:
+        raise CompileError("this iterator may never end; take some of its items with itertools.islice")
+    b.specialisation.habits[b.site] = habits._replace(longest=max(habits.longest, items.most))
+    _extend(b, deque := make(b, (), maxlen), items)
+    return deque
+
+
+@streamed(list)
+def _list(b: Builder, items: Any = (), /) -> Any:
+    return replace(make(b, items), cls=list) if isinstance(items, Iterator) else NotImplemented
+
+
+def _append_each(deque: Any, items: Any) -> None:
+    """In the program's language."""
+    for item in items:
+        deque.append(item)
+
+
 def attribute(deque: Deque, name: str) -> Any:
     """`deque.name`."""
     if name == "maxlen":
         return deque.maxlen
     if name not in _METHODS:
-        raise CompileError(f"a {deque.cls.__name__} of a stream has only {', '.join(_METHODS)}")
+        raise CompileError(f"a {deque.cls.__name__} of a stream has only count, index, {', '.join(_METHODS)}")
     return Bound(_METHODS[name], (deque,))
 
 
@@ -127,8 +149,12 @@ def _insert(b: Builder, deque: Deque, index: Any, item: Any, /) -> None:
 
 
 def _extend(b: Builder, deque: Deque, items: Any, /) -> None:
+    b.call(_append_each, deque, items if isinstance(items, Iterator) else iteration.unpacked(b, items))
+
+
+def _extendleft(b: Builder, deque: Deque, items: Any, /) -> None:
     for item in iteration.unpacked(b, items):
-        _push(b, deque, item, left=False)
+        _push(b, deque, item, left=True)
 
 
 def _pop_at(b: Builder, deque: Deque, index: Any = -1, /) -> Any:
@@ -190,6 +216,7 @@ _METHODS: dict[str, Any] = {
     "appendleft": _appendleft,
     "insert": _insert,
     "extend": _extend,
+    "extendleft": _extendleft,
     "pop": _pop_at,
     "popleft": _popleft,
     "clear": _clear,

@@ -3,11 +3,13 @@
 import ast
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from enum import Enum
 from typing import Any
 
 from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.front.objects import (
     Absent,
+    Choice,
     Closure,
     Scope,
     Series,
@@ -18,7 +20,7 @@ from tailrace.hw.programs.front.objects import (
 )
 from tailrace.hw.programs.front.python import choices, generators, iteration, lists, operators
 from tailrace.hw.programs.front.python.attributes import Parent, get_attribute, set_attribute
-from tailrace.hw.programs.front.python.branches import branch
+from tailrace.hw.programs.front.python.branches import branch, switch
 from tailrace.hw.programs.front.python.frames import Frame
 from tailrace.hw.programs.front.python.source import bound_names, parameters
 from tailrace.hw.programs.front.python.subscripts import get_item, set_item
@@ -47,7 +49,10 @@ def unsettled(frame: Frame, node: ast.expr) -> Any:
         case ast.Slice():
             return slice(*(end and evaluate(frame, end) for end in (node.lower, node.upper, node.step)))
         case ast.Attribute():
-            return get_attribute(b, evaluate(frame, node.value), node.attr)
+            x = unsettled(frame, node.value)
+            if isinstance(x, Choice) and all(isinstance(own.item, Enum) for own in x.options):
+                return switch(b, x.options, lambda member: get_attribute(b, member, node.attr))
+            return get_attribute(b, choices.settled(b, x), node.attr)
         case ast.Subscript():
             return get_item(b, *subscripted(frame, node))
         case ast.UnaryOp(op=ast.Not()):
@@ -124,7 +129,9 @@ def _if_reached(frame: Frame, is_reached: Value, node: ast.expr) -> Value:
 
 def subscripted(frame: Frame, node: ast.Subscript) -> tuple[Any, Any]:
     """What is subscripted, and the key."""
-    x, key = evaluate(frame, node.value), choices.settled_within(frame.b, unsettled(frame, node.slice))
+    x, key = evaluate(frame, node.value), unsettled(frame, node.slice)
+    if not (isinstance(x, dict) and isinstance(node.ctx, ast.Load)):
+        key = choices.settled_within(frame.b, key)
     frame.at(node)
     return x, key
 

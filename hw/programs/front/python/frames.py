@@ -13,7 +13,6 @@ from tailrace.hw.programs.front.numbers.convert import as_scalar, convert
 from tailrace.hw.programs.front.objects import (
     NUMBERS,
     Absent,
-    Deque,
     Rows,
     Scalar,
     Scope,
@@ -25,7 +24,6 @@ from tailrace.hw.programs.front.objects import (
 from tailrace.hw.programs.front.python import choices
 from tailrace.hw.programs.front.python.imports import CONSTANT, imported
 from tailrace.hw.programs.front.python.liveness import Liveness, Names
-from tailrace.hw.programs.front.python.state import Heap
 from tailrace.hw.programs.ir.channels import Assign, Name
 from tailrace.hw.programs.ir.values import Line, Value, symbol
 
@@ -85,7 +83,7 @@ class Frame:
         if not self.b.is_stream:
             item = self._in_format(name, item)
         elif self.is_users:
-            item = marked(self.b, name, _reused(self.b, scope.variables.get(name), item))
+            item = marked(self.b, name, item)
         scope.variables[name] = item
         symbols = (
             item.parts
@@ -174,21 +172,3 @@ def marked(b: Builder, name: str, item: Any) -> Any:
     for result, part in zip(results, item.parts, strict=True):
         b.emit(Assign, result, part, name)
     return Scalar(item.dtype, results)
-
-
-def _reused(b: Builder, old: Any, new: Any) -> Any:
-    """`block = []`, where nothing else has the list that it was, empties that list, which keeps its room."""
-    if not (isinstance(new, list) and not new and b.regions[1:]) or not isinstance(old, Deque | list):
-        return new
-    holders = [x for item in Heap(b).read().values() for x in _with_parts(item) if x is old]
-    if len(holders) > 1 or id(old) in b.frozen or id(old) in b.yielded:
-        return new
-    if isinstance(old, list):
-        old.clear()
-    else:
-        old.fields.update(room=copy(b, old.fields["room"]), count=0)  # the old room may have been yielded
-    return old
-
-
-def _with_parts(item: Any) -> list[Any]:
-    return [item, *(x for part in item for x in _with_parts(part))] if isinstance(item, tuple) else [item]

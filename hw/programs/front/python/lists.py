@@ -19,6 +19,8 @@ from tailrace.hw.programs.front.numbers.convert import as_integer, as_scalar, co
 from tailrace.hw.programs.front.objects import (
     NUMBERS,
     Absent,
+    Choice,
+    Deque,
     ItemType,
     Rows,
     Scalar,
@@ -67,6 +69,41 @@ def made(b: Builder, site: ast.AST, items: Any) -> Any:
     for index, item in enumerate(items):
         _put(b, rows, as_value(index), item)
     return rows
+
+
+def reused(b: Builder, old: Any, new: list[Any]) -> Any:
+    """What a variable holds once it is given a new list of constants, as by `block = []`.
+
+    Where nothing else has the list that it was, that list is refilled, and so can still be changed in place.
+    """
+    is_deque = isinstance(old, Deque)
+    length = old.length.constant if isinstance(old, Rows) else len(old) if isinstance(old, list) else None
+    fits = (
+        length == len(new) and not is_deque
+        if new
+        else isinstance(old, list) or (is_deque and old.cls is list)
+    )
+    if (
+        not fits
+        or not all(isinstance(x, NUMBERS) for x in new)
+        or id(old) in b.frozen
+        or id(old) in b.yielded
+    ):
+        return new
+    if sum(x is old for item in Heap(b).read().values() for x in _with_parts(item)) > 1:
+        return new
+    if isinstance(old, list):
+        old[:] = new
+        return old
+    old.fields.update(room=copy(b, old.fields["room"]), count=len(new))  # the old room may have been yielded
+    for index, item in enumerate(new):
+        _put(b, old, as_value(index), item)
+    return old
+
+
+def _with_parts(item: Any) -> list[Any]:
+    parts = item if isinstance(item, tuple) else choices.items_of(item) if isinstance(item, Choice) else ()
+    return [item, *(x for part in parts for x in _with_parts(part))]
 
 
 def note_change(b: Builder, items: list[Any], item: Any, *, is_indexed: bool = False) -> None:

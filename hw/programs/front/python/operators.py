@@ -3,6 +3,7 @@
 import ast
 import operator
 from collections.abc import Callable
+from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,12 +21,13 @@ from tailrace.hw.programs.front.objects import (
     Rows,
     Scalar,
     Series,
+    Source,
     Tensor,
     described,
     is_static,
     truth_value,
 )
-from tailrace.hw.programs.front.python import choices, lists
+from tailrace.hw.programs.front.python import choices, lists, wholes
 from tailrace.hw.programs.front.python.host import on_host
 from tailrace.hw.programs.front.python.imports import check_mutable
 from tailrace.hw.programs.front.registry import RULES
@@ -70,6 +72,8 @@ def operate(b: Builder, op: Operator, *items: Any) -> Any:
     """An operator, on one operand or two."""
     if is_static(items):
         return on_host(b, op.function, *items)
+    if any(isinstance(x, Source) for x in items) and op.ufunc is not np.matmul:
+        return wholes.mapped(b, op.function, items)
     name = op.function.__name__.strip("_")
     for method, order in ((f"__{name}__", items), (f"__r{name}__", items[::-1])):
         if type(order[0]) is Record and hasattr(order[0].cls, method):
@@ -89,6 +93,8 @@ def operate_in_place(b: Builder, op: Operator, target: Any, item: Any) -> Any:
     method = f"__i{op.function.__name__.strip('_')}__"
     if isinstance(target, Tensor):
         return b.call(op.ufunc, target, item, out=target)
+    if isinstance(target, Source):
+        raise CompileError("a whole stream cannot be changed in place; write `x = x + ...`")
     if type(target) is Record and hasattr(target.cls, method):
         return b.call(getattr(target.cls, method), target, item)
     if isinstance(target, list | Rows) and op.ufunc is np.add:
@@ -115,9 +121,10 @@ def compare(b: Builder, op: ast.cmpop, x: Any, y: Any) -> Any:
             habits = b.specialisation.habits[site := b.measured[length.value]]
             if bound > habits.longest:
                 b.specialisation.learn(site, habits._replace(longest=bound))
-    is_named = any(own is None or isinstance(own, str) for own in (x, y))
-    if isinstance(op, ast.Eq | ast.NotEq) and is_named and not any(isinstance(own, Tensor) for own in (x, y)):
-        same = _equal(b, x, y)
+    options = [*choices.items_of(x), *choices.items_of(y)]
+    is_named = any(map(choices.is_name, options)) and not any(isinstance(own, Tensor) for own in options)
+    if isinstance(op, ast.Eq | ast.NotEq) and is_named:
+        same = equal(b, x, y)
         return truth_value(same if isinstance(op, ast.Eq) else ~same)
     return operate(b, OPERATORS[type(op)], choices.settled(b, x), choices.settled(b, y))
 
@@ -151,8 +158,8 @@ def _any(conditions: list[Value]) -> Value:
 
 def _is(b: Builder, x: Any, y: Any) -> Value:
     x, y = (y, x) if isinstance(y, Choice | Scalar) else (x, y)
-    if isinstance(x, Choice) and y is None:
-        return choices.when_is(x, None)
+    if isinstance(x, Choice) and (y is None or (isinstance(y, Enum) and choices.is_name(y))):
+        return choices.when_is(x, y)
     x, y = choices.settled(b, x), choices.settled(b, y)
     if isinstance(x, Scalar) and isinstance(y, bool):
         return x.value.equals(y) if x.dtype.python is bool else FALSE
@@ -166,20 +173,20 @@ def _is(b: Builder, x: Any, y: Any) -> Value:
     return as_value(x is y)
 
 
-def _equal(b: Builder, x: Any, y: Any) -> Value:
+def equal(b: Builder, x: Any, y: Any) -> Value:
     """As the items of sequences are compared."""
     if isinstance(x, Choice) or isinstance(y, Choice):
         choice, other = (x, y) if isinstance(x, Choice) else (y, x)
-        return _any([when & _equal(b, option, other) for when, option in choice.options])
+        return _any([when & equal(b, option, other) for when, option in choice.options])
     if is_static((x, y)):
         return as_value(bool(x == y))
     if isinstance(x, tuple | list) and isinstance(y, tuple | list):
         if isinstance(x, tuple) != isinstance(y, tuple) or len(x) != len(y):
             return FALSE
-        return ~_any([~_equal(b, *pair) for pair in zip(x, y, strict=True)])
+        return ~_any([~equal(b, *pair) for pair in zip(x, y, strict=True)])
     if all(isinstance(own, (Scalar, Tensor, *NUMBERS)) for own in (x, y)):
         return truth(b, operate(b, OPERATORS[ast.Eq], x, y))
-    if any(own is None or isinstance(own, str) for own in (x, y)):
+    if any(map(choices.is_name, (x, y))):
         return FALSE
     raise CompileError(f"{described(x)} cannot be compared with {described(y)}; compare arrays or numbers")
 
@@ -191,13 +198,13 @@ def _contains(b: Builder, container: Any, item: Any) -> Value:
         return as_value(item in container)
     if isinstance(container, range) and container.step == 1 and as_scalar(b, item).dtype.is_whole:
         return (item.value >= container.start) & (item.value < container.stop)  # type: ignore[no-any-return]
-    return _any([_equal(b, item, own) for own in b.call(tuple, container)])
+    return _any([equal(b, item, own) for own in b.call(tuple, container)])
 
 
 def _on_sequences(b: Builder, op: Operator, *items: Any) -> Any:
     are_sequences = [isinstance(x, tuple | list) for x in items]
     if op.ufunc in (np.equal, np.not_equal) and all(are_sequences):
-        same = _equal(b, *items)
+        same = equal(b, *items)
         return truth_value(same if op.ufunc is np.equal else ~same)
     if op.ufunc is np.add and all(are_sequences):
         return op.function(*items)

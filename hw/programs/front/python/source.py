@@ -9,6 +9,7 @@ from pathlib import Path
 from types import CodeType, FunctionType
 
 from tailrace.hw.programs.front.errors import CompileError
+from tailrace.hw.programs.front.python.matching import without_match
 
 FUNCTIONS = (ast.FunctionDef, ast.Lambda)
 COMPREHENSIONS = (ast.ListComp, ast.GeneratorExp, ast.SetComp, ast.DictComp)
@@ -63,7 +64,7 @@ def _definitions(source: str) -> dict[int, list[ast.FunctionDef | ast.Lambda]]:
     """By first line, outermost first."""
     found: dict[int, list[ast.FunctionDef | ast.Lambda]] = {}
     try:
-        tree = ast.parse(source)
+        tree = without_match(ast.parse(source))
     except SyntaxError:
         return found
     for node in ast.walk(tree):

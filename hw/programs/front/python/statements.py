@@ -11,7 +11,7 @@ from tailrace.hw.programs.front.arrays import masks
 from tailrace.hw.programs.front.arrays.elementwise import check_output
 from tailrace.hw.programs.front.errors import CompileError, StoppedError
 from tailrace.hw.programs.front.objects import Absent, Tensor
-from tailrace.hw.programs.front.python import choices, generators, iteration
+from tailrace.hw.programs.front.python import choices, generators, iteration, lists
 from tailrace.hw.programs.front.python.attributes import get_attribute, set_attribute
 from tailrace.hw.programs.front.python.branches import branch
 from tailrace.hw.programs.front.python.expressions import (
@@ -34,7 +34,7 @@ from tailrace.hw.programs.ir.values import FALSE, TRUE
 _REMEDIES = {
     ast.Try: "hardware cannot catch an exception; test for its cause with `if`",
     ast.With: "only np.errstate, without 'raise', can head a `with`; do the rest outside the program",
-    ast.Match: "write `match` with `if` and `elif`",
+    ast.Match: "a `case` may have constants, names and `|`; test anything else with `if`",
     ast.ClassDef: "define the class outside the function",
 }
 
@@ -89,6 +89,7 @@ def _run(frame: Frame, node: ast.stmt) -> None:
             unsettled(frame, node.value)
         case ast.Assign():
             item = unsettled(frame, node.value)
+            item = _reused(frame, node, item) if b.is_stream and isinstance(item, list) else item
             for target in node.targets:
                 bind(frame, target, item)
         case ast.AnnAssign() if node.value is not None:
@@ -131,6 +132,18 @@ def _run(frame: Frame, node: ast.stmt) -> None:
         case _:
             remedy = _REMEDIES.get(type(node), "write it with assignments, loops and `if`")
             raise CompileError(f"this statement cannot be compiled: {remedy}")
+
+
+def _reused(frame: Frame, node: ast.Assign, items: list[Any]) -> Any:
+    """A list that is made for one variable, which no loop is going over, may take the place of its last."""
+    (target, *others), b = node.targets, frame.b
+    is_new = isinstance(node.value, ast.List | ast.ListComp | ast.BinOp)
+    if others or not isinstance(target, ast.Name) or not (is_new and frame.is_users and b.regions[1:]):
+        return items
+    loops = (x for x in frame.liveness.turns if isinstance(x, ast.For) and node in ast.walk(x))
+    if any(getattr(x, "id", None) == target.id for loop in loops for x in ast.walk(loop.iter)):
+        return items
+    return lists.reused(b, frame.scope.variables.get(target.id), items)
 
 
 def _augment(frame: Frame, node: ast.AugAssign) -> None:

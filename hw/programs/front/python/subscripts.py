@@ -1,5 +1,6 @@
 """`x[key]`, for whatever x is."""
 
+import functools
 import operator
 from typing import Any
 
@@ -11,6 +12,7 @@ from tailrace.hw.programs.front.builder import Builder
 from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.front.numbers.convert import as_integer, static_integer
 from tailrace.hw.programs.front.objects import (
+    Choice,
     Deque,
     Record,
     Rows,
@@ -18,14 +20,16 @@ from tailrace.hw.programs.front.objects import (
     Series,
     Source,
     Tensor,
+    contents,
     described,
     is_static,
 )
 from tailrace.hw.programs.front.python import deques, iteration, lists
-from tailrace.hw.programs.front.python.branches import branch
+from tailrace.hw.programs.front.python.branches import branch, switch
 from tailrace.hw.programs.front.python.host import on_host
 from tailrace.hw.programs.front.python.imports import check_mutable, imported
-from tailrace.hw.programs.ir.values import Value, as_value
+from tailrace.hw.programs.front.python.operators import equal
+from tailrace.hw.programs.ir.values import FALSE, Value, as_value
 
 MOST_CHOSEN = 16
 """An index that varies chooses among so many items of a list, or unrolls a loop of so many turns."""
@@ -51,6 +55,8 @@ def get_item(b: Builder, x: Any, key: Any) -> Any:
         return b.call(x.cls.__getitem__, x, key)
     if isinstance(x, tuple | list) and isinstance(key, Scalar):
         return _chosen(b, x, as_integer(b, key, "an index"))
+    if isinstance(x, dict) and varies(b, key):
+        return look_up(b, x, key)
     if isinstance(x, tuple | list | dict):
         return x[_static(b, key)]
     if isinstance(x, Record | Series):
@@ -79,6 +85,22 @@ def set_item(b: Builder, x: Any, key: Any, item: Any) -> None:
         x[_static(b, key)] = iteration.unpacked(b, item) if isinstance(key, slice) else item
     else:
         raise CompileError(f"an item of {described(x)} cannot be assigned to; use an array")
+
+
+def varies(b: Builder, key: Any) -> bool:
+    """Whether a dict's key follows the data, so that no unrolled loop or fixed argument would settle it."""
+    integers = [x.value for x in contents(key) if isinstance(x, Scalar) and x.dtype.is_whole]
+    is_free = any(not _is_short(b, x) and not b.specialisation.decides(x) for x in integers)
+    return (b.is_stream and is_free) or any(isinstance(x, Choice) for x in contents(key))
+
+
+def look_up(b: Builder, table: dict[Any, Any], key: Any, *default: Any) -> Any:
+    """`table[key]` or, with a default, `table.get(key, default)`. It compares the key with each."""
+    cases = [(equal(b, key, own), item) for own, item in table.items()]
+    is_found = functools.reduce(Value.__or__, (when for when, _ in cases), FALSE)
+    if not default:
+        b.check(is_found, KeyError, "the dict has no such key")
+    return switch(b, [*cases, *((~is_found, item) for item in default)], lambda item: item)
 
 
 def _with_lists(b: Builder, key: Any) -> Any:
