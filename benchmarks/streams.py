@@ -42,7 +42,7 @@ def biquad(samples: Iterable[float]) -> Iterator[float]:
         yield y
 
 
-def transposed(samples: Iterable[float]) -> Iterator[float]:
+def by_lfilter(samples: Iterable[float]) -> Iterator[float]:
     yield from signal.lfilter(B, A, samples)
 
 
@@ -78,7 +78,6 @@ DESIGNS: dict[str, Callable[[], Any]] = {
     "fir": lambda: _stream(fir, format="q1.15", mhz=125),
     "slow_fir": lambda: _stream(fir, format="q1.15", mhz=125, interval=16),
     "biquad": lambda: _stream(biquad, format="q2.16", mhz=100),
-    "lfilter": lambda: _stream(transposed, format="q2.16", mhz=100),
     "kalman": lambda: _stream(kalman, format="binary32", mhz=100, interval=200),
     "network": lambda: _stream(classifier, format="int8", shapes={"inputs": (16,)}, mhz=125, interval=16),
 }

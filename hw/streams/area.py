@@ -7,6 +7,7 @@ from tailrace.cores.graph.storage import Area, delay_line, memory, multiplexer
 from tailrace.hw.fabric.delay import LONGEST_IN_REGISTERS
 from tailrace.hw.fabric.elastic import SHALLOW
 from tailrace.hw.programs.ir.values import Value
+from tailrace.hw.streams.catalog import columns_of
 from tailrace.hw.streams.timeline import MOST_HOLDING_REGISTERS, Timeline
 
 _CONTROL, _REGISTER_PORT = Area(luts=40, ffs=20), Area(luts=40, ffs=60)
@@ -20,7 +21,7 @@ def area_of(timeline: Timeline) -> Area:
     total = sum((table.catalog[x].area for x in table.starts if x not in table.units), total)
     for (operator, _), values in timeline.units.items():
         total += operator.area + Area(luts=len(values) / 2)
-        for column in zip(*(x.operands for x in values), strict=True):
+        for column in columns_of(operator, values):
             varying = {x for x in column if x.constant is None}
             options = len(varying) + min(len(set(column) - varying), 1 + len(column) // 32)
             total += multiplexer(options, max(x.type.width for x in column), family)
@@ -52,6 +53,10 @@ def _waiting(timeline: Timeline) -> Area:
         turns, width = -(-max(own) // timeline.interval), value.type.width
         if timeline.interval > 1 and turns <= MOST_HOLDING_REGISTERS:
             total += Area(ffs=turns * width)
+            continue
+        if timeline.waits_in_step(turns):
+            stops = sorted({0, *(-(-age // timeline.interval) for age in own)})
+            total = sum((delay_line(stop - before, width, family) for before, stop in pairwise(stops)), total)
             continue
         for before, age in pairwise(sorted({0, *own})):
             is_ring = age - before > LONGEST_IN_REGISTERS and width > 1

@@ -8,12 +8,10 @@ import numpy as np
 
 from tailrace.hw.programs.ir import values
 from tailrace.hw.programs.ir.values import BOOL, FALSE, Integer, Value, select
-from tailrace.hw.streams.cells import carry_out
-from tailrace.hw.streams.integers import is_small, tabulated
+from tailrace.hw.streams.cells import SMALLEST_RAM, carry_out
+from tailrace.hw.streams.integers import ENDLESS, is_small, tabulated
 from tailrace.hw.streams.machine import ANCHOR, Machine, Ram, Register, Write, enabled, pick, substitute, zero
 
-SMALLEST_RAM = 48
-"""Elements. Fewer are registers."""
 MOST_PORTS = 8
 LONGEST_ROTATED = 256
 """A longer ring buffer with few ports stays the RAM that it is."""
@@ -61,19 +59,19 @@ def _placed(machine: Machine, ram: Ram) -> Machine:
     size, varies = len(ram.initial), any(address.constant is None for address in addresses)
     could_stay = varies and size >= SMALLEST_RAM and len(addresses) <= MOST_PORTS
     if could_stay and size > LONGEST_ROTATED:
-        return machine
+        return _with_epochs(machine, ram, loads)
     elements = [values.symbol(ram.token.detail, ram.element) for _ in range(size)]
     if ring := varies and _ring(machine, addresses, size):
         offsets, first, step, moves = ring
         reads = {load: elements[offsets[load.operands[1]]] for load in loads}
         writes = [write._replace(address=values.as_value(offsets[write.address])) for write in ram.writes]
     elif could_stay:
-        return machine
+        return _with_epochs(machine, ram, loads)
     else:
         first, step, moves, writes, reads = 0, 0, FALSE, list(ram.writes), {}
         for load in loads:
             reads[load] = pick(substitute(load.operands[1], reads), elements)
-    written = list(elements)
+    written = [select(ram.clears, zero(ram.element), x) for x in elements]
     for write in writes:
         carry_out(written, write)
     registers = (
@@ -86,6 +84,25 @@ def _placed(machine: Machine, ram: Ram) -> Machine:
     )
     others = tuple(x for x in machine.rams if x is not ram)
     return replace(machine, registers=(*machine.registers, *registers), rams=others).substituted(reads)
+
+
+def _with_epochs(machine: Machine, ram: Ram, loads: list[Value]) -> Machine:
+    """A RAM is cleared in no time: each element keeps the count of clears at its last write, and is zero
+    unless that is still the count."""
+    if ram.clears is FALSE:
+        return machine
+    epoch, stamps = (values.symbol(f"{ram.token.detail}_epoch", Integer(0, ENDLESS - 1)) for _ in range(2))
+    following = values.within(epoch + ram.clears, epoch.range)
+    writes = tuple(write._replace(value=following) for write in ram.writes)
+    rams = [x._replace(clears=FALSE) if x is ram else x for x in machine.rams]
+    rams.append(Ram(stamps, stamps.type, (FALSE,) * len(ram.initial), writes))
+    reads: dict[Value, Value] = {}
+    for load in loads:
+        address = substitute(load.operands[1], reads)
+        found, stamp = (values.operation("load", [x, address], None, x.type) for x in (ram.token, stamps))
+        reads[load] = select(stamp.equals(epoch), found, zero(ram.element))
+    registers = (*machine.registers, Register(epoch, FALSE, following))
+    return replace(machine, registers=registers, rams=tuple(rams)).substituted(reads)
 
 
 def _given(value: Value, condition: Value) -> Value:

@@ -8,6 +8,8 @@ from tailrace.hw.programs.ir import values
 from tailrace.hw.programs.ir.values import FALSE, TRUE, Type, Value, as_value, select
 from tailrace.hw.streams.machine import Write, pick, reachable, zero
 
+SMALLEST_RAM = 48
+"""Elements. Fewer are registers."""
 MOST_WRITES = 16
 """Beyond so many, the writes to an array are carried out element by element."""
 
@@ -17,7 +19,8 @@ class Cells:
     """`base` is the elements, or the token of a RAM, and `writes` have yet to be made to it.
 
     Only its `owner` may change it in place. It rounds to the format of the variable `name`. One that
-    `is_kept` must not change, and `origin` says where it was when the turn began.
+    `is_kept` must not change, and `origin` says where it was when the turn began. Where `is_cleared` holds, a
+    RAM is all zeros before those writes.
     """
 
     base: list[Value] | Value
@@ -28,6 +31,18 @@ class Cells:
     is_kept: bool = False
     origin: Hashable = None
     owner: object = None
+    is_cleared: Value = FALSE
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it is long and all zeros, but for its writes."""
+        is_long = isinstance(self.base, list) and self.size >= SMALLEST_RAM
+        return is_long and set(self.base) == {zero(self.element)}  # type: ignore[arg-type]
+
+    def in_ram(self, token: list[Value] | Value) -> "Cells":
+        """A blank array as that RAM, cleared. Any other stays as it is."""
+        is_moved = isinstance(token, Value) and self.is_blank
+        return replace(self, base=token, is_cleared=TRUE) if is_moved else self
 
     def read(self, address: Value) -> Value:
         """An element, or junk for an address beyond them."""
@@ -36,6 +51,7 @@ class Cells:
         if isinstance(self.base, Value):
             inside = values.within(address, values.Integer(0, self.size - 1))
             found = values.operation("load", [self.base, inside], None, self.element)
+            found = select(self.is_cleared, zero(self.element), found)
         elif address.constant is None:
             found = pick(address, self.base)
         else:
@@ -81,12 +97,14 @@ def chosen(condition: Value, a: Cells, b: Cells) -> Cells:
     """The first array where the condition holds, and else the second."""
     if a is b:
         return a
+    a, b = a.in_ram(b.base), b.in_ram(a.base)
     merged = replace(
         a, name=a.name or b.name, is_kept=a.is_kept or b.is_kept, element=values.union(a.element, b.element)
     )
     merged.origin, merged.owner = a.origin if a.origin == b.origin else None, None
     if a.base is b.base or (isinstance(a.base, list) and isinstance(b.base, list) and a.base == b.base):
         merged.writes = tuple(_either(condition, *pair) for pair in zip_longest(a.writes, b.writes))
+        merged.is_cleared = select(condition, a.is_cleared, b.is_cleared)
     else:
         pairs = zip(a.elements(), b.elements(), strict=True)
         merged.base, merged.writes = [x if x is y else select(condition, x, y) for x, y in pairs], ()

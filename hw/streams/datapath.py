@@ -14,11 +14,11 @@ from tailrace.hw.fabric.shared import Shared
 from tailrace.hw.programs.ir.statements import Carried
 from tailrace.hw.programs.ir.values import Value
 from tailrace.hw.programs.machine.pool import Unit
-from tailrace.hw.programs.machine.signals import DelayLines, any_of, gate, load, resized, shape_of
+from tailrace.hw.programs.machine.signals import DelayLines, any_of, flag, gate, load, resized, shape_of
 from tailrace.hw.programs.schedule.modulo import is_forwarded
 from tailrace.hw.programs.schedule.operators import Operator
 from tailrace.hw.streams import banks
-from tailrace.hw.streams.catalog import factors_of
+from tailrace.hw.streams.catalog import columns_of
 from tailrace.hw.streams.machine import Ram
 from tailrace.hw.streams.timeline import MOST_HOLDING_REGISTERS, Timeline
 
@@ -39,6 +39,7 @@ class Logic:
         m.d.sync += later.eq(Cat(start, later))
         self.valid: list[hdl.Value] = [start, *later]
         self.read, self._held = functools.cache(self._read), functools.cache(self._hold)
+        self._stepped, self._beat = functools.cache(self._step), functools.cache(self._in_phase)
         self._signals = {x: resized(port, shape_of(x.type)) for x, port in ports.items()}
         self._signals |= {x: Signal(shape_of(x.type), name=_name_of(x)) for x in self._table.starts}
         for current, initial, _ in machine.registers:
@@ -88,6 +89,8 @@ class Logic:
             return forwarded
         age = timeline.age(value, cycle)
         turns = -(-age // timeline.interval)
+        if timeline.waits_in_step(turns):
+            return self._stepped(value, turns)
         if turns > (MOST_HOLDING_REGISTERS if timeline.interval > 1 else 1):
             return self._lines.tap(self._signals[value], age, _name_of(value))
         if (
@@ -110,6 +113,23 @@ class Logic:
         register = Signal(shape_of(value.type), name=f"{_name_of(value)}_held", reset_less=True)
         return load(self._m, register, (self.valid[cycle], self._held(value, turns - 1)))
 
+    def _step(self, value: Value, turns: int) -> hdl.Value:
+        """The value down a shift register that moves once an interval, while any turn is in flight."""
+        if not turns:
+            return self._signals[value]
+        timeline = self._timeline
+        cycle = timeline.writes.get(value, self._table.ready[value].cycle)
+        register = Signal(shape_of(value.type), name=f"{_name_of(value)}_t{turns}", reset_less=True)
+        return load(
+            self._m, register, (self._beat(cycle % timeline.interval), self._stepped(value, turns - 1))
+        )
+
+    def _in_phase(self, phase: int) -> hdl.Value:
+        """Whether a turn is in one of the cycles that are equal to this one, modulo the interval."""
+        if not phase:
+            return self.valid[0] | self._beat(self._timeline.interval)
+        return flag(self._m, f"phase{phase}", any_of(self.valid[phase - 1 : -1 : self._timeline.interval]))
+
     def _own_operator(self, value: Value, cycle: int) -> hdl.Value:
         m, operator = self._m, self._table.catalog[value]
         if not operator.staging:
@@ -125,12 +145,8 @@ class Logic:
 
     def _unit(self, operator: Operator, values: Sequence[Value], unit: Unit) -> None:
         m, starts = self._m, [self._table.starts[x] for x in values]
-        assert operator.operation
         m.submodules += unit
-        varies = [not isinstance(x, Value) for x in operator.operation.operands]
-        rows = [factors_of(x) if x.op == "multiply" else x.operands for x in values]
-        columns = (column for column, own in zip(zip(*rows, strict=True), varies, strict=True) if own)
-        for at, column in enumerate(columns):
+        for at, column in enumerate(columns_of(operator, values)):
             port = getattr(unit, f"x{at}")
             operand = Signal.like(port, name=f"{_kind_of(operator)}_x{at}", reset_less=True)
             m.d.sync += operand.eq(self.multiplexer(list(zip(column, starts, strict=True)), port.shape()))

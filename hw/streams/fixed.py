@@ -82,10 +82,16 @@ def fit(x: Exact, format: Fixed) -> tuple[Exact, Value]:
     return Exact(units, places), overflows
 
 
+def half_place(units: Value, dropped: int) -> int:
+    """What rounding to nearest adds before it drops so many bits. It is 0 if those are all zero."""
+    terms, offset = values.terms_of(units)
+    is_exact = dropped <= 0 or not any(x % (1 << dropped) for x in (*terms.values(), offset))
+    return 0 if is_exact else 1 << dropped - 1
+
+
 def _fitted(units: Value, dropped: int, rounding: Rounding, limits: Integer | None) -> tuple[Value, Value]:
     """Half a place joins the sum that is rounded, so that a tie needs no adder: it only clears a bit."""
-    terms, offset = values.terms_of(units)
-    if not any(x % (1 << dropped) for x in (*terms.values(), offset)):
+    if not half_place(units, dropped):
         units, dropped = units // (1 << dropped), 0
     if dropped:
         units += {"nearest": 1 << dropped - 1, "ceil": (1 << dropped) - 1}.get(rounding, 0)

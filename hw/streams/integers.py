@@ -22,7 +22,7 @@ from tailrace.hw.programs.ir.values import (
     postorder,
     select,
 )
-from tailrace.hw.streams.machine import Machine, Register, exactly, remade, substitute
+from tailrace.hw.streams.machine import Machine, Register, exactly, remade, substitute, zero
 
 ENDLESS = 1 << 62
 SLOW_STEP = 16
@@ -56,7 +56,7 @@ def is_small(symbol: Value) -> bool:
 
 def _with_ranges(machine: Machine) -> Machine:
     starts = {x.current: [x.initial] for x in machine.registers} | {
-        x.token: list(x.initial) for x in machine.rams
+        x.token: [*x.initial, *[zero(x.element)] * (x.clears is not FALSE)] for x in machine.rams
     }
     stored = {x.current: [x.next] for x in machine.registers}
     stored |= {ram.token: [write.value for write in ram.writes] for ram in machine.rams}

@@ -59,7 +59,7 @@ class Write(NamedTuple):
 
 
 class Ram(NamedTuple):
-    """An array whose `writes` are made in order, after the turn's loads.
+    """An array that a turn loads from, then fills with zeros if `clears` holds, and then writes to in order.
 
     No load needs a write of the `distance - 1` turns before its own.
     """
@@ -69,6 +69,7 @@ class Ram(NamedTuple):
     initial: tuple[Value, ...]
     writes: tuple[Write, ...]
     distance: int = 1
+    clears: Value = FALSE  # until `arrays` has placed it
 
 
 class Output(NamedTuple):
@@ -115,7 +116,7 @@ class Machine:
     @functools.cached_property
     def updates(self) -> dict[Value, list[Value]]:
         """For each register and each RAM's token, the values that decide what it holds next."""
-        rams = {ram.token: [x for write in ram.writes for x in write] for ram in self.rams}
+        rams = {ram.token: [ram.clears, *(x for write in ram.writes for x in write)] for ram in self.rams}
         return {register.current: [register.next] for register in self.registers} | rams
 
     @functools.cached_property
@@ -140,6 +141,13 @@ class Machine:
         names = ("outputs", "registers", "rams", "saturations", "need")
         checks = tuple(replace(check, condition=change(check.condition)) for check in self.checks)
         return replace(self, checks=checks, **{name: each(getattr(self, name)) for name in names}).pruned()
+
+    def rewritten(self, rule: Callable[[Value, Value], Value]) -> Self:
+        """With what the rule makes of each value, which it gets as it was, and on its new operands."""
+        new: dict[Value, Value] = {}
+        for value in self.values:
+            new[value] = rule(value, remade(value, tuple(new[x] for x in value.operands)))
+        return self.mapped(lambda value: new.get(value, value))
 
     def substituted(self, replacements: Mapping[Value, Value]) -> Self:
         """With some values replaced, and simplified again."""
@@ -305,12 +313,22 @@ def remade(value: Value, operands: tuple[Value, ...]) -> Value:
         return pick(operands[0], operands[1:])
     if is_whole_term(value):
         return whole_term(operands[0])
+    if value.op == "bits" and (integer := _unchanged(operands[0], value.type)) is not None:
+        return integer
     if all(x.op == "constant" for x in operands):
         if value.op in _ON_INTEGERS and isinstance(value.type, Integer):
             return as_value(int(exactly(value, [x.detail for x in operands])))
         if value.op == "primitive" and (known := _in_binary64(value, operands)) is not None:
             return known
     return values.rebuilt(value, operands)
+
+
+def _unchanged(pattern: Value, type: Type) -> Value | None:
+    """The integer whose bits these are, if reading them as that type gives it back, with its range."""
+    if pattern.op != "bits" or isinstance(pattern.type, Integer) or pattern.type.width < type.width:
+        return None
+    (x,) = pattern.operands
+    return x if isinstance(type, Integer) and isinstance(x.type, Integer) and type.holds(x.type) else None
 
 
 def exactly(value: Value, operands: Sequence[Any]) -> Any:

@@ -4,6 +4,7 @@ import bisect
 import functools
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
@@ -20,10 +21,11 @@ from tailrace.hw.programs.schedule.modulo import least_interval, schedule_at, sl
 from tailrace.hw.programs.schedule.operators import normalized
 from tailrace.hw.programs.schedule.stages import Stage
 from tailrace.hw.streams.area import area_of
-from tailrace.hw.streams.arrays import with_delay_lines, with_forwarding
+from tailrace.hw.streams.arrays import with_delay_lines
 from tailrace.hw.streams.catalog import StreamCatalog
-from tailrace.hw.streams.machine import Machine, Register, Saturation, remade
-from tailrace.hw.streams.sums import flattened, lower_sums, recurrent, retimed
+from tailrace.hw.streams.machine import Machine, Register, Saturation
+from tailrace.hw.streams.recurrences import distributed, recurrent, tightened
+from tailrace.hw.streams.sums import flattened, lower_sums
 from tailrace.hw.streams.taps import without_fill_tests
 from tailrace.hw.streams.timeline import Timeline
 
@@ -95,15 +97,23 @@ class _Planner:
         self.at = functools.cache(self._at)
 
     @cached_property
-    def _tight(self) -> Machine:
-        """With its recurrences as short as they can be."""
-        return retimed(with_forwarding(self._machine))
+    def _tight(self) -> list[Machine]:
+        """With shorter and shorter recurrences."""
+        short = tightened(self._machine)
+        shorter = distributed(short)
+        return [short] if shorter.values == short.values else [short, shorter]
 
-    def _problem(
-        self, interval: int, timing: Timing, *, is_tight: bool
-    ) -> tuple[Machine, StreamCatalog, Stage]:
-        machine = lower_sums(self._tight if is_tight else self._machine, interval, timing, is_tight=is_tight)
-        machine = machine if interval == 1 else _normalized(with_delay_lines(machine))
+    def _forms(self, interval: int) -> Iterator[Machine]:
+        """From the smallest to the fastest."""
+        if interval > 1:
+            yield self._machine
+        yield from self._tight
+
+    def _problem(self, form: Machine, interval: int, timing: Timing) -> tuple[Machine, StreamCatalog, Stage]:
+        is_tight = form is not self._machine
+        machine = lower_sums(form, interval, timing, is_tight=is_tight)
+        if interval > 1:
+            machine = with_delay_lines(machine).rewritten(lambda _, new: normalized(new))
         urgent = recurrent(machine) if is_tight else {}
         catalog = StreamCatalog(
             timing, [x for x in machine.values if x not in urgent] if interval > 1 else []
@@ -121,8 +131,8 @@ class _Planner:
         return found
 
     def _timeline(self, interval: int, timing: Timing) -> Timeline | None:
-        for is_tight in (False, True) if interval > 1 else (True,):
-            machine, catalog, stage = self._problem(interval, timing, is_tight=is_tight)
+        for form in self._forms(interval):
+            machine, catalog, stage = self._problem(form, interval, timing)
             attempt = functools.partial(schedule_at, catalog, [stage], machine.need, interval)
             if attempt(None):
                 return Timeline(machine, next(filter(None, map(attempt, _SPARE_UNITS))))
@@ -130,7 +140,7 @@ class _Planner:
 
     @cached_property
     def _unshared(self) -> tuple[Machine, StreamCatalog, Stage]:
-        return self._problem(1, replace(self._timing, dsp_price=DSP_PRICES[0]), is_tight=True)
+        return self._problem(self._tight[-1], 1, replace(self._timing, dsp_price=DSP_PRICES[0]))
 
     @cached_property
     def fastest(self) -> Plan:
@@ -197,13 +207,6 @@ def _with_error_flags(machine: Machine) -> Machine:
         outputs=tuple(x._replace(when=x.when & ~stops) for x in machine.outputs),
         saturations=(*machine.saturations, *(Saturation(*pair) for pair in failures.items())),
     )
-
-
-def _normalized(machine: Machine) -> Machine:
-    new: dict[Value, Value] = {}
-    for value in machine.values:
-        new[value] = normalized(remade(value, tuple(new[x] for x in value.operands)))
-    return machine.mapped(lambda value: new.get(value, value))
 
 
 def _stage(machine: Machine, catalog: StreamCatalog) -> Stage:

@@ -197,31 +197,21 @@ class _Quantizer:
                 number = self._converted(value, [self._numbers[x] for x in value.operands])
             except InputError as error:
                 raise InputError(located(value.origin, str(error))) from None
-            if isinstance(number, Exact) and self._is_shared(value):
-                number = number._replace(units=whole_term(number.units))
+            if isinstance(number, Exact) and len(self._users[value]) > 1:
+                half = self._half(value, number)
+                number = number._replace(units=whole_term(number.units + half) - half)
             self._numbers[value] = number
             if not isinstance(number, float):
                 blame(number.units if isinstance(number, Exact) else number, value)
         return self._numbers[root]
 
-    def _is_shared(self, value: Value) -> bool:
-        """Roundings to the same place are one use, so that the half that they add can join a sum."""
-        users = self._users[value]
-        places = {self._places_for(user, value) for user in users}
-        return len(users) > 1 and (len(places) > 1 or None in places)
-
-    def _places_for(self, user: Value | None, value: Value) -> int | None:
-        """Those to which the user rounds the value, if it does. No user stands for state or a result."""
-        format = self._formats.get(value if user is None else user)
-        if not isinstance(format, Fixed):
-            return None
-        if user is None:
-            is_named = any(name.startswith(RESULT) for name in self._signature.formats)
-            return -1 if is_named else format.fraction_bits
-        if floats.name_of(user) == "multiply":
-            is_shift = any(abs(math.frexp(number_of(x) or 0)[0]) == 0.5 for x in user.operands)
-            return None if is_shift else widths.working_places(format)
-        return format.fraction_bits if user.op == "assign" else None
+    def _half(self, value: Value, number: Exact) -> int:
+        """What rounding adds to a sum for its state or result. That joins the sum, and others take it off."""
+        rounds = (value if x is None else x for x in self._users[value] if x is None or x.op == "assign")
+        for format in map(self._formats.get, rounds if number.units.op == "linear" else ()):
+            if isinstance(format, Fixed) and format.rounding == "nearest":
+                return fixed.half_place(number.units, number.places - format.fraction_bits)
+        return 0
 
     def _converted(self, value: Value, xs: list[Any]) -> Number:
         format = self._formats.get(value, self._signature.working_format)

@@ -18,9 +18,11 @@ from tailrace.hw.hardware import Emulator, Hardware, Host, Job, Program, describ
 from tailrace.hw.hls.pipeline import Unframed
 from tailrace.hw.hls.trace import Formats, Shapes
 from tailrace.hw.programs.front.errors import located
+from tailrace.hw.programs.front.python.deques import UNBOUNDED
 from tailrace.hw.streams.arrays import place_arrays
 from tailrace.hw.streams.core import StreamCore
 from tailrace.hw.streams.fields import Field, Signature, layout_of
+from tailrace.hw.streams.first_turn import without_first_turn
 from tailrace.hw.streams.integers import narrow
 from tailrace.hw.streams.machine import Need
 from tailrace.hw.streams.model import Run, StreamModel, limbs
@@ -65,8 +67,10 @@ class Behaviour:
     ) -> None:
         self.function, self.signature, self.name = function, signature, signature.name
         self.translation = translation = translate(function, signature, most_outputs)
-        machine = narrow(translation.machine)
+        machine = narrow(without_first_turn(translation.machine))
         machine = machine if (placed := place_arrays(machine)) is machine else narrow(placed)
+        for check in (x for x in machine.checks if x.message == UNBOUNDED):
+            raise InputError(located(check.origin, UNBOUNDED))
         for check in translation.machine.checks[-1:] if not machine.outputs else ():
             cause = f"{self.name} yields nothing, and can raise {check.exception.__name__}: {check.message}"
             raise InputError(located(check.origin, cause))

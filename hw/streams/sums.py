@@ -12,35 +12,21 @@ import functools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.graph.word import Word
 from tailrace.hw.programs.ir import values
-from tailrace.hw.programs.ir.values import FALSE, Value, as_value, postorder, select
+from tailrace.hw.programs.ir.values import FALSE, Value, as_value, postorder
 from tailrace.hw.streams import fixed
 from tailrace.hw.streams.banks import Row, bank_of, tree
-from tailrace.hw.streams.machine import Machine, Register, blame, enabled, is_whole_term, remade, whole_term
+from tailrace.hw.streams.catalog import multiply_add
+from tailrace.hw.streams.machine import Machine, blame, is_whole_term, remade, whole_term
+from tailrace.hw.streams.recurrences import recurrent
 from tailrace.hw.streams.taps import Tap, taps_of
 
 SHORTEST_ROW = 4
-MOST_RETIMINGS = 32
 _FOLDS = [((1, 1), 0), ((1, -1), 0), ((-1, 1), 0)]
 Terms = dict[Value, int]
-
-
-def recurrent(machine: Machine) -> dict[Value, frozenset[Value]]:
-    """The values that lie on a recurrence, or decide what the next turn waits for; each with that state."""
-    found = dict.fromkeys(postorder([machine.need]), frozenset([*machine.updates, *machine.inputs]))
-    for group in map(frozenset, machine.groups()):
-        pending = [x for symbol in group for x in machine.updates[symbol]]
-        seen = set[Value]()
-        while pending:
-            if (value := pending.pop()) not in seen and not group.isdisjoint(value.symbols):
-                seen.add(value)
-                found[value] = group
-                pending += value.operands
-    return found
 
 
 def flattened(machine: Machine) -> Machine:
@@ -58,41 +44,6 @@ def flattened(machine: Machine) -> Machine:
                 if is_private and (abs(c).bit_count() == 1 or (is_pair and len(terms) >= SHORTEST_ROW)):
                     new[value] += (inner - new[term]) * c
     return machine.mapped(lambda value: new.get(value, value))
-
-
-def retimed(machine: Machine) -> Machine:
-    """In a recurrence, products of state over two turns old are made early, as in a transposed filter.
-
-    Newer state stays as it is, since a DSP adds its product to the rest a cycle ahead with no other adder.
-    """
-    for _ in range(MOST_RETIMINGS):
-        registers, loops = {x.current: x for x in machine.registers}, recurrent(machine)
-        added, new = [], {}
-        for value in (x for x in machine.values if x.op == "linear" and x in loops):
-            terms = {
-                x: c for x, c in values.terms_of(value)[0].items() if x in loops and abs(c).bit_count() > 1
-            }
-            copies = {x: enabled(registers[x]) for x in terms if x in registers}
-            copies = {
-                x: own
-                for x, own in copies.items()
-                if own[1] in registers and enabled(registers[own[1]])[1] in registers
-            }
-            if len(terms) > 1 and len({when for when, _ in copies.values()}) == 1:
-                old = values.linear((terms[x], x) for x in copies)
-                held = values.symbol(next(iter(copies)).detail, old.type)
-                initial = values.linear((terms[x], registers[x].initial) for x in copies)
-                following = values.linear((terms[x], source) for x, (_, source) in copies.items())
-                when = next(iter(copies.values()))[0]
-                added.append(Register(held, initial, select(when, values.within(following, old.range), held)))
-                new[value] = value - old + held
-        if not new:
-            break
-        # One sum at a time, since another may be among its terms.
-        machine = replace(machine, registers=(*machine.registers, added[0])).substituted(
-            dict([next(iter(new.items()))])
-        )
-    return machine
 
 
 def lower_sums(machine: Machine, interval: int, timing: Timing, *, is_tight: bool) -> Machine:
@@ -170,6 +121,9 @@ class _Lowering:
             return _added([*addends, as_value(offset)])
         if self._interval == 1:
             return self._circuit(products, _added([*addends, as_value(offset)]))
+        if offset and (term := next((x for x, c in products.items() if c == 1), None)) is not None:
+            addends.append(multiply_add(self._factors(term), offset))
+            products, offset = {x: c for x, c in products.items() if x is not term}, 0
         for coefficient, group in _by_magnitude(products).items():
             parts = [
                 functools.reduce(Value.__mul__, self._factors(x)) * (products[x] // coefficient)

@@ -14,6 +14,8 @@ from tailrace.hw.streams.machine import Machine
 
 MOST_HOLDING_REGISTERS = 4
 """A value that must outlast more turns goes down a delay line, and not from register to register."""
+LONGEST_IN_STEP = 96
+"""Turns. A longer delay line is a RAM."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +80,10 @@ class Timeline:
         """How long a computed value or a register's has had to be kept by then. A steady one only once."""
         age = max(cycle - self.writes.get(source, self.table.ready[source].cycle), 0)
         return min(age, 1) if source.symbols <= self._steady else age
+
+    def waits_in_step(self, turns: int) -> bool:
+        """Whether that wait is in a line that shifts once an interval. With units, turns keep in step."""
+        return bool(self.units) and MOST_HOLDING_REGISTERS < turns <= LONGEST_IN_STEP
 
     @cached_property
     def _steady(self) -> frozenset[Value]:

@@ -155,21 +155,24 @@ class _States:
             self._is_settled = False
         held = self._registers.get(slot)
         if isinstance(held, Cells):
-            if isinstance(held.base, list) or array.base is held.base:
+            if isinstance(held.base, list) or array.in_ram(held.base).base is held.base:
                 return
         elif (array.base, array.writes) == (pinned.base, pinned.writes) and self._is_steady(
             array, self._steady
         ):
             return
         name, initial = array.name or slot.detail, self._initial.get(slot)
-        could_be_ram = held is None and array.origin is slot
-        could_be_ram = could_be_ram and isinstance(initial, Cells) and self._is_steady(initial, {ANCHOR})
+        is_preset = isinstance(initial, Cells) and self._is_steady(initial, {ANCHOR})
+        is_ram = held is None and (initial is None or is_preset) and array.is_blank
+        could_be_ram = held is None and array.origin is slot and is_preset
         if could_be_ram and isinstance(array.base, list) and isinstance(pinned.base, list):
             changed = sum(x is not y for x, y in zip(array.base, pinned.base, strict=True))
-            if changed <= min(MOST_WRITES, array.size // 2):
-                token = self._symbol(name, array.element)
-                self._registers[slot] = Cells(token, array.size, array.element, name=name)
-                return
+            is_ram = changed <= min(MOST_WRITES, array.size // 2)
+        if is_ram:
+            self._registers[slot] = Cells(
+                self._symbol(name, array.element), array.size, array.element, name=name
+            )
+            return
         symbols = [self._symbol(name, array.element) for _ in range(array.size)]
         self._registers[slot] = Cells(symbols, array.size, array.element, name=name)
 
@@ -202,12 +205,14 @@ class _States:
                 first = initial if isinstance(initial, Value) else zero(held.type)
                 registers.append(Register(held, first, following([x for x in ends if isinstance(x, Value)])))
                 continue
-            *others, final = (x for x in ends if isinstance(x, Cells))
+            *others, final = (x.in_ram(held.base) for x in ends if isinstance(x, Cells))
             for condition, other in zip(conditions, others, strict=False):
                 final = cells.chosen(condition, other, final)
             firsts = initial.elements() if isinstance(initial, Cells) else [zero(held.element)] * held.size
             if isinstance(held.base, Value):
-                rams.append(Ram(held.base, held.element, tuple(firsts), final.writes))
+                rams.append(
+                    Ram(held.base, held.element, tuple(firsts), final.writes, clears=final.is_cleared)
+                )
             else:
                 registers += map(Register, held.base, firsts, final.elements())
 

@@ -45,15 +45,15 @@ def _section(b: Any, a: Any, samples: Any) -> Any:
 
 
 def _direct(b: Any, a: Any, samples: Any) -> Any:
-    inputs, outputs = np.zeros(len(b)), np.zeros(len(a))
+    filter_input, filter_output = np.zeros(len(b)), np.zeros(len(a))
     for x in samples:
-        inputs[1:] = inputs[:-1]
-        inputs[0] = x
-        y = b @ inputs
+        filter_input[1:] = filter_input[:-1]
+        filter_input[0] = x
+        y = b @ filter_input
         if len(a) > 1:
-            outputs[1:] = outputs[:-1]
-            outputs[0] = y - a[1:] @ outputs[1:]
-            y = outputs[0]
+            filter_output[1:] = filter_output[:-1]
+            filter_output[0] = y - a[1:] @ filter_output[1:]
+            y = filter_output[0]
         yield y
 
 

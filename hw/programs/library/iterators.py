@@ -18,6 +18,7 @@ from tailrace.hw.programs.front.numbers.convert import as_integer
 from tailrace.hw.programs.front.objects import Deque, Source, is_static
 from tailrace.hw.programs.front.python import iteration
 from tailrace.hw.programs.front.python.generators import as_iterator, is_drawn, zipped
+from tailrace.hw.programs.front.python.loops import MOST_LISTED
 from tailrace.hw.programs.front.registry import STREAMED, streamed
 from tailrace.hw.programs.library.filters import is_fixed_point
 
@@ -193,11 +194,14 @@ def _islice_rule(b: Builder, iterable: Any, /, *ends: Any) -> Any:
 
 
 def _in_any_order(function: Callable[..., Any], b: Builder, *args: Any, **kwargs: Any) -> Any:
-    """Where the order changes nothing, a deque is read from its newest item, whose place never changes."""
-    if kwargs or len(args) != 1 or not isinstance(deque := args[0], Deque) or deque.grows_left:
+    """A filling deque is read in one turn and, if the order changes nothing, from its newest item on."""
+    if kwargs or len(args) != 1 or not isinstance(deque := args[0], Deque) or deque.capacity > MOST_LISTED:
         return NotImplemented
     is_exact = deque.kind.dtype.is_whole or is_fixed_point(b, everywhere=True)
-    return b.call(function, b.call(reversed, deque)) if is_exact else NotImplemented
+    if deque.length.constant is not None or not (is_exact or deque.grows_left):
+        return NotImplemented
+    items = iteration.as_series(b, deque if deque.grows_left else b.call(reversed, deque))
+    return b.call(function, replace(items, is_unrolled=True))
 
 
 STREAMED.update({function: functools.partial(_in_any_order, function) for function in (sum, min, max)})

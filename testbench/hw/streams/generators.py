@@ -1,9 +1,12 @@
 """Ordinary ways to write a generator. `FLOATS` take two streams of floats or one, and `INTEGERS` of int16."""
 
+import bisect
 import cmath
 import collections
+import enum
 import itertools
 import math
+import statistics
 from collections import deque
 
 import numpy as np
@@ -372,3 +375,90 @@ def frames(samples):
         if filled == len(buffer):
             yield from buffer[::-1]
             filled = 0
+
+
+@among(FLOATS)
+def trimmed_lists(samples, *, length=5):
+    recent, block = [], []
+    for x in samples:
+        recent.append(x)
+        recent = recent[-3:]
+        block.append(x)
+        if len(block) > length:
+            del block[0]
+        yield max(recent), statistics.median(block), bisect.bisect([-0.5, 0, 0.5], x)
+
+
+@among(FLOATS)
+def whole_arrays(i, q, *, leak=0.5):
+    yield from 2 * signal.lfilter([1 - leak], [1, -leak], np.abs(i) - q)[1::3]
+
+
+@among(FLOATS)
+def warms_up(samples):
+    it = iter(samples)
+    window = deque(itertools.islice(it, 2), maxlen=3)
+    for x in it:
+        window.append(x)
+        yield sum(h * v for h, v in zip([0.5, 0.25, 0.125], window, strict=False)), np.median(window)
+
+
+@among(FLOATS)
+def swaps_its_lists(samples):
+    block = [0.0]
+    for x in samples:
+        block, before = [0.0], block
+        yield before[0]
+        block = [x]
+
+
+class State(enum.Enum):
+    IDLE, ARMED, FIRED = range(3)
+
+
+@among(INTEGERS)
+def named_states(samples):
+    state, following = (
+        State.IDLE,
+        {State.IDLE: State.ARMED, State.ARMED: State.FIRED, State.FIRED: State.IDLE},
+    )
+    for x in samples:
+        match state, bool(x > 0):
+            case State.IDLE | State.FIRED, True:
+                state = following[state]
+            case State.ARMED, is_high if not is_high:
+                state = State.FIRED
+        if state is not State.IDLE and state != State.ARMED:
+            yield state.value, {0: 7, 3: -1}.get(int(x) & 3, 0)
+
+
+@among(INTEGERS)
+def runs(samples):
+    before, length = None, 0
+    for x in samples:
+        if x & 1 == before:
+            length += 1
+        else:
+            if before is not None:
+                yield before, length
+            before, length = x & 1, 1
+
+
+@among(INTEGERS)
+def chunks(samples):
+    it = iter(samples)
+    while block := list(itertools.islice(it, 2)):
+        yield block.index(max(block)), int(block[0]).bit_count()
+
+
+@among(INTEGERS)
+def spectra(samples):
+    counts, coarse = np.zeros(64, np.int32), [0] * 4
+    for n, x in enumerate(samples):
+        counts[x & 3 | x >> 9 & 32] += 1
+        coarse[x & 3] += 1
+        yield counts[x & 3] + coarse[0]
+        if n % 20 == 19:
+            counts[:] = 0
+            coarse = [0] * 4
+    yield counts[1]

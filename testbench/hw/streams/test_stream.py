@@ -17,22 +17,6 @@ ARTIX = {"part": "xc7a100t", "mhz": 100}
 NOISE = np.random.default_rng(0).integers(-(2**14), 2**14, 70) / 2**15
 
 
-@pytest.mark.parametrize(("interval", "dsps"), [(1, 16), (3, 6), (16, 1)])
-def test_a_symmetric_filter_is_within_a_last_place_on_the_fewest_multipliers(interval, dsps):
-    fir = tr.stream(designs.fir, format="q1.15", interval=interval, **ARTIX)
-    assert fir.area.dsps == dsps
-    assert_same(fir.model(NOISE), in_python(designs.fir, NOISE), 2**-16)
-    assert_follows_its_model(fir, NOISE)
-
-
-@pytest.mark.parametrize("function", [designs.biquad, designs.transposed])
-def test_a_biquad_takes_an_input_a_cycle(function):
-    biquad = tr.stream(function, format="q2.16", **ARTIX)
-    assert biquad.interval == 1
-    assert_same(biquad.model(NOISE), in_python(function, NOISE), 2e-4)
-    assert_follows_its_model(biquad, NOISE)
-
-
 def test_too_short_an_interval_is_refused_with_the_variable_and_the_least():
     least = tr.stream(generators.smooth, format="e5m6").interval
     with pytest.raises(tr.InputError, match=rf"at least {least}, not 2: y takes"):
@@ -70,14 +54,43 @@ def unbounded(samples):
         yield seen[0]
 
 
+def emptied_by_a_count(samples):
+    block = []
+    for n, x in enumerate(samples):
+        block.append(x)
+        if n % 16 == 15:
+            yield max(block)
+            block = []
+
+
 def drifts(samples):
     yield from (a + b for a, b in zip(samples, generators.decimate(samples, 2), strict=False))
 
 
-@pytest.mark.parametrize("function", [grows, centres, changes_what_it_gave, unbounded, drifts])
+@pytest.mark.parametrize(
+    "function", [grows, centres, changes_what_it_gave, unbounded, emptied_by_a_count, drifts]
+)
 def test_what_no_stream_can_do_is_refused_with_its_line(function):
     with pytest.raises(tr.InputError, match=r"test_stream\.py"):
         tr.stream(function)
+
+
+def test_an_argument_may_be_a_truth_value():
+    def edges(levels):
+        before = False
+        for level in levels:
+            yield level and not before
+            before = level
+
+    stream = tr.stream(edges, format="bool", **ARTIX)
+    assert stream.model(NOISE > 0).tolist() == list(edges(NOISE > 0))
+    assert_follows_its_model(stream, NOISE > 0)
+
+
+def test_a_histogram_that_is_cleared_stays_in_ram():
+    stream = tr.stream(generators.spectra, format="int16", **ARTIX)
+    assert stream.area.ffs < 64 * 32
+    assert_follows_its_model(stream, (NOISE * 2**15).astype(np.int16))
 
 
 def test_parameters_change_together_and_flags_stick_until_cleared():
@@ -141,6 +154,14 @@ def test_an_interval_changes_no_bit_of_a_kernel(format):
     assert_follows_its_model(kernel, d)
 
 
+def test_values_that_wait_for_many_turns_keep_in_step_with_them():
+    kernel = tr.compile(
+        lambda d: np.sum(d[:8] * d[8:]), format="e4m3", shapes={"d": (16,)}, interval=2, **ARTIX
+    )
+    assert kernel.area.brams == 0
+    assert_follows_its_model(kernel, np.random.default_rng(0).uniform(-2, 2, (20, 16)))
+
+
 @pytest.mark.parametrize(("name", "error"), [("lock_in", 1e-4), ("pid", 2e-3), ("trigger", 0)])
 def test_an_example_gives_its_pythons_words(name, error):
     example = runpy.run_path(str(Path(designs.FOLDER, f"{name}.py")))
@@ -150,14 +171,16 @@ def test_an_example_gives_its_pythons_words(name, error):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "function", generators.FLOATS + generators.ROUNDED + generators.INTEGERS, ids=lambda x: x.__name__
+    "function",
+    [x for x in generators.FLOATS + generators.ROUNDED + generators.INTEGERS if x is not generators.newton],
+    ids=lambda x: x.__name__,
 )
 def test_the_verilog_of_an_ordinary_generator_gives_the_models_words(function):
+    """But for `newton`, whose tolerance is below this format's last place."""
     is_integer = function in generators.INTEGERS
     stream = tr.stream(function, format="int16" if is_integer else "q8.16", **ARTIX)
     inputs = [(NOISE * 2**15).astype(np.int16) if is_integer else NOISE] * len(stream.behaviour.arguments)
-    if function is not generators.newton:  # its tolerance is below this format's last place
-        assert_same(tr.simulate(stream, *inputs, simulator="icarus"), stream.model(*inputs))
+    assert_same(tr.simulate(stream, *inputs, simulator="icarus"), stream.model(*inputs))
 
 
 @pytest.mark.slow

@@ -28,6 +28,9 @@ MOST_ITEMS = 1 << 16
 SPARE_ROWS = 4
 """One without a `maxlen` has room for so many more items than it was made with, or its length is tested
 against."""
+UNBOUNDED = (
+    "this may grow without bound; use a deque with a maxlen, or empty it when its len() reaches a limit"
+)
 
 
 @rule(collections.deque)
@@ -71,9 +74,24 @@ def make(b: Builder, iterable: Any = (), maxlen: Any = None) -> Deque:
 def _drawn(b: Builder, items: Iterator, maxlen: int | None, habits: Habits) -> Deque:
     if items.most is None:
         raise CompileError("this iterator may never end; take some of its items with itertools.islice")
-    b.specialisation.habits[b.site] = habits._replace(longest=max(habits.longest, items.most))
-    _extend(b, deque := make(b, (), maxlen), items)
+    deque = make(b, (), max(items.most, habits.longest) + SPARE_ROWS if maxlen is None else maxlen)
+    _extend(b, deque, items)
+    deque.maxlen = maxlen
     return deque
+
+
+def trim(b: Builder, items: Deque | list[Any], part: slice) -> bool:
+    """In place, for `items = items[-n:]` or `items[:n]`. False unless that drops only the oldest."""
+    if isinstance(items, list):
+        items[:] = items[part]
+        return True
+    count, other = (part.stop, part.start) if items.grows_left else (part.start and -part.start, part.stop)
+    if other is not None or part.step is not None or not count or count < 0:
+        return False
+    if count > (habits := b.specialisation.habits[items.site]).longest:
+        b.specialisation.learn(items.site, habits._replace(longest=count))
+    items.fields["count"] = whole(values.minimum(items.length, count))
+    return True
 
 
 @streamed(list)
@@ -112,7 +130,7 @@ def _push(b: Builder, deque: Deque, item: Any, *, left: bool) -> None:
     room, capacity, length = deque.fields["room"], deque.capacity, deque.length
     item = copy(b, item) if isinstance(item, Tensor) and b.may_overlap(item, room) else item
     if deque.maxlen is None:
-        b.check(length < capacity, MemoryError, "this keeps growing; use a deque with a maxlen")
+        b.check(length < capacity, MemoryError, UNBOUNDED)
     if left == deque.grows_left:
         _shift(b, room, 1)
         _put(b, room, FALSE, item)

@@ -93,7 +93,7 @@ class Frame:
             else []
         )
         for own in symbols:
-            if own.op == "symbol" and own.detail in _UNNAMED and self.is_users:
+            if own.op == "symbol" and own.detail in _UNNAMED and (self.is_users or self.sink):
                 own.detail = name
 
     def flag(self, name: str) -> Value:

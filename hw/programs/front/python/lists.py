@@ -83,14 +83,7 @@ def reused(b: Builder, old: Any, new: list[Any]) -> Any:
         if new
         else isinstance(old, list) or (is_deque and old.cls is list)
     )
-    if (
-        not fits
-        or not all(isinstance(x, NUMBERS) for x in new)
-        or id(old) in b.frozen
-        or id(old) in b.yielded
-    ):
-        return new
-    if sum(x is old for item in Heap(b).read().values() for x in _with_parts(item)) > 1:
+    if not (fits and all(isinstance(x, NUMBERS) for x in new) and is_private(b, old)):
         return new
     if isinstance(old, list):
         old[:] = new
@@ -99,6 +92,12 @@ def reused(b: Builder, old: Any, new: list[Any]) -> Any:
     for index, item in enumerate(new):
         _put(b, old, as_value(index), item)
     return old
+
+
+def is_private(b: Builder, items: list[Any] | Rows) -> bool:
+    """Whether the list may change, and only one variable would show that."""
+    holders = sum(x is items for item in Heap(b).read().values() for x in _with_parts(item))
+    return holders <= 1 and id(items) not in b.frozen and id(items) not in b.yielded
 
 
 def _with_parts(item: Any) -> list[Any]:

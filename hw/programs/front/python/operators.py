@@ -117,9 +117,11 @@ def compare(b: Builder, op: ast.cmpop, x: Any, y: Any) -> Any:
         found = _contains(b, choices.settled(b, y), x)
         return truth_value(found if isinstance(op, ast.In) else ~found)
     for length, bound in ((x, y), (y, x)):  # a deque needs room for a length that is waited for
-        if isinstance(length, Scalar) and isinstance(bound, int) and length.parts[0] in b.measured:
+        if isinstance(length, Scalar) and length.parts[0] in b.measured:
+            if isinstance(bound, Scalar) and bound.dtype.is_whole and b.specialisation.decides(bound.value):
+                bound = b.static(bound.value, "a list's length")
             habits = b.specialisation.habits[site := b.measured[length.value]]
-            if bound > habits.longest:
+            if isinstance(bound, int) and bound > habits.longest:
                 b.specialisation.learn(site, habits._replace(longest=bound))
     options = [*choices.items_of(x), *choices.items_of(y)]
     is_named = any(map(choices.is_name, options)) and not any(isinstance(own, Tensor) for own in options)

@@ -10,8 +10,8 @@ import numpy as np
 from tailrace.hw.programs.front.arrays import masks
 from tailrace.hw.programs.front.arrays.elementwise import check_output
 from tailrace.hw.programs.front.errors import CompileError, StoppedError
-from tailrace.hw.programs.front.objects import Absent, Tensor
-from tailrace.hw.programs.front.python import choices, generators, iteration, lists
+from tailrace.hw.programs.front.objects import Absent, Deque, Rows, Tensor, is_static
+from tailrace.hw.programs.front.python import choices, deques, generators, iteration, lists
 from tailrace.hw.programs.front.python.attributes import get_attribute, set_attribute
 from tailrace.hw.programs.front.python.branches import branch
 from tailrace.hw.programs.front.python.expressions import (
@@ -28,7 +28,7 @@ from tailrace.hw.programs.front.python.imports import imported
 from tailrace.hw.programs.front.python.liveness import Names
 from tailrace.hw.programs.front.python.loops import Looping
 from tailrace.hw.programs.front.python.operators import OPERATORS, operate, operate_in_place
-from tailrace.hw.programs.front.python.subscripts import get_item, set_item
+from tailrace.hw.programs.front.python.subscripts import get_item, set_item, static_key, varies
 from tailrace.hw.programs.ir.values import FALSE, TRUE
 
 _REMEDIES = {
@@ -88,8 +88,7 @@ def _run(frame: Frame, node: ast.stmt) -> None:
         case ast.Expr():
             unsettled(frame, node.value)
         case ast.Assign():
-            item = unsettled(frame, node.value)
-            item = _reused(frame, node, item) if b.is_stream and isinstance(item, list) else item
+            item = _assigned(frame, node)
             for target in node.targets:
                 bind(frame, target, item)
         case ast.AnnAssign() if node.value is not None:
@@ -123,6 +122,9 @@ def _run(frame: Frame, node: ast.stmt) -> None:
         case ast.Delete() if all(isinstance(target, ast.Name) for target in node.targets):
             for target in node.targets:
                 bind(frame, target, Absent.UNBOUND)
+        case ast.Delete(targets=[ast.Subscript() as target]) if not isinstance(target.slice, ast.Slice):
+            items, key = subscripted(frame, target)
+            b.call(get_attribute(b, items, "pop"), key)
         case ast.Import() | ast.ImportFrom():
             _import(frame, node)
         case ast.With() if all(_is_errstate(frame, item) for item in node.items):
@@ -134,16 +136,32 @@ def _run(frame: Frame, node: ast.stmt) -> None:
             raise CompileError(f"this statement cannot be compiled: {remedy}")
 
 
-def _reused(frame: Frame, node: ast.Assign, items: list[Any]) -> Any:
-    """A list that is made for one variable, which no loop is going over, may take the place of its last."""
-    (target, *others), b = node.targets, frame.b
-    is_new = isinstance(node.value, ast.List | ast.ListComp | ast.BinOp)
-    if others or not isinstance(target, ast.Name) or not (is_new and frame.is_users and b.regions[1:]):
-        return items
+def _assigned(frame: Frame, node: ast.Assign) -> Any:
+    """In a stream, a list that is made anew or trimmed stays the same list, where nothing could tell."""
+    (target, *others), value, b = node.targets, node.value, frame.b
+    name = target.id if isinstance(target, ast.Name) and not others and frame.is_users else ""
+    old = frame.scope.variables.get(name)
+    if not (b.is_stream and b.regions[1:] and isinstance(old, list | Rows)) or _is_looped(frame, node, name):
+        return unsettled(frame, value)
+    match value:
+        case ast.Subscript(value=ast.Name(id=same), slice=ast.Slice() as ends) if same == name:
+            part = evaluate(frame, ends)
+            is_list = isinstance(old, list) or (isinstance(old, Deque) and old.cls is list)
+            part = static_key(b, part) if is_list and not varies(b, part) else part
+            is_trimmed = (
+                is_list and is_static(part) and lists.is_private(b, old) and deques.trim(b, old, part)
+            )
+            return old if is_trimmed else get_item(b, old, part)
+        case ast.List() | ast.ListComp() | ast.BinOp():
+            new = unsettled(frame, value)
+            return lists.reused(b, old, new) if isinstance(new, list) else new
+    return unsettled(frame, value)
+
+
+def _is_looped(frame: Frame, node: ast.stmt, name: str) -> bool:
+    """Whether a loop around the statement goes over that variable."""
     loops = (x for x in frame.liveness.turns if isinstance(x, ast.For) and node in ast.walk(x))
-    if any(getattr(x, "id", None) == target.id for loop in loops for x in ast.walk(loop.iter)):
-        return items
-    return lists.reused(b, frame.scope.variables.get(target.id), items)
+    return any(getattr(x, "id", None) == name for loop in loops for x in ast.walk(loop.iter))
 
 
 def _augment(frame: Frame, node: ast.AugAssign) -> None:

@@ -58,10 +58,10 @@ def get_item(b: Builder, x: Any, key: Any) -> Any:
     if isinstance(x, dict) and varies(b, key):
         return look_up(b, x, key)
     if isinstance(x, tuple | list | dict):
-        return x[_static(b, key)]
+        return x[static_key(b, key)]
     if isinstance(x, Record | Series):
         raise CompileError(f"{described(x)} cannot be indexed; use an array or a list")
-    return on_host(b, lambda: x[_static(b, key)]) if isinstance(x, str | range) else imported(b, x[key])
+    return on_host(b, lambda: x[static_key(b, key)]) if isinstance(x, str | range) else imported(b, x[key])
 
 
 def set_item(b: Builder, x: Any, key: Any, item: Any) -> None:
@@ -82,7 +82,7 @@ def set_item(b: Builder, x: Any, key: Any, item: Any) -> None:
             and not _is_short(b, as_integer(b, key, "an index"))
         ):
             lists.note_change(b, x, item, is_indexed=True)
-        x[_static(b, key)] = iteration.unpacked(b, item) if isinstance(key, slice) else item
+        x[static_key(b, key)] = iteration.unpacked(b, item) if isinstance(key, slice) else item
     else:
         raise CompileError(f"an item of {described(x)} cannot be assigned to; use an array")
 
@@ -110,11 +110,12 @@ def _with_lists(b: Builder, key: Any) -> Any:
     return tuple(_with_lists(b, part) for part in key) if isinstance(key, tuple) else key
 
 
-def _static(b: Builder, key: Any) -> Any:
+def static_key(b: Builder, key: Any) -> Any:
+    """An index, a slice or a key, whose integers become fixed."""
     if isinstance(key, slice):
-        return slice(*(_static(b, end) for end in (key.start, key.stop, key.step)))
+        return slice(*(static_key(b, end) for end in (key.start, key.stop, key.step)))
     if isinstance(key, tuple):
-        return tuple(_static(b, part) for part in key)
+        return tuple(static_key(b, part) for part in key)
     return key if is_static(key) else static_integer(b, key, "an index of a list or a key of a dict")
 
 
