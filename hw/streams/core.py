@@ -14,7 +14,7 @@ from tailrace.hw.fabric.elastic import ResultQueue
 from tailrace.hw.fabric.packing import elements
 from tailrace.hw.programs.ir import values
 from tailrace.hw.programs.ir.values import Value
-from tailrace.hw.programs.machine.signals import any_of, resized, shape_of
+from tailrace.hw.programs.machine.signals import any_of, load, resized, shape_of
 from tailrace.hw.streams.datapath import Logic
 from tailrace.hw.streams.machine import Need
 from tailrace.hw.streams.timeline import Timeline
@@ -58,8 +58,7 @@ class StreamCore(wiring.Component):
         logic = Logic(m, timeline, start, ports)
         if "active" in self.signature.members:
             need, cycle = Signal(2, init=machine.first_need), timeline.schedule.stops
-            with m.If(logic.valid[cycle]):
-                m.d.sync += need.eq(logic.read(machine.need, cycle))
+            load(m, need, (logic.valid[cycle], logic.read(machine.need, cycle)))
             m.d.comb += self.active.eq(start | (need == Need.NOTHING))
         may_start = self._output(m, logic) & ~logic.is_clearing & self._is_on_beat(m, logic)
         m.d.comb += [
