@@ -68,9 +68,8 @@ def classifier(inputs: Iterable[Any]) -> Iterator[Any]:
         yield network(x)
 
 
-def forces(d: Any) -> Any:
-    """Many like operations: 24 products and 23 sums."""
-    return np.sum(d[:24] * d[24:])
+def dot(a: Any, b: Any) -> Any:
+    return a @ b
 
 
 _stream = functools.partial(tr.stream, part=PART)
@@ -93,12 +92,14 @@ def targets() -> None:
 
 
 def sharing() -> None:
-    """Yosys's counts of one kernel at each interval."""
-    heading("interval", ["latency", "LUTs", "flip-flops", "DSPs"])
-    for interval in (1, 2, 4, 8):
-        kernel = tr.compile(forces, format="binary32", shapes={"d": (48,)}, part=PART, interval=interval)
-        used = tr.synthesize(kernel)
-        row(interval, kernel.latency, used.luts, used.ffs, used.dsps)
+    """Yosys's counts of a dot product of 16 terms at each interval."""
+    heading("format, interval", ["latency", "LUTs", "flip-flops", "DSPs", "BRAM18"])
+    for format in ("binary32", "q4.14"):
+        for interval in (1, 2, 4, 8):
+            shapes = {"a": (16,), "b": (16,)}
+            kernel = tr.compile(dot, format=format, shapes=shapes, part=PART, interval=interval)
+            used = tr.synthesize(kernel)
+            row(f"{format}, {interval}", kernel.latency, used.luts, used.ffs, used.dsps, used.brams)
 
 
 def _example(name: str) -> tuple[Any, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 from tailrace.hw.programs.front.arrays import masks
 from tailrace.hw.programs.front.arrays.elementwise import check_output
 from tailrace.hw.programs.front.errors import CompileError, StoppedError
-from tailrace.hw.programs.front.objects import Absent, Deque, Rows, Tensor, is_static
+from tailrace.hw.programs.front.objects import Absent, Deque, Rows, Tensor
 from tailrace.hw.programs.front.python import choices, deques, generators, iteration, lists
 from tailrace.hw.programs.front.python.attributes import get_attribute, set_attribute
 from tailrace.hw.programs.front.python.branches import branch
@@ -144,14 +144,15 @@ def _assigned(frame: Frame, node: ast.Assign) -> Any:
     if not (b.is_stream and b.regions[1:] and isinstance(old, list | Rows)) or _is_looped(frame, node, name):
         return unsettled(frame, value)
     match value:
-        case ast.Subscript(value=ast.Name(id=same), slice=ast.Slice() as ends) if same == name:
-            part = evaluate(frame, ends)
-            is_list = isinstance(old, list) or (isinstance(old, Deque) and old.cls is list)
-            part = static_key(b, part) if is_list and not varies(b, part) else part
-            is_trimmed = (
-                is_list and is_static(part) and lists.is_private(b, old) and deques.trim(b, old, part)
-            )
-            return old if is_trimmed else get_item(b, old, part)
+        case ast.Subscript(value=ast.Name(id=same), slice=ast.Slice()) if same == name:
+            items, part = subscripted(frame, value)
+            if (isinstance(items, list) or (isinstance(items, Deque) and items.cls is list)) and not varies(
+                b, part
+            ):
+                part = static_key(b, part)
+                if lists.is_private(b, items) and deques.trim(b, items, part):
+                    return items
+            return get_item(b, items, part)
         case ast.List() | ast.ListComp() | ast.BinOp():
             new = unsettled(frame, value)
             return lists.reused(b, old, new) if isinstance(new, list) else new
