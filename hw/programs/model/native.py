@@ -13,10 +13,12 @@ from tailrace.cores.graph.jit import MachineCode
 from tailrace.cores.limbs import to_limbs
 from tailrace.hw.programs.device.ports import Status
 from tailrace.hw.programs.image import Datum, Image
+from tailrace.hw.programs.ir.offload import Offload
+from tailrace.hw.programs.ir.rewrite import walk
 from tailrace.hw.programs.link import Linked
 from tailrace.hw.programs.model.control import ENDLESS, exchanges, translate
 
-TURNS_PER_CYCLE = 64
+TURNS_PER_CYCLE, COPROCESSOR_TURNS_PER_CYCLE = 64, 8192
 """The hardware is taken to finish no more turns of loops than this in one cycle."""
 PATIENCE = 2.0
 """Seconds before a run shows its progress."""
@@ -50,7 +52,9 @@ class Model:
         The model has no clock. With `max_cycles`, it stops only once the hardware must have taken more.
         """
         registers = np.concatenate([to_limbs([x], r.type.width)[0] for r, x in image.registers.items()])
-        limit = ENDLESS if max_cycles is None else min(int(max_cycles) * TURNS_PER_CYCLE, ENDLESS)
+        has_coprocessor = any(isinstance(statement, Offload) for statement in walk(self.linked.body))
+        pace = COPROCESSOR_TURNS_PER_CYCLE if has_coprocessor else TURNS_PER_CYCLE
+        limit = ENDLESS if max_cycles is None else min(int(max_cycles) * pace, ENDLESS)
         meter = np.array([0, limit], dtype=np.int64)
         has_ended = threading.Event()
 

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Set
 from dataclasses import replace
 
 from tailrace.hw.programs.ir.exchange import Exchange
+from tailrace.hw.programs.ir.offload import Offload
 from tailrace.hw.programs.ir.rewrite import blocks_of, results_of, values_in, with_blocks
 from tailrace.hw.programs.ir.statements import (
     Array,
@@ -92,6 +93,8 @@ class _Needs:
                 case Exchange():
                     self.of[statement] += [x for array in statement.sources for x in self.contents(array)]
                     self.of[None].append(statement)
+                case Offload() if statement.is_on_chip or not statement.body:
+                    self.of[None].append(statement)  # it changes what the coprocessor holds
                 case If():
                     for merge in statement.merges:
                         self.of[merge.result] += symbols_in(values_in(merge))

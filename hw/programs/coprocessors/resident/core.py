@@ -34,7 +34,7 @@ from tailrace.hw.programs.coprocessors.resident.transfers import Step, Transfers
 from tailrace.hw.programs.device.ports import EnginePorts
 from tailrace.hw.programs.device.shifters import rotate_down
 from tailrace.hw.programs.ir.values import Value
-from tailrace.hw.programs.machine.signals import resized
+from tailrace.hw.programs.machine.signals import resized, shape_of
 
 QUEUE_DEPTH = 16
 """The instructions by which the sequencer may run ahead."""
@@ -171,6 +171,7 @@ class _Builder:
             register = self.units.registers[x]
             if register == MEMORY:
                 word = self.line.word_select(outer, self.units.element.width) if element is None else element
+                word = resized(resized(word, shape_of(self.units.element)), shape_of(x.type))
             elif register.file is File.INDEX:
                 word = self.indices[outer]
             elif register.file is File.SCALAR:

@@ -23,11 +23,18 @@ from tailrace.hw.programs.coprocessors.resident.instructions import (
     Work,
 )
 from tailrace.hw.programs.coprocessors.resident.overlap import Item, overlapped
-from tailrace.hw.programs.coprocessors.resident.preparation import fused, hoisted, in_place, stepped, widened
+from tailrace.hw.programs.coprocessors.resident.preparation import (
+    fused,
+    handed_on,
+    hoisted,
+    in_place,
+    stepped,
+    widened,
+)
 from tailrace.hw.programs.coprocessors.resident.selection import Rooms, Selection, scalar_access
 from tailrace.hw.programs.ir.exchange import Exchange
 from tailrace.hw.programs.ir.offload import Offload, Query
-from tailrace.hw.programs.ir.rewrite import blocks_of, copied, results_of, substituted, walk
+from tailrace.hw.programs.ir.rewrite import blocks_of, copied, results_of, substituted, values_in, walk
 from tailrace.hw.programs.ir.statements import (
     Allocate,
     Array,
@@ -45,7 +52,7 @@ from tailrace.hw.programs.ir.statements import (
 from tailrace.hw.programs.ir.values import BOOL, FALSE, TRUE, Type, Value, fitted, symbol
 from tailrace.hw.programs.loops.estimates import Estimates
 from tailrace.hw.programs.passes.aliases import Aliases
-from tailrace.hw.programs.passes.effects import accesses, effects
+from tailrace.hw.programs.passes.effects import accesses, effects, symbols_in
 from tailrace.hw.programs.passes.facts import Facts, conjunction, plain
 from tailrace.hw.programs.passes.pipelines import Limits
 from tailrace.hw.programs.passes.scopes import Scope, holding, let
@@ -88,10 +95,7 @@ class _Finder:
         """That of the first matrix of which it uses a large block."""
         if self.is_long(loop.count) and not any(isinstance(x, Offload | Exchange) for x in walk(loop.body)):
             for access in accesses(loop.body):
-                array, moving = (
-                    access.statement.array,
-                    {x for i in access.statement.indices for x in i.symbols},
-                )
+                array, moving = access.statement.array, symbols_in(access.statement.indices)
                 axes = [axis for axis in access.axes if axis.index in moving]
                 if len(array.shape) == len(axes) == 2 and all(self.is_long(count) for _, count in axes):
                     return array.element
@@ -127,7 +131,7 @@ class _Resident:
         )
         arrays = (x.statement.array for x in in_nests)
         self._arrays = {x.memory: x for x in arrays if x.element == kind.element}
-        self._require_apart()
+        self._require_plain()
         self._outer = [x for x in self._arrays.values() if x.memory not in self._varying]
         extents = {x.memory: Extent(*(TRUE, *x.shape)[-2:]) for x in self._outer}
         self._skews: dict[Value, Value] = {}
@@ -136,21 +140,29 @@ class _Resident:
             raise UnfitError("control flow chooses an array")
         self._rooms, self._has_block = Rooms(extents, self._skews), False
 
-    def _require_apart(self) -> None:
-        """Each is seen in one way, and through one symbol."""
-        used = {access.statement.array for access in accesses(self._body.visible)}
+    def _require_plain(self) -> None:
+        """Each array is seen in one way, and through one symbol."""
+        used, aliases = {x.statement.array for x in accesses(self._body.visible)}, self._scope.aliases
         for own, other in itertools.product(self._arrays.values(), used):
-            if own != other and self._scope.aliases.may_alias(own.memory, other.memory):
+            if own != other and aliases.may_alias(own.memory, other.memory):
                 raise UnfitError("an array has two views")
-        handed_on = [
-            x for s in walk([self._loop]) for x in (*getattr(s, "carried", ()), *getattr(s, "merges", ()))
-        ]
-        if any(x in self._arrays for variable in handed_on for x in variable):
+        if not handed_on((self._loop,)).isdisjoint(self._arrays):
             raise UnfitError("control flow hands an array on")
         for array in self._arrays.values():
-            is_steady = array.memory in self._varying or self._varying.isdisjoint(effects(_touch(array)).uses)
-            if len(array.shape) not in (1, 2) or array.strides[-1] is not TRUE or not is_steady:
+            if len(array.shape) not in (1, 2) or array.strides[-1] is not TRUE:
                 raise UnfitError("an array does not lie in rows")
+            is_steady = self._varying.isdisjoint(symbols_in(values_in(array)))
+            if array.memory not in self._varying and not (is_steady and self._exists(array)):
+                raise UnfitError("an array cannot be copied before the loop")
+
+    def _exists(self, array: Array) -> bool:
+        """Whether all its elements do before the loop, whatever becomes of the checks in it."""
+        facts, aliases = self._scope.facts, self._scope.aliases
+        layout = list(values_in(array))[1:]
+        return aliases.is_whole(array) or all(
+            len(x.shape) == len(array.shape) and all(map(facts.equate, list(values_in(x))[1:], layout))
+            for x in aliases.origins(array.memory)
+        )
 
     def _local_extents(self, block: Block, scope: Scope) -> Iterator[tuple[Value, Extent]]:
         """A length that changes is bounded by one of the outer arrays'.
@@ -188,11 +200,8 @@ class _Resident:
         work = Work(self._number, Capacity(self._rooms.all))
         query = Query(self._kind, work, (let(fits, TRUE),), (fits,), origin=loop.origin)
         loads = [self._transfer(x, is_store=False) for x in self._outer]
-        return query, (
-            *loads,
-            loop,
-            *(self._transfer(x, is_store=True) for x in self._outer if x.memory in written),
-        )
+        stores = [self._transfer(x, is_store=True) for x in self._outer if x.memory in written]
+        return query, (*loads, loop, *stores)
 
     def _transfer(self, array: Array, *, is_store: bool) -> Offload:
         """The model has one copy of each array, so to it this is nothing."""
@@ -213,6 +222,8 @@ class _Resident:
                 new = originals
             elif isinstance(statement, Load | Store):
                 new = self._calls([scalar_access(statement, self._rooms, self._kind.names)], originals)
+            elif isinstance(statement, Loop) and any(x.distance > 1 for x in statement.carried):
+                raise UnfitError("only a pipeline keeps a variable for several turns")
             elif not isinstance(statement, Nest | Fold):
                 inner = zip(blocks_of(statement), here.inside(statement), strict=True)
                 outer = holding(statement, *itertools.starmap(self._block, inner))
@@ -236,7 +247,3 @@ class _Resident:
         for order in others:
             yield Offload(self._kind, Work(self._number, order), (), is_on_chip=True, origin=origin)
         yield Offload(self._kind, Work(self._number, last, folds), body, results, True, origin=origin)
-
-
-def _touch(array: Array) -> Load:
-    return Load(symbol("_", array.element), array, ())

@@ -9,7 +9,15 @@ from typing import NamedTuple
 from tailrace.hw.programs.coprocessors.products.distribution import distributed
 from tailrace.hw.programs.coprocessors.resident.instructions import UnfitError
 from tailrace.hw.programs.coprocessors.stencils.layouts import settled
-from tailrace.hw.programs.ir.rewrite import blocks_of, copied, free_symbols, substituted, walk, with_blocks
+from tailrace.hw.programs.ir.rewrite import (
+    blocks_of,
+    copied,
+    free_symbols,
+    substituted,
+    values_in,
+    walk,
+    with_blocks,
+)
 from tailrace.hw.programs.ir.statements import (
     Allocate,
     Array,
@@ -147,6 +155,7 @@ def fused(block: Block) -> Fused:
     """
     uses, originals = Counter(access.memory for access in accesses(block)), dict[Statement, Block]()
     local = {x.array.memory for x in walk(block) if isinstance(x, Allocate) and uses[x.array.memory] == 2}
+    local -= handed_on(block)
 
     def change(block: Block) -> list[Statement]:
         new: list[Statement] = []
@@ -159,6 +168,12 @@ def fused(block: Block) -> Fused:
         return new
 
     return Fused(tuple(change(block)), originals)
+
+
+def handed_on(block: Block) -> set[Value]:
+    """What its loops and branches give to their variables, and those variables."""
+    carried = (value for x in walk(block) if isinstance(x, Loop) for value in values_in(x.carried))
+    return {*carried, *(value for x in walk(block) if isinstance(x, If) for value in values_in(x.merges))}
 
 
 def _joined(first: Statement, second: Statement, local: set[Value]) -> Nest | None:

@@ -24,6 +24,7 @@ def terms_of(reductions: Sequence[Reduction]) -> tuple[Value, ...]:
     """Their terms or, for a fused dot product, its two factors as `cores.operators.dot` prepares them."""
     first = reductions[0]
     is_sum = _is(first.combined, "add") and set(first.combined.operands) == {first.left, first.right}
+    is_sum &= first.identity.constant == 0
     if len(reductions) == 1 and is_sum and _is(first.term, "multiply") and first.term.type == first.left.type:
         return tuple(map(_prepared, first.term.operands))
     return tuple(reduction.term for reduction in reductions)

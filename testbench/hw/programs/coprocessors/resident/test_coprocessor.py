@@ -72,6 +72,14 @@ def test_the_cycles_are_as_forecast_and_count_for_the_line_that_takes_them():
     assert "np.outer" in max(run.lines, key=lambda line: line.cycles).source
 
 
+@pytest.mark.slow
+def test_the_model_allows_as_many_cycles_as_the_grid_takes():
+    compiled, arguments = program(spelled.lu, luts=400_000), spelled.arguments(spelled.lu, 400)
+    expected = results(spelled.lu, arguments)
+    cycles = compiled.forecast(*arguments).cycles
+    assert_same(results(functools.partial(compiled.model, max_cycles=cycles), arguments), expected)
+
+
 def test_sums_that_are_to_be_reproducible_stay_with_the_engine():
     arguments = spelled.arguments(spelled.doolittle, 200)
     compiled = tr.program(spelled.doolittle, *arguments, budget={"luts": 30_000}, reproducible=True)
