@@ -52,7 +52,7 @@ class AxiTop(wiring.Component):
         self._wires = [
             *_memory_wires(self._banks, self._errors),
             *_store_wires(core),
-            *(_link_wires(core, links) if links else ()),
+            *(link_wires(core.links, links) if links else ()),
         ]
         super().__init__(members | {name: flow(len(inner)) for name, flow, inner in self._wires})
 
@@ -129,12 +129,13 @@ def bank_wires(prefix: str, bank: Any) -> Iterator[_Wire]:
             )
 
 
-def _link_wires(core: wiring.Component, plan: LinkPlan) -> Iterator[_Wire]:
+def link_wires(links: Any, plan: LinkPlan) -> Iterator[_Wire]:
+    """The top module's ports for the cables and the status in `links`, which has the plan's signature."""
     for port in plan.ports:
-        cable = getattr(core.links, f"cable_{port}")
+        cable = getattr(links, f"cable_{port}")
         yield from _stream_wires(f"m_axis_{port}_t", Out, cable.tx)
         yield from _stream_wires(f"s_axis_{port}_t", In, cable.rx)
-    yield "link_status", Out, core.links.status.as_value()
+    yield "link_status", Out, links.status.as_value()
 
 
 def _store_wires(core: wiring.Component) -> Iterator[_Wire]:

@@ -1,7 +1,6 @@
 """Fit a program's hardware to a budget: as many lanes and units as it has room for."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import MappingProxyType
@@ -11,7 +10,6 @@ from tailrace.cores.errors import InputError
 from tailrace.cores.graph.storage import Area
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.parts import Part
-from tailrace.hw.programs.coprocessors import EXACT_PASSES, REORDERING_PASSES, Pass
 from tailrace.hw.programs.device.area import memory_area
 from tailrace.hw.programs.device.plan import LEAST_LINES, MOST_BANKS, MemoryPlan
 from tailrace.hw.programs.ir.statements import Block, Routine
@@ -24,6 +22,7 @@ from tailrace.hw.programs.machine.area import engine_area
 from tailrace.hw.programs.machine.design import Design
 from tailrace.hw.programs.machine.steps import sequence
 from tailrace.hw.programs.schedule.operators import Catalog
+from tailrace.hw.programs.split.forms import forms_of
 from tailrace.hw.programs.target import Target
 
 DEFAULT_BUDGET = {"luts": 40_000, "dsps": 100}
@@ -54,18 +53,17 @@ class Fitted:
         return replace(self.area, luts=math.ceil(LUT_MARGIN * self.area.luts))
 
 
-def fit(routine: Routine, timing: Timing, budget: Budget, *, reproducible: bool) -> Fitted:
+def fit(routine: Routine, timing: Timing, budget: Budget, *, reproducible: bool, devices: int = 1) -> Fitted:
     """The fastest design within the budget. The default budget grows to the least that the program needs."""
     part = timing.part
     limit = budget_limit(DEFAULT_BUDGET if budget is None else budget, part)
-    for offload in REORDERING_PASSES if reproducible else ():
-        routine = offload(routine)
-    plain, optional = link(routine), EXACT_PASSES if reproducible else REORDERING_PASSES + EXACT_PASSES
+    forms = forms_of(routine, devices, reproducible=reproducible)
+    plain = link(forms[0])
 
     def outline(linked: Linked, banks: int, dsp_price: float | None) -> _Outline:
         target = Target(
             catalog=Catalog(replace(timing, dsp_price=dsp_price)),
-            estimates=Estimates(linked.body, linked.example),
+            estimates=Estimates(linked.body, linked.example, linked.partition),
             memory=MemoryPlan.of(part, banks=banks, mhz=timing.mhz),
             reproducible=reproducible,
         )
@@ -84,7 +82,7 @@ def fit(routine: Routine, timing: Timing, budget: Budget, *, reproducible: bool)
         )
     if budget is LEAST:
         return modest.least
-    forms, outlines = _forms(routine, optional), []
+    outlines = []
     for banks in _bank_counts(part, limit):
         line_bytes = banks * part.memory.word_bytes
         jammed = [] if reproducible else [new for old in forms if (new := jam(old, line_bytes)) is not old]
@@ -155,14 +153,6 @@ class _Outline:
                 return Fitted(linked, design, ordered, area)
             memory = replace(memory, cache_bytes=memory.cache_bytes // 2)
             design = replace(design, memory=memory)
-
-
-def _forms(routine: Routine, passes: Sequence[Pass]) -> list[Routine]:
-    """The routine, and what it is after each choice of those passes that changes it."""
-    forms = [routine]
-    for offload in passes:
-        forms += [new for old in forms if (new := offload(old)) is not old]
-    return forms
 
 
 def _bank_counts(part: Part, limit: Area) -> list[int]:

@@ -55,7 +55,7 @@ def forecast(design: Design, linked: Linked, sizes: Sizes) -> Forecast:
     cycles = sum(run.cycles.values()) + design.memory.dram.latency + _ENDS
     return Forecast(
         cycles=round(cycles),
-        copied_bytes=memory_bytes + _bytes(linked.outputs, sizes),
+        copied_bytes=memory_bytes + _bytes(linked.results, sizes),
         is_guess=run.is_guess,
         line_cycles=run.cycles,
         line_operations=run.operations,

@@ -17,6 +17,7 @@ from tailrace.hw.programs.heap import ALIGNMENT, EXHAUSTED
 from tailrace.hw.programs.ir.statements import Array
 from tailrace.hw.programs.ir.values import ADDRESS, Integer, Value, as_value, constant, substitute
 from tailrace.hw.programs.link import HEADER, Failure, Linked
+from tailrace.hw.programs.split.partition import Placement
 
 Datum: TypeAlias = int | NDArray[Any]
 """An integer, the bit pattern of another number, or an array of patterns with `Array.element_bytes` each."""
@@ -35,6 +36,8 @@ class Image:
 
     `registers` has the bit pattern of each of the routine's. The heap has room for all arrays whose sizes
     follow from the registers, and `spare` bytes at most for those that data decides.
+
+    With these registers one device does all the work. `placement` has those with which several share it.
     """
 
     def __init__(
@@ -49,7 +52,9 @@ class Image:
         self._known: dict[Value, Value] = {}
         self._arrays: dict[int, tuple[int, NDArray[Any]]] = {}  # by input: its address and its elements
         address = _aligned(linked.header_end)
-        for number, (input, given) in enumerate(zip(linked.inputs, inputs, strict=True)):
+        shares = linked.partition.registers if linked.partition else ()
+        arguments = linked.inputs[: len(linked.inputs) - len(shares)]
+        for number, (input, given) in enumerate(zip(arguments, inputs, strict=True)):
             if isinstance(input, Array):
                 assert isinstance(given, np.ndarray) and given.itemsize == input.element_bytes
                 for value, known in zip((input.memory, *input.shape), (address, *given.shape), strict=True):
@@ -62,6 +67,9 @@ class Image:
                     )
             else:
                 self._set(input, int(given))
+        self.placement = linked.partition and Placement(linked.partition, self.integers)
+        for register, known in self.placement.alone().items() if self.placement else ():
+            self._set(register, known)
         self._spare = max(SPARE_BYTES, 4 * address) if spare is None else spare
         heap, most = self._heap_bytes(capacity - MARGIN - address)
         self._may_grow = heap < most
@@ -69,6 +77,11 @@ class Image:
         for register, known in zip(linked.registers[-2:], (address, address + heap), strict=True):
             self._set(register, known)
         self.registers = {x: self._known[x].detail % (1 << x.type.width) for x in linked.registers}
+
+    @property
+    def integers(self) -> dict[Value, int]:
+        """The registers that hold integers, with their signs."""
+        return {x: known.detail for x, known in self._known.items() if isinstance(x.type, Integer)}
 
     def bank(self) -> NDArray[np.uint8]:
         """New memory with the input arrays in it, and zeros elsewhere."""
@@ -82,14 +95,28 @@ class Image:
 
         Every NaN becomes the positive quiet one. If a check stopped the run, its exception is raised.
         """
-        memory = np.frombuffer(bank, dtype=np.uint8)
-        if len(memory) < self.size:
-            raise TailraceError(f"the banks have {len(memory):,} bytes, and this run's had {self.size:,}")
+        memory = self._whole(bank)
         if failure := self._failure(memory):
             raise _exception(failure)
         memory = memory if memory.flags.writeable else memory.copy()
-        outputs = self.linked.outputs
+        outputs = self.linked.results
         return [self._array(x, memory) if isinstance(x, Array) else self._number(x, memory) for x in outputs]
+
+    def gather(self, banks: Sequence[Bank]) -> Bank:
+        """One memory with all results, from each device's. If any has failed, it is the earliest failure's."""
+        memories = [self._whole(bank) for bank in banks]
+        statuses = [_status(memory) for memory in memories]
+        if others := set(statuses) - {Status.DONE}:
+            return memories[statuses.index(min(others - {Status.RUNNING} or others))]
+        merged = memories[0].copy()
+        if placement := self.placement:
+            wholes = self.linked.outputs[len(self.linked.results) :]
+            for array, home in zip(wholes, placement.partition.gathered, strict=True):
+                assert isinstance(array, Array)
+                for device, memory in enumerate(memories):
+                    rows = (*[slice(None)] * home.axis, placement.owned(home, device))
+                    self._elements(array, merged)[rows] = self._elements(array, memory)[rows]
+        return merged
 
     def run(self, device: Callable[["Image"], Bank]) -> list[Datum]:
         """The outputs, given what runs an image and returns its memory.
@@ -103,6 +130,12 @@ class Image:
                 device
             )
         return self.outputs(bank)
+
+    def _whole(self, bank: Bank) -> NDArray[np.uint8]:
+        memory = np.frombuffer(bank, dtype=np.uint8)
+        if len(memory) < self.size:
+            raise TailraceError(f"the banks have {len(memory):,} bytes, and this run's had {self.size:,}")
+        return memory
 
     def _set(self, register: Value, number: int) -> None:
         type = register.type
@@ -121,7 +154,7 @@ class Image:
         return min(_aligned(least + self._spare), most), most
 
     def _failure(self, memory: NDArray[np.uint8]) -> Failure | None:
-        status = int.from_bytes(memory[:4], "little")
+        status = _status(memory)
         if status == Status.DONE:
             return None
         if 0 <= status - Status.FAILED < len(self.linked.checks):
@@ -150,6 +183,12 @@ class Image:
         return pattern
 
     def _array(self, array: Array, memory: NDArray[np.uint8]) -> NDArray[Any]:
+        elements = self._elements(array, memory)
+        if isinstance(array.element, Float) and elements.size:
+            _quieten(elements, array.element)
+        return elements
+
+    def _elements(self, array: Array, memory: NDArray[np.uint8]) -> NDArray[Any]:
         size = array.element_bytes
         is_signed = isinstance(array.element, Integer) and array.element.signed
         dtype = np.dtype(f"V{size}" if size > 8 else f"<{'i' if is_signed else 'u'}{size}")
@@ -158,10 +197,7 @@ class Image:
             return np.zeros(shape, dtype)
         start = self._number(array.memory, memory) + size * self._number(array.offset, memory)
         strides = [size * self._number(stride, memory) for stride in array.strides]
-        elements: NDArray[Any] = np.ndarray(shape, dtype, memory, start, strides)
-        if isinstance(array.element, Float):
-            _quieten(elements, array.element)
-        return elements
+        return np.ndarray(shape, dtype, memory, start, strides)
 
 
 def striped(memory: NDArray[np.uint8], dram: Dram) -> list[bytes]:
@@ -175,6 +211,10 @@ def joined(banks: Sequence[Bank], dram: Dram) -> NDArray[np.uint8]:
     arrays = [np.frombuffer(bank, np.uint8) for bank in banks]
     size = min(map(len, arrays)) // dram.word_bytes * dram.word_bytes
     return np.stack([array[:size].reshape(-1, dram.word_bytes) for array in arrays], axis=1).ravel()
+
+
+def _status(memory: NDArray[np.uint8]) -> int:
+    return int.from_bytes(memory[:4], "little")
 
 
 def _aligned(address: int) -> int:

@@ -4,15 +4,17 @@ Memory has 32-bit byte addresses. It holds the status word, the header with the 
 arrays, and the heap, in that order.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from tailrace.hw.programs.device.ports import Status
 from tailrace.hw.programs.heap import ALIGNMENT, Demand, place_arrays
-from tailrace.hw.programs.ir.rewrite import walk
-from tailrace.hw.programs.ir.statements import Array, Block, Check, Routine, Store
+from tailrace.hw.programs.ir.rewrite import substituted, walk, with_blocks
+from tailrace.hw.programs.ir.statements import Allocate, Array, Block, Check, Routine, Statement, Store
 from tailrace.hw.programs.ir.values import ADDRESS, INT64, Line, Value, as_value, symbol, within
 from tailrace.hw.programs.ir.verify import input_symbols
+from tailrace.hw.programs.split.partition import Partition
 
 HEADER = ALIGNMENT
 """The address of the first output."""
@@ -50,6 +52,12 @@ class Linked:
     checks: tuple[Failure, ...]
     demand: Demand
     example: dict[Value, int]
+    partition: Partition | None
+
+    @property
+    def results(self) -> tuple[Value | Array, ...]:
+        """The outputs, without those that only serve to gather them."""
+        return self.outputs[: len(self.outputs) - len(self.partition.gathered if self.partition else ())]
 
     @property
     def header_end(self) -> int:
@@ -65,6 +73,8 @@ def link(routine: Routine) -> Linked:
     """The routine on the device."""
     heap = symbol("heap_start", ADDRESS), symbol("heap_end", ADDRESS)
     registers = (*input_symbols(routine), *heap)
+    if routine.partition:
+        routine = replace(routine, body=tuple(_allocating_alike(routine.body, routine.partition.all_rows)))
     placed, demand = place_arrays(routine, *heap)
     stores = _header(placed.outputs, set(registers))
     checks = (Failure.of(statement) for statement in walk(placed.body) if isinstance(statement, Check))
@@ -78,7 +88,17 @@ def link(routine: Routine) -> Linked:
         checks=tuple(dict.fromkeys(checks)),
         demand=demand,
         example=routine.example,
+        partition=routine.partition,
     )
+
+
+def _allocating_alike(block: Block, all_rows: dict[Value, Value]) -> Iterator[Statement]:
+    """A temporary for a device's own rows gets room for all, so that every device has the same addresses."""
+    for statement in block:
+        if isinstance(statement, Allocate):
+            yield substituted(statement, all_rows)
+        else:
+            yield with_blocks(statement, lambda inner: _allocating_alike(inner, all_rows))
 
 
 def _header(outputs: tuple[Value | Array, ...], registers: set[Value]) -> dict[Value, Store]:

@@ -7,6 +7,8 @@ from typing import Any
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from tailrace.hw.fabric.link.plan import LinkPlan
+
 ADDRESS_BITS = 32
 """Of a byte's address in device memory."""
 CALLER_BITS = 16
@@ -114,6 +116,7 @@ class EnginePorts:
       alone, it is always high.
     - A coprocessor may have so many bits of `results`, which come with `done`. One that `queues` calls gets
       each one's region as `caller`, and gives that back as `serving` while it `is_serving` that call.
+    - With `links`, it has a stream `send_<name>` and a stream `receive_<name>` for each of their channels.
     """
 
     loads: tuple[LoadPort, ...] = ()
@@ -122,6 +125,7 @@ class EnginePorts:
     regions: int = 1
     results: int = 0
     queues: bool = False
+    links: LinkPlan | None = None
 
     @property
     def loads_and_stores(self) -> tuple[LoadPort | StorePort, ...]:
@@ -141,9 +145,12 @@ class EnginePorts:
     def signature(self) -> wiring.Signature:
         """The engine's."""
         queueing = {"caller": In(CALLER_BITS), "serving": Out(CALLER_BITS), "is_serving": Out(1)}
+        channels = self.links.channels if self.links else ()
         return wiring.Signature(
             {
                 **self.memory_members,
+                **{f"send_{each.name}": Out(stream.Signature(each.sent)) for each in channels},
+                **{f"receive_{each.name}": In(stream.Signature(each.received)) for each in channels},
                 **{f"register_{k}": In(width) for k, width in enumerate(self.registers)},
                 "start": In(1),
                 "done": Out(1),
@@ -160,6 +167,11 @@ class EnginePorts:
 
     def stores_of(self, engine: wiring.Component) -> list[Any]:
         return [getattr(engine, f"store_{k}") for k in range(len(self.stores))]
+
+    def channels_of(self, engine: wiring.Component) -> list[tuple[Any, Any]]:
+        """The stream that each channel sends, and the one that it receives."""
+        names = [channel.name for channel in self.links.channels] if self.links else []
+        return [(getattr(engine, f"send_{name}"), getattr(engine, f"receive_{name}")) for name in names]
 
     def registers_of(self, engine: wiring.Component) -> list[Any]:
         return [getattr(engine, f"register_{k}") for k in range(len(self.registers))]

@@ -7,8 +7,9 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from tailrace.hw.fabric.address_map import PAGE_BITS
-from tailrace.hw.fabric.axi import manager_wires
+from tailrace.hw.fabric.axi import link_wires, manager_wires
 from tailrace.hw.fabric.dram import bank
+from tailrace.hw.fabric.link.links import Links
 from tailrace.hw.fabric.streams import held, moves
 from tailrace.hw.programs.device.memory import MemorySystem
 from tailrace.hw.programs.device.plan import MemoryPlan
@@ -22,7 +23,8 @@ class ProgramTop(wiring.Component):
 
     Between runs, everything but the registers is held in reset, so each run begins with an empty cache.
     A run ends at the engine's `done` or at the first error response. Its status is then stored, and only
-    when every write is acknowledged does the done bit rise.
+    when every write is acknowledged does the done bit rise. Links, if it has any, stay out of that reset:
+    a neighbour may start earlier, or still need a frame sent again.
     """
 
     def __init__(self, engine: wiring.Component, ports: EnginePorts, plan: MemoryPlan) -> None:
@@ -38,6 +40,9 @@ class ProgramTop(wiring.Component):
             ),
             *(wire for k, each in enumerate(self._banks) for wire in manager_wires(f"m_axi_{k}_", each)),
         ]
+        self._links = Links(ports.links) if ports.links else None
+        if self._links and ports.links:
+            self._wires += link_wires(self._links.ports, ports.links)
         members = {name: flow(len(inner)) for name, flow, inner in self._wires}
         super().__init__({"aclk": In(1), "aresetn": In(1), **members})
 
@@ -64,6 +69,11 @@ class ProgramTop(wiring.Component):
         for of in ports.loads_of, ports.stores_of:
             for own, served in zip(of(engine), of(memory), strict=True):
                 wiring.connect(m, own, served)
+        if self._links:
+            m.submodules.links = links = self._links
+            for own, served in zip(ports.channels_of(engine), ports.channels_of(links), strict=True):
+                for pair in zip(own, served, strict=True):
+                    wiring.connect(m, *pair)
         is_resting, has_begun = Signal(init=1), Signal()
         m.d.sync += is_resting.eq(~control.is_running | control.ends)
         m.d.run += has_begun.eq(1)

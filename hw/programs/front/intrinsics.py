@@ -33,6 +33,10 @@ def assume(condition: Any) -> None:
     assert condition
 
 
+def ran_by_rows(starts: Any) -> None:
+    """A promise about the loop that has just ended, which lets devices share it; see `Loop.row_starts`."""
+
+
 def refuse(message: str) -> NoReturn:
     """Refuse to compile the user's line. For an error at run time, use `raise`."""
     raise InputError(message)

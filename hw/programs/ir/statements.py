@@ -7,10 +7,13 @@ there to the end of the block that holds that statement. So a copy of a statemen
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from tailrace.hw.programs.ir.values import FALSE, TRUE, Line, Type, Value
+
+if TYPE_CHECKING:
+    from tailrace.hw.programs.split.partition import Partition
 
 
 class Array(NamedTuple):
@@ -134,6 +137,9 @@ class Loop(Statement):
 
     `overlaps` is a promise that lets hardware start a turn before the last has ended: in one run of the loop,
     nothing is loaded after it was stored, and no two different `Store` statements write the same element.
+
+    `row_starts` is a promise that lets devices share the turns: those from element r of that array up to
+    element r + 1 store only to row r, and what they store depends on no other turn.
     """
 
     index: Value
@@ -142,6 +148,7 @@ class Loop(Statement):
     carried: tuple[Carried, ...] = ()
     stop: Value = FALSE
     overlaps: bool = False
+    row_starts: Array | None = field(default=None, kw_only=True)
 
 
 class Axis(NamedTuple):
@@ -201,7 +208,8 @@ class Routine:
     is a constant or a symbol, and arrays may share such a symbol. Outputs are values and arrays from the end
     of the body; an input array that is written is among them. `example` has the integers among the inputs,
     lengths included, as they were in the example call; it may steer speed, but never results. `given` has
-    truth values about the inputs, which the host has checked.
+    truth values about the inputs, which the host has checked. If it is split over devices, its `partition`
+    accounts for the last inputs and outputs.
     """
 
     name: str
@@ -210,3 +218,4 @@ class Routine:
     outputs: tuple[Value | Array, ...]
     example: dict[Value, int]
     given: tuple[Value, ...] = ()
+    partition: Partition | None = None

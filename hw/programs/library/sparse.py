@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from tailrace.hw.programs.front.intrinsics import refuse
+from tailrace.hw.programs.front.intrinsics import ran_by_rows, refuse
 from tailrace.hw.programs.front.registry import stands_for
 from tailrace.hw.programs.library.axes import Array
 
@@ -103,3 +103,4 @@ class CompressedRows:
             if row >= 0:
                 product[row] = total
             earlier = np.uint8(0) if row >= 0 else earlier + (earlier < WINDOW)
+        ran_by_rows(self.indptr)

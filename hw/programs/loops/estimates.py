@@ -7,6 +7,7 @@ from itertools import pairwise
 from tailrace.hw.programs.ir.rewrite import walk
 from tailrace.hw.programs.ir.statements import Axis, Block, Fold, If, Loop, Nest
 from tailrace.hw.programs.ir.values import Integer, Value, as_value, substitute
+from tailrace.hw.programs.split.partition import Partition
 
 # Stands for a count that the example does not decide. An example's short axis is often a toy's, so one that
 # is longer than a small vector counts as at least this long.
@@ -17,7 +18,8 @@ SMALL_VECTOR = 4
 class Estimates:
     """An index is taken halfway through its loop, and a variable as it starts."""
 
-    def __init__(self, body: Block, example: Mapping[Value, int]) -> None:
+    def __init__(self, body: Block, example: Mapping[Value, int], partition: Partition | None = None) -> None:
+        self._bounds = frozenset(partition.registers if partition else ())  # which say nothing of toys
         self._known = {symbol: as_value(number) for symbol, number in example.items()}
         self.slope = cache(self._slope)
         for statement in walk(body):
@@ -43,7 +45,7 @@ class Estimates:
         number = None if value is None else self.number(value)
         if value is None or not number or number >= 2**63:
             return TYPICAL_COUNT
-        is_small = any((self.number(x) or 0) < TYPICAL_COUNT for x in value.symbols)
+        is_small = any((self.number(x) or 0) < TYPICAL_COUNT for x in value.symbols - self._bounds)
         is_toy = is_small and number > SMALL_VECTOR
         return max(number, TYPICAL_COUNT if is_toy else 1)
 

@@ -46,6 +46,11 @@ class Coprocessors:
             ):
                 for port in own:
                     wiring.connect(m, wiring.flipped(next(outer)), port)
+            for inner, outward in zip(
+                each.ports.channels_of(component), design.ports.channels_of(self._engine), strict=False
+            ):
+                for stream, engines in zip(inner, outward, strict=True):
+                    wiring.connect(m, wiring.flipped(engines), stream)
             self._pass_arguments(each.ports.registers_of(component), calls)
             go = any_of([go for _, go in calls])
             m.d.comb += [

@@ -130,7 +130,8 @@ class Design:
         """What the engine needs of its device."""
         parts = [self.shared_ports, *(coprocessor.ports for coprocessor in self.coprocessors)]
         loads, stores = sum((x.loads for x in parts), ()), sum((x.stores for x in parts), ())
-        return replace(self.shared_ports, loads=loads, stores=stores)
+        links = next((x.links for x in parts if x.links), None)
+        return replace(self.shared_ports, loads=loads, stores=stores, links=links)
 
     @cached_property
     def _walks(self) -> dict[Access, Walk]:

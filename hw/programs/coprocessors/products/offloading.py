@@ -18,6 +18,7 @@ from tailrace.hw.programs.coprocessors.products.temporaries import (
     materialized,
     over_itself,
 )
+from tailrace.hw.programs.ir.offload import Offload
 from tailrace.hw.programs.ir.rewrite import copied, walk, with_blocks
 from tailrace.hw.programs.ir.statements import (
     Block,
@@ -45,7 +46,7 @@ _MOST_SHARED_WORK = 2
 
 def offload_products(routine: Routine) -> Routine:
     """The routine with an `Offload` for each product of matrices, or the same one if it has none."""
-    if not any(_may_hold_product(statement) for statement in walk(routine.body)):
+    if not any(may_hold_product(statement) for statement in walk(routine.body)):
         return routine
     finder = _Finder(routine)
     scope = Scope(Facts().given(*routine.given), Aliases(routine), Limits())
@@ -55,8 +56,10 @@ def offload_products(routine: Routine) -> Routine:
     return prune(replace(routine, body=finder.offloaded(body)))
 
 
-def _may_hold_product(statement: Statement) -> bool:
-    return any(len(access.axes) >= 3 for access in accesses(statement))
+def may_hold_product(statement: Statement) -> bool:
+    """Whether it has three nested loops that no coprocessor has taken."""
+    own = (a for a in accesses(statement) if not any(isinstance(x, Offload) for x in a.path))
+    return any(len(access.axes) >= 3 for access in own)
 
 
 class _Finder:
@@ -64,7 +67,7 @@ class _Finder:
 
     def __init__(self, routine: Routine) -> None:
         self.names = functools.cache(symbol)
-        self.estimates = Estimates(routine.body, routine.example)
+        self.estimates = Estimates(routine.body, routine.example, routine.partition)
         self.matches: dict[Statement, Match] = {}
 
     def block(self, block: Block, scope: Scope) -> Block:
@@ -77,7 +80,7 @@ class _Finder:
 
     def inside(self, statement: Statement, scope: Scope) -> Statement:
         """A coprocessor serves the sequencer, so only loops that the sequencer runs are searched."""
-        if not isinstance(statement, Loop | If) or not any(map(_may_hold_product, walk([statement]))):
+        if not isinstance(statement, Loop | If) or not any(map(may_hold_product, walk([statement]))):
             return statement
         scopes = scope.inside(statement)
         new = with_blocks(statement, lambda block: self.block(block, scopes.pop(0)))
@@ -93,7 +96,7 @@ class _Finder:
 
     def parts(self, statement: Statement, scope: Scope) -> list[Item] | None:
         """The statement taken apart, if that shows a product."""
-        if not _may_hold_product(statement):
+        if not may_hold_product(statement):
             return None
         arrays, nest = expanded(statement)
         if items := self.products(arrays, nest, scope):

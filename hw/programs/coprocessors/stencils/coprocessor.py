@@ -10,20 +10,21 @@ from amaranth.utils import ceil_log2
 from tailrace.cores.graph.storage import Area, memory
 from tailrace.cores.graph.timing import Timing
 from tailrace.hw.fabric.area import queue
+from tailrace.hw.programs.coprocessors.router.coprocessor import Router
 from tailrace.hw.programs.coprocessors.stencils.engine import StencilEngine
 from tailrace.hw.programs.coprocessors.stencils.form import Stencil
 from tailrace.hw.programs.coprocessors.stencils.formulas import Registers
 from tailrace.hw.programs.coprocessors.stencils.lanes import CellUpdate
 from tailrace.hw.programs.coprocessors.stencils.plan import LEAD, StencilPlan, memory_ports, result_depth
 from tailrace.hw.programs.coprocessors.stencils.step import StepPlan, word_width
-from tailrace.hw.programs.coprocessors.stencils.tiling import BLOCK_DEPTH, Size, Tiling, tiled_axes
+from tailrace.hw.programs.coprocessors.stencils.tiling import BLOCK_DEPTH, MOST_STRIP_STEPS, Size, Tiling, tiled_axes
 from tailrace.hw.programs.device.area import memory_area
 from tailrace.hw.programs.device.ports import EnginePorts
 from tailrace.hw.programs.heap import ALIGNMENT
 from tailrace.hw.programs.ir.offload import Offload
 from tailrace.hw.programs.ir.rewrite import substituted, values_in
 from tailrace.hw.programs.ir.statements import Block
-from tailrace.hw.programs.ir.values import TRUE, Value, as_value
+from tailrace.hw.programs.ir.values import FALSE, TRUE, Value, as_value
 from tailrace.hw.programs.loops.estimates import Estimates
 from tailrace.hw.programs.passes.effects import symbols_in
 from tailrace.hw.programs.target import Target
@@ -40,6 +41,7 @@ _CONTROL = Area(luts=900, ffs=900)
 """The counters of the reader and the writer."""
 _LANE_MASK = Area(luts=3, ffs=4)
 _FENCE_CYCLES = 24
+_ROUND_PASSES = (1, 2, 4, 8, 16)
 _BUS_SHARE = 0.9
 """Of the lines a cycle that the memory system moves when loads and stores mix."""
 
@@ -50,7 +52,7 @@ class StencilKind:
     def __init__(self, stencil: Stencil) -> None:
         self.stencil = stencil
         stages = [value for stage in stencil.stages for value in stage.values()]
-        named = [stencil.count, stencil.extents, stencil.sources, stencil.states, stages]
+        named = [stencil.count, stencil.extents, stencil.sources, stencil.states, stages, stencil.strip]
         named += [list(stencil.generated.values()), list(stencil.tables.values())]
         own = {*stencil.taps, *stencil.coordinates, stencil.step}
         self.symbols = tuple(sorted(symbols_in(values_in(named)) - own, key=lambda symbol: symbol.rank))
@@ -79,7 +81,7 @@ class StencilSizes:
 
     def __init__(self, kind: StencilKind, target: Target) -> None:
         self.kind, self.stencil, self.memory = kind, kind.stencil, target.memory
-        self.timing, self._estimates = target.catalog.timing, target.estimates
+        self.timing, self._estimates, self.router = target.catalog.timing, target.estimates, Router(target)
         self._tiled, self._steps = tiled_axes(kind.stencil), dict[int, StepPlan]()
         self.registers, self._lanes = _lanes(kind, self.timing)
 
@@ -89,21 +91,32 @@ class StencilSizes:
             self._steps[lanes] = StepPlan(self.stencil, self._lanes, lanes)
         return self._steps[lanes]
 
-    def tiling(self, size: Size, numbers: Sequence[int] | None = None) -> Tiling:
-        """For any grid, or for one with these extents and this number of steps."""
+    def tiling(self, size: Size, numbers: Sequence[int] | None = None, *, is_part: bool = False) -> Tiling:
+        """For any grid, or for one with these extents and this number of steps, which may be part of one."""
         stencil = self.stencil
-        *extents, count = (*stencil.extents, stencil.count) if numbers is None else map(as_value, numbers)
-        return Tiling(stencil, size, self._tiled, extents, count)
+        if numbers is None:
+            return Tiling(stencil, size, self._tiled, stencil.extents, stencil.count, stencil.strip)
+        rows, *others, count = map(as_value, numbers)
+        extent, strip = (3 * rows, (rows, 2 * rows)) if is_part else (rows, None)
+        return Tiling(stencil, size, self._tiled, [extent, *others], count, strip)
 
     def plan(self, size: Size) -> StencilPlan:
         """Of that size."""
         return StencilPlan(self.step(size.lanes), self.tiling(size), self.registers, self.timing, self.memory)
 
     def numbers(self, call: Offload, estimates: Estimates) -> list[int]:
-        """The extents and the number of steps. A grid is short along each axis, even if it is no toy."""
-        values = self.kind.bound(call, (*self.stencil.extents, self.stencil.count))
+        """The extents, or a strip's, and the number of steps. A grid is short each way, even if it is no toy."""
+        stencil = self.stencil
+        rows = stencil.strip[1] - stencil.strip[0] if stencil.strip else stencil.extents[0]
+        values = self.kind.bound(call, (rows, *stencil.extents[1:], stencil.count))
         numbers = [estimates.number(value) or 0 for value in values]
         return [n if _TOY < n < 2**63 else estimates.count(x) for n, x in zip(numbers, values, strict=True)]
+
+    def is_part(self, call: Offload, estimates: Estimates) -> bool:
+        """Whether the call is for a strip that is less than the grid."""
+        stencil = self.stencil
+        is_less = stencil.strip[1] - stencil.strip[0] < stencil.extents[0] if stencil.strip else FALSE
+        return bool(estimates.number(*self.kind.bound(call, [is_less])))
 
     def fitting(self, call: Offload, limit: Area) -> Iterator[tuple["StencilCoprocessor", float]]:
         """Those that fit and waste least on the example, each with its LUTs, ports included."""
@@ -148,7 +161,7 @@ class StencilCoprocessor:
     name = "stencil"
 
     def __init__(self, sizes: StencilSizes, size: Size) -> None:
-        self.size, self._sizes, self._step = size, sizes, sizes.step(size.lanes)
+        self.size, self.kind, self._sizes, self._step = size, sizes.kind, sizes, sizes.step(size.lanes)
 
     def __repr__(self) -> str:
         return "<stencil of {} lanes, {} steps and {} words a line>".format(*self.size)
@@ -173,9 +186,38 @@ class StencilCoprocessor:
         return self._sizes.kind.bound(call, list(self._plan.registers.symbols))
 
     def cycles(self, call: Offload, estimates: Estimates) -> float:
-        sizes, step, plan = self._sizes, self._step, self._sizes.memory
-        *_, steps = numbers = sizes.numbers(call, estimates)
-        tiling = sizes.tiling(self.size, numbers)
+        """A strip's call with more steps than a round stands for all its rounds, with their exchanges."""
+        *extents, steps = numbers = self._sizes.numbers(call, estimates)
+        if not self._sizes.is_part(call, estimates):
+            return self._cycles(numbers, is_part=False)
+        own = self.round_steps(numbers)
+        rounds = math.ceil(steps / own)
+        return rounds * self._cycles([*extents, own], is_part=True) + (rounds - 1) * self._exchange(extents, own)
+
+    def round_steps(self, numbers: Sequence[int]) -> int:
+        """The steps between two exchanges of halos, for a strip with these extents and steps in all.
+
+        More passes a round hide more of the cables' latency, but each has deeper halos to update.
+        """
+        *extents, steps = numbers
+        reach = sum(self._sizes.stencil.reach[0])
+        most = max(min(steps, MOST_STRIP_STEPS, extents[0] // reach if reach else steps), 1)
+
+        def cycles(own: int) -> float:
+            each = self._cycles([*extents, own], is_part=True) + self._exchange(extents, own)
+            return math.ceil(steps / own) * each
+
+        return min(sorted({min(passes * self.size.chain, most) for passes in _ROUND_PASSES}), key=cycles)
+
+    def _exchange(self, extents: Sequence[int], steps: int) -> float:
+        stencil = self._sizes.stencil
+        cells = steps * max(stencil.reach[0]) * math.prod(extents[1:])
+        size = sum(cells * state.source.array.element_bytes for state in stencil.states)
+        return self._sizes.router.transfer_cycles(size, 1, 1) if size else 0
+
+    def _cycles(self, numbers: Sequence[int], *, is_part: bool) -> float:
+        sizes, step, plan, steps = self._sizes, self._step, self._sizes.memory, numbers[-1]
+        tiling = sizes.tiling(self.size, numbers, is_part=is_part)
         words = 1
         for total, span, stride, *_ in ([_number(value) for value in cut[:3]] for cut in tiling.cuts):
             words *= span * (1 + math.ceil((total - span) / stride) if total > span else 1)

@@ -73,6 +73,9 @@ class Stencil:
     Beside the `sources`, a step reads the `generated` fields, which are functions of the `coordinates`, and
     two kinds of field that are the same all over the grid. `tables` gives the address of each such number, in
     terms of `step`. With `active` low, a step changes nothing.
+
+    With a `strip`, results are wanted only from its first row of the first axis up to its second. Unless that
+    is all, the rows that `count` steps reach from there must be valid, and hold junk afterwards.
     """
 
     count: Value
@@ -87,6 +90,7 @@ class Stencil:
     active: Field
     taps: Mapping[Value, Tap]
     stages: tuple[Stage, ...]
+    strip: tuple[Value, Value] | None = None
 
     @property
     def rank(self) -> int:

@@ -5,6 +5,8 @@ which the stencil has an offset, and the line buffers span the axes after it. Wh
 buffers, they are cut into equal *tiles*. Tiles overlap by the *halo* that the chain of steps uses up.
 
 A periodic axis is unrolled: the pass goes on past its end for both halos, and keeps one whole turn.
+
+A device's *strip* of the first axis is widened by the halo of all the call's steps, and every pass covers that.
 """
 
 import math
@@ -40,6 +42,9 @@ BLOCK_DEPTH = 512
 """The most words for which a buffer takes no more block RAMs than for one."""
 LEAST_SPAN = 2
 """Words along each axis of a tile. A line buffer cannot delay by fewer."""
+MOST_STRIP_STEPS = 1023
+"""In one call for a strip that is not the whole grid."""
+_STRIP_STEPS = Integer(0, MOST_STRIP_STEPS)
 _BALANCED_TILES = (8, 4, 2)
 """Up to so many tiles are narrowed to fit the axis, by a shift rather than a divider."""
 
@@ -74,11 +79,21 @@ def tiled_axes(stencil: Stencil) -> range:
 
 
 class Tiling:
-    """For one size of coprocessor. Given constants as `extents` and `count`, all its values are constants."""
+    """For one size of coprocessor. Given constants as `extents` and `count`, all its values are constants.
+
+    `strip` has the rows that it is for, if it is one of several devices'.
+    """
 
     def __init__(
-        self, stencil: Stencil, size: Size, tiled: range, extents: Sequence[Value], count: Value
+        self,
+        stencil: Stencil,
+        size: Size,
+        tiled: range,
+        extents: Sequence[Value],
+        count: Value,
+        strip: tuple[Value, Value] | None,
     ) -> None:
+        self.strip, self.is_part = strip, strip[1] - strip[0] < extents[0] if strip else FALSE
         self.stencil, self.size, self.tiled, self.extents, self.count = stencil, size, tiled, extents, count
         self.units = (*[1] * (stencil.rank - 1), size.lanes)
         rings = [axis for axis, is_periodic in enumerate(stencil.is_periodic) if is_periodic]
@@ -120,6 +135,15 @@ class Tiling:
         """One pass cannot do where it would overwrite the cells of a halo before it has read them."""
         return (self.count <= self.chain) & (self.is_in_order | (not self.stencil.reads_neighbours))
 
+    @cached_property
+    def visited(self) -> tuple[Value, Value]:
+        """The strip with its halos. Around a ring, it may begin before row 0 and end after the last."""
+        assert self.strip
+        (low, high), (before, after), is_ring = self.strip, self.stencil.reach[0], self.stencil.is_periodic[0]
+        steps = select(self.is_part, within(self.count, _STRIP_STEPS), self.chain * is_ring)
+        low, high = low - before * steps, high + after * steps
+        return (low, high) if is_ring else (maximum(low, 0), minimum(high, self.extents[0]))
+
     def distance(self, rows: Offset) -> Value:
         """Words between two cells that are so far apart along all axes but the last."""
         total = FALSE
@@ -136,12 +160,15 @@ class Tiling:
     @cached_property
     def _totals(self) -> list[Value]:
         halos = (self.chain * sum(reach) for reach in self.stencil.reach)
-        return [
+        totals = [
             _words(extent, unit) + _words(halo, unit) * is_periodic
             for extent, unit, halo, is_periodic in zip(
                 self.extents, self.units, halos, self.stencil.is_periodic, strict=True
             )
         ]
+        if self.strip:
+            totals[0] = _words(within(self.visited[1] - self.visited[0], ADDRESS), self.units[0])
+        return totals
 
     @cached_property
     def _plane_fits(self) -> Value:
@@ -205,6 +232,12 @@ class Position:
         self._has_turned = []
         for axis, (extent, unit) in enumerate(zip(tiling.extents, tiling.units, strict=True)):
             is_ring = stencil.is_periodic[axis]
+            if axis == 0 and tiling.strip:
+                place = tiling.visited[0] + self.offsets[0] * unit
+                is_before, is_after = (place < 0, place >= extent) if is_ring else (FALSE, FALSE)
+                self._has_turned.append(is_before | is_after)
+                self._places[self._cells[0]] = place + select(is_before, extent, select(is_after, -extent, 0))
+                continue
             early = (_words(extent, unit) * unit - extent) * is_ring
             place = (self.origins[axis] + self.offsets[axis]) * unit - early
             self._has_turned.append(place >= extent if is_ring else FALSE)
@@ -240,7 +273,9 @@ class Position:
             if cut.capacity:
                 kept.append(origin.equals(0) | (offset >= cut.before))
                 kept.append((origin >= cut.total - cut.span) | (offset < cut.span - cut.after))
-            if tiling.stencil.is_periodic[axis]:
+            if axis == 0 and tiling.strip:
+                kept.append(tiling.is_part | ~self._has_turned[0])
+            elif tiling.stencil.is_periodic[axis]:
                 kept.append(
                     (cell >= tiling.chain * tiling.stencil.reach[axis].before) ^ self._has_turned[axis]
                 )

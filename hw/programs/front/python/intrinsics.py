@@ -1,5 +1,6 @@
 """The rules for what the library uses beyond NumPy."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,14 @@ from tailrace.hw.programs.front.arrays.lengths import as_shape
 from tailrace.hw.programs.front.builder import Builder
 from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.front.numbers.convert import as_scalar, convert, narrowed, rounded, static_integer
-from tailrace.hw.programs.front.objects import Scalar, Shape, is_static, whole
+from tailrace.hw.programs.front.objects import Scalar, Shape, Tensor, is_static, whole
 from tailrace.hw.programs.front.python import choices
 from tailrace.hw.programs.front.python.host import exported
 from tailrace.hw.programs.front.python.imports import imported
 from tailrace.hw.programs.front.python.operators import truth
 from tailrace.hw.programs.front.registry import rule
 from tailrace.hw.programs.ir import values
+from tailrace.hw.programs.ir.statements import Loop
 
 
 @rule(intrinsics.build)
@@ -43,6 +45,13 @@ def _is_constant(b: Builder, value: Any) -> bool:
 @rule(intrinsics.assume)
 def _assume(b: Builder, condition: Any) -> None:
     b.assume(truth(b, condition))
+
+
+@rule(intrinsics.ran_by_rows)
+def _ran_by_rows(b: Builder, starts: Any) -> None:
+    done = b.region.statements
+    if isinstance(starts, Tensor) and done and isinstance(loop := done[-1], Loop):
+        done[-1] = replace(loop, row_starts=starts.array)
 
 
 @rule(intrinsics.refuse)
