@@ -103,13 +103,14 @@ class Image:
         return [self._array(x, memory) if isinstance(x, Array) else self._number(x, memory) for x in outputs]
 
     def gather(self, banks: Sequence[Bank]) -> Bank:
-        """One memory with all results, from each device's. If any has failed, it is the earliest failure's."""
+        """One memory with all results, from each device's; or else that of the earliest failure."""
         memories = [self._whole(bank) for bank in banks]
         statuses = [_status(memory) for memory in memories]
         if others := set(statuses) - {Status.DONE}:
             return memories[statuses.index(min(others - {Status.RUNNING} or others))]
-        merged = memories[0].copy()
+        merged = memories[0]
         if placement := self.placement:
+            merged = merged.copy()
             wholes = self.linked.outputs[len(self.linked.results) :]
             for array, home in zip(wholes, placement.partition.gathered, strict=True):
                 assert isinstance(array, Array)

@@ -14,7 +14,7 @@ from tailrace.hw.programs.machine.area import areas_by_line
 from tailrace.hw.programs.machine.design import Design
 from tailrace.hw.programs.machine.steps import Call, Compute, Pipeline, Read, Repeat, Write, walk_steps
 
-Limit: TypeAlias = Literal["memory", "arithmetic", "recurrence"]
+Limit: TypeAlias = Literal["memory", "arithmetic", "recurrence", "links"]
 
 # A pipeline that keeps the memory system this busy would not gain from more arithmetic.
 MEMORY_BOUND = 0.75
@@ -63,8 +63,10 @@ class LineCost:
         return f"recurrence through {self.variable}" if self.variable else self.limit
 
 
-def line_costs(design: Design, regions: Sequence[Counts], forecast: Forecast) -> list[LineCost]:
-    """Each line that has hardware, in the order of the source, from the counts of each region."""
+def line_costs(
+    design: Design, regions: Sequence[Counts], forecast: Forecast, devices: int = 1
+) -> list[LineCost]:
+    """Each line that has hardware, in the order of the source, from each region's counts on all devices."""
     areas = areas_by_line(design)
     parts: dict[Line | None, list[tuple[Pipeline | Call | None, Counts]]] = defaultdict(list)
     for region, counts in zip(design.regions, regions, strict=False):
@@ -79,7 +81,7 @@ def line_costs(design: Design, regions: Sequence[Counts], forecast: Forecast) ->
         step = host or (longest[0] if longest else None)
         pipeline = step if isinstance(step, Pipeline) else None
         if longest and isinstance(step, Call):
-            limit, variable = _coprocessor_limit(design, longest[1]), None
+            limit, variable = _coprocessor_limit(design, step, longest[1], devices), None
         else:
             limit, variable = _pipeline_limit(pipeline) if pipeline else _sequencer_limit(design, line)
         area = areas.get(line, Area())
@@ -103,8 +105,10 @@ def line_costs(design: Design, regions: Sequence[Counts], forecast: Forecast) ->
     return costs
 
 
-def _coprocessor_limit(design: Design, counts: Counts) -> Limit:
-    lines = (counts.bytes_read + counts.bytes_written) / design.memory.line_bytes
+def _coprocessor_limit(design: Design, call: Call, counts: Counts, devices: int) -> Limit:
+    if call.invoke.coprocessor.ports.links:
+        return "links"
+    lines = (counts.bytes_read + counts.bytes_written) / (design.memory.line_bytes * devices)
     return "memory" if lines >= MEMORY_BOUND * counts.cycles else "arithmetic"
 
 

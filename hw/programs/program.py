@@ -2,19 +2,25 @@
 
 import copy
 import inspect
+import math
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 from tailrace.cores.budget import Budget
 from tailrace.cores.errors import InputError
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.parts import DEFAULT_PART, Part
+from tailrace.hw.fabric.link.plan import LinkPlan
+from tailrace.hw.fabric.link.topology import Topology
 from tailrace.hw.hardware import timing_for
+from tailrace.hw.hardware.settings import MOST_DEVICES, read_grid
 from tailrace.hw.hls.trace import Formats
 from tailrace.hw.programs.budget import fit
+from tailrace.hw.programs.coprocessors.router.coprocessor import ring
 from tailrace.hw.programs.device.registers import register_writes
 from tailrace.hw.programs.device.top import ProgramTop
 from tailrace.hw.programs.forecast import Forecast, forecast
@@ -22,11 +28,12 @@ from tailrace.hw.programs.front.binding import Call
 from tailrace.hw.programs.front.translate import Translation, translate
 from tailrace.hw.programs.hosted import Finish, HostedCall, HostFunctions, Prepare
 from tailrace.hw.programs.image import Bank, Datum, Image, joined, striped
-from tailrace.hw.programs.ir.values import Integer
+from tailrace.hw.programs.ir.values import Value
 from tailrace.hw.programs.loops.estimates import Sizes
 from tailrace.hw.programs.machine.engine import Engine
 from tailrace.hw.programs.model import Model
 from tailrace.hw.programs.passes import optimize
+from tailrace.hw.programs.split.partition import Placement
 
 
 def program(
@@ -38,7 +45,7 @@ def program(
     mhz: float | None = None,
     budget: Budget = None,
     reproducible: bool = False,
-    devices: int = 1,
+    devices: int | Sequence[int] = 1,
     **kwargs: Any,
 ) -> "Program":
     """Compile a whole function, with its loops and arrays, from the arguments of an example call.
@@ -46,12 +53,12 @@ def program(
     The example fixes ranks and dtypes and tunes the schedule; values and sizes are given at run time.
     `format` is one format for every float, or a mapping by argument or variable name; by default each value
     keeps its dtype. `budget` is a share of the part, or counts of "luts", "dsps", "brams" and "urams".
-    With `reproducible`, no bit of a sum depends on the budget, the part or the clock.
+    With `reproducible`, no bit of a sum depends on the budget, the part, the clock or the devices.
+    Several `devices` share the rows of its arrays, on a ring of links; the budget is that of each.
     """
-    if devices != 1:
-        raise InputError(f"a program runs on one device, not {devices!r}; tr.stencil spans several")
-    timing = timing_for(part, mhz)
-    return Program(function, translate(function, args, kwargs, format), timing, budget, bool(reproducible))
+    count = math.prod(read_grid("devices", devices, axes=2, most=MOST_DEVICES))
+    timing, translation = timing_for(part, mhz), translate(function, args, kwargs, format)
+    return Program(function, translation, timing, budget, bool(reproducible), count)
 
 
 class Program:
@@ -67,11 +74,20 @@ class Program:
         timing: Timing,
         budget: Budget,
         reproducible: bool,
+        devices: int = 1,
     ) -> None:
         self.function, self.translation, self.timing = function, translation, timing
-        fitted = fit(optimize(translation.routine), timing, budget, reproducible=reproducible)
+        fitted = fit(
+            optimize(translation.routine), timing, budget, reproducible=reproducible, devices=devices
+        )
         self.linked, self.name = fitted.linked, fitted.linked.name
         self.design, self.area, self._ordered = fitted.design, fitted.area, fitted.ordered
+        self.devices = devices
+        if devices > 1 and not self.linked.partition:
+            warnings.warn(
+                f"no statement of {self.name} can be split by rows, so each device does all the work",
+                stacklevel=3,
+            )
 
     def __repr__(self) -> str:
         return f"<program {self.name} for {self.part} at {self.mhz:g} MHz>"
@@ -86,6 +102,16 @@ class Program:
         """The clock that it is scheduled for."""
         return self.timing.mhz
 
+    @property
+    def links(self) -> LinkPlan | None:
+        """Its channels to other devices, if they have anything to exchange."""
+        return self.design.ports.links
+
+    @property
+    def topology(self) -> Topology:
+        """Its devices, and the cables between them."""
+        return ring(self.devices) if self.links else Topology(self.devices)
+
     def model(self, /, *args: Any, **kwargs: Any) -> Any:
         """Call it as the function, for the hardware's bits at the speed of compiled code.
 
@@ -98,11 +124,14 @@ class Program:
         """All that a host needs for one call, whose arguments are the function's."""
         call = self._bind(args, kwargs)
         image, dram = self._image(call.inputs), self.design.memory.dram
-        return Launch(
-            striped(image.bank(), dram),
-            self.register_writes(image),
-            lambda banks: call.result(image.outputs(joined(banks, dram))),
-        )
+        banks = striped(image.bank(), dram)
+
+        def finish(each: Sequence[Sequence[Bank]]) -> Any:
+            memories = [joined(own, dram) for own in each]
+            return call.result(image.outputs(image.gather(memories) if memories[1:] else memories[0]))
+
+        devices = [Share(banks, self.register_writes(image, k)) for k in range(self.devices)]
+        return Launch(banks, self.register_writes(image), devices, finish)
 
     def forecast(self, /, *args: Any, **kwargs: Any) -> Forecast:
         """The cycles that a call with the function's arguments would take, predicted without running it."""
@@ -110,9 +139,7 @@ class Program:
 
     def forecast_of(self, image: Image) -> Forecast:
         """The same, for a call that is laid out in memory already."""
-        registers = image.registers
-        integers = {x: x.type.wrapped(bits) for x, bits in registers.items() if isinstance(x.type, Integer)}
-        return forecast(self.design, self.linked, Sizes(integers))
+        return forecast(self.design, self.linked, Sizes(image.integers | self._share(image.placement, 0)))
 
     def with_host(self, prepare: Prepare, finish: Finish = lambda result, context: result) -> "Program":
         """The same hardware, called as `prepare` is. The host runs both functions, and times them.
@@ -130,17 +157,21 @@ class Program:
     @cached_property
     def cycles(self) -> int:
         """Of the example's call, as `forecast` predicts them."""
-        return forecast(self.design, self.linked, Sizes(self.linked.example)).cycles
+        example, partition = self.linked.example, self.linked.partition
+        share = self._share(partition and Placement(partition, example), 0)
+        return forecast(self.design, self.linked, Sizes(example | share)).cycles
 
     def run(self, device: Callable[[Image], Bank], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """One call, on something that takes memory and registers and gives the memory back."""
         call = self._bind(args, kwargs)
         return call.result(self._image(call.inputs).run(device))
 
-    def register_writes(self, image: Image) -> dict[int, int]:
-        """{byte address: 32-bit value}, for the AXI4-Lite port."""
-        bases = [0] * self.design.memory.dram.banks
-        return register_writes(self.design.ports, list(image.registers.values()), bases)
+    def register_writes(self, image: Image, device: int | None = None) -> dict[int, int]:
+        """{byte address: 32-bit value} for that device, or for one that does all the work."""
+        registers = image.registers | self._share(None if device is None else image.placement, device or 0)
+        return register_writes(
+            self.design.ports, list(registers.values()), [0] * self.design.memory.dram.banks
+        )
 
     def option(self, kwargs: dict[str, Any], name: str, default: Any) -> Any:
         """Takes an option of a run out of a call's keywords, unless the function has such an argument."""
@@ -166,6 +197,9 @@ class Program:
         bind = self.translation.bind
         return self.host.bind(bind, args, kwargs) if self.host else bind(*args, **kwargs)
 
+    def _share(self, placement: Placement | None, device: int) -> dict[Value, int]:
+        return placement.registers(device, self.design.coprocessors) if placement else {}
+
     def _image(self, inputs: Sequence[Datum]) -> Image:
         return Image(self.linked, inputs, capacity=self.design.memory.capacity)
 
@@ -174,19 +208,40 @@ class Program:
         return Model(replace(self.linked, body=self._ordered))
 
 
+class Share(NamedTuple):
+    """What the host gives to one of several devices."""
+
+    banks: list[bytes]
+    registers: dict[int, int]
+
+
 class Launch:
     """Copy the `banks` in, each from address 0 of its master, and write the `registers`.
 
-    Then write 1 to address 0, read it until its bit 1 is set, and give the banks to `result`.
+    Then write 1 to address 0, read it until its bit 1 is set, and give the banks to `result`. That runs all
+    the work on one device. To share it, do the same with each of the `devices`, and then `gather`.
     """
 
     def __init__(
-        self, banks: list[bytes], registers: dict[int, int], finish: Callable[[Sequence[Bank]], Any]
+        self,
+        banks: list[bytes],
+        registers: dict[int, int],
+        devices: list[Share],
+        finish: Callable[[Sequence[Sequence[Bank]]], Any],
     ) -> None:
-        self.banks, self.registers, self._finish = banks, registers, finish
+        self.banks, self.registers, self.devices, self._finish = banks, registers, devices, finish
 
     def result(self, banks: Sequence[Bank]) -> Any:
         """Returns, updates arguments and raises as the function would have, from the banks after the run."""
+        return self._finish([self._checked(banks)])
+
+    def gather(self, banks: Sequence[Sequence[Bank]]) -> Any:
+        """As `result`, from the banks of each device after their shared run."""
+        if isinstance(banks, bytes | bytearray) or len(banks) != len(self.devices):
+            raise InputError(f"give a list with the banks of each device; there are {len(self.devices)}")
+        return self._finish(list(map(self._checked, banks)))
+
+    def _checked(self, banks: Sequence[Bank]) -> Sequence[Bank]:
         if isinstance(banks, bytes | bytearray) or len(banks) != len(self.banks):
             raise InputError(f"give a list with the bytes of each bank; this device has {len(self.banks)}")
-        return self._finish(banks)
+        return banks

@@ -166,7 +166,10 @@ class ProgramTarget:
         from tailrace.hw.programs.lines import line_costs
 
         return line_costs(
-            self.hardware.design, outcome.regions, self.example.call.apply(self.hardware.forecast)
+            self.hardware.design,
+            outcome.regions,
+            self.example.call.apply(self.hardware.forecast),
+            self.hardware.devices,
         )
 
     def checked_run(self) -> tuple[Launch, list[bytes], int]:
@@ -178,7 +181,7 @@ class ProgramTarget:
         def launched(*args: Any, **kwargs: Any) -> Any:
             job = program.launch(*args, **kwargs)
             outcome = memory_mapped.run(
-                build(program).verilog, program.design.memory, job.banks, job.registers
+                build(program).verilog, program.design.memory, job.banks, job.registers, links=program.links
             )
             runs.append((job, outcome.banks, outcome.cycles))
             return job.result(outcome.banks)

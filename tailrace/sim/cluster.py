@@ -1,11 +1,6 @@
-"""Host programs on simulated devices with memory, and with cables between them.
+"""Host programs on simulated devices with memory, and with cables between them."""
 
-A word that leaves a device needs the cable's latency to reach another. So the devices run on their own for
-that many cycles, and then swap what they sent. Where they run makes no difference to any cycle.
-"""
-
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self, TypeVar
 
@@ -13,24 +8,21 @@ import numpy as np
 
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.export import Build, build
-from tailrace.hw.fabric.link.plan import FRAME_WORDS
-from tailrace.hw.fabric.link.topology import End
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Hardware, Job, Program
 from tailrace.sim import deadlock
-from tailrace.sim.cable import Cable, Flights, Noise
+from tailrace.sim.cable import Cable
 from tailrace.sim.harness import build_node
 from tailrace.sim.host import LONG_RUN, TimedHost
 from tailrace.sim.mpi import Ranks
+from tailrace.sim.network import Network
 from tailrace.sim.node import NEVER, Node
-from tailrace.sim.pipes import CHUNK
 from tailrace.sim.program import check_simulator
 
 T = TypeVar("T")
 
 PATIENCE = 10_000
 """Cycles in which no word moves on any device, after which they count as deadlocked."""
-_ROUND_TRIPS = 50  # more, for a damaged frame to get through
 
 
 @dataclass
@@ -74,30 +66,23 @@ class Cluster(TimedHost):
     ) -> None:
         super().__init__(hardware)
         check_simulator(simulator)
-        hardware.topology.check(hardware.links)
         if not 0 <= stalls <= 0.99:
             raise InputError(f"the chance of a stall is from 0 to 0.99, not {stalls}")
-        if ranks and ranks.size != len(self.devices):
-            raise InputError(
-                f"mpiexec started {ranks.size} ranks for {len(self.devices)} devices; start one a device"
-            )
-        self._simulator, self._long_run, self._ranks, self._built = simulator, long_run, ranks, built
-        self._cable, self._stalls, self._seed = cable or Cable(), stalls, seed
-        self._own = {name: k for name, k in self.devices.items() if not ranks or k == ranks.rank}
-        self._ports = hardware.links.ports if hardware.links else ()
-        self._latency = self._cable.cycles(hardware.mhz)
-        self._window = min(self._latency, CHUNK) if hardware.topology.cables else CHUNK
-        self._rate = self._cable.words_a_cycle(hardware.mhz)
-        round_trip = 2 * (self._latency + FRAME_WORDS / (self._rate * (1 - stalls)))
-        self._patience = PATIENCE + _ROUND_TRIPS * round_trip * bool(hardware.topology.cables)
-        self._noise = {
-            end: Noise(self._cable.bit_error_rate, np.random.default_rng([seed, 1, number]))
-            for number, end in enumerate(hardware.topology.peers)
-        }
-        self._horizon = self._window
+        self._network = network = Network(
+            hardware.topology,
+            hardware.links,
+            hardware.mhz,
+            cable=cable,
+            stalls=stalls,
+            seed=seed,
+            ranks=ranks,
+        )
+        self._simulator, self._long_run, self._built = simulator, long_run, built
+        self._stalls, self._seed, self._horizon = stalls, seed, network.window
+        self._own = {name: k for name, k in self.devices.items() if k in network.own}
         self._nodes: dict[int, Node] = {}
         self._began: dict[str, int] = {}
-        self._latest_start = self._link_words = self._flipped_bits = 0
+        self._latest_start = 0
         self.traffic = Traffic()
 
     def __enter__(self) -> Self:
@@ -117,7 +102,7 @@ class Cluster(TimedHost):
                 if not self._swap():
                     break
         states = [node.state for node in self._nodes.values()]
-        shares = self._share((results, states, self._link_words, self._flipped_bits))
+        shares = self._network.share((results, states, self._network.link_words, self._network.flipped_bits))
         states = [state for share in shares for state in share[1]]
         if (first := min((state.first_input for state in states), default=NEVER)) != NEVER:
             self.cycles = max(0, max(state.latest_output for state in states) - first + 1)
@@ -159,7 +144,7 @@ class Cluster(TimedHost):
         for device in self._own.values():
             seed = np.random.SeedSequence([self._seed, 0, device]).generate_state(1, np.uint64).item()
             self._nodes[device] = Node(
-                built, program, words_a_cycle=self._rate, stalls=self._stalls, seed=seed
+                built, program, stalls=self._stalls, seed=seed, network=self._network, device=device
             )
 
     def _advance(self) -> bool:
@@ -180,43 +165,15 @@ class Cluster(TimedHost):
             silence=max((node.job.silence for node in nodes if node.job), default=0),
             fault=next((f"device {k}: {node.fault}" for k, node in self._nodes.items() if node.fault), None),
         )
-        mail: dict[int, list[Flights]] = defaultdict(list)
-        for device, flights in self._carry():
-            mail[device].append(flights)
-        reports = [progress]
-        if self._ranks:
-            messages = self._ranks.all_to_all([(progress, mail[k]) for k in range(self._ranks.size)])
-            reports = [report for report, _ in messages]
-            mail = {self._ranks.rank: [flights for _, batch in messages for flights in batch]}
-        for device, batch in mail.items():
-            for flights in batch:
-                self._nodes[device].expect(flights)
-
+        reports = self._network.swap(progress)
         if fault := next((report.fault for report in reports if report.fault), None):
             raise TailraceError(fault)
         is_busy = any(report.is_busy for report in reports)
         still = self._horizon - max(report.latest_move for report in reports)
-        if is_busy and still > self._patience + max(report.silence for report in reports):
+        if is_busy and still > PATIENCE + self._network.patience + max(report.silence for report in reports):
             raise self._deadlock(still)
-        self._horizon += self._window
+        self._horizon += self._network.window
         return is_busy
-
-    def _carry(self) -> Iterator[tuple[int, Flights]]:
-        """The words that left this process's devices, as they will reach the device at the other end."""
-        for device, node in self._nodes.items():
-            for departures in node.take_departures():
-                for number in np.unique(departures["port"]).tolist():
-                    near = End(device, self._ports[number])
-                    if far := self.hardware.topology.peers.get(near):
-                        flights = departures[departures["port"] == number]
-                        flights["cycle"] += self._latency
-                        flights["port"] = self._ports.index(far.port)
-                        self._link_words += len(flights)
-                        self._flipped_bits += self._noise[near].damage(flights)
-                        yield far.device, flights
-
-    def _share(self, own: T) -> list[T]:
-        return self._ranks.all_to_all([own] * self._ranks.size) if self._ranks else [own]
 
     def _deadlock(self, still: int) -> TailraceError:
         own = [
@@ -224,4 +181,4 @@ class Cluster(TimedHost):
             for device, node in self._nodes.items()
             for wait in deadlock.waits(self.hardware, device, node, since=self._horizon - still // 2)
         ]
-        return deadlock.error(still, [wait for share in self._share(own) for wait in share])
+        return deadlock.error(still, [wait for share in self._network.share(own) for wait in share])

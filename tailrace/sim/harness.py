@@ -7,6 +7,7 @@ from importlib import resources
 from tailrace.export import Build
 from tailrace.hw.fabric.chunks.plan import DIRECTORY
 from tailrace.hw.fabric.dram import Dram
+from tailrace.hw.fabric.link.plan import HEALTH, WORD_BITS, LinkPlan
 from tailrace.hw.patterns.scripted import Scripted
 from tailrace.netlist import Verilog
 from tailrace.sim import icarus, verilator
@@ -83,7 +84,7 @@ def build_node(built: Build, simulator: str, *, long_run: bool) -> Program:
         "STATUS_WORDS": status_words(built),
         "INSTANCES": " \\\n".join(_instances(built)),
     }
-    files = ["dram.v", "node.v"]
+    files = ["dram.v", "cables.v", "node.v"]
     if hardware.store_port:
         macros["STORE"] = 1
         files.append("store.v")
@@ -116,13 +117,8 @@ def _instances(built: Build) -> list[str]:
         joined |= {f"s_axil_{name}": name for name in own} | {"s_axil_wstrb": "4'hf", "s_axil_bready": "1'b1"}
     else:
         lines.append("assign {awready, wready, bvalid, bresp} = 0;")
-    for k, port in enumerate(links.ports if links else ()):
-        joined |= {f"m_axis_{port}_t{name}": f"tx_{name}[{k}]" for name in ("data", "valid", "ready", "last")}
-        receives = {"data": f"rx_word[{k}][255:0]", "last": f"rx_word[{k}][256]", "valid": f"rx_valid[{k}]"}
-        joined |= {f"s_axis_{port}_t{name}": signal for name, signal in receives.items()}
-    if links:
-        joined["link_status"] = "flags"
-        lines.append(f"wire [{links.status.size - 1}:0] flags;")
+    cables, ends = cable_ends(links)
+    lines, joined = lines + cables, joined | ends
     lines.append(f"assign status = {'flags' if links else 0};")
     for k in range(memory.banks if memory else 0):
         assert memory is not None
@@ -142,6 +138,22 @@ def _instances(built: Build) -> list[str]:
         lines.append(instance(f"{bank_module(memory)} bank_{k}", own_ports))
     idle = {port.name: f"{port.width}'d0" for port in built.verilog.ports if port.direction == "input"}
     return [*lines, instance(f"{built.verilog.top} top", idle | joined)]
+
+
+def cable_ends(links: LinkPlan | None) -> tuple[list[str], dict[str, str]]:
+    """Verilog for the instance `cables` of cables.v, and the signal on each of the design's ports to it."""
+    ports = links.ports if links else ()
+    count, joined = max(len(ports), 1), {"link_status": "flags"} if links else {}
+    widths = {f"{end}_{name}": 1 for end in ("tx", "rx") for name in ("valid", "last")}
+    widths |= {"tx_ready": 1, "tx_data": WORD_BITS, "rx_data": WORD_BITS}
+    for k, port in enumerate(ports):
+        for name, width in widths.items():
+            side = "m" if name.startswith("tx") else "s"
+            joined[f"{side}_axis_{port}_t{name[3:]}"] = f"{name}[{k * width}+:{width}]"
+    lines = [f"wire [{count * width - 1}:0] {name};" for name, width in widths.items()]
+    lines.append(f"wire [{(links.status.size if links else HEALTH.size) - 1}:0] flags;")
+    own = {name: name for name in widths} | {"health": f"flags[{count * HEALTH.size - 1}:0]"}
+    return [*lines, instance(f"cables$ends #({len(ports)}, {CHUNK}) cables", own)], joined
 
 
 def bank_module(dram: Dram) -> str:

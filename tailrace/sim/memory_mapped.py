@@ -1,12 +1,16 @@
 """A program's Verilog with its banks of memory, driven as any host would: registers, start, and done.
 
+One device runs in ever longer stretches. Several take turns at each time window of their `Network`.
+
 The simulator runs memory_mapped.v. A request to it is three big-endian 64-bit numbers: a `_Command` and:
 
 - LOAD: a bank's size in words, and a count of records that follow, each an index and a line. All else is 0.
-- CONDITIONS: whether the banks are serial, and 0; then the chance of a stall, the seed, the numbers of the
-  first bank's read word and write response that fail, and the banks' bases from the last to the first.
-- WRITE: an address and a word. READ: an address. RUN: 0, and the cycles for which to poll the done bit.
-  Each is answered, little-endian, by the response or the word, any fault, and the run's cycles so far.
+- CONDITIONS: whether the banks are serial, and the cables' words a cycle times 2**32; then the chance of a
+  stall, the seed, the numbers of the first bank's read word and write response that fail, and the banks'
+  bases from the last to the first.
+- WRITE: an address and a word. READ: an address. RUN: a count of arriving `FLIGHT`s that follow, and the
+  cycle up to which to poll the done bit. Each is answered, little-endian, by a `_Reply` and the departing
+  `FLIGHT`s.
 - DUMP is answered by counts of the words moved, of regions and of the lines in use, by three counts for each
   region, and by those lines.
 """
@@ -16,22 +20,26 @@ import math
 import struct
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from rich.console import Console
 
 from tailrace.cores.errors import CycleLimitError, InputError, TailraceError
 from tailrace.hw.fabric.address_map import BUS_BITS
+from tailrace.hw.fabric.link.plan import LinkPlan
 from tailrace.hw.programs.device.plan import MemoryPlan
+from tailrace.hw.programs.device.ports import Status
 from tailrace.hw.programs.device.registers import BASES, REPORTS
 from tailrace.hw.programs.image import joined, striped
-from tailrace.hw.shells.control import DONE, START
+from tailrace.hw.shells.control import START
 from tailrace.netlist import Verilog
+from tailrace.sim.cable import FLIGHT
 from tailrace.sim.device import PATIENCE
-from tailrace.sim.harness import BANK, Bench, bank_module, describe_fault, instance
+from tailrace.sim.harness import BANK, Bench, bank_module, cable_ends, describe_fault, instance
+from tailrace.sim.network import Network
 from tailrace.sim.pipes import Pipes
 from tailrace.sim.program import check_simulator
 
@@ -41,6 +49,8 @@ _BYTES_BUILT_A_SECOND = 60_000
 """Of Verilog, by Verilator and the C++ compiler with `long_run`, on two cores."""
 _OPTIMIZED_BUILD = 3
 """How many times as long that takes as a build without."""
+_LONG_RUN = 200_000
+"""Cycles from which ranks, which cannot each begin again, take the optimised simulator."""
 
 
 class _Command(enum.IntEnum):
@@ -52,12 +62,27 @@ class _Command(enum.IntEnum):
     CONDITIONS = 5
 
 
+class _Reply(NamedTuple):
+    word: int = 0  # a write's response, what was read, or whether the run is done
+    fault: int = 0
+    cycles: int = 0
+    status: int = 0  # of a run that is done
+    region: int = 0
+    quiet_cycles: int = 0
+    rejected_frames: int = 0
+    departures: int = 0
+
+
+_REPLY = struct.Struct(f"<{len(_Reply._fields)}Q")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Conditions:
     """How the memory behaves, within AXI's rules.
 
-    In each cycle each of its steps waits with the chance `stalls`, drawn from `seed`. If it `is_serial`, it
-    serves one burst at a time. The read word and the write response of those numbers, from 0, get SLVERR.
+    In each cycle each of its steps, and each cable, waits with the chance `stalls`, drawn from `seed`. If it
+    `is_serial`, it serves one burst at a time. The read word and the write response of those numbers, from 0,
+    get SLVERR.
     """
 
     stalls: float = 0
@@ -87,6 +112,7 @@ class Outcome:
     """The banks after a run, and what the device counted: from the start to the last write's response.
 
     `regions` has the share of each, up to the highest that ran. `errors` is the register of that name.
+    `rejected_frames` failed their CRC on the device's links.
     """
 
     banks: list[bytes]
@@ -95,6 +121,7 @@ class Outcome:
     bytes_written: int
     regions: list[Usage]
     errors: int
+    rejected_frames: int
 
 
 class StoppedError(CycleLimitError):
@@ -113,11 +140,18 @@ class MappedDevice:
     """
 
     def __init__(
-        self, verilog: Verilog, plan: MemoryPlan, simulator: str = "verilator", *, long_run: bool = False
+        self,
+        verilog: Verilog,
+        plan: MemoryPlan,
+        simulator: str = "verilator",
+        *,
+        long_run: bool = False,
+        links: LinkPlan | None = None,
     ) -> None:
         check_simulator(simulator)
         self._dram, self._line_bytes, self._moved = plan.dram, plan.line_bytes, 0
-        self._program = _bench(verilog, plan).build(simulator, long_run=long_run)
+        self._program = _bench(verilog, plan, links).build(simulator, long_run=long_run)
+        self.state, self._size = _Reply(), 0
 
     def __enter__(self) -> Self:
         self._pipes = Pipes(self._program)
@@ -139,71 +173,70 @@ class MappedDevice:
 
         An access beyond a bank's end is an error. `on_progress` is told the cycles a few times a second.
         """
-        if max_cycles is not None and max_cycles < 1:
-            raise InputError(f"max_cycles is at least 1, not {max_cycles}")
+        self.start(banks, registers, conditions)
+        _wait({0: self}, None, max_cycles, on_progress)
+        return self.outcome()
+
+    def start(
+        self,
+        banks: Sequence[bytes],
+        registers: Mapping[int, int],
+        conditions: Conditions,
+        link_rate: float = 0,
+    ) -> None:
+        """All that comes before the wait. Its cables take `link_rate` words a cycle."""
         if len(banks) != self._dram.banks or len(set(map(len, banks))) != 1:
             raise InputError(f"give {self._dram.banks} banks of one size")
         self._load(banks)
         addresses = (base.addresses for base in BASES[: len(banks)])
-        self._set(
-            conditions,
-            [registers.get(low, 0) | registers.get(high, 0) << BUS_BITS for low, high in addresses],
-        )
+        bases = [registers.get(low, 0) | registers.get(high, 0) << BUS_BITS for low, high in addresses]
+        self._set(conditions, bases, link_rate)
         for address, word in (*registers.items(), (0, START)):
-            if self._ask(_Command.WRITE, address, word)[0]:
+            if self._ask(_Command.WRITE, address, word):
                 raise TailraceError(f"the write to address {address:#x} got an error response")
-        self._wait(max_cycles, on_progress)
-        return self._outcome(len(banks[0]))
+
+    def resume(self, horizon: int, count: int, arrivals: bytes) -> None:
+        """Runs up to that cycle, while so many words come over its cables. `pause` waits for it."""
+        self._request(_Command.RUN, count, horizon, arrivals)
+
+    def pause(self) -> bytes:
+        """Sets `state`, and gives the words that have left over its cables."""
+        self.state = _Reply._make(_REPLY.unpack(self._pipes.read(_REPLY.size)))
+        return self._pipes.read(self.state.departures * FLIGHT.itemsize)
 
     def report(self, name: str) -> int:
         """The value of one of the registers that tell of the latest run."""
         (register,) = (each for each in REPORTS if each.name == name)
-        return sum(self._ask(_Command.READ, a)[0] << BUS_BITS * k for k, a in enumerate(register.addresses))
+        return sum(self._ask(_Command.READ, a) << BUS_BITS * k for k, a in enumerate(register.addresses))
 
     def _request(self, command: _Command, first: int = 0, second: int = 0, body: bytes = b"") -> None:
         self._pipes.write(struct.pack(">3Q", command, first, second) + body)
 
-    def _ask(self, command: _Command, first: int, second: int = 0) -> tuple[int, int]:
-        """The answer, and the run's cycles."""
+    def _ask(self, command: _Command, first: int, second: int = 0) -> int:
         self._request(command, first, second)
-        answer, fault, cycles = struct.unpack("<3Q", self._pipes.read(24))
-        if fault:
-            raise TailraceError(describe_fault(fault, bank=0))
-        return answer, cycles
+        self.pause()
+        if self.state.fault:
+            raise TailraceError(describe_fault(self.state.fault, bank=0))
+        return self.state.word
 
     def _load(self, banks: Sequence[bytes]) -> None:
+        self._size = len(banks[0])
         whole = [bytes(bank) + bytes(-len(bank) % self._dram.word_bytes) for bank in banks]
         words = joined(whole, self._dram).reshape(-1, self._line_bytes)
         indices = np.flatnonzero(words.any(axis=1))
         records = np.hstack([indices.astype(">u8")[:, np.newaxis].view(np.uint8), words[indices, ::-1]])
         self._request(_Command.LOAD, len(words), len(indices), records.tobytes())
 
-    def _set(self, conditions: Conditions, bases: Sequence[int]) -> None:
+    def _set(self, conditions: Conditions, bases: Sequence[int], link_rate: float) -> None:
         seed = int(np.random.SeedSequence(conditions.seed).generate_state(1, np.uint64)[0]) | 1
         failing = (_NEVER if k is None else k for k in (conditions.failing_read, conditions.failing_write))
         body = struct.pack(
             f">{4 + len(bases)}Q", round(conditions.stalls * 2**32), seed, *failing, *bases[::-1]
         )
-        self._request(_Command.CONDITIONS, conditions.is_serial, 0, body)
+        self._request(_Command.CONDITIONS, conditions.is_serial, round(link_rate * 2**32), body)
 
-    def _wait(self, max_cycles: int | None, on_progress: Callable[[int], None]) -> None:
-        stretch, cycles, limit = _FIRST_STRETCH, 0, max_cycles or _NEVER
-        while True:
-            began = time.monotonic()
-            word, cycles = self._ask(_Command.RUN, 0, min(stretch, limit + 1 - cycles))
-            if cycles > limit:
-                raise StoppedError(limit, self.report("region"))
-            if word & DONE:
-                return
-            if self.report("quiet_cycles") > PATIENCE:
-                raise TailraceError(
-                    f"the design is stuck in region {self.report('region')}: "
-                    f"nothing has moved for {PATIENCE:,} cycles"
-                )
-            on_progress(cycles)
-            stretch *= 2 if time.monotonic() - began < _STRETCH_SECONDS / 2 else 1
-
-    def _outcome(self, size: int) -> Outcome:
+    def outcome(self) -> Outcome:
+        """Of a run that is done."""
         cycles, read, written, errors = map(self.report, ("cycles", "lines_read", "lines_written", "errors"))
         self._request(_Command.DUMP)
         moved, count, used = struct.unpack("<3Q", self._pipes.read(24))
@@ -213,42 +246,61 @@ class MappedDevice:
             raise TailraceError(f"the device counted {counted} words, but {moved - self._moved} moved")
         self._moved, each = moved, self._line_bytes
         return Outcome(
-            banks=[bank[:size].ljust(size, b"\0") for bank in banks],
+            banks=[bank[: self._size].ljust(self._size, b"\0") for bank in banks],
             cycles=cycles,
             bytes_read=each * read,
             bytes_written=each * written,
             regions=[Usage(own, each * fetched, each * stored) for own, fetched, stored in shares],
             errors=errors,
+            rejected_frames=self.state.rejected_frames,
         )
 
 
 def run(
+    verilog: Verilog, plan: MemoryPlan, banks: Sequence[bytes], registers: Mapping[int, int], **options: Any
+) -> Outcome:
+    """One run on one device, with the options of `run_all`."""
+    return run_all(verilog, plan, banks, [registers], **options)[0]
+
+
+def run_all(
     verilog: Verilog,
     plan: MemoryPlan,
     banks: Sequence[bytes],
-    registers: Mapping[int, int],
+    registers: Sequence[Mapping[int, int]],
     *,
+    links: LinkPlan | None = None,
+    network: Callable[[], Network | None] = lambda: None,
     simulator: str = "verilator",
     long_run: bool | None = None,
     conditions: Conditions = IDEAL,
     max_cycles: int | None = None,
     expected_cycles: int = 0,
-) -> Outcome:
-    """One run on a new `MappedDevice`, with its progress on a terminal.
+) -> list[Outcome]:
+    """One run on new `MappedDevice`s, with the same banks and each with its registers, in a new `network`.
+
+    If one fails, those that then wait for it have no outcome. Progress is shown on a terminal.
 
     By default it begins on the simulator that is quick to build. It begins again on the faster one once what
     is left of it would take longer than that one's build: going by `expected_cycles`, or else taking what is
     left to be as long as what is done.
     """
     check_simulator(simulator)
-    if long_run is None and simulator == "verilator" and _bench(verilog, plan).is_built(long_run=True):
-        long_run = True
+    if long_run is None and simulator == "verilator":
+        if _bench(verilog, plan, links).is_built(long_run=True):
+            long_run = True
+        elif (cables := network()) and cables.ranks:
+            long_run = expected_cycles >= _LONG_RUN
     may_change = long_run is None and simulator == "verilator"
 
-    def attempt(long_run: bool, patience: float) -> Outcome:
+    def attempt(long_run: bool, patience: float) -> list[Outcome]:
         status.update("building the simulator")
-        began = time.monotonic()
-        with MappedDevice(verilog, plan, simulator, long_run=long_run) as device:
+        began, cables = time.monotonic(), network()
+        with ExitStack() as stack:
+            devices = {
+                k: stack.enter_context(MappedDevice(verilog, plan, simulator, long_run=long_run, links=links))
+                for k in (cables.own if cables else [0])
+            }
             patience = max(patience, _OPTIMIZED_BUILD * (time.monotonic() - began))
             first: list[tuple[float, int]] = []  # the time and the cycles, once memory is loaded
 
@@ -260,9 +312,12 @@ def run(
                 if seconds > patience / 10 and seconds * left > patience * done:
                     raise TimeoutError
 
-            return device.run(
-                banks, registers, conditions=conditions, max_cycles=max_cycles, on_progress=show
-            )
+            for k, device in devices.items():
+                own = replace(conditions, seed=conditions.seed + k)
+                device.start(banks, registers[k], own, cables.words_a_cycle if cables else 0)
+            _wait(devices, cables, max_cycles, show)
+            outcomes = [device.outcome() for device in devices.values() if device.state.word]
+        return [each for share in cables.share(outcomes) for each in share] if cables else outcomes
 
     with Console(stderr=True).status("") as status:
         if may_change:
@@ -271,7 +326,49 @@ def run(
         return attempt(may_change or bool(long_run), math.inf)
 
 
-def _bench(verilog: Verilog, plan: MemoryPlan) -> Bench:
+def _wait(
+    devices: Mapping[int, MappedDevice],
+    network: Network | None,
+    max_cycles: int | None,
+    on_progress: Callable[[int], None],
+) -> None:
+    """Until all are done, or until one has failed and the others only wait for it."""
+    if max_cycles is not None and max_cycles < 1:
+        raise InputError(f"max_cycles is at least 1, not {max_cycles}")
+    stretch, horizon, cycles, limit, shown = _FIRST_STRETCH, 0, 0, max_cycles or _NEVER, -math.inf
+    has_cables, silence = bool(network and network.ports), network.patience if network else 0
+    while True:
+        began = time.monotonic()
+        horizon += min(network.window if network and has_cables else stretch, limit + 1 - cycles)
+        for k, device in devices.items():
+            device.resume(horizon, *network.arrivals(k, horizon) if network else (0, b""))
+        for k, device in devices.items():
+            departures = device.pause()
+            if network:
+                network.depart(k, departures)
+        states = [device.state for device in devices.values()]
+        states = [state for share in network.swap(states) for state in share] if network else states
+        if fault := next((state.fault for state in states if state.fault), 0):
+            raise TailraceError(describe_fault(fault, bank=0))
+        cycles, region = max((state.cycles, state.region) for state in states)
+        if cycles > limit:
+            raise StoppedError(limit, region)
+        quiet = min((state.quiet_cycles for state in states if not state.word), default=math.inf)
+        has_failed = any(state.word and state.status != Status.DONE for state in states)
+        if quiet == math.inf or (has_failed and has_cables and quiet > silence):
+            return
+        if quiet > PATIENCE + silence:
+            noise = "; lower the bit-error rate" if any(state.rejected_frames for state in states) else ""
+            raise TailraceError(
+                f"the design is stuck in region {region}: nothing has moved for {PATIENCE:,} cycles{noise}"
+            )
+        if not has_cables or began > shown + _STRETCH_SECONDS:
+            on_progress(cycles)
+            shown = began
+        stretch *= 2 if not has_cables and time.monotonic() - began < _STRETCH_SECONDS / 2 else 1
+
+
+def _bench(verilog: Verilog, plan: MemoryPlan, links: LinkPlan | None) -> Bench:
     widths, dram = {port.name: port.width for port in verilog.ports}, plan.dram
     lite = ("awvalid", "awready", "wdata", "wvalid", "wready", "bresp", "bvalid", "arvalid", "arready")
     wires = {port.name: f"{port.width}'d0" for port in verilog.ports if port.direction == "input"}
@@ -280,7 +377,8 @@ def _bench(verilog: Verilog, plan: MemoryPlan) -> Bench:
     wires |= {f"s_axil_{name}": f"address[{widths['s_axil_awaddr'] - 1}:0]" for name in ("awaddr", "araddr")}
     wires |= {"s_axil_wstrb": "4'hf", "s_axil_bready": "1'b1", "s_axil_rready": "1'b1"}
     names = [channel + name for channel, own in BANK.items() for name in (*own, "valid", "ready")]
-    lines, checks, banks = [], [], range(dram.banks)
+    (lines, ends), checks, banks = cable_ends(links), [], range(dram.banks)
+    wires |= ends
     for k in banks:
         bus = {name: f"m_axi_{k}_{name}" for name in names}
         wires |= {name: name for name in bus.values()}
@@ -299,6 +397,7 @@ def _bench(verilog: Verilog, plan: MemoryPlan) -> Bench:
     macros = {
         "WORD_BYTES": dram.word_bytes,
         "BANKS": dram.banks,
+        "PORTS": len(links.ports) if links else 0,
         "INSTANCES": " \\\n".join([*lines, instance(f"{verilog.top} top", wires)]),
         "CHECK_BANKS": " ".join(checks),
         "EMPTY_BANKS": " ".join(f"bank_{k}.words.delete();" for k in banks),
@@ -306,4 +405,4 @@ def _bench(verilog: Verilog, plan: MemoryPlan) -> Bench:
         "LOADED_LINE": "{" + ", ".join(f"bank_{k}.load(index)" for k in reversed(banks)) + "}",
         "MOVED": " + ".join(f"moved[{k}]" for k in banks),
     }
-    return Bench(verilog, "mapped$bench", ["dram.v", "memory_mapped.v"], macros)
+    return Bench(verilog, "mapped$bench", ["dram.v", "cables.v", "memory_mapped.v"], macros)

@@ -1,4 +1,4 @@
-// A program's device with its banks and its host. It serves both simulators.
+// A program's device with its banks, its ends of any cables, and its host. It serves both simulators.
 // memory_mapped.py describes the protocol, and defines the macros.
 //
 // At each rising edge it notes what happened in the cycle that ends. If that ends the host's request, it
@@ -15,7 +15,7 @@ module mapped$bench (
 `endif
   localparam LOAD = 0, DUMP = 1, WRITE = 2, READ = 3, RUN = 4, CONDITIONS = 5;
   localparam [7:0] BEYOND_CAPACITY = 1, BEYOND_ICARUS = 5, UNKNOWN_VALUE = 7;
-  localparam BITS = 8 * `WORD_BYTES * `BANKS, REGIONS = 1 << 16;
+  localparam BITS = 8 * `WORD_BYTES * `BANKS, REGIONS = 1 << 16, PORTS = `PORTS;
 
   reg aresetn = 0, awvalid = 0, wvalid = 0, arvalid = 0;
   reg [31:0] address = 0, wdata = 0;
@@ -37,10 +37,11 @@ module mapped$bench (
   assign errors[1] = responses + m_axi_0_bvalid == failing_write;
 
   integer requests, replies, ignored;
-  reg [63:0] command = LOAD, first, second, index, count;
+  reg [63:0] command = LOAD, first, second, index;
   reg [63:0] regions = 0, cycles = 0, lines_read = 0, lines_written = 0;
   reg [63:0] region_cycles[0:REGIONS-1], region_read[0:REGIONS-1], region_written[0:REGIONS-1];
-  reg is_over;
+  reg [63:0] elapsed = 0, rate = 0;  // cycles of RUN since the last LOAD, and the cables' words a cycle
+  reg is_over, is_polling = 0, is_done = 0;
 
   task check(input [63:0] start, input [7:0] length);
     begin
@@ -88,7 +89,7 @@ module mapped$bench (
       end
 `endif
       size = first;
-      {regions, used} = 0;
+      {regions, used, elapsed, is_done} = 0;
       repeat (second) begin
         ignored = $fread(record, requests);
         `STORE_RECORD
@@ -113,6 +114,20 @@ module mapped$bench (
     end
   endtask
 
+  task answer;
+    reg [63:0] word, status, region, quiet;
+    begin
+      word = command == RUN ? is_done : bvalid ? bresp : rdata;
+      status = is_done ? bank_0.load(0) & 32'hffffffff : 0;
+      region = top.run_region;
+      quiet = top.run_quiet_cycles;
+      $fwrite(replies, "%u%u%u%u%u", word, fault, cycles, status, region);
+      $fwrite(replies, "%u%u%u", quiet, cables.rejected, cables.departed);
+      cables.answer(replies);
+      $fflush(replies);
+    end
+  endtask
+
   // Serves requests up to one that takes time.
   task hear;
     reg [191:0] request;
@@ -129,32 +144,37 @@ module mapped$bench (
           LOAD: load;
           DUMP: dump;
           WRITE: {awvalid, wvalid, address, wdata} <= {2'b11, first[31:0], second[31:0]};
-          READ, RUN: {arvalid, address} <= {1'b1, first[31:0]};
+          READ: {arvalid, address} <= {1'b1, first[31:0]};
+          RUN: cables.hear(requests, first);
           CONDITIONS: begin
             ignored = $fread(conditions, requests);
             {stall_chance, random, failing_read, failing_write, bases} = conditions;
-            is_serial = first[0];
+            {is_serial, rate} = {first[0], second};
             words_read <= 0;
             responses <= 0;
           end
         endcase
       end
-      count = 0;
     end
   endtask
 
-  task stall;
-    reg [6*`BANKS-1:0] held;
+  task drive;
+    reg [6*`BANKS+PORTS:0] held;
     begin
       held = 0;
       if (stall_chance != 0)
-        repeat (6 * `BANKS) begin  // Marsaglia's xorshift
+        repeat (6 * `BANKS + PORTS) begin  // Marsaglia's xorshift
           random = random ^ random << 13;
           random = random ^ random >> 7;
           random = random ^ random << 17;
-          held = {held[6*`BANKS-2:0], random[63:32] < stall_chance};
+          held = {held[6*`BANKS+PORTS-1:0], random[63:32] < stall_chance};
         end
-      stalls <= held;
+      stalls <= held[6*`BANKS-1:0];
+      if (command == RUN) begin
+        cables.drive(elapsed, rate, held >> 6 * `BANKS);
+        if (!is_polling && !is_done) {arvalid, address} <= {1'b1, 32'd0};
+        is_polling = !is_done;
+      end
     end
   endtask
 
@@ -169,17 +189,20 @@ module mapped$bench (
     if (!aresetn) hear;
     else begin
       observe;
-      stall;
-      count = count + 1;
       if (awready) awvalid <= 0;
       if (wready) wvalid <= 0;
       if (arready) arvalid <= 0;
-      is_over = bvalid || rvalid && (command == READ || rdata[1] || count >= second || fault != 0);
+      if (is_polling && rvalid) {is_polling, is_done} = {1'b0, rdata[1]};
+      if (command == RUN) begin
+        cables.observe(elapsed);
+        elapsed = elapsed + 1;
+        is_over = elapsed >= second || fault != 0 || is_done && PORTS == 0;
+      end else is_over = command == READ ? rvalid : bvalid;
       if (is_over) begin
-        $fwrite(replies, "%u%u%u", bvalid ? {62'd0, bresp} : {32'd0, rdata}, fault, cycles);
-        $fflush(replies);
+        answer;
         hear;
-      end else if (rvalid) arvalid <= 1;
+      end
+      drive;
     end
   end
 endmodule

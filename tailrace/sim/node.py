@@ -19,9 +19,10 @@ import numpy as np
 from tailrace.export import Build
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Job
-from tailrace.sim.cable import FLIGHT, Flights
+from tailrace.sim.cable import FLIGHT
 from tailrace.sim.harness import describe_fault, status_words
 from tailrace.sim.host import Settings
+from tailrace.sim.network import Network
 from tailrace.sim.pipes import CHUNK, Pipes
 from tailrace.sim.program import Ports, Program
 
@@ -48,11 +49,22 @@ _REPLY = struct.Struct(f"<{len(_Reply._fields)}Q")
 
 
 class Node:
-    """One simulated device. It runs one job at a time, in time windows of at most `CHUNK` cycles."""
+    """One simulated device. It runs one job at a time, in time windows of at most `CHUNK` cycles.
+
+    It is that `device` of the `network`, if it has links.
+    """
 
     def __init__(
-        self, built: Build, program: Program, *, words_a_cycle: float, stalls: float, seed: int
+        self,
+        built: Build,
+        program: Program,
+        *,
+        stalls: float = 0,
+        seed: int = 0,
+        network: Network | None = None,
+        device: int = 0,
     ) -> None:
+        self._network, self._device, words_a_cycle = network, device, network.words_a_cycle if network else 0
         self._ports, self._settings = Ports.of(built.verilog), Settings(built.address_map)
         self._status_bytes = 4 * status_words(built)
         self._pipes = Pipes(program)
@@ -62,8 +74,6 @@ class Node:
         self.due = 0  # output words
         self._unsent = np.zeros((0, 0), np.uint8)
         self._received: list[Words] = []
-        self._arrivals = np.zeros(0, FLIGHT)
-        self._departures: list[Flights] = []
 
     def close(self) -> None:
         self._pipes.close()
@@ -93,22 +103,11 @@ class Node:
         received, self._received, self.job = self._received, [], None
         return np.concatenate(received)
 
-    def expect(self, arrivals: Flights) -> None:
-        self._arrivals = np.concatenate([self._arrivals, arrivals])
-
-    def take_departures(self) -> list[Flights]:
-        departures, self._departures = self._departures, []
-        return departures
-
     def run(self, horizon: int) -> None:
         """Starts the simulator, up to that cycle or the end of its job. `pause` waits for it."""
         room = CHUNK - self.state.waiting
         inputs, self._unsent = self._unsent[:room], self._unsent[room:]
-        count, arrivals = 0, b""
-        if len(self._arrivals):
-            soon = self._arrivals["cycle"] < horizon
-            count, arrivals = int(soon.sum()), _big_endian(self._arrivals[soon, np.newaxis].view(np.uint8))
-            self._arrivals = self._arrivals[~soon]
+        count, arrivals = self._network.arrivals(self._device, horizon) if self._network else (0, b"")
         header = struct.pack(">5Q", horizon, self.job is not None, self.due, len(inputs), count)
         self._pipes.write(header + _big_endian(inputs) + arrivals)
 
@@ -120,10 +119,8 @@ class Node:
             words = np.frombuffer(self._pipes.read(state.outputs * padded), np.uint8).reshape(-1, padded)
             self._received.append(words[:, : self._ports.out_bytes])
             self.due -= state.outputs
-        if state.departures:
-            self._departures.append(
-                np.frombuffer(self._pipes.read(state.departures * FLIGHT.itemsize), FLIGHT)
-            )
+        if self._network:
+            self._network.depart(self._device, self._pipes.read(state.departures * FLIGHT.itemsize))
 
 
 def _big_endian(records: Words) -> bytes:

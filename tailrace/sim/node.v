@@ -32,10 +32,6 @@ module node$bench (
   reg [63:0] cycle = 0;
   reg [5:0] bank_stalls[0:SOME_BANKS-1];
   wire [63:0] bank_moved[0:SOME_BANKS-1], bank_fault[0:SOME_BANKS-1];
-  wire [255:0] tx_data[0:SOME_PORTS-1];
-  wire [SOME_PORTS-1:0] tx_valid, tx_last;
-  reg [SOME_PORTS-1:0] tx_ready = 0, rx_valid = 0;
-  reg [256:0] rx_word[0:SOME_PORTS-1];
 
   `INSTANCES
 
@@ -45,11 +41,9 @@ module node$bench (
 
   reg [INPUT_BITS+7:0] inputs[0:CHUNK-1];  // {is a write, last, data}
   reg [(OUT_BITS+31)/32*32-1:0] outputs[0:CHUNK-1];
-  reg [287:0] arrivals[0:SOME_PORTS*CHUNK-1];  // by port and cycle: {valid, last, data}
-  reg [383:0] departures[0:SOME_PORTS*CHUNK-1];
-  reg [63:0] inputs_in = 0, inputs_out = 0, output_count = 0, departure_count = 0;
-  reg [63:0] first_input = ~64'd0, latest_output = 0, latest_move = 0, memory_words = 0, rejected = 0;
-  reg [63:0] latest_rejection = 0, fault = 0, faulty_bank = 0, total, phase = 0;
+  reg [63:0] inputs_in = 0, inputs_out = 0, output_count = 0;
+  reg [63:0] first_input = ~64'd0, latest_output = 0, latest_move = 0, memory_words = 0;
+  reg [63:0] fault = 0, faulty_bank = 0, total;
   reg offering = 0;
 
   function stalls(input unused);
@@ -94,17 +88,11 @@ module node$bench (
       if (total != memory_words) latest_move = cycle;
       memory_words = total;
 
-      for (index = 0; index < PORTS; index = index + 1) begin
-        if (tx_valid[index] && tx_ready[index]) begin
-          departures[departure_count] = {cycle, index, 31'd0, tx_last[index], tx_data[index]};
-          departure_count = departure_count + 1;
-        end
-        if (status[3*index]) latest_move = cycle;  // a frame was accepted
-        if (status[3*index+1]) {rejected, latest_rejection} = {rejected + 64'd1, cycle};
-      end
+      cables.observe(cycle);
+      if (cables.has_accepted) latest_move = cycle;
 `ifndef VERILATOR
       if (^{s_tready, m_tvalid, m_tvalid && ^m_tdata, memory_words, PORTS && ^tx_valid} === 1'bx) begin
-        {fault, output_count, memory_words, rejected} = {UNKNOWN_VALUE, 192'd0};
+        {fault, output_count, memory_words} = {UNKNOWN_VALUE, 128'd0};
       end
 `endif
     end
@@ -115,22 +103,20 @@ module node$bench (
 `ifdef STORE
       store.answer(replies);
 `endif
-      $fwrite(replies, "%u%u%u%u%u", cycle, inputs_in - inputs_out, output_count, departure_count, first_input);
-      $fwrite(replies, "%u%u%u%u%u", latest_output, latest_move, memory_words, rejected, latest_rejection);
-      $fwrite(replies, "%u%u%u", fault, faulty_bank, status);
+      $fwrite(replies, "%u%u%u%u%u", cycle, inputs_in - inputs_out, output_count, cables.departed, first_input);
+      $fwrite(replies, "%u%u%u%u", latest_output, latest_move, memory_words, cables.rejected);
+      $fwrite(replies, "%u%u%u%u", cables.latest_rejection, fault, faulty_bank, status);
       for (index = 0; index < output_count; index = index + 1) $fwrite(replies, "%u", outputs[index]);
-      for (index = 0; index < departure_count; index = index + 1) $fwrite(replies, "%u", departures[index]);
+      cables.answer(replies);
       $fflush(replies);
-      {output_count, departure_count} = 0;
+      output_count = 0;
     end
   endtask
 
   task hear;
-    reg [63:0] is_busy, input_count, arrival_count, arrival_cycle;
-    reg [31:0] port;
+    reg [63:0] is_busy, input_count, arrival_count;
     reg [319:0] request;
     reg [INPUT_BITS+7:0] record;
-    reg [383:0] arrival;
     begin
       if ($fread(request, requests) != 40) $finish;  // the host has gone
       else begin
@@ -141,11 +127,7 @@ module node$bench (
           inputs[inputs_in%CHUNK] = record;
           inputs_in = inputs_in + 1;
         end
-        repeat (arrival_count) begin
-          ignored = $fread(arrival, requests);
-          {arrival_cycle, port} = arrival[383:288];
-          arrivals[port*CHUNK+arrival_cycle%CHUNK] = {1'b1, arrival[256:0]};
-        end
+        cables.hear(requests, arrival_count);
 `ifdef STORE
         store.hear(requests);
 `endif
@@ -156,6 +138,7 @@ module node$bench (
   task drive;
     reg [INPUT_BITS+7:0] record;
     reg [5:0] held;
+    reg [SOME_PORTS-1:0] cable_stalls;
     reg waits;
     begin
       if (awready) awvalid <= 0;
@@ -183,16 +166,8 @@ module node$bench (
       store.drive(cycle);
 `endif
 
-      phase = phase[31:0] + rate;  // a cable takes a word when this carries
-      for (index = 0; index < PORTS; index = index + 1) begin
-        waits = stalls(0);
-        tx_ready[index] <= phase[32] && !waits;
-        rx_valid[index] <= arrivals[index*CHUNK+cycle%CHUNK][257];
-        if (arrivals[index*CHUNK+cycle%CHUNK][257]) begin
-          rx_word[index] <= arrivals[index*CHUNK+cycle%CHUNK][256:0];
-          arrivals[index*CHUNK+cycle%CHUNK] = 0;
-        end
-      end
+      for (index = 0; index < PORTS; index = index + 1) cable_stalls[index] = stalls(0);
+      cables.drive(cycle, rate, cable_stalls);
     end
   endtask
 
@@ -201,8 +176,6 @@ module node$bench (
   initial begin
     if ($value$plusargs("requests=%s", path)) requests = $fopen(path, "rb");
     if ($value$plusargs("replies=%s", path)) replies = $fopen(path, "wb");
-    for (index = 0; index < SOME_PORTS * CHUNK; index = index + 1) arrivals[index] = 0;
-    for (index = 0; index < SOME_PORTS; index = index + 1) rx_word[index] = 0;
     for (index = 0; index < SOME_BANKS; index = index + 1) bank_stalls[index] = 0;
     ignored = $fread(conditions, requests);
     {rate, stall_chance, random} = conditions;

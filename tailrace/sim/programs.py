@@ -1,6 +1,8 @@
 """A program's call through its Verilog, and what each of its lines costs."""
 
-from dataclasses import dataclass, field
+import zlib
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from typing import Any
 
 from tailrace.cores.errors import CycleLimitError, InputError
@@ -10,7 +12,10 @@ from tailrace.hw.programs.lines import LineCost, line_costs
 from tailrace.hw.programs.machine.steps import Step
 from tailrace.hw.programs.program import Program
 from tailrace.sim import memory_mapped
-from tailrace.sim.memory_mapped import IDEAL, Outcome, StoppedError
+from tailrace.sim.cable import Cable
+from tailrace.sim.memory_mapped import IDEAL, Outcome, StoppedError, Usage
+from tailrace.sim.mpi import ranks
+from tailrace.sim.network import Network
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,26 +52,49 @@ def profile(program: Program, /, *args: Any, **kwargs: Any) -> Profile:
         cycles=outcome.cycles,
         bytes_read=outcome.bytes_read,
         bytes_written=outcome.bytes_written,
-        lines=line_costs(program.design, outcome.regions, program.forecast(*args, **kwargs)),
+        lines=line_costs(program.design, outcome.regions, program.forecast(*args, **kwargs), program.devices),
     )
 
 
 def simulate_program(program: Program, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Outcome]:
     """What the call returns, and what the device counted.
 
-    Besides the function's own, the keywords are `simulator`, `max_cycles` and the memory's `conditions`.
+    Besides the function's own, the keywords are `simulator`, `max_cycles`, the memory's `conditions` and the
+    `cable` between devices. The outcome of several has the slowest one's cycles, and the bytes of all.
     """
     simulator, limit = program.option(kwargs, "simulator", "verilator"), program.cycle_limit(kwargs)
-    conditions = program.option(kwargs, "conditions", IDEAL)
-    plan, outcomes = program.design.memory, list[Outcome]()
+    conditions, cable = program.option(kwargs, "conditions", IDEAL), program.option(kwargs, "cable", None)
+    if cable is not None and not (isinstance(cable, Cable) and program.devices > 1):
+        raise InputError(
+            f"cable= takes a tr.Cable, and needs several devices; {program.name} has {program.devices}"
+        )
+    plan, links, outcomes = program.design.memory, program.links, list[Outcome]()
+    peers = ranks() if program.devices > 1 else None
+
+    def network() -> Network | None:
+        noise = {"cable": cable, "stalls": conditions.stalls, "seed": conditions.seed}
+        return (
+            Network(program.topology, links, program.mhz, ranks=peers, **noise)
+            if program.devices > 1
+            else None
+        )
 
     def device(image: Image) -> Bank:
-        banks, registers = striped(image.bank(), plan.dram), program.register_writes(image)
-        options = {"simulator": simulator, "conditions": conditions, "max_cycles": limit}
+        banks = striped(image.bank(), plan.dram)
+        registers = [program.register_writes(image, k) for k in range(program.devices)]
+        if peers:
+            peers.check_alike(
+                zlib.crc32(b"".join(banks)), registers, build(program).verilog.text, cable, limit
+            )
+        options = {"simulator": simulator, "conditions": conditions, "max_cycles": limit, "links": links}
         forecast = program.forecast_of(image)
         options["expected_cycles"] = 0 if forecast.is_guess else forecast.cycles
-        outcomes.append(memory_mapped.run(build(program).verilog, plan, banks, registers, **options))
-        return joined(outcomes[-1].banks, plan.dram)
+        each = memory_mapped.run_all(
+            build(program).verilog, plan, banks, registers, network=network, **options
+        )
+        memory = image.gather([joined(outcome.banks, plan.dram) for outcome in each])
+        outcomes.append(_together(each))
+        return memory
 
     try:
         return program.run(device, args, kwargs), outcomes[-1]
@@ -77,3 +105,23 @@ def simulate_program(program: Program, args: tuple[Any, ...], kwargs: dict[str, 
         raise CycleLimitError(
             f"{error}; it was{place}. Raise that, or see whether its loops converge"
         ) from None
+    except BaseException:
+        if peers:
+            peers.fail(1)  # or the others would wait for this one for ever
+        raise
+
+
+def _together(outcomes: list[Outcome]) -> Outcome:
+    slowest = max(outcomes, key=lambda outcome: outcome.cycles)
+    columns = zip_longest(slowest.regions, *(each.regions for each in outcomes), fillvalue=Usage(0, 0, 0))
+    regions = [
+        Usage(own.cycles, sum(x.bytes_read for x in others), sum(x.bytes_written for x in others))
+        for own, *others in columns
+    ]
+    return replace(
+        slowest,
+        bytes_read=sum(each.bytes_read for each in outcomes),
+        bytes_written=sum(each.bytes_written for each in outcomes),
+        regions=regions,
+        rejected_frames=sum(each.rejected_frames for each in outcomes),
+    )

@@ -43,7 +43,7 @@ _COUNTS = struct.Struct(f"<{2 + len(Reason)}Q")
 
 class _ServedNode(Node):
     def __init__(self, built: Build, simulator: program.Program, server: Server, word_bytes: int) -> None:
-        super().__init__(built, simulator, words_a_cycle=0, stalls=0, seed=0)
+        super().__init__(built, simulator)
         self.server, self._word_bytes = server, word_bytes
         self.counts = (0,) * (2 + len(Reason))
 

@@ -11,6 +11,7 @@ from statistics import median_high
 
 from tailrace.hw.programs.coprocessors.stencils.coprocessor import StencilKind
 from tailrace.hw.programs.coprocessors.stencils.offsets import bare
+from tailrace.hw.programs.coprocessors.stencils.strips import stencil_kind
 from tailrace.hw.programs.ir.offload import Offload
 from tailrace.hw.programs.ir.rewrite import blocks_of, results_of, values_in, walk
 from tailrace.hw.programs.ir.statements import Block, Fold, If, Loop, Nest, Routine, Statement
@@ -62,7 +63,9 @@ class Distribution(Sharing):
         counters = {loop.index, *(c.current for c in loop.carried if self.shapes.steady(c.current) is None)}
         written = set(map(self.shapes.family, effects(loop).writes))
         return any(
-            not a.is_store and self.shapes.family(a.memory) in written and counters & symbols_in(a.statement.indices)
+            not a.is_store
+            and self.shapes.family(a.memory) in written
+            and counters & symbols_in(a.statement.indices)
             for a in accesses(loop)
         )
 
@@ -98,7 +101,12 @@ class Distribution(Sharing):
     def _axes(self, memory: Value, shape: tuple[Value, ...]) -> list[int]:
         """Those worth cutting: the slowest first, of those with two rows a device, and then the longest."""
         heavy = (x for x, work in self._work.items() if work >= _HEAVY * self._most)
-        own = (a for x in heavy for a in accesses(x) if self.shapes.family(a.memory) is self.shapes.family(memory))
+        own = (
+            a
+            for x in heavy
+            for a in accesses(x)
+            if self.shapes.family(a.memory) is self.shapes.family(memory)
+        )
         planes = {k for a in own for k, index in enumerate(a.statement.indices) if index.constant is not None}
         axes = [k for k, length in enumerate(shape) if (length.constant or self.devices) >= self.devices]
         rows = [min(self.shapes.number(length) or 0, 2 * self.devices) for length in shape]
@@ -140,10 +148,12 @@ class Distribution(Sharing):
             self._cut_alike(loop, [(a.memory, 0) for a in stores])
 
     def _try_stencil(self, call: Offload) -> None:
-        assert isinstance(kind := call.kind, StencilKind)
+        kind = stencil_kind(call)
         stencil, sources = kind.stencil, [state.source for state in kind.stencil.states]
         memories = kind.bound(call, [source.array.memory for source in sources])
-        arrays = [(x, s.indices.index(stencil.coordinates[0])) for x, s in zip(memories, sources, strict=True)]
+        arrays = [
+            (x, s.indices.index(stencil.coordinates[0])) for x, s in zip(memories, sources, strict=True)
+        ]
         extents = [self.shapes.steady(extent) for extent in kind.bound(call, stencil.extents)]
         if any(extent is None for extent in extents) or not all(map(self.shapes.layout, memories)):
             return

@@ -19,7 +19,9 @@ def forms_of(routine: Routine, devices: int, *, reproducible: bool) -> list[Rout
     """The plainest first. If it is `reproducible`, all give the same bits, for any number of devices."""
     routine = by_rows(routine) if reproducible else routine
     if devices > 1:
-        forms = [new for old in _optional([routine], EXACT_PASSES) for new in _splits(old, devices, reproducible)]
+        forms = [
+            new for old in _optional([routine], EXACT_PASSES) for new in _splits(old, devices, reproducible)
+        ]
         if forms:
             return list(map(_reordered, forms)) if reproducible else _optional(forms, REORDERING_PASSES)
     forms = [_reordered(routine)] if reproducible else _optional([routine], REORDERING_PASSES)

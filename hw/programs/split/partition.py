@@ -15,10 +15,6 @@ PITCH_PLACES = 6
 _LEAST_TUNED_ROWS = 16
 
 
-def _register(name: str, type: Integer) -> Any:
-    return field(default_factory=partial(symbol, name, type))
-
-
 @dataclass(frozen=True, eq=False)
 class Slabs:
     """An axis of `length` rows, cut into a slab for each device. The other fields are registers.
@@ -28,12 +24,12 @@ class Slabs:
     """
 
     length: Value
-    is_split: Value = _register("is_split", BOOL)
-    low: Value = _register("low_row", replace(SIZE, greatest=BEYOND - 1))
-    high: Value = _register("high_row", replace(SIZE, least=1))
-    first: Value = _register("first_slab", Integer(0, (1 << PITCH_PLACES) - 1))
-    last: Value = _register("last_slab", Integer(1, 1 << PITCH_PLACES))
-    pitch: Value = _register("slab_pitch", Integer(0, BEYOND << PITCH_PLACES))
+    is_split: Value = field(default_factory=partial(symbol, "is_split", BOOL))
+    low: Value = field(default_factory=partial(symbol, "low_row", replace(SIZE, greatest=BEYOND - 1)))
+    high: Value = field(default_factory=partial(symbol, "high_row", replace(SIZE, least=1)))
+    first: Value = field(default_factory=partial(symbol, "first_slab", Integer(0, (1 << PITCH_PLACES) - 1)))
+    last: Value = field(default_factory=partial(symbol, "last_slab", Integer(1, 1 << PITCH_PLACES)))
+    pitch: Value = field(default_factory=partial(symbol, "slab_pitch", Integer(0, BEYOND << PITCH_PLACES)))
 
 
 class Home(NamedTuple):
@@ -63,8 +59,8 @@ class Rounds:
     slabs: Slabs
     extents: tuple[Value, ...]
     count: Value | None
-    steps: Value = _register("round_steps", replace(INT64, least=1))
-    rounds: Value = _register("rounds", replace(INT64, least=0))
+    steps: Value = field(default_factory=partial(symbol, "round_steps", replace(INT64, least=1)))
+    rounds: Value = field(default_factory=partial(symbol, "rounds", replace(INT64, least=0)))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

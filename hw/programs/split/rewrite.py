@@ -1,4 +1,4 @@
-"""The pass that splits a routine. It follows which rows of each array are valid on a device, and sends more."""
+"""The pass that splits a routine. It follows which rows are valid on a device, and fetches the others."""
 
 import enum
 from collections import defaultdict
@@ -10,7 +10,17 @@ from tailrace.hw.programs.coprocessors.stencils.coprocessor import StencilKind
 from tailrace.hw.programs.coprocessors.stencils.form import Reach
 from tailrace.hw.programs.ir.offload import Offload
 from tailrace.hw.programs.ir.rewrite import free_symbols, results_of, walk
-from tailrace.hw.programs.ir.statements import Allocate, Array, Block, Fold, If, Loop, Nest, Routine, Statement
+from tailrace.hw.programs.ir.statements import (
+    Allocate,
+    Array,
+    Block,
+    Fold,
+    If,
+    Loop,
+    Nest,
+    Routine,
+    Statement,
+)
 from tailrace.hw.programs.ir.values import Line, Value
 from tailrace.hw.programs.passes.effects import effects
 from tailrace.hw.programs.split import statements
@@ -33,7 +43,9 @@ State: TypeAlias = dict[Value, Valid]
 """By the symbol with the array's address."""
 
 
-def split(routine: Routine, devices: int, may_share: Callable[[Statement], bool], *, is_whole: bool) -> Routine:
+def split(
+    routine: Routine, devices: int, may_share: Callable[[Statement], bool], *, is_whole: bool
+) -> Routine:
     """The routine for each of that many devices, or the same one if no statement can be shared.
 
     If it `is_whole`, it is tuned for all rows, so that each sum gets the order that it has on one device.

@@ -26,7 +26,9 @@ class Shapes:
         self._layouts: dict[Family, Array | None] = {}
         for statement in walk(routine.body):
             if isinstance(statement, Loop):
-                self._options |= {x: (c.initial, c.next) for c in statement.carried for x in (c.current, c.final)}
+                self._options |= {
+                    x: (c.initial, c.next) for c in statement.carried for x in (c.current, c.final)
+                }
             elif isinstance(statement, If):
                 self._options |= {m.result: (m.if_true, m.if_false) for m in statement.merges}
             for roots in map(self.aliases.roots, results_of(statement)):

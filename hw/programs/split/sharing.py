@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from tailrace.hw.programs.coprocessors.stencils.coprocessor import StencilKind
 from tailrace.hw.programs.coprocessors.stencils.form import NoStencilError, Reach
 from tailrace.hw.programs.coprocessors.stencils.offsets import LARGEST_OFFSET, bare, neighbours
+from tailrace.hw.programs.coprocessors.stencils.strips import stencil_kind
 from tailrace.hw.programs.ir.offload import Offload
 from tailrace.hw.programs.ir.statements import Axis, Fold, Load, Loop, Nest, Statement, Store
 from tailrace.hw.programs.ir.values import TRUE, Value
@@ -82,7 +82,7 @@ class Sharing:
     def needs(self, statement: Statement, share: Share | None) -> list[Need]:
         """Of a statement that is shared so, or that each device runs whole."""
         if share and isinstance(statement, Offload):
-            assert isinstance(kind := statement.kind, StencilKind)
+            kind = stencil_kind(statement)
             states = [state.source for state in kind.stencil.states]
             steady = kind.bound(statement, [x.array.memory for x in kind.stencil.sources if x not in states])
             return [Need(memory) for memory in steady if self.home(memory)]
@@ -120,12 +120,15 @@ class Sharing:
             return
         assert isinstance(load.statement, Load)
         for access in accesses(statement):
-            is_user = isinstance(access.statement, Store) and load.statement.result in effects(access.statement).uses
+            is_user = (
+                isinstance(access.statement, Store)
+                and load.statement.result in effects(access.statement).uses
+            )
             if is_user and (row := self.row_of(access)) is not None:
                 yield row, (0, 0)
 
     def _offsets(self, statement: Statement, load: Access, gap: Value, index: Value) -> list[int]:
-        """The values of `gap`, by which the load lies past `index`, around the ring. None if it may be far."""
+        """The values of `gap`, by which the load lies past `index` around the ring, if all are small."""
         home, layout = self.home(load.memory), self.shapes.layout(load.memory)
         assert home and layout
         axes = [Axis(axis.index, bare(axis.count)) for axis in load.axes]
@@ -152,7 +155,7 @@ class Sharing:
 
 
 def along(row: Value, statement: Statement) -> tuple[Axis, int] | None:
-    """The axis of a nest or fold with which the row grows, and by how much a step, if nothing else moves it."""
+    """The axis of a nest or fold with which the row grows, and by how much, if nothing else moves it."""
     for axis in statement.axes if isinstance(statement, Nest | Fold) else ():
         step = slope(row, axis.index) or 0
         if step > 0 and is_steady(row - step * axis.index, statement):

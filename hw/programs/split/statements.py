@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from tailrace.hw.programs.coprocessors.stencils.coprocessor import StencilKind
-from tailrace.hw.programs.coprocessors.stencils.strips import on_strip
+from tailrace.hw.programs.coprocessors.stencils.strips import on_strip, stencil_kind
 from tailrace.hw.programs.ir.offload import Offload
 from tailrace.hw.programs.ir.rewrite import substituted
 from tailrace.hw.programs.ir.statements import Allocate, Axis, Block, Carried, Fold, Load, Loop, Nest, Store
@@ -53,7 +52,9 @@ def own_terms(fold: Fold, share: Share, plan: Distribution) -> Block:
     turn = index_below("turn", count)
     number = within(slabs.first + turn, Integer(0, devices - 1))
     rows = number * slabs.pitch
-    low, high = (within(x >> PITCH_PLACES, replace(SIZE, greatest=BEYOND - 1)) for x in (rows, rows + slabs.pitch))
+    low, high = (
+        within(x >> PITCH_PLACES, replace(SIZE, greatest=BEYOND - 1)) for x in (rows, rows + slabs.pitch)
+    )
     part = _between(fold, share, plan, low, select(number.equals(devices - 1), BEYOND, high))
     assert isinstance(part, Fold)
     return (
@@ -81,7 +82,8 @@ def own_strip(call: Offload, share: Share, plan: Distribution, has_halos: bool) 
 
     The first round needs none if the device `has_halos` already.
     """
-    assert isinstance(kind := call.kind, StencilKind) and share.row is not None
+    assert share.row is not None
+    kind = stencil_kind(call)
     stencil, slabs, origin = kind.stencil, share.slabs, call.origin
     count, *extents = kind.bound(call, (stencil.count, *stencil.extents))
     sources = kind.bound(call, [state.source.array.memory for state in stencil.states])
@@ -111,14 +113,19 @@ def own_strip(call: Offload, share: Share, plan: Distribution, has_halos: bool) 
     return (loop,), replace(rounds, kind=strip.kind)
 
 
-def _between(statement: Nest | Fold, share: Share, plan: Distribution, low: Value, high: Value) -> Nest | Fold:
+def _between(
+    statement: Nest | Fold, share: Share, plan: Distribution, low: Value, high: Value
+) -> Nest | Fold:
     """With only the points that store to a row between those bounds."""
     assert share.row is not None
     found, spread = along(share.row, statement), plan.spread(statement, share)
     assert found and spread
     (axis, step), (least, greatest) = found, spread
     start = share.row - step * axis.index
-    first, last = boundary(low, start + greatest, step, axis.count), boundary(high, start + least, step, axis.count)
+    first, last = (
+        boundary(low, start + greatest, step, axis.count),
+        boundary(high, start + least, step, axis.count),
+    )
     count = within(last - first, replace(axis.count.range, least=0))
     index = index_below(axis.index.detail, count)
     axes = tuple(Axis(index, count) if each is axis else each for each in statement.axes)

@@ -30,7 +30,7 @@ def is_exact(fold: Fold) -> bool:
 
 
 def by_rows(routine: Routine) -> Routine:
-    """With each rounded sum over several axes as a sum of its rows' sums. No cut between rows changes that."""
+    """With each rounded sum over several axes as a sum of its rows' sums, which no cut changes."""
 
     def change(block: Block) -> Iterator[Statement]:
         for statement in block:
@@ -57,7 +57,9 @@ def records(fold: Fold, count: int) -> tuple[Array, list[Array]]:
         )
         for at, x in enumerate(fields)
     ]
-    return Array.contiguous(memory, Integer.of(8 * size, signed=False), (*shape, as_value(len(fields)))), views
+    return Array.contiguous(
+        memory, Integer.of(8 * size, signed=False), (*shape, as_value(len(fields)))
+    ), views
 
 
 def stored(fold: Fold, arrays: Sequence[Array], index: Value) -> Block:
@@ -82,6 +84,8 @@ def _has_rows(fold: Fold) -> bool:
 
 def _by_rows(fold: Fold) -> Block:
     rows, origin = fold.axes[0], fold.origin
-    arrays = [Array.contiguous(symbol("rows", ADDRESS), r.result.type, (rows.count,)) for r in fold.reductions]
+    arrays = [
+        Array.contiguous(symbol("rows", ADDRESS), r.result.type, (rows.count,)) for r in fold.reductions
+    ]
     nest = Nest((rows,), stored(replace(fold, axes=fold.axes[1:]), arrays, rows.index), origin=origin)
     return (*(Allocate(array, origin=origin) for array in arrays), nest, total(fold, arrays))

@@ -82,7 +82,9 @@ def _call(
     """Sends a first row and a count of rows each way."""
     array, axis = slab.array, slab.axis
     row_bytes = array.strides[axis] * array.element_bytes
-    blocks = (x for first, rows in (north, south) for x in (array.memory + first * row_bytes, rows * row_bytes))
+    blocks = (
+        x for first, rows in (north, south) for x in (array.memory + first * row_bytes, rows * row_bytes)
+    )
     runs = math.prod(array.shape[:axis], start=TRUE)
     stride = array.shape[axis] * row_bytes if axis else FALSE
     work = Transfer._make((*blocks, runs, stride, as_value(rounds)))

@@ -8,6 +8,7 @@ import traceback
 import warnings
 
 import numpy as np
+import scipy.sparse
 
 from tailrace.cores.errors import InputError
 from tailrace.hw.programs.front.translate import translate
@@ -57,6 +58,7 @@ def outcome(call, arguments, file):
             else next(x for x in FAILURES if isinstance(error, x)).__name__
         )
         return f"{name} at line {line}"
+    arguments = [x.toarray() if scipy.sparse.issparse(x) else x for x in arguments]
     return [*(result if isinstance(result, tuple) else [result]), *arguments]
 
 

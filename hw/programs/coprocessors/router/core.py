@@ -48,7 +48,10 @@ class RouterCore(wiring.Component):
         launches, is_final = flag(m, "launches", self.start | forwards), flag(m, "is_final", rounds.any())
         finished, moves = [], []
         for at, (send, receive) in enumerate(ports.channels_of(self)):
-            (address, size), header = blocks[2 * at :][:2], Signal(HEADER, name=f"header{at}", reset_less=True)
+            (address, size), header = (
+                blocks[2 * at :][:2],
+                Signal(HEADER, name=f"header{at}", reset_less=True),
+            )
             sender = _Sender(m, at, ports, ports.loads_of(self)[at], send, header, launches)
             receiver = _Receiver(m, at, ports, ports.stores_of(self)[at], receive, is_running)
             with m.If(self.start):

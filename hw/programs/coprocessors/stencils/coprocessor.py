@@ -17,7 +17,13 @@ from tailrace.hw.programs.coprocessors.stencils.formulas import Registers
 from tailrace.hw.programs.coprocessors.stencils.lanes import CellUpdate
 from tailrace.hw.programs.coprocessors.stencils.plan import LEAD, StencilPlan, memory_ports, result_depth
 from tailrace.hw.programs.coprocessors.stencils.step import StepPlan, word_width
-from tailrace.hw.programs.coprocessors.stencils.tiling import BLOCK_DEPTH, MOST_STRIP_STEPS, Size, Tiling, tiled_axes
+from tailrace.hw.programs.coprocessors.stencils.tiling import (
+    BLOCK_DEPTH,
+    MOST_STRIP_STEPS,
+    Size,
+    Tiling,
+    tiled_axes,
+)
 from tailrace.hw.programs.device.area import memory_area
 from tailrace.hw.programs.device.ports import EnginePorts
 from tailrace.hw.programs.heap import ALIGNMENT
@@ -105,7 +111,7 @@ class StencilSizes:
         return StencilPlan(self.step(size.lanes), self.tiling(size), self.registers, self.timing, self.memory)
 
     def numbers(self, call: Offload, estimates: Estimates) -> list[int]:
-        """The extents, or a strip's, and the number of steps. A grid is short each way, even if it is no toy."""
+        """The extents, or a strip's, and the steps. A grid is short each way, even if it is no toy."""
         stencil = self.stencil
         rows = stencil.strip[1] - stencil.strip[0] if stencil.strip else stencil.extents[0]
         values = self.kind.bound(call, (rows, *stencil.extents[1:], stencil.count))
@@ -192,7 +198,9 @@ class StencilCoprocessor:
             return self._cycles(numbers, is_part=False)
         own = self.round_steps(numbers)
         rounds = math.ceil(steps / own)
-        return rounds * self._cycles([*extents, own], is_part=True) + (rounds - 1) * self._exchange(extents, own)
+        return rounds * self._cycles([*extents, own], is_part=True) + (rounds - 1) * self._exchange(
+            extents, own
+        )
 
     def round_steps(self, numbers: Sequence[int]) -> int:
         """The steps between two exchanges of halos, for a strip with these extents and steps in all.

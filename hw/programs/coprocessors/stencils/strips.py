@@ -8,12 +8,20 @@ from tailrace.hw.programs.ir.offload import Offload
 from tailrace.hw.programs.ir.values import Value, substitute, symbol
 
 
-def on_strip(call: Offload, rows: Sequence[Value], first: Value, count: Value, grids: Sequence[Value]) -> Offload:
+def stencil_kind(call: Offload) -> StencilKind:
+    """Of a call that is known to be a stencil's."""
+    assert isinstance(call.kind, StencilKind)
+    return call.kind
+
+
+def on_strip(
+    call: Offload, rows: Sequence[Value], first: Value, count: Value, grids: Sequence[Value]
+) -> Offload:
     """`count` steps from step `first`, between two `rows`, with each state read from one of the `grids`.
 
     Its body is still the whole loop, which is right for the model: that takes all rows and steps in one call.
     """
-    assert isinstance(kind := call.kind, StencilKind)
+    kind = stencil_kind(call)
     stencil, given = kind.stencil, dict(zip(kind.symbols, call.work, strict=True))
 
     def argument(name: str, value: Value) -> Value:

@@ -6,7 +6,7 @@ buffers, they are cut into equal *tiles*. Tiles overlap by the *halo* that the c
 
 A periodic axis is unrolled: the pass goes on past its end for both halos, and keeps one whole turn.
 
-A device's *strip* of the first axis is widened by the halo of all the call's steps, and every pass covers that.
+A device's *strip* of the first axis has the halo of all the call's steps, and every pass covers that.
 """
 
 import math
