@@ -26,6 +26,8 @@ from tailrace.hw.programs.split.forms import forms_of
 from tailrace.hw.programs.target import Target
 
 DEFAULT_BUDGET = {"luts": 40_000, "dsps": 100}
+LINK_LUTS = 14_000
+"""Several devices get so many more by default, for the links and the router and to find their rows."""
 LEAST: Budget = MappingProxyType({})
 """Asks for the smallest design, wherever the part holds it."""
 # The prediction of LUTs errs on the high side, but for the memory system, which Yosys can make this much
@@ -56,7 +58,8 @@ class Fitted:
 def fit(routine: Routine, timing: Timing, budget: Budget, *, reproducible: bool, devices: int = 1) -> Fitted:
     """The fastest design within the budget. The default budget grows to the least that the program needs."""
     part = timing.part
-    limit = budget_limit(DEFAULT_BUDGET if budget is None else budget, part)
+    default = DEFAULT_BUDGET | {"luts": DEFAULT_BUDGET["luts"] + LINK_LUTS * (devices > 1)}
+    limit = budget_limit(default if budget is None else budget, part)
     forms = forms_of(routine, devices, reproducible=reproducible)
     plain = link(forms[0])
 

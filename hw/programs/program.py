@@ -139,7 +139,7 @@ class Program:
 
     def forecast_of(self, image: Image) -> Forecast:
         """The same, for a call that is laid out in memory already."""
-        return forecast(self.design, self.linked, Sizes(image.integers | self._share(image.placement, 0)))
+        return self._forecast(image.integers, image.placement)
 
     def with_host(self, prepare: Prepare, finish: Finish = lambda result, context: result) -> "Program":
         """The same hardware, called as `prepare` is. The host runs both functions, and times them.
@@ -158,8 +158,7 @@ class Program:
     def cycles(self) -> int:
         """Of the example's call, as `forecast` predicts them."""
         example, partition = self.linked.example, self.linked.partition
-        share = self._share(partition and Placement(partition, example), 0)
-        return forecast(self.design, self.linked, Sizes(example | share)).cycles
+        return self._forecast(example, partition and Placement(partition, example)).cycles
 
     def run(self, device: Callable[[Image], Bank], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """One call, on something that takes memory and registers and gives the memory back."""
@@ -168,7 +167,9 @@ class Program:
 
     def register_writes(self, image: Image, device: int | None = None) -> dict[int, int]:
         """{byte address: 32-bit value} for that device, or for one that does all the work."""
-        registers = image.registers | self._share(None if device is None else image.placement, device or 0)
+        registers = image.registers
+        if image.placement and device is not None:
+            registers = registers | image.placement.registers(device, self.design.coprocessors)
         return register_writes(
             self.design.ports, list(registers.values()), [0] * self.design.memory.dram.banks
         )
@@ -197,8 +198,13 @@ class Program:
         bind = self.translation.bind
         return self.host.bind(bind, args, kwargs) if self.host else bind(*args, **kwargs)
 
-    def _share(self, placement: Placement | None, device: int) -> dict[Value, int]:
-        return placement.registers(device, self.design.coprocessors) if placement else {}
+    def _forecast(self, known: dict[Value, int], placement: Placement | None) -> Forecast:
+        """Of the last device, whose slabs are the largest."""
+        if placement:
+            known = (
+                known | placement.registers(self.devices - 1, self.design.coprocessors) | placement.guesses()
+            )
+        return forecast(self.design, self.linked, Sizes(known))
 
     def _image(self, inputs: Sequence[Datum]) -> Image:
         return Image(self.linked, inputs, capacity=self.design.memory.capacity)

@@ -99,6 +99,8 @@ class ProgramBuild(TopModule):
             "registers": [register._asdict() for register in (*BASES[: design.memory.dram.banks], *REPORTS)],
             "call_registers": [register._asdict() for register in named],
             "memory": asdict(design.memory.dram) | {"cache_bytes": design.memory.cache_bytes},
+            **({"devices": program.devices} if program.devices > 1 else {}),
+            **_describe_links(program),
         }
 
 
@@ -138,13 +140,14 @@ class Build(TopModule):
                 "descriptor": describe_fields(DESCRIPTOR, {}, align=1),
                 "status": describe_fields(STATUS, {}, align=1),
             }
-        if hardware.links:
-            cables = [[end._asdict() for end in cable] for cable in hardware.topology.cables]
-            manifest["links"] = hardware.links.describe() | {
-                "devices": hardware.topology.devices,
-                "cables": cables,
-            }
-        return manifest
+        return manifest | _describe_links(hardware)
+
+
+def _describe_links(hardware: Hardware | Program) -> dict[str, Any]:
+    if not hardware.links:
+        return {}
+    cables = [[end._asdict() for end in cable] for cable in hardware.topology.cables]
+    return {"links": hardware.links.describe() | {"devices": hardware.topology.devices, "cables": cables}}
 
 
 def stem(hardware: Hardware | Program) -> str:

@@ -19,7 +19,7 @@ class Estimates:
     """An index is taken halfway through its loop, and a variable as it starts."""
 
     def __init__(self, body: Block, example: Mapping[Value, int], partition: Partition | None = None) -> None:
-        self._bounds = frozenset(partition.registers if partition else ())  # which say nothing of toys
+        self._bounds = partition.bounds if partition else frozenset()  # which say nothing of toys
         self._known = {symbol: as_value(number) for symbol, number in example.items()}
         self.slope = cache(self._slope)
         for statement in walk(body):

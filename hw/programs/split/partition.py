@@ -63,6 +63,15 @@ class Rounds:
     rounds: Value = field(default_factory=partial(symbol, "rounds", replace(INT64, least=0)))
 
 
+class Span(NamedTuple):
+    """A device loads the `first` and the `last` of its turns of a loop over `count` sparse elements."""
+
+    slabs: Slabs
+    first: Value
+    last: Value
+    count: Value
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Partition:
     """All its values are in terms of the routine's inputs, whose last ones are the `registers`.
@@ -76,9 +85,15 @@ class Partition:
     slabs: tuple[Slabs, ...]
     extents: tuple[Extent, ...]
     stencils: tuple[Rounds, ...]
+    spans: tuple[Span, ...]
     conditions: tuple[Value, ...]
     gathered: tuple[Home, ...]
     registers: tuple[Value, ...]
+
+    @property
+    def bounds(self) -> frozenset[Value]:
+        """The symbols that say where a device's share begins and ends."""
+        return frozenset([*self.registers, *(x for span in self.spans for x in (span.first, span.last))])
 
     @property
     def all_rows(self) -> dict[Value, Value]:
@@ -93,6 +108,8 @@ class Partition:
             rows = max(-(-placement.number(slabs.length) // self.devices), _LEAST_TUNED_ROWS)
             numbers |= {slabs.is_split: 1, slabs.last: 1, slabs.pitch: rows << PITCH_PLACES}
             numbers[slabs.high] = BEYOND if is_whole else rows
+        for _, first, last, count in self.spans:
+            numbers |= {first: 0, last: placement.number(count) // (1 if is_whole else self.devices)}
         return numbers
 
 
@@ -138,6 +155,13 @@ class Placement:
                 steps = chosen[0].round_steps([rows, *map(self.number, stencil.extents[1:]), max(count, 1)])
                 numbers |= {stencil.steps: steps, stencil.rounds: -(-count // steps)}
         return {register: numbers[register] for register in self.partition.registers}
+
+    def guesses(self) -> dict[Value, int]:
+        """What a device will load of its share, for a forecast: all get equally many sparse elements."""
+        numbers = {}
+        for slabs, first, last, count in self.partition.spans:
+            numbers |= {first: 0, last: self.number(count) // (self._devices if slabs in self._split else 1)}
+        return numbers
 
     def owned(self, home: Home, device: int) -> slice:
         """The indices along its axis for which that device has an array's results."""

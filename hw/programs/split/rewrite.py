@@ -25,7 +25,7 @@ from tailrace.hw.programs.ir.values import Line, Value
 from tailrace.hw.programs.passes.effects import effects
 from tailrace.hw.programs.split import statements
 from tailrace.hw.programs.split.distribution import Distribution
-from tailrace.hw.programs.split.partition import Extent, Home, Partition, Rounds, Slabs
+from tailrace.hw.programs.split.partition import Extent, Home, Partition, Rounds, Slabs, Span
 from tailrace.hw.programs.split.shapes import Family
 from tailrace.hw.programs.split.sharing import Need, Share
 from tailrace.hw.programs.split.transfers import Halo, Slab, all_gather, exchange
@@ -65,6 +65,7 @@ def split(
         slabs=tuple(dict.fromkeys(home.slabs for home in plan.homes.values())),
         extents=rewriter.extents(),
         stencils=tuple(rewriter.stencils.values()),
+        spans=tuple(filter(None, rewriter.spans.values())),
         conditions=tuple(plan.shapes.conditions),
         gathered=tuple(home for _, home in gathered),
         registers=tuple(sorted(free_symbols(body) - known, key=lambda x: x.rank)),
@@ -91,6 +92,7 @@ class _Rewriter:
             self._depths[family] = Reach(*map(max, self._depths[family], need.halo or ()))
         self._least_rows: dict[Family, int] = {}
         self.stencils: dict[Statement, Rounds] = {}
+        self.spans: dict[Statement, Span | None] = {}
 
     def distributed(self, memory: Value) -> tuple[Array, Home]:
         """The whole array at that address, and its home."""
@@ -197,7 +199,7 @@ class _Rewriter:
             case Fold():
                 new = statements.own_terms(statement, share, self._plan)
             case Loop():
-                new = statements.own_elements(statement, share)
+                new, self.spans[statement] = statements.own_elements(statement, share, self._plan)
             case Offload(kind=StencilKind() as kind):
                 states = kind.stencil.states
                 sources = kind.bound(statement, [each.source.array.memory for each in states])

@@ -24,7 +24,7 @@ from tailrace.hw.programs.loops.space import index_below
 from tailrace.hw.programs.passes.effects import Access
 from tailrace.hw.programs.split import sums
 from tailrace.hw.programs.split.distribution import Distribution
-from tailrace.hw.programs.split.partition import BEYOND, PITCH_PLACES, Rounds
+from tailrace.hw.programs.split.partition import BEYOND, PITCH_PLACES, Rounds, Span
 from tailrace.hw.programs.split.sharing import Share, along
 from tailrace.hw.programs.split.transfers import Halo, Slab, all_gather, boundary, exchange
 
@@ -65,7 +65,7 @@ def own_terms(fold: Fold, share: Share, plan: Distribution) -> Block:
     )
 
 
-def own_elements(loop: Loop, share: Share) -> Block:
+def own_elements(loop: Loop, share: Share, plan: Distribution) -> tuple[Block, Span | None]:
     """The turns of a sparse product for the device's rows."""
     starts, slabs = loop.row_starts, share.slabs
     assert starts and loop.count is not None and share.row is not None
@@ -74,7 +74,9 @@ def own_elements(loop: Loop, share: Share) -> Block:
     count = within(last.result - first.result, replace(loop.count.range, least=0))
     turn = index_below(loop.index.detail, count)
     shifted = substituted(loop, {loop.index: within(first.result + turn, loop.index.range)})
-    return first, last, replace(shifted, index=turn, count=count, row_starts=None)
+    total = plan.shapes.steady(loop.count)
+    span = None if total is None else Span(slabs, first.result, last.result, total)
+    return (first, last, replace(shifted, index=turn, count=count, row_starts=None)), span
 
 
 def own_strip(call: Offload, share: Share, plan: Distribution, has_halos: bool) -> tuple[Block, Rounds]:

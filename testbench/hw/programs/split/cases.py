@@ -1,4 +1,4 @@
-"""Programs that can be split, each with its arguments for a size. All their sums are of small whole numbers."""
+"""Programs that can be split, each with its arguments for a size. All sums are of small whole numbers."""
 
 import numpy as np
 import scipy.sparse
@@ -102,6 +102,14 @@ def look_up(table, indices):
     return (2 * table)[indices] + 1
 
 
+def walk(x, indices, steps):
+    """Little hardware, with a halo and a gather."""
+    for _ in range(steps):
+        y = x[indices]
+        x = y ^ np.roll(y, 1)
+    return x
+
+
 def sparse(n):
     return scipy.sparse.csr_array(whole(n, n) * (whole(n, n, seed=1) > 1))
 
@@ -119,5 +127,6 @@ CASES = {
     sparse_powers: lambda n: (sparse(n), whole(n), 2),
     products: lambda n: (whole(n, n), whole(n, 6)),
     pairs: lambda n: (whole(n), 2),
+    walk: lambda n: (whole(n).astype(np.int8), np.arange(n, dtype=np.int32) * 7 % n, 3),
     look_up: lambda n: (whole(n), np.arange(n) * 7 % n),
 }
