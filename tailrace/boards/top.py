@@ -30,7 +30,7 @@ Compiled: TypeAlias = Hardware | Program
 
 def design_of(hardware: Compiled) -> TopModule:
     """Under a fixed name, so that what a user calls it makes no difference."""
-    if isinstance(hardware, Hardware) and (hardware.topology.devices > 1 or hardware.topology.cables):
+    if hardware.topology.devices > 1 or hardware.topology.cables:
         raise InputError(
             f"a board is one device without cables; build {hardware.name} for one, with fixed edges"
         )

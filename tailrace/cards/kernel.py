@@ -81,11 +81,11 @@ class CardBuild:
     @classmethod
     def of(cls, hardware: Hardware | Program) -> "CardBuild":
         part, name = card_for(hardware), stem(hardware)[:_MOST_NAME]
+        if (devices := hardware.topology.devices) > 1:
+            raise InputError(f"a card is one device, not {devices}; ask for one")
         if isinstance(hardware, Program):
             _check_fits(hardware, part)
             return cls(built := build(hardware, name=name), program_arguments(built))
-        if (devices := hardware.topology.devices) > 1:
-            raise InputError(f"a card is one device, not {devices}; ask for one")
         if hardware not in _written:
             top = card.CardKernel(hardware)
             verilog = to_verilog(top, name, hardware.timing.family)

@@ -57,6 +57,9 @@ BudgetOption: TypeAlias = Annotated[
         help="Of the part, for a kernel, stream or program: as 0.5, or as luts=20000,dsps=40.",
     ),
 ]
+DevicesOption: TypeAlias = Annotated[
+    str | None, typer.Option("--devices", metavar="N", help="How many FPGAs share a program's work.")
+]
 MaxCyclesOption: TypeAlias = Annotated[
     float | None, typer.Option("--max-cycles", metavar="N", help="End a program that runs for longer.")
 ]

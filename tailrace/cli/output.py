@@ -19,6 +19,7 @@ from rich.text import Text
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.files import check_writable
 from tailrace.hw.hardware import Hardware
+from tailrace.hw.programs import is_program
 
 if TYPE_CHECKING:
     from tailrace.hw.programs.program import Program
@@ -71,7 +72,8 @@ def headline(hardware: Hardware | Program) -> str:
     """What was built, in one line."""
     latency = "" if hardware.latency is None else f", latency {hardware.latency}"
     interval = f", interval {count}" if (count := getattr(hardware, "interval", 1)) > 1 else ""
-    return f"{hardware.name} for {hardware.part} at {hardware.mhz:g} MHz{latency}{interval}"
+    devices = f", {hardware.devices} devices" if is_program(hardware) and hardware.devices > 1 else ""
+    return f"{hardware.name} for {hardware.part} at {hardware.mhz:g} MHz{latency}{interval}{devices}"
 
 
 def check_plot(path: Path) -> None:

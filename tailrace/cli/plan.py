@@ -9,7 +9,7 @@ import typer
 from tailrace.cli import options
 from tailrace.cli.designs import PASSES_ON, dispatch, names_program, parse_and_call
 from tailrace.cli.output import cycles_line, headline, show, show_json, show_table
-from tailrace.cli.programs import ProgramTarget
+from tailrace.cli.programs import ProgramTarget, with_devices
 from tailrace.cli.synth import RESOURCES
 from tailrace.cli.target import Request, resolve_any
 from tailrace.cores.errors import InputError
@@ -52,6 +52,7 @@ def command(context: typer.Context) -> None:
 def plan_program(
     target: Annotated[str, typer.Argument(metavar="FILE.py:FUNCTION", help="The program.")],
     inputs: options.InputsOption = None,
+    devices: options.DevicesOption = None,
     budget: options.BudgetOption = None,
     formats: options.FormatOption = None,
     part: options.PartOption = None,
@@ -61,6 +62,7 @@ def plan_program(
     as_json: options.JsonOption = False,
 ) -> None:
     """Predict the cycles that `run` would count for a program, and its resources."""
+    settings = with_devices(settings, devices)
     found = resolve_any(target, Request(formats, part, mhz, preset, settings, inputs=inputs, budget=budget))
     if not isinstance(found, ProgramTarget):
         raise InputError(f"plan takes a program; give the arguments of {target} with --inputs FILE.npz")

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from tailrace.hw.programs.lines import LineCost
     from tailrace.hw.programs.program import Launch, Program
     from tailrace.sim.memory_mapped import Outcome
+    from tailrace.sim.mpi import Ranks
 
 _TRUTHS = {"true": True, "false": False}
 
@@ -42,29 +43,34 @@ class Example:
     inputs: Path
     call: Call
     reproducible: bool
+    devices: int | str = 1
 
     @classmethod
     def read(
         cls, name: str, function: Callable[..., Any], script: Path, inputs: Path, settings: Mapping[str, str]
     ) -> Example:
-        """A setting is an argument's value, or `reproducible`."""
+        """A setting is an argument's value, `reproducible` or `devices`."""
         try:
             arguments = list(inspect.signature(function).parameters)
         except (TypeError, ValueError):
             raise InputError(
                 f"{name} is not written in Python, so it is no program; leave out --inputs"
             ) from None
-        given, reproducible = {}, False
+        given, reproducible, devices = {}, False, 1
         for key, text in settings.items():
             if argument := find(key, arguments):
                 given[argument] = _value(text)
+            elif key.lower() == "devices":
+                devices = _value(text)
             elif key.lower() != "reproducible":
                 raise InputError(
-                    f"{name} has no setting {key!r}; it has {', '.join([*arguments, 'reproducible'])}"
+                    f"{name} has no setting {key!r}; it has {', '.join(arguments)}, reproducible, devices"
                 )
             elif (reproducible := _value(text)) not in (False, True):
                 raise InputError(f"--set reproducible takes true or false, not {text!r}")
-        return cls(name, function, script, inputs, read_call(inputs, function, given), bool(reproducible))
+        return cls(
+            name, function, script, inputs, read_call(inputs, function, given), bool(reproducible), devices
+        )
 
     def compile(self, common: str | None, own: Mapping[str, str], **options: Any) -> Program:
         """Compiles the program. Float arguments take their format from `own`, or else `common`."""
@@ -78,7 +84,12 @@ class Example:
             format |= {find(name, arguments) or name: each for name, each in own.items()}
         with source.as_script(self.script):
             compiled: Program = self.call.apply(
-                program, self.function, format=format, reproducible=self.reproducible, **options
+                program,
+                self.function,
+                format=format,
+                reproducible=self.reproducible,
+                devices=self.devices,
+                **options,
             )
         compiled.name = self.name
         return compiled
@@ -198,6 +209,15 @@ class ProgramTarget:
         if clashes := given.keys() & self.example.call.signature.parameters.keys():
             raise InputError(f"the argument {min(clashes)} has the name of an option of tailrace; rename it")
         return given
+
+
+def with_devices(
+    settings: Sequence[str] | None, devices: str | None, ranks: Ranks | None = None
+) -> list[str]:
+    """The settings with that of `--devices`. Under mpiexec there is a device for each rank by default."""
+    if devices is None and ranks and "devices" not in map(str.lower, assignments("--set", settings or ())):
+        devices = str(ranks.size)
+    return [*(settings or ()), *[f"devices={devices}"] * (devices is not None)]
 
 
 def parse_budget(text: str | None) -> Budget:

@@ -200,6 +200,7 @@ def _from_definition(
     if is_program(found):
         given = Example.read(name, found.function, path, request.inputs, settings) if request.inputs else None
         unused = [key for key in settings if not (given and find(key, given.call.arguments))]
+        unused = [key for key in unused if (key.lower(), settings[key]) != ("devices", str(found.devices))]
         _refuse_options(name, path, request, unused)
         found.name = name
         return ProgramTarget(found, given, is_compiled_here=False)

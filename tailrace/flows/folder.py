@@ -15,6 +15,7 @@ from tailrace.cores.errors import InputError
 from tailrace.export import TopModule, build
 from tailrace.flows import Flow, vectors
 from tailrace.hw.fabric.dram import PAGE_BYTES, Dram
+from tailrace.hw.hardware import Hardware
 from tailrace.hw.programs.program import Launch, Program
 from tailrace.hw.shells import buffers, card
 from tailrace.netlist import Port, Verilog
@@ -75,12 +76,16 @@ def check_part(flow: Flow, part: str) -> None:
         raise InputError(f"{flow.value} does not serve {part}; choose the part {' or '.join(_PARTS[flow])}")
 
 
+def _check_is_one(hardware: Hardware | Program) -> None:
+    if hardware.topology.devices > 1:
+        raise InputError(f"the exported bench holds one device, not {hardware.topology.devices}; ask for one")
+
+
 def export(recording: Recording, flow: Flow) -> dict[str, str]:
     """The folder's files by name, for the hardware whose model made that recording."""
     hardware = recording.hardware
     check_part(flow, hardware.part)
-    if hardware.topology.devices > 1:
-        raise InputError(f"the exported bench holds one device, not {hardware.topology.devices}; ask for one")
+    _check_is_one(hardware)
     banks = _masters(hardware.memory)
     context: dict[str, Any] = {
         "is_program": False,
@@ -101,6 +106,7 @@ def export_program(
 ) -> dict[str, str]:
     """The files of a flow for a program. Its test bench runs `job`, and checks `banks` and `cycles`."""
     check_part(flow, program.part)
+    _check_is_one(program)
     context: dict[str, Any] = {"is_program": True, "has_store": False}
     if flow is Flow.VITIS:
         built, arguments = (kernel := CardBuild.of(program)).built, kernel.arguments

@@ -9,6 +9,7 @@ import itertools
 import json
 import logging
 import random
+import re
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,9 @@ async def launch(dut: Any) -> None:
     banks, rng = list(map(base64.b64decode, job["banks"])), random.Random(job["seed"])
     logging.getLogger(f"cocotb.{dut._name}").setLevel(logging.WARNING)
     dut.aresetn.value = 0
+    for port in dut:
+        if re.fullmatch(r"s_axis_\w+_tvalid|m_axis_\w+_tready", port._name):  # a link, without its cable
+            port.value = 0
     timing = dut.aclk, dut.aresetn, False
     host = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "s_axil"), *timing)
     rams = [

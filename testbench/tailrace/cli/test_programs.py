@@ -1,6 +1,8 @@
 """Programs as targets. One small program serves all the quick tests, so that its simulator is built once."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -187,3 +189,15 @@ def test_report_has_each_lines_cycles_and_the_counts_of_synth(tailrace):
     page = Path(report["file"]).read_text()
     assert f"{report['cycles']:,} cycles" in page and f"{counts['luts']:,}" in page and counts["fits"]
     assert all(f"<code>{line['source']}</code>" in page for line in report["lines"])
+
+
+@slow
+def test_ranks_give_the_results_and_the_cycles_of_one_process(tailrace):
+    noisy = f"run {BUMP} --cable-latency 0.1 --bit-error-rate 1e-4 --json"
+    together = tailrace(f"{noisy} --devices 3 -o together.npz").json
+    mpiexec = [Path(sys.executable).with_name("mpiexec"), "-n", "3", sys.executable, "-m", "tailrace"]
+    ranks = subprocess.run([*mpiexec, *noisy.split(), "-o", "out.npz"], capture_output=True, check=True)
+    apart = json.loads(ranks.stdout)
+    assert (apart["devices"], apart["cycles"]) == (3, together["cycles"])
+    assert written() == written("together.npz") and written()["result_0"] == ("int64", 820)
+    assert len(tailrace(f"sim {BUMP} --set devices=3 --json").json["memories"]) == 2
