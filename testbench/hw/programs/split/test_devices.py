@@ -14,7 +14,7 @@ from tailrace.sim.network import Network
 from testbench.hw.programs.judge import assert_same, outcome
 from testbench.hw.programs.split import cases
 
-SMALL = {"luts": 30_000}
+SMALL = {"luts": 42_000}
 
 
 def assert_like_numpy(program, arguments, **options):
