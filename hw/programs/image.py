@@ -67,7 +67,7 @@ class Image:
                     )
             else:
                 self._set(input, int(given))
-        self.placement = linked.partition and Placement(linked.partition, self.integers)
+        self.placement = Placement(linked.partition, self.integers) if linked.partition else None
         for register, known in self.placement.alone().items() if self.placement else ():
             self._set(register, known)
         self._spare = max(SPARE_BYTES, 4 * address) if spare is None else spare

@@ -158,7 +158,7 @@ class Program:
     def cycles(self) -> int:
         """Of the example's call, as `forecast` predicts them."""
         example, partition = self.linked.example, self.linked.partition
-        return self._forecast(example, partition and Placement(partition, example)).cycles
+        return self._forecast(example, Placement(partition, example) if partition else None).cycles
 
     def run(self, device: Callable[[Image], Bank], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """One call, on something that takes memory and registers and gives the memory back."""

@@ -64,12 +64,12 @@ class Rounds:
 
 
 class Span(NamedTuple):
-    """A device loads the `first` and the `last` of its turns of a loop over `count` sparse elements."""
+    """A device loads the `first` and the `last` of its turns of a loop over `total` sparse elements."""
 
     slabs: Slabs
     first: Value
     last: Value
-    count: Value
+    total: Value
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -133,7 +133,7 @@ class Placement:
 
     def alone(self) -> dict[Value, int]:
         """The registers with which one device does all the work, to the same bits."""
-        numbers = {}
+        numbers: dict[Value, int] = {}
         for x in self.partition.slabs:
             numbers |= {x.is_split: 0, x.low: 0, x.high: BEYOND, x.first: 0, x.last: self._devices}
             numbers[x.pitch] = self._pitches[x]
@@ -158,7 +158,7 @@ class Placement:
 
     def guesses(self) -> dict[Value, int]:
         """What a device will load of its share, for a forecast: all get equally many sparse elements."""
-        numbers = {}
+        numbers: dict[Value, int] = {}
         for slabs, first, last, count in self.partition.spans:
             numbers |= {first: 0, last: self.number(count) // (self._devices if slabs in self._split else 1)}
         return numbers
