@@ -7,6 +7,7 @@ from tailrace.hw.programs.coprocessors import EXACT_PASSES, REORDERING_PASSES, P
 from tailrace.hw.programs.coprocessors.products.offloading import may_hold_product
 from tailrace.hw.programs.coprocessors.products.product import product_of
 from tailrace.hw.programs.coprocessors.products.sizing import ProductKind
+from tailrace.hw.programs.coprocessors.stencils.offload import offload_stencils
 from tailrace.hw.programs.ir.offload import Offload
 from tailrace.hw.programs.ir.rewrite import walk
 from tailrace.hw.programs.ir.statements import Fold, Routine, Statement
@@ -19,9 +20,9 @@ def forms_of(routine: Routine, devices: int, *, reproducible: bool) -> list[Rout
     """The plainest first. If it is `reproducible`, all give the same bits, for any number of devices."""
     routine = by_rows(routine) if reproducible else routine
     if devices > 1:
-        forms = [
-            new for old in _optional([routine], EXACT_PASSES) for new in _splits(old, devices, reproducible)
-        ]
+        # The other exact passes keep arrays on chip, where the router cannot reach them.
+        whole = _optional([routine], [offload_stencils])
+        forms = [new for old in whole for new in _splits(old, devices, reproducible)]
         if forms:
             return list(map(_reordered, forms)) if reproducible else _optional(forms, REORDERING_PASSES)
     forms = [_reordered(routine)] if reproducible else _optional([routine], REORDERING_PASSES)
