@@ -49,6 +49,8 @@ _BYTES_BUILT_A_SECOND = 60_000
 """Of Verilog, by Verilator and the C++ compiler with `long_run`, on two cores."""
 _OPTIMIZED_BUILD = 3
 """How many times as long that takes as a build without."""
+_AFTER_FAILURE = 0.1
+"""Of a network's patience: the silence after which devices count as waiting for one that has failed."""
 _LONG_RUN = 200_000
 """Cycles from which ranks, which cannot each begin again, take the optimised simulator."""
 
@@ -355,7 +357,7 @@ def _wait(
             raise StoppedError(limit, region)
         quiet = min((state.quiet_cycles for state in states if not state.word), default=math.inf)
         has_failed = any(state.word and state.status != Status.DONE for state in states)
-        if quiet == math.inf or (has_failed and has_cables and quiet > silence):
+        if quiet == math.inf or (has_failed and has_cables and quiet > silence * _AFTER_FAILURE):
             return
         if quiet > PATIENCE + silence:
             noise = "; lower the bit-error rate" if any(state.rejected_frames for state in states) else ""

@@ -83,6 +83,7 @@ def test_what_cannot_be_split_is_replicated_with_a_warning():
             tr.program(halved, 3.0, devices=devices)
 
 
+@pytest.mark.slow
 def test_reproducible_sums_have_the_same_bits_on_any_devices():
     def spread(a, x):
         y = a @ x
