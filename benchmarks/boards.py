@@ -32,9 +32,9 @@ def diffuse(u, steps):
 
 
 COUNTS, ROD = np.arange(300, dtype=np.int32), np.linspace(0, 1, 10_000, dtype=np.float32) ** 8
-PROGRAMS = {  # with their example, their budget of LUTs, their board and its address
-    "diffuse": (diffuse, (ROD, 10), 12_000, ULX3S, None),
-    "axpy": (axpy, (COUNTS, COUNTS[::-1]), 9_000, ECPIX5, IPv4Address("192.0.2.2")),
+PROGRAMS = {  # with their example, their budget, their board and its address
+    "diffuse": (diffuse, (ROD, 10), {"luts": 12_000}, ULX3S, None),
+    "axpy": (axpy, (COUNTS, COUNTS[::-1]), None, ECPIX5, IPv4Address("192.0.2.2")),
 }
 
 
@@ -42,8 +42,8 @@ def main(*names: str) -> None:
     heading("", ["board", "LUTs", "multipliers", "BRAM18", "clock", "routed MHz", "simulated"])
     for name in names or (*PROGRAMS, *designs.DESIGNS):
         if name in PROGRAMS:
-            function, example, luts, board, address = PROGRAMS[name]
-            hardware = tr.program(function, *example, part=board.part, budget={"luts": luts})
+            function, example, budget, board, address = PROGRAMS[name]
+            hardware = tr.program(function, *example, part=board.part, budget=budget)
             result = tr.run(hardware, *copy.deepcopy(example), port=f"{SIMULATED}:{board.name}")
             is_right = result == hardware.model(*copy.deepcopy(example))
         else:
