@@ -13,6 +13,8 @@ BEYOND = SIZE.greatest
 PITCH_PLACES = 6
 """Fraction bits of the rows from one slab to the next, which keep any two within a row of equal."""
 _LEAST_TUNED_ROWS = 16
+_ENDLESS = 2**63
+"""The rounds of a loop that the device itself must end."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +62,7 @@ class Rounds:
     extents: tuple[Value, ...]
     count: Value | None
     steps: Value = field(default_factory=partial(symbol, "round_steps", replace(INT64, least=1)))
-    rounds: Value = field(default_factory=partial(symbol, "rounds", replace(INT64, least=0)))
+    rounds: Value = field(default_factory=partial(symbol, "rounds", Integer(0, _ENDLESS)))
 
 
 class Span(NamedTuple):
@@ -153,7 +155,8 @@ class Placement:
                 rows = min(self._thinnest(x) for x in self.partition.extents if x.home.slabs is stencil.slabs)
                 count = INT64.greatest if stencil.count is None else self.number(stencil.count)
                 steps = chosen[0].round_steps([rows, *map(self.number, stencil.extents[1:]), max(count, 1)])
-                numbers |= {stencil.steps: steps, stencil.rounds: -(-count // steps)}
+                rounds = _ENDLESS if stencil.count is None else -(-count // steps)
+                numbers |= {stencil.steps: steps, stencil.rounds: rounds}
         return {register: numbers[register] for register in self.partition.registers}
 
     def guesses(self) -> dict[Value, int]:

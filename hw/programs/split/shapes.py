@@ -6,7 +6,7 @@ from typing import TypeAlias
 from tailrace.hw.programs.coprocessors.stencils.offsets import bare
 from tailrace.hw.programs.ir.rewrite import results_of, walk
 from tailrace.hw.programs.ir.statements import Array, If, Loop, Routine
-from tailrace.hw.programs.ir.values import FALSE, SIZE, TRUE, Value, evaluate, substitute, within
+from tailrace.hw.programs.ir.values import FALSE, SIZE, TRUE, Integer, Value, evaluate, substitute, within
 from tailrace.hw.programs.ir.verify import input_symbols
 from tailrace.hw.programs.passes.aliases import Aliases
 
@@ -20,7 +20,7 @@ class Shapes:
     def __init__(self, routine: Routine) -> None:
         self.aliases, self._example = Aliases(routine), routine.example
         self.conditions: dict[Value, None] = {}
-        self.inputs = set(input_symbols(routine))
+        self.inputs = {x for x in input_symbols(routine) if isinstance(x.type, Integer)}
         self._options: dict[Value, tuple[Value, Value]] = {}
         self._members: dict[Value, frozenset[Value]] = {}
         self._layouts: dict[Family, Array | None] = {}
@@ -53,7 +53,7 @@ class Shapes:
         return layout is not None and self._matches(array, layout)
 
     def steady(self, value: Value) -> Value | None:
-        """The integer in terms of the inputs, if no loop or branch changes it."""
+        """The integer in terms of the integer inputs, if no loop or branch changes it."""
         reached = list(value.symbols - self.inputs)
         for unknown in reached:  # which grows
             if unknown not in self._options:

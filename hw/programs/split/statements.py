@@ -110,8 +110,8 @@ def own_strip(call: Offload, share: Share, plan: Distribution, has_halos: bool) 
     is_due = slabs.is_split & (done > 0 if has_halos else TRUE)
     body = (exchange(halos, is_due, origin), strip) if before or after else (strip,)
     counter = Carried(done, FALSE, within(done + steps, _STEPS), symbol("steps", _STEPS))
-    turns, stop = (None, counter.next >= count) if rounds.count is None else (rounds.rounds, FALSE)
-    loop = Loop(turn, turns, body, (counter, *grids.values()), stop, origin=origin)
+    stop = counter.next >= count if rounds.count is None else FALSE
+    loop = Loop(turn, rounds.rounds, body, (counter, *grids.values()), stop, origin=origin)
     return (loop,), replace(rounds, kind=strip.kind)
 
 

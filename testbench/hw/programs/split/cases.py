@@ -35,6 +35,12 @@ def forced(u, force):
         u[1:-2, 1:] = 0.5 * (u[:-3, 1:] + u[3:, :-1]) + force[t]
 
 
+def timed(u, duration):
+    """The host cannot count its steps."""
+    for _ in range(int(duration / 0.25)):
+        u[1:-1] = 0.5 * (u[2:] + u[:-2])
+
+
 def boundaries(u, steps):
     for _ in range(steps):
         u[1:-1] = 0.5 * (u[2:] + u[:-2])

@@ -118,3 +118,11 @@ def test_products_and_single_rows(function, part):
     program = tr.program(function, *cases.CASES[function](300), devices=5, part=part)
     for size in 33, 5, 2:
         assert_like_numpy(program, cases.CASES[function](size))
+
+
+@pytest.mark.slow
+def test_a_strip_of_lanes_whose_steps_the_device_counts():
+    program = tr.program(cases.timed, cases.whole(9000), 10.0, devices=2, budget={"luts": 34_000})
+    assert {each.name for each in program.design.coprocessors} == {"router", "stencil"}
+    for size, duration in (301, 10.0), (50, 0.25), (9, 3.0), (9, 0.0):
+        assert_like_numpy(program, (cases.whole(size), duration))
