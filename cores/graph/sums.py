@@ -18,6 +18,8 @@ from tailrace.cores.graph.word import Op, Operand, Word, add, join
 
 # A longer cascade inside a feedback loop is slower than a tree of adders.
 LONGEST_RECURRENT_CASCADE = 2
+# A sum with fewer products of one shift has too few hops for a slow one to matter.
+SHORTEST_INFERRED_RUN = 3
 
 
 class Summand(NamedTuple):
@@ -115,8 +117,10 @@ def rearranged(found: Sum, new: Mapping[Word, Word], needed: int, timing: Timing
         else:
             whole = accumulate(a.graph, terms, timing) >> product.drop
             rest.append(product._replace(factors=(whole,), drop=0))
-    cascades = list(_cascades(tiles, timing))
+    runs, others = _inferred_runs(tiles, timing)
+    cascades = list(_cascades(others, timing))
     heads = [cascade for cascade in cascades if not cascade[0].negative and timing.family.accumulator]
+    cascades += (cascade for run in runs for cascade in _cascades(run, timing))
     addends: list[Word] = []
     for summand in sorted(filter(_suits_port_c, rest), key=lambda s: -s.word.width)[: len(heads)]:
         rest.pop(next(at for at, other in enumerate(rest) if other is summand))
@@ -161,6 +165,23 @@ def _suits_port_c(summand: Summand) -> bool:
     """Not what would need inverters, nor a bit that can be a carry, nor what a loop is waiting for."""
     (word,) = summand.factors
     return not (summand.negative or summand.recurrent or word.is_bit or _is_complement(word))
+
+
+def _inferred_runs(tiles: list[Summand], timing: Timing) -> tuple[list[list[Summand]], list[Summand]]:
+    """The tiles of a long sum in runs of one shift, and the others.
+
+    Yosys joins DSPs by their cascade only from one without an addend on, and only up to the first step
+    through the fabric. Any other hop takes twice as long, so each run starts from nothing.
+    """
+    alike: dict[tuple[bool, int], list[Summand]] = defaultdict(list)
+    for tile in (t for t in tiles if not t.drop and not t.recurrent):
+        alike[tile.negative, tile.shift].append(tile)
+    runs = [run for run in alike.values() if len(run) > 1]
+    is_inferred = timing.family.packs_dsps and not timing.part.primitives
+    if not is_inferred or max(map(len, runs), default=0) < SHORTEST_INFERRED_RUN:
+        return [], tiles
+    taken = {id(tile) for run in runs for tile in run}
+    return runs, [tile for tile in tiles if id(tile) not in taken]
 
 
 def _cascades(tiles: list[Summand], timing: Timing) -> Iterator[list[Summand]]:
