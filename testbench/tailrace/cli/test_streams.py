@@ -37,6 +37,7 @@ def test_the_manifest_has_the_interval_and_the_flags(tailrace):
     assert [flag["name"] for flag in manifest["flags"]] == ["result", "y"]
 
 
+@pytest.mark.slow
 def test_explore_finds_a_format_for_each_variable_and_the_area_at_each_interval(tailrace):
     np.save("x.npy", np.sin(np.arange(200) / 9))
     found = tailrace(f"explore {SMOOTH} x.npy --error 1e-2 --intervals 16,32 --json").json
@@ -60,7 +61,8 @@ def test_explore_finds_a_format_for_each_of_a_programs_variables(tailrace):
         f"sim {SMOOTH} --format q2.10 --set alpha=0.5 --simulator icarus",
         f"synth {SMOOTH} --format q2.10",
         f"report {SMOOTH} --format q2.10 -o report.html",
-        f"export {SMOOTH} --format q2.10 -o out",
+        f"export {SMOOTH} --format q2.10 --for vivado -o out",
+        "build own.py:smooth --format q2.10 --board ulx3s-85f --files-only -o out",
         f"explore {SMOOTH} --format q2.10,e5m6 --plot smooth.png",
         "explore own.py:norm --set shapes.d=8 --format e5m6 --area estimate --intervals 1,2,4",
         "sim own.py:norm --set shapes.d=8 --format e5m6 --set interval=4 --simulator icarus",
