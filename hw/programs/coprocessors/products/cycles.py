@@ -109,11 +109,14 @@ class Forecast:
             0,
         )
         tail = at(np.maximum(drain, drain_lines), -1)
-        last_chunk = at(grid * (1 - (chunks - 1) * share), -1)
+        # After a short last chunk is loaded, the grid may still be busy with the one before.
+        rest = 1 - (chunks - 1) * share
+        behind = (grid * share - np.maximum(loads, lines) * rest).clip(0) * (chunks > 1)
+        ending = at(grid * rest + behind, -1)
         bounds = [
             head + total(working) + tail,
-            np.maximum(total(left), total(right)) + last_chunk + tail,
-            total(lines + drain_lines) - at(drain_lines, -1) + tail,
+            np.maximum(total(left), total(right)) + ending + tail,
+            total(lines + drain_lines) - at(drain_lines, -1) + ending + tail,
             head + at(working, 0) + total(drain),
         ]
         latency = _CONTROL_LATENCY + self._memory.dram.latency + revisit + 2 * (shape.rows + shape.columns)
@@ -245,4 +248,4 @@ def _share(
 def _soft_maximum(bounds: Sequence[Numbers]) -> Numbers:
     """Bounds that are close get in each other's way."""
     top = functools.reduce(np.maximum, bounds)
-    return top * sum((bound / top) ** 32 for bound in bounds) ** (1 / 32)
+    return top * sum((bound / top) ** 16 for bound in bounds) ** (1 / 16)
