@@ -117,3 +117,36 @@ CASES |= {
     f"{name}-loops": CASES[name]._replace(function=getattr(kernels, f"{name}_loops"))
     for name in ("symm", "syrk", "syr2k", "trmm")
 }
+
+
+def _dot_of_512(x: Any) -> Any:
+    """A product, and the nine levels of a tree of sums."""
+    x = x * (x + 1)
+    for _ in range(8):
+        x = x + 1
+    return x
+
+
+RECURRENCES: dict[str, tuple[Callable[..., int], Callable[..., Any]]] = {
+    "cholesky": (lambda n: n, lambda x, a: a / np.sqrt(a - x * x)),
+    "lu": (lambda n: n, lambda x, a: a - a / x * a),
+    "ludcmp": (lambda n: 3 * n, lambda x, a: (a - a * x) / a),
+    "trisolv": (lambda n: n, lambda x, a: (a - a * x) / a),
+    "durbin": (lambda n: n, lambda x, a: (a + _dot_of_512(a + x * a)) / a),
+    "gramschmidt": (lambda m, n: m, lambda x, a: a - a * _dot_of_512(a / np.sqrt(_dot_of_512(x)))),
+    "jacobi-1d": (lambda t, n: 2 * t, lambda x, a: 0.33333 * (x + a + a)),
+    "seidel-2d": (lambda t, n: t * (n - 2) ** 2, lambda x, a: (x + a + a + a + a + a + a) / 9),
+    "adi": (lambda t, n: 2 * t * (n - 2), lambda x, a: a * (a / (a * x + a)) + a),
+    "deriche": (lambda w, h: w + h, lambda x, a: a + a * x + a),
+    "floyd-warshall": (lambda n: n, lambda x, a: np.minimum(a, x + a)),
+    "nussinov": (lambda n: n * (n - 1) // 2, lambda x, a: np.maximum(a, x + a)),
+}
+"""How many turns wait for one another, from the sizes, and the longest chain of operations in a turn."""
+
+SHORT_RUNS = {
+    "seidel-2d": {"t": 1, "n": 200},
+    "adi": {"t": 2},
+    "deriche": {"w": 240, "h": 160},
+    "nussinov": {"n": 120},
+}
+"""The sizes at which those are simulated that would take millions of cycles."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import tailrace as tr
-from benchmarks.polybench.cases import BUDGET, CASES, Case
+from benchmarks.polybench.cases import BUDGET, CASES, RECURRENCES, SHORT_RUNS, Case
 from benchmarks.support import heading, row, run_parts
 from examples import lorenz, option_price
 from testbench.hw.programs import samples
@@ -22,34 +22,82 @@ def _arrays(result: Any, arguments: list[Any]) -> list[Any]:
     return [each for each in everything if isinstance(each, np.ndarray)]
 
 
-def _checked(program: Any, case: Case, scale: float = 1) -> tuple[int, float]:
+def _checked(program: Any, case: Case, scale: float = 1, **sizes: int) -> tuple[int, float]:
     """The cycles of a run, and its worst error as a share of the array's largest element in NumPy."""
-    ours, theirs = case.arguments(scale), case.arguments(scale)
+    ours, theirs = case.arguments(scale, **sizes), case.arguments(scale, **sizes)
     run = tr.profile(program, *ours)
     pairs = zip(_arrays(run.result, ours), _arrays(case.function(*theirs), theirs), strict=True)
     return run.cycles, max(np.abs(x - y).max() / np.abs(y).max() for x, y in pairs)
 
 
-def kernels(names: Iterable[str] = CASES) -> None:
-    """At the MEDIUM sizes."""
-    columns = ["cycles", "predicted", "work a cycle", "times the peer", "LUTs", "predicted", "DSPs", "error"]
-    heading("", [*columns, "compile s"])
+def _compiled(name: str, **options: Any) -> Any:
+    return tr.program(CASES[name].function, *CASES[name].arguments(), **{"budget": BUDGET, **options})
+
+
+def kernels(names: Iterable[str] = tuple(name for name in CASES if name not in RECURRENCES)) -> None:
+    """At the MEDIUM sizes, with the predicted area."""
+    heading(
+        "", ["cycles", "predicted", "work a cycle", "times the peer", "LUTs", "DSPs", "error", "compile s"]
+    )
     ratios = []
     for name in names:
         case, began = CASES[name], time.process_time()
-        program = tr.program(case.function, *case.arguments(), budget=BUDGET)
+        program = _compiled(name)
         tr.verilog(program)
-        seconds = time.process_time() - began
-        (cycles, error), used = _checked(program, case), tr.synthesize(program)
+        seconds, (cycles, error) = time.process_time() - began, _checked(program, case)
         ratios += [case.peer / cycles] if case.peer and "loops" not in name else []
         speed = (
             f"{case.work(*case.sizes.values()) / cycles:.1f}",
             f"{case.peer / cycles:.2f}" if case.peer else "",
         )
-        area = used.luts, round(program.area.luts), used.dsps
+        area = round(program.area.luts), round(program.area.dsps)
         row(name, cycles, program.cycles, *speed, *area, f"{error:.0e}", round(seconds))
     if ratios:
         print(f"\nGeometric mean over {len(ratios)} kernels: {statistics.geometric_mean(ratios):.2f}")
+
+
+def recurrences(names: Iterable[str] = RECURRENCES) -> None:
+    """Beside the latency of their chains of operations, as kernels in binary32."""
+    heading("", ["sizes", "cycles", "predicted", "work a cycle", "bound", "error"])
+    for name in names:
+        case, program, (turns, chain) = CASES[name], _compiled(name), RECURRENCES[name]
+        own = case.sizes | SHORT_RUNS.get(name, {})
+        cycles, error = _checked(program, case, **own)
+        predicted, work = program.forecast(*case.arguments(**own)).cycles, case.work(*own.values())
+        bound = turns(*own.values()) * tr.compile(chain, format="binary32").latency
+        row(
+            name,
+            " × ".join(map(str, own.values())),
+            cycles,
+            predicted,
+            f"{work / cycles:.2f}",
+            bound,
+            f"{error:.0e}",
+        )
+
+
+def area() -> None:
+    """Yosys beside the prediction. Each takes 5 to 10 minutes."""
+    heading("", ["LUTs", "predicted", "DSPs", "BRAM18", "URAM"])
+    for name in "gemm", "trmm", "gesummv", "jacobi-2d", "heat-3d":
+        used = tr.synthesize(program := _compiled(name))
+        row(name, used.luts, round(program.area.luts), used.dsps, used.brams, used.urams)
+
+
+def formats() -> None:
+    """Narrow formats at a fifth of the part."""
+    heading("", ["format", "cycles", "error"])
+    for name, narrow in ("gemm", "bfloat16"), ("jacobi-2d", "binary16"):
+        for format in "binary32", narrow:
+            cycles, error = _checked(_compiled(name, format=format, budget=0.2), CASES[name])
+            row(name, format, cycles, f"{error:.0e}")
+    a, b = (np.clip(40 * x, -128, 127).astype(np.int8) for x in CASES["gemm"].arguments()[-2:])
+    run = tr.profile(tr.program(_integer_product, a, b, budget=0.2), a, b)
+    row("`a @ b`", "int8", run.cycles, int(np.abs(run.result - _integer_product(a, b)).max()))
+
+
+def _integer_product(a: Any, b: Any) -> Any:
+    return a.astype(np.int32) @ b
 
 
 def sizes() -> None:
@@ -57,8 +105,7 @@ def sizes() -> None:
     scales = 0.7, 1, 3
     heading("work a cycle", (f"{scale} ×" for scale in scales))
     for name in "gemm", "atax", "mvt", "jacobi-2d":
-        case = CASES[name]
-        program = tr.program(case.function, *case.arguments(), budget=BUDGET)
+        case, program = CASES[name], _compiled(name)
         speeds = (case.work(*case.scaled(x).values()) / _checked(program, case, x)[0] for x in scales)
         row(name, *(f"{speed:.0f}" for speed in speeds))
 
@@ -101,18 +148,17 @@ def ensembles() -> None:
 
 
 def clocks() -> None:
-    """The same architectures, placed and routed."""
-    heading("", ["part", "LUTs", "DSPs", "routed MHz"])
+    """The same architectures, placed and routed on ecp5-85k."""
+    heading("", ["LUTs", "DSPs", "routed MHz"])
     for name in "gemm", "jacobi-2d", "atax":
-        for part, mhz, budget in ("ecp5-85k", 100, {"luts": 30_000}), ("xc7a200t", 125, 0.55):
-            case = CASES[name]
-            program = tr.program(case.function, *case.arguments(), part=part, mhz=mhz, budget=budget)
-            used = tr.synthesize(program, route=True)
-            row(name, part, used.luts, used.dsps, f"{used.mhz:.1f}")
+        used = tr.synthesize(_compiled(name, part="ecp5-85k", budget={"luts": 30_000}), route=True)
+        row(name, used.luts, used.dsps, f"{used.mhz:.1f}")
 
 
 def main(*names: str) -> None:
-    if names and CASES.keys() >= set(names):
+    if names and RECURRENCES.keys() >= set(names):
+        recurrences(names)
+    elif names and CASES.keys() >= set(names):
         kernels(names)
     else:
-        run_parts(names, kernels, sizes, bandwidth, budgets, ensembles, clocks)
+        run_parts(names, kernels, recurrences, area, sizes, bandwidth, budgets, formats, ensembles, clocks)
