@@ -42,10 +42,10 @@ def lattice_boltzmann(width: int = 32, steps: int = 12) -> None:
 def conjugate_gradient(devices: int = 4) -> None:
     """Strong scaling at the default budget, to a loose tolerance."""
     example = runpy.run_path(str(EXAMPLES / "conjugate_gradient.py"))
-    solve, (sparse, charge, _) = example["conjugate_gradient"], example["arguments"](96)
-    dense = np.exp(-abs(np.subtract.outer(*[np.arange(768.0)] * 2)))
+    solve, (sparse, charge, _) = example["conjugate_gradient"], example["arguments"](64)
+    dense = np.exp(-abs(np.subtract.outer(*[np.arange(512.0)] * 2)))
     heading("matrix", ["steps", "1 device", f"{devices} devices", "speed-up"])
-    for name, arguments in ("sparse", (sparse, charge, 0.45)), ("dense", (dense, np.ones(len(dense)), 0.01)):
+    for name, arguments in ("sparse", (sparse, charge, 0.3)), ("dense", (dense, np.ones(len(dense)), 0.01)):
         program = tr.program(solve, *arguments, devices=devices)
         run, alone = tr.profile(program, *arguments), cycles_alone(program, *arguments)
         assert np.array_equal(run.result[0], program.model(*arguments)[0])
