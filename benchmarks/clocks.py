@@ -1,5 +1,7 @@
-"""The clock that nextpnr reaches on ECP5, beside the one that was asked for."""
+"""The clock that nextpnr reaches on Artix-7 and ECP5, beside the one that was asked for."""
 
+import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,11 +9,16 @@ from scipy.special import erf
 
 import tailrace as tr
 from benchmarks import baselines
-from benchmarks.support import heading, row
+from benchmarks.support import SideBySide, heading, row, run_parts
+from tailrace.export import build
+from tailrace.export.synthesis import route
 from tailrace.hw.hls.library import CORES
+from tailrace.netlist import to_verilog
 
-PART = "ecp5-85k"
-CORE_MHZ = 160
+ARTIX, ECP5 = "xc7a100t", "ecp5-85k"
+ARTIX_FORMATS, ARTIX_MHZ = ("binary32", "e8m31"), (100, 150, 200)
+ARTIX_CORES = ("add", "mul", "exp")
+CORE_MHZ = 200
 KERNEL_MHZ = (50, 100, 150)
 
 # Each with its options for `tr.compile`.
@@ -29,16 +36,47 @@ KERNELS: dict[str, tuple[Any, dict[str, Any]]] = {
 }
 
 
-def main() -> None:
-    heading(f"e8m31, for {CORE_MHZ} MHz", ("MHz", "latency", "LUTs", "multipliers", "smallest peer, MHz"))
-    for name in baselines.UNITS:
-        pipe = tr.compile(CORES[name], format="e8m31", part=PART, mhz=CORE_MHZ)
-        used = tr.synthesize(pipe, bare=True, route=True)
-        peer = baselines.SMALLEST_PEERS[name].mhz if name in baselines.SMALLEST_PEERS else ""
-        row(name, f"{used.mhz:.1f}", pipe.latency, used.luts, used.dsps, peer)
+def together(names: Iterable[str], format: str, mhz: float) -> float:
+    """The clock of those cores in one Artix-7, which is that of the slowest."""
+    pipes = [tr.compile(CORES[name], format=format, part=ARTIX, mhz=mhz) for name in names]
+    cores = to_verilog(SideBySide([pipe.staging for pipe in pipes]), "cores")
+    return route(cores, pipes[0].timing.part, mhz).mhz
 
+
+def artix() -> None:
+    heading(", ".join(ARTIX_CORES), (f"for {mhz} MHz" for mhz in ARTIX_MHZ))
+    for format in ARTIX_FORMATS:
+        row(format, *(f"{together(ARTIX_CORES, format, mhz):.1f}" for mhz in ARTIX_MHZ))
+
+
+def every_core() -> None:
+    """Each alone on an Artix-7. This takes hours, and runs only if it is named."""
+    cases = [(format, mhz) for format in ARTIX_FORMATS for mhz in ARTIX_MHZ]
+    heading("", (f"{format} for {mhz} MHz" for format, mhz in cases))
+    for name in CORES:
+        row(name, *(f"{together([name], *case):.1f}" for case in cases))
+
+
+def ecp5() -> None:
+    heading(f"e8m31, for {CORE_MHZ} MHz", ("MHz", "latency", "LUT sites", "smallest peer, MHz"))
+    for name in baselines.UNITS:
+        pipe = tr.compile(CORES[name], format="e8m31", part=ECP5, mhz=CORE_MHZ)
+        timing = route(build(pipe, bare=True).verilog, pipe.timing.part, CORE_MHZ)
+        peer = baselines.SMALLEST_PEERS[name].mhz if name in baselines.SMALLEST_PEERS else ""
+        row(name, f"{timing.mhz:.1f}", pipe.latency, timing.usage["TRELLIS_COMB"], peer)
+
+
+def kernels() -> None:
     heading("kernel with AXI ports", ("format", *(f"{mhz} MHz: reached (latency)" for mhz in KERNEL_MHZ)))
     for name, (function, options) in KERNELS.items():
-        pipes = [tr.compile(function, part=PART, mhz=mhz, **options) for mhz in KERNEL_MHZ]
+        pipes = [tr.compile(function, part=ECP5, mhz=mhz, **options) for mhz in KERNEL_MHZ]
         reached = [f"{tr.synthesize(pipe, route=True).mhz:.1f} ({pipe.latency})" for pipe in pipes]
         row(name, options["format"], *reached)
+
+
+def main(*names: str) -> None:
+    run_parts(names or ("artix", "ecp5", "kernels"), artix, every_core, ecp5, kernels)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -4,6 +4,7 @@ import multiprocessing
 import resource
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from typing import Any
@@ -12,10 +13,10 @@ import numpy as np
 
 import tailrace as tr
 from benchmarks.baselines import slab
-from tailrace.hw.hls.library import CORES
+from benchmarks.support import heading, row
 
-FORMATS = ("e8m31", "e10m35", "binary64")
-OPERATIONS = (10, 100, 300, 1000)
+FORMATS, CORES = ("e8m31", "binary64"), ("add", "mul", "div", "exp", "erf", "pow", "ndtr")
+OPERATIONS = (10, 100, 250, 300, 1000)
 VALUES = 4_000_000
 
 
@@ -30,23 +31,24 @@ def chain(operations: int) -> Callable[..., Any]:
     return kernel
 
 
-def start_up_seconds() -> float:
-    """From the start of a new Python until it has imported all that a kernel needs."""
+def command_seconds(core: str, format: str) -> float:
+    """All of `tailrace verilog`, from the start of a new Python."""
     before = _children_seconds()
-    subprocess.run([sys.executable, "-c", f"import {__name__}"], check=True)
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "tailrace", "verilog", core, "--format", format, "-o", folder]
+        subprocess.run(command, check=True, capture_output=True)
     return _children_seconds() - before
 
 
-def cold_seconds(function: Callable[..., Any], format: str = "e8m31") -> float:
-    """From there to the function's Verilog, in a fork of this process, which must have compiled nothing."""
+def cold_seconds(function: Callable[..., Any], **options: Any) -> float:
+    """From the function to its Verilog, in a fork of this process, which must have compiled nothing."""
+    compile, verilog = tr.compile, tr.verilog  # the imports do not count
     before = _children_seconds()
-    child = multiprocessing.get_context("fork").Process(
-        target=lambda: tr.verilog(tr.compile(function, format=format))
-    )
+    child = multiprocessing.get_context("fork").Process(target=lambda: verilog(compile(function, **options)))
     child.start()
     child.join()
     if child.exitcode:
-        raise RuntimeError(f"{function} did not compile in {format}")
+        raise RuntimeError(f"{function} did not compile with {options}")
     return _children_seconds() - before
 
 
@@ -89,19 +91,13 @@ def first_model_seconds(format: str) -> float:
 
 
 def report() -> None:
-    start_up = start_up_seconds()
-    print(f"| from cold, with {start_up:.1f} s of start-up | slowest core | seconds | `slab`, seconds |")
-    print("|---|---|--:|--:|")
+    heading("`tailrace verilog`, seconds", CORES)
     for format in FORMATS:
-        seconds, name = max((cold_seconds(core, format), name) for name, core in CORES.items())
-        print(
-            f"| {format} | {name} | {start_up + seconds:.1f} | {start_up + cold_seconds(slab, format):.1f} |"
-        )
+        row(format, *(f"{command_seconds(core, format):.1f}" for core in CORES))
 
-    print("\n| operations | seconds after start-up | ms for each |\n|--:|--:|--:|")
+    heading("kernel", ["operations", "seconds"])
     for operations in OPERATIONS:
-        seconds = cold_seconds(chain(operations))
-        print(f"| {operations:,} | {seconds:.1f} | {1000 * seconds / operations:.0f} |", flush=True)
+        row("a chain", operations, f"{cold_seconds(chain(operations), format='e8m31'):.1f}")
 
     print("\n| model of `slab` | million values a second, on one core |\n|---|--:|")
     for label, raw in (("float64 arrays", False), ("bit patterns", True)):

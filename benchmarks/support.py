@@ -4,7 +4,12 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from amaranth.hdl import ClockDomain, Module
+from amaranth.lib import wiring
+
 import tailrace as tr
+from tailrace.cores.graph.datapath import Datapath, layout
+from tailrace.cores.graph.staging import Staging
 from tailrace.hw.hardware import Hardware
 
 
@@ -47,3 +52,24 @@ def route(hardware: Hardware) -> None:
     used = tr.synthesize(hardware, route=True)
     heading("", ["LUTs", "flip-flops", "multipliers", "BRAM18", "routed MHz"])
     row("board", used.luts, used.ffs, used.dsps, used.brams, f"{used.mhz:.1f}")
+
+
+class SideBySide(wiring.Component):
+    """Bare datapaths on one clock, each with its own schedule and ports."""
+
+    def __init__(self, stagings: Sequence[Staging]) -> None:
+        self._stagings, members = stagings, {"clk": wiring.In(1)}
+        for at, circuit in enumerate(staging.netlist.circuit for staging in stagings):
+            members[f"x{at}"] = wiring.In(layout(circuit.arguments).size)
+            members[f"y{at}"] = wiring.Out(layout(circuit.results).size)
+        super().__init__(members)
+
+    def elaborate(self, platform: object) -> Module:
+        m, ports = Module(), vars(self)
+        m.domains.sync = sync = ClockDomain(reset_less=True)
+        m.d.comb += sync.clk.eq(ports["clk"])
+        for at, staging in enumerate(self._stagings):
+            m.submodules += (datapath := Datapath(staging))
+            m.d.comb += datapath.arguments.eq(ports[f"x{at}"])
+            m.d.sync += ports[f"y{at}"].eq(datapath.results)
+        return m

@@ -59,8 +59,7 @@ def measure(verilog: Verilog, part: Part, *, route_mhz: float | None = None) -> 
         return _count(verilog, part)
     if not 0 < route_mhz < math.inf:
         raise InputError(f"cannot route for a clock of {route_mhz} MHz; ask for a positive number")
-    router = artix.router(part) if part.name in nextpnr.ARTIX_DEVICES else nextpnr.router(part)
-    resources = _count(verilog, part)
+    version, resources = _router(part).tool.version, _count(verilog, part)
     needs = {
         "LUTs": (resources.luts, part.luts),
         "flip-flops": (resources.ffs, part.ffs),
@@ -68,16 +67,24 @@ def measure(verilog: Verilog, part: Part, *, route_mhz: float | None = None) -> 
         "block RAMs": (resources.brams, part.brams),
     }
     nextpnr.check_fit(part, needs)
-    text = verilog.text + _wrapper(verilog)
+    timing, tools = route(verilog, part, route_mhz), {**resources.tools, "nextpnr": version}
+    return replace(resources, mhz=timing.mhz, critical_path=timing.critical_path, tools=tools)
+
+
+def route(verilog: Verilog, part: Part, mhz: float) -> nextpnr.Timing:
+    """Places and routes for that clock, with a register on every port."""
+    router, text = _router(part), verilog.text + _wrapper(verilog)
     if isinstance(router, artix.Router):
         files = {"design.v": text + _serial_wrapper(verilog)}
         repeated = [module.name for module in verilog.shared if module.instances > 1]
         netlist = artix_netlist.map_netlist(files, _SERIAL_WRAPPER, repeated=repeated)
     else:
         netlist = yosys.map_netlist(text, _WRAPPER, part.family)
-    timing = router.route(netlist, route_mhz)
-    tools = {**resources.tools, "nextpnr": router.tool.version}
-    return replace(resources, mhz=timing.mhz, critical_path=timing.critical_path, tools=tools)
+    return router.route(netlist, mhz)
+
+
+def _router(part: Part) -> artix.Router | nextpnr.Router:
+    return artix.router(part) if part.name in nextpnr.ARTIX_DEVICES else nextpnr.router(part)
 
 
 def _count(verilog: Verilog, part: Part) -> Resources:

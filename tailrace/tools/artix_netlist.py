@@ -5,6 +5,9 @@ from pathlib import Path
 
 from tailrace.tools import yosys
 
+# Of a wire on a slow path. Yosys assumes 300, and then saves area with chains of LUTs that set the clock.
+_WIRE_PICOSECONDS = 800
+
 # nextpnr cannot route a shift register's cascade output. The last tap has the same bit.
 _WITHOUT_CASCADE = """\
 module SRLC32E (input CLK, CE, D, input [4:0] A, output Q, Q31);
@@ -54,6 +57,7 @@ def map_netlist(sources: Mapping[str, str], top: str, *, repeated: Sequence[str]
     synthesis = f"synth_xilinx -family xc7 -flatten -abc9 -top {top}"
     script = [
         f"read_verilog {' '.join(sources)}",
+        f"scratchpad -set synth_xilinx.abc9.W {_WIRE_PICOSECONDS}",
         *(f"setattr -mod -set keep_hierarchy 1 {module}" for module in repeated),
         f"{synthesis} -run :map_dsp",
         # Yosys 0.69 leaves bits undriven if it moves a register into a DSP that is narrower than it.
