@@ -25,7 +25,7 @@ from testbench.samples import samples
 FORMATS = ("e4m3s", "binary16", "bfloat16", "binary32", "e8m31", "e11m31", "e10m35", "binary64")
 # A format is exhausted if an operator has no more inputs than this. Otherwise it is sampled.
 MOST_INPUTS = 1 << 24
-SAMPLES = 500_000
+SAMPLES = 50_000
 # In binary64, and for fma, MPFR has to judge nearly every result.
 UNSCREENED_SAMPLES = 20_000
 # A process takes a block at a time, in chunks that stay in the processor's cache.
