@@ -1,5 +1,7 @@
 """What the coprocessor takes of its part, predicted without synthesis."""
 
+from dataclasses import replace
+
 from tailrace.cores.graph.storage import Area, delay_line, memory, multiplexer
 from tailrace.hw.fabric.area import queue
 from tailrace.hw.programs.coprocessors.products.formulas import width_of
@@ -9,6 +11,9 @@ from tailrace.hw.programs.coprocessors.resident.issue import KEY_BITS, STAMP_BIT
 from tailrace.hw.programs.coprocessors.resident.plan import TRACKED, Plan
 from tailrace.hw.programs.device.shifters import shifter_cycles
 
+ARITHMETIC_SHARE = 0.9
+"""Of a formula's predicted LUTs. Yosys maps cells, dividers and reducers to 82 to 89 % of those."""
+
 
 def memory_area(plan: Plan) -> Area:
     """Of the resident arrays alone."""
@@ -17,11 +22,12 @@ def memory_area(plan: Plan) -> Area:
 
 def core_area(plan: Plan) -> Area:
     """Without its transfers' counters."""
-    total = memory_area(plan) + _control(plan) + _lines(plan) + _targets(plan)
+    arithmetic = sum((_unit(plan, unit) for unit in plan.units.all), Area())
     if plan.units.of(Operation.UPDATE):
         cell = plan.units.cell
-        total += (cell.area + Area(ffs=width_of(cell.inputs))) * plan.side**2
-    return sum((_unit(plan, unit) for unit in plan.units.all), total)
+        arithmetic += (cell.area + Area(ffs=width_of(cell.inputs))) * plan.side**2
+    arithmetic = replace(arithmetic, luts=ARITHMETIC_SHARE * arithmetic.luts)
+    return arithmetic + memory_area(plan) + _control(plan) + _lines(plan) + _targets(plan)
 
 
 def _control(plan: Plan) -> Area:

@@ -80,6 +80,13 @@ def test_the_model_allows_as_many_cycles_as_the_grid_takes():
     assert_same(results(functools.partial(compiled.model, max_cycles=cycles), arguments), expected)
 
 
+@pytest.mark.slow
+def test_no_unknown_bit_reaches_a_result():
+    arguments, compiled = spelled.arguments(spelled.lu, 5), program(spelled.lu)
+    found = results(functools.partial(tr.simulate, compiled, simulator="icarus"), arguments)
+    assert_same(found, results(spelled.lu, arguments))
+
+
 def test_sums_that_are_to_be_reproducible_stay_with_the_engine():
     arguments = spelled.arguments(spelled.doolittle, 200)
     compiled = tr.program(spelled.doolittle, *arguments, budget={"luts": 30_000}, reproducible=True)
