@@ -81,12 +81,12 @@ def cholesky(a: Array, /, *, upper: bool = False) -> Array:
     factors = np.tril(a)
     for factor in _matrices(factors):
         for j in range(len(factor)):
-            column = factor[j:, j] - factor[j:, :j] @ np.conj(factor[j, :j])
-            if column[0].real <= 0:
+            row = factor[j, :j]
+            pivot = (factor[j, j] - row @ np.conj(row)).real
+            if pivot <= 0:
                 raise LinAlgError("Matrix is not positive definite")
-            root = np.sqrt(column[0].real)
-            factor[j:, j] = column / root
-            factor[j, j] = root
+            factor[j, j] = root = np.sqrt(pivot)
+            factor[j + 1 :, j] = (factor[j + 1 :, j] - factor[j + 1 :, :j] @ np.conj(row)) / root
     return factors
 
 
