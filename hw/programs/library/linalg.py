@@ -78,7 +78,7 @@ def cholesky(a: Array, /, *, upper: bool = False) -> Array:
     a = _square(a)
     if fixed(upper):
         return np.swapaxes(cholesky(np.swapaxes(a, -1, -2)), -1, -2).copy()
-    factors = np.tril(a)
+    factors = np.where(np.tri(a.shape[-1], dtype=bool), a, 0)
     for factor in _matrices(factors):
         for j in range(len(factor)):
             row = factor[j, :j]

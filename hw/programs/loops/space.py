@@ -8,7 +8,7 @@ from functools import cached_property, reduce
 from operator import and_
 from typing import Any
 
-from tailrace.hw.programs.ir.rewrite import defined_in, substituted, values_in
+from tailrace.hw.programs.ir.rewrite import defined_in, substituted, values_in, with_blocks
 from tailrace.hw.programs.ir.statements import (
     Axis,
     Block,
@@ -149,7 +149,7 @@ class Space:
 
 def space_of(statement: Statement) -> Space | None:
     """The statement in that shape, if it has it."""
-    space = _parsed(statement)
+    space = _parsed(_unmasked(statement) if isinstance(statement, Nest) else statement)
     if space is None or not is_straight(space.statements):
         return None
     memories = [access.array.memory for access in space.positions]
@@ -157,6 +157,21 @@ def space_of(statement: Statement) -> Space | None:
     if any(space.varying & value.symbols for value in steady):
         return None
     return with_positions(space)
+
+
+def _unmasked(nest: Nest) -> Nest:
+    """A load that walks a whole array in order, as that of `np.tril` does, needs no mask to keep it inside.
+
+    Without one, it can go as vectors.
+    """
+    indices, shape = zip(*nest.axes, strict=True)
+
+    def unmasked(x: Statement) -> Statement:
+        if isinstance(x, Load) and (x.indices, x.array.shape) == (indices, shape):
+            return replace(x, when=TRUE) if not x.when.symbols.isdisjoint(indices) else x
+        return x
+
+    return with_blocks(nest, lambda body: map(unmasked, body))
 
 
 def combine(reductions: Sequence[Reduction], left: Sequence[Value], right: Sequence[Value]) -> list[Value]:

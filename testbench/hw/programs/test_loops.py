@@ -57,3 +57,12 @@ def test_regular_work_is_one_pipeline_of_several_lanes(function):
     (pipeline,) = program.design.pipelines
     assert pipeline.loop.arrangement.lanes >= 4
     assert pipeline.schedule.interval == 1
+
+
+def lower_triangle(a):
+    return np.tril(a)
+
+
+def test_a_triangle_is_copied_as_vectors():
+    (pipeline,) = tr.program(lower_triangle, np.ones((200, 200), np.float32)).design.pipelines
+    assert pipeline.loop.arrangement.lanes >= 8
