@@ -2,7 +2,8 @@
 
 A generator goes through the programs' front end (`translate`), becomes a state machine whose turn takes one
 input (`turns`), loses the bits and multiplexers that it does not need (`integers`, `arrays`), and takes its
-formats (`quantize`). That is what the `model` runs, and what `plan` schedules and `core` builds.
+formats (`quantize`). That is what the `model` runs. `plan` gives it a form that suits the interval
+(`recurrences`, `sums`) and schedules that, and `core` builds it.
 """
 
 from __future__ import annotations

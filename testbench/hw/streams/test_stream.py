@@ -68,7 +68,15 @@ def drifts(samples):
 
 
 @pytest.mark.parametrize(
-    "function", [grows, centres, changes_what_it_gave, unbounded, emptied_by_a_count, drifts]
+    "function",
+    [
+        grows,
+        centres,
+        changes_what_it_gave,
+        unbounded,
+        emptied_by_a_count,
+        pytest.param(drifts, marks=pytest.mark.slow),
+    ],
 )
 def test_what_no_stream_can_do_is_refused_with_its_line(function):
     with pytest.raises(tr.InputError, match=r"test_stream\.py"):
