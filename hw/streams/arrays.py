@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from tailrace.hw.programs.ir import values
-from tailrace.hw.programs.ir.values import BOOL, FALSE, Integer, Value, select
+from tailrace.hw.programs.ir.values import BOOL, FALSE, Integer, Value, select, zero
 from tailrace.hw.streams.cells import SMALLEST_RAM, carry_out
 from tailrace.hw.streams.integers import ENDLESS, is_small, tabulated
-from tailrace.hw.streams.machine import ANCHOR, Machine, Ram, Register, Write, enabled, pick, substitute, zero
+from tailrace.hw.streams.machine import ANCHOR, Machine, Ram, Register, Write, enabled, pick, substitute
 
 MOST_PORTS = 8
 LONGEST_ROTATED = 256

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from tailrace.hw.programs.ir import values
-from tailrace.hw.programs.ir.values import FALSE, TRUE, Type, Value, as_value, select
-from tailrace.hw.streams.machine import Write, pick, reachable, zero
+from tailrace.hw.programs.ir.values import FALSE, TRUE, Type, Value, as_value, select, zero
+from tailrace.hw.streams.machine import Write, pick, reachable
 
 SMALLEST_RAM = 48
 """Elements. Fewer are registers."""

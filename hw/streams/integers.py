@@ -21,8 +21,9 @@ from tailrace.hw.programs.ir.values import (
     as_value,
     postorder,
     select,
+    zero,
 )
-from tailrace.hw.streams.machine import Machine, Register, exactly, remade, substitute, zero
+from tailrace.hw.streams.machine import Machine, Register, exactly, remade, substitute
 
 ENDLESS = 1 << 62
 SLOW_STEP = 16

@@ -219,13 +219,6 @@ class Machine:
         return found
 
 
-def zero(type: Type) -> Value:
-    """The number of that type which is nearest to zero."""
-    if isinstance(type, Integer):
-        return as_value(min(max(0, type.least), type.greatest))
-    return values.constant(0, type)
-
-
 def all_of(conditions: Iterable[Value]) -> Value:
     """Whether they all hold."""
     return functools.reduce(operator.and_, conditions, TRUE)

@@ -23,7 +23,7 @@ from tailrace.hw.programs.schedule.stages import Stage
 from tailrace.hw.streams.area import area_of
 from tailrace.hw.streams.arrays import with_delay_lines
 from tailrace.hw.streams.catalog import StreamCatalog
-from tailrace.hw.streams.machine import Machine, Register, Saturation
+from tailrace.hw.streams.machine import Machine, Register, Saturation, all_of
 from tailrace.hw.streams.recurrences import distributed, recurrent, tightened
 from tailrace.hw.streams.sums import flattened, lower_sums
 from tailrace.hw.streams.taps import without_fill_tests
@@ -199,7 +199,7 @@ def _with_error_flags(machine: Machine) -> Machine:
         failures[name] = failures.get(name, FALSE) | ~check.condition & ~stopped
     if not failures:
         return machine
-    stops |= ~functools.reduce(Value.__and__, (check.condition for check in machine.checks))
+    stops |= ~all_of(check.condition for check in machine.checks)
     return replace(
         machine,
         checks=(),

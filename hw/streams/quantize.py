@@ -22,7 +22,17 @@ from tailrace.hw.hls.kernel import Node, Origin, common_format
 from tailrace.hw.programs.front.errors import located
 from tailrace.hw.programs.front.numbers.convert import BINARY64, number_of
 from tailrace.hw.programs.ir import operations, values
-from tailrace.hw.programs.ir.values import BOOL, FALSE, TRUE, Integer, Value, as_value, postorder, select
+from tailrace.hw.programs.ir.values import (
+    BOOL,
+    FALSE,
+    TRUE,
+    Integer,
+    Value,
+    as_value,
+    postorder,
+    select,
+    zero,
+)
 from tailrace.hw.streams import fixed, floats
 from tailrace.hw.streams.fields import Field, Signature, is_whole
 from tailrace.hw.streams.fixed import Exact
@@ -38,7 +48,6 @@ from tailrace.hw.streams.machine import (
     blame,
     remade,
     whole_term,
-    zero,
 )
 from tailrace.hw.streams.translate import RESULT, Result
 

@@ -19,10 +19,10 @@ from tailrace.hw.programs.front.python.imports import CONSTANT
 from tailrace.hw.programs.ir import values
 from tailrace.hw.programs.ir.channels import Assign, Emit, End, Name, Open, Receive
 from tailrace.hw.programs.ir.statements import Allocate, Check, Fold, Load, Nest, Statement, Store
-from tailrace.hw.programs.ir.values import FALSE, TRUE, Integer, Value, as_value, select
+from tailrace.hw.programs.ir.values import FALSE, TRUE, Integer, Value, as_value, select, zero
 from tailrace.hw.streams.cells import Cells
 from tailrace.hw.streams.flow import ROOT, Branch, Flow, Head, Jump, Move
-from tailrace.hw.streams.machine import Output, Saturation, Write, assigned, zero
+from tailrace.hw.streams.machine import Output, Saturation, Write, assigned
 from tailrace.hw.streams.paths import Path, Place, joined
 
 MOST_ELEMENTS = 1 << 17

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.ir import values
 from tailrace.hw.programs.ir.channels import End, Receive
-from tailrace.hw.programs.ir.values import BOOL, FALSE, TRUE, Integer, Type, Value, as_value, select
+from tailrace.hw.programs.ir.values import BOOL, FALSE, TRUE, Integer, Type, Value, as_value, select, zero
 from tailrace.hw.streams import cells
 from tailrace.hw.streams.cells import MOST_WRITES, Cells
 from tailrace.hw.streams.flow import ROOT
-from tailrace.hw.streams.machine import ANCHOR, Machine, Need, Ram, Register, any_of, zero
+from tailrace.hw.streams.machine import ANCHOR, Machine, Need, Ram, Register, any_of
 from tailrace.hw.streams.paths import Item, Path, Place, Slot
 from tailrace.hw.streams.steps import RollError, Rules, Turn
 

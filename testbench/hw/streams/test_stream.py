@@ -95,6 +95,12 @@ def test_an_argument_may_be_a_truth_value():
     assert_follows_its_model(stream, NOISE > 0)
 
 
+def test_a_turn_may_decide_late_whether_the_next_takes_an_input():
+    stream = tr.stream(generators.before_and_after, format="q8.16", interval=2, **ARTIX)
+    assert stream.timeline.schedule.stops > 0
+    assert_follows_its_model(stream, NOISE[:8])
+
+
 def test_a_histogram_that_is_cleared_stays_in_ram():
     stream = tr.stream(generators.spectra, format="int16", **ARTIX)
     assert stream.area.ffs < 64 * 32
