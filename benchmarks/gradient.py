@@ -76,12 +76,13 @@ def latency() -> None:
 
 
 def elements() -> None:
-    """On the same mesh, with each latency."""
+    """On the same mesh, with each latency, through device memory as in the paper."""
     mesh = example(LARGE)
     cases = {
         each.value: (len(mesh.triangles), (mesh.points, mesh.triangles, mesh.depth), each) for each in Latency
     }
-    irregular.sweep("gradient", "triangles", {n: build("vu9p", elements=n) for n in (1, 2, 4, 8, 16)}, cases)
+    designs = {n: build("vu9p", elements=n, in_place=False, chunk=16, window=1024) for n in (1, 2, 4, 8, 16)}
+    irregular.sweep("gradient", "triangles", designs, cases)
 
 
 def resources() -> None:

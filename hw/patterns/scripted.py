@@ -62,7 +62,7 @@ class Preset:
     ) -> Self:
         """The preset with a user's options. `limits` bounds `elements` and the design's own settings."""
         limits = {**limits, "devices": (1, MOST_DEVICES)}
-        known = [*limits, "memory", *_POWERS_OF_TWO]
+        known = [*limits, "memory", "in_place", *_POWERS_OF_TWO]
         if unknown := [name for name in settings if name not in known]:
             raise InputError(f"{design} has no setting {unknown[0]!r}; it has {', '.join(known)}")
         if not isinstance(parsed := self.format if format is None else parse_format(format), Float):
@@ -74,9 +74,13 @@ class Preset:
             name: power_of_two(name, settings[name], *_POWERS_OF_TWO[name])
             for name in _POWERS_OF_TWO.keys() & settings
         }
-        port = replace(self.port, **sizes)
+        in_place = settings.get("in_place", self.port.in_place)
+        if str(in_place).lower() not in ("0", "1", "false", "true"):
+            raise InputError(f"in_place is true or false, not {in_place!r}")
+        port = replace(self.port, **sizes, in_place=str(in_place).lower() in ("1", "true"))
         timing = timing_for(part or self.part, mhz)
-        dram = Dram.for_design(timing.part, timing.mhz, banks=port.dram.banks, word_bytes=port.word_bytes)
+        banks = 1 + len(port.store_banks) + port.stripes
+        dram = Dram.for_design(timing.part, timing.mhz, banks=banks, word_bytes=port.dram.word_bytes)
         port = replace(port, dram=dram, queue=max(port.queue, 2 * port.chunk))
         port.regions(memory := read_bytes("memory", settings.get("memory", self.memory)))
         return replace(self, **own, port=port, format=parsed, memory=memory, part=part or self.part, mhz=mhz)

@@ -14,6 +14,7 @@ from tailrace.constraints import clock_constraint, floorplan
 from tailrace.cores.errors import InputError
 from tailrace.export import TopModule, build
 from tailrace.flows import Flow, vectors
+from tailrace.hw.fabric.chunks.plan import DIRECTORY
 from tailrace.hw.fabric.dram import PAGE_BYTES, Dram
 from tailrace.hw.hardware import Hardware
 from tailrace.hw.programs.program import Launch, Program
@@ -90,6 +91,10 @@ def export(recording: Recording, flow: Flow) -> dict[str, str]:
     context: dict[str, Any] = {
         "is_program": False,
         "has_store": hardware.store_port is not None,
+        # The store's banks, counted from its directory's.
+        "store_offsets": [k - DIRECTORY for k in hardware.store_port.store_banks]
+        if hardware.store_port
+        else [],
         "loops": {near.port: far.port for near, far in hardware.topology.peers.items()},
     }
     if flow is not Flow.VITIS:

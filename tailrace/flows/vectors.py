@@ -92,9 +92,10 @@ class Script:
         for id, chunk in stored.results.items():
             assert stored.image
             number = self.number(f"bank_{DIRECTORY}")
-            size, (directory, _) = self.buffers[number].word_bytes, stored.extents
+            size, (directory, *_) = self.buffers[number].word_bytes, stored.extents
             self.add("wanted", stored.image.descriptor(id, 0, chunk), size)
-            self.add("wanted", chunk.data, size)
+            for part in stored.image.split(chunk.data):
+                self.add("wanted", part, size)
             self.step(Op.CHUNK, directory.address // size, directory.size // size, number)
 
 

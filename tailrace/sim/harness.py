@@ -87,6 +87,7 @@ def build_node(built: Build, simulator: str, *, long_run: bool) -> Program:
     files = ["dram.v", "cables.v", "node.v"]
     if hardware.store_port:
         macros["STORE"] = 1
+        macros |= {"IN_PLACE": 1} if hardware.store_port.in_place else {}
         files.append("store.v")
     return Bench(built.verilog, "node$bench", files, macros).build(simulator, long_run=long_run)
 

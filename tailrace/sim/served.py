@@ -4,7 +4,7 @@ Each device is a `Node` with store.v. After a node's request come the counts of 
 that the directory answers. Each read has its cycle, its `DESCRIPTOR`, and the chunk's words from the last to
 the first; each write has its cycle. Before a node's reply come the device's requests: a cycle, a descriptor,
 and whether it is a write, whose words follow. A read has its place in the directory for an id. Then come one
-of the cycle NEVER, the words that the store's bank moved, and the elements' active cycles and idle ones by
+of the cycle NEVER, the words that the store's banks moved, and the elements' active cycles and idle ones by
 `Reason`.
 """
 
@@ -139,7 +139,10 @@ class ServedHost(TimedHost):
         }
         cycles, reasons = total.pop("cycles") or 1, [reason.name.lower() for reason in Reason]
         capacity = cycles * self._scripted.elements
-        busiest = max(total["memory_words"] / self._scripted.store_port.stripes, total["store_words"])
+        port = self._scripted.store_port
+        busiest = max(
+            total["memory_words"] / max(port.stripes, 1), total["store_words"] / len(port.store_banks)
+        )
         return {
             "memory_occupancy": busiest / cycles,
             "busy": total.pop("active") / capacity,

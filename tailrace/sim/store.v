@@ -24,7 +24,12 @@ module store$directory #(
   reg [63:0] write_due[0:REPLIES-1], writes_in = 0, writes_out = 0;
   reg [79:0] descriptors[0:REPLIES-1];
   reg [63:0] active = 0, idle[0:3];  // cycles of elements, the latter by reason
+`ifdef IN_PLACE  // bank 2 has the upper half of each of the store's words
+  reg [16*WORD_BYTES-1:0] word;
+`else
   reg [8*WORD_BYTES-1:0] word;
+`endif
+  reg [63:0] moved;
   integer index, ignored;
 
   initial for (index = 0; index < 4; index = index + 1) idle[index] = 0;
@@ -50,6 +55,9 @@ module store$directory #(
         $fwrite(pipe, "%u%u", cycle, {16'd1, wdata[79:0]});
         for (index = 0; index <= wdata[71:64]; index = index + 1) begin
           word = node$bench.bank_0.load(wdata[63:32] + index);
+`ifdef IN_PLACE
+          word[8*WORD_BYTES+:8*WORD_BYTES] = node$bench.bank_2.load(wdata[63:32] + index);
+`endif
           $fwrite(pipe, "%u", word);
         end
       end
@@ -71,7 +79,13 @@ module store$directory #(
   endtask
 
   task answer(input integer pipe);
-    $fwrite(pipe, "%u%u%u%u%u%u%u%u", ~64'd0, 96'd0, node$bench.bank_0.moved, active, idle[0], idle[1], idle[2], idle[3]);
+    begin
+      moved = node$bench.bank_0.moved;
+`ifdef IN_PLACE
+      moved = moved + node$bench.bank_2.moved;
+`endif
+      $fwrite(pipe, "%u%u%u%u%u%u%u%u", ~64'd0, 96'd0, moved, active, idle[0], idle[1], idle[2], idle[3]);
+    end
   endtask
 
   task hear(input integer pipe);
@@ -88,7 +102,10 @@ module store$directory #(
         reads_in = reads_in + 1;
         for (index = descriptor[71:64]; index >= 0; index = index - 1) begin
           ignored = $fread(word, pipe);
-          node$bench.bank_0.words[descriptor[63:32]+index] = word;
+          node$bench.bank_0.words[descriptor[63:32]+index] = word[0+:8*WORD_BYTES];
+`ifdef IN_PLACE
+          node$bench.bank_2.words[descriptor[63:32]+index] = word[8*WORD_BYTES+:8*WORD_BYTES];
+`endif
         end
       end
       repeat (writes) begin

@@ -12,7 +12,7 @@ class Load(NamedTuple):
     """What a job asks of all devices together. `cycles` is one kernel's time if it never waits for data."""
 
     cycles: float
-    read_words: float  # by the kernel, from device memory
+    read_words: float  # by the kernel
     fetched_words: float
     written_words: float
     tokens: float
@@ -24,6 +24,8 @@ class Load(NamedTuple):
 
 def busiest_bank(hardware: Scripted, load: Load) -> float:
     """The words that the busiest bank moves: the store's, or one of the device memory."""
+    if hardware.store_port.in_place:
+        return load.read_words + load.written_words
     stripe = (load.fetched_words + load.read_words) / hardware.store_port.stripes
     return max(stripe, load.fetched_words + load.written_words)
 

@@ -40,10 +40,11 @@ def outbox_area(plan: PortPlan, family: Family) -> Area:
 def port_area(plan: PortPlan, tokens: Items, units: int, family: Family) -> Area:
     """The estimated area of a `ChunkPort`, including the arbiter among its units' packets."""
     bits, side, operand = ceil_log2(plan.slots), plan.side_slots, tokens.layout["operand"].width
+    entry = 11 + plan.slot_bits * plan.in_place
     tables = (
         memory(plan.slots, ID_BITS - bits + SERIAL_BITS, family)
-        + memory(plan.slots, 11, family)
-        + memory(side, 11, family)
+        + memory(plan.slots, entry, family)
+        + memory(side, entry, family)
     )
     waiting = fifo_area(plan.ahead, operand + bits + 3, family) + fifo_area(side, 2, family)
     packets = multiplexer(units, plan.packet.size, family) + queue(2, plan.packet.size, family)
@@ -53,7 +54,10 @@ def port_area(plan: PortPlan, tokens: Items, units: int, family: Family) -> Area
 
 
 def _dma_area(plan: PortPlan, family: Family) -> Area:
-    """The estimated area of the DMA engine, including the FIFO of each memory stripe."""
+    """The estimated area of the DMA engine, including the FIFOs of each bank."""
+    if plan.in_place:
+        depths, banks = (read_depth(plan.dram), 2 << BURST_BITS), len(plan.store_banks)
+        return sum((queue(depth, plan.dram.word_bits, family) + _BURSTS for depth in depths), Area()) * banks
     readers = 1 + plan.stripes * (plan.stripes > 1)
     return (
         sum((fifo_area(depth, copy_layout(plan).size, family) for depth in plan.outstanding), Area())

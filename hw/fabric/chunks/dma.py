@@ -1,4 +1,4 @@
-"""The DMA engine that copies chunks from the store into device memory."""
+"""The DMA engine that copies chunks from the store into device memory, and the lookup that does not."""
 
 from typing import Any
 
@@ -73,18 +73,7 @@ class Dma(wiring.Component):
     def _look_up(self, m: Module) -> Any:
         """Reads the descriptors. Gives a stream of copies, each with its address in the store."""
         plan, bus = self._plan, self.directory
-        requests = merge(m, [channel.requests for channel in self.channels], name="requests")
-        descriptor, copy = DESCRIPTOR(bus.r.payload.data[: DESCRIPTOR.size]), Signal(copy_layout(plan))
-        m.d.comb += [
-            bus.ar.valid.eq(requests.valid),
-            bus.ar.payload.addr.eq(Cat(Const(0, exact_log2(plan.word_bytes)), requests.payload)),
-            requests.ready.eq(bus.ar.ready),
-            bus.r.ready.eq(1),
-            copy.address.eq(descriptor.address),
-            copy.channel.eq(descriptor.id[INDEX_BITS]),
-            copy.final.eq(descriptor.final),
-            copy.tail.eq(descriptor.metadata.tail),
-        ]
+        copy = _read_descriptors(m, plan, self.channels, bus)
         # With one queue, the first data would wait for all of the script.
         queues = [fifo(copy.shape(), depth) for depth in plan.outstanding]
         for k, queue in enumerate(queues):
@@ -111,6 +100,45 @@ class Dma(wiring.Component):
             copies.ready.eq(placed.i.ready),
         ]
         return placed.o
+
+
+class Locator(wiring.Component):
+    """Takes the DMA engine's part where chunks are read in place: one has arrived once its descriptor has."""
+
+    def __init__(self, plan: PortPlan) -> None:
+        self._plan = plan
+        super().__init__(
+            {"channels": In(plan.channel).array(len(FETCHED)), "directory": Out(plan.dram.read_bus)}
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        found = _read_descriptors(m, self._plan, self.channels, self.directory)
+        for k, channel in enumerate(self.channels):
+            m.d.sync += [
+                channel.arrivals.valid.eq(self.directory.r.valid & (found.channel == k)),
+                channel.arrivals.payload.words.eq(found.final + 1),
+                channel.arrivals.payload.tail.eq(found.tail),
+                channel.arrivals.payload.address.eq(found.address),
+            ]
+        return m
+
+
+def _read_descriptors(m: Module, plan: PortPlan, channels: Any, bus: Any) -> Any:
+    """Sends the channels' requests to the directory. Gives each answer as a copy, while `bus.r` is valid."""
+    requests = merge(m, [channel.requests for channel in channels], name="requests")
+    descriptor, copy = DESCRIPTOR(bus.r.payload.data[: DESCRIPTOR.size]), Signal(copy_layout(plan))
+    m.d.comb += [
+        bus.ar.valid.eq(requests.valid),
+        bus.ar.payload.addr.eq(Cat(Const(0, exact_log2(plan.dram.word_bytes)), requests.payload)),
+        requests.ready.eq(bus.ar.ready),
+        bus.r.ready.eq(1),
+        copy.address.eq(descriptor.address),
+        copy.channel.eq(descriptor.id[INDEX_BITS]),
+        copy.final.eq(descriptor.final),
+        copy.tail.eq(descriptor.metadata.tail),
+    ]
+    return copy
 
 
 def _issue(m: Module, copies: Any, command: Any, queue: Any) -> None:

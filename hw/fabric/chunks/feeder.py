@@ -1,4 +1,4 @@
-"""The words of chunks, from device memory."""
+"""The words of chunks, from device memory or in place from the store."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +7,8 @@ from amaranth.hdl import Cat, Module, Mux, ShapeLike, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from tailrace.hw.fabric.chunks.plan import ITEM_BITS, SLOT_BITS, PortPlan
+from tailrace.hw.fabric.chunks.ganged import GangedReader
+from tailrace.hw.fabric.chunks.plan import ITEM_BITS, PortPlan
 from tailrace.hw.fabric.chunks.stripes import RUNS, StripedReader
 from tailrace.hw.fabric.delay import delay
 from tailrace.hw.fabric.elastic import Buffer, Fifo, ResultQueue, delay_bit
@@ -29,7 +30,7 @@ class Feeder(wiring.Component):
         self._plan = plan
         places = dict.fromkeys(("first", "full", "tail"), ITEM_BITS)
         self._kept = {"words": range(plan.chunk + 1), "is_read": 1, "epoch": 1, **places, "payload": payload}
-        order = data.StructLayout(self._kept | {"slot": SLOT_BITS, "offset": plan.offset_bits})
+        order = data.StructLayout(self._kept | {"slot": plan.slot_bits, "offset": plan.offset_bits})
         super().__init__(
             {
                 "i": In(stream.Signature(order)),
@@ -78,8 +79,8 @@ class Feeder(wiring.Component):
 
 
 def share_reads(m: Module, plan: PortPlan, buses: Sequence[Any], readers: Sequence[Any]) -> Any:
-    """Arbitrates the `readers` of device memory round-robin. Returns a flag: some read is outstanding."""
-    m.submodules.bursts = bursts = StripedReader(plan)
+    """Arbitrates the `readers` of chunks round-robin. Returns a flag: some read is outstanding."""
+    m.submodules.bursts = bursts = GangedReader(plan) if plan.in_place else StripedReader(plan)
     m.submodules.owners = owners = Fifo(len(readers), depth=RUNS)
     for own, bus in zip(bursts.buses, buses, strict=True):
         wiring.connect(m, own, bus)
@@ -102,7 +103,9 @@ def share_reads(m: Module, plan: PortPlan, buses: Sequence[Any], readers: Sequen
     m.d.comb += [
         runs.ready.eq(bursts.command.ready & owners.i.ready),
         bursts.command.valid.eq(runs.valid & owners.i.ready),
-        bursts.command.payload.address.eq(Cat(run.offset, run.slot)),
+        bursts.command.payload.address.eq(
+            run.slot + run.offset if plan.in_place else Cat(run.offset, run.slot)
+        ),
         bursts.command.payload.count.eq(run.count),
         owners.i.valid.eq(moves(runs)),
         owners.i.payload.eq(runs.payload.owner),

@@ -34,7 +34,7 @@ class Fetcher(wiring.Component):
         self, plan: PortPlan, payload: ShapeLike, *, slots: int, ahead: int, is_cached: bool, users: int
     ) -> None:
         self._slots, self._ahead, self._is_cached = slots, ahead, is_cached
-        self._index_bits = exact_log2(slots)
+        self._index_bits, self._in_place = exact_log2(slots), plan.in_place
         # `age` is how many chunks were fetched from this one on, before it was asked for again.
         self._waiting = data.StructLayout(
             {"has_chunk": 1, "is_miss": 1, "age": self._index_bits * is_cached, "payload": payload}
@@ -166,11 +166,12 @@ class Fetcher(wiring.Component):
             is_valid = held(m, is_valid, flows, name=f"has_head{stage}", reset=True)
             if stage == 0:
                 m.d.comb += [table.addr.eq(serial), table.en.eq(flows)]
-            elif stage == 1:
+            elif stage == 1 and not self._in_place:
                 m.d.comb += handle.slot.eq(held(m, self._slot(serial), flows, name="slot"))
+        entry = Cat(handle.words, handle.tail, *[handle.slot] * self._in_place)
         m.d.comb += [
             self.o.valid.eq(is_valid),
-            Cat(handle.words, handle.tail).eq(held(m, table.data, flows, name="size")),
+            entry.eq(held(m, table.data, flows, name="size")),
             handle.has_chunk.eq(head.has_chunk),
             handle.serial.eq(serial),
             handle.payload.eq(head.payload),

@@ -1,4 +1,4 @@
-"""A store of chunks as it lies in two banks of memory: their words in one, and a directory in the other."""
+"""A store of chunks as it lies in memory: their words in one bank or two, and a directory in another."""
 
 import math
 import struct
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tailrace.cores.errors import InputError
-from tailrace.hw.fabric.chunks.plan import DIRECTORY, RECEIPT, STORE, PortPlan
+from tailrace.hw.fabric.chunks.plan import DIRECTORY, RECEIPT, PortPlan
 from tailrace.hw.fabric.chunks.store import Chunk, Partition, Store
 from tailrace.hw.fabric.dram import BankUse, Extent
 from tailrace.hw.fabric.packing import Words, unpack
@@ -36,16 +36,14 @@ class StoreImage(BankUse):
             int(lengths.sum()),
         )
         # A chunk that begins within the room may end beyond it.
-        chunks, most = store.counts[Partition.RESULTS], self._capacity // size - plan.chunk
+        chunks, most = store.counts[Partition.RESULTS], self._capacity // plan.dram.word_bytes - plan.chunk
         self.room = min(chunks * plan.chunk, most - self.log)
         if self.room < 0:
             raise self._too_small(self.log)
-        stripe = math.ceil(slots / plan.stripes) * plan.chunk
-        words = {
-            STORE: self.log + self.room + plan.chunk,
-            DIRECTORY: self.results + min(chunks, self.room) + 1,
-        }
-        super().__init__([words.get(bank, stripe) * size for bank in range(plan.dram.banks)])
+        words = dict.fromkeys(plan.store_banks, self.log + self.room + plan.chunk)
+        words[DIRECTORY] = self.results + min(chunks, self.room) + 1
+        stripe = math.ceil(slots / max(plan.stripes, 1)) * plan.chunk
+        super().__init__([words.get(bank, stripe) * plan.dram.word_bytes for bank in range(plan.dram.banks)])
 
     def index(self, id: int) -> int:
         """The place in the directory of a chunk of script."""
@@ -71,20 +69,26 @@ class StoreImage(BankUse):
         ids = list(map(self.id, range(self.results)))
         chunks = self.store.read(ids)
         descriptors = map(self.descriptor, ids, self._addresses.tolist(), chunks)
-        return {
-            STORE: b"".join(chunk.data for chunk in chunks),
-            DIRECTORY: b"".join(each.ljust(self._plan.word_bytes, b"\0") for each in descriptors),
+        words = self.split(b"".join(chunk.data for chunk in chunks))
+        return dict(zip(self._plan.store_banks, words, strict=True)) | {
+            DIRECTORY: b"".join(each.ljust(self._plan.dram.word_bytes, b"\0") for each in descriptors)
         }
+
+    def split(self, words: bytes) -> list[bytes]:
+        """What each of the store's banks holds of these words."""
+        banks = len(self._plan.store_banks)
+        parts = np.frombuffer(words, np.uint8).reshape(-1, banks, self._plan.dram.word_bytes)
+        return [parts[:, k].tobytes() for k in range(banks)]
 
     def extents(self, replies: Words) -> list[Extent]:
         """The results' descriptors, and their words. It raises if they did not fit."""
         chunks, words = (int(unpack(RECEIPT, replies)[name][0]) for name in ("chunks", "words"))
         if words > self.room:
             raise self._too_small(self.log + words)
-        size = self._plan.word_bytes
+        size = self._plan.dram.word_bytes
         return [
             Extent(DIRECTORY, self.results * size, chunks * size),
-            Extent(STORE, self.log * size, words * size),
+            *(Extent(bank, self.log * size, words * size) for bank in self._plan.store_banks),
         ]
 
     def collect(self, parts: Sequence[bytes]) -> None:
@@ -93,8 +97,10 @@ class StoreImage(BankUse):
 
     def parse(self, parts: Sequence[bytes]) -> dict[int, Chunk]:
         """The results by id, from the bytes of the `extents`."""
-        (directory, log), size, results = parts, self._plan.word_bytes, {}
-        for at in range(0, len(directory), size):
+        (directory, *banks), size, results = parts, self._plan.word_bytes, {}
+        bank_word = self._plan.dram.word_bytes
+        log = np.hstack([np.frombuffer(each, np.uint8).reshape(-1, bank_word) for each in banks]).tobytes()
+        for at in range(0, len(directory), bank_word):
             id, address, final, metadata = PACKED_DESCRIPTOR.unpack_from(directory, at)
             start = (address - self.log) * size
             results[id] = Chunk(metadata, log[start : start + (final + 1) * size])

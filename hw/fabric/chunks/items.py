@@ -27,7 +27,7 @@ class Items:
     def __init__(self, plan: PortPlan, fields: Mapping[str, Any]) -> None:
         self.layout, self._word_bytes = data.StructLayout(fields), plan.word_bytes
         self.bytes = word_bytes(self.layout)
-        self.per_word = plan.word_bytes // self.bytes
+        self.per_word = min(plan.word_bytes // self.bytes, 1 << ITEM_BITS)
         self.per_chunk = self.per_word * plan.chunk
         if not self.per_word:
             raise InputError(

@@ -66,17 +66,32 @@ class Reason(enum.IntEnum):
 class PortPlan:
     """A chunk has up to `chunk` words. At most `slots` of data are on the device, and a quarter as many of
     script; so many results may be on their way, too. Requests run `ahead` tokens before their use, and reads
-    `queue` words. The device memory has the banks of the `dram` from `FIRST_STRIPE` on: one, or two."""
+    `queue` words. The device memory has the banks of the `dram` from `FIRST_STRIPE` on: one, or two.
+
+    A port that reads `in_place` copies nothing, and has no device memory: a slot only holds a chunk's address
+    in the store. That then lies in two banks side by side, so its words are twice as wide."""
 
     dram: Dram = _UNSTRIPED
     chunk: int = 16
     slots: int
     ahead: int
     queue: int = 64
+    in_place: bool = False
 
     @property
     def stripes(self) -> int:
-        return self.dram.banks - FIRST_STRIPE
+        """The banks of device memory."""
+        return 0 if self.in_place else self.dram.banks - FIRST_STRIPE
+
+    @property
+    def store_banks(self) -> tuple[int, ...]:
+        """Those that hold the store's words, from the low bytes up."""
+        return (STORE, FIRST_STRIPE) if self.in_place else (STORE,)
+
+    @property
+    def slot_bits(self) -> int:
+        """The width of a chunk's place: its slot in device memory, or its address in the store."""
+        return int(self.dram.command["address"].width) if self.in_place else SLOT_BITS
 
     @property
     def outstanding(self) -> tuple[int, int]:
@@ -85,7 +100,7 @@ class PortPlan:
 
     @property
     def word_bytes(self) -> int:
-        return self.dram.word_bytes
+        return self.dram.word_bytes * len(self.store_banks)
 
     @property
     def word_bits(self) -> int:
@@ -121,7 +136,7 @@ class PortPlan:
         return data.StructLayout(
             {
                 "has_chunk": 1,
-                "slot": SLOT_BITS,
+                "slot": self.slot_bits,
                 "words": range(self.chunk + 1),
                 "tail": ITEM_BITS,
                 "serial": SERIAL_BITS,
@@ -145,7 +160,7 @@ class PortPlan:
     @property
     def reader(self) -> wiring.Signature:
         """A unit's read port on device memory. It requests `count` words of a chunk, and must accept them."""
-        run = {"offset": self.offset_bits, "slot": SLOT_BITS, "count": range(self.chunk + 1)}
+        run = {"offset": self.offset_bits, "slot": self.slot_bits, "count": range(self.chunk + 1)}
         return wiring.Signature(
             {
                 "runs": Out(stream.Signature(data.StructLayout(run))),
@@ -157,8 +172,11 @@ class PortPlan:
     @property
     def channel(self) -> wiring.Signature:
         """As a fetcher sees the DMA engine. It requests chunks by their place in the directory, and they
-        arrive in order, in the slots of its `region` from that of `serial` on."""
-        size = data.StructLayout({"words": range(self.chunk + 1), "tail": ITEM_BITS})
+        arrive in order, in the slots of its `region` from that of `serial` on. One that is read in place
+        comes with its `address`."""
+        size = data.StructLayout(
+            {"words": range(self.chunk + 1), "tail": ITEM_BITS, "address": self.slot_bits * self.in_place}
+        )
         return wiring.Signature(
             {
                 "requests": Out(stream.Signature(INDEX_BITS)),
@@ -170,7 +188,8 @@ class PortPlan:
 
     def describe(self) -> dict[str, Any]:
         """The port's entry in the manifest."""
-        return {"chunk_bytes": self.chunk_bytes, "slots": self.slots, "ahead": self.ahead}
+        sizes = {"chunk_bytes": self.chunk_bytes, "slots": self.slots, "ahead": self.ahead}
+        return sizes | {"banks": self.store_banks}
 
 
 def _power_of_two_within(count: int) -> int:

@@ -5,7 +5,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from tailrace.hw.fabric.chunks.dma import FETCHED, Dma
+from tailrace.hw.fabric.chunks.dma import FETCHED, Dma, Locator
 from tailrace.hw.fabric.chunks.feeder import Feeder, share_reads
 from tailrace.hw.fabric.chunks.fetcher import Fetcher
 from tailrace.hw.fabric.chunks.items import Items, Unpack
@@ -15,7 +15,6 @@ from tailrace.hw.fabric.chunks.plan import (
     JOB,
     RECEIPT,
     STATUS,
-    STORE,
     PortPlan,
     Reason,
 )
@@ -61,7 +60,8 @@ class ChunkPort(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m, plan = Module(), self._plan
-        store, directory, stripes = self.memory[STORE], self.memory[DIRECTORY], self.memory[FIRST_STRIPE:]
+        store, directory = [self.memory[bank] for bank in plan.store_banks], self.memory[DIRECTORY]
+        stripes = self.memory[FIRST_STRIPE : FIRST_STRIPE + plan.stripes]
         side, payload = plan.side_slots, self.handles.payload.payload.shape()
         m.submodules.script = script = Fetcher(plan, 0, slots=side, ahead=side, is_cached=False, users=1)
         m.submodules.data = cached = Fetcher(
@@ -69,9 +69,9 @@ class ChunkPort(wiring.Component):
         )
         m.submodules.writer = writer = Writer(plan)
         m.submodules.feeder = feeder = Feeder(plan, 0)
-        m.submodules.dma = dma = Dma(plan)
+        m.submodules.dma = dma = Locator(plan) if plan.in_place else Dma(plan)
 
-        self._run_jobs(m, script, cached, dma, writer)
+        self._run_jobs(m, script, cached, writer)
         self._read_script(m, script, feeder, cached)
         handles = through(m, cached.o, handles=Buffer(cached.o.payload.shape()))
         wiring.connect(m, handles, wiring.flipped(self.handles))
@@ -79,18 +79,18 @@ class ChunkPort(wiring.Component):
             each.eq(reader.returned) for each, reader in zip(cached.returns, self.readers, strict=True)
         ]
         is_reading = share_reads(
-            m, plan, [wiring.flipped(bank.read) for bank in stripes], [feeder.reader, *self.readers]
+            m, plan, [wiring.flipped(bank.read) for bank in stripes or store], [feeder.reader, *self.readers]
         )
         wiring.connect(m, merge(m, self.packets, name="packets", packets=True), writer.i)
         for fetcher, channel in zip((script, cached), dma.channels, strict=True):
             wiring.connect(m, fetcher.channel, channel)
-        for inner, outer in (
-            (dma.store, store.read),
-            (dma.directory, directory.read),
-            (writer.store, store.write),
-            (writer.directory, directory.write),
-            *((own, bank.write) for own, bank in zip(dma.stripes, stripes, strict=True)),
-        ):
+        buses = [(dma.directory, directory.read), (writer.directory, directory.write)]
+        buses += [(own, bank.write) for own, bank in zip(writer.store, store, strict=True)]
+        if not plan.in_place:
+            m.d.comb += dma.clear.eq(writer.clear)
+            buses += [(dma.store, store[0].read)]
+            buses += [(own, bank.write) for own, bank in zip(dma.stripes, stripes, strict=True)]
+        for inner, outer in buses:
             wiring.connect(m, inner, wiring.flipped(outer))
 
         is_starved = ~handles.valid & (script.is_starved | cached.is_starved)
@@ -105,7 +105,7 @@ class ChunkPort(wiring.Component):
         ]
         return m
 
-    def _run_jobs(self, m: Module, script: Fetcher, cached: Fetcher, dma: Dma, writer: Writer) -> None:
+    def _run_jobs(self, m: Module, script: Fetcher, cached: Fetcher, writer: Writer) -> None:
         is_idle, is_running = Signal(init=1), Signal()
         job, begins = (
             held(m, self.i.payload.data, is_idle, name="job"),
@@ -120,7 +120,6 @@ class ChunkPort(wiring.Component):
             script.i.valid.eq(left[-1]),
             script.i.payload.has_chunk.eq(1),
             script.i.payload.id.eq(id),
-            dma.clear.eq(~is_running),
             writer.clear.eq(~is_running),
             writer.job.eq(job),
             self.o.payload.data.eq(held(m, writer.receipt, is_running, name="receipt")),

@@ -56,7 +56,7 @@ class StripedReader(wiring.Component):
         m.d.comb += [
             self.o.valid.eq(runs.o.valid & select(stripe, [reader.o.valid for reader in readers])),
             self.o.payload.word.eq(select(stripe, [reader.o.payload for reader in readers])),
-            self.o.payload.last.eq(_count(m, runs.o, self.o.valid)),
+            self.o.payload.last.eq(count_words(m, runs.o, self.o.valid)),
             *(reader.o.ready.eq(runs.o.valid & (stripe == k)) for k, reader in enumerate(readers)),
         ]
         return m
@@ -96,7 +96,7 @@ class StripedWriter(wiring.Component):
         _steer(m, plan, self.command, writers, [routes, runs])
         stripe, has_landed = routes.o.payload.stripe, []
         m.d.comb += self.i.ready.eq(routes.o.valid & select(stripe, [writer.i.ready for writer in writers]))
-        _count(m, routes.o, moves(self.i))
+        count_words(m, routes.o, moves(self.i))
         for k, writer in enumerate(writers):
             m.d.comb += [
                 writer.i.valid.eq(self.i.valid & routes.o.valid & (stripe == k)),
@@ -132,7 +132,7 @@ def _steer(m: Module, plan: PortPlan, command: Any, movers: Sequence[Any], notes
         m.d.comb += [queue.i.valid.eq(moves(command)), queue.i.payload.eq(Cat(stripe, command.payload.count))]
 
 
-def _count(m: Module, runs: Any, passes: Value) -> Value:
+def count_words(m: Module, runs: Any, passes: Value) -> Value:
     """Takes a run when as many words have passed as it counts. Gives whether the next word is its last."""
     number = Signal.like(runs.payload.count, name="number", init=1)
     last = number == runs.payload.count

@@ -7,7 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from tailrace.hw.fabric.bursts import BurstWriter
+from tailrace.hw.fabric.chunks.ganged import GangedWriter
 from tailrace.hw.fabric.chunks.items import Items
 from tailrace.hw.fabric.chunks.plan import DESCRIPTOR, JOB, RECEIPT, PortPlan
 from tailrace.hw.fabric.chunks.store import ID_BITS, INDEX_BITS
@@ -97,7 +97,7 @@ class Writer(wiring.Component):
                 "clear": In(1),
                 "job": In(JOB),
                 "i": In(stream.Signature(plan.packet)),
-                "store": Out(plan.dram.write_bus),
+                "store": Out(plan.dram.write_bus).array(len(plan.store_banks)),
                 "directory": Out(plan.dram.write_bus),
                 "receipt": Out(RECEIPT),
                 "is_done": Out(1),
@@ -108,12 +108,13 @@ class Writer(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m, plan, packet, receipt = Module(), self._plan, self.i.payload, self.receipt
         stored = data.StructLayout({"label": packet.label.shape(), "address": INDEX_BITS, "fits": 1})
-        m.submodules.bursts = bursts = BurstWriter(plan.dram, is_buffered=False)  # a chunk comes whole
+        m.submodules.bursts = bursts = GangedWriter(plan, outstanding=WRITES)
         m.submodules.words = words = Fifo(plan.word_bits, depth=WORDS)
         m.submodules.begun = begun = Buffer(stored)
         m.submodules.writes = writes = Fifo(stored, depth=WRITES)
         wiring.connect(m, words.o, bursts.i)
-        wiring.connect(m, bursts.bus, wiring.flipped(self.store))
+        for own, outer in zip(bursts.buses, self.store, strict=True):
+            wiring.connect(m, own, wiring.flipped(outer))
 
         # Each is negated, so that its sign says whether there is any.
         free, unanswered = (Signal(range(-plan.side_slots, 1), name=name) for name in ("free", "unanswered"))
@@ -179,7 +180,9 @@ class Writer(wiring.Component):
             descriptor.address.eq(stored.address),
             *(descriptor[name].eq(stored.label[name]) for name in ("id", "final", "metadata")),
             bus.aw.valid.eq(addresses.o.valid),
-            bus.aw.payload.addr.eq(Cat(Const(0, exact_log2(self._plan.word_bytes)), addresses.o.payload)),
+            bus.aw.payload.addr.eq(
+                Cat(Const(0, exact_log2(self._plan.dram.word_bytes)), addresses.o.payload)
+            ),
             addresses.o.ready.eq(bus.aw.ready),
             bus.w.valid.eq(descriptors.o.valid),
             bus.w.payload.data.eq(descriptors.o.payload),

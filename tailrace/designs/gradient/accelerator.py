@@ -17,6 +17,9 @@ from tailrace.hw.hardware import Host
 from tailrace.hw.patterns.scripted import Script
 from tailrace.sim.store_forecast import Load
 
+# Filling a large window at once would hold up the other elements' tokens, and is wasted on a small mesh.
+_FIRST_REACH, _GROWTH = 1024, 8  # nodes, and more with each chunk
+
 
 class Traversal:
     """The triangles by their lowest node, in chunks. Each element of each device gets a stretch of those.
@@ -40,7 +43,8 @@ class Traversal:
         turn = np.argsort(np.lexsort((step, device)))  # of each chunk, in the scripts
 
         lowest = corners.min(axis=1)[:: plan.triangles.per_chunk]
-        stop = np.minimum((lowest + plan.window) // per_word, self.words)
+        reach = np.minimum(_FIRST_REACH + _GROWTH * step, plan.window)
+        stop = np.minimum((lowest + reach) // per_word, self.words)
         start = np.maximum(lowest // per_word, np.where(step > 0, np.roll(stop, 1), 0))
         chunk = np.repeat(np.arange(count), self.lengths)[:, np.newaxis]
         is_miss = corners >= stop[chunk] * per_word

@@ -52,7 +52,7 @@ def check(host: Host) -> list[Check]:
     """A strip of triangles with a dry node, and with two nodes so far on in the file that they are missed."""
     hardware, rng = host.hardware, np.random.default_rng(0)
     assert isinstance(hardware, Gradient)
-    count = hardware.plan.window + 40
+    count = max(hardware.plan.window, hardware.plan.triangles.per_chunk + 16) + 40
     used = np.r_[:30, count - 1, 30 : hardware.plan.triangles.per_chunk + 32, count - 20]
     points, field = np.zeros((count, 2)), rng.uniform(0.5, 1, count)
     points[used] = np.c_[np.arange(len(used)), np.arange(len(used)) % 2] + rng.uniform(

@@ -24,7 +24,11 @@ class Preset(scripted.Preset):
 PRESETS = {
     "small": Preset(elements=2, port=PortPlan(dram=_STRIPED, slots=8192, ahead=16384)),
     "paper": Preset(elements=4, memory=32 << 20, port=PortPlan(dram=_STRIPED, slots=8192, ahead=16384)),
-    "vu9p": Preset(elements=4, port=PortPlan(dram=_STRIPED, slots=32768, ahead=65536)),
+    "vu9p": Preset(
+        elements=8,
+        window=4096,
+        port=PortPlan(dram=_STRIPED, chunk=8, slots=32768, ahead=65536, in_place=True),
+    ),
     "board": Preset(
         elements=2,
         port=PortPlan(dram=Dram(banks=3, word_bytes=32), slots=512, ahead=512, queue=32),

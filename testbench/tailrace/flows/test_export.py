@@ -58,6 +58,14 @@ def test_every_design_exports_for_every_flow(tailrace, target, flow):
     assert flow != "vitis" or "PASS" in bench("+serial")
 
 
+@slow
+def test_a_store_in_two_banks_passes_on_a_memory_that_serves_a_burst_at_a_time(tailrace):
+    exported(
+        tailrace, "gradient --set in_place=true --set elements=1 --set window=64 --set slots=16", "vitis"
+    )
+    assert "PASS" in bench("+serial")
+
+
 def test_a_card_reports_errors_in_its_status_word(tailrace):
     exported(tailrace, KERNEL, "vitis")
     for option, status in ("+fail_reads", 3), ("+fail_writes", 5):

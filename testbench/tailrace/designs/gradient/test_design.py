@@ -40,7 +40,7 @@ def test_a_plane_has_its_slope_in_either_orientation_and_a_constant_none():
 
 @pytest.mark.parametrize("order", ["hilbert", "RCM", "file"])
 @pytest.mark.parametrize(
-    "options", [{"window": 64}, {"window": 128, "elements": 16, "devices": 3, "chunk": 2}]
+    "options", [{"window": 64, "preset": "vu9p"}, {"window": 128, "elements": 16, "devices": 3, "chunk": 2}]
 )
 def test_no_bit_depends_on_the_order_the_window_or_the_elements(order, options):
     assert np.array_equal(design(**options).model(order=order), design().model())
@@ -134,6 +134,7 @@ def test_real_meshes_in_the_model(data, name, spherical):
     ("simulator", "options"),
     [
         ("icarus", TINY | {"memory": 1024}),
+        pytest.param("icarus", TINY | {"memory": 1024, "in_place": True}, marks=slow),
         pytest.param("verilator", {}, marks=slow),
         pytest.param("icarus", {"format": "e8m31", "elements": 3, "window": 64, "mhz": 50}, marks=slow),
     ],
@@ -150,6 +151,7 @@ def test_the_verilog_writes_the_models_chunks_under_stalls_and_disorder(simulato
         ({}, "none", "file"),
         ({"memory": 512}, "remote", "hilbert"),
         ({"memory": 1024, "devices": 2}, "local", "rcm"),
+        pytest.param({"memory": 2048, "in_place": True}, "local", "file", marks=slow),
     ],
 )
 def test_no_bit_depends_on_the_latency_the_memory_or_the_devices(options, latency, order):

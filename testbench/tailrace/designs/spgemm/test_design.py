@@ -78,6 +78,7 @@ def test_real_matrices_in_the_model(data, name):
     ("simulator", "options"),
     [
         ("icarus", TINY | {"memory": 256}),
+        pytest.param("icarus", TINY | {"memory": 512, "in_place": True}, marks=slow),
         pytest.param("icarus", {}, marks=slow),
         pytest.param("verilator", {"elements": 9, "cache": 0}, marks=slow),
         pytest.param("icarus", {"elements": 1, "format": "binary64", "mhz": 50}, marks=slow),
