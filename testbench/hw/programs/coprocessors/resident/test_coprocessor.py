@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import tailrace as tr
+from tailrace.hw.programs.coprocessors.resident import coprocessor
+from tailrace.hw.programs.loops import lower
 from tailrace.sim.memory_mapped import Conditions
 from testbench.hw.programs.coprocessors.resident import spelled
 from testbench.hw.programs.judge import assert_same, outcome
@@ -18,6 +20,15 @@ def program(function, dtype=np.float32, luts=45_000, n=200, **options):
     compiled = tr.program(function, *spelled.arguments(function, n, dtype), budget={"luts": luts}, **options)
     assert "resident" in [each.name for each in compiled.design.coprocessors]
     return compiled
+
+
+def forced(function, dtype=np.float32):
+    """With tiles of 4 × 4 and the least engine, whether or not that is fastest."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(coprocessor, "SIDES", (4,))
+        patch.setattr(coprocessor.ResidentCoprocessor, "cycles", lambda *_: 0)
+        patch.setattr(lower, "UNTAKEN_SHARE", 1e-9)
+        return program(function, dtype, luts=120_000, n=100)
 
 
 def results(call, arguments):
@@ -43,7 +54,7 @@ def check(function, compiled, arguments):
     [spelled.lu, *(pytest.param(x, marks=pytest.mark.slow) for x in spelled.EXACT[1:] + spelled.SUMMING)],
 )
 def test_it_gives_the_models_bits_and_numpys_results(function):
-    compiled = program(function, luts=45_000 if function in spelled.EXACT else 70_000)
+    compiled = program(function) if function is spelled.lu else forced(function)
     for n in (1, 2, 7, 41):
         check(function, compiled, spelled.arguments(function, n))
 
@@ -95,8 +106,7 @@ def test_sums_that_are_to_be_reproducible_stay_with_the_engine():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("function", "dtype", "luts"),
-    [(spelled.floyd_warshall, np.int16, 30_000), (spelled.lu_with_pivots, np.float64, 70_000)],
+    ("function", "dtype"), [(spelled.floyd_warshall, np.int16), (spelled.lu_with_pivots, np.float64)]
 )
-def test_other_elements(function, dtype, luts):
-    check(function, program(function, dtype, luts), spelled.arguments(function, 37, dtype))
+def test_other_elements(function, dtype):
+    check(function, forced(function, dtype), spelled.arguments(function, 37, dtype))
