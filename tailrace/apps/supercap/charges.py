@@ -18,19 +18,26 @@ _STEP = re.compile(r"[#\s]*step\s+[+-]?\d", re.IGNORECASE)
 
 
 def to_file(path: Path, values: Array, *, is_product: bool) -> Content:
-    """The output file's content, by its suffix: a NumPy array, a spreadsheet column, or MetalWalls' text."""
-    if path.suffix.lower() in (*NUMPY, ".csv", ".tsv"):
-        return array_file(path, {"product" if is_product else "charges": values})
+    """The output file's content, by its suffix: a NumPy array, a spreadsheet column, or MetalWalls' text.
+
+    The charges of several frames are a row each, or in a spreadsheet a column each.
+    """
+    name, suffix = "product" if is_product else "charges", path.suffix.lower()
+    if suffix in (*NUMPY, ".csv", ".tsv"):
+        return array_file(path, {name: values if suffix in NUMPY else values.T})
     return product_text(values) if is_product else charges_text(values)
 
 
 def charges_text(charges: Array) -> str:
-    """A charges.out of one step: three comment lines, the step, and a charge a line."""
-    heading = "# Charge of each electrode atom, in the order of data.inpt\n# Unit: e\n#\n# step        0\n"
-    return heading + "".join(
-        np.format_float_scientific(charge, precision=15, unique=False, sign=True, exp_digits=3).upper() + "\n"
-        for charge in charges
-    )
+    """A charges.out: three comment lines, and for each frame its step and a charge a line."""
+    lines = ["# Charge of each electrode atom, in the order of data.inpt", "# Unit: e", "#"]
+    for step, frame in enumerate(np.atleast_2d(charges)):
+        lines.append(f"# step {step:8}")
+        lines += (
+            np.format_float_scientific(charge, precision=15, unique=False, sign=True, exp_digits=3).upper()
+            for charge in frame
+        )
+    return "\n".join(lines) + "\n"
 
 
 def product_text(values: Array) -> str:

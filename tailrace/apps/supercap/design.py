@@ -1,8 +1,9 @@
 """The design `supercap` as users get it, which takes a MetalWalls folder in place of a system."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
@@ -15,6 +16,8 @@ from tailrace.hw.hardware import Host
 
 __all__ = ["PRESETS", "build", "check", "read_or_make"]
 
+Source: TypeAlias = str | os.PathLike[str] | System | None
+
 
 class _FromFolder(Supercap):
     """From a MetalWalls folder, the electrode atoms' charges; or with `apply`, the one product A·Q."""
@@ -23,17 +26,19 @@ class _FromFolder(Supercap):
         self,
         host: Host,
         /,
-        folder: str | os.PathLike[str] | System | None = None,
+        folder: Source | Sequence[Source] = None,
         *,
         apply: ArrayLike | None = None,
     ) -> Array:
-        return super().compute(
-            host, folder if isinstance(folder, System) else read_or_make(folder), apply=apply
-        )
+        if isinstance(folder, Sequence) and not isinstance(folder, str):
+            return super().compute(host, [read_or_make(each) for each in folder], apply=apply)
+        return super().compute(host, read_or_make(folder), apply=apply)
 
 
-def read_or_make(folder: str | os.PathLike[str] | None) -> System:
+def read_or_make(folder: Source) -> System:
     """The system in that folder, or the built-in example."""
+    if isinstance(folder, System):
+        return folder
     return example() if folder is None else read_system(Path(folder))
 
 

@@ -47,7 +47,8 @@ def study(
     """A whole solve by the model in each format, beside golden solves at other cutoffs."""
     presets = dict(_named_preset(format, options) for format in formats or FORMATS)
     system = read_or_make(folder)
-    golden = solver.solve(system, GoldenOperator(system))
+    # As in the paper, the steps are those of plain conjugate gradient.
+    golden = solver.Solver(system, GoldenOperator(system), preconditioned=False).solve(system)
     scale = float(np.linalg.norm(golden.charges))
     relative = relative and scale > 0
 
@@ -67,7 +68,8 @@ def study(
         try:
             hardware = Supercap(preset)
             with connect([hardware], simulated=False, long_run=False) as devices:
-                solution = solver.solve(system, Accelerator(system, preset.architecture, devices), on_step)
+                accelerator = Accelerator(system, preset.architecture, devices)
+                solution = solver.Solver(system, accelerator, preconditioned=False).solve(system, on_step)
         except TailraceError as failure:
             return Failure(format=name, bits=bits, reason=str(failure))
         own = error(solution.charges)

@@ -1,10 +1,12 @@
 """`tailrace run supercap`."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
+import numpy as np
 import typer
 
 from tailrace.apps.supercap.charges import read_charges, to_file
@@ -22,7 +24,7 @@ from tailrace.designs.supercap.assignment import assign
 from tailrace.designs.supercap.design import Supercap
 from tailrace.designs.supercap.presets import configure
 from tailrace.designs.supercap.reference import GoldenOperator
-from tailrace.designs.supercap.system import Array, System
+from tailrace.designs.supercap.system import Array, System, check_frames
 from tailrace.files import write_atomically
 from tailrace.files.results import NUMPY, TEXT
 from tailrace.running.hosts import connect
@@ -37,6 +39,13 @@ FolderArgument: TypeAlias = Annotated[
         metavar="[FOLDER]", help="With MetalWalls' data.inpt and runtime.inpt. By default, an example."
     ),
 ]
+FramesArgument: TypeAlias = Annotated[
+    list[Path] | None,
+    typer.Argument(
+        metavar="[FOLDER]...",
+        help="With MetalWalls' data.inpt and runtime.inpt; several are frames. By default, an example.",
+    ),
+]
 SpecialiseOption: TypeAlias = Annotated[
     bool,
     typer.Option(
@@ -48,7 +57,7 @@ SpecialiseOption: TypeAlias = Annotated[
 
 
 def command(
-    folder: FolderArgument = None,
+    folders: FramesArgument = None,
     output: OutputOption = None,
     apply: Annotated[
         Path | None,
@@ -74,10 +83,13 @@ def command(
     devices = count_devices(devices, ranks)
     if engine is Engine.GOLDEN and (devices > 1 or specialise):
         raise InputError("the golden engine has no devices to share its work; choose the engine rtl or model")
-    system = read_or_make(folder)
+    frames = [read_or_make(folder) for folder in folders] if folders else [read_or_make(None)]
+    system = frames[0]
+    if len(frames) > 1:
+        check_frames(frames, applies=apply is not None)
     charges = None if apply is None else read_charges(apply, system.atoms, system.positions)
     if ranks:
-        ranks.check_alike(configured, system, charges, engine, specialise)
+        ranks.check_alike(configured, frames, charges, engine, specialise)
         output = None if ranks.rank else output
     check_outputs(output, TEXT + NUMPY)
     hardware = [] if engine is Engine.GOLDEN else assign(system, configured, devices, specialised=specialise)
@@ -87,8 +99,8 @@ def command(
         "engine": engine_name(engine, port),
         "atoms": system.atoms,
     }
-    with _operator(system, hardware, engine, (port, baud) if port else None, report) as operator:
-        values = _solve(system, operator, report) if charges is None else _apply(operator, charges, report)
+    with _operators(system, hardware, engine, (port, baud) if port else None, report) as make:
+        values = _solve(frames, make, report) if charges is None else _apply(make(system), charges, report)
     if output is not None:
         write_atomically(output, to_file(output, values, is_product=charges is not None))
     if as_json:
@@ -98,23 +110,28 @@ def command(
 
 
 @contextmanager
-def _operator(
+def _operators(
     system: System,
     hardware: Sequence[Supercap],
     engine: Engine,
     port: tuple[str, int] | None,
     report: dict[str, Any],
-) -> Iterator[solver.Operator]:
-    """The engine's operator. Afterwards the report has what it counted."""
+) -> Iterator[Callable[[System], solver.Operator]]:
+    """Makes the engine's operator for a system. Afterwards the report has what the devices counted."""
     report |= dict.fromkeys(("cycles", "cycles_per_product", "seconds"))
     if engine is Engine.GOLDEN:
-        yield GoldenOperator(system)
+        yield GoldenOperator
         return
     architecture, simulated = hardware[0].preset.architecture, engine is Engine.RTL
     long_run = system.atoms * (system.atoms + 2 * len(system.ewald.modes())) >= _LONG_RUN
     with connect(hardware, simulated=simulated, long_run=long_run, ranks=mpi.ranks(), port=port) as devices:
-        accelerator = Accelerator(system, architecture, devices)
-        yield accelerator
+        accelerators: deque[Accelerator] = deque(maxlen=1)
+
+        def make(frame: System) -> Accelerator:
+            accelerators.append(Accelerator(frame, architecture, devices))
+            return accelerators[-1]
+
+        yield make
     report |= {
         "architecture": architecture,
         "part": hardware[0].part,
@@ -125,22 +142,33 @@ def _operator(
     if devices.cycles is not None:
         report |= {
             "cycles": devices.cycles,
-            "cycles_per_product": accelerator.cycles_per_product,
+            "cycles_per_product": accelerators[-1].cycles_per_product,
             "seconds": devices.cycles / hardware[0].mhz / 1e6,
             "kernels": devices.activity(),
         }
 
 
-def _solve(system: System, operator: solver.Operator, report: dict[str, Any]) -> Array:
+def _solve(
+    frames: Sequence[System], make: Callable[[System], solver.Operator], report: dict[str, Any]
+) -> Array:
+    solutions: list[solver.Solution] = []
     with progress("solving") as advance:
-        solution = solver.solve(
-            system,
-            operator,
-            lambda step: advance(step.progress, f"step {step.number}, residual {step.residual:.1e}"),
-        )
-    totals = system.electrode_totals(solution.charges)
-    report |= {"steps": solution.steps, "residual": solution.residual, "electrode_charges": totals}
-    return solution.charges
+
+        def on_step(step: solver.Step) -> None:
+            share = (len(solutions) + step.progress) / len(frames)
+            advance(share, f"step {step.number}, residual {step.residual:.1e}")
+
+        for solution in solver.solve_frames(frames, make, on_step):
+            solutions.append(solution)
+    each = [
+        {"steps": s.steps, "residual": s.residual, "electrode_charges": frame.electrode_totals(s.charges)}
+        for frame, s in zip(frames, solutions, strict=True)
+    ]
+    report |= each[-1]
+    if len(frames) == 1:
+        return solutions[0].charges
+    report |= {"steps": sum(solution.steps for solution in solutions), "frames": each}
+    return np.array([solution.charges for solution in solutions])
 
 
 def _apply(operator: solver.Operator, charges: Array, report: dict[str, Any]) -> Array:
@@ -153,6 +181,7 @@ def _apply(operator: solver.Operator, charges: Array, report: dict[str, Any]) ->
 
 def _show(report: dict[str, Any], output: Path | None) -> None:
     what = f"solved in {report['steps']} steps" if "residual" in report else "one product"
+    what = f"{len(report['frames'])} frames {what}" if "frames" in report else what
     where = f" on {report['devices']} devices" if report.get("devices", 1) > 1 else ""
     show(f"supercap, engine {report['engine']}{where}: {report['atoms']:,} electrode atoms, {what}")
     if totals := report.get("electrode_charges"):

@@ -36,8 +36,8 @@ class Accelerator:
         potential += self._self_term * charges
         return potential
 
-    def potential(self) -> Array:
-        return self._run(*self._prepare(Sites(self._system, with_points=True)), self._system.point_charges)
+    def potential(self, frame: System) -> Array:
+        return self._run(*self._prepare(Sites(frame, with_points=True)), frame.point_charges)
 
     @cached_property
     def _among_atoms(self) -> tuple[dict[str, Term], dict[int, dict[str, Any]]]:

@@ -84,6 +84,11 @@ class Ewald:
         return 2 * self.alpha * math.sqrt(-math.log(self.mode_tolerance))
 
     @property
+    def periods(self) -> NDArray[np.float64]:
+        """The box, with 0 along z if that is not periodic."""
+        return np.where(np.arange(3) < self.periodic_axes, self.box, 0.0)
+
+    @property
     def area(self) -> float:
         return self.box[0] * self.box[1]
 

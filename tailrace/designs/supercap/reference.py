@@ -8,7 +8,6 @@ class GoldenOperator:
     """Hands the reference plain numbers only, so that it derives α and the modes for itself."""
 
     def __init__(self, system: System) -> None:
-        self._system = system
         self._electrodes = Electrodes(
             system.positions,
             system.widths,
@@ -22,5 +21,5 @@ class GoldenOperator:
     def product(self, charges: Array) -> Array:
         return self._electrodes.product(charges)
 
-    def potential(self) -> Array:
-        return self._electrodes.potential(self._system.point_positions, self._system.point_charges)
+    def potential(self, frame: System) -> Array:
+        return self._electrodes.potential(frame.point_positions, frame.point_charges)

@@ -1,12 +1,14 @@
 """A constant-potential problem, whatever it was read from. Units are bohr, hartree and e."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tailrace.cores.errors import InputError
 from tailrace.designs.supercap.ewald import Ewald, SettingError
 
 Array = NDArray[np.float64]
@@ -68,9 +70,31 @@ class System:
         """What the electrode charges must add up to, or None where that is free."""
         return {"none": None, "electrodes": 0.0, "global": -self.electrolyte_charge}[self.neutrality]
 
+    def has_electrodes_of(self, other: "System") -> bool:
+        """Whether both have the same matrix A, as the frames of a trajectory do."""
+        return (
+            self.ewald == other.ewald
+            and np.array_equal(self.positions, other.positions)
+            and np.array_equal(self.widths, other.widths)
+        )
+
     def electrode_totals(self, charges: Array) -> dict[str, float]:
         """The charge on each electrode, by name."""
         return {
             name: math.fsum(charges[self.electrodes == index])
             for index, name in enumerate(self.electrode_names)
         }
+
+
+def check_frames(frames: Sequence[System], *, applies: bool) -> None:
+    """Refuses frames whose charges would not make one table."""
+    if not frames:
+        raise InputError("there are no frames; give a folder for each")
+    if applies:
+        raise InputError("a product is that of one system; give one folder, or no charges to apply")
+    for number, frame in enumerate(frames, 1):
+        if frame.atoms != frames[0].atoms:
+            raise InputError(
+                f"frame {number} has {frame.atoms} electrode atoms, but the first has {frames[0].atoms}; "
+                "run different systems one at a time"
+            )

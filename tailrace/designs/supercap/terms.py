@@ -39,8 +39,7 @@ class Sites:
 
     @property
     def periods(self) -> Array:
-        """The box, with 0 along z if that is not periodic."""
-        return np.where(np.arange(3) < self.system.ewald.periodic_axes, self.system.ewald.box, 0.0)
+        return self.system.ewald.periods
 
     @property
     def positions(self) -> Array:

@@ -22,7 +22,7 @@ def results(system, hardware):
     with connect(hardware, simulated=False, long_run=False) as devices:
         accelerator = Accelerator(system, hardware[0].preset.architecture, devices)
         products = (accelerator.product(wave(np.arange(system.atoms))) for wave in (np.cos, np.sin))
-        return np.concatenate([accelerator.potential(), *products])
+        return np.concatenate([accelerator.potential(system), *products])
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tailrace.cli import main
-from testbench.tailrace.apps.supercap.inputs import RUNTIME, edited, write_folder
+from testbench.tailrace.apps.supercap.inputs import DATA, RUNTIME, edited, write_folder
 
 
 @pytest.fixture
@@ -28,6 +28,20 @@ def test_the_three_engines_agree_and_only_rtl_counts_cycles(run):
     assert [reports[e][key] for e in ("model", "golden") for key in ("cycles", "cycles_per_product")] == [
         None
     ] * 4
+
+
+def test_several_folders_are_frames(run):
+    Path("next").mkdir()
+    write_folder(Path("next"), Path("runtime.inpt").read_text(), edited(DATA, "Na 1.0000E", "Na 1.5000E"))
+    report = json.loads(run("supercap . next next --engine model -o all.out --json")[1])
+    assert [frame["steps"] > 0 for frame in report["frames"]][:2] == [True, True]
+    assert report["steps"] == sum(frame["steps"] for frame in report["frames"])
+    assert run("supercap next --engine golden -o next.out")[0] == 0
+    assert Path("all.out").read_text().count("# step") == 3
+    frames = np.loadtxt("all.out").reshape(3, 3)
+    np.testing.assert_allclose(frames[1:], [np.loadtxt("next.out")] * 2, rtol=1e-6)
+    assert run("supercap . next --engine golden -o all.csv")[0] == 0
+    np.testing.assert_allclose(np.loadtxt("all.csv", delimiter=",").T, frames[:2], rtol=1e-6)
 
 
 def test_apply_writes_one_product(run):
@@ -59,6 +73,7 @@ def test_a_solve_that_does_not_converge_fails_and_keeps_the_old_output(run):
         ("exp", "not 'exp'"),
         ("supercap missing", "missing"),
         ("supercap . --apply missing.txt", "missing.txt"),
+        ("supercap . . --apply q.txt", "a product is that of one system"),
         ("supercap . -o data.inpt/out", "cannot write"),
         ("supercap . --engine gpu", "gpu"),
         ("supercap . --set lanes=0", "lanes is a whole number"),

@@ -8,7 +8,7 @@ from tailrace.apps.supercap.metalwalls import read_system
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.designs.supercap.example import VOLT, example
 from tailrace.designs.supercap.reference import GoldenOperator
-from tailrace.designs.supercap.solver import solve
+from tailrace.designs.supercap.solver import Solver, solve, solve_frames
 
 VACUUM = replace(example(), point_positions=np.empty((0, 3)), point_charges=np.empty(0))
 CHARGED = replace(example(), point_charges=np.array([1.0, 1.0, -1.0, -0.25]), tolerance=1e-14)
@@ -37,7 +37,7 @@ def test_solution_is_that_of_elimination(neutrality, total):
     system = replace(CHARGED, neutrality=neutrality)
     operator = GoldenOperator(system)
     matrix = np.array([operator.product(unit) for unit in np.eye(system.atoms)])
-    right = system.potentials - operator.potential()
+    right = system.potentials - operator.potential(system)
     assert np.linalg.eigvalsh(matrix)[0] < 0
     if total is not None:
         ones = np.ones((system.atoms, 1))
@@ -70,6 +70,43 @@ def test_noise_breaks_a_symmetry_but_not_the_solve(data):
     exact, rough = solve(system, GoldenOperator(system)), solve(system, noisy(system))
     np.testing.assert_allclose(rough.charges, exact.charges, rtol=0, atol=1e-8)
     assert rough.steps < system.atoms / 2
+
+
+@pytest.mark.filterwarnings("ignore:.*the label")
+@pytest.mark.parametrize(
+    ("case", "steps"), [("il-graphene-832", 14), pytest.param("supercap-2496", 35, marks=pytest.mark.slow)]
+)
+def test_the_preconditioner_saves_most_steps(data, case, steps):
+    system = read_system(data / "supercapacitor" / case)
+    assert solve(system, noisy(system)).steps <= steps
+
+
+@pytest.mark.parametrize("neutrality", ["none", "global"])
+def test_the_preconditioner_changes_only_the_steps(neutrality):
+    """Two atoms all but coincide, and the widths differ."""
+    positions = CHARGED.positions + np.random.default_rng(0).uniform(-1, 1, (72, 3))
+    positions[1] = positions[0] + 0.05
+    system = replace(CHARGED, neutrality=neutrality, positions=positions, widths=np.tile([1.1, 1.1, 2.0], 24))
+    plain, quick = (
+        Solver(system, GoldenOperator(system), preconditioned=each).solve(replace(system, step_limit=200))
+        for each in (False, True)
+    )
+    np.testing.assert_allclose(quick.charges, plain.charges, rtol=0, atol=1e-9)
+    assert quick.steps < plain.steps / 2
+
+
+def test_a_frame_starts_from_the_last_charges_while_the_electrodes_stay():
+    first = replace(CHARGED, neutrality="global", tolerance=1e-9)
+    nudged = replace(first, point_positions=first.point_positions + 1e-4)
+    discharged = replace(nudged, point_charges=example().point_charges)
+    moved = replace(nudged, positions=first.positions * [1, 1, 1.1])
+    frames, made = [first, nudged, discharged, moved], []
+    solutions = list(solve_frames(frames, lambda system: made.append(system) or GoldenOperator(system)))
+    alone = [solve(frame, GoldenOperator(frame)) for frame in frames]
+    for warm, cold in zip(solutions, alone, strict=True):
+        np.testing.assert_allclose(warm.charges, cold.charges, rtol=0, atol=1e-7)
+    assert made == [first, moved]
+    assert solutions[1].steps < 0.7 * alone[1].steps
 
 
 def test_example_is_a_capacitor():

@@ -55,7 +55,7 @@ def relative_error(values, expected):
 def test_arbitrary_positions_and_widths_match_the_reference(small, periodic_axes):
     system = scattered(periodic_axes)
     ours, golden, charges = on_model(small, system), GoldenOperator(system), np.cos(np.arange(system.atoms))
-    assert relative_error(ours.potential(), golden.potential()) < 1e-7
+    assert relative_error(ours.potential(system), golden.potential(system)) < 1e-7
     for scale in 1, 1e-40, 1e20:
         assert relative_error(ours.product(scale * charges), scale * golden.product(charges)) < 1e-7
     assert not ours.product(0 * charges).any()
@@ -63,7 +63,10 @@ def test_arbitrary_positions_and_widths_match_the_reference(small, periodic_axes
 
 def test_an_ion_on_top_of_an_atom_has_a_finite_potential(small):
     system = replace(example(), point_positions=example().positions[:4])
-    assert relative_error(on_model(small, system).potential(), GoldenOperator(system).potential()) < 1e-7
+    assert (
+        relative_error(on_model(small, system).potential(system), GoldenOperator(system).potential(system))
+        < 1e-7
+    )
 
 
 def test_lanes_tiles_and_parts_change_no_bit(small):
@@ -73,7 +76,7 @@ def test_lanes_tiles_and_parts_change_no_bit(small):
         "supercap", architecture=architecture, lanes=3, capacity=40, runs=32, part="ecp5-85k", **modes
     )
     first, second = on_model(small, system), on_model(other, system)
-    assert np.array_equal(first.potential(), second.potential())
+    assert np.array_equal(first.potential(system), second.potential(system))
     assert np.array_equal(first.product(system.potentials), second.product(system.potentials))
 
 
