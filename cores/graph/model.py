@@ -4,6 +4,7 @@ import ctypes
 import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,7 +57,7 @@ class Model:
         def memory(slot: Slot) -> NDArray[np.uint64]:
             if isinstance(slot.owner, Table):
                 loaded = (tables or {}).get(slot.owner.name or "")
-                return program.tables[slot] if loaded is None else _table_memory(loaded, slot.width)
+                return program.tables[slot] if loaded is None else _table_memory(tuple(loaded), slot.width)
             if slot.owner in arrays and not slot.is_result:
                 return arrays[slot.owner]
             kept = steps if every_step and slot.is_result else 1
@@ -104,6 +105,7 @@ class _Program:
         self._function(slots.ctypes.data, steps, rows)
 
 
-def _table_memory(entries: Sequence[int] | Patterns, width: int) -> NDArray[np.uint64]:
+@lru_cache(maxsize=16)
+def _table_memory(entries: tuple[int, ...], width: int) -> NDArray[np.uint64]:
     """The entries, and the zero that every index beyond them reads."""
     return np.ascontiguousarray(to_limbs(np.array([[*map(int, entries), 0]], dtype=object), width))

@@ -47,10 +47,19 @@ class _Row(NamedTuple):
 class Piecewise:
     """The first of the curves, in hardware that fits them all. With a name, its table can be loaded."""
 
-    def __init__(self, curves: Sequence[Curve], argument: Format, result: Format, name: str | None) -> None:
+    def __init__(
+        self,
+        curves: Sequence[Curve],
+        argument: Format,
+        result: Format,
+        name: str | None,
+        segments: int | None = None,
+    ) -> None:
         self._argument, self._name, self._domain = argument, name, curves[0].domain
         self._outcome = Outcome(result, curves[0].error, curves[0].relative)
         room = CONSTANT if name is None else FOR_A_FAMILY if len(curves) > 1 else FOR_THE_UNKNOWN
+        self._is_for_a_family = room is FOR_A_FAMILY
+        room = room if segments is None else room.granted(segments)
         error = self._outcome.error_before_rounding(curves, room.growth)
         self.plan = search(curves, Grid(argument), error, room)
 
@@ -183,7 +192,7 @@ class Piecewise:
             return
         (low, high), top = self._span, growth * max(-self._span[0], self._span[1])
         self._span = -top, top
-        if isinstance(outcome.format, Fixed) and self.plan.room is FOR_A_FAMILY:
+        if isinstance(outcome.format, Fixed) and self._is_for_a_family:
             # Saturation is built only on a side where the family needs it.
             first, last = (float(limit) - outcome.bias for limit in Grid(outcome.format).limits)
             self._span = -top if low < first else max(-top, first), top if high > last else min(top, last)

@@ -42,6 +42,11 @@ class Room(NamedTuple):
     growth: float  # how many times as large their values and coefficients may be
     fewest_segments: int
     memory_area: Callable[[int, int, Family], float]
+    most_segments: int = MOST_SEGMENTS
+
+    def granted(self, segments: int) -> "Room":
+        """With memory set aside for that many segments, which then counts for nothing."""
+        return self._replace(memory_area=lambda *_: 0.0, most_segments=segments)
 
 
 CONSTANT = Room(1, 1, 1, table_area)
@@ -74,7 +79,8 @@ class Plan:
     def is_feasible(self) -> bool:
         """Whether the table is small enough, and leaves some error for the arithmetic."""
         return (
-            self.layout.rows <= MOST_SEGMENTS and self.cut_error <= (CUT_SHARES[0] + SLACK_SHARE) * self.error
+            self.layout.rows <= self.room.most_segments
+            and self.cut_error <= (CUT_SHARES[0] + SLACK_SHARE) * self.error
         )
 
     def polynomials(self, series: Series) -> Polynomials:
@@ -162,7 +168,7 @@ def search(curves: Sequence[Curve], grid: Grid, error: float, room: Room) -> Pla
     if not found:
         raise curve.refusal(
             _hardest(roots),
-            f"the bound takes over {MOST_SEGMENTS} segments; narrow the domain or loosen the bound",
+            f"the bound takes over {room.most_segments} segments; narrow the domain or loosen the bound",
         )
     return min(found[:FINALISTS], key=Plan.area)
 

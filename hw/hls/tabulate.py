@@ -21,6 +21,7 @@ from tailrace.cores.tables.curve import LARGEST, MOST_BITS, SMALLEST, Curve
 from tailrace.cores.tables.piecewise import Piecewise
 from tailrace.cores.tables.survey import survey
 from tailrace.cores.tables.taylor import Enclosure
+from tailrace.hw.hardware.settings import whole
 from tailrace.hw.hls import enclosure
 from tailrace.hw.hls.blackbox import RESOLVED_BITS, BlackBox
 from tailrace.hw.hls.exact import Formula, is_mathematics
@@ -46,6 +47,7 @@ def tabulate(
     prove: bool = True,
     loadable: bool | str = False,
     also: Iterable[Function] = (),
+    segments: int | None = None,
 ) -> "Tabulated":
     """A function of one variable as one piecewise polynomial, to be called like it in a kernel.
 
@@ -59,6 +61,9 @@ def tabulate(
 
     A `loadable` table, called "table" unless a name is given, can be loaded with another function at
     run time. `also` lists functions that must fit it.
+
+    The table is the one of least area, memory included. With `segments`, it is the one of least logic among
+    those with at most that many.
     """
     name = "table" if loadable is True else loadable or None
     if name is not None and (not re.fullmatch(r"[A-Za-z]\w*", str(name), re.ASCII) or name in RESERVED_NAMES):
@@ -82,6 +87,7 @@ def tabulate(
         clamp=bool(clamp),
         prove=bool(prove),
         name=name,
+        segments=None if segments is None else whole("segments", segments, 1, MOST_SEGMENTS),
     )
 
 
@@ -99,7 +105,9 @@ class Tabulated:
         clamp: bool,
         prove: bool,
         name: str | None,
+        segments: int | None,
     ) -> None:
+        self._segments = segments
         self.domain, self.error, self.relative, self.format, self.name = domain, error, relative, format, name
         self.clamp, self._prove, self._function = clamp, prove, family[0]
         self._formula = _formula(self._function)
@@ -150,7 +158,9 @@ class Tabulated:
     def design(self, argument: Format, result: Format) -> Piecewise:
         """The hardware between these formats. It is searched for, and checked, once."""
         if (argument, result) not in self._designs:
-            self._designs[argument, result] = Piecewise(self._curves, argument, result, self.name)
+            self._designs[argument, result] = Piecewise(
+                self._curves, argument, result, self.name, self._segments
+            )
         return self._designs[argument, result]
 
     def lower(self, x: Unpacked | Scaled, argument: Format, result: Format) -> Unpacked | Scaled:

@@ -300,3 +300,17 @@ def test_a_loadable_table_needs_a_name_of_its_own():
     for kernel in (lambda x: a(x) + b(x), lambda table: a(table), lambda x: a(x) + a(tr.cast(x, "binary32"))):
         with pytest.raises(tr.InputError, match=re.escape("loadable='name'")):
             tr.compile(kernel)
+
+
+def test_granted_segments_take_the_place_of_multipliers():
+    x, degrees = np.linspace(0, 1, 999), []
+    for segments in None, 1024:
+        table = tr.tabulate(np.exp, domain=(0, 1), error=1e-6, segments=segments)
+        pipe = tr.compile(table, format="q3.24")
+        np.testing.assert_allclose(pipe.model(x), np.exp(tr.cast(x, "q3.24")), rtol=0, atol=1e-6)
+        degrees.append(table.design(*[tr.Fixed(3, 24)] * 2).plan.degree)
+    assert degrees[1] < degrees[0]
+    with pytest.raises(tr.InputError, match="over 2 segments"):
+        tr.compile(tr.tabulate(np.sqrt, domain=(1e-3, 1), error=1e-6, segments=2), format="q3.24")
+    with pytest.raises(tr.InputError, match="segments is a whole number"):
+        tr.tabulate(np.exp, domain=(0, 1), error=1e-6, segments=0)
