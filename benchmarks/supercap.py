@@ -6,7 +6,10 @@ The whole takes about an hour. `python -m benchmarks.supercap PART ...` runs sin
 import statistics
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +19,7 @@ from benchmarks.support import find_data, heading, route, row
 from tailrace.apps.supercap.charges import read_charges
 from tailrace.apps.supercap.design import build
 from tailrace.apps.supercap.metalwalls import read_system
+from tailrace.cores.errors import TailraceError
 from tailrace.designs.supercap import solver
 from tailrace.designs.supercap.accelerator import Accelerator
 from tailrace.designs.supercap.design import Supercap
@@ -53,6 +57,19 @@ class Answering(Host):
         return {
             name: self.hardware.sort(self._stock[name, job.replies])[name] for name, job in running.items()
         }
+
+
+class Rough:
+    """A diagonal in place of A, which takes next to no time and keeps the solver going."""
+
+    def __init__(self, system: System) -> None:
+        self._diagonal = np.geomspace(1, 1e4, system.atoms)
+
+    def product(self, charges: Array) -> Array:
+        return self._diagonal * charges
+
+    def potential(self, frame: System) -> Array:
+        return self._diagonal
 
 
 def load(folder: Path) -> tuple[System, Array]:
@@ -105,17 +122,24 @@ def production(data: Path) -> None:
 
 
 def host(data: Path) -> None:
-    """The host's own time for that product, once the geometry is sorted and tiled."""
+    """The host's own time for that product, once the geometry is sorted, and for a step of the solver."""
     hardware, (system, charges) = build("vu9p"), load(data / PRODUCTION)
     accelerator = Accelerator(system, "tabulated", Devices([hardware], {0: Answering(hardware)}))
-    times = []
-    for _ in range(200):
-        start = time.perf_counter()
-        accelerator.product(charges)
-        times.append(time.perf_counter() - start)
-    print(
-        f"\nThe host takes {times[0]:.1f} s once, and then {1e3 * statistics.median(times):.2f} ms a product."
-    )
+    once, *later = (_seconds(partial(accelerator.product, charges)) for _ in range(200))
+    print(f"\nThe host takes {once:.1f} s once, and then {1e3 * statistics.median(later):.2f} ms a product.")
+    moments = [time.process_time()]
+    with suppress(TailraceError):
+        solver.solve(
+            replace(system, step_limit=50), Rough(system), lambda _: moments.append(time.process_time())
+        )
+    once, *later = np.diff(moments)
+    print(f"The solver takes {once:.1f} s once, and then {1e3 * statistics.median(later):.2f} ms a step.")
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    start = time.process_time()
+    work()
+    return time.process_time() - start
 
 
 def resources() -> None:
@@ -124,7 +148,7 @@ def resources() -> None:
     for preset in "paper", "vu9p":
         used = tr.synthesize(build(preset))
         row(f"**{preset}**", "", used.luts, used.ffs, used.dsps, used.brams, used.urams, "")
-        for lane in used.shared:
+        for lane in (each for each in used.shared if each.name.endswith("_lane")):
             kernel = lane.name.removeprefix("tailrace_supercap_").removesuffix("_lane")
             theirs = "{:,} / {}".format(*PAPER_LANES[kernel]) * (preset == "paper")
             row(
@@ -149,6 +173,7 @@ ON_DATA = {
     "host": host,
     "vu9p": lambda data: solve_cases(data, "vu9p", IN_RTL, simulated=True),
     "model": lambda data: solve_cases(data, "vu9p", BY_MODEL, simulated=False),
+    "solve": lambda data: solve_cases(data, "vu9p", (PRODUCTION,), simulated=False),
     "small": lambda data: solve_cases(data, "small", IN_RTL, simulated=True),
     "paper": lambda data: solve_cases(data, "paper", IN_RTL, simulated=True),
 }

@@ -16,13 +16,15 @@ def lennard_jones(target, source):
     return force, -force
 
 
-engine = tr.all_pairs(
-    lennard_jones, shapes={"position": 3}, format="q12.26", lanes=4, symmetric=True, cutoff=CUTOFF, box=BOX
-)
+def positions():
+    lattice = 1.2 * np.indices((10, 10, 10)).reshape(3, -1).T
+    return lattice + np.random.default_rng(0).uniform(-0.1, 0.1, lattice.shape)
+
+
+OPTIONS = {"shapes": {"position": 3}, "format": "q12.26", "symmetric": True, "cutoff": CUTOFF, "box": BOX}
+engine = tr.all_pairs(lennard_jones, lanes=16, **OPTIONS)  # 4 targets meet 4 sources in each cycle
 
 if __name__ == "__main__":
-    lattice = 1.2 * np.indices((10, 10, 10)).reshape(3, -1).T
-    xyz = lattice + np.random.default_rng(0).uniform(-0.1, 0.1, lattice.shape)
-    forces = tr.simulate(engine, position=xyz)
+    forces = tr.simulate(engine, position=positions())
     print("force on the first atom:", forces[0])
     print("total force, which is exactly zero:", forces.sum(axis=0))

@@ -17,7 +17,7 @@ from tailrace.cores.graph.word import Op
 # The only fitted constants: what a LUT of ours, in an adder and elsewhere, comes to under Yosys 0.69 on
 # Xilinx. It moves some logic into flip-flops' resets, and maps the rest for depth, not area. They are a
 # rounded fit to seven lanes of supercap, five on xcup and two on xc7.
-_ADDER_LUT, _LOGIC_LUT = 0.7, 1.45
+ADDER_LUT, _LOGIC_LUT = 0.7, 1.45
 
 _XILINX = ("xcup", "xc7")
 # A DSP of Intel's holds two products of this width.
@@ -62,7 +62,7 @@ class _Tally:
         )
         for (origin, cycles), count in delays.items():
             areas[origin] += delay_line(cycles, count, family)
-        luts, prices = self._luts(), (_LOGIC_LUT, _ADDER_LUT) if family.name in _XILINX else (1, 1)
+        luts, prices = self._luts(), (_LOGIC_LUT, ADDER_LUT) if family.name in _XILINX else (1, 1)
         gates = Counter(
             (origin, gate in self._adder_gates)
             for gate, origin in zip(self._cones, origins, strict=True)
@@ -115,7 +115,7 @@ class _Tally:
             return Area(dsps=1)
         width = min(dsp.product_width, cell.width)
         product = [cell.bits[0]] * width + [cell.bits[0] if dsp.product_signed else ZERO]
-        luts = _ADDER_LUT * (_overlap(a, d, dsp.factor_width) + _overlap(product, c, cell.width))
+        luts = ADDER_LUT * (_overlap(a, d, dsp.factor_width) + _overlap(product, c, cell.width))
         unused = next((at for at, bit in enumerate(c) if bit != ZERO), 0)  # below a truncated product
         ffs = inside.ad * dsp.factor_width + inside.m * bool(c) * max(width - unused, 0)
         is_half = max(len(a), len(b)) <= _HALF_DSP.get(self._family.name, 0)

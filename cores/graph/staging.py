@@ -1,5 +1,6 @@
 """From a circuit to cells with stages: map it, time its cells, and schedule them."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from numbers import Integral
 from typing import NamedTuple
@@ -32,6 +33,8 @@ class Staging:
 
     def __init__(self, circuit: Circuit, timing: Timing, latency: int | None = None) -> None:
         self.timing = timing
+        self.arrivals: dict[str, int] = {}
+        self._late: dict[Cell, int] = {}
         self.netlist = Netlist(map_to_part(circuit, timing), timing.family)
         self._tasks = Tasks(self.netlist, timing)
         self.problem = self._tasks.problem
@@ -56,7 +59,21 @@ class Staging:
 
     def stage(self, cell: Cell) -> int:
         """The stage in which the cell's output appears. A DSP's has passed the registers inside it."""
-        return self.stages[self._tasks.output[cell]] + self.trailing_registers.get(cell, 0)
+        later = self.trailing_registers.get(cell, 0) + self._late.get(cell, 0)
+        return self.stages[self._tasks.output[cell]] + later
+
+    def postpone(self, names: Sequence[str]) -> None:
+        """Lets these arguments enter together, in the first stage that reads any: their `arrivals`."""
+        netlist = self.netlist
+        words = {word for port in netlist.circuit.arguments if port.name in names for word in port.words.flat}
+        cells = {cell for cell in netlist.cells if cell.op is Op.INPUT and cell.detail in words}
+        reads = (read for cell in netlist.cells for read in self.reads(cell))
+        stages = (
+            stage for bits, stage in reads if any(netlist.driver[net] in cells for net in nets_of([bits]))
+        )
+        first = min(stages, default=self.latency - 1)
+        self.arrivals |= dict.fromkeys(names, first)
+        self._late |= dict.fromkeys(cells, first)
 
     def is_clocked(self, cell: Cell) -> bool:
         """Whether the cell is a memory, which reads its operands one stage before that."""

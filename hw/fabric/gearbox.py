@@ -59,13 +59,16 @@ class Gearbox(wiring.Component):
     """Width converters around `core`, so that its streams have at most `limit` bits and move a beat a cycle.
 
     `gear_in` and `gear_out` convert on the host. A converted stream passes through a `Buffer`; one that
-    fits already is only wired through. Its other members are the core's own.
+    fits already is only wired through. The output may have a limit of its own. Its other members are the
+    core's own.
     """
 
-    def __init__(self, core: wiring.Component, *, limit: int = HOST_BITS) -> None:
+    def __init__(
+        self, core: wiring.Component, *, limit: int = HOST_BITS, output_limit: int | None = None
+    ) -> None:
         self.core = core
         self.gear_in = Gear.of(layout_of(core.i), limit)
-        self.gear_out = Gear.of(layout_of(core.o), limit)
+        self.gear_out = Gear.of(layout_of(core.o), output_limit or limit)
         super().__init__(
             {**core.signature.members, **core_members(self.gear_in.layout, self.gear_out.layout)}
         )

@@ -20,3 +20,8 @@ def batches(lengths: NDArray[Any], size: int) -> list[int]:
     """Cuts between runs, from 0 to their count. A batch has under `size` elements besides its last run."""
     cuts = starts_of_runs((np.cumsum(lengths) - lengths) // size)
     return [*cuts.tolist(), len(lengths)]
+
+
+def runs_of(starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int64]:
+    """Runs of consecutive numbers: the starts [7, 0] and the lengths [2, 3] give [7, 8, 0, 1, 2]."""
+    return np.asarray(np.repeat(starts, lengths) + places_in_runs(lengths))

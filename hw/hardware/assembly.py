@@ -7,18 +7,20 @@ from typing import Any
 
 from amaranth.lib import data, wiring
 
+from tailrace.cores.graph.timing import Timing
 from tailrace.hw.fabric import switch
 from tailrace.hw.fabric.packing import Words
 from tailrace.hw.hardware import Emulator, Hardware, Job, describe_fields
-from tailrace.hw.patterns.pairs.pattern import PairPattern
+from tailrace.hw.patterns.chain.engine import ChainEngine
 
 
 class Assembly(Hardware):
     """Several engines behind a `Switch`. A design adds `compute`, which gives each its host program."""
 
-    def __init__(self, name: str, engines: Mapping[str, PairPattern]) -> None:
+    def __init__(self, name: str, engines: Mapping[str, ChainEngine]) -> None:
         self.name, self.engines = name, dict(engines)
-        (self.timing,) = {engine.timing for engine in engines.values()}
+        # They may differ in the price of a DSP.
+        (self.timing,) = {Timing(engine.timing.part, engine.timing.mhz) for engine in engines.values()}
 
     @cached_property
     def _takes(self) -> data.StructLayout:

@@ -12,6 +12,7 @@ from tailrace.cores.formats import DEFAULT_FORMAT, Fixed
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.limbs import Patterns
 from tailrace.cores.parts import DEFAULT_PART, Part
+from tailrace.hw.fabric.runs import runs_of
 from tailrace.hw.hardware import Host, Program, timing_for
 from tailrace.hw.hls.compiled import batch
 from tailrace.hw.hls.domains import DomainCheck
@@ -20,9 +21,9 @@ from tailrace.hw.patterns.guarded import GuardedSum, Refinement, guarded
 from tailrace.hw.patterns.pairs.cutoff import Cutoff, Length
 from tailrace.hw.patterns.pairs.driver import Driver
 from tailrace.hw.patterns.pairs.engine import Sizes
-from tailrace.hw.patterns.pairs.jobs import Records, plan_jobs
+from tailrace.hw.patterns.pairs.jobs import Records, pieces, plan_jobs
 from tailrace.hw.patterns.pairs.kernel import Pairing, PairKernel
-from tailrace.hw.patterns.pairs.neighbours import Neighbours, spatial_order, wrapped
+from tailrace.hw.patterns.pairs.neighbours import ROUNDING_MARGIN, Neighbours, clustered, wrapped
 from tailrace.hw.patterns.pairs.pattern import PairPattern
 from tailrace.hw.patterns.summed import Summed, example_values, package
 from tailrace.hw.patterns.sums import HEADROOM, Unrounded, sum_of
@@ -54,7 +55,8 @@ def all_pairs(
     sum's `window` could reach its result, the engine goes over the pairs again for them.
 
     A `symmetric` function returns its terms on the target and on the source, in one Fixed format, and
-    evaluates each pair once. With a `cutoff`, a pair counts only if its `position`s are at most that far
+    evaluates each pair once, best on a square number of lanes.
+    With a `cutoff`, a pair counts only if its `position`s are at most that far
     apart, by the minimum image if there is a periodic `box`. Most other pairs are then skipped.
     """
     timing, sizes = timing_for(part, mhz), Sizes(lanes=lanes, capacity=capacity)
@@ -119,13 +121,17 @@ class AllPairs(PairPattern):
             expected = ", ".join(f"{v.name} as [{', '.join(['n', *map(str, v.shape)])}]" for v in variables)
             raise InputError(f"{self.name} takes one list of records: {expected}")
         fields = {v.name: v.encode(array, raw) for v, array in zip(variables, arrays, strict=True)}
-        everyone, order, near = range(*shape), np.arange(*shape), None
-        if self._cutoff is not None and everyone:
+        (count,), near = shape, None
+        places = np.arange(count + -count % self.cluster)
+        order, is_present = np.minimum(places, count - 1), places < count
+        if self._cutoff is not None and count:
             points, reach, periods = self._cutoff.geometry(fields, parameters)
             points = wrapped(points, periods)
-            order = spatial_order(points, self.lanes)
-            near = Neighbours(points[order], reach, periods)
-        records = Records(len(everyone), {name: patterns[order] for name, patterns in fields.items()})
+            order, is_present = clustered(points, self.block, self.cluster)
+            near = Neighbours(points[order], reach * ROUNDING_MARGIN, periods, self.cluster)
+        ordered = {name: patterns[order] for name, patterns in fields.items()}
+        records = Records(len(order) // self.cluster, ordered | {self.present: is_present})
+        everyone = range(records.count)
         if self.domain_check:
             self._check_domains(records, near, parameters, tables)
         jobs = plan_jobs(self, records, everyone, everyone, near=near, reacts=bool(self.reaction))
@@ -133,7 +139,9 @@ class AllPairs(PairPattern):
         driver = Driver(self)
         follow = partial(driver.run, jobs, values=values, parameters=parameters, tables=tables)
         sums = host.run_one(self._passes(driver, follow, records.count))
-        patterns = {name: sum.finish(sums[name][np.argsort(order)]) for name, _, sum in self.own}
+        patterns = {
+            name: sum.finish(sums[name][np.unique(order, return_index=True)[1]]) for name, _, sum in self.own
+        }
         return package(self.kernel, self.own, patterns, shape, raw)
 
     def example(self, rng: np.random.Generator) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -167,11 +175,15 @@ class AllPairs(PairPattern):
     ) -> None:
         """Refuses the input if any counted pair calls a table outside its domain."""
         meets: Any = {"all": lambda a, b: True, "others": np.not_equal, "later": np.less}[self.pairing]
-        everyone = range(records.count)
-        for block in (everyone[start : start + _TARGETS] for start in everyone[::_TARGETS]):
-            partners = np.concatenate([np.array(run) for run in (near(block) if near else [everyone])])
+        is_present = records.fields[self.present]
+        for block in pieces(range(records.count), max(_TARGETS // self.cluster, 1)):
+            starts, stops = self.cluster * (near(block) if near else np.array([[0, records.count]])).T
+            targets = np.arange(block.start * self.cluster, block.stop * self.cluster)
+            targets, partners = (
+                each[is_present[each]] for each in (targets, runs_of(starts, stops - starts))
+            )
             for sources in np.array_split(partners, -(-len(partners) // _SOURCES)):
-                rows = {"target": np.array(block)[np.newaxis], "source": sources[:, np.newaxis]}
+                rows = {"target": targets[np.newaxis], "source": sources[:, np.newaxis]}
                 arguments = {
                     field.name: records.fields[name][rows[role]]
                     for role, fields in self.used.items()

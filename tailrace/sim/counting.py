@@ -1,4 +1,4 @@
-"""Host programs on a device that only counts: the cycle model of the pair engines.
+"""Host programs on a device that only counts: the cycle model of the engines with a chain.
 
 It reads the same words as the hardware. They share the one input stream, a schedule takes a
 cycle a step, and engines that reply at the same time share the one output stream.
@@ -19,16 +19,14 @@ from tailrace.hw.fabric.packing import Words
 from tailrace.hw.fabric.switch import Switch
 from tailrace.hw.hardware import Job
 from tailrace.hw.hardware.assembly import Assembly
-from tailrace.hw.patterns.pairs.commands import Command, Run
-from tailrace.hw.patterns.pairs.engine import Engine
+from tailrace.hw.patterns.chain.commands import Command
+from tailrace.hw.patterns.chain.engine import ChainEngine, Steps
 from tailrace.sim.host import TimedHost
 
 Cycles = NDArray[np.int64]
 
 # An AXI4-Lite write is taken, made and answered.
 _WRITE = 3
-# The registers between a job's last word and its first step: the decoder's, and the sequencer's four.
-_START = 5
 # From a reply's step until its place in the queue is free again, beside the engine's own latency.
 _CREDIT = QUEUE_LATENCY + 2
 
@@ -55,10 +53,7 @@ class CountingHost(TimedHost):
         self.sweeps: Counter[str] = Counter()
         self.ended: Counter[str] = Counter()
         self._now = self._input_free = 0.0
-        self._schedules = {
-            name: np.zeros((engine.sizes.runs, len(Run._fields)), np.int64)
-            for name, engine in hardware.engines.items()
-        }
+        self._counters = {name: engine.step_counter() for name, engine in hardware.engines.items()}
         self._settings: dict[tuple[str, str], Patterns] = {}
         self._began: dict[str, float] = {}
         self._ahead: dict[str, deque[_Stretch]] = {}
@@ -78,13 +73,13 @@ class CountingHost(TimedHost):
         self._began[engine] = max(self._now, self._input_free)
         self._input_free = self._began[engine] + int(np.maximum(values, own.gear_in.beats).sum())
 
-        runs = self._runs(engine, words)
-        latency = _START + own.reply_latency + QUEUE_LATENCY + Switch.added_latency
+        steps = self._counters[engine](words)
+        latency = own.start_latency + own.reply_latency + QUEUE_LATENCY + Switch.added_latency
         latency += QUEUE_LATENCY * sum(gear.beats > 1 for gear in (own.gear_in, own.gear_out))
         loading = _Stretch(self._input_free - self._now + latency, False)
-        self._ahead[engine] = deque([loading, *_stretches(_reply_cycles(own, runs), own.gear_out.beats)])
+        self._ahead[engine] = deque([loading, *_stretches(_reply_cycles(own, steps), own.gear_out.beats)])
 
-        self.sweeps[engine] += int(runs["length"] @ (runs["live"] > runs["claims"]))
+        self.sweeps[engine] += steps.sweeps
         reply_bytes = 1 + max(each.gear_out.beat_bytes for each in self.hardware.engines.values())
         self.bytes[engine] += self.hardware.route(engine, job).words.nbytes + job.replies * reply_bytes
 
@@ -117,9 +112,7 @@ class CountingHost(TimedHost):
 
     def _writes(self, engine: str, job: Job) -> int:
         """How many bus words set the parameters and tables that change."""
-        circuit, count = self.hardware.engines[engine].circuit, 0
-        widths = {port.name: port.width for port in circuit.parameters}
-        widths |= {name: table.width for name, table in circuit.loadable_tables.items()}
+        widths, count = self.hardware.engines[engine].setting_widths, 0
         for name, patterns in {**job.parameters, **job.tables}.items():
             old = self._settings.get((engine, name))
             if old is not patterns and (old is None or name in job.tables or (old != patterns).any()):
@@ -127,24 +120,13 @@ class CountingHost(TimedHost):
             self._settings[engine, name] = patterns
         return count
 
-    def _runs(self, engine: str, words: Words) -> dict[str, Cycles]:
-        """The fields of the entries that these words follow. A `Driver` stores a schedule from address 0."""
-        commands, schedule = self.hardware.engines[engine].commands, self._schedules[engine]
-        if len(stored := words[words[:, 0] == Command.RUN]):
-            fields = commands.read(stored)
-            schedule[: len(stored)] = np.column_stack([fields[name] for name in Run._fields])
-        start = int(commands.read(words[words[:, 0] == Command.SEEK][-1:])["address"][0])
-        runs = dict(zip(Run._fields, schedule[start:].T, strict=True))
-        return {name: column[: runs["ends"].argmax() + 1] for name, column in runs.items()}
 
-
-def _reply_cycles(engine: Engine, runs: Mapping[str, Cycles]) -> Cycles:
+def _reply_cycles(engine: ChainEngine, schedule: Steps) -> Cycles:
     """When each reply's first beat would leave, from the first step on, if nothing had a latency."""
-    lengths, beats = runs["length"], engine.gear_out.beats
-    replies = (runs["emits"] > runs["claims"] * bool(engine.feedback)) | (runs["ends"] > 0)
+    (lengths, replies, _), beats = schedule, engine.gear_out.beats
     silent = np.cumsum(lengths * ~replies)
     steps = np.repeat(silent[replies], lengths[replies]) + np.arange(lengths[replies].sum())
-    depth, away = engine.queue_depth(engine.lanes), engine.reply_latency + _CREDIT
+    depth, away = engine.queue_depth, engine.reply_latency + _CREDIT
     if beats == 1 and (steps[depth:] - steps[:-depth] >= away).all():
         return np.asarray(steps)
     # A step that replies needs a place in the queue, and so waits for the reply that had it before.

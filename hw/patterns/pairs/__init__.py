@@ -1,10 +1,14 @@
 """Engines that sum a kernel over pairs of records, on a systolic chain of lanes.
 
-Each lane holds one *target*. *Sources* stream from on-chip memory past every lane, one a cycle. A lane
-adds its kernel's terms to its target's sums, and may add a *reaction* to a sum that travels with the
-source. A *schedule* on the device says which addresses to stream, so pairs far apart can be left out.
+Each lane holds one *target*. *Sources* stream from on-chip memory past every lane, one a cycle, and a lane
+adds its kernel's terms to its target's sums. A *schedule* on the device says which addresses to stream, so
+pairs far apart can be left out.
 
-`kernel` traces the function, and `engine` holds the sizes. `core`, `lane` and `sequencer` are its hardware,
-`emulator` is its model, and `pattern` joins them. On the host, `jobs` plans the tiles and schedules, with
-`neighbours` if there is a cutoff, and `driver` sends `commands`.
+In a symmetric engine a lane also adds a *reaction* to a sum that travels with the source. There an address
+holds a *cluster* of records, and the lanes form square arrays, in which one cluster meets another in each
+cycle. As many lanes then hold fewer targets, which lie closer together and so have fewer sources near them.
+
+`kernel` traces the function, and `engine` holds the sizes. `core`, `lane`, `array` and `sequencer` are its
+hardware, `emulator` is its model, and `pattern` joins them. On the host, `jobs` plans the tiles and each
+`schedule`, with `neighbours` if there is a cutoff, and `driver` sends them.
 """

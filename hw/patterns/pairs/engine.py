@@ -1,47 +1,41 @@
 """The sizes and layouts of a pair engine, which its hardware, its model and its host side share."""
 
+import copy
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 from amaranth.hdl import unsigned
 from amaranth.lib import data
 
-from tailrace.cores.graph.distance import read_latency
 from tailrace.cores.graph.model import Model
+from tailrace.cores.graph.staging import Staging
 from tailrace.cores.graph.timing import Timing
 from tailrace.hw.fabric import totals
-from tailrace.hw.fabric.gearbox import HOST_BITS, Gear
-from tailrace.hw.hardware import describe_fields
+from tailrace.hw.fabric.packing import word_bytes
 from tailrace.hw.hardware.settings import whole
 from tailrace.hw.hls.compiled import Compiled
 from tailrace.hw.hls.kernel import Variable
-from tailrace.hw.hls.pipeline import Pipeline
+from tailrace.hw.patterns.chain.commands import Command, Commands
+from tailrace.hw.patterns.chain.engine import ChainEngine
 from tailrace.hw.patterns.guarded import GuardedSum
-from tailrace.hw.patterns.pairs.commands import Commands
 from tailrace.hw.patterns.pairs.kernel import ROLES, Circuits, Pairing, PairKernel
+from tailrace.hw.patterns.pairs.schedule import Entries
+from tailrace.hw.patterns.pairs.sequencer import sequencer_latency
 from tailrace.hw.patterns.summed import Summed
 
-# One byte is left for a `Switch`.
-STREAM_BITS = HOST_BITS - 8
-# A memory's output passes a register in its blocks, and one on the way to the chain.
-LEAST_READ_LATENCY = 3
-
-_LIMITS = {"lanes": (1, 4096), "capacity": (2, 1 << 22), "runs": (16, 1 << 20), "targets": (0, 1 << 22)}
+_LIMITS = {"lanes": (1, 4096), "capacity": (2, 1 << 22), "runs": (16, 1 << 20)}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sizes:
-    """How many lanes there are, and how many records and entries of a schedule fit on chip.
-
-    `targets` is the capacity of a memory for targets alone. Without one, both roles share `capacity`.
-    """
+    """How many lanes there are, and how many records and entries of a schedule fit on chip."""
 
     lanes: int
     capacity: int
     runs: int = 512
-    targets: int = 0
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -53,21 +47,16 @@ def check_size(name: str, value: Any, like: str | None = None) -> int:
     return whole(name, value, *_LIMITS[like or name])
 
 
-class Feedback(NamedTuple):
-    """Keeps a target's finished sums on the device, where `pipeline` computes its `field` from them.
-
-    Its first argument is the sums. Its others are more fields of the target, which no lane sees.
-    """
-
-    pipeline: Pipeline
-    field: str
+def cluster_size(lanes: int) -> int:
+    """The side of the largest square arrays that have that many lanes in all."""
+    return max(side for side in range(1, math.isqrt(lanes) + 1) if lanes % side**2 == 0)
 
 
-class Engine(Compiled):
-    """A chain of lanes. It outputs the targets' `own` sums, or with `feedback` the sources' `reaction`.
+class Engine(ChainEngine, Compiled):
+    """A chain of lanes, which outputs the targets' `own` sums.
 
-    Without feedback, a reaction joins the own sum of the record at the same address. `varying` names the
-    source's field that can be replaced alone.
+    Any `reaction` joins the own sum of the same record. `varying` names the field that can be replaced
+    alone. An address holds a `cluster` of records, and the lanes hold the targets of `span` addresses.
     """
 
     def __init__(
@@ -79,45 +68,78 @@ class Engine(Compiled):
         pairing: Pairing,
         own: Sequence[Summed],
         reaction: Summed | None = None,
-        feedback: Feedback | None = None,
         varying: str | None = None,
     ) -> None:
-        self.sizes, self.pairing = sizes, pairing
-        self.own, self.reaction, self.feedback = tuple(own), reaction, feedback
-        self.address_bits = (max(sizes.capacity, sizes.targets, sizes.runs, sizes.lanes) - 1).bit_length()
+        self.pairing, self.own, self.reaction, self._varying = pairing, tuple(own), reaction, varying
         levels = (s.sum.levels for s in own if isinstance(s.sum, GuardedSum))
         self.ceiling_bits = max(levels, default=0).bit_length()
-        record_bits = (max(sizes.capacity, sizes.targets) - 1).bit_length()
+        # Clusters round the capacity up, to two of them at least.
+        record_bits = (sizes.capacity + 2 * math.isqrt(_LIMITS["lanes"][1]) * bool(reaction) - 1).bit_length()
         self.circuits = Circuits(pair, pairing, record_bits, self.ceiling_bits)
-        super().__init__(pair.kernel, self.circuits.lane(own, reaction), timing)
-
+        lane = self.circuits.terms(own[0], reaction) if reaction else self.circuits.lane(own)
         self.used = {role: pair.used(role) for role in ROLES}
-        self.source_fields = self.used["source"]
-        self.target_fields: dict[str, Variable] = {}
-        if feedback:
-            self.target_fields = {k: field for k, field in self.used["target"].items() if k != feedback.field}
-            self.target_fields |= {field.name: field for field in feedback.pipeline.kernel.arguments[1:]}
-        else:
-            self.source_fields = self.used["target"] | self.source_fields
-        self.commands = Commands(
-            source=record_layout(self.source_fields),
-            target=record_layout(self.target_fields),
-            varying=varying,
-            address_bits=self.address_bits,
-            ceiling_bits=self.ceiling_bits,
+        self.fields = self.used["target"] | self.used["source"]
+        # The field that tells a cluster's records from its padding, by a name that is not the user's.
+        self.present = "present" + "_" * max(map(len, pair.fields["source"])) * ("present" in self.fields)
+        Compiled.__init__(self, pair.kernel, lane, timing)
+        self._size(sizes)
+
+    def _size(self, sizes: Sizes) -> None:
+        self.sizes, self.cluster = sizes, cluster_size(sizes.lanes) if self.reaction else 1
+        self.span = sizes.lanes // self.cluster**2
+        self.depth = max(-(-sizes.capacity // self.cluster), 2)
+        self.record = data.StructLayout(
+            {**record_layout(self.fields).members, **({self.present: 1} if self.reaction else {})}
         )
-        self.gear_in = Gear.of(self.commands.layout, STREAM_BITS)
-        self.gear_out = Gear.of(self.gives, STREAM_BITS)
+        self.gives = self.clustered(sums_layout(self.own))
+        source = self.clustered(self.record)
+        self.packing = Entries((max(self.depth, self.span) - 1).bit_length(), word_bytes(source), sizes.runs)
+        start = data.StructLayout({"ceiling": self.ceiling_bits} if self.ceiling_bits else {})
+        self.commands = Commands(
+            {Command.SOURCE: source, Command.RUN: self.packing.word, Command.START: start},
+            address_bits=(max(self.depth, sizes.runs) - 1).bit_length(),
+            varying=self._varying,
+        )
+
+    def _schedule(self, latency: int | None) -> Staging:
+        """An array delays a field once for all its lanes, until the kernel needs it."""
+        staging = Staging(self.circuit, self.timing, latency)
+        if self.reaction:
+            staging.postpone(["live"])
+            for name in self.fields:
+                staging.postpone([used[name].name for used in self.used.values() if name in used])
+        return staging
+
+    def resized(self, lanes: int) -> Self:
+        other = copy.copy(self)
+        for name in "gear_in", "gear_out", "read_latency":
+            vars(other).pop(name, None)
+        other._size(replace(self.sizes, lanes=lanes))
+        return other
+
+    def clustered(self, layout: data.StructLayout) -> data.StructLayout:
+        """The layout with each field repeated for the records of a cluster."""
+        members = layout.members.items()
+        return data.StructLayout({name: data.ArrayLayout(shape, self.cluster) for name, shape in members})
 
     @property
     def lanes(self) -> int:
         """How many pairs it evaluates in a cycle."""
         return self.sizes.lanes
 
-    @cached_property
-    def given(self) -> tuple[Summed, ...]:
-        """The sums that it outputs."""
-        return (self.reaction,) if self.feedback and self.reaction else self.own
+    @property
+    def block(self) -> int:
+        return self.span * self.cluster
+
+    @property
+    def output_bits(self) -> int:
+        """A record a beat. Engines that share the stream pad their replies to the widest."""
+        return min(super().output_bits, 8 * word_bytes(sums_layout(self.own)))
+
+    @property
+    def setting_widths(self) -> dict[str, int]:
+        widths = {port.name: port.width for port in self.circuit.parameters}
+        return widths | {name: table.width for name, table in self.circuit.loadable_tables.items()}
 
     def summed(self, role: str) -> tuple[Summed, ...]:
         """The sums of the records in that role."""
@@ -129,62 +151,41 @@ class Engine(Compiled):
         return {role: Model(self.circuits.sums(self.summed(role))) for role in ROLES}
 
     @cached_property
-    def gives(self) -> data.StructLayout:
-        """The layout of an output word."""
-        return sums_layout(self.given)
-
-    @cached_property
-    def slot(self) -> data.StructLayout:
-        """The layout of the sums that travel along the chain with one record."""
-        return sums_layout([*self.own, *(self.given if self.feedback else ())])
-
-    @cached_property
     def read_latency(self) -> int:
-        """Cycles from a record's address to its fields. Feedback must have them by the time of its total."""
-        fields = record_layout(self.used["target"] | self.source_fields | self.target_fields)
-        depth = 1 << (max(self.sizes.capacity, self.sizes.targets) - 1).bit_length()
-        cycles = max(
-            [LEAST_READ_LATENCY, *(read_latency(depth, f.width, self.timing) for _, f in fields if f.width)]
-        )
-        return min(cycles, totals.LATENCY) if self.feedback else cycles
+        """Cycles from an address to its records."""
+        return self.read_latency_of(self.commands.bodies[Command.SOURCE], self.depth)
 
     @property
-    def chain_latency(self) -> int:
-        """Cycles from a record's address to its slot at the end of the chain."""
-        return self.read_latency + self.staging.latency + 1 + self.lanes
+    def start_latency(self) -> int:
+        return 1 + sequencer_latency(self.packing)
 
     @property
-    def feedback_latency(self) -> int:
-        """Cycles from the end of the chain until the feedback's result is written."""
-        return totals.LATENCY + self.feedback.pipeline.latency + 1 if self.feedback else 0
+    def travel(self) -> int:
+        """Cycles in which a record passes all the lanes."""
+        return self.span * (self.cluster + 1) + self.cluster if self.reaction else self.lanes
 
     @property
     def reply_latency(self) -> int:
-        """Cycles from a record's address to the queue of replies."""
-        return self.chain_latency + totals.LATENCY * bool(self.reaction)
+        chain = self.read_latency + self.staging.latency + 1 + self.travel
+        return chain + totals.LATENCY * bool(self.reaction)
 
-    def queue_depth(self, lanes: int) -> int:
-        """The depth at which the output queue never stalls an engine of that many lanes.
-
-        Totals leave one a cycle. Without them, at most the sums of two blocks of targets are in flight.
-        """
-        latency = self.reply_latency - self.lanes + lanes
-        return (latency if self.reaction else min(2 * lanes, latency)) + 4
+    @property
+    def queue_depth(self) -> int:
+        """Totals leave back to back. Without them, at most two blocks' sums are in flight."""
+        latency = self.reply_latency
+        return (-(-latency // self.gear_out.beats) if self.reaction else min(2 * self.lanes, latency)) + 4
 
     def describe(self) -> dict[str, Any]:
-        formats = {name: field.format for name, field in (self.source_fields | self.target_fields).items()}
         return {
             "lanes": self.lanes,
             "capacity": self.sizes.capacity,
-            "inputs": describe_fields(self.gear_in.layout, {}),
-            "outputs": describe_fields(self.gear_out.layout, {}),
+            "cluster": self.cluster,
             "parameters": self.describe_parameters(),
-            "word": describe_fields(self.commands.layout, {}),
-            "commands": [
-                {"name": command.name.lower(), "code": int(command), "body": describe_fields(body, formats)}
-                for command, body in self.commands.bodies.items()
+            **self.describe_words({name: field.format for name, field in self.fields.items()}),
+            "entry": [
+                {"name": name, "offset": field.offset, "width": field.width}
+                for name, field in self.packing.run
             ],
-            "reply": describe_fields(self.gives, {}),
         }
 
 

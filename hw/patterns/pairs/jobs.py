@@ -1,76 +1,65 @@
-"""The host's plan for a pair engine: which tiles of records are on chip in each job, and its schedule."""
+"""The host's plan for a pair engine: which tiles of records are on chip in each job, and its schedule.
+
+Ranges count clusters, which are single records unless the engine is symmetric.
+"""
 
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from tailrace.cores.limbs import Patterns
-from tailrace.hw.patterns.pairs.commands import Command, Run
+from tailrace.hw.fabric.runs import runs_of
 from tailrace.hw.patterns.pairs.engine import Engine
+from tailrace.hw.patterns.pairs.neighbours import Spans
+from tailrace.hw.patterns.pairs.schedule import Run, Schedule, schedule_of
 
-# The ranges of records, in order, that hold every source near enough to matter to these targets.
-Near: TypeAlias = Callable[[range], Sequence[range]]
+# The spans, in order, that hold every source near enough to matter to these targets.
+Near: TypeAlias = Callable[[range], Spans]
 
-# Schedule entries beside a block's sweeps: to load and unload targets, to drain, to pause and to end.
+# Schedule entries beside a block's sweeps: to load and unload targets, to drain and to end.
 _SPARE_RUNS = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Records:
-    """The bit patterns of the fields that never change, a row for each record."""
+    """The bit patterns of the fields that never change, a row for each record of `count` clusters."""
 
     count: int
     fields: Mapping[str, Patterns]
 
 
 class RecordTile(NamedTuple):
-    """A range of records in on-chip memory, stored from `address` on by `command`."""
+    """A range of clusters in on-chip memory, stored from `address` on."""
 
-    command: Command
     records: Records
     rows: range
     address: int = 0
 
-    def addresses(self, rows: range) -> range:
-        """The on-chip addresses of those rows."""
-        offset = self.address - self.rows.start
-        return range(rows.start + offset, rows.stop + offset)
+    @property
+    def offset(self) -> int:
+        """What turns a row into its address."""
+        return self.address - self.rows.start
 
 
 class Block(NamedTuple):
     """Targets that the lanes hold at once, and the sources that pass them."""
 
     targets: range
-    sweeps: Sequence[range]
+    sweeps: Spans
 
 
 @dataclass(frozen=True, eq=False)
 class PlannedJob:
-    """One job: load `tiles` and `schedule`, and run the schedule from `start` to an entry that ends.
-
-    `rows` are the records whose sums come back, in order.
-    """
+    """One job: load `tiles` and `schedule`, and follow that. The sums of `rows` come back, in order."""
 
     tiles: tuple[RecordTile, ...]
-    schedule: list[Run]
+    schedule: Schedule
     rows: Sequence[range]
     pairs: int
-    start: int = 0
-
-    def within(self, schedule: list[Run], start: int) -> "PlannedJob":
-        """The same job, as part of a longer schedule."""
-        return replace(self, schedule=schedule, start=start)
-
-    @cached_property
-    def steps(self) -> int:
-        """The number of cycles that the sequencer spends on the job."""
-        runs = self.schedule[self.start :]
-        return sum(run.length for run in runs[: [run.ends for run in runs].index(True) + 1])
 
 
 def plan_jobs(
@@ -87,53 +76,40 @@ def plan_jobs(
     Records that do not all fit go through in tiles, two at a time. With `reacts`, the sources' sums come
     back too.
     """
-    capacity = size = engine.sizes.capacity
-    if records.count > capacity:
-        size = capacity // 2 // engine.lanes * engine.lanes or capacity // 2  # whole blocks, if one fits
+    size = engine.depth
+    if records.count > engine.depth:
+        size = (
+            engine.depth // 2 // engine.span * engine.span or engine.depth // 2
+        )  # whole blocks, if one fits
     tiles = list(pieces(range(records.count), size))
     jobs: list[PlannedJob] = []
     for own in tiles:
         blocks: dict[int, list[Block]] = defaultdict(list)
-        for block in pieces(overlap(own, targets), engine.lanes):
-            first = max(sources.start, block.start + 1) if engine.pairing == "later" else sources.start
-            sweeps: dict[int, list[range]] = defaultdict(list)
-            if reacts:
-                sweeps[own.start // size] = []  # so that every target leaves with the reactions on it
-            for sweep in near(block) if near else [sources]:
-                sweep = overlap(sweep, range(first, sources.stop))
-                for number in range(sweep.start // size, (sweep.stop - 1) // size + 1) if sweep else ():
-                    sweeps[number].append(overlap(sweep, tiles[number]))
+        for block in pieces(overlap(own, targets), engine.span):
+            sweeps = _by_tile(_sweeps(engine, block, sources, near), size)
+            if reacts:  # so that every target leaves with the reactions on it
+                sweeps.setdefault(own.start // size, np.zeros((0, 2), np.intp))
             for number, found in sweeps.items():
                 blocks[number].append(Block(block, _at_most(engine.sizes.runs - _SPARE_RUNS, found)))
-        held = RecordTile(Command.SOURCE, records, own)
+        held = RecordTile(records, own)
         for number, found_blocks in sorted(blocks.items()):
-            passing = (
-                held if tiles[number] == own else RecordTile(Command.SOURCE, records, tiles[number], size)
-            )
-            jobs += (
-                _plan_job(engine, held, passing, batch, reacts) for batch in batches(engine, found_blocks)
-            )
+            passing = held if tiles[number] == own else RecordTile(records, tiles[number], size)
+            *earlier, last = _batches(engine, found_blocks)
+            jobs += (_plan_job(engine, held, passing, batch, reacts, range(0)) for batch in earlier)
+            jobs.append(_plan_job(engine, held, passing, last, reacts, _left(found_blocks if reacts else [])))
     return jobs
 
 
 def split(
-    targets: range,
-    lanes: int,
-    count: int,
-    near: Near | None = None,
-    sources: range = range(0),
-    later: bool = False,
+    engine: Engine, targets: range, count: int, near: Near | None = None, sources: range = range(0)
 ) -> list[range]:
     """Splits the targets into `count` ranges of whole blocks, each with about the same number of pairs."""
-    blocks = list(pieces(targets, lanes))
+    blocks, span = list(pieces(targets, engine.span)), engine.span
     work = np.ones(len(blocks))
     if near is not None and count > 1:
-        wanted = (range(max(sources.start, block.start * later), sources.stop) for block in blocks)
-        work = lanes + np.array(
-            [sum(len(overlap(s, w)) for s in near(b)) for b, w in zip(blocks, wanted, strict=True)]
-        )
+        work = span + np.array([np.diff(_sweeps(engine, block, sources, near)).sum() for block in blocks])
     cuts = np.searchsorted(np.cumsum(work) - work / 2, work.sum() * np.arange(count + 1) / count).tolist()
-    return [targets[start * lanes : stop * lanes] for start, stop in itertools.pairwise(cuts)]
+    return [targets[start * span : stop * span] for start, stop in itertools.pairwise(cuts)]
 
 
 def pieces(whole: range, size: int) -> Iterator[range]:
@@ -146,68 +122,92 @@ def overlap(a: range, b: range) -> range:
     return range(max(a.start, b.start), min(a.stop, b.stop))
 
 
-def batches(engine: Engine, blocks: Iterable[Block], share: int = 1) -> Iterator[list[Block]]:
-    """Groups the blocks so that each group's schedule fits in 1 / `share` of the schedule's memory."""
+def _sweeps(engine: Engine, block: range, sources: range, near: Near | None) -> Spans:
+    """The sources that a block must meet. A cluster of one record does not meet itself."""
+    first = max(sources.start, block.start + (engine.cluster == 1)) if engine.reaction else sources.start
+    spans = np.clip(near(block) if near else np.array([[sources.start, sources.stop]]), first, sources.stop)
+    return spans[spans[:, 0] < spans[:, 1]]
+
+
+def _by_tile(spans: Spans, size: int) -> dict[int, Spans]:
+    """The spans, cut where they cross from one tile of that size to the next, by the tile's number."""
+    if not len(spans):
+        return {}
+    firsts, lasts = spans[:, 0] // size, (spans[:, 1] - 1) // size
+    if firsts[0] == lasts[-1]:
+        return {int(firsts[0]): spans}
+    numbers = runs_of(firsts, lasts - firsts + 1)
+    starts = size * numbers[:, np.newaxis]
+    cut = np.clip(spans.repeat(lasts - firsts + 1, axis=0), starts, starts + size)
+    found, places = np.unique(numbers, return_index=True)
+    return dict(zip(found.tolist(), np.split(cut, places[1:]), strict=True))
+
+
+def _at_most(count: int, sweeps: Spans) -> Spans:
+    """The sweeps, with the shortest gaps between them filled until there are only that many."""
+    if len(sweeps) <= count:
+        return sweeps
+    cuts = np.sort(np.argsort(sweeps[1:, 0] - sweeps[:-1, 1], kind="stable")[len(sweeps) - count :])
+    return np.column_stack([sweeps[np.r_[0, cuts + 1], 0], sweeps[np.r_[cuts, -1], 1]])
+
+
+def _batches(engine: Engine, blocks: Iterable[Block]) -> Iterator[list[Block]]:
+    """Groups the blocks so that each group's schedule fits in the schedule's memory."""
     batch: list[Block] = []
-    room = size = engine.sizes.runs // share
+    room = engine.sizes.runs
     for block in blocks:
         needs = len(block.sweeps) + 1 + (bool(batch) and len(block.targets) != len(batch[-1].targets))
         if batch and needs > room - _SPARE_RUNS // 2:
             yield batch
-            batch, room = [], size
+            batch, room = [], engine.sizes.runs
         batch.append(block)
         room -= needs
     if batch:
         yield batch
 
 
-def sweep_runs(blocks: Sequence[Block], *, collects: bool, emits: bool, reacts: bool) -> Iterator[Run]:
-    """The schedule for these blocks of addresses. `collects` and `emits` apply to the targets' sums."""
-    old = range(0)
-    for new, sweeps in [*blocks, Block(range(0), ())]:
-        for start, stop in itertools.pairwise(sorted({0, len(new), len(old)})):
-            is_live, leaves = start < len(new), start < len(old)
-            yield Run(
-                stop - start,
-                new[start] if is_live else 0,
-                old[start] if leaves else 0,
-                opens=start == 0,
-                claims=True,
-                live=is_live,
-                collects=leaves,
-                emits=leaves and emits,
-            )
-        yield from (Run(len(sweep), sweep.start, sweep.start, live=True, collects=reacts) for sweep in sweeps)
-        old = new if collects else range(0)
-
-
-def drain_runs(addresses: range) -> list[Run]:
-    """The schedule entries that output the totals at these addresses, and then end the job."""
-    drain = [Run(len(addresses), kept=addresses.start, collects=True, emits=True)] if addresses else []
-    return [*drain, Run(1, ends=True)]
-
-
-def count_pairs(blocks: Iterable[Block]) -> int:
-    """How many pairs the lanes evaluate."""
-    return sum(len(block.targets) * sum(map(len, block.sweeps)) for block in blocks)
+def _left(blocks: Sequence[Block]) -> range:
+    """The sources that still have reactions after these blocks. A target's leave with its own sum."""
+    if not (spans := [block.sweeps for block in blocks if len(block.sweeps)]):
+        return range(0)
+    first = max(min(int(each[0, 0]) for each in spans), blocks[-1].targets.stop)
+    return range(first, max(int(each[-1, 1]) for each in spans))
 
 
 def _plan_job(
-    engine: Engine, held: RecordTile, passing: RecordTile, blocks: list[Block], reacts: bool
+    engine: Engine, held: RecordTile, passing: RecordTile, blocks: list[Block], reacts: bool, drained: range
 ) -> PlannedJob:
-    placed = [Block(held.addresses(b.targets), [passing.addresses(s) for s in b.sweeps]) for b in blocks]
-    rows = _joined([block.targets for block in blocks])
-    drained = range(0)
-    if reacts and (sweeps := [sweep for block in blocks for sweep in block.sweeps]):
-        # A target's total leaves with its own sum. Those of the sources beyond the targets are left.
-        first = max(min(sweep.start for sweep in sweeps), rows[-1].stop)
-        drained = range(first, max(sweep.stop for sweep in sweeps))
-    schedule = [
-        *sweep_runs(placed, collects=True, emits=True, reacts=reacts),
-        *drain_runs(passing.addresses(drained)),
-    ]
-    tiles = (held,) if passing is held else (held, passing)
-    return PlannedJob(tiles, schedule, [*rows, *([drained] if drained else [])], count_pairs(blocks))
+    parts, old = [], range(0)
+    for targets, sweeps in blocks:
+        new = range(targets.start + held.offset, targets.stop + held.offset)
+        runs = schedule_of([Run(0, live=True, collects=reacts)]).repeat(len(sweeps), axis=0)
+        runs[:, 0], runs[:, 1:3] = sweeps[:, 1] - sweeps[:, 0], sweeps[:, :1] + passing.offset
+        parts += [schedule_of(_swap(old, new)), runs]
+        old = new
+    drain = [Run(len(drained), kept=drained.start + passing.offset, collects=True, emits=True)]
+    parts.append(schedule_of([*_swap(old, range(0)), *drain * bool(drained), Run(1, ends=True)]))
+    return PlannedJob(
+        (held,) if passing is held else (held, passing),
+        np.concatenate(parts),
+        [*_joined([block.targets for block in blocks]), *[drained] * bool(drained)],
+        engine.cluster**2 * sum(len(targets) * int(np.diff(sweeps).sum()) for targets, sweeps in blocks),
+    )
+
+
+def _swap(old: range, new: range) -> Iterator[Run]:
+    """The entries by which the targets at the `new` addresses push out the `old` ones' sums."""
+    for start, stop in itertools.pairwise(sorted({0, len(new), len(old)})):
+        is_live, leaves = start < len(new), start < len(old)
+        yield Run(
+            stop - start,
+            new[start] if is_live else 0,
+            old[start] if leaves else 0,
+            opens=start == 0,
+            claims=True,
+            live=is_live,
+            collects=leaves,
+            emits=leaves,
+        )
 
 
 def _joined(ranges: Sequence[range]) -> list[range]:
@@ -218,12 +218,3 @@ def _joined(ranges: Sequence[range]) -> list[range]:
         else:
             joined.append(following)
     return joined
-
-
-def _at_most(count: int, sweeps: list[range]) -> list[range]:
-    """The sweeps, with the shortest gaps between them filled until there are only that many."""
-    if len(sweeps) <= count:
-        return sweeps
-    gaps = [b.start - a.stop for a, b in itertools.pairwise(sweeps)]
-    cuts = [0, *sorted(np.argsort(gaps, kind="stable")[len(gaps) - count + 1 :] + 1), len(sweeps)]
-    return [range(sweeps[a].start, sweeps[b - 1].stop) for a, b in itertools.pairwise(cuts)]

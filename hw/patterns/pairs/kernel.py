@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 from tailrace.cores.errors import InputError
 from tailrace.cores.graph.circuit import Circuit, Port
-from tailrace.cores.graph.word import select
+from tailrace.cores.graph.word import select, width_of
 from tailrace.hw.hls.kernel import Kernel, Variable
 from tailrace.hw.hls.lower import lower
 from tailrace.hw.hls.trace import Function, Tracing
@@ -75,7 +75,7 @@ class PairKernel:
 
 
 class Circuits:
-    """Two circuits on one word graph: the lane's datapath, and the sums that the emulator runs.
+    """Circuits on one word graph: a lane's datapath, and the sums that the emulator runs.
 
     Beside the records' fields they take the target's address `held` and the source's address `passing`;
     `live`, which says that both records are valid; and `ends`, after which the target's sums restart from
@@ -85,8 +85,8 @@ class Circuits:
     def __init__(self, pair: PairKernel, pairing: Pairing, address_bits: int, ceiling_bits: int = 0) -> None:
         self._lowered = lowered = lower(pair.with_mask)
         used = {field.name for role in ROLES for field in pair.used(role).values()}
-        self.address_bits = 0 if pairing == "all" else address_bits
-        widths = {"live": 1, "ends": 1, "held": self.address_bits, "passing": self.address_bits}
+        address_bits = 0 if pairing == "all" else address_bits
+        widths = {"live": 1, "ends": 1, "held": address_bits, "passing": address_bits}
         widths["ceiling"] = ceiling_bits
         controls = {name: Port.input(lowered.graph, name, width) for name, width in widths.items() if width}
         self._arguments = (*(port for port in lowered.arguments if port.name in used), *controls.values())
@@ -94,18 +94,32 @@ class Circuits:
         self._ceiling = controls["ceiling"].word if ceiling_bits else None
         if pair.mask:
             self._counts &= lowered.values[pair.mask.nodes.item()]
+        self._is_live = self._counts
         if pairing != "all":
             held, passing = controls["held"].word, controls["passing"].word
             self._counts &= held < passing if pairing == "later" else ~held.equals(passing)
 
-    def lane(self, own: Sequence[Summed], reaction: Summed | None) -> Circuit:
-        """The lane's circuit. It gives the target's sums before this pair, and this pair's `reaction`."""
-        ports = [port for s in own for port in s.ports([sum.before for sum in self._running(s)])]
-        if reaction:
-            width = reaction.sum.format.width
-            terms = (select(self._counts, value.word, 0)[:width] for value in reaction.terms(self._lowered))
-            ports.append(Port.of("reaction", width, terms, reaction.result.shape))
-        return self._circuit(ports)
+    def lane(self, own: Sequence[Summed]) -> Circuit:
+        """A lane's circuit. It gives the target's sums before this pair."""
+        return self._circuit(
+            [port for s in own for port in s.ports([sum.before for sum in self._running(s)])]
+        )
+
+    def terms(self, own: Summed, reaction: Summed) -> Circuit:
+        """A symmetric lane's circuit. It gives this pair's two terms, signed, whatever the addresses."""
+        ports = []
+        for name, summed in ("own", own), ("reaction", reaction):
+            least, greatest = self.bounds(summed)
+            width = min(width_of(min(least, -1), greatest), summed.sum.format.width)
+            terms = (select(self._is_live, value.word, 0)[:width] for value in summed.terms(self._lowered))
+            ports.append(Port.of(name, width, terms, summed.result.shape))
+        arguments = tuple(port for port in self._arguments if port.name not in ("ends", "held", "passing"))
+        return replace(self._circuit(ports), arguments=arguments)
+
+    def bounds(self, summed: Summed) -> tuple[int, int]:
+        """The least and the greatest term of a fixed-point sum, in units of its last place."""
+        words = [value.word for value in summed.terms(self._lowered)]
+        return min(0, *(word.least for word in words)), max(0, *(word.greatest for word in words))
 
     def sums(self, wanted: Sequence[Summed]) -> Circuit:
         """The emulator's circuit. It gives those sums including this pair's terms."""

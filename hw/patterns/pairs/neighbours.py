@@ -1,15 +1,24 @@
-"""Neighbour search: orders points so that near ones are close in memory, and finds each block's ranges."""
+"""Neighbour search: orders points so that near ones are close in memory, and finds each block's sources."""
+
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-Points = NDArray[np.float64]
+Points: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Spans: TypeAlias = NDArray[np.intp]
+"""Ascending ranges: a row for each, with its start and its stop."""
 
-GROUP = 4
-"""The number of consecutive points that are skipped or kept together."""
-# The kernel decides the cutoff on rounded coordinates, so a little more than it must be kept.
-_MARGIN = 1 + 2**-8
+LEAST_GROUP = 4
+"""At least this many consecutive points are skipped or kept together."""
+ROUNDING_MARGIN = 1 + 2**-8
+"""A kernel decides its cutoff on rounded coordinates. This much more reach covers most formats."""
+# Clusters trade points with one of this many others, in this many rounds. More gain next to nothing.
+_PARTNERS, _ROUNDS, _ROUNDS_A_SEARCH = 6, 160, 16
+# Layers are apart by this many of a cluster's radii, and have at least this many clusters on average.
+_WIDE_GAP, _CLUSTERS_A_LAYER = 1.5, 16
 
 
 def wrapped(points: Points, periods: Points) -> Points:
@@ -19,52 +28,131 @@ def wrapped(points: Points, periods: Points) -> Points:
     return np.where(periods > 0, points % lengths % lengths, points)
 
 
-def spatial_order(points: Points, block: int) -> NDArray[np.intp]:
-    """An order in which each `block` consecutive points, and each `GROUP` of them, fill a compact box."""
+def clustered(points: Points, block: int, cluster: int) -> tuple[Indices, NDArray[np.bool_]]:
+    """An order in which each `block` of consecutive points, and each `cluster` in it, is compact.
+
+    Where points run out before a cluster is full, the last is repeated. The flags are false for those copies.
+    """
+    orders, flags = [], []
+    for layer in _layers(points, cluster):
+        order = layer[_bisected(points[layer], block, _group(cluster))]
+        if cluster >= LEAST_GROUP and (whole := len(order) // cluster * cluster) > cluster:
+            order[:whole] = _traded(points, order[:whole].reshape(-1, cluster)).ravel()
+        places = np.arange(len(order) + -len(order) % cluster)
+        orders.append(order[np.minimum(places, len(order) - 1)])
+        flags.append(places < len(order))
+    return np.concatenate(orders), np.concatenate(flags)
+
+
+class Neighbours:
+    """Called with a range of clusters of `wrapped` points, it gives the clusters that may be in `reach`."""
+
+    def __init__(self, points: Points, reach: float, periods: Points, cluster: int = 1) -> None:
+        self._points, self._reach, self._cluster, self._group = points, reach, cluster, _group(cluster)
+        self._periods, self._lengths = periods, np.where(periods > 0, periods, np.inf)
+        self._centres, self._offsets, self._radii = _boxes(points, self._group)
+        self._widest = float(np.linalg.norm(self._radii, axis=1).max())
+        self._tree = KDTree(self._centres, boxsize=periods)
+
+    def __call__(self, block: range) -> Spans:
+        points = self._points[block.start * self._cluster : block.stop * self._cluster]
+        low, high = points.min(axis=0), points.max(axis=0)
+        reach = self._reach + self._widest + np.linalg.norm(high - low) / 2
+        groups = np.array(self._tree.query_ball_point((low + high) / 2, reach, return_sorted=True), np.intp)
+        # A block is seldom a full box, so its parts are tested one by one.
+        groups = groups[self._reaches(groups, *_boxes(points, max(self._group, 2 * LEAST_GROUP)))]
+        edges = groups[np.diff(groups, prepend=-2) > 1], groups[np.diff(groups, append=-1) != 1] + 1
+        return np.asarray(
+            np.minimum(np.column_stack(edges) * self._group, len(self._points)) // self._cluster
+        )
+
+    def _reaches(self, groups: Indices, centres: Points, offsets: Points, radii: Points) -> NDArray[np.bool_]:
+        """For each group, whether it may have a point in reach of one of these parts."""
+        apart = self._centres[groups] - centres[:, np.newaxis]
+        apart -= self._periods * np.rint(apart / self._lengths)
+        sizes, limit = self._radii[groups] + radii[:, np.newaxis], self._reach**2
+        gaps = np.maximum(np.abs(apart) - sizes, 0) ** 2
+        squared, between_boxes = np.einsum("pga,pga->pg", apart, apart), np.einsum("pga->pg", gaps)
+        reaches = np.asarray((squared <= limit).any(axis=0))
+        part, at = np.nonzero((between_boxes <= limit) & ~reaches)
+        # At the rim, the two points that are nearest along the line between the centres decide nearly all.
+        apart, theirs, ours = apart[part, at], self._offsets[groups[at]], offsets[part]
+        along, pair = apart / np.sqrt(squared[part, at, np.newaxis]), np.arange(len(at))
+        closest = apart + theirs[pair, np.einsum("pka,pa->pk", theirs, along).argmin(axis=1)]
+        closest -= ours[pair, np.einsum("pka,pa->pk", ours, along).argmax(axis=1)]
+        reaches[at[np.einsum("pa,pa->p", closest, closest) <= limit]] = True
+        # That is for the nearest image of the centres. Some of their points may have another.
+        around = np.maximum(self._lengths - np.abs(apart) - sizes[part, at], 0) ** 2 - gaps[part, at]
+        is_open = np.einsum("pa,pa->p", closest, along) <= self._reach
+        is_open = (is_open | (between_boxes[part, at] + around.min(axis=1) <= limit)) & ~reaches[at]
+        each = (apart[:, np.newaxis] + theirs)[is_open, np.newaxis] - ours[is_open, :, np.newaxis]
+        each -= self._periods * np.rint(each / self._lengths)
+        reaches[at[is_open][(np.einsum("pjka,pjka->pjk", each, each) <= limit).any(axis=(1, 2))]] = True
+        return reaches
+
+
+def _group(cluster: int) -> int:
+    return cluster * -(-LEAST_GROUP // cluster)
+
+
+def _layers(points: Points, cluster: int) -> list[Indices]:
+    """The points, parted at empty planes so wide that no cluster should span one; unless those are many."""
+    everyone = np.arange(len(points))
+    if cluster < LEAST_GROUP or len(points) < 2 * _CLUSTERS_A_LAYER * cluster:
+        return [everyone]
+    radius = np.median(KDTree(points).query(points[::cluster], k=[cluster])[0])
+    labels = []
+    for along in points.T:
+        ascending = np.sort(along)
+        labels.append(np.searchsorted(ascending[1:][np.diff(ascending) > _WIDE_GAP * radius], along, "right"))
+    _, layers, counts = np.unique(np.transpose(labels), axis=0, return_inverse=True, return_counts=True)
+    if len(counts) * _CLUSTERS_A_LAYER * cluster > len(points):
+        return [everyone]
+    return np.split(np.argsort(layers.ravel(), kind="stable"), np.cumsum(counts)[:-1])
+
+
+def _bisected(points: Points, block: int, group: int) -> Indices:
+    """The order of a k-d tree, whose cuts fall between blocks, and within a block between groups."""
     order = np.arange(len(points))
+    block = max(block, group) if group % block == 0 else block
     pending = [(0, len(points))]
     while pending:
         start, stop = pending.pop()
-        unit = block if stop - start > block else GROUP
+        unit = block if stop - start > block else group
         if stop - start > unit:
             part = points[order[start:stop]]
             middle = unit * -(-(stop - start) // (2 * unit))
             order[start:stop] = order[start:stop][
-                np.argsort(part[:, np.ptp(part, axis=0).argmax()], kind="stable")
+                np.argsort(part[:, part.var(axis=0).argmax()], kind="stable")
             ]
             pending += [(start, start + middle), (start + middle, stop)]
     return order
 
 
-class Neighbours:
-    """Called with a block of `wrapped`, spatially ordered points, it gives the ranges within the cutoff."""
-
-    def __init__(self, points: Points, cutoff: float, periods: Points) -> None:
-        self._points, self._reach = points, cutoff * _MARGIN
-        self._periods = np.where(periods > 0, periods, np.inf)
-        self._centres, self._radii = _boxes(points, GROUP)
-        self._widest = float(np.linalg.norm(self._radii, axis=1).max())
-        self._tree = KDTree(self._centres, boxsize=periods)
-
-    def __call__(self, block: range) -> list[range]:
-        points = self._points[block.start : block.stop]
-        (centre,), (radii,) = _boxes(points, len(points))
-        reach = self._reach + self._widest + np.linalg.norm(radii)
-        groups = np.array(self._tree.query_ball_point(centre, reach, return_sorted=True), np.intp)
-        # A block is seldom a full box, so its parts are tested one by one.
-        centres, radii = (array[:, np.newaxis] for array in _boxes(points, 2 * GROUP))
-        apart = np.abs(self._centres[groups] - centres)
-        gaps = np.maximum(np.minimum(apart, self._periods - apart) - self._radii[groups] - radii, 0)
-        groups = groups[np.einsum("pga,pga->pg", gaps, gaps).min(axis=0) <= self._reach**2]
-        firsts, lasts = groups[np.diff(groups, prepend=-2) > 1], groups[np.diff(groups, append=-1) != 1]
-        return [
-            range(first * GROUP, min((last + 1) * GROUP, len(self._points)))
-            for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True)
-        ]
+def _traded(points: Points, clusters: Indices) -> Indices:
+    """Rounder clusters: two near ones share their points anew, by a cut across the line between them."""
+    rng, (count, size), own = np.random.default_rng(0), clusters.shape, np.arange(len(clusters))
+    centres = points[clusters].mean(axis=1)
+    for turn in range(_ROUNDS):
+        if turn % _ROUNDS_A_SEARCH == 0:
+            nearest = KDTree(centres).query(centres, k=min(1 + _PARTNERS, count))[1]
+        wanted, rank = nearest[own, rng.integers(1, nearest.shape[1], count)], rng.permutation(count)
+        # Of the proposals that a cluster has a part in, only the one of least rank can be taken up.
+        least = rank.copy()
+        np.minimum.at(least, wanted, rank)
+        first = own[(least == rank) & (least[wanted] == rank) & (wanted != own)]
+        second = wanted[first]
+        both = np.hstack([clusters[first], clusters[second]])
+        along = np.einsum("pka,pa->pk", points[both], centres[second] - centres[first])
+        both = np.take_along_axis(both, np.argsort(along, axis=1, kind="stable"), axis=1)
+        for which, members in (first, both[:, :size]), (second, both[:, size:]):
+            clusters[which], centres[which] = members, points[members].mean(axis=1)
+    return clusters
 
 
-def _boxes(points: Points, size: int) -> tuple[Points, Points]:
-    """The centre and the half edges of the box around each `size` consecutive points."""
-    starts = np.arange(0, len(points), size)
-    low, high = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)
-    return (low + high) / 2, (high - low) / 2
+def _boxes(points: Points, size: int) -> tuple[Points, Points, Points]:
+    """For each `size` consecutive points: the centre of their box, their offsets, and its half edges."""
+    groups = points[np.minimum(np.arange(len(points) + -len(points) % size), len(points) - 1)]
+    groups = groups.reshape(-1, size, points.shape[1])
+    low, high = groups.min(axis=1), groups.max(axis=1)
+    return (low + high) / 2, groups - ((low + high) / 2)[:, np.newaxis], (high - low) / 2

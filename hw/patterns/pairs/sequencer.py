@@ -1,60 +1,67 @@
 """Steps through a schedule in memory, one address a cycle and with no gap between entries."""
 
-from amaranth.hdl import Module, Signal
-from amaranth.lib import data, wiring
+from amaranth.hdl import Cat, Module, Signal, Value
+from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import ceil_log2
 
-from tailrace.hw.patterns.pairs.commands import RUN_FLAGS
+from tailrace.hw.fabric.mux import select
+from tailrace.hw.patterns.chain.core import rounded_depth
+from tailrace.hw.patterns.pairs.schedule import RUN_FLAGS, Entries
+
+# A stage chooses among as many entries of a word as one LUT can.
+_CHOICE_BITS = 2
+
+
+def choosing_stages(packing: Entries) -> int:
+    """The stages that take one entry out of a word."""
+    return max(-(-(packing.per_word.bit_length() - 1) // _CHOICE_BITS), 1)
+
+
+def sequencer_latency(packing: Entries) -> int:
+    """Cycles from `start` to the first `step`."""
+    return 3 + choosing_stages(packing)
 
 
 class Sequencer(wiring.Component):
     """Expands the schedule's entries into one `step` a cycle.
 
-    `write` stores `entry` at `address`, and `start` begins there. `step` is registered: it is a `Run` of one
-    address, or has no flag set. A step that `replies` waits for `room` in the output queue, and raises
-    `reserves` a cycle before it appears.
+    `write` stores a word of `entries` at `address`, and `start` begins with the first. `step` is registered:
+    it is a `Run` of one address, or has no flag set. A step that `replies` waits for `room` in the output
+    queue, and raises `reserves` a cycle before it appears.
     """
 
-    def __init__(self, run: data.StructLayout, depth: int, *, claims_reply: bool) -> None:
-        self._depth, self._claims_reply = 1 << ceil_log2(depth), claims_reply
+    def __init__(self, packing: Entries) -> None:
+        self._packing, self._depth = packing, rounded_depth(packing.depth)
         super().__init__(
             {
-                "address": In(range(depth)),
-                "entry": In(run),
+                "address": In(range(self._depth // packing.per_word)),
+                "entries": In(packing.word.size),
                 "write": In(1),
                 "start": In(1),
                 "room": In(1),
                 "reserves": Out(1),
-                "step": Out(run),
+                "step": Out(packing.run),
                 "replies": Out(1),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
-        m, layout = Module(), self.entry.shape()
-        m.submodules.schedule = schedule = Memory(
-            shape=layout, depth=self._depth, init=[], attrs={"no_rw_check": 1}
-        )
-        write, read = schedule.write_port(), schedule.read_port()
-        m.d.comb += [write.addr.eq(self.address), write.data.eq(self.entry), write.en.eq(self.write)]
-
-        # Three stages, each with a flag: the address to fetch, the entry in a register, and the run.
-        fetching, is_fetched, is_waiting, is_running = (
-            Signal(name=name) for name in ("fetching", "fetched", "waiting", "running")
-        )
-        pointer = Signal.like(read.addr, name="pointer", reset_less=True)
-        waiting, run = (Signal(layout, name=name, reset_less=True) for name in ("following", "run"))
-        left = Signal(
-            range(-1, 1 << len(run.length)), reset_less=True
-        )  # steps after the next; -1 in the last
+        m, layout = Module(), self._packing.run
+        is_running, advances, stops = (Signal(name=name) for name in ("running", "advances", "stops"))
+        is_waiting, following = self._fetch(m, advances, stops)
+        waiting, run = layout(following), Signal(layout, name="run", reset_less=True)
+        # Steps after the next one; -1 in the last.
+        left = Signal(range(-1, 1 << len(run.length)), reset_less=True)
         replies = Signal(reset_less=True)
         steps = is_running & (self.room | ~replies)
         begins = ~is_running | steps & left[-1]
-        advances = ~is_waiting | begins
 
-        m.d.comb += [read.addr.eq(pointer), read.en.eq(advances), self.reserves.eq(steps & replies)]
+        m.d.comb += [
+            advances.eq(~is_waiting | begins),
+            stops.eq(begins & is_waiting & waiting.ends),
+            self.reserves.eq(steps & replies),
+        ]
         m.d.sync += [self.step.eq(run), self.replies.eq(self.reserves)]
         with m.If(steps):
             m.d.sync += [
@@ -66,22 +73,51 @@ class Sequencer(wiring.Component):
         with m.Else():
             m.d.sync += [self.step[name].eq(0) for name in RUN_FLAGS]
         with m.If(begins):
-            gives = waiting.emits & (~waiting.claims | self._claims_reply)
             m.d.sync += [
                 is_running.eq(is_waiting),
                 run.eq(waiting),
                 left.eq(waiting.length - 2),
-                replies.eq(gives | waiting.ends),
+                replies.eq(waiting.emits | waiting.ends),
             ]
-        with m.If(advances):
-            m.d.sync += [
-                is_fetched.eq(fetching),
-                is_waiting.eq(is_fetched),
-                waiting.eq(read.data),
-                pointer.eq(pointer + 1),
-            ]
-        with m.If(begins & is_waiting & waiting.ends):
-            m.d.sync += [fetching.eq(0), is_fetched.eq(0), is_waiting.eq(0)]
-        with m.If(self.start):
-            m.d.sync += [fetching.eq(1), pointer.eq(self.address)]
         return m
+
+    def _fetch(self, m: Module, advances: Value, stops: Value) -> tuple[Value, Value]:
+        """A pipeline that moves when it `advances`. It gives whether it has an entry, and that entry."""
+        per_word, size, stages = (
+            self._packing.per_word,
+            self._packing.run.size,
+            choosing_stages(self._packing),
+        )
+        m.submodules.schedule = schedule = Memory(
+            shape=len(self.entries), depth=self._depth // per_word, init=[], attrs={"no_rw_check": 1}
+        )
+        write, read = schedule.write_port(), schedule.read_port()
+        pointer = Signal(range(self._depth), name="pointer", reset_less=True)
+        valid = Signal(2 + stages, name="valid")  # the pointer, the word that is read, and each choice
+        place_bits = per_word.bit_length() - 1
+        m.d.comb += [
+            write.addr.eq(self.address),
+            write.data.eq(self.entries),
+            write.en.eq(self.write),
+            read.addr.eq(pointer[place_bits:]),
+            read.en.eq(advances),
+        ]
+        entries, place = [read.data.word_select(k, size) for k in range(per_word)], pointer[:place_bits]
+        with m.If(advances):
+            m.d.sync += [pointer.eq(pointer + 1), valid.eq(Cat(valid[0], valid))]
+            for stage in range(stages):
+                index, ways = Signal(len(place), name=f"place{stage}", reset_less=True), 1 << _CHOICE_BITS
+                groups = [entries[k : k + ways] for k in range(0, len(entries), ways)]
+                entries = [
+                    Signal(size, name=f"entry{stage}_{k}", reset_less=True) for k in range(len(groups))
+                ]
+                m.d.sync += index.eq(place)
+                m.d.sync += [
+                    a.eq(select(index[:_CHOICE_BITS], b)) for a, b in zip(entries, groups, strict=True)
+                ]
+                place = index[_CHOICE_BITS:]
+        with m.If(stops):
+            m.d.sync += valid.eq(0)
+        with m.If(self.start):
+            m.d.sync += [valid[0].eq(1), pointer.eq(0)]
+        return valid[-1], entries[0]

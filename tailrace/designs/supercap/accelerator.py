@@ -9,7 +9,6 @@ from tailrace.designs.supercap import tabulated_host as tabulated
 from tailrace.designs.supercap.system import Array, System
 from tailrace.designs.supercap.terms import Share, Sites, Term
 from tailrace.hw.hardware.assembly import Assembly
-from tailrace.hw.patterns.pairs.driver import Driver
 from tailrace.sim.devices import Devices
 
 TERMS: dict[str, Mapping[str, Any]] = {"published": published.TERMS, "tabulated": tabulated.TERMS}
@@ -24,10 +23,7 @@ class Accelerator:
     def __init__(self, system: System, architecture: str, devices: Devices[Assembly]) -> None:
         self._system, self._terms, self._devices = system, TERMS[architecture], devices
         self._self_term = system.ewald.self_term(system.widths)
-        self._drivers = {
-            number: {kernel: Driver(engine) for kernel, engine in devices.hardware[number].engines.items()}
-            for number in devices.hosts
-        }
+        self._drivers = {number: dict[str, Any]() for number in devices.hosts}
         self.cycles_per_product: int | None = None
 
     def product(self, charges: Array) -> Array:
@@ -51,6 +47,7 @@ class Accelerator:
                 continue  # it has no work in this system
             terms[kernel] = term = make(sites, self._devices.hardware[holders[0]].engines[kernel])
             for number in plans.keys() & holders:
+                self._drivers[number].setdefault(kernel, term.driver())
                 plans[number][kernel] = term.plan(Share(holders.index(number), len(holders)))
         return terms, plans
 

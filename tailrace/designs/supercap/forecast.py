@@ -12,11 +12,13 @@ from tailrace.designs.supercap.design import Supercap
 from tailrace.designs.supercap.resources import ResourceModel
 from tailrace.designs.supercap.system import System
 from tailrace.designs.supercap.terms import Share, Sites
-from tailrace.hw.patterns.pairs.driver import Driver
+from tailrace.hw.patterns.pairs.engine import cluster_size
+from tailrace.hw.patterns.pairs.pattern import PairPattern
 from tailrace.sim.counting import CountingHost
 
 # A trend passes through the whole work and the first of this many shares.
 _SHARES = 16
+_SHORT_CHAIN, _MOST_ARRAYS = 8, 3
 
 
 class Count(NamedTuple):
@@ -47,20 +49,33 @@ class Trend(NamedTuple):
     lanes: int
     whole: Count
     part: Count
+    has_clusters: bool = False
 
     def blocks(self, lanes: int | None = None) -> int:
         """How many there are, by default with the lanes that were counted."""
-        return math.ceil(self.targets / (lanes or self.lanes))
+        lanes = lanes or self.lanes
+        return math.ceil(self.targets / (lanes // self._sources(lanes)))
 
     def cycles(self, devices: int = 1, lanes: int | None = None) -> int:
         """The cycles until the slowest device has finished this kernel."""
         share = math.ceil(self.blocks(lanes) / devices) / (self.blocks() or 1)
+        share *= self._sources(self.lanes) / self._sources(lanes or self.lanes)
         return round(self._between(self.whole.ended, self.part.ended, share, slope=1))
+
+    def suits(self, lanes: int) -> bool:
+        """Whether the trend holds for that many lanes. A long, thin chain of clusters skips fewer pairs."""
+        return (
+            not self.has_clusters or lanes <= _SHORT_CHAIN or lanes <= _MOST_ARRAYS * cluster_size(lanes) ** 2
+        )
 
     def bytes(self, devices: int) -> int:
         """The bytes sent to and from all the devices."""
         working = min(devices, self.blocks()) or 1
         return round(working * self._between(self.whole.bytes, self.part.bytes, 1 / working, slope=0))
+
+    def _sources(self, lanes: int) -> int:
+        """How many pass the lanes in a cycle."""
+        return cluster_size(lanes) if self.has_clusters else 1
 
     def _between(self, whole: int, part: int, share: float, *, slope: float) -> float:
         """`slope` is the rise a sweep's step, for work that is too small to divide."""
@@ -81,7 +96,7 @@ class Forecast:
     def count(self, shares: Mapping[str, Share]) -> Products:
         """Two products on a device that has these shares of its kernels."""
         host, products = CountingHost(self.hardware), []
-        drivers = {kernel: Driver(engine) for kernel, engine in self.hardware.engines.items()}
+        drivers = {kernel: term.driver() for kernel, term in self._terms.items()}
         plans = {kernel: term.plan(shares[kernel]) for kernel, term in self._terms.items()}
         counters = host.busy, host.ended, host.sweeps, host.work, host.bytes
         for _ in Products._fields:
@@ -107,9 +122,9 @@ class Forecast:
         """How each kernel's cycles scale with devices and lanes."""
         trends = {}
         for kernel, whole in self._whole.later.items():
-            # Each mode meets each atom twice.
-            targets = whole.pairs // (2 * self._atoms) if kernel == "modes" else self._atoms
-            trends[kernel] = Trend(targets, self.hardware.engines[kernel].lanes, whole, whole)
+            engine = self.hardware.engines[kernel]
+            has_clusters = isinstance(engine, PairPattern) and engine.reaction is not None
+            trends[kernel] = Trend(self._terms[kernel].targets, engine.lanes, whole, whole, has_clusters)
         shares = {kernel: Share(0, min(trend.blocks(), _SHARES) or 1) for kernel, trend in trends.items()}
         return {kernel: trends[kernel]._replace(part=c) for kernel, c in self.count(shares).later.items()}
 

@@ -10,8 +10,8 @@ from tailrace.cores.parts import DEFAULT_PART, Part
 from tailrace.designs.supercap import published, tabulated
 from tailrace.hw.hardware import timing_for
 from tailrace.hw.hardware.settings import find_preset
+from tailrace.hw.patterns.chain.engine import ChainEngine
 from tailrace.hw.patterns.pairs.engine import Sizes, check_size
-from tailrace.hw.patterns.pairs.pattern import PairPattern
 
 PAPER_FORMAT = Float(8, 31)
 ARCHITECTURES = {"published": published.KERNELS, "tabulated": tabulated.KERNELS}
@@ -31,16 +31,16 @@ class Preset:
     part: Part | str = DEFAULT_PART
     mhz: float | None = None
 
-    def engines(self) -> dict[str, PairPattern]:
+    def engines(self) -> dict[str, ChainEngine]:
         """An engine for each kernel that has lanes."""
         timing = timing_for(self.part, self.mhz)
-        engines: dict[str, PairPattern] = {}
+        engines: dict[str, ChainEngine] = {}
         for kernel, lanes in self.lanes.items():
-            sizes = Sizes(lanes=lanes, capacity=self.capacity, runs=self.runs, targets=self.mode_capacity)
+            sizes = Sizes(lanes=lanes, capacity=self.capacity, runs=self.runs)
             if self.architecture == "published":
                 engines[kernel] = published.engine(kernel, self.format, timing, sizes)
             else:
-                engines[kernel] = tabulated.engine(kernel, timing, sizes)
+                engines[kernel] = tabulated.engine(kernel, timing, sizes, self.mode_capacity)
         return engines
 
     def specialised(self, kernel: str) -> "Preset":
@@ -66,10 +66,10 @@ def _tabulated(lanes: tuple[int, int], alone: tuple[int, int], **sizes: Any) -> 
 
 
 PRESETS = {
-    "small": _tabulated((4, 4), (8, 8), capacity=4096, mode_capacity=4096, runs=2048),
+    "small": _tabulated((4, 2), (8, 4), capacity=4096, mode_capacity=4096, runs=2048),
     "paper": _published(4, capacity=65536, runs=32768),
-    "vu9p": _tabulated((190, 127), (312, 272), capacity=65536, mode_capacity=16384, runs=32768),
-    "board": _tabulated((2, 2), (4, 4), capacity=2048, mode_capacity=1024, part="ecp5-85k"),
+    "vu9p": _tabulated((361, 16), (400, 112), capacity=65536, mode_capacity=16384, runs=131072),
+    "board": _tabulated((2, 1), (4, 2), capacity=2048, mode_capacity=1024, part="ecp5-85k"),
 }
 _SMALL_PUBLISHED = _published(1, capacity=8192, runs=4096)
 

@@ -4,19 +4,20 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tailrace.cores.limbs import Patterns
 from tailrace.designs.supercap.system import Array
-from tailrace.designs.supercap.terms import Encoded, Share, Sites, Term
+from tailrace.designs.supercap.terms import Encoded, PairTerm, Share, Sites
 from tailrace.hw.hardware import Program
 from tailrace.hw.patterns.pairs.driver import Driver
 from tailrace.hw.patterns.pairs.jobs import PlannedJob, Records, plan_jobs, split
-from tailrace.hw.patterns.pairs.neighbours import Neighbours
+from tailrace.hw.patterns.pairs.neighbours import ROUNDING_MARGIN, Neighbours
 from tailrace.hw.patterns.pairs.pattern import PairPattern
 from tailrace.hw.patterns.sums import Unrounded
 
 
-class _Floating(Term):
+class _Floating(PairTerm):
     """The sites lie on the device in `_order`, and the sums are a multiple of the potential."""
 
     def __init__(self, sites: Sites, engine: PairPattern) -> None:
@@ -40,6 +41,15 @@ class _Floating(Term):
         potential[self._order[: len(sums)]] = self.sum.format.decode(self.sum.finish(sums))
         return potential * (self._factor * unit)
 
+    def _fields(self, **values: ArrayLike) -> dict[str, Patterns]:
+        return {name: self.engine.fields[name].encode(value) for name, value in values.items()}
+
+    def _parameters(self, **values: ArrayLike) -> dict[str, Patterns]:
+        return {p.name: p.encode(values[p.name]) for p in self.engine.kernel.parameters if p.name in values}
+
+    def _of_atoms(self, sums: dict[str, Unrounded]) -> Unrounded:
+        return sums[self.engine.own[0].name][: self.sites.system.atoms]
+
 
 class K0(_Floating):
     """The k = 0 term over all pairs, with heights measured from the middle. A 3D system has none."""
@@ -53,7 +63,7 @@ class K0(_Floating):
     def plan(self, share: Share) -> list[PlannedJob]:
         if self.sites.system.ewald.periodic_axes == 3:
             return []
-        targets = split(self.sites.atoms, self.engine.lanes, share.of)[share.number]
+        targets = split(self.engine, self.sites.atoms, share.of)[share.number]
         return plan_jobs(self.engine, self._records, targets, self.sites.sources)
 
 
@@ -69,13 +79,13 @@ class ShortRange(_Floating):
         self._records = Records(
             sites.count, self._fields(position=centred, spread=sites.spreads[self._order])
         )
-        self._near = Neighbours(positions[:, 2:], ewald.cutoff, sites.periods[2:])
+        self._near = Neighbours(positions[:, 2:], ewald.cutoff * ROUNDING_MARGIN, sites.periods[2:])
         box = np.where(sites.periods > 0, sites.periods, np.inf)
         self._settings = self._parameters(box=box, cutoff_squared=ewald.cutoff**2, alpha=ewald.alpha)
 
     def plan(self, share: Share) -> list[PlannedJob]:
         sources = self.sites.sources
-        targets = split(self.sites.atoms, self.engine.lanes, share.of, self._near, sources)[share.number]
+        targets = split(self.engine, self.sites.atoms, share.of, self._near, sources)[share.number]
         return plan_jobs(self.engine, self._records, targets, sources, near=self._near)
 
 
@@ -93,9 +103,13 @@ class Modes(_Floating):
         self._modes = sites.system.ewald.modes()
         self._factor = float(self._modes.weights.max(initial=0))
 
+    @property
+    def targets(self) -> int:
+        return len(self._modes)
+
     def plan(self, share: Share) -> _TwoPasses:
         sites, positions = self.sites, self.sites.positions
-        own = split(range(len(self._modes)), self.engine.lanes, share.of)[share.number]
+        own = split(self.engine, range(len(self._modes)), share.of)[share.number]
         vectors = np.concatenate([positions - positions.max(axis=0) / 2, self._modes.wave_vectors[own]])
         weights = np.concatenate([np.ones(sites.count), self._modes.weights[own] / self._factor])
         records = Records(len(weights), self._fields(vector=vectors, weight=weights))

@@ -1,12 +1,12 @@
 """The design's resource model: what a bitstream takes of its part, with its own lanes or with others."""
 
 from collections.abc import Mapping
+from functools import cache
 
 from tailrace.cores.graph.storage import Area, multiplexer
 from tailrace.hw.fabric.address_map import BUS_BITS
 from tailrace.hw.fabric.area import queue
 from tailrace.hw.hardware.assembly import Assembly
-from tailrace.hw.patterns.pairs.area import EngineArea
 
 
 class ResourceModel:
@@ -14,7 +14,7 @@ class ResourceModel:
 
     def __init__(self, hardware: Assembly) -> None:
         family, engines = hardware.timing.family, hardware.engines.values()
-        self.engines = {kernel: EngineArea(engine) for kernel, engine in hardware.engines.items()}
+        self._engine = cache(lambda kernel, lanes: hardware.engines[kernel].resized(lanes).area())
         takes = 8 * max(engine.gear_in.beat_bytes for engine in engines)
         gives = 8 * max(engine.gear_out.beat_bytes for engine in engines)
         switch = queue(2, takes, family) + queue(2, gives, family) + multiplexer(len(engines), gives, family)
@@ -22,4 +22,4 @@ class ResourceModel:
         self._shell = switch + Area(luts=3 * BUS_BITS, ffs=3 * BUS_BITS)
 
     def __call__(self, lanes: Mapping[str, int]) -> Area:
-        return sum((self.engines[kernel](count) for kernel, count in lanes.items()), self._shell)
+        return sum((self._engine(kernel, count) for kernel, count in lanes.items()), self._shell)

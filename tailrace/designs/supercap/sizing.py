@@ -35,13 +35,19 @@ def pick_lanes(
 ) -> dict[str, int] | None:
     """Kernels run at once, so only the slowest one's lanes matter. It gets more until they do not fit."""
     best, lanes = None, dict.fromkeys(trends, 1)
-    while max(lanes.values()) <= _MOST_LANES and _fits(model, lanes, budget):
+    while _fits(model, lanes, budget):
         best = lanes
         slowest = max(trends, key=lambda kernel: trends[kernel].cycles(lanes=lanes[kernel]))
-        if (blocks := trends[slowest].blocks(lanes[slowest])) <= 1:
+        if (more := _quicker(trends[slowest], lanes[slowest])) is None:
             break
-        lanes = lanes | {slowest: -(-trends[slowest].targets // (blocks - 1))}  # the fewest that save a block
+        lanes = lanes | {slowest: more}
     return best
+
+
+def _quicker(trend: Trend, lanes: int) -> int | None:
+    """The fewest lanes that take fewer cycles than these."""
+    cycles, more = trend.cycles(lanes=lanes), filter(trend.suits, range(lanes + 1, _MOST_LANES + 1))
+    return next((count for count in more if trend.cycles(lanes=count) < cycles), None)
 
 
 def _fits(model: ResourceModel, lanes: Mapping[str, int], budget: Mapping[str, int]) -> bool:

@@ -9,22 +9,21 @@ that no sum that matters can wrap, and it does the only rounding to nearest.
 
 import math
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy.special import erf
 
-from tailrace.cores.formats import Fixed, Float
+from tailrace.cores.formats import Fixed
 from tailrace.cores.graph.timing import Timing
-from tailrace.hw.hls.pipeline import Pipeline
 from tailrace.hw.hls.tabulate import Tabulated, tabulate
-from tailrace.hw.hls.trace import Function, Tracing, trace
+from tailrace.hw.hls.trace import Function, Tracing
 from tailrace.hw.hls.tracer import cast
 from tailrace.hw.patterns.all_pairs import AllPairs
-from tailrace.hw.patterns.pairs.engine import Feedback, Sizes
+from tailrace.hw.patterns.fourier.pattern import FourierPattern
+from tailrace.hw.patterns.pairs.engine import Sizes
 from tailrace.hw.patterns.pairs.kernel import PairKernel
-from tailrace.hw.patterns.projection import SCATTERS, Projection
 
 KERNELS = ("short_range", "modes")
 
@@ -33,26 +32,21 @@ def _wrapping(integer_bits: int, fraction_bits: int, signed: bool = True) -> Fix
     return Fixed(integer_bits, fraction_bits, signed, rounding="floor", overflow="wrap")
 
 
-# The short range. Lengths are in cutoffs. A charge is below 1, and fills one side of a multiplier.
+# The short range. A length within the cutoff stays below 1 when it is rounded, and so does a charge, which
+# fills one side of a multiplier.
+CUTOFF = 15 / 16
 POSITION = _wrapping(12, 32)
-SQUARED_DISTANCE = _wrapping(2, 42, signed=False)
+SQUARED_DISTANCE = _wrapping(2, 39, signed=False)
 CHARGE = _wrapping(1, 26)
 SCREENED = _wrapping(2, 32)
-PAIR_SUM = _wrapping(19, 44)
+PAIR_SUM = _wrapping(19, 42)
+_EXACT = _wrapping(12, 48)
+_SHORT_SIDE = 17  # the places that it has beside a sign
 TABLE = "screened"
-TABLE_ERROR = 2.0**-30
+TABLE_ERROR = 2.0**-29
+_SEGMENTS = 1024  # a lane has block RAM to spare, but no LUTs or DSPs
 # The table is built to hold these values of α and η, in inverse cutoffs, and all between them.
 ALPHAS, ETAS = (1.0, 7.0), (2.0, 256.0)
-
-# The modes. Positions are in periods. The charges' magnitudes add up to less than 1, and so do the weights'.
-TURNS = _wrapping(0, 32, signed=False)
-INDEX = _wrapping(12, 0)
-WAVE = _wrapping(1, 26)
-WAVE_ERROR = 2.0**-26
-WAVE_PEAK = 1 - 2.0**-16  # keeps the cosine of 0 within its format
-SHARE = _wrapping(1, 47)
-AMPLITUDE = _wrapping(1, 51)
-MODE_SUM = _wrapping(2, 60)
 
 
 def screened(alpha: float, eta: float, scale: float) -> Function:
@@ -67,78 +61,70 @@ def screened_scale(alpha: float, eta: float) -> float:
     return math.sqrt(math.pi) / 2 / max(alpha, eta)
 
 
-def short_range(target: Any, source: Any, *, box: Any) -> Any:
-    """The potential of each atom at the other, for the nearest image. Positions lie within one box."""
-    apart = abs(source.position - target.position)
-    apart = np.where(apart < 1, apart, box - apart)
-    squared = np.sum(_square(apart))
-    is_near = np.all(apart < 1) & (squared < 1)
+def short_range(target: Any, source: Any, *, images: Any) -> Any:
+    """The potential of each atom at the other, for the nearest image.
+
+    Positions lie within one box, and `images` holds its edges and their negatives.
+    """
+    apart = source.position - target.position
+    apart = apart + np.where((apart >= -CUTOFF) & (apart < CUTOFF), 0, np.where(apart < 0, *images))
+    squares, is_short = _square(apart)
+    squared = np.sum(squares)
+    is_near = np.all(is_short) & (squared < CUTOFF**2)
     potential = np.where(
         is_near, _screened_table()(cast(squared, replace(SQUARED_DISTANCE, integer_bits=0))), 0
     )
     return tuple(cast(potential, PAIR_SUM) * cast(atom.charge, PAIR_SUM) for atom in (source, target))
 
 
-def modes(mode: Any, atom: Any, *, scatters: Any) -> Any:
-    """The atom's share of the mode's structure factors, or the mode's potential at the atom."""
-    turns = cast(np.dot(mode.index, atom.fraction), TURNS)
-    waves = np.stack([table(turns) for table in _wave_tables()])
-    terms = cast(np.where(scatters > 0, mode.amplitude, atom.charge), MODE_SUM) * cast(waves, MODE_SUM)
-    return terms, np.sum(terms)
-
-
-def weigh(factors: Any, weight: Any) -> Any:
-    """A mode's amplitudes, from its structure factors."""
-    return cast(cast(factors, _WEIGHT) * weight, replace(AMPLITUDE, rounding="nearest"))
-
-
-def engine(kernel: str, timing: Timing, sizes: Sizes) -> AllPairs | Projection:
+def engine(kernel: str, timing: Timing, sizes: Sizes, mode_capacity: int) -> AllPairs | FourierPattern:
     """The engine of that kernel."""
-    if kernel == "short_range":
-        formats = {"position": POSITION, "charge": CHARGE, "box": POSITION}
-        tracing, fields = Tracing(short_range, formats, {"position": 3, "box": 3}, {}), ["position", "charge"]
-        pair = PairKernel.trace(tracing, fields, fields)
-        return AllPairs(pair, timing, replace(sizes, targets=0), pairing="later", varying="charge")
-    formats = {"index": INDEX, "amplitude": AMPLITUDE, "fraction": TURNS, "charge": SHARE}
-    shapes = {"index": 3, "amplitude": 2, "fraction": 3}
-    tracing = Tracing(modes, formats | {SCATTERS: Fixed(1, 0, signed=False)}, shapes, {})
-    pair = PairKernel.trace(tracing, ["index", "amplitude"], ["fraction", "charge"])
-    weighing = trace(weigh, format={"factors": MODE_SUM, "weight": _WEIGHT}, shapes={"factors": 2})
-    return Projection(
-        pair, timing, sizes, feedback=Feedback(Pipeline(weighing, timing), "amplitude"), varying="charge"
+    if kernel == "modes":
+        return FourierPattern(
+            kernel, timing, lanes=sizes.lanes, capacity=sizes.capacity, constants=mode_capacity
+        )
+    formats = {"position": POSITION, "charge": CHARGE, "images": POSITION}
+    tracing, fields = (
+        Tracing(short_range, formats, {"position": 3, "images": (2, 3)}, {}),
+        ["position", "charge"],
+    )
+    return AllPairs(
+        PairKernel.trace(tracing, fields, fields), timing, sizes, pairing="later", varying="charge"
     )
 
 
-_WEIGHT = Float(7, 33)
-_HALF = 17  # the short side of a DSP
-_EXACT = _wrapping(1, 48, signed=False)
+def _square(x: Any) -> tuple[Any, Any]:
+    """x² within 2^-36 from one DSP, and whether x is short enough for that to hold.
 
-
-def _square(x: Any) -> Any:
-    """The square of x's fraction, within 2^-39, from one DSP: the low half's own square needs few bits."""
-    high = cast(x, _wrapping(0, _HALF, signed=False))
-    low = cast(x * 2**_HALF, _wrapping(0, 32 - _HALF, signed=False))
-    rough = cast(low, _wrapping(0, 6, signed=False))
-    high, low, rough = (cast(part, _EXACT) for part in (high, low, rough))
-    terms = high * (high + low * 2.0 ** (1 - _HALF)), rough * rough * 4.0**-_HALF
-    return sum(cast(term, SQUARED_DISTANCE) for term in terms)
+    If high is x rounded to the DSP's short side, high × (2x − high) lacks only the square of what was rounded
+    off. It is the same for −x, so no bit depends on which atom of a pair is the target.
+    """
+    coarse = cast(x, _wrapping(POSITION.integer_bits, _SHORT_SIDE))
+    rounds_up = cast(x * 2**_SHORT_SIDE, _wrapping(0, 1, signed=False))
+    rest = cast(
+        x * 2 ** (_SHORT_SIDE + 1), _wrapping(0, POSITION.fraction_bits - _SHORT_SIDE - 1, signed=False)
+    )
+    high = coarse + cast(rounds_up, _EXACT) * 2.0 ** (1 - _SHORT_SIDE)
+    other = cast(cast(coarse, _wrapping(1, _SHORT_SIDE)), _EXACT) + cast(rest, _EXACT) * 2.0**-_SHORT_SIDE
+    product = cast(cast(high, _wrapping(1, _SHORT_SIDE)), _EXACT) * cast(
+        other, _wrapping(1, POSITION.fraction_bits - 1)
+    )
+    return cast(cast(product, replace(SQUARED_DISTANCE, integer_bits=0)), SQUARED_DISTANCE), (high >= -1) & (
+        high < 1
+    )
 
 
 @cache
 def _screened_table() -> Tabulated:
-    corners = [(ALPHAS[0], ETAS[0]), *((ALPHAS[1], eta) for eta in np.geomspace(*ETAS, 8).tolist())]
-    first, *others = (screened(alpha, eta, screened_scale(alpha, eta)) for alpha, eta in corners)
+    corners = np.array([(ALPHAS[0], ETAS[0]), *((ALPHAS[1], eta) for eta in np.geomspace(*ETAS, 8))]) / CUTOFF
+    first, *others = (screened(alpha, eta, screened_scale(alpha, eta)) for alpha, eta in corners.tolist())
     return tabulate(
-        first, domain=(0, 1), error=TABLE_ERROR, format=SCREENED, clamp=True, loadable=TABLE, also=others
+        first,
+        domain=(0, 1),
+        error=TABLE_ERROR,
+        format=SCREENED,
+        clamp=True,
+        loadable=TABLE,
+        also=others,
+        segments=_SEGMENTS,
     )
-
-
-@cache
-def _wave_tables() -> list[Tabulated]:
-    def wave(function: Function, turns: Any) -> Any:
-        return WAVE_PEAK * function(math.tau * turns)
-
-    return [
-        tabulate(partial(wave, f), domain=(0, 1), error=WAVE_ERROR, format=WAVE, clamp=True)
-        for f in (np.cos, np.sin)
-    ]

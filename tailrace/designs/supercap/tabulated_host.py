@@ -13,98 +13,112 @@ from tailrace.cores.limbs import Patterns
 from tailrace.designs.supercap import tabulated as design
 from tailrace.designs.supercap.ewald import Ewald
 from tailrace.designs.supercap.system import Array
-from tailrace.designs.supercap.terms import Encoded, Share, Sites, Term
+from tailrace.designs.supercap.terms import Encoded, PairTerm, Share, Sites, Term
 from tailrace.hw.hardware import Program
+from tailrace.hw.patterns.fourier import driver as fourier_driver
+from tailrace.hw.patterns.fourier import jobs as fourier_jobs
+from tailrace.hw.patterns.fourier.engine import POTENTIAL
+from tailrace.hw.patterns.fourier.pattern import FourierPattern
+from tailrace.hw.patterns.fourier.transform import HIGHEST_INDEX, Transform
 from tailrace.hw.patterns.pairs.driver import Driver
 from tailrace.hw.patterns.pairs.jobs import PlannedJob, Records, plan_jobs, split
-from tailrace.hw.patterns.pairs.neighbours import Neighbours, spatial_order
+from tailrace.hw.patterns.pairs.neighbours import Neighbours, clustered
 from tailrace.hw.patterns.pairs.pattern import PairPattern
-from tailrace.hw.patterns.projection import Pass, Projection
-from tailrace.hw.patterns.sums import Unrounded
+from tailrace.hw.patterns.sums import Sum, Unrounded
 
 _REMEDY = "the presets paper and small have no such limit with --format e8m31"
 # exp(−x²) is below 1e-10 from here on, which bounds both errors of the k=0 term's series.
 _TAIL = 4.8
+# The lanes round a distance by far less than this is beyond the cutoff.
+_REACH = design.CUTOFF + 2**-20
 
 
-class ShortRange(Term):
-    """Sites are sorted by width, then into compact blocks. Each pair of widths has its own table."""
+class ShortRange(PairTerm):
+    """Sites are sorted by width, then into compact clusters. Each pair of widths has its own table."""
 
     def __init__(self, sites: Sites, engine: PairPattern) -> None:
         super().__init__(sites, engine)
-        cutoff = sites.system.ewald.cutoff
+        unit = sites.system.ewald.cutoff / design.CUTOFF
         positions, periods, spreads = (
-            sites.positions / cutoff,
-            sites.periods / cutoff,
-            sites.spreads / cutoff**2,
+            sites.positions / unit,
+            sites.periods / unit,
+            sites.spreads / unit**2,
         )
         longest = 2 ** (design.POSITION.integer_bits - 1) - 1
-        if (extent := max(positions.max(), periods.max())) > longest - 1:
+        if (extent := max(positions.max(), periods.max()) / design.CUTOFF) > longest - 1:
             raise InputError(
                 f"the system spans {extent:.0f} cutoffs, and the limit is {longest - 1}; {_REMEDY}"
             )
 
         kinds = {spread: np.flatnonzero(spreads == spread) for spread in np.unique(spreads)[::-1].tolist()}
-        self._order = np.concatenate([k[spatial_order(positions[k], engine.lanes)] for k in kinds.values()])
-        self._place = np.argsort(self._order)[: sites.system.atoms]
+        orders, flags = zip(
+            *(clustered(positions[k], engine.block, engine.cluster) for k in kinds.values()), strict=True
+        )
+        self._order = np.concatenate([k[order] for k, order in zip(kinds.values(), orders, strict=True)])
+        self._places = np.unique(self._order, return_index=True)[1][: sites.system.atoms]
         positions = positions[self._order]
-        self._records = Records(sites.count, {"position": _nearest(positions, design.POSITION)})
-        self._near = functools.cache(Neighbours(positions, 1, periods))
-        self._settings = {"box": _nearest(np.where(periods > 0, periods, longest), design.POSITION)}
+        fields = {"position": _nearest(positions, design.POSITION), engine.present: np.concatenate(flags)}
+        self._records = Records(len(positions) // engine.cluster, fields)
+        self._near = functools.cache(Neighbours(positions, _REACH, periods, engine.cluster))
+        self._settings = {
+            "images": _nearest(np.outer([1, -1], np.where(periods > 0, periods, longest)), design.POSITION)
+        }
 
-        ends = np.cumsum([0, *map(len, kinds.values())]).tolist()
+        ends = np.cumsum([0, *(len(order) // engine.cluster for order in orders)]).tolist()
         rows = dict(zip(kinds, itertools.starmap(range, itertools.pairwise(ends)), strict=True))
         meetings = [
             (rows[a], rows[b], (a + b) ** -0.5)
             for a, b in itertools.combinations_with_replacement(kinds, 2)
             if a > 0 and (b == 0) == sites.with_points
         ]
-        alpha = sites.system.ewald.alpha * cutoff
+        alpha = sites.system.ewald.alpha * unit
         scale = design.screened_scale(alpha, max(eta for *_, eta in meetings))
-        self._meetings = [(a, b, self._table(alpha, eta, scale)) for a, b, eta in meetings]
-        self._factor = math.ldexp(1 / (scale * cutoff), -design.PAIR_SUM.fraction_bits)
+        self._meetings = [(a, b, _table(engine, alpha, eta, scale)) for a, b, eta in meetings]
+        self._factor = math.ldexp(1 / (scale * unit), -design.PAIR_SUM.fraction_bits)
 
     def plan(self, share: Share) -> list[tuple[list[PlannedJob], Patterns]]:
         engine, near, plan = self.engine, self._near, []
         reacts = not self.sites.with_points
         for targets, sources, table in self._meetings:
-            own = split(targets, engine.lanes, share.of, near, sources, later=reacts)[share.number]
+            own = split(engine, targets, share.of, near, sources)[share.number]
             plan.append((plan_jobs(engine, self._records, own, sources, near=near, reacts=reacts), table))
         return plan
 
     def encode(self, charges: Array) -> Encoded:
-        return _scaled(self.sites.charged(charges).take(self._order), np.abs(charges).max(), design.CHARGE)
+        unit = float(np.abs(charges).max()) / (1 - 2.0**-design.CHARGE.fraction_bits) or 1.0
+        return Encoded(_nearest(self.sites.charged(charges).take(self._order) / unit, design.CHARGE), unit)
 
     def program(
         self, driver: Driver, plan: list[tuple[list[PlannedJob], Patterns]], charges: Patterns
     ) -> Program[Unrounded]:
-        sums = driver.zeros(self.sites.count)
+        sums = driver.zeros(self._records.count)
         for jobs, table in plan:
             yield from driver.run(
                 jobs, sums, values=charges, parameters=self._settings, tables={design.TABLE: table}
             )
-        return self._of_atoms(sums)
+        return sums[self.engine.own[0].name].take(self._places, axis=0)
 
     def potential(self, sums: Unrounded, unit: float) -> Array:
-        return np.asarray(sums.ravel().take(self._place) * (self._factor * unit))
+        return np.asarray(sums[:, 0] * (self._factor * unit))
 
-    def _table(self, alpha: float, eta: float, scale: float) -> Patterns:
-        try:
-            return self.engine.entries(design.screened(alpha, eta, scale))
-        except InputError:
-            raise InputError(
-                f"the short range's table cannot hold α × cutoff = {alpha:.3g} with η × cutoff = {eta:.3g}: "
-                f"it is built for up to {design.ALPHAS[1]:g} and {design.ETAS[1]:g}; {_REMEDY}"
-            ) from None
+
+@functools.lru_cache(maxsize=64)  # every frame needs the same ones
+def _table(engine: PairPattern, alpha: float, eta: float, scale: float) -> Patterns:
+    try:
+        return engine.entries(design.screened(alpha, eta, scale))
+    except InputError:
+        raise InputError(
+            f"the short range's table cannot hold α × cutoff = {alpha * design.CUTOFF:.3g} with "
+            f"η × cutoff = {eta * design.CUTOFF:.3g}: "
+            f"it is built for up to {design.ALPHAS[1]:g} and {design.ETAS[1]:g}; {_REMEDY}"
+        ) from None
 
 
 class Modes(Term):
     """In 2D, z is measured in a period that is a multiple of the box and over twice the system's height."""
 
-    engine: Projection
-
-    def __init__(self, sites: Sites, engine: PairPattern) -> None:
-        super().__init__(sites, engine)
+    def __init__(self, sites: Sites, engine: FourierPattern) -> None:
+        super().__init__(sites)
         ewald, positions = sites.system.ewald, sites.positions
         modes, periods = ewald.modes(), np.array(ewald.box)
         indices, weights = modes.indices, modes.weights
@@ -116,25 +130,33 @@ class Modes(Term):
             indices = np.concatenate([plane_indices, indices * [1, 1, boxes]])
             weights = np.concatenate([plane_weights, weights])
         _check_index(np.abs(indices).max(initial=0))
-        total = math.fsum(np.abs(weights))
-        self._modes = Records(len(weights), self._fields(index=indices, weight=weights / (total or 1)))
-        self._points = Records(sites.count, {"fraction": _nearest(positions / periods, design.TURNS)})
-        self._factor = math.ldexp(total / design.WAVE_PEAK**2, -design.MODE_SUM.fraction_bits)
+        self._engine = engine
+        self._transform = Transform(indices, weights, positions / periods, sites.sources, sites.atoms)
 
-    def plan(self, share: Share) -> list[Pass]:
-        own = split(range(self._modes.count), self.engine.lanes, share.of)[share.number]
-        return self.engine.passes(self._modes, own, self._points, self.sites.sources, self.sites.atoms)
+    @property
+    def sum(self) -> Sum:
+        return POTENTIAL
+
+    @property
+    def targets(self) -> int:
+        return len(self._transform.columns)
+
+    def plan(self, share: Share) -> list[fourier_jobs.PlannedJob]:
+        return fourier_jobs.plan_jobs(self._engine, self._transform, *share)
+
+    def driver(self) -> fourier_driver.Driver:
+        return fourier_driver.Driver(self._engine)
 
     def encode(self, charges: Array) -> Encoded:
-        return _scaled(self.sites.charged(charges), np.abs(charges).sum(), design.SHARE)
+        return Encoded(*self._transform.encode(charges))
 
-    def program(self, driver: Driver, plan: list[Pass], charges: Patterns) -> Program[Unrounded]:
-        sums = driver.zeros(self.sites.count)
-        yield from self.engine.project(driver, plan, sums, values=charges, parameters={})
-        return self._of_atoms(sums)
+    def program(
+        self, driver: fourier_driver.Driver, plan: list[fourier_jobs.PlannedJob], charges: Patterns
+    ) -> Program[Unrounded]:
+        return driver.run(plan, self._transform.zeros(), charges)
 
     def potential(self, sums: Unrounded, unit: float) -> Array:
-        return np.asarray(sums[:, 0] * (self._factor * unit))
+        return self._transform.potential(sums, unit)
 
 
 TERMS = {"short_range": ShortRange, "modes": Modes}
@@ -153,9 +175,10 @@ def plane_modes(ewald: Ewald, period: float) -> tuple[NDArray[np.int64], Array]:
 
 
 def _check_index(highest: int) -> None:
-    if highest > (limit := design.INDEX.limits[1]):
+    if highest > HIGHEST_INDEX:
         raise InputError(
-            f"the system is so long that its modes reach the index {highest}, beyond {limit}; {_REMEDY}"
+            f"the system is so long that its modes reach the index {highest}, beyond {HIGHEST_INDEX}; "
+            + _REMEDY
         )
 
 
@@ -164,9 +187,3 @@ def _nearest(values: Array, format: Fixed) -> Patterns:
     units = np.rint(values * 2.0**format.fraction_bits).astype(np.int64)
     units &= (1 << format.width) - 1
     return units.view(np.uint64)
-
-
-def _scaled(charges: Array, bound: float, format: Fixed) -> Encoded:
-    """The charges in a unit that makes `bound` the format's greatest value."""
-    unit = float(bound) / (1 - 2.0**-format.fraction_bits) or 1.0
-    return Encoded(_nearest(charges / unit, format), unit)

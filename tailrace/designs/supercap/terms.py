@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tailrace.cores.limbs import Patterns
 from tailrace.designs.supercap.system import Array, System
@@ -74,36 +73,54 @@ class Encoded(NamedTuple):
 class Term(ABC):
     """Sorts and tiles once. After that only charges go to the devices, and unrounded sums come back."""
 
-    def __init__(self, sites: Sites, engine: PairPattern) -> None:
-        self.sites, self.engine = sites, engine
+    def __init__(self, sites: Sites) -> None:
+        self.sites = sites
 
     @property
+    @abstractmethod
     def sum(self) -> Sum:
         """How the devices' sums are merged."""
-        return self.engine.given[0].sum
+
+    @property
+    @abstractmethod
+    def targets(self) -> int:
+        """How many atoms, modes or columns the lanes take in turn."""
 
     @abstractmethod
     def plan(self, share: Share) -> Any:
         """Precomputes what `program` needs for that share of the work."""
 
     @abstractmethod
+    def driver(self) -> Any:
+        """A new one for the term's engine on one device. Other terms of that engine can use it too."""
+
+    @abstractmethod
     def encode(self, charges: Array) -> Encoded:
         """The sources' charges."""
 
     @abstractmethod
-    def program(self, driver: Driver, plan: Any, charges: Patterns) -> Program[Unrounded]:
+    def program(self, driver: Any, plan: Any, charges: Patterns) -> Program[Unrounded]:
         """The host program that returns one device's share of each atom's sum."""
 
     @abstractmethod
     def potential(self, sums: Unrounded, unit: float) -> Array:
         """The potential on each atom, from the sums of all the shares."""
 
-    def _fields(self, **values: ArrayLike) -> dict[str, Patterns]:
-        fields = self.engine.source_fields | self.engine.target_fields
-        return {name: fields[name].encode(value) for name, value in values.items()}
 
-    def _parameters(self, **values: ArrayLike) -> dict[str, Patterns]:
-        return {p.name: p.encode(values[p.name]) for p in self.engine.kernel.parameters if p.name in values}
+class PairTerm(Term):
+    """A term that a pair engine computes."""
 
-    def _of_atoms(self, sums: dict[str, Unrounded]) -> Unrounded:
-        return sums[self.engine.given[0].name][: self.sites.system.atoms]
+    def __init__(self, sites: Sites, engine: PairPattern) -> None:
+        super().__init__(sites)
+        self.engine = engine
+
+    @property
+    def sum(self) -> Sum:
+        return self.engine.own[0].sum
+
+    @property
+    def targets(self) -> int:
+        return self.sites.system.atoms
+
+    def driver(self) -> Driver:
+        return Driver(self.engine)

@@ -9,7 +9,6 @@ from tailrace.sim.host import DeviceHost
 from testbench.hw.patterns.benches import under_cocotb
 
 BODY = {"position": (3,), "mass": ()}
-SIMULATORS = pytest.mark.parametrize("simulator", ["verilator", "icarus"])
 
 
 def pull(target, source, *, softening):
@@ -47,7 +46,7 @@ def test_lanes_and_tiles_change_no_bit():
         tr.all_pairs(pull, shapes=BODY, lanes=lanes, capacity=capacity, format="binary32").model(
             **fields, softening=0.01
         )
-        for lanes, capacity in [(8, 4096), (1, 37), (5, 11), (50, 2)]
+        for lanes, capacity in [(8, 4096), (1, 37), (5, 11), (50, 12)]
     )
     np.testing.assert_allclose(first, by_loops(pull, fields, softening=0.01), atol=2e-5)
     assert all(np.array_equal(first, other) for other in others)
@@ -69,7 +68,7 @@ def test_a_record_meets_itself_only_on_request():
         assert (total.tolist(), product.tolist()) == (others, (np.array(others) * [1, 2, 4]).tolist())
 
 
-@pytest.mark.parametrize(("lanes", "capacity"), [(1, 512), (7, 512), (16, 90)])
+@pytest.mark.parametrize(("lanes", "capacity"), [(1, 512), (7, 512), (16, 90), (18, 512)])
 def test_a_symmetric_engine_with_a_cutoff_skips_pairs_and_loses_none(lanes, capacity):
     fields, jobs = bodies(300), []
     engine = springs(lanes=lanes, capacity=capacity, cutoff="reach")
@@ -77,6 +76,23 @@ def test_a_symmetric_engine_with_a_cutoff_skips_pairs_and_loses_none(lanes, capa
     host.on_job = jobs.append
     assert np.array_equal(engine.compute(host, **fields, reach=0.75), spring_forces(fields, 0.75))
     assert sum(job.work for job in jobs) < 300 * 299 / 2 / 2
+
+
+def test_a_square_of_lanes_computes_fewer_pairs_in_vain_than_a_line():
+    fields, work = bodies(1500), {}
+    for lanes in 64, 65:
+        host, jobs = ModelHost(engine := springs(lanes=lanes, cutoff="reach")), []
+        host.on_job = jobs.append
+        work[lanes] = engine.compute(host, **fields, reach=1).tobytes(), sum(job.work for job in jobs)
+    assert work[64][0] == work[65][0]
+    assert work[64][1] < 0.7 * work[65][1]
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 4])
+def test_a_cluster_may_be_all_but_empty(count):
+    fields = bodies(count)
+    forces = springs(lanes=9, capacity=2, cutoff="reach").model(**fields, reach=9)
+    assert np.array_equal(forces, spring_forces(fields, 9) if count > 1 else np.zeros((count, 3)))
 
 
 def test_a_cutoff_reaches_across_a_periodic_box():
@@ -99,10 +115,13 @@ def test_the_verilog_sums_floats_in_tiles(simulator):
     np.testing.assert_allclose(forces, by_loops(pull, fields, softening=0.5), atol=0.05)
 
 
-@SIMULATORS
-def test_the_verilog_sums_reactions(simulator):
-    fields = bodies(45)
-    forces = under_cocotb(springs(lanes=2, capacity=40, cutoff="reach"), simulator, **fields, reach=2.5)
+@pytest.mark.parametrize(
+    ("lanes", "simulator"),
+    [(2, "icarus"), (18, "icarus"), pytest.param(18, "verilator", marks=pytest.mark.slow)],
+)
+def test_the_verilog_sums_reactions(lanes, simulator):
+    fields = bodies(46)
+    forces = under_cocotb(springs(lanes=lanes, capacity=40, cutoff="reach"), simulator, **fields, reach=2.5)
     assert np.array_equal(forces, spring_forces(fields, 2.5))
 
 

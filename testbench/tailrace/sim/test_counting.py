@@ -24,7 +24,7 @@ class Two(Assembly):
         engines = {
             "wide": tr.all_pairs(wide, shapes={"x": (17,)}, lanes=2, capacity=8, format="q16.16"),
             "mutual": tr.all_pairs(
-                mutual, shapes={"x": ()}, lanes=3, capacity=64, format="q8.8", symmetric=True
+                mutual, shapes={"x": ()}, lanes=8, capacity=128, format="q8.8", symmetric=True
             ),
         }
         super().__init__("two", engines)
@@ -33,7 +33,11 @@ class Two(Assembly):
         programs = {}
         for name, count in counts.items():
             engine, everyone = self.engines[name], range(count)
-            records = Records(count, {"x": np.zeros((count, *engine.source_fields["x"].shape), np.uint64)})
+            size = count * engine.cluster
+            records = Records(
+                count,
+                {"x": np.zeros((size, *engine.fields["x"].shape), np.uint64), "present": np.ones(size, bool)},
+            )
             jobs, driver = (
                 plan_jobs(engine, records, everyone, everyone, reacts=name == "mutual"),
                 Driver(engine),

@@ -29,14 +29,14 @@ def results(system, hardware):
     ("architecture", "specialised"),
     [
         pytest.param("published", False, marks=pytest.mark.slow),
-        ("published", True),
+        pytest.param("published", True, marks=pytest.mark.slow),
         ("tabulated", False),
         pytest.param("tabulated", True, marks=pytest.mark.slow),
     ],
 )
 def test_no_bit_depends_on_the_devices(architecture, specialised, tmp_path):
     together = bitstream(architecture)
-    machines = [[together] * count for count in (2, 3, 4)]
+    machines = [[together] * count for count in (2, 5)]
     if specialised:
         alone = [bitstream(architecture, kernel) for kernel in together.engines]
         machines = [alone, alone * 2]

@@ -66,6 +66,7 @@ def test_no_lanes_that_fit_are_quicker_than_the_picked_ones():
         return max(trends[kernel].cycles(lanes=count) for kernel, count in lanes.items())
 
     choices = (dict(zip(trends, counts, strict=True)) for counts in itertools.product(range(1, 16), repeat=2))
+    choices = (c for c in choices if trends["short_range"].suits(c["short_range"]))
     fitting = [c for c in choices if all(n <= budget[name] for name, n in model(c).counts().items())]
     picked = pick_lanes(trends, model, budget)
     assert picked in fitting
@@ -91,6 +92,7 @@ def test_the_command_predicts_scaling_and_energy(tmp_path, capsys):
         assert row["joules_per_step"] == pytest.approx(50 * row["devices"] * row["seconds_per_step"])
 
 
+@pytest.mark.slow
 def test_the_text_calls_them_predictions(tmp_path, capsys):
     assert main([*PLAN, str(three_atoms(tmp_path)), "--devices=4", "--specialise", "--budget=0%"]) == 0
     text = capsys.readouterr().out

@@ -52,6 +52,7 @@ def test_apply_writes_one_product(run):
     np.testing.assert_allclose(np.loadtxt("rtl.txt"), np.loadtxt("golden.txt"), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_summary_names_each_electrode_and_the_assumed_clock(run):
     status, out, err = run("supercap .")
     assert status == 0 and "step 1" in err

@@ -6,8 +6,12 @@ from scipy.special import erf
 
 import tailrace as tr
 from tailrace.designs.supercap import tabulated as design
+from tailrace.designs.supercap.accelerator import Accelerator
 from tailrace.designs.supercap.example import example
+from tailrace.designs.supercap.reference import GoldenOperator
 from tailrace.designs.supercap.tabulated_host import plane_modes
+from tailrace.hw.hardware import ModelHost
+from tailrace.sim.devices import Devices
 
 
 @pytest.fixture(scope="module")
@@ -30,8 +34,30 @@ def test_the_k0_term_is_a_row_of_modes():
 def test_one_table_holds_every_screening_in_its_range(hardware, count):
     engine, rng = hardware.engines["short_range"], np.random.default_rng(count)
     depth = len(engine.circuit.loadable_tables[design.TABLE].entries)
-    for alpha, eta in np.exp(rng.uniform(*np.log([design.ALPHAS, design.ETAS]).T, (count, 2))):
+    for alpha, eta in (
+        np.exp(rng.uniform(*np.log([design.ALPHAS, design.ETAS]).T, (count, 2))) / design.CUTOFF
+    ):
         assert len(engine.entries(design.screened(alpha, eta, design.screened_scale(alpha, eta)))) == depth
+
+
+@pytest.mark.parametrize("edge", [17.8, 17.8 + 1e-5, 18.5])
+def test_pairs_at_the_cutoff_count_as_in_the_reference(hardware, edge):
+    """Along each axis, just within and beyond a cutoff of 8.9, directly and across the box."""
+    whole, lengths = example(), 8.9 + np.array([-1e-3, -1e-6, 1e-6, 1e-3, 0.3, 0.7])
+    for sign in 1, -1:
+        points = sign * np.eye(3)[:, np.newaxis] * lengths[:, np.newaxis] + 0.01 * sign
+        system = replace(
+            whole,
+            ewald=replace(whole.ewald, box=(edge,) * 3, periodic_axes=3, cutoff=8.9, real_tolerance=1e-2),
+            positions=np.full((1, 3), 0.01 * sign),
+            **{name: getattr(whole, name)[:1] for name in ("widths", "potentials", "electrodes")},
+            point_positions=points.reshape(-1, 3),
+            point_charges=1.1 ** np.arange(18),
+        )
+        ours = Accelerator(system, "tabulated", Devices([hardware], {0: ModelHost(hardware)}))
+        np.testing.assert_allclose(
+            ours.potential(system), GoldenOperator(system).potential(system), atol=1e-7
+        )
 
 
 def test_systems_beyond_the_formats_are_refused_with_a_remedy(hardware):

@@ -90,7 +90,8 @@ def test_atoms_stay_on_the_device_and_only_the_charges_travel():
     assert sum(len(job.words) for job in jobs) < system.atoms
 
 
-@pytest.mark.parametrize("simulator", [pytest.param("verilator", marks=pytest.mark.slow), "icarus"])
+@pytest.mark.slow
+@pytest.mark.parametrize("simulator", ["verilator", "icarus"])
 @pytest.mark.parametrize("options", [{}, {"format": "e8m15"}], ids=ARCHITECTURES)
 def test_the_verilog_matches_the_reference_under_cocotb(options, simulator):
     recording = Recording(tr.design("supercap", lanes=2 - len(options), **options))
