@@ -57,8 +57,13 @@ def _call(ufunc: np.ufunc, *inputs: Any, out: Any = None, where: Any = True, dty
 
 def _outer(ufunc: np.ufunc, a: Any, b: Any, *, out: Any = None, dtype: Any = None) -> Any:
     refuse_pairs(f"{ufunc.__name__}.outer", a, b)
-    first = as_objects(a)
-    return _call(ufunc, first.reshape(first.shape + (1,) * as_objects(b).ndim), b, dtype=dtype)
+    first = as_objects(as_strong(a))
+    return _call(ufunc, first.reshape(first.shape + (1,) * as_objects(b).ndim), as_strong(b), dtype=dtype)
+
+
+def as_strong(x: Any) -> Any:
+    """A Python integer as the int64 that it becomes where NumPy makes an array of each operand."""
+    return np.asarray(x)[()] if type(x) is int else x
 
 
 def refuse_pairs(name: str, a: Any, b: Any) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tailrace.cores.errors import InputError
-from tailrace.hw.hls.arrays import as_type, refuse_pairs
+from tailrace.hw.hls.arrays import as_strong, as_type, refuse_pairs
 from tailrace.hw.hls.dtypes import homogeneous
 from tailrace.hw.hls.folding import on_scalars
 from tailrace.hw.hls.intermediates import settled
@@ -62,7 +62,7 @@ class _Term:
 def _contract(name: str, function: Callable[..., Any], *arrays: Any, dtype: Any = None) -> Any:
     for array in arrays:
         refuse_stream(name, array)
-    objects = [as_objects(as_type(array, dtype)) for array in arrays]
+    objects = [as_objects(as_type(as_strong(array), dtype)) for array in arrays]
     guard = (min(array.size for array in objects) - 1).bit_length()
     result = function(*(elementwise(lambda x: _Term(x, guard), array) for array in objects))
     return homogeneous(elementwise(lambda x: settled(getattr(x, "value", x)), as_objects(result)))
@@ -101,7 +101,7 @@ def _einsum(*operands: Any, out: Any = None, dtype: Any = None, optimize: Any = 
 
 def _outer(a: Any, b: Any, out: Any = None) -> Any:
     refuse_pairs("numpy.outer", a, b)
-    return FUNCTIONS[np.ufunc.outer](np.multiply, as_objects(a).ravel(), as_objects(b).ravel())
+    return FUNCTIONS[np.ufunc.outer](np.multiply, *(as_objects(as_strong(x)).ravel() for x in (a, b)))
 
 
 FUNCTIONS.update(

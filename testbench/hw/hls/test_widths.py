@@ -52,6 +52,13 @@ def test_whole_numbers_wrap_at_each_step():
     ).tolist() == [72, 200]
 
 
+def test_a_python_integer_in_a_product_of_arrays_is_an_int64():
+    def kernel(v):
+        return np.dot(v, 2), np.inner(-2, v), np.kron(v, 2), np.outer(2, v), np.add.outer(v, 100), v * 2
+
+    check(kernel, np.array([[200, 100, 3]], np.uint8), format="uint8")
+
+
 def test_a_dot_product_rounds_once():
     def kernel(v):
         return (
