@@ -24,7 +24,7 @@ def cycles_alone(program: Program, *arguments: Any) -> int:
 
 
 def lattice_boltzmann(width: int = 32, steps: int = 12) -> None:
-    """Weak scaling: 16 times the cells, in a longer channel or in one that is four times as large each way."""
+    """Weak scaling: 16 times the cells, in a longer channel or in one four times as large each way."""
     example = runpy.run_path(str(EXAMPLES / "lattice_boltzmann.py"))
     channel, one = example["channel"], example["arguments"](width, steps)
     longer = np.tile(one[0], (1, DEVICES, 1)), np.tile(one[1], (DEVICES, 1)), *one[2:]

@@ -13,6 +13,7 @@ class Delays:
     carry_entry: float  # onto and off a carry chain
     carry_bit: float
     multiplier: float  # as far as the post-adder, where there is one
+    far_multiplier: float = 0  # more for its wires, in a design that is spread over the chip
     pre_adder: float = 0
     post_adder: float = 0
     dsp_entry: float = 0  # the longer wire to a DSP, beyond the way to a register
@@ -124,6 +125,7 @@ ECP5 = Family(
         carry_entry=1.4,
         carry_bit=0.03,
         multiplier=4.6,
+        far_multiplier=2.4,
         block_ram=4.4,
         memory_entry=0.7,
     ),

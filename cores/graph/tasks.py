@@ -146,9 +146,9 @@ class Tasks:
 
         if d:
             first = add(delays.pre_adder, [a, d])
-            multiplier = add(delays.multiplier, [b], first)
+            multiplier = add(self._timing.multiplier, [b], first)
         else:
-            first = multiplier = add(delays.multiplier, [a, b])
+            first = multiplier = add(self._timing.multiplier, [a, b])
         if c:
             add(delays.post_adder, [c], multiplier, cascades=cell.detail.cascade is not None)
         # A loop's register, or another DSP, may take the place of its last register.

@@ -23,12 +23,14 @@ class Timing:
     """A part at a clock. Delays are in nanoseconds, and add up along a path.
 
     `dsp_price` is how many LUTs a DSP must save for mapping to use it: 0 takes one wherever it saves any,
-    and infinity takes none. None is a default. It changes no bit of a result.
+    and infinity takes none. None is a default. It changes no bit of a result. Nor does `is_spread`,
+    which says that the design covers much of the chip, so that its multipliers lie far from their logic.
     """
 
     part: Part
     mhz: float
     dsp_price: float | None = None
+    is_spread: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.mhz, Real) or not 0 < self.mhz < math.inf:
@@ -56,6 +58,11 @@ class Timing:
         """The widest adder that fits in a stage."""
         delays = self.family.delays
         return int((self.budget - delays.carry_entry) / delays.carry_bit)
+
+    @property
+    def multiplier(self) -> float:
+        """Through one, with its wires."""
+        return self.family.delays.multiplier + self.is_spread * self.family.delays.far_multiplier
 
     @property
     def price(self) -> float:

@@ -60,7 +60,7 @@ def _is_instance(x: Any, kinds: Any) -> bool:
     """A traced value stands for a number, and for an array of them, so both must give one answer."""
     if not isinstance(x, Traced):
         return isinstance(x, kinds)
-    example = np.zeros(x.shape, x.dtype)
+    example = np.zeros(as_objects(x).shape, x.dtype)
     if isinstance(example[()], kinds) != isinstance(example, kinds):
         raise InputError(_NUMBER_OR_ARRAY.format("isinstance"))
     return isinstance(example, kinds)

@@ -65,7 +65,7 @@ def fit(routine: Routine, timing: Timing, budget: Budget, *, reproducible: bool,
 
     def outline(linked: Linked, banks: int, dsp_price: float | None) -> _Outline:
         target = Target(
-            catalog=Catalog(replace(timing, dsp_price=dsp_price)),
+            catalog=Catalog(replace(timing, dsp_price=dsp_price, is_spread=True)),
             estimates=Estimates(linked.body, linked.example, linked.partition),
             memory=MemoryPlan.of(part, banks=banks, mhz=timing.mhz),
             reproducible=reproducible,
