@@ -151,7 +151,7 @@ def clocks() -> None:
     """The same architectures, placed and routed on ecp5-85k."""
     heading("", ["LUTs", "DSPs", "routed MHz"])
     for name in "gemm", "jacobi-2d", "atax":
-        used = tr.synthesize(_compiled(name, part="ecp5-85k", budget={"luts": 30_000}), route=True)
+        used = tr.synthesize(_compiled(name, part="ecp5-85k", budget={"luts": 20_000}), route=True)
         row(name, used.luts, used.dsps, f"{used.mhz:.1f}")
 
 

@@ -60,7 +60,8 @@ def test_the_error_follows_the_format(format, bound):
 
 
 @pytest.mark.parametrize(
-    ("architecture", "sizes"), [("factored", {"engines": 3, "lanes": 20, "sweeps": 4}), ("fixed", {"engines": 5})]
+    ("architecture", "sizes"),
+    [("factored", {"engines": 3, "lanes": 20, "sweeps": 4}), ("fixed", {"engines": 5})],
 )
 def test_no_size_changes_a_bit_even_if_the_orbitals_do_not_fit(architecture, sizes):
     rows, functions = tuples(300, functions=20), orbitals(20)
