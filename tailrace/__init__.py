@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from tailrace.cores.formats import Fixed, Float
     from tailrace.designs import design
     from tailrace.export import synthesize, verilog
+    from tailrace.hw.fabric.link.plan import Channel, LinkPlan
+    from tailrace.hw.fabric.link.topology import Topology
     from tailrace.hw.hls.pipeline import Pipeline, compile
     from tailrace.hw.hls.rules import fma
     from tailrace.hw.hls.tabulate import tabulate
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from tailrace.hw.patterns.scan import scan
     from tailrace.hw.patterns.stencil.pattern import stencil
     from tailrace.hw.programs.blocks import block
+    from tailrace.hw.programs.blocks.interface import ArrayPort
     from tailrace.hw.programs.program import Program, program
     from tailrace.hw.streams.stream import Stream, stream
     from tailrace.running import run
@@ -29,14 +32,18 @@ if TYPE_CHECKING:
     from tailrace.sim.streams import profile
 
 __all__ = [
+    "ArrayPort",
     "Cable",
+    "Channel",
     "Fixed",
     "Float",
     "InputError",
+    "LinkPlan",
     "Pipeline",
     "Program",
     "Stream",
     "TailraceError",
+    "Topology",
     "all_pairs",
     "block",
     "cast",
@@ -57,14 +64,18 @@ __all__ = [
 ]
 
 _MODULES = {
+    "ArrayPort": "hw.programs.blocks.interface",
     "Cable": "sim.cable",
+    "Channel": "hw.fabric.link.plan",
     "Fixed": "cores.formats",
     "Float": "cores.formats",
     "InputError": "cores.errors",
+    "LinkPlan": "hw.fabric.link.plan",
     "Pipeline": "hw.hls.pipeline",
     "Program": "hw.programs.program",
     "Stream": "hw.streams.stream",
     "TailraceError": "cores.errors",
+    "Topology": "hw.fabric.link.topology",
     "all_pairs": "hw.patterns.all_pairs",
     "block": "hw.programs.blocks",
     "cast": "hw.hls.tracer",

@@ -20,7 +20,6 @@ from tailrace.hw.programs.machine.steps import (
     Read,
     Repeat,
     Step,
-    Stream,
 )
 from tailrace.hw.programs.passes.effects import axes_of, effects, own_values
 from tailrace.hw.programs.passes.pipelines import costs_of
@@ -99,8 +98,6 @@ class _Run:
                     call = step.invoke.original.call
                     own = step.invoke.coprocessor.cycles(call, sizes) + 2
                     self._add(self.operations, step, weight * self._count(call.body, sizes))
-                case Stream():
-                    own = 2 * wait + max(self._turns(x.count, sizes) for x in (step.sources, step.targets))
                 case Branch():
                     own, sizes = 2, self._branch(step, sizes, weight, depth)
                 case Repeat():

@@ -25,58 +25,88 @@ LINK_BYTES = 64
 
 @dataclass
 class HostUsage:
-    """The host's share of one call: its processor time, and the arrays copied to and from the device."""
+    """The host's share of one call: its processor time, and the most that it copies for one device."""
 
     prepare_seconds: float = 0.0
     finish_seconds: float = 0.0
     copied_bytes: int = 0
 
 
-class HostedCall(NamedTuple):
-    """The program's inputs, and the function from its outputs to the user's result."""
+class SharedCall(NamedTuple):
+    """The program's inputs on each device, and the function from their outputs to the user's result."""
 
-    inputs: Sequence[Datum]
-    result: Callable[[Sequence[Datum]], Any]
+    shares: Sequence[Sequence[Datum]]
+    result: Callable[[Sequence[Sequence[Datum]]], Any]
 
 
 class HostFunctions:
-    """`usage` is that of the latest call."""
+    """`usage` is that of the latest call.
 
-    def __init__(self, prepare: Prepare, finish: Finish) -> None:
-        self.prepare, self.finish, self.usage = prepare, finish, HostUsage()
+    If it `is_sharing`, `prepare` takes the keyword `devices` and gives a list with the arguments of each, and
+    `finish` gets a list of their results.
+    """
+
+    def __init__(self, prepare: Prepare, finish: Finish, *, is_sharing: bool) -> None:
+        self.prepare, self.finish, self.is_sharing, self.usage = prepare, finish, is_sharing, HostUsage()
+        signature = inspect.signature(prepare)
+        if is_sharing and "devices" not in signature.parameters:
+            raise InputError("to share the work among devices, prepare must take the keyword devices")
+        own = [x for name, x in signature.parameters.items() if not (is_sharing and name == "devices")]
+        self._signature = signature.replace(parameters=own)
 
     def around(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """The plain Python that a call means. It has the signature of `prepare`."""
 
         @functools.wraps(self.prepare)
         def whole(*args: Any, **kwargs: Any) -> Any:
-            arguments, context = self.prepare(*args, **kwargs)
-            return self.finish(function(*arguments), context)
+            shares, context = self._prepared(args, kwargs, 1)
+            return self._finished([function(*arguments) for arguments in shares], context)
 
+        whole.__signature__ = self._signature  # type: ignore[attr-defined]
         return whole
 
-    def bind(self, bind: Callable[..., Call], args: Sequence[Any], kwargs: dict[str, Any]) -> HostedCall:
-        """Prepares a call, and gives the program's arguments to `bind`."""
-        signature = inspect.signature(self.prepare)
+    def bind(
+        self, bind: Callable[..., Call], args: Sequence[Any], kwargs: dict[str, Any], devices: int
+    ) -> SharedCall:
+        """Prepares a call for so many devices, and gives the program's arguments to `bind`."""
         try:
-            given = signature.bind(*args, **kwargs).arguments
+            given = self._signature.bind(*args, **kwargs).arguments
         except TypeError as error:
-            raise InputError(f"the arguments are {', '.join(signature.parameters)}: {error}") from None
+            raise InputError(f"the arguments are {', '.join(self._signature.parameters)}: {error}") from None
         for name, value in given.items():
             refuse_masked(value, name)
         start = time.process_time()
-        arguments, context = self.prepare(*args, **kwargs)
+        shares, context = self._prepared(args, kwargs, devices)
         usage = self.usage = HostUsage(time.process_time() - start)
-        call = bind(*arguments)
+        calls = [bind(*arguments) for arguments in shares]
 
-        def result(outputs: Sequence[Datum]) -> Any:
-            usage.copied_bytes = sum(x.nbytes for x in (*call.inputs, *outputs) if isinstance(x, np.ndarray))
-            returned, start = call.result(outputs), time.process_time()
-            finished = self.finish(returned, context)
+        def result(outputs: Sequence[Sequence[Datum]]) -> Any:
+            each = list(zip(calls, outputs, strict=True))
+            usage.copied_bytes = max(_bytes(*call.inputs, *own) for call, own in each)
+            returned, start = [call.result(own) for call, own in each], time.process_time()
+            finished = self._finished(returned, context)
             usage.finish_seconds = time.process_time() - start
             return finished
 
-        return HostedCall(call.inputs, result)
+        return SharedCall([call.inputs for call in calls], result)
+
+    def _prepared(
+        self, args: Sequence[Any], kwargs: dict[str, Any], devices: int
+    ) -> tuple[Sequence[Any], Any]:
+        if not self.is_sharing:
+            arguments, context = self.prepare(*args, **kwargs)
+            return [arguments], context
+        shares, context = self.prepare(*args, **kwargs, devices=devices)
+        if len(shares) != devices:
+            raise InputError(f"prepare gave {len(shares)} shares for {devices} devices")
+        return shares, context
+
+    def _finished(self, results: Sequence[Any], context: Any) -> Any:
+        return self.finish(results if self.is_sharing else results[0], context)
+
+
+def _bytes(*data: Datum) -> int:
+    return sum(x.nbytes for x in data if isinstance(x, np.ndarray))
 
 
 def copy_cycles(copied_bytes: int) -> int:

@@ -120,17 +120,20 @@ class Image:
         return merged
 
     def run(self, device: Callable[["Image"], Bank]) -> list[Datum]:
-        """The outputs, given what runs an image and returns its memory.
+        """The outputs, given what runs an image and returns its memory."""
+        return run_together([self], lambda images: [device(images[0])])[0]
 
-        If data asks for more than the spare room, the run is made again with more, up to the whole memory.
-        """
-        bank = device(self)
-        failure = self._failure(np.frombuffer(bank, dtype=np.uint8))
+    def grown(self, bank: Bank) -> "Image":
+        """With more spare room, if the run that left this memory needed that and can have it."""
+        failure = self._failure(np.frombuffer(bank, dtype=np.uint8)) if self.has_ended(bank) else None
         if failure and failure.message == EXHAUSTED and self._may_grow:
-            return Image(self.linked, self._inputs, capacity=self._capacity, spare=16 * self._spare).run(
-                device
-            )
-        return self.outputs(bank)
+            return Image(self.linked, self._inputs, capacity=self._capacity, spare=16 * self._spare)
+        return self
+
+    @staticmethod
+    def has_ended(bank: Bank) -> bool:
+        """Whether the run has stored its status."""
+        return _status(np.frombuffer(bank, dtype=np.uint8)) != Status.RUNNING
 
     def _whole(self, bank: Bank) -> NDArray[np.uint8]:
         memory = np.frombuffer(bank, dtype=np.uint8)
@@ -199,6 +202,25 @@ class Image:
         start = self._number(array.memory, memory) + size * self._number(array.offset, memory)
         strides = [size * self._number(stride, memory) for stride in array.strides]
         return np.ndarray(shape, dtype, memory, start, strides)
+
+
+def run_together(
+    images: Sequence[Image], devices: Callable[[Sequence[Image]], Sequence[Bank]]
+) -> list[list[Datum]]:
+    """The outputs of each, given what runs them all and returns their memories.
+
+    If data asks for more than the spare room, the run is made again with more, up to the whole memory.
+    """
+    banks = devices(images)
+    grown = [image.grown(bank) for image, bank in zip(images, banks, strict=True)]
+    return outputs_of(images, banks) if grown == list(images) else run_together(grown, devices)
+
+
+def outputs_of(images: Sequence[Image], banks: Sequence[Bank]) -> list[list[Datum]]:
+    """Of each. If one has failed, its exception is raised, though others still wait for it."""
+    order = sorted(range(len(images)), key=lambda k: not Image.has_ended(banks[k]))
+    outputs = {k: images[k].outputs(banks[k]) for k in order}
+    return [outputs[k] for k in range(len(images))]
 
 
 def striped(memory: NDArray[np.uint8], dram: Dram) -> list[bytes]:

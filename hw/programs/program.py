@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from tailrace.cores.budget import Budget
 from tailrace.cores.errors import InputError
@@ -24,16 +24,18 @@ from tailrace.hw.programs.coprocessors.router.coprocessor import ring
 from tailrace.hw.programs.device.registers import register_writes
 from tailrace.hw.programs.device.top import ProgramTop
 from tailrace.hw.programs.forecast import Forecast, forecast
-from tailrace.hw.programs.front.binding import Call
 from tailrace.hw.programs.front.translate import Translation, translate
-from tailrace.hw.programs.hosted import Finish, HostedCall, HostFunctions, Prepare
-from tailrace.hw.programs.image import Bank, Datum, Image, joined, striped
+from tailrace.hw.programs.hosted import Finish, HostFunctions, Prepare, SharedCall
+from tailrace.hw.programs.image import Bank, Datum, Image, joined, outputs_of, run_together, striped
 from tailrace.hw.programs.ir.values import Value
 from tailrace.hw.programs.loops.estimates import Sizes
 from tailrace.hw.programs.machine.engine import Engine
 from tailrace.hw.programs.model import Model
 from tailrace.hw.programs.passes import optimize
 from tailrace.hw.programs.split.partition import Placement
+
+Gather: TypeAlias = Callable[[Sequence[Sequence[Bank]]], Any]
+"""From the banks of each device after a run to the call's result."""
 
 
 def program(
@@ -83,6 +85,9 @@ class Program:
         self.linked, self.name = fitted.linked, fitted.linked.name
         self.design, self.area, self._ordered = fitted.design, fitted.area, fitted.ordered
         self.devices = devices
+        self.topology = ring(devices) if self.linked.partition and self.links else Topology(devices)
+        if sum(bool(each.ports.links) for each in self.design.coprocessors) > 1:
+            raise InputError(f"only one block of {self.name} may have links, and only without devices=")
         if devices > 1 and not self.linked.partition:
             warnings.warn(
                 f"no statement of {self.name} can be split by rows, so each device does all the work",
@@ -107,51 +112,71 @@ class Program:
         """Its channels to other devices, if they have anything to exchange."""
         return self.design.ports.links
 
-    @property
-    def topology(self) -> Topology:
-        """Its devices, and the cables between them."""
-        return ring(self.devices) if self.links else Topology(self.devices)
-
     def model(self, /, *args: Any, **kwargs: Any) -> Any:
         """Call it as the function, for the hardware's bits at the speed of compiled code.
 
         `max_cycles=` ends a run that the hardware could not have finished in that many.
         """
         limit = self.cycle_limit(kwargs)
-        return self.run(lambda image: self._model.run(image, image.bank(), max_cycles=limit), args, kwargs)
+
+        def modelled(images: Sequence[Image]) -> list[Bank]:
+            return [self._model.run(image, image.bank(), max_cycles=limit) for image in images]
+
+        return self.run_all(modelled, args, kwargs, 1 if self.links else self.devices)
 
     def launch(self, /, *args: Any, **kwargs: Any) -> "Launch":
         """All that a host needs for one call, whose arguments are the function's."""
-        call = self._bind(args, kwargs)
-        image, dram = self._image(call.inputs), self.design.memory.dram
-        banks = striped(image.bank(), dram)
+        dram = self.design.memory.dram
 
-        def finish(each: Sequence[Sequence[Bank]]) -> Any:
-            memories = [joined(own, dram) for own in each]
-            return call.result(image.outputs(image.gather(memories) if memories[1:] else memories[0]))
+        def prepared(devices: int) -> tuple[list[Share], Gather]:
+            call = self._bind(args, kwargs, devices)
+            images = list(map(self._image, call.shares))
 
-        devices = [Share(banks, self.register_writes(image, k)) for k in range(self.devices)]
-        return Launch(banks, self.register_writes(image), devices, finish)
+            def finish(each: Sequence[Sequence[Bank]]) -> Any:
+                return call.result(outputs_of(images, self.gathered(images, [joined(x, dram) for x in each])))
+
+            return self.shares(images, devices), finish
+
+        alone = prepared(1)
+        return Launch(*alone, *(prepared(self.devices) if self.devices > 1 else alone))
 
     def forecast(self, /, *args: Any, **kwargs: Any) -> Forecast:
         """The cycles that a call with the function's arguments would take, predicted without running it."""
-        return self.forecast_of(self._image(self._bind(args, kwargs).inputs))
+        images = map(self._image, self._bind(args, kwargs, self.devices).shares)
+        return max(map(self.forecast_of, images), key=lambda forecast: forecast.cycles)
 
     def forecast_of(self, image: Image) -> Forecast:
         """The same, for a call that is laid out in memory already."""
         return self._forecast(image.integers, image.placement)
 
-    def with_host(self, prepare: Prepare, finish: Finish = lambda result, context: result) -> "Program":
+    def with_host(
+        self,
+        prepare: Prepare,
+        finish: Finish = lambda result, context: result,
+        *,
+        devices: int | Topology | None = None,
+    ) -> "Program":
         """The same hardware, called as `prepare` is. The host runs both functions, and times them.
 
         `prepare` returns the program's arguments as a tuple, and a context. A call then gives
         `finish(result, context)`.
+
+        With `devices`, each runs the program on a share of its own. `prepare` then takes their number as the
+        keyword `devices`, and returns a list of tuples; `finish` gets a list of results. A `Topology` also
+        cables the links of a block. The model of those is one device that does all the work.
         """
         if self.host:
             raise InputError(f"{self.name} has host functions already; join yours with those")
         hosted = copy.copy(self)
-        hosted.host = HostFunctions(prepare, finish)
+        hosted.host = HostFunctions(prepare, finish, is_sharing=devices is not None)
         hosted.function = hosted.host.around(self.function)
+        if devices is not None:
+            if self.devices > 1:
+                raise InputError(f"{self.name} shares its rows among devices already; omit devices= there")
+            count = devices.devices if isinstance(devices, Topology) else devices
+            (hosted.devices,) = read_grid("devices", count, axes=1, most=MOST_DEVICES)
+            hosted.topology = devices if isinstance(devices, Topology) else Topology(hosted.devices)
+            hosted.topology.check(self.links)
         return hosted
 
     @cached_property
@@ -162,8 +187,31 @@ class Program:
 
     def run(self, device: Callable[[Image], Bank], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """One call, on something that takes memory and registers and gives the memory back."""
-        call = self._bind(args, kwargs)
-        return call.result(self._image(call.inputs).run(device))
+        return self.run_all(lambda images: [device(images[0])], args, kwargs, 1)
+
+    def run_all(
+        self,
+        run: Callable[[Sequence[Image]], Sequence[Bank]],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        devices: int,
+    ) -> Any:
+        """The same on so many devices. There is an image for each if the host shares the work out, or one."""
+        call = self._bind(args, kwargs, devices)
+        return call.result(run_together(list(map(self._image, call.shares)), run))
+
+    def shares(self, images: Sequence[Image], devices: int) -> list["Share"]:
+        """What each of so many devices gets of those images."""
+        dram = self.design.memory.dram
+        if images[1:] or devices == 1:
+            return [Share(striped(image.bank(), dram), self.register_writes(image)) for image in images]
+        banks = striped(images[0].bank(), dram)
+        return [Share(banks, self.register_writes(images[0], k)) for k in range(devices)]
+
+    @staticmethod
+    def gathered(images: Sequence[Image], memories: Sequence[Bank]) -> Sequence[Bank]:
+        """A memory for each image, from that of each device."""
+        return memories if len(memories) == len(images) else [images[0].gather(memories)]
 
     def register_writes(self, image: Image, device: int | None = None) -> dict[int, int]:
         """{byte address: 32-bit value} for that device, or for one that does all the work."""
@@ -194,9 +242,11 @@ class Program:
         """Its arguments and results, and what is fixed of them, for the manifest."""
         return self.translation.describe()
 
-    def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call | HostedCall:
-        bind = self.translation.bind
-        return self.host.bind(bind, args, kwargs) if self.host else bind(*args, **kwargs)
+    def _bind(self, args: Sequence[Any], kwargs: dict[str, Any], devices: int) -> SharedCall:
+        if self.host:
+            return self.host.bind(self.translation.bind, args, kwargs, devices)
+        call = self.translation.bind(*args, **kwargs)
+        return SharedCall([call.inputs], lambda outputs: call.result(outputs[0]))
 
     def _forecast(self, known: dict[Value, int], placement: Placement | None) -> Forecast:
         """Of the last device, whose slabs are the largest."""
@@ -228,24 +278,19 @@ class Launch:
     the work on one device. To share it, do the same with each of the `devices`, and then `gather`.
     """
 
-    def __init__(
-        self,
-        banks: list[bytes],
-        registers: dict[int, int],
-        devices: list[Share],
-        finish: Callable[[Sequence[Sequence[Bank]]], Any],
-    ) -> None:
-        self.banks, self.registers, self.devices, self._finish = banks, registers, devices, finish
+    def __init__(self, alone: list[Share], result: Gather, devices: list[Share], gather: Gather) -> None:
+        self.banks, self.registers = alone[0]
+        self.devices, self._result, self._gather = devices, result, gather
 
     def result(self, banks: Sequence[Bank]) -> Any:
         """Returns, updates arguments and raises as the function would have, from the banks after the run."""
-        return self._finish([self._checked(banks)])
+        return self._result([self._checked(banks)])
 
     def gather(self, banks: Sequence[Sequence[Bank]]) -> Any:
         """As `result`, from the banks of each device after their shared run."""
         if isinstance(banks, bytes | bytearray) or len(banks) != len(self.devices):
             raise InputError(f"give a list with the banks of each device; there are {len(self.devices)}")
-        return self._finish(list(map(self._checked, banks)))
+        return self._gather(list(map(self._checked, banks)))
 
     def _checked(self, banks: Sequence[Bank]) -> Sequence[Bank]:
         if isinstance(banks, bytes | bytearray) or len(banks) != len(self.banks):

@@ -262,14 +262,15 @@ def run(
     verilog: Verilog, plan: MemoryPlan, banks: Sequence[bytes], registers: Mapping[int, int], **options: Any
 ) -> Outcome:
     """One run on one device, with the options of `run_all`."""
-    return run_all(verilog, plan, banks, [registers], **options)[0]
+    (outcome,) = run_all(verilog, plan, [(banks, registers)], **options)
+    assert outcome
+    return outcome
 
 
 def run_all(
     verilog: Verilog,
     plan: MemoryPlan,
-    banks: Sequence[bytes],
-    registers: Sequence[Mapping[int, int]],
+    shares: Sequence[tuple[Sequence[bytes], Mapping[int, int]]],
     *,
     links: LinkPlan | None = None,
     network: Callable[[], Network | None] = lambda: None,
@@ -278,8 +279,8 @@ def run_all(
     conditions: Conditions = IDEAL,
     max_cycles: int | None = None,
     expected_cycles: int = 0,
-) -> list[Outcome]:
-    """One run on new `MappedDevice`s, with the same banks and each with its registers, in a new `network`.
+) -> list[Outcome | None]:
+    """One run on new `MappedDevice`s, each with its banks and its registers, in a new `network`.
 
     If one fails, those that then wait for it have no outcome. Progress is shown on a terminal.
 
@@ -295,7 +296,7 @@ def run_all(
             long_run = expected_cycles >= _LONG_RUN
     may_change = long_run is None and simulator == "verilator"
 
-    def attempt(long_run: bool, patience: float) -> list[Outcome]:
+    def attempt(long_run: bool, patience: float) -> list[Outcome | None]:
         status.update("building the simulator")
         began, cables = time.monotonic(), network()
         with ExitStack() as stack:
@@ -316,9 +317,9 @@ def run_all(
 
             for k, device in devices.items():
                 own = replace(conditions, seed=conditions.seed + k)
-                device.start(banks, registers[k], own, cables.words_a_cycle if cables else 0)
+                device.start(*shares[k], own, cables.words_a_cycle if cables else 0)
             _wait(devices, cables, max_cycles, show)
-            outcomes = [device.outcome() for device in devices.values() if device.state.word]
+            outcomes = [device.outcome() if device.state.word else None for device in devices.values()]
         return [each for share in cables.share(outcomes) for each in share] if cables else outcomes
 
     with Console(stderr=True).status("") as status:

@@ -1,13 +1,14 @@
 """A program's call through its Verilog, and what each of its lines costs."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import Any
 
 from tailrace.cores.errors import CycleLimitError, InputError
 from tailrace.export import build
-from tailrace.hw.programs.image import Bank, Image, joined, striped
+from tailrace.hw.programs.image import Bank, Image, joined
 from tailrace.hw.programs.lines import LineCost, line_costs
 from tailrace.hw.programs.machine.steps import Step
 from tailrace.hw.programs.program import Program
@@ -79,25 +80,23 @@ def simulate_program(program: Program, args: tuple[Any, ...], kwargs: dict[str, 
             else None
         )
 
-    def device(image: Image) -> Bank:
-        banks = striped(image.bank(), plan.dram)
-        registers = [program.register_writes(image, k) for k in range(program.devices)]
+    def devices(images: Sequence[Image]) -> Sequence[Bank]:
+        shares, verilog = program.shares(images, program.devices), build(program).verilog
         if peers:
-            peers.check_alike(
-                zlib.crc32(b"".join(banks)), registers, build(program).verilog.text, cable, limit
-            )
+            checksums = [zlib.crc32(image.bank().data) for image in images]
+            peers.check_alike(checksums, [share.registers for share in shares], verilog.text, cable, limit)
         options = {"simulator": simulator, "conditions": conditions, "max_cycles": limit, "links": links}
-        forecast = program.forecast_of(image)
-        options["expected_cycles"] = 0 if forecast.is_guess else forecast.cycles
-        each = memory_mapped.run_all(
-            build(program).verilog, plan, banks, registers, network=network, **options
+        options["expected_cycles"] = max(
+            0 if x.is_guess else x.cycles for x in map(program.forecast_of, images)
         )
-        memory = image.gather([joined(outcome.banks, plan.dram) for outcome in each])
-        outcomes.append(_together(each))
-        return memory
+        each = memory_mapped.run_all(verilog, plan, shares, network=network, **options)
+        outcomes.append(_together([outcome for outcome in each if outcome]))
+        # One that still waits for another, which has failed, has stored no status.
+        memories = (x.banks if x else share.banks for x, share in zip(each, shares, strict=True))
+        return program.gathered(images, [joined(banks, plan.dram) for banks in memories])
 
     try:
-        return program.run(device, args, kwargs), outcomes[-1]
+        return program.run_all(devices, args, kwargs, program.devices), outcomes[-1]
     except StoppedError as error:
         region = list(program.design.regions)[error.region]
         line = region.origin if isinstance(region, Step) else region

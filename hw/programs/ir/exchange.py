@@ -1,47 +1,43 @@
-"""The statement that sends arrays through hand-made hardware."""
+"""The statement that calls hand-made hardware."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from amaranth.lib import wiring
 from numpy.typing import NDArray
 
-from tailrace.cores.graph.storage import Area
 from tailrace.hw.programs.ir.statements import Array, Statement
+from tailrace.hw.programs.ir.values import Value
 
-
-class Attachment(Protocol):
-    """Hardware with streams that a program holds once, however often it is called."""
-
-    @property
-    def name(self) -> str:
-        """For its module."""
-
-    @property
-    def area(self) -> Area:
-        """What it is said to take."""
-
-    def core(self) -> wiring.Component:
-        """A new core, as `fabric.core` defines it, with a field for each source and for each target."""
+if TYPE_CHECKING:
+    from tailrace.hw.programs.blocks import Block
 
 
 class Answer(Protocol):
-    """What an attachment gives, in the model."""
+    """What a call does, in the model."""
 
-    def __call__(self, sources: Sequence[NDArray[Any]], targets: Sequence[NDArray[Any]], /) -> None:
-        """Fills the targets from the sources. All are unsigned bit patterns."""
+    def __call__(self, arrays: Sequence[NDArray[Any]], scalars: Sequence[int], /) -> Sequence[int]:
+        """Changes the arrays, which hold unsigned patterns, and gives the results. A float is its pattern."""
 
 
 @dataclass(frozen=True, eq=False)
 class Exchange(Statement):
-    """Resets the attachment, streams the sources into it as one batch, and fills the targets from its output.
+    """Runs a block on its arrays and scalars, and defines the `results`, which are integers.
 
-    Each array is contiguous, with one axis. The sources are equally long, and so are the targets, which are
-    new arrays. There is at least one source element.
+    Each array is contiguous, with one axis, and starts where its memory does. Any may be read. Those that
+    the block may write overlap no other. Scalars beyond the block's own serve only the model.
     """
 
-    attachment: Attachment
+    block: Block
     answer: Answer
-    sources: tuple[Array, ...]
-    targets: tuple[Array, ...]
+    arrays: tuple[Array, ...]
+    scalars: tuple[Value, ...]
+    results: tuple[Value, ...]
+
+    @property
+    def targets(self) -> tuple[Array, ...]:
+        """The arrays that it may write."""
+        members = self.block.interface.arrays
+        return tuple(array for array, member in zip(self.arrays, members, strict=True) if member.stores)

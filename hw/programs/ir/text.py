@@ -109,10 +109,9 @@ class _Printer:
             case Fold():
                 self.fold(s)
             case Exchange():
-                sources, targets = (
-                    ", ".join(self.value(a.memory) for a in x) for x in (s.sources, s.targets)
-                )
-                self.say(f"{targets} = {s.attachment.name}({sources})", s)
+                results = "".join(f"{self.value(x)}, " for x in s.results)
+                arguments = (*(array.memory for array in s.arrays), *s.scalars)
+                self.say(f"{results}= {s.block.name}({', '.join(map(self.value, arguments))})", s)
             case Offload():
                 with self.inside(f"offload {type(s.kind).__name__}", s):
                     self.block(s.body)

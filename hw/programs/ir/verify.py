@@ -110,7 +110,8 @@ class _Verifier:
                 self.use(known, s.condition)
                 self.fit(BOOL, s.condition)
             case Exchange():
-                self.use(known, *values_in(s))
+                self.use(known, *values_in((s.arrays, s.scalars)))
+                return list(s.results)
             case Offload():
                 self.use(known, *values_in(s.work))
                 self.use(self.block(s.body, known), s.results)

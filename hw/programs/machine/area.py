@@ -62,10 +62,6 @@ class _Tally:
             share = 1 / sum(other.invoke.coprocessor is coprocessor for other in calls)
             bits = sum(coprocessor.ports.registers)
             yield call.origin, (coprocessor.area + Area(ffs=bits)) * share + self._source(bits) * (share < 1)
-        for stream in design.attachments:
-            counters = 3 + len(stream.sources.starts) + len(stream.targets.starts)
-            control = Area(luts=4 * ADDRESS_BITS, ffs=ADDRESS_BITS) * counters
-            yield stream.origin, stream.attachment.area + control
         for step, table in design.tables():
             yield from ((value.origin or step.origin, self._operator(value)) for value in table.starts)
         for step in walk_steps(design.steps):

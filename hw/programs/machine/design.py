@@ -14,7 +14,7 @@ from tailrace.hw.programs.device.ports import EnginePorts, LoadPort, StorePort
 from tailrace.hw.programs.ir.statements import Check, Load, Store
 from tailrace.hw.programs.ir.values import Line, Value
 from tailrace.hw.programs.loops.arrangement import Walk
-from tailrace.hw.programs.machine.steps import Call, Compute, Pipeline, Read, Step, Stream, Write, walk_steps
+from tailrace.hw.programs.machine.steps import Call, Compute, Pipeline, Read, Step, Write, walk_steps
 from tailrace.hw.programs.schedule.operators import Catalog, Operator
 from tailrace.hw.programs.schedule.stages import Access
 from tailrace.hw.programs.schedule.timetable import Timetable
@@ -43,12 +43,6 @@ class Design:
     def pipelines(self) -> list[Pipeline]:
         """In the program's order."""
         return [step for step in walk_steps(self.steps) if isinstance(step, Pipeline)]
-
-    @cached_property
-    def attachments(self) -> list[Stream]:
-        """The first call of each."""
-        calls = [step for step in walk_steps(self.steps) if isinstance(step, Stream)]
-        return list({call.attachment: call for call in reversed(calls)}.values())[::-1]
 
     @cached_property
     def coprocessors(self) -> list[Coprocessor]:
@@ -107,7 +101,7 @@ class Design:
 
     @cached_property
     def shared_ports(self) -> EnginePorts:
-        """Those of the sequencer, the pipelines and the attachments."""
+        """Those of the sequencer and the pipelines."""
         flights = [p.schedule.stages[-1].last // p.schedule.interval for p in self.pipelines]
         depth = 1 << ceil_log2(max(flights, default=0) + CREDIT_SLACK + _STORE_ROUND_TRIP)
         loads, stores = [], []
@@ -166,13 +160,11 @@ class Design:
             ]
             for own in stages
         ]
-        rows += [call.sources.accesses for call in self.attachments if coalesce]
         scalars = [load for step in walk_steps(self.steps) if isinstance(step, Read) for load in step.loads]
         return self._widest_first(rows, [] if coalesce else scalars)
 
     def _stores(self) -> list[list[Access]]:
         rows = [pipeline.schedule.stages[-1].stage.stores for pipeline in self.pipelines]
-        rows += [call.targets.accesses for call in self.attachments]
         return self._widest_first(
             rows, [step.store for step in walk_steps(self.steps) if isinstance(step, Write)]
         )

@@ -1,6 +1,5 @@
 """The sequencer: one token goes from step to step, as a pulse that starts each and a pulse that ends it."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -11,9 +10,7 @@ from amaranth.lib import wiring
 
 from tailrace.cores.graph.names import Provenance, traced_signal
 from tailrace.hw.programs.device.ports import Status
-from tailrace.hw.programs.ir.exchange import Attachment
 from tailrace.hw.programs.ir.values import Value
-from tailrace.hw.programs.machine.attachments import attach
 from tailrace.hw.programs.machine.calls import Coprocessors
 from tailrace.hw.programs.machine.design import Design, region_of
 from tailrace.hw.programs.machine.pipelines import Pipelines
@@ -29,7 +26,6 @@ from tailrace.hw.programs.machine.steps import (
     Read,
     Repeat,
     Step,
-    Stream,
     Verify,
     Write,
 )
@@ -55,8 +51,6 @@ class _Sequencer:
         self._coprocessors = Coprocessors(pool, engine)
         self._read = partial(steady, pool)
         self._fences: list[hdl.Value] = []
-        self._calls: dict[Attachment, list[tuple[Stream, hdl.Value]]] = defaultdict(list)
-        self._returns = {call.attachment: Signal(name="returns") for call in design.attachments}
         self._fenced = flag(m, "fenced", engine.fence & engine.settled)
         responses = [port.response.valid for port in pool.load_ports[:1]]
         self._loaded = flag(m, "loaded", any_of(responses))
@@ -67,8 +61,6 @@ class _Sequencer:
 
         succeeds = self._steps(design.steps, flag(m, "starts", engine.start))
 
-        for attachment, calls in self._calls.items():
-            m.d.comb += self._returns[attachment].eq(attach(pool, calls))
         pipelines.connect()
         is_wanted = self._coprocessors.connect()
         pool.connect()
@@ -131,10 +123,6 @@ class _Sequencer:
                 return self._pipelines.add(step, go)
             case Call():
                 return self._coprocessors.add(step, go, [*map(self._register, step.invoke.results)], name)
-            case Stream():
-                self._calls[step.attachment].append((step, go))
-                returns = self._returns[step.attachment]
-                return latch(m, f"{name}_calls", set=go, clear=returns) & returns
             case Branch():
                 return self._branch(step, go, name)
             case Repeat():

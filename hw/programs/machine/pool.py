@@ -63,7 +63,7 @@ class Credits:
     """Counts what is on its way into something that holds `depth`. While there is `room`, more may start."""
 
     def __init__(self, m: Module, name: str, depth: int, *, taken: hdl.Value, freed: hdl.Value) -> None:
-        used = Signal(range(depth + 1), name=f"{name}_used")
+        self.used = used = Signal(range(depth + 1), name=f"{name}_used")
         m.d.sync += used.eq(used + taken - freed)
         self.room = flag(m, f"{name}_room", used < depth - CREDIT_SLACK)
 
@@ -72,9 +72,8 @@ class Pool:
     """Steps add their uses, and `connect` then builds the multiplexers.
 
     `steady` has a way to read each value that stands in a register, and each symbol of the sequencer.
-    While one of the pipelines and attachments is `running`, the pool is `busy` and a load port's response
-    waits for one of its `takers`. At other times responses are the sequencer's, which is always ready for
-    them.
+    While a pipeline is `running`, the pool is `busy` and a load port's response waits for one of its
+    `takers`. At other times responses are the sequencer's, which is always ready for them.
     """
 
     def __init__(self, m: Module, design: Design, engine: wiring.Component) -> None:

@@ -11,10 +11,8 @@ from typing import Any, TypeVar
 
 from tailrace.hw.programs.coprocessors.protocol import Invoke
 from tailrace.hw.programs.ir import values
-from tailrace.hw.programs.ir.exchange import Attachment, Exchange
 from tailrace.hw.programs.ir.rewrite import defined_in, free_symbols, locals_of, mapped, results_of, walk
 from tailrace.hw.programs.ir.statements import (
-    Array,
     Block,
     Carried,
     Check,
@@ -26,7 +24,6 @@ from tailrace.hw.programs.ir.statements import (
     Store,
 )
 from tailrace.hw.programs.ir.values import (
-    ADDRESS,
     BOOL,
     FALSE,
     TRUE,
@@ -39,11 +36,10 @@ from tailrace.hw.programs.ir.values import (
     symbol,
     terms_of,
 )
-from tailrace.hw.programs.loops.addresses import at_address, modular
 from tailrace.hw.programs.loops.flatten import Pipelined
 from tailrace.hw.programs.schedule.modulo import LoopSchedule, schedule
 from tailrace.hw.programs.schedule.operators import Catalog, normalized
-from tailrace.hw.programs.schedule.stages import Access, split
+from tailrace.hw.programs.schedule.stages import split
 from tailrace.hw.programs.schedule.timetable import Reservations, Timetable
 
 T = TypeVar("T")
@@ -126,24 +122,6 @@ class Pipeline(Step):
     loop: Pipelined
     gives_up: Value
     schedule: LoopSchedule
-
-
-@dataclass(frozen=True)
-class Transfer:
-    """`count` elements of each of some arrays, from their `starts`. The `accesses` only stand for ports."""
-
-    count: Value
-    starts: list[Value]
-    accesses: list[Access]
-
-
-@dataclass(eq=False)
-class Stream(Step):
-    """An `Exchange`."""
-
-    attachment: Attachment
-    sources: Transfer
-    targets: Transfer
 
 
 @dataclass(eq=False)
@@ -244,9 +222,6 @@ class _Sequencer:
             return [Call(origin, self._needed(statement))]
         if isinstance(statement, Invoke):
             return [*self._fenced(origin), Call(origin, self._needed(statement)), Fence(origin)]
-        if isinstance(statement, Exchange):
-            transfers = self._transfer(statement.sources), self._transfer(statement.targets)
-            return [*self._fenced(origin), Stream(origin, statement.attachment, *transfers), Fence(origin)]
         assert isinstance(statement, Loop)
         index, count = statement.index, statement.count
         self._has_stored = before = before or _has_scalar_store(statement.body)
@@ -268,12 +243,6 @@ class _Sequencer:
         return Pipeline(
             loop.origin, loop, gives_up, schedule(self._catalog, stages, loop.stop, loop.arrangement.interval)
         )
-
-    def _transfer(self, arrays: Sequence[Array]) -> Transfer:
-        elements = (Store(array, (), symbol("element", array.element)) for array in arrays)
-        accesses = [Access({0: at_address(element, symbol("address", ADDRESS))}) for element in elements]
-        starts = [self._need(modular(array.memory)) for array in arrays]
-        return Transfer(self._need(arrays[0].shape[0]), starts, accesses)
 
     def _carried(self, carried: Carried) -> Carried:
         assert carried.distance == 1

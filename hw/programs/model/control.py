@@ -247,14 +247,20 @@ class _Writer:
                 raise AssertionError(f"the model cannot run {statement}")
 
     def exchange(self, exchange: Exchange) -> None:
-        """Calls back with its number, the bank, and the address and length of each array."""
-        numbers = [x for array in exchange.sources + exchange.targets for x in (array.memory, *array.shape)]
-        places = self.variable(INT64, len(numbers))
-        for at, value in enumerate(numbers):
-            place = self.emit(f"getelementptr i64, ptr {places}, i64 {at}")
+        """Calls back with its number, the bank, and a table that then holds the results.
+
+        The table has the address and length of each array, and then the scalars.
+        """
+        numbers = [x for array in exchange.arrays for x in (array.memory, *array.shape)] + [*exchange.scalars]
+        count = max(len(numbers), len(exchange.results))
+        table = self.variable(INT64, count)
+        places = [self.emit(f"getelementptr i64, ptr {table}, i64 {at}") for at in range(count)]
+        for value, place in zip(numbers, places, strict=False):
             self.say(f"store i64 {self.integer(value)}, ptr {place}")
         number = exchanges(self.linked).index(exchange)
-        self.require(self.emit(f"call i1 %exchange(i64 {number}, ptr %bank, ptr {places})"), Status.RUNNING)
+        self.require(self.emit(f"call i1 %exchange(i64 {number}, ptr %bank, ptr {table})"), Status.RUNNING)
+        for result, place in zip(exchange.results, places, strict=False):
+            self.define(result, self.arithmetic.from_pattern(self.read(place, INT64), 64, result.type))
 
     def address(self, access: Load | Store) -> str:
         array = access.array

@@ -4,6 +4,7 @@ import ctypes
 import sys
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,14 +61,16 @@ class Model:
 
         errors: list[Exception] = []
 
-        def exchange(number: int, _: int, places: Sequence[int]) -> bool:
+        def exchange(number: int, _: int, table: Any) -> bool:
             statement = self._exchanges[number]
             arrays = [
-                np.ndarray(places[2 * at + 1], f"<u{array.element_bytes}", bank, places[2 * at])
-                for at, array in enumerate(statement.sources + statement.targets)
+                np.ndarray(table[2 * at + 1], f"<u{array.element_bytes}", bank, table[2 * at])
+                for at, array in enumerate(statement.arrays)
             ]
+            scalars = table[2 * len(arrays) : 2 * len(arrays) + len(statement.scalars)]
             try:
-                statement.answer(arrays[: len(statement.sources)], arrays[len(statement.sources) :])
+                for at, result in enumerate(statement.answer(arrays, scalars)):
+                    table[at] = result
             except Exception as error:  # which cannot pass through machine code
                 errors.append(error)
             return not errors

@@ -29,7 +29,7 @@ class Aliases:
         self._visit(routine.body, [])
         self._escaped = {x for choice in self._choices.values() for x in choice.options}
         exchanges = (statement for statement in walk(routine.body) if isinstance(statement, Exchange))
-        self._escaped |= {x.memory for exchange in exchanges for x in exchange.sources + exchange.targets}
+        self._escaped |= {x.memory for exchange in exchanges for x in exchange.arrays}
         self._escaped |= {x.memory for x in routine.outputs if isinstance(x, Array)}
 
     def escapes(self, memory: Value) -> bool:

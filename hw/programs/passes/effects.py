@@ -88,7 +88,7 @@ def _own_effects(statement: Statement) -> Effects:
         case Check():
             return own._replace(failures=frozenset([(statement.exception, statement.origin)]))
         case Exchange():  # whose model may raise
-            reads, writes = (frozenset(a.memory for a in x) for x in (statement.sources, statement.targets))
+            reads, writes = (frozenset(a.memory for a in x) for x in (statement.arrays, statement.targets))
             return own._replace(reads=reads, writes=writes, failures=frozenset([statement]))
         case Loop(count=None):
             return own._replace(failures=frozenset([statement.index]))
@@ -115,7 +115,7 @@ def accesses(item: Statement | Block) -> tuple[Access, ...]:
         found.append(Access(item, (), (item.when,)))
     elif isinstance(item, Exchange):
         anywhere = (symbol("anywhere", SIZE),)
-        found += [Access(Load(FALSE, array, anywhere), (item,), (TRUE,)) for array in item.sources]
+        found += [Access(Load(FALSE, array, anywhere), (item,), (TRUE,)) for array in item.arrays]
         found += [Access(Store(array, anywhere, FALSE), (item,), (TRUE,)) for array in item.targets]
     elif isinstance(item, tuple):
         checked: tuple[Value, ...] = ()

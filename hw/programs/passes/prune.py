@@ -91,7 +91,7 @@ class _Needs:
                     for contents in self.contents(statement.array):
                         self.of[contents].append(statement)
                 case Exchange():
-                    self.of[statement] += [x for array in statement.sources for x in self.contents(array)]
+                    self.of[statement] += [x for array in statement.arrays for x in self.contents(array)]
                     self.of[None].append(statement)
                 case Offload() if statement.is_on_chip or not statement.body:
                     self.of[None].append(statement)  # it changes what the coprocessor holds

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
+from tailrace.hw.programs.blocks.coprocessor import offload_blocks
 from tailrace.hw.programs.coprocessors import EXACT_PASSES, REORDERING_PASSES, Pass
 from tailrace.hw.programs.coprocessors.products.offloading import may_hold_product
 from tailrace.hw.programs.coprocessors.products.product import product_of
@@ -18,6 +19,10 @@ from tailrace.hw.programs.split.sums import by_rows, is_exact
 
 def forms_of(routine: Routine, devices: int, *, reproducible: bool) -> list[Routine]:
     """The plainest first. If it is `reproducible`, all give the same bits, for any number of devices."""
+    return list(map(offload_blocks, _forms(routine, devices, reproducible)))
+
+
+def _forms(routine: Routine, devices: int, reproducible: bool) -> list[Routine]:
     routine = by_rows(routine) if reproducible else routine
     if devices > 1:
         # The other exact passes keep arrays on chip, where the router cannot reach them.

@@ -132,3 +132,19 @@ def test_cycles_are_predicted_before_any_run():
 
 def test_a_forecast_says_when_data_decides(solver):
     assert solver.forecast(*samples.definite_system(12), 1e-4).is_guess
+
+
+def test_the_host_gives_each_device_a_share_of_its_own():
+    def total(x):
+        return x.sum()
+
+    def prepare(x, *, devices):
+        return [(part,) for part in np.array_split(x, devices)], None
+
+    x = np.arange(100, 200, dtype=np.int32)
+    shared = tr.program(total, x).with_host(prepare, lambda parts, _: list(parts), devices=3)
+    assert shared.function(x) == [total(x)]
+    assert shared.model(x) == tr.simulate(shared, x) == [total(part) for part in np.array_split(x, 3)]
+    assert shared.host.usage.copied_bytes == 34 * 4
+    with pytest.raises(tr.InputError, match="must take the keyword devices"):
+        tr.program(total, x).with_host(lambda x: ((x,), None), devices=2)

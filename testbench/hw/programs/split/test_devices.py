@@ -50,8 +50,7 @@ def test_any_host_can_launch_all_devices_or_one(walk):
     each = memory_mapped.run_all(
         verilog,
         plan,
-        job.devices[0].banks,
-        [device.registers for device in job.devices],
+        job.devices,
         links=walk.links,
         network=lambda: Network(walk.topology, walk.links, walk.mhz),
     )
