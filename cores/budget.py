@@ -8,7 +8,7 @@ from typing import TypeAlias, TypeVar
 
 from tailrace.cores.errors import InputError
 from tailrace.cores.graph.storage import Area
-from tailrace.cores.graph.timing import Timing
+from tailrace.cores.graph.timing import DSP_SHIFTERS, Timing
 from tailrace.cores.parts import Part
 
 Budget: TypeAlias = Mapping[str, float] | float | None
@@ -27,18 +27,23 @@ def within_budget(
     timing: Timing,
     budget: Budget,
 ) -> _Built:
-    """What `build` makes at the price of a DSP nearest to the default at which its area fits the budget."""
+    """What `build` makes at the price of a DSP nearest to the default at which its area fits the budget.
+
+    If even free multipliers leave too many LUTs, the adders' shifters move into DSPs too.
+    """
     built = build(timing)
     if budget is None:
         return built
     limit, used = budget_limit(budget, timing.part), area(built)
     has_spare_dsps = used.dsps <= limit.dsps
-    if has_spare_dsps:
-        prices = [price for price in reversed(_PRICES) if price < timing.price and used.luts > limit.luts]
+    if not has_spare_dsps:
+        others = [replace(timing, dsp_price=price) for price in _PRICES if price > timing.price]
+    elif used.luts > limit.luts:
+        others = [replace(timing, dsp_price=price) for price in reversed(_PRICES) if price < timing.price]
+        others += [replace(timing, dsp_price=0, dsp_shifters=count) for count in DSP_SHIFTERS]
     else:
-        prices = [price for price in _PRICES if price > timing.price]
-    for price in prices:
-        other = build(replace(timing, dsp_price=price))
+        others = []
+    for other in map(build, others):
         if has_spare_dsps and area(other).dsps > limit.dsps:
             break
         built, used = other, area(other)

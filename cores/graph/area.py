@@ -18,6 +18,8 @@ from tailrace.cores.graph.word import Op
 # Xilinx. It moves some logic into flip-flops' resets, and maps the rest for depth, not area. They are a
 # rounded fit to seven lanes of supercap, five on xcup and two on xc7.
 ADDER_LUT, _LOGIC_LUT = 0.7, 1.45
+# It strays most on shifters, so logic without them comes to less. This is fitted to the lanes of stencils.
+_LOGIC_LUT_WITHOUT_SHIFTERS = 1.2
 
 _XILINX = ("xcup", "xc7")
 # A DSP of Intel's holds two products of this width.
@@ -61,8 +63,10 @@ class _Tally:
             for a, b in pairwise(sorted({0, *ages}))
         )
         for (origin, cycles), count in delays.items():
-            areas[origin] += delay_line(cycles, count, family)
-        luts, prices = self._luts(), (_LOGIC_LUT, ADDER_LUT) if family.name in _XILINX else (1, 1)
+            is_kept = staging.timing.keeps_in_flip_flops(cycles)
+            areas[origin] += Area(ffs=cycles * count) if is_kept else delay_line(cycles, count, family)
+        logic_lut = _LOGIC_LUT_WITHOUT_SHIFTERS if staging.timing.aligns_in_dsps else _LOGIC_LUT
+        luts, prices = self._luts(), (logic_lut, ADDER_LUT) if family.name in _XILINX else (1, 1)
         gates = Counter(
             (origin, gate in self._adder_gates)
             for gate, origin in zip(self._cones, origins, strict=True)

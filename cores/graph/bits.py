@@ -53,6 +53,17 @@ def shifted_out(x: Word, distance: Word) -> Word:
     return x.graph.make(Op.SHIFTED_OUT, (x, distance), 0, min(x.greatest, 1))
 
 
+def add_aligned(a: Word, b: Word, distance: Word, subtracts: Word, is_absent: Word, guard: int) -> Word:
+    """a ± (b >> distance), with `guard` more bits on the right and then a sticky one.
+
+    If b `is_absent` it counts as zero, whatever the distance.
+    """
+    assert not a.signed and not b.signed and not distance.signed
+    most = b.greatest << guard + 1
+    bounds = (a.least << guard + 1) - most, (a.greatest << guard + 1) + most
+    return a.graph.make(Op.ADD_ALIGNED, (a, b, distance, subtracts, is_absent), *bounds, guard)
+
+
 def leading_zeros(x: Word, width: int) -> Word:
     """Zeros above the highest one of a `width`-bit field. If x is zero, the count is arbitrary."""
     assert not x.signed and x.width <= width

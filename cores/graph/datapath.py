@@ -21,6 +21,8 @@ from tailrace.cores.graph.word import Op, Table, Word
 # A delay of this many stages with no tap on the way is a few wide signals, not one for each stage.
 LONG_DELAY = 16
 WIDEST_SIGNAL = 4096
+# Yosys, Vivado and Quartus leave a register with this attribute out of a shift register.
+KEEP = {"keep": 1}
 
 
 class _Tap(NamedTuple):
@@ -144,12 +146,13 @@ class _Emitter:
                 ends = [extreme(ends + wanted[cell][age]) for extreme in (min, max)]
                 spans[age] = range(ends[0], ends[1] + 1)
             stage = self.staging.stage(cell)
-            output, register = self.names.signal(cell, cell.width, stage), partial(self.names.register, cell)
-            taps[cell] = line = {0: _Tap(output, cell.first_net)}
+            taps[cell] = line = {0: _Tap(self.names.signal(cell, cell.width, stage), cell.first_net)}
             for before, age in pairwise([0, *reversed(spans)]):
                 span, (value, first_net) = spans[age], line[before]
                 value = value[span.start - first_net : span.stop - first_net]
                 stages = range(stage + before + 1, stage + age + 1)
+                is_kept = len(stages) > 1 and self.staging.timing.keeps_in_flip_flops(len(stages))
+                register = partial(self.names.register, cell, attrs=KEEP if is_kept else None)
                 line[age] = _Tap(delayed(self.module, value, stages, register), span.start)
         return taps
 

@@ -182,6 +182,8 @@ class _Writer:
                 return self.load(Slot(word.detail, word.width), element)
             case Op.SHIFT_LEFT | Op.SHIFT_RIGHT | Op.SHIFTED_OUT:
                 return self.shift(word)
+            case Op.ADD_ALIGNED:
+                return self.add_aligned(word)
             case Op.LEADING_ZEROS | Op.NORMALIZE:
                 wide = _container(word.detail)
                 x = self.get(operands[0], wide)
@@ -210,6 +212,22 @@ class _Writer:
             restored = self.emit(f"shl i{wide} {value}, {distance}")
             return self.resize(self.emit(f"icmp ne i{wide} {restored}, {x}"), 1, LIMB_BITS)
         return self.resize(value, wide, _container(word.width))
+
+    def add_aligned(self, word: Word) -> str:
+        wide = _container(max(word.width, word.operands[2].width))
+        a, b, distance, subtracts, is_absent = (self.get(operand, wide) for operand in word.operands)
+
+        def step(instruction: str, x: object, y: object) -> str:
+            return self.emit(f"{instruction} i{wide} {x}, {y}")
+
+        b = step("shl", step("and", b, step("sub", is_absent, 1)), word.detail)
+        distance = self.emit(f"call i{wide} @llvm.umin.i{wide}(i{wide} {distance}, i{wide} {wide - 1})")
+        shifted = step("lshr", b, distance)
+        sticky = self.resize(step("icmp ne", step("shl", shifted, distance), b), 1, wide)
+        aligned = step("or", step("shl", shifted, 1), sticky)
+        signed = step("add", step("xor", aligned, step("sub", 0, subtracts)), subtracts)
+        total = step("add", step("shl", a, word.detail + 1), signed)
+        return self.resize(total, wide, _container(word.width))
 
 
 class _ScalarWriter(_Writer):

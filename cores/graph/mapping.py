@@ -1,21 +1,20 @@
 """Rewrite a circuit into operations that each fit one stage of a part. No result's bits change."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
+from tailrace.cores.graph import dsp_shifters, shifters
 from tailrace.cores.graph.bits import read
 from tailrace.cores.graph.circuit import Circuit, Port
 from tailrace.cores.graph.dsp import POST_ADDER
 from tailrace.cores.graph.multipliers import multiply
 from tailrace.cores.graph.pairs import Pair, both_products, depths, find_pairs
+from tailrace.cores.graph.shifters import LEVEL_BITS
 from tailrace.cores.graph.sums import find_sums, rearranged
 from tailrace.cores.graph.timing import Timing
-from tailrace.cores.graph.word import Graph, Op, Table, Word, add, choose, join, select
+from tailrace.cores.graph.word import Graph, Op, Table, Word, add, choose, join
 
-# A shifter's level is a multiplexer of four: two bits of the distance.
-LEVEL_BITS = 2
 # Beyond this many gates, a carry chain compares with a constant faster.
 MOST_RUNS = 5
 
@@ -96,21 +95,30 @@ def _expand(word: Word, operands: tuple[Word, ...], needed: int, timing: Timing)
         case Op.MULTIPLY, (a, b):
             return multiply(a, b, needed, timing)
         case Op.SHIFT_LEFT, (x, distance):
-            distance = _saturate(distance, needed)
-            for start, digit in _levels(distance):
-                x = choose(digit, [(x << (count << start))[:needed] for count in range(1 << digit.width)])
-            return x
+            return shifters.shift_left(x, distance, needed)
         case Op.SHIFT_RIGHT, (x, distance):
-            return _shift_right(x, distance)[0]
+            return shifters.shift_right(x, distance).word
         case Op.SHIFTED_OUT, (x, distance):
-            return _shift_right(x, distance)[1]
+            return shifters.shift_right(x, distance).sticky
+        case Op.ADD_ALIGNED, (a, b, distance, subtracts, is_absent):
+            in_dsp = timing.aligns_in_dsps and dsp_shifters.can_align(b.width, word.detail, timing.family)
+            build = dsp_shifters.add_aligned if in_dsp else shifters.add_aligned
+            return build(a, b, distance, subtracts, is_absent, word.detail)
         case Op.NORMALIZE, (x,):
-            return _normalize(x, word.detail, word.detail - max(word.operands[0].least, 1).bit_length())[0]
+            return _normalize(
+                x, word.detail, word.detail - max(word.operands[0].least, 1).bit_length(), timing
+            )[0]
         case Op.LEADING_ZEROS, (x,):
-            return _normalize(x, word.detail, word.greatest)[1]
+            return _normalize(x, word.detail, word.greatest, timing)[1]
         case Op.LESS, (x, bound) if bound.constant is not None:
             return _less_by_gates(x, bound.constant)
     return None
+
+
+def _normalize(x: Word, width: int, most_zeros: int, timing: Timing) -> tuple[Word, Word]:
+    if timing.normalizes_in_dsps and dsp_shifters.can_normalize(width, most_zeros, timing.family):
+        return dsp_shifters.normalize(x, width)
+    return shifters.normalize(x, width, most_zeros)
 
 
 def _less_by_gates(x: Word, bound: int) -> Word | None:
@@ -128,51 +136,6 @@ def _less_by_gates(x: Word, bound: int) -> Word | None:
         field = x[run[0] : run[-1] + 1]
         less = ~field.equals((1 << len(run)) - 1) | less if bound >> run[0] & 1 else ~field.any() & less
     return less
-
-
-def _saturate(distance: Word, width: int) -> Word:
-    """A distance with no more bits than it takes to shift a whole word away."""
-    bits = width.bit_length()
-    spare = ((1 << bits) - width).bit_length() - 1  # with the bits above these set, it is far enough
-    high = select((distance >> bits).any(), (1 << bits - spare) - 1, distance[spare:bits])
-    return join(high, distance[:spare], spare)
-
-
-def _levels(distance: Word) -> Iterator[tuple[int, Word]]:
-    """Each level's lowest bit and its digit of the distance, the finest first.
-
-    The coarsest level has the fewest inputs, which leaves room in its LUTs for the logic that follows.
-    """
-    for start in range(0, distance.width, LEVEL_BITS):
-        yield start, distance[start : start + LEVEL_BITS]
-
-
-def _shift_right(x: Word, distance: Word) -> tuple[Word, Word]:
-    """The shifted word, and whether it lost a one."""
-    lost = x.graph.word(0)
-    for start, digit in _levels(_saturate(distance, x.width)):
-        counts = [count << start for count in range(1 << digit.width)]
-        dropped = [x.graph.word(0)]
-        for count in counts[:-1]:
-            dropped.append(dropped[-1] | x[count : count + (1 << start)].any())
-        lost |= choose(digit, dropped)
-        x = choose(digit, [x >> count for count in counts])
-    return x, lost
-
-
-def _normalize(x: Word, width: int, most_zeros: int) -> tuple[Word, Word]:
-    """The normalised word and its count of leading zeros, found a digit at a time."""
-    count = x.graph.word(0)
-    for start in reversed(range(0, most_zeros.bit_length(), LEVEL_BITS)):
-        size = 1 << start
-        digits = min(1 << LEVEL_BITS, (most_zeros >> start) + 1)
-        # Whether the first, second and third group of `size` bits are empty, as far as the digit can go.
-        empty = [~(x << 4 * size)[width + (3 - k) * size : width + (4 - k) * size].any() for k in range(3)]
-        first, second, third = (flag if k + 1 < digits else x.graph.word(0) for k, flag in enumerate(empty))
-        digit = join(first & second, first & (~second | third), 1)
-        x = choose(digit, [(x << k * size)[:width] for k in range(digits)])
-        count = join(count, digit, LEVEL_BITS)
-    return x, count
 
 
 def _cut(word: Word, operands: tuple[Word, ...], needed: int, timing: Timing) -> Word | None:

@@ -72,11 +72,12 @@ class Names:
         """The output of a cell of that stage."""
         return self._signal(cell, width, "" if cell.static else f"_s{stage}", stage)
 
-    def register(self, cell: Cell, width: int, stages: range) -> Signal:
+    def register(self, cell: Cell, width: int, stages: range, **options: Any) -> Signal:
         """The registers that hold a cell's output in those stages."""
-        return self._signal(cell, width, "_held" if cell.static else stage_suffix(stages), stages[0] - 1)
+        suffix = "_held" if cell.static else stage_suffix(stages)
+        return self._signal(cell, width, suffix, stages[0] - 1, **options)
 
-    def _signal(self, cell: Cell, width: int, suffix: str, stage: int) -> Signal:
+    def _signal(self, cell: Cell, width: int, suffix: str, stage: int, **options: Any) -> Signal:
         origin, stem = cell.origin, self._stems.get(cell.origin, "")
         operation = _operation(origin) if stem else ""
         provenance = Provenance(
@@ -85,7 +86,7 @@ class Names:
             operator=stem if operation in stem else f"{stem}_{operation}",
             is_module=origin in self._modules,
         )
-        return traced_signal(width, self._names[cell] + suffix, provenance, reset_less=True)
+        return traced_signal(width, self._names[cell] + suffix, provenance, reset_less=True, **options)
 
     def _operator_stems(self) -> dict[Any, str]:
         variables = {origin: assigned_name(*_line(origin)) for origin in self._cells if origin is not None}

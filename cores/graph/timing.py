@@ -16,6 +16,10 @@ SHORTEST_CARRY_CHAIN = 8
 PACKED_DSP_PRICE = 64
 # A cascade of DSPs spans at most this many stages, and is no longer than the shortest column of them.
 CASCADE_STAGES, LONGEST_CASCADE = 3, 20
+# The values of `Timing.dsp_shifters` that save LUTs.
+DSP_SHIFTERS = (1, 2)
+# In cycles. It lets an operand wait for two adders.
+LONGEST_FLIP_FLOP_DELAY = 15
 
 
 @dataclass(frozen=True)
@@ -25,12 +29,16 @@ class Timing:
     `dsp_price` is how many LUTs a DSP must save for mapping to use it: 0 takes one wherever it saves any,
     and infinity takes none. None is a default. It changes no bit of a result. Nor does `is_spread`,
     which says that the design covers much of the chip, so that its multipliers lie far from their logic.
+
+    Nor does `dsp_shifters`, which is for a design that is short of LUTs. With 1, a floating-point adder
+    aligns in a DSP, and with 2 it normalises in another. With either, short delays are flip-flops.
     """
 
     part: Part
     mhz: float
     dsp_price: float | None = None
     is_spread: bool = False
+    dsp_shifters: int = 0
 
     def __post_init__(self) -> None:
         if not isinstance(self.mhz, Real) or not 0 < self.mhz < math.inf:
@@ -77,6 +85,20 @@ class Timing:
     def has_dsps(self) -> bool:
         """Whether mapping may use any."""
         return self.price < math.inf
+
+    @property
+    def aligns_in_dsps(self) -> bool:
+        """Whether an adder's alignment is a multiplication, where it fits a DSP."""
+        return self.has_dsps and self.dsp_shifters >= 1
+
+    @property
+    def normalizes_in_dsps(self) -> bool:
+        """Likewise for normalisation, which saves fewer LUTs."""
+        return self.has_dsps and self.dsp_shifters >= 2
+
+    def keeps_in_flip_flops(self, cycles: int) -> bool:
+        """Whether a delay is to stay out of the shift-register LUTs that synthesis would give it."""
+        return self.aligns_in_dsps and cycles <= LONGEST_FLIP_FLOP_DELAY
 
     @property
     def packs_dsps(self) -> bool:

@@ -37,6 +37,7 @@ class Op(enum.Enum):
     SHIFT_LEFT = enum.auto()
     SHIFT_RIGHT = enum.auto()
     SHIFTED_OUT = enum.auto()  # whether x >> distance loses a one
+    ADD_ALIGNED = enum.auto()  # see `bits.add_aligned`
     LEADING_ZEROS = enum.auto()  # in a field of `detail` bits
     NORMALIZE = enum.auto()  # x << its leading zeros
 

@@ -1,11 +1,10 @@
 """Addition and subtraction."""
 
 from tailrace.cores.formats import Float
-from tailrace.cores.graph import word
-from tailrace.cores.graph.word import choose, join, select
+from tailrace.cores.graph.bits import add_aligned
+from tailrace.cores.graph.word import join, select
 from tailrace.cores.operators.compare import is_smaller
 from tailrace.cores.operators.rounding import round_to
-from tailrace.cores.operators.shifts import shift_pairs
 from tailrace.cores.operators.unpacked import Unpacked, negative
 from tailrace.cores.scaled import Scaled, either
 
@@ -18,23 +17,16 @@ def add(a: Unpacked, b: Unpacked, out: Float | None = None) -> Unpacked:
     """Correctly rounded a + b, in a format no more precise than theirs. Opposite infinities give NaN."""
     swap = is_smaller(a, b)
     (a_significand, a_exponent), (b_significand, b_exponent) = a.as_stored(), b.as_stored()
-    places = a_significand.places + GUARD_BITS
     exponent, small_exponent = select(swap, b_exponent, a_exponent), select(swap, a_exponent, b_exponent)
     distance = (exponent - small_exponent).within(0, 2 * a.format.bias - 1)
-
-    # One multiplexer picks the smaller operand and shifts it by the distance's lowest bit.
+    # The distance's lowest bit need not wait for the comparison.
     is_odd = (a_exponent + a.format.bias)[0] ^ (b_exponent + a.format.bias)[0]
-    options = [x.units(places) >> odd for x in (b_significand, a_significand) for odd in (0, 1)]
-    addend = choose(join(swap, is_odd, 1), options)
-    # A zero is shifted out whole, and leaves no sticky bit.
-    has_zero = a.is_zero | b.is_zero
-    shifted, sticky = shift_pairs(addend, distance >> 1 | has_zero << addend.width.bit_length())
-    aligned = join(shifted, sticky & ~has_zero, 1)
-
-    # The larger operand comes second, so that its multiplexer can share the adder's LUTs.
-    subtracts = a.sign ^ b.sign
-    large = either(swap, b_significand, a_significand)
-    total = word.add(aligned ^ -subtracts, large.units(places + 1), subtracts)
+    large, small = either(swap, b_significand, a_significand), either(swap, a_significand, b_significand)
+    subtracts, has_zero = a.sign ^ b.sign, a.is_zero | b.is_zero
+    total = add_aligned(
+        large.word, small.word, join(distance >> 1, is_odd, 1), subtracts, has_zero, GUARD_BITS
+    )
+    places = large.places + GUARD_BITS
     is_empty = a.is_zero & b.is_zero
     return round_to(
         out or a.format,

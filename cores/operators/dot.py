@@ -20,10 +20,10 @@ from typing import NamedTuple, TypeVar
 
 from tailrace.cores.formats import Float
 from tailrace.cores.graph.circuit import Circuit, Port
+from tailrace.cores.graph.shifters import shift_pairs
 from tailrace.cores.graph.word import Graph, Word, add, join, select
 from tailrace.cores.operators.fixed import absolute
 from tailrace.cores.operators.rounding import round_to
-from tailrace.cores.operators.shifts import shift_pairs
 from tailrace.cores.operators.unpacked import Unpacked, constant, pack, unpack
 from tailrace.cores.scaled import Scaled
 

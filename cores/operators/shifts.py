@@ -1,38 +1,7 @@
-"""Shifters that align and normalise, in levels of four-way multiplexers: one LUT for each bit."""
+"""A normaliser that stops at a limit, in levels of four-way multiplexers: one LUT for each bit."""
 
-from typing import NamedTuple
-
-from tailrace.cores.graph.word import Operand, Word, choose, join, select
-
-
-class Shifted(NamedTuple):
-    """The bits that are kept, and whether a one was lost below them."""
-
-    word: Word
-    sticky: Word
-
-
-def shift_pairs(x: Word, pairs: Word) -> Shifted:
-    """x >> 2 × pairs. The coarsest level is last, since it leaves room in its LUTs for what follows."""
-    bits = min(((x.width + 1) // 2).bit_length(), pairs.width)
-    # A few bits may outlast the greatest shift of whole levels. They alone then pass through another.
-    tail_width = x.width - 2 * ((1 << bits - 1) - 1) if bits % 2 and bits > 1 else x.width
-    has_tail = 3 * tail_width < x.width
-    bits -= has_tail
-    is_beyond, sticky = (pairs >> bits).any(), x.graph.word(0)
-    near = select(is_beyond, (1 << bits) - 1, pairs[:bits])
-    for start in range(0, bits, 2):
-        digit, step = near[start : start + 2], 2 << start
-        lost = [x.graph.word(0)]
-        for count in range((1 << digit.width) - 1):
-            lost.append(lost[-1] | x[count * step : (count + 1) * step].any())
-        sticky |= choose(digit, lost)
-        x = choose(digit, [x >> count * step for count in range(len(lost))])
-    if has_tail:
-        tail = shift_pairs(x[:tail_width] >> 2, join((pairs >> bits + 1).any(), pairs[:bits], bits))
-        sticky |= is_beyond & (x[:2].any() | tail.sticky)
-        x = join(x >> tail_width, select(is_beyond, tail.word, x[:tail_width]), tail_width)
-    return Shifted(x, sticky)
+from tailrace.cores.graph.shifters import Shifted
+from tailrace.cores.graph.word import Operand, Word, choose, join
 
 
 def normalize_up_to(

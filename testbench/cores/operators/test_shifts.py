@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from tailrace.cores.operators.shifts import normalize_up_to, shift_pairs
+from tailrace.cores.graph.shifters import shift_pairs
+from tailrace.cores.operators.shifts import normalize_up_to
 from testbench.cores.operators.words import on_every_input
 
 
