@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from tailrace.hw.programs.blocks import block
     from tailrace.hw.programs.blocks.interface import ArrayPort
     from tailrace.hw.programs.program import Program, program
+    from tailrace.hw.programs.store import Reads, Store
     from tailrace.hw.streams.stream import Stream, stream
     from tailrace.running import run
     from tailrace.sim.cable import Cable
@@ -41,6 +42,8 @@ __all__ = [
     "LinkPlan",
     "Pipeline",
     "Program",
+    "Reads",
+    "Store",
     "Stream",
     "TailraceError",
     "Topology",
@@ -73,6 +76,8 @@ _MODULES = {
     "LinkPlan": "hw.fabric.link.plan",
     "Pipeline": "hw.hls.pipeline",
     "Program": "hw.programs.program",
+    "Reads": "hw.programs.store",
+    "Store": "hw.programs.store",
     "Stream": "hw.streams.stream",
     "TailraceError": "cores.errors",
     "Topology": "hw.fabric.link.topology",

@@ -12,7 +12,7 @@ import numpy as np
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import refuse_masked
 from tailrace.hw.programs.front.binding import Call
-from tailrace.hw.programs.image import Datum
+from tailrace.hw.programs.image import Arguments, Datum
 
 Prepare: TypeAlias = Callable[..., tuple[Sequence[Any], Any]]
 """From a user's arguments to the program's, in order, and whatever `Finish` will need."""
@@ -33,8 +33,9 @@ class HostUsage:
 
 
 class SharedCall(NamedTuple):
-    """The program's inputs on each device, and the function from their outputs to the user's result."""
+    """Each device's arguments and inputs, and the function from their outputs to the user's result."""
 
+    arguments: Sequence[Arguments]
     shares: Sequence[Sequence[Datum]]
     result: Callable[[Sequence[Sequence[Datum]]], Any]
 
@@ -88,7 +89,7 @@ class HostFunctions:
             usage.finish_seconds = time.process_time() - start
             return finished
 
-        return SharedCall([call.inputs for call in calls], result)
+        return SharedCall([Arguments(x, {}) for x in shares], [call.inputs for call in calls], result)
 
     def _prepared(
         self, args: Sequence[Any], kwargs: dict[str, Any], devices: int

@@ -1,8 +1,8 @@
 """The host's side of a run: from inputs to memory and registers, and from memory afterwards to outputs."""
 
 import linecache
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,11 +31,19 @@ SPARE_BYTES = 1 << 24
 _NUMPY_FLOATS = {parse_format("binary32"): "<f4", parse_format("binary64"): "<f8"}
 
 
+class Arguments(NamedTuple):
+    """Those of a call, as the function takes them."""
+
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+
+
 class Image:
     """Memory and registers at the start of one run.
 
     `registers` has the bit pattern of each of the routine's. The heap has room for all arrays whose sizes
-    follow from the registers, and `spare` bytes at most for those that data decides.
+    follow from the registers, and `spare` bytes at most for those that data decides. The former lie
+    at the addresses of `temporaries`, if the routine reads any.
 
     With these registers one device does all the work. `placement` has those with which several share it.
     """
@@ -47,19 +55,21 @@ class Image:
         *,
         capacity: int = ADDRESS.greatest + 1,
         spare: int | None = None,
+        arguments: Arguments | None = None,
     ) -> None:
         self.linked, self._inputs, self._capacity = linked, inputs, capacity
+        self.arguments = arguments or Arguments((), {})
         self._known: dict[Value, Value] = {}
-        self._arrays: dict[int, tuple[int, NDArray[Any]]] = {}  # by input: its address and its elements
+        self.arrays: dict[str, tuple[int, NDArray[Any]]] = {}  # by name: an input's address and its elements
         address = _aligned(linked.header_end)
         shares = linked.partition.registers if linked.partition else ()
-        arguments = linked.inputs[: len(linked.inputs) - len(shares)]
-        for number, (input, given) in enumerate(zip(arguments, inputs, strict=True)):
+        for input, given in zip(linked.inputs[: len(linked.inputs) - len(shares)], inputs, strict=True):
             if isinstance(input, Array):
                 assert isinstance(given, np.ndarray) and given.itemsize == input.element_bytes
                 for value, known in zip((input.memory, *input.shape), (address, *given.shape), strict=True):
                     self._set(value, known)
-                self._arrays[number] = address, given
+                assert input.memory.detail not in self.arrays
+                self.arrays[input.memory.detail] = address, given
                 address = _aligned(address + max(given.nbytes, 1))
                 if address > capacity - MARGIN:
                     raise MemoryError(
@@ -71,7 +81,9 @@ class Image:
         for register, known in self.placement.alone().items() if self.placement else ():
             self._set(register, known)
         self._spare = max(SPARE_BYTES, 4 * address) if spare is None else spare
-        heap, most = self._heap_bytes(capacity - MARGIN - address)
+        least, most = self._heap_bytes(capacity - MARGIN - address)
+        heap = min(_aligned(least + self._spare), most)
+        self.temporaries = range(address, address + min(least, heap) * linked.loads_temporaries)
         self._may_grow = heap < most
         self.size = address + heap + MARGIN
         for register, known in zip(linked.registers[-2:], (address, address + heap), strict=True):
@@ -86,7 +98,7 @@ class Image:
     def bank(self) -> NDArray[np.uint8]:
         """New memory with the input arrays in it, and zeros elsewhere."""
         bank = np.zeros(self.size, dtype=np.uint8)
-        for address, elements in self._arrays.values():
+        for address, elements in self.arrays.values():
             np.ndarray(elements.shape, elements.dtype, bank, address)[...] = elements
         return bank
 
@@ -127,7 +139,8 @@ class Image:
         """With more spare room, if the run that left this memory needed that and can have it."""
         failure = self._failure(np.frombuffer(bank, dtype=np.uint8)) if self.has_ended(bank) else None
         if failure and failure.message == EXHAUSTED and self._may_grow:
-            return Image(self.linked, self._inputs, capacity=self._capacity, spare=16 * self._spare)
+            options = {"capacity": self._capacity, "spare": 16 * self._spare}
+            return Image(self.linked, self._inputs, **options, arguments=self.arguments)
         return self
 
     @staticmethod
@@ -148,14 +161,14 @@ class Image:
         assert self._known.setdefault(register, known) is known, f"{register!r} is given two values"
 
     def _heap_bytes(self, available: int) -> tuple[int, int]:
-        """The heap's size, and the greatest that could be of use."""
+        """The least that the heap needs, and the greatest that could be of use."""
         bounds, demand = Bounds(self.linked.body, self._known), self.linked.demand
         # What cannot fit gets no room: either it never runs, or its check stops the run.
         stacked = [r for r in map(bounds, demand.stacked) if r.least <= available]
         growing = list(map(bounds, demand.growing))
         least = max([0, *(r.least for r in stacked)]) + sum(r.least for r in growing)
         most = min(max([0, *(r.greatest for r in stacked)]) + sum(r.greatest for r in growing), available)
-        return min(_aligned(least + self._spare), most), most
+        return least, most
 
     def _failure(self, memory: NDArray[np.uint8]) -> Failure | None:
         status = _status(memory)

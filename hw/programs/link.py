@@ -6,12 +6,13 @@ arrays, and the heap, in that order.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 from tailrace.hw.programs.device.ports import Status
 from tailrace.hw.programs.heap import ALIGNMENT, Demand, place_arrays
 from tailrace.hw.programs.ir.rewrite import substituted, walk, with_blocks
-from tailrace.hw.programs.ir.statements import Allocate, Array, Block, Check, Routine, Statement, Store
+from tailrace.hw.programs.ir.statements import Allocate, Array, Block, Check, Load, Routine, Statement, Store
 from tailrace.hw.programs.ir.values import ADDRESS, INT64, Line, Value, as_value, symbol, within
 from tailrace.hw.programs.ir.verify import input_symbols
 from tailrace.hw.programs.split.partition import Partition
@@ -58,6 +59,12 @@ class Linked:
     def results(self) -> tuple[Value | Array, ...]:
         """The outputs, without those that only serve to gather them."""
         return self.outputs[: len(self.outputs) - len(self.partition.gathered if self.partition else ())]
+
+    @cached_property
+    def loads_temporaries(self) -> bool:
+        """Whether it reads anything from the heap."""
+        arguments = {x.memory for x in self.inputs if isinstance(x, Array)}
+        return any(isinstance(x, Load) and x.array.memory not in arguments for x in walk(self.body))
 
     @property
     def header_end(self) -> int:

@@ -3,39 +3,46 @@
 import copy
 import inspect
 import math
+import time
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
 
 from tailrace.cores.budget import Budget
 from tailrace.cores.errors import InputError
+from tailrace.cores.graph.storage import Area
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.parts import DEFAULT_PART, Part
+from tailrace.hw.fabric.chunks.paging import PagerPlan
 from tailrace.hw.fabric.link.plan import LinkPlan
 from tailrace.hw.fabric.link.topology import Topology
 from tailrace.hw.hardware import timing_for
-from tailrace.hw.hardware.settings import MOST_DEVICES, read_grid
+from tailrace.hw.hardware.settings import MOST_DEVICES, choice, read_grid
 from tailrace.hw.hls.trace import Formats
 from tailrace.hw.programs.budget import fit
 from tailrace.hw.programs.coprocessors.router.coprocessor import ring
-from tailrace.hw.programs.device.registers import register_writes
+from tailrace.hw.programs.device.registers import pager_registers, register_writes
 from tailrace.hw.programs.device.top import ProgramTop
 from tailrace.hw.programs.forecast import Forecast, forecast
 from tailrace.hw.programs.front.translate import Translation, translate
 from tailrace.hw.programs.hosted import Finish, HostFunctions, Prepare, SharedCall
-from tailrace.hw.programs.image import Bank, Datum, Image, joined, outputs_of, run_together, striped
+from tailrace.hw.programs.image import Arguments, Bank, Image, joined, outputs_of, run_together, striped
 from tailrace.hw.programs.ir.values import Value
 from tailrace.hw.programs.loops.estimates import Sizes
 from tailrace.hw.programs.machine.engine import Engine
 from tailrace.hw.programs.model import Model
 from tailrace.hw.programs.passes import optimize
 from tailrace.hw.programs.split.partition import Placement
+from tailrace.hw.programs.store import Latency, Paging, Prefetch, Store
 
 Gather: TypeAlias = Callable[[Sequence[Sequence[Bank]]], Any]
 """From the banks of each device after a run to the call's result."""
+
+_counterparts: WeakKeyDictionary["Program", "Program"] = WeakKeyDictionary()
 
 
 def program(
@@ -68,6 +75,10 @@ class Program:
 
     latency = None  # it depends on the data
     host: HostFunctions | None = None
+    store: Store | None = None
+    pager: PagerPlan | None = None  # of each bank
+    _script: Prefetch | None = None
+    _pagings: WeakKeyDictionary[Image, Paging]
 
     def __init__(
         self,
@@ -84,7 +95,7 @@ class Program:
         )
         self.linked, self.name = fitted.linked, fitted.linked.name
         self.design, self.area, self._ordered = fitted.design, fitted.area, fitted.ordered
-        self.devices = devices
+        self.devices, self._own_area = devices, fitted.area
         self.topology = ring(devices) if self.linked.partition and self.links else Topology(devices)
         if sum(bool(each.ports.links) for each in self.design.coprocessors) > 1:
             raise InputError(f"only one block of {self.name} may have links, and only without devices=")
@@ -130,10 +141,11 @@ class Program:
 
         def prepared(devices: int) -> tuple[list[Share], Gather]:
             call = self._bind(args, kwargs, devices)
-            images = list(map(self._image, call.shares))
+            images = self._images(call)
 
             def finish(each: Sequence[Sequence[Bank]]) -> Any:
-                return call.result(outputs_of(images, self.gathered(images, [joined(x, dram) for x in each])))
+                memories = [joined(banks[: dram.banks], dram) for banks in each]
+                return call.result(outputs_of(images, self.gathered(images, memories)))
 
             return self.shares(images, devices), finish
 
@@ -142,12 +154,49 @@ class Program:
 
     def forecast(self, /, *args: Any, **kwargs: Any) -> Forecast:
         """The cycles that a call with the function's arguments would take, predicted without running it."""
-        images = map(self._image, self._bind(args, kwargs, self.devices).shares)
-        return max(map(self.forecast_of, images), key=lambda forecast: forecast.cycles)
+        program, latency = self.at_distance(kwargs)
+        images = self._images(self._bind(args, kwargs, self.devices))
+        return max((program.forecast_of(x, latency) for x in images), key=lambda forecast: forecast.cycles)
 
-    def forecast_of(self, image: Image) -> Forecast:
+    def forecast_of(self, image: Image, latency: Latency = Latency.NONE) -> Forecast:
         """The same, for a call that is laid out in memory already."""
-        return self._forecast(image.integers, image.placement)
+        own = self._forecast(image.integers, image.placement)
+        return replace(own, cycles=self.paging(image).cycles(own.cycles, latency)) if self.pager else own
+
+    def with_store(self, store: Store | None = None, script: Prefetch | None = None) -> "Program":
+        """The same engine, with its arguments and results in a store of chunks. Runs then take a `latency=`.
+
+        `script` gets the function's arguments, and gives `Reads` by name for the arrays that are not read
+        once from end to end. It affects only speed. Any pagers come on top of the budget.
+        """
+        if not isinstance(store := Store() if store is None else store, Store):
+            raise InputError(f"with_store takes a tr.Store, not {store!r}")
+        stored, memory = copy.copy(self), self.design.memory
+        stored.store, stored._script, stored._pagings = store, script, WeakKeyDictionary()
+        stored.pager = store.pager(memory) if store.is_paged else None
+        pagers = stored.pager.area(memory.family) * memory.dram.banks if stored.pager else Area()
+        stored.area = self._own_area + pagers
+        return stored
+
+    @property
+    def in_place(self) -> "Program":
+        """The same without pagers, as a board or a card runs it."""
+        return self._counterpart() if self.pager else self
+
+    def at_distance(self, kwargs: dict[str, Any]) -> tuple["Program", Latency]:
+        """Takes the store's `latency` out of a call's keywords. With any, the program needs its pagers."""
+        latency = choice(Latency, self.option(kwargs, "latency", "none") if self.store else "none")
+        return self if self.pager or latency is Latency.NONE else self._counterpart(), latency
+
+    def paging(self, image: Image) -> Paging:
+        """How its pagers will fetch that image. Planning that counts as the host's preparation."""
+        assert self.store
+        if image not in self._pagings:
+            start = time.process_time()
+            self._pagings[image] = Paging(image, self.store, self.design.memory, self._script)
+            if self.host:
+                self.host.usage.prepare_seconds += time.process_time() - start
+        return self._pagings[image]
 
     def with_host(
         self,
@@ -198,15 +247,19 @@ class Program:
     ) -> Any:
         """The same on so many devices. There is an image for each if the host shares the work out, or one."""
         call = self._bind(args, kwargs, devices)
-        return call.result(run_together(list(map(self._image, call.shares)), run))
+        return call.result(run_together(self._images(call), run))
 
     def shares(self, images: Sequence[Image], devices: int) -> list["Share"]:
         """What each of so many devices gets of those images."""
-        dram = self.design.memory.dram
+
+        def banks(image: Image) -> list[bytes]:
+            own = striped(image.bank(), self.design.memory.dram)
+            return self.paging(image).banks(own) if self.pager else own
+
         if images[1:] or devices == 1:
-            return [Share(striped(image.bank(), dram), self.register_writes(image)) for image in images]
-        banks = striped(images[0].bank(), dram)
-        return [Share(banks, self.register_writes(images[0], k)) for k in range(devices)]
+            return [Share(banks(image), self.register_writes(image)) for image in images]
+        common = banks(images[0])
+        return [Share(common, self.register_writes(images[0], k)) for k in range(devices)]
 
     @staticmethod
     def gathered(images: Sequence[Image], memories: Sequence[Bank]) -> Sequence[Bank]:
@@ -218,9 +271,13 @@ class Program:
         registers = image.registers
         if image.placement and device is not None:
             registers = registers | image.placement.registers(device, self.design.coprocessors)
-        return register_writes(
-            self.design.ports, list(registers.values()), [0] * self.design.memory.dram.banks
-        )
+        ports, banks = self.design.ports, self.design.memory.dram.banks
+        writes = register_writes(ports, list(registers.values()), [0] * banks)
+        if self.pager:
+            settings, *bases = pager_registers(ports, banks)
+            writes |= settings.writes(self.paging(image).settings)
+            writes |= {address: 0 for base in bases for address in base.addresses}
+        return writes
 
     def option(self, kwargs: dict[str, Any], name: str, default: Any) -> Any:
         """Takes an option of a run out of a call's keywords, unless the function has such an argument."""
@@ -236,7 +293,7 @@ class Program:
 
     def top(self) -> ProgramTop:
         """A new top module."""
-        return ProgramTop(Engine(self.design), self.design.ports, self.design.memory)
+        return ProgramTop(Engine(self.design), self.design.ports, self.design.memory, self.pager)
 
     def describe(self) -> dict[str, Any]:
         """Its arguments and results, and what is fixed of them, for the manifest."""
@@ -246,7 +303,7 @@ class Program:
         if self.host:
             return self.host.bind(self.translation.bind, args, kwargs, devices)
         call = self.translation.bind(*args, **kwargs)
-        return SharedCall([call.inputs], lambda outputs: call.result(outputs[0]))
+        return SharedCall([Arguments(args, kwargs)], [call.inputs], lambda outputs: call.result(outputs[0]))
 
     def _forecast(self, known: dict[Value, int], placement: Placement | None) -> Forecast:
         """Of the last device, whose slabs are the largest."""
@@ -256,8 +313,18 @@ class Program:
             )
         return forecast(self.design, self.linked, Sizes(known))
 
-    def _image(self, inputs: Sequence[Datum]) -> Image:
-        return Image(self.linked, inputs, capacity=self.design.memory.capacity)
+    def _images(self, call: SharedCall) -> list[Image]:
+        each, capacity = zip(call.shares, call.arguments, strict=True), self.design.memory.capacity
+        return [Image(self.linked, inputs, capacity=capacity, arguments=given) for inputs, given in each]
+
+    def _counterpart(self) -> "Program":
+        """With pagers if it has none, and else without. It is kept, and so is its Verilog."""
+        assert self.store
+        if self not in _counterparts:
+            _counterparts[self] = self.with_store(
+                replace(self.store, in_place=bool(self.pager)), self._script
+            )
+        return _counterparts[self]
 
     @cached_property
     def _model(self) -> Model:

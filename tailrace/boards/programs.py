@@ -23,7 +23,7 @@ def run_program(
 ) -> tuple[Any, int]:
     """Runs a call on a board. Returns its result and the cycles counted; `kwargs` may have `max_cycles`."""
     limit, design = program.cycle_limit(kwargs), design_of(program)
-    job = program.launch(*args, **kwargs)
+    job = program.in_place.launch(*args, **kwargs)
     reports = {each["name"]: each for each in design.manifest()["registers"]}
     with open_device(design, port, baud) as device:
         for number, bank in enumerate(job.banks):

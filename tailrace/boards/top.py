@@ -34,7 +34,7 @@ def design_of(hardware: Compiled) -> TopModule:
         raise InputError(
             f"a board is one device without cables; build {hardware.name} for one, with fixed edges"
         )
-    return build(hardware, name="design_of_tailrace")
+    return build(hardware.in_place if isinstance(hardware, Program) else hardware, name="design_of_tailrace")
 
 
 def fingerprint(design: TopModule) -> int:

@@ -53,7 +53,7 @@ def _run_program(
     program: Program, build: CardBuild, kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     limit = program.cycle_limit(kwargs)
-    job = program.launch(*args, **kwargs)
+    job = program.in_place.launch(*args, **kwargs)
     banks = [kernel.allocate(build.numbers[f"bank_{k}"], len(bank)) for k, bank in enumerate(job.banks)]
     for buffer, bank in zip(banks, job.banks, strict=True):
         buffer.write(bank)

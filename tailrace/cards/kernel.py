@@ -84,8 +84,8 @@ class CardBuild:
         if (devices := hardware.topology.devices) > 1:
             raise InputError(f"a card is one device, not {devices}; ask for one")
         if isinstance(hardware, Program):
-            _check_fits(hardware, part)
-            return cls(built := build(hardware, name=name), program_arguments(built))
+            _check_fits(hardware.in_place, part)
+            return cls(built := build(hardware.in_place, name=name), program_arguments(built))
         if hardware not in _written:
             top = card.CardKernel(hardware)
             verilog = to_verilog(top, name, hardware.timing.family)

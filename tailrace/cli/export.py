@@ -1,5 +1,6 @@
 """`tailrace export`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -39,6 +40,7 @@ def command(
     check_part(flow, found.hardware.part)
     with working(f"exporting {found.hardware.name} for {flow.value}"):
         if isinstance(found, ProgramTarget):
+            found = replace(found, hardware=found.hardware.in_place)
             texts = export_program(found.hardware, flow, *found.checked_run())
         else:
             texts = export(try_out(found, judge=False).recording, flow)

@@ -97,7 +97,7 @@ def run_program(
     else:
         outputs = found.model(max_cycles) if engine is Engine.MODEL else found.in_numpy()
     if program.host and engine is not Engine.GOLDEN:
-        report |= Cost.of(report["cycles"], program.host.usage).report(program)
+        report |= Cost.of(report["cycles"], program).report(program)
     lines = found.lines(outcome) if outcome else []
     if output and not (ranks and ranks.rank):
         write_atomically(output, array_file(output.with_suffix(".npz"), outputs))

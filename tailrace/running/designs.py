@@ -5,7 +5,7 @@ from typing import Any
 
 from tailrace.boards.programs import run_program
 from tailrace.boards.top import BAUD
-from tailrace.hw.programs.hosted import HostUsage, copy_cycles
+from tailrace.hw.programs.hosted import copy_cycles
 from tailrace.hw.programs.program import Program
 from tailrace.sim.programs import simulate_program
 
@@ -15,7 +15,7 @@ class Cost:
     """What calls took. `+` adds those of calls made in turn; cycles are None where nothing counts them.
 
     `device_cycles` run from DRAM to DRAM. `copy_cycles` are those of loading the arguments and fetching the
-    results, at 512 bits a cycle. The seconds are the host's processor time.
+    results, at 512 bits a cycle, unless those lie in a store. The seconds are the host's processor time.
     """
 
     device_cycles: int | None = None
@@ -24,8 +24,11 @@ class Cost:
     finish_seconds: float = 0.0
 
     @classmethod
-    def of(cls, device_cycles: int | None, usage: HostUsage) -> "Cost":
-        copying = None if device_cycles is None else copy_cycles(usage.copied_bytes)
+    def of(cls, device_cycles: int | None, design: Program) -> "Cost":
+        """Of the design's latest call."""
+        assert design.host, "a design has host functions"
+        usage = design.host.usage
+        copying = None if device_cycles is None else 0 if design.store else copy_cycles(usage.copied_bytes)
         return cls(device_cycles, copying, usage.prepare_seconds, usage.finish_seconds)
 
     @property
@@ -64,11 +67,12 @@ def execute(
         result, cycles = design.model(*args, **kwargs), None
     else:
         return design.function(*args, **kwargs), Cost()
-    return result, Cost.of(cycles, design.host.usage)
+    return result, Cost.of(cycles, design)
 
 
 def predict(design: Program, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Cost:
     """What `execute` would count in RTL, from the compiler's cost model. Only `prepare` runs."""
     assert design.host, "a design has host functions"
     forecast = design.forecast(*args, **kwargs)
-    return Cost(forecast.cycles, copy_cycles(forecast.copied_bytes), design.host.usage.prepare_seconds)
+    copying = 0 if design.store else copy_cycles(forecast.copied_bytes)
+    return Cost(forecast.cycles, copying, design.host.usage.prepare_seconds)

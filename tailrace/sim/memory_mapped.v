@@ -13,7 +13,7 @@ module mapped$bench (
   reg aclk = 0;
   always #1 aclk = !aclk;
 `endif
-  localparam LOAD = 0, DUMP = 1, WRITE = 2, READ = 3, RUN = 4, CONDITIONS = 5;
+  localparam LOAD = 0, DUMP = 1, WRITE = 2, READ = 3, RUN = 4, CONDITIONS = 5, DISTANCE = 6;
   localparam [7:0] BEYOND_CAPACITY = 1, BEYOND_ICARUS = 5, UNKNOWN_VALUE = 7;
   localparam BITS = 8 * `WORD_BYTES * `BANKS, REGIONS = 1 << 16, PORTS = `PORTS;
 
@@ -29,19 +29,21 @@ module mapped$bench (
   reg [63:0] size = 0, used = 0;  // words of each bank, and those up to the last that was loaded or accessed
   reg [6*`BANKS-1:0] stalls = 0;
   reg is_serial = 0;
-  wire [63:0] moved[0:`BANKS-1];
+  wire [63:0] moved[0:2*`BANKS-1];
+  reg [63:0] now = 0, seed = 0, read_latency = 0, write_latency = 0, jitter = 0;  // of a distant store
 
   `INSTANCES
 
   assign errors[0] = words_read + m_axi_0_rvalid == failing_read;
-  assign errors[1] = responses + m_axi_0_bvalid == failing_write;
+  assign errors[1] = responses + bank_0.bvalid == failing_write;
 
   integer requests, replies, ignored;
   reg [63:0] command = LOAD, first, second, index;
   reg [63:0] regions = 0, cycles = 0, lines_read = 0, lines_written = 0;
   reg [63:0] region_cycles[0:REGIONS-1], region_read[0:REGIONS-1], region_written[0:REGIONS-1];
   reg [63:0] elapsed = 0, rate = 0;  // cycles of RUN since the last LOAD, and the cables' words a cycle
-  reg is_over, is_polling = 0, is_done = 0;
+  reg [63:0] skipped = 0;  // cycles of the run that were not simulated
+  reg is_counting, is_over, is_polling = 0, is_done = 0;
 
   task check(input [63:0] start, input [7:0] length);
     begin
@@ -50,6 +52,51 @@ module mapped$bench (
       else if (index >= used) used = index + 1;
     end
   endtask
+
+`ifdef CHUNK_WORDS
+  localparam [63:0] TOUCHES = 64'd1 << 32;  // the first word of a reply that asks for a chunk
+  localparam NOTED = 4096;
+  reg [63:0] noted[0:NOTED-1];  // some of what the host knows to be touched, each plus one
+  reg [63:0] fetched, missed, read_cycles, write_cycles, latest_move, due;
+
+  // The host gives the banks a chunk when it is first touched, which stands for the store's own network.
+  task touch(input [63:0] start, input is_write);
+    reg [63:0] key, count;
+    begin
+      key = 2 * (start / (`WORD_BYTES * `CHUNK_WORDS)) + is_write;
+      if (noted[key%NOTED] != key + 1 && fault == 0) begin
+        noted[key%NOTED] = key + 1;
+        $fwrite(replies, "%u%u%u", TOUCHES + is_write, key >> 1, 384'd0);
+        $fflush(replies);
+        count = 0;
+        ignored = $fread(count, requests);
+        store_records(count);
+      end
+    end
+  endtask
+
+  // Counts the pagers' work, and leaves out the cycles in which the device only waits for the store.
+  task page;
+    reg [63:0] idle;
+    begin
+      `TOUCH_CHUNKS
+      due = ~64'd0;
+      `FIND_DUE
+      if (`IS_MOVING || top.run_quiet_cycles == 0) latest_move = now;
+      idle = PORTS == 0 && store_status[1:0] != 0 && now - latest_move > `QUIET && due != ~64'd0 && due > now + 4
+          ? due - now - 4 : 0;
+      if (is_counting) begin
+        fetched = fetched + m_axi_0_arvalid;
+        missed = missed + store_status[2];
+        if (store_status[1]) write_cycles = write_cycles + 1 + idle;
+        else if (store_status[0]) read_cycles = read_cycles + 1 + idle;
+        region_cycles[top.run_region] = region_cycles[top.run_region] + idle;
+        skipped = skipped + idle;
+      end
+      now <= now + 1 + idle;
+    end
+  endtask
+`endif
 
   task observe;
     reg [15:0] region;
@@ -60,9 +107,10 @@ module mapped$bench (
         fault = {UNKNOWN_VALUE, 56'd0};
 `endif
       words_read <= words_read + (m_axi_0_rvalid && m_axi_0_rready);
-      responses <= responses + (m_axi_0_bvalid && m_axi_0_bready);
+      responses <= responses + (bank_0.bvalid && bank_0.bready);
 
-      if (top.run_cycles == cycles + 1) begin
+      is_counting = top.run_cycles == cycles + 1;
+      if (is_counting) begin
         region = top.run_region;
         for (regions = regions; regions <= region; regions = regions + 1)
           {region_cycles[regions], region_read[regions], region_written[regions]} = 0;
@@ -73,6 +121,9 @@ module mapped$bench (
       cycles = top.run_cycles;
       lines_read = top.run_lines_read;
       lines_written = top.run_lines_written;
+`ifdef CHUNK_WORDS
+      page;
+`endif
     end
   endtask
 
@@ -89,11 +140,22 @@ module mapped$bench (
       end
 `endif
       size = first;
-      {regions, used, elapsed, is_done} = 0;
-      repeat (second) begin
+      {regions, used, elapsed, skipped, is_done} = 0;
+`ifdef CHUNK_WORDS
+      {fetched, missed, read_cycles, write_cycles, latest_move} = 0;
+      for (index = 0; index < NOTED; index = index + 1) noted[index] = 0;
+`endif
+      store_records(second);
+    end
+  endtask
+
+  task store_records(input [63:0] count);
+    reg [BITS+63:0] record;
+    begin
+      repeat (count) begin
         ignored = $fread(record, requests);
         `STORE_RECORD
-        used = record[BITS+:64] + 1;
+        if (record[BITS+:64] >= used) used = record[BITS+:64] + 1;
       end
       if (used > bank_0.HELD) fault = {BEYOND_ICARUS, 56'd0} | (used - 1) * `WORD_BYTES;
     end
@@ -104,6 +166,9 @@ module mapped$bench (
     integer part;
     begin
       $fwrite(replies, "%u%u%u", `MOVED, regions, used);
+`ifdef CHUNK_WORDS
+      $fwrite(replies, "%u%u%u%u%u", fetched, missed, `PAGED, read_cycles, write_cycles);
+`endif
       for (index = 0; index < regions; index = index + 1)
         $fwrite(replies, "%u%u%u", region_cycles[index], region_read[index], region_written[index]);
       for (index = 0; index < used; index = index + 1) begin
@@ -121,7 +186,7 @@ module mapped$bench (
       status = is_done ? bank_0.load(0) & 32'hffffffff : 0;
       region = top.run_region;
       quiet = top.run_quiet_cycles;
-      $fwrite(replies, "%u%u%u%u%u", word, fault, cycles, status, region);
+      $fwrite(replies, "%u%u%u%u%u", word, fault, cycles + skipped, status, region);
       $fwrite(replies, "%u%u%u", quiet, cables.rejected, cables.departed);
       cables.answer(replies);
       $fflush(replies);
@@ -131,6 +196,7 @@ module mapped$bench (
   // Serves requests up to one that takes time.
   task hear;
     reg [191:0] request;
+    reg [127:0] distance;
     reg [255+64*`BANKS:0] conditions;
     begin
       command = LOAD;
@@ -146,6 +212,10 @@ module mapped$bench (
           WRITE: {awvalid, wvalid, address, wdata} <= {2'b11, first[31:0], second[31:0]};
           READ: {arvalid, address} <= {1'b1, first[31:0]};
           RUN: cables.hear(requests, first);
+          DISTANCE: begin
+            ignored = $fread(distance, requests);
+            {read_latency, write_latency, jitter, seed} = {first, second, distance};
+          end
           CONDITIONS: begin
             ignored = $fread(conditions, requests);
             {stall_chance, random, failing_read, failing_write, bases} = conditions;

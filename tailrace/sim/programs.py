@@ -8,6 +8,7 @@ from typing import Any
 
 from tailrace.cores.errors import CycleLimitError, InputError
 from tailrace.export import build
+from tailrace.hw.hardware.settings import whole
 from tailrace.hw.programs.image import Bank, Image, joined
 from tailrace.hw.programs.lines import LineCost, line_costs
 from tailrace.hw.programs.machine.steps import Step
@@ -17,6 +18,7 @@ from tailrace.sim.cable import Cable
 from tailrace.sim.memory_mapped import IDEAL, Outcome, StoppedError, Usage
 from tailrace.sim.mpi import ranks
 from tailrace.sim.network import Network
+from tailrace.sim.store import Distant, Traffic
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,9 +62,13 @@ def profile(program: Program, /, *args: Any, **kwargs: Any) -> Profile:
 def simulate_program(program: Program, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Outcome]:
     """What the call returns, and what the device counted.
 
-    Besides the function's own, the keywords are `simulator`, `max_cycles`, the memory's `conditions` and the
-    `cable` between devices. The outcome of several has the slowest one's cycles, and the bytes of all.
+    Besides the function's own, the keywords are `simulator`, `max_cycles`, the memory's `conditions`, the
+    `cable` between devices, and a store's `latency` with the `seed` of its jitter. The outcome of several
+    devices has the slowest one's cycles, and the bytes of all.
     """
+    program, latency = program.at_distance(kwargs)
+    seed = whole("the seed", program.option(kwargs, "seed", 0), 0, 2**63) if program.store else 0
+    distant = Distant(program.pager, latency, seed) if program.pager else None
     simulator, limit = program.option(kwargs, "simulator", "verilator"), program.cycle_limit(kwargs)
     conditions, cable = program.option(kwargs, "conditions", IDEAL), program.option(kwargs, "cable", None)
     if cable is not None and not (isinstance(cable, Cable) and program.devices > 1):
@@ -84,16 +90,19 @@ def simulate_program(program: Program, args: tuple[Any, ...], kwargs: dict[str, 
         shares, verilog = program.shares(images, program.devices), build(program).verilog
         if peers:
             checksums = [zlib.crc32(image.bank().data) for image in images]
-            peers.check_alike(checksums, [share.registers for share in shares], verilog.text, cable, limit)
+            peers.check_alike(
+                checksums, [share.registers for share in shares], verilog.text, cable, limit, distant
+            )
         options = {"simulator": simulator, "conditions": conditions, "max_cycles": limit, "links": links}
         options["expected_cycles"] = max(
             0 if x.is_guess else x.cycles for x in map(program.forecast_of, images)
         )
-        each = memory_mapped.run_all(verilog, plan, shares, network=network, **options)
-        outcomes.append(_together([outcome for outcome in each if outcome]))
+        each = memory_mapped.run_all(verilog, plan, shares, network=network, distant=distant, **options)
+        own = zip(each, [*images] * (len(each) // len(images)), strict=True)
+        outcomes.append(_together([_with_slots(x, program, image) for x, image in own if x]))
         # One that still waits for another, which has failed, has stored no status.
         memories = (x.banks if x else share.banks for x, share in zip(each, shares, strict=True))
-        return program.gathered(images, [joined(banks, plan.dram) for banks in memories])
+        return program.gathered(images, [joined(banks[: plan.dram.banks], plan.dram) for banks in memories])
 
     try:
         return program.run_all(devices, args, kwargs, program.devices), outcomes[-1]
@@ -110,6 +119,17 @@ def simulate_program(program: Program, args: tuple[Any, ...], kwargs: dict[str, 
         raise
 
 
+def _with_slots(outcome: Outcome, program: Program, image: Image) -> Outcome:
+    """With the slots that its fetches used, and the chunks that they evicted."""
+    if not (traffic := outcome.traffic):
+        return outcome
+    paging = program.paging(image)
+    scripted = min(traffic.fetched_chunks - traffic.missed_chunks, len(paging.script.entries))
+    slots = min(scripted, paging.script.slots) + min(traffic.missed_chunks, paging.script.spare)
+    evicted = scripted + traffic.missed_chunks - slots
+    return replace(outcome, traffic=traffic._replace(evicted_chunks=evicted, slots=slots))
+
+
 def _together(outcomes: list[Outcome]) -> Outcome:
     slowest = max(outcomes, key=lambda outcome: outcome.cycles)
     columns = zip_longest(slowest.regions, *(each.regions for each in outcomes), fillvalue=Usage(0, 0, 0))
@@ -123,4 +143,5 @@ def _together(outcomes: list[Outcome]) -> Outcome:
         bytes_written=sum(each.bytes_written for each in outcomes),
         regions=regions,
         rejected_frames=sum(each.rejected_frames for each in outcomes),
+        traffic=slowest.traffic and Traffic.of_all([each.traffic for each in outcomes if each.traffic]),
     )

@@ -30,7 +30,7 @@ from tailrace.sim.harness import build_node
 from tailrace.sim.host import TimedHost
 from tailrace.sim.mpi import Ranks
 from tailrace.sim.node import NEVER, Node
-from tailrace.sim.server import Latency, Read, Server, Transfers, Write
+from tailrace.sim.server import Latency, Read, Server, Transfers, Write, stretch
 from tailrace.sim.spread import SpreadStore
 
 T = TypeVar("T")
@@ -171,7 +171,7 @@ class ServedHost(TimedHost):
     def wait(self, running: Mapping[str, Job]) -> dict[str, Words]:
         nodes, ended = {engine: self._nodes[engine] for engine in running}, {}
         for node in nodes.values():
-            node.run(node.state.cycle + self._latency.stretch)
+            node.run(node.state.cycle + stretch(self._latency))
         for engine, node in nodes.items():
             node.pause()
             if node.fault:

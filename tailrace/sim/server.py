@@ -1,6 +1,5 @@
 """Answers one device's reads and writes of a store's directory, after a latency."""
 
-import enum
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,30 +10,20 @@ import numpy as np
 from tailrace.hw.fabric.chunks.image import StoreImage
 from tailrace.hw.fabric.chunks.items import CONTINUES
 from tailrace.hw.fabric.chunks.store import INDEX_BITS, Chunk, Partition, Store
+from tailrace.hw.programs.store import JITTER, Latency
 
-JITTER = 0.05
-"""A latency is drawn evenly from within this share of its mean."""
-_PAPER_MHZ = 200
+__all__ = ["JITTER", "Latency", "Read", "Server", "Transfers", "Write"]
+
 _LEAST = 64  # cycles, which a directory in the device's own DRAM takes
 
 
-class Latency(enum.Enum):
-    """The store's latency as Lenormand et al. measured it, on the FPGA's own node or on another."""
+def latencies(latency: Latency) -> tuple[int, ...]:
+    return tuple(max(cycles, _LEAST) for cycles in latency.cycles)
 
-    NONE = "none"
-    LOCAL = "local"
-    REMOTE = "remote"
 
-    @property
-    def cycles(self) -> tuple[int, int]:
-        """The latencies of a read and of a write, in cycles of the paper's clock."""
-        read, write = {"none": (0, 0), "local": (383, 207), "remote": (1311, 533)}[self.value]
-        return max(read * _PAPER_MHZ, _LEAST), max(write * _PAPER_MHZ, _LEAST)
-
-    @property
-    def stretch(self) -> int:
-        """The time window: cycles for which a device may run alone, since no answer comes sooner."""
-        return max(int((1 - JITTER) * min(self.cycles)), _LEAST)
+def stretch(latency: Latency) -> int:
+    """The time window: cycles for which a device may run alone, since no answer comes sooner."""
+    return max(int((1 - JITTER) * min(latency.cycles)), _LEAST)
 
 
 class Read(NamedTuple):
@@ -87,7 +76,7 @@ class Server:
 
     def take(self, reads: list[Read], writes: list[Write]) -> None:
         """Queues requests, each with the cycle in which it was made."""
-        read, write = self._latency.cycles
+        read, write = latencies(self._latency)
         self._reads.extend(each._replace(cycle=each.cycle + self._draw(read)) for each in reads)
         self._writes.extend(each._replace(cycle=each.cycle + self._draw(write)) for each in writes)
 

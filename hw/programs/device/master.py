@@ -194,8 +194,8 @@ class Writer(wiring.Component):
 
 
 def _follows(m: Module, is_valid: Value, line: Value, plan: MemoryPlan) -> Value:
-    """Whether the line comes just after the previous valid one, in the same page."""
-    low = exact_log2(PAGE_BYTES // plan.dram.word_bytes)
+    """Whether the line comes just after the previous valid one, in the same page or chunk."""
+    low = exact_log2(plan.chunk or PAGE_BYTES // plan.dram.word_bytes)
     page, following = (
         held(m, line[low:], is_valid, name="page"),
         held(m, line[:low] + 1, is_valid, name="next"),

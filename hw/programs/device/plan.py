@@ -21,11 +21,15 @@ DEFAULT_LINES = 4096
 
 @dataclass(frozen=True, kw_only=True)
 class MemoryPlan:
-    """Banks of `dram` behind a cache of `cache_bytes`, a power of two. A line has a word from each bank."""
+    """Banks of `dram` behind a cache of `cache_bytes`, a power of two. A line has a word from each bank.
+
+    No burst crosses a page, or a multiple of `chunk` lines.
+    """
 
     dram: Dram
     cache_bytes: int
     family: Family
+    chunk: int | None = None
 
     def __post_init__(self) -> None:
         if self.cache_bytes.bit_count() != 1 or self.lines < LEAST_LINES:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tailrace.cores.errors import InputError
 from tailrace.hw.fabric.address_map import BUS_BITS, BUS_BYTES
+from tailrace.hw.fabric.chunks.paging import SETTINGS
 from tailrace.hw.fabric.dram import PAGE_BYTES
 from tailrace.hw.programs.device.plan import MOST_BANKS
 from tailrace.hw.programs.device.ports import EnginePorts
@@ -35,6 +36,17 @@ def arguments(ports: EnginePorts) -> list[ControlRegister]:
         registers.append(ControlRegister(f"register_{k}", address, width, "write"))
         address += BUS_BYTES * math.ceil(width / BUS_BITS)
     return registers
+
+
+def pager_registers(ports: EnginePorts, banks: int) -> list[ControlRegister]:
+    """After the engine's: the pagers' settings, and the base of each bank of device memory."""
+    address = max((each.addresses.stop for each in arguments(ports)), default=_FIRST_ARGUMENT)
+    settings = ControlRegister("pagers", address, SETTINGS.size, "write")
+    bases = (
+        BASES[0]._replace(name=f"base_{banks + k}", address=settings.addresses.stop + 8 * k)
+        for k in range(banks)
+    )
+    return [settings, *bases]
 
 
 def register_writes(ports: EnginePorts, values: Sequence[int], bases: Sequence[int] = (0,)) -> dict[int, int]:

@@ -1,5 +1,8 @@
 """A program's top module."""
 
+import functools
+import operator
+from dataclasses import replace
 from typing import Any
 
 from amaranth.hdl import Cat, ClockDomain, DomainRenamer, Module, Mux, Signal, Value
@@ -8,13 +11,17 @@ from amaranth.lib.wiring import In, Out
 
 from tailrace.hw.fabric.address_map import PAGE_BITS
 from tailrace.hw.fabric.axi import link_wires, manager_wires
-from tailrace.hw.fabric.dram import bank
+from tailrace.hw.fabric.chunks.pager import Pager
+from tailrace.hw.fabric.chunks.paging import STATUS, PagerPlan
+from tailrace.hw.fabric.dram import bank, errors
+from tailrace.hw.fabric.elastic import delay_bit
 from tailrace.hw.fabric.link.links import Links
+from tailrace.hw.fabric.shared import Shared
 from tailrace.hw.fabric.streams import held, moves
 from tailrace.hw.programs.device.memory import MemorySystem
 from tailrace.hw.programs.device.plan import MemoryPlan
 from tailrace.hw.programs.device.ports import STATUS_BITS, EnginePorts, Status
-from tailrace.hw.programs.device.registers import BASES, REPORTS, arguments
+from tailrace.hw.programs.device.registers import BASES, REPORTS, arguments, pager_registers
 from tailrace.hw.shells.control import BUS_ADDRESS_BITS, Control, Rebase
 
 
@@ -25,12 +32,19 @@ class ProgramTop(wiring.Component):
     A run ends at the engine's `done` or at the first error response. Its status is then stored, and only
     when every write is acknowledged does the done bit rise. Links, if it has any, stay out of that reset:
     a neighbour may start earlier, or still need a frame sent again.
+
+    With a `pager` for each, those banks are a store. As many more are device memory, and `store_status` is
+    the first pager's.
     """
 
-    def __init__(self, engine: wiring.Component, ports: EnginePorts, plan: MemoryPlan) -> None:
-        self._engine, self._ports, self._plan = engine, ports, plan
-        self._bases = BASES[: plan.dram.banks]
-        self._control = Control([*self._bases, *REPORTS, *arguments(ports)])
+    def __init__(
+        self, engine: wiring.Component, ports: EnginePorts, plan: MemoryPlan, pager: PagerPlan | None = None
+    ) -> None:
+        plan = replace(plan, chunk=pager.chunk) if pager else plan
+        self._engine, self._ports, self._plan, self._pager = engine, ports, plan, pager
+        bases, paging = BASES[: plan.dram.banks], pager_registers(ports, plan.dram.banks) if pager else []
+        self._bases = [*bases, *paging[1:]]
+        self._control = Control([*bases, *REPORTS, *arguments(ports), *paging])
         self._banks = [bank(BUS_ADDRESS_BITS, plan.dram.word_bytes).create() for _ in self._bases]
         bus = self._control.bus
         self._wires = [
@@ -44,6 +58,7 @@ class ProgramTop(wiring.Component):
         if self._links and ports.links:
             self._wires += link_wires(self._links.ports, ports.links)
         members = {name: flow(len(inner)) for name, flow, inner in self._wires}
+        members |= {"store_status": Out(STATUS.size)} if pager else {}
         super().__init__({"aclk": In(1), "aresetn": In(1), **members})
 
     def elaborate(self, platform: object) -> Module:
@@ -60,10 +75,12 @@ class ProgramTop(wiring.Component):
             m.d.comb += inner.eq(outer) if flow is In else outer.eq(gated)
 
         bases = [control.values[register.name] for register in self._bases]
-        for k, base in enumerate(bases):
+        is_misaligned = Cat(base[:PAGE_BITS] for base in bases).any()
+        buses, is_idle, fails = self._page(m, memory, ending.fence | is_misaligned)
+        for k, (base, bus) in enumerate(zip(bases, buses, strict=True)):
             m.submodules[f"rebase_{k}"] = rebase = in_run(Rebase(self._plan.bank))
             m.d.comb += [rebase.read_base.eq(base), rebase.write_base.eq(base)]
-            wiring.connect(m, memory.banks[k], rebase.inner)
+            wiring.connect(m, bus, rebase.inner)
             wiring.connect(m, rebase.outer, wiring.flipped(self._banks[k]))
         wiring.connect(m, ending.report, memory.report)
         for of in ports.loads_of, ports.stores_of:
@@ -77,7 +94,6 @@ class ProgramTop(wiring.Component):
         is_resting, has_begun = Signal(init=1), Signal()
         m.d.sync += is_resting.eq(~control.is_running | control.ends)
         m.d.run += has_begun.eq(1)
-        is_misaligned = Cat(base[:PAGE_BITS] for base in bases).any()
         m.d.comb += [
             sync.clk.eq(self.aclk),
             sync.rst.eq(~self.aresetn),
@@ -90,15 +106,31 @@ class ProgramTop(wiring.Component):
             ending.done.eq(engine.done),
             ending.status.eq(engine.status),
             ending.settled.eq(memory.settled),
-            ending.is_idle.eq(memory.is_idle),
-            ending.fails.eq(memory.fails.any()),
+            ending.is_idle.eq(is_idle),
+            ending.fails.eq(fails.any()),
         ]
         m.d.run += engine.start.eq(~has_begun & ~is_misaligned)
         m.d.comb += control.ends.eq(~is_resting & (ending.is_over | has_begun & is_misaligned))
-        self._count(m, memory, ending, is_resting, Cat(memory.fails, is_misaligned))
+        self._count(m, memory, ending, is_resting, Cat(fails, is_misaligned))
         return m
 
-    def _count(self, m: Module, memory: Any, ending: Any, is_resting: Value, errors: Value) -> None:
+    def _page(self, m: Module, memory: Any, stops: Value) -> tuple[list[Any], Value, Value]:
+        """Adds any pagers. Gives the bus of each bank, whether all are idle, and their error responses."""
+        if not self._pager:
+            return memory.banks, memory.is_idle, memory.fails
+        shared = Shared(functools.partial(Pager, self._pager), "pager")
+        pagers: list[Any] = [shared.instance() for _ in memory.banks]
+        for k, (pager, inner) in enumerate(zip(pagers, memory.banks, strict=True)):
+            m.submodules[f"pager_{k}"] = DomainRenamer("run")(pager)
+            wiring.connect(m, inner, pager.inner)
+            m.d.comb += [pager.settings.eq(self._control.values["pagers"]), pager.stops.eq(stops)]
+        buses, fails = [*(x.store for x in pagers), *(x.memory for x in pagers)], Signal(2)
+        is_idle = delay_bit(m, Cat(pager.is_idle for pager in pagers).all(), 1, name="is_stored", reset=True)
+        m.d.run += fails.eq(functools.reduce(operator.or_, map(errors, buses)))
+        m.d.comb += self.store_status.eq(pagers[0].status)
+        return buses, memory.is_idle & is_idle, fails
+
+    def _count(self, m: Module, memory: Any, ending: Any, is_resting: Value, fails: Value) -> None:
         """The registers that tell of a run. Simulation reads them by the names that they have here."""
         engine: Any = self._engine
         control, words = self._control, Cat(moves(x.read.r) | moves(x.write.w) for x in self._banks)
@@ -107,7 +139,7 @@ class ProgramTop(wiring.Component):
         m.d.sync += is_moving.eq(engine.progress & ~ending.fence | words.any())
         with m.If(~is_resting):
             m.d.sync += [
-                report["errors"].eq(report["errors"] | errors),
+                report["errors"].eq(report["errors"] | fails),
                 report["region"].eq(Mux(ending.fence, report["region"], engine.region)),
                 report["cycles"].eq(report["cycles"] + 1),
                 report["lines_read"].eq(report["lines_read"] + memory.fetches),

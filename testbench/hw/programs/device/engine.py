@@ -158,8 +158,8 @@ class Engine(wiring.Component):
 
 
 @functools.cache
-def verilog(plan):
-    return to_verilog(ProgramTop(Engine(plan), engine_ports(plan), plan), "adder")
+def verilog(plan, pager=None):
+    return to_verilog(ProgramTop(Engine(plan), engine_ports(plan), plan, pager), "adder")
 
 
 def registers(plan, loops, *, rounds=1, status=1, hangs=False, base=0):
