@@ -28,7 +28,7 @@ class ChainBuilder:
     def __init__(self, ports: Any, engine: ChainEngine) -> None:
         self.module = m = Module()
         self.ports, self.commands, self._reply_latency = ports, engine.commands, engine.reply_latency
-        self.busy = Signal(name="busy")
+        self.busy, self._engine = Signal(name="busy"), engine
         self.address = Signal(self.commands.address_bits, name="address", reset_less=True)
         self.body = Signal(8 * self.commands.body_bytes, name="body", reset_less=True)
         known = [*self.commands.bodies, Command.VALUES]
@@ -71,8 +71,9 @@ class ChainBuilder:
         A step says whether it `collects` the `term` that it will bring to the end of the chain, at which
         `address`, and whether it `emits` that total, which clears it. So does storing the record.
         """
-        m, stores, late = self.module, self.does[Command.SOURCE], self._reply_latency - totals.LATENCY
-        m.submodules.totals = ram = totals.Totals(term.shape(), depth)
+        latency = totals.latency(depth, self._engine.gives.size, self._engine.timing)
+        m, stores, late = self.module, self.does[Command.SOURCE], self._reply_latency - latency
+        m.submodules.totals = ram = totals.Totals(term.shape(), depth, latency)
         kept = delay(m, address[: len(ram.address)], late, name="totals_kept")
         m.d.comb += [
             ram.valid.eq(self.late(collects, late, "totals_collects") | stores),
@@ -152,9 +153,10 @@ def stored_area(depth: int, width: int, latency: int, family: Family) -> Area:
 def totals_area(engine: ChainEngine, depth: int) -> Area:
     """Of `ChainBuilder.totalled`: its RAM, adder, forwarding multiplexers and registers."""
     family, address, width = engine.timing.family, ceil_log2(depth), engine.gives.size
-    late = engine.reply_latency - totals.LATENCY
-    logic = Area(luts=width + address * totals.LATENCY) + multiplexer(totals.LATENCY + 1, width, family)
-    registers = Area(ffs=width * (totals.LATENCY + 2) + address * totals.LATENCY + late)
+    latency = totals.latency(depth, width, engine.timing)
+    late = engine.reply_latency - latency
+    logic = Area(luts=width + address * latency) + multiplexer(latency + 1, width, family)
+    registers = Area(ffs=width * (latency + 2) + address * latency + late)
     delays = delay_line(3, width, family) + delay_area(late, address, family) + delay_line(late, 1, family)
     return memory(rounded_depth(depth), width, family) + logic + registers + delays
 

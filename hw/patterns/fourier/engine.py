@@ -159,7 +159,8 @@ class Engine(ChainEngine):
     @property
     def reply_latency(self) -> int:
         lane = self.stagings.moments.latency + self.stagings.scaling.latency
-        return self.read_latency + self.lead + lane + 2 + self.lanes + totals.LATENCY
+        totalling = totals.latency(self.capacity, self.gives.size, self.timing)
+        return self.read_latency + self.lead + lane + 2 + self.lanes + totalling
 
     @property
     def queue_depth(self) -> int:

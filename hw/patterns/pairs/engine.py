@@ -167,7 +167,7 @@ class Engine(ChainEngine, Compiled):
     @property
     def reply_latency(self) -> int:
         chain = self.read_latency + self.staging.latency + 1 + self.travel
-        return chain + totals.LATENCY * bool(self.reaction)
+        return chain + totals.latency(self.depth, self.gives.size, self.timing) * bool(self.reaction)
 
     @property
     def queue_depth(self) -> int:

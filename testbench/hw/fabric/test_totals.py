@@ -7,7 +7,9 @@ from amaranth.lib.data import ArrayLayout, StructLayout
 from amaranth.sim import Simulator
 
 from tailrace.hw.fabric.delay import delay
-from tailrace.hw.fabric.totals import LATENCY, Totals
+from tailrace.hw.fabric.totals import Totals
+from tailrace.hw.fabric.totals import latency as least_latency
+from tailrace.hw.hardware import timing_for
 
 
 def run(design, bench):
@@ -17,12 +19,18 @@ def run(design, bench):
     simulator.run()
 
 
-def test_updates_at_any_distance_see_each_other():
-    totals, rng = Totals(StructLayout({"pair": ArrayLayout(6, 2)}), depth=5), random.Random(0)
+def test_a_cascade_of_ultra_rams_takes_longer():
+    timing = timing_for("xcvu9p", 300)
+    assert least_latency(512, 64, timing) == 4 < least_latency(1 << 16, 64, timing)
+
+
+@pytest.mark.parametrize("latency", [4, 7])
+def test_updates_at_any_distance_see_each_other(latency):
+    totals, rng = Totals(StructLayout({"pair": ArrayLayout(6, 2)}), 5, latency), random.Random(0)
 
     async def bench(ctx):
-        kept, due = [[0, 0]] * 5, deque([None] * (LATENCY - 1))
-        for _ in range(1500):
+        kept, due = [[0, 0]] * 5, deque([None] * (latency - 1))
+        for _ in range(700):
             valid, clear, address = rng.random() < 0.8, rng.random() < 0.1, rng.randrange(5)
             term = [rng.randrange(64), rng.randrange(64)]
             for port, value in zip(
