@@ -17,7 +17,8 @@ from tailrace.cores.errors import InputError
 WORD_BITS = 256
 FRAME_WORDS = 32
 """The maximum number of payload words in a frame."""
-CHANNELS_A_PORT = 8
+CHANNELS_A_PORT = 9
+MOST_ELEMENTS_A_WORD = 128
 HOP_BITS = 8
 FINGERPRINT_BITS = 16
 
@@ -70,7 +71,7 @@ class Channel:
 
     @property
     def elements_a_word(self) -> int:
-        return max(1, WORD_BITS // self.width)
+        return min(max(1, WORD_BITS // self.width), MOST_ELEMENTS_A_WORD)
 
     @property
     def words_an_element(self) -> int:

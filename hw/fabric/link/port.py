@@ -19,6 +19,7 @@ from tailrace.hw.fabric.link.plan import (
     FINGERPRINT_BITS,
     FRAME_WORDS,
     HEALTH,
+    MOST_ELEMENTS_A_WORD,
     WORD_BITS,
     Channel,
 )
@@ -35,7 +36,7 @@ _NOTE = data.StructLayout(
     {
         "channel": range(CHANNELS_A_PORT),
         "last": 1,
-        "vacant": range(WORD_BITS),
+        "vacant": range(MOST_ELEMENTS_A_WORD),
         "limits": data.ArrayLayout(POSITION_BITS, CHANNELS_A_PORT),
     }
 )

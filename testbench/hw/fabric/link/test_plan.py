@@ -11,7 +11,7 @@ def channel(name="halo", shape=32, **options):
 
 @pytest.mark.parametrize(
     ("shape", "elements", "words"),
-    [(1, 256, 1), (40, 6, 1), (128, 2, 1), (129, 1, 1), (257, 1, 2), (data.ArrayLayout(32, 16), 1, 2)],
+    [(1, 128, 1), (40, 6, 1), (128, 2, 1), (129, 1, 1), (257, 1, 2), (data.ArrayLayout(32, 16), 1, 2)],
 )
 def test_elements_fill_whole_words(shape, elements, words):
     assert (channel(shape=shape).elements_a_word, channel(shape=shape).words_an_element) == (elements, words)
@@ -27,7 +27,7 @@ def test_elements_fill_whole_words(shape, elements, words):
         (lambda: channel(linger=0), "at least one cycle"),
         (lambda: LinkPlan(()), "needs a channel"),
         (lambda: LinkPlan((channel(), channel())), "2 channels named halo"),
-        (lambda: LinkPlan(tuple(channel(f"c{k}") for k in range(9))), "port east has 9 channels one way"),
+        (lambda: LinkPlan(tuple(channel(f"c{k}") for k in range(10))), "port east has 10 channels one way"),
         (lambda: LinkPlan((channel(),), window=32), "power of two from 64 to 32,768, not 32"),
     ],
 )

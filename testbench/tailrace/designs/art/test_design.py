@@ -183,7 +183,6 @@ def test_point_sources_add_their_flux_over_four_pi():
         ({"format": "q8.24"}, "art takes a Float"),
         ({"devices": "2x2"}, "one for each of 3 axes, such as 2x1x1"),
         ({"devices": (5, 5, 5)}, "there can be 1 to 64 devices"),
-        ({"devices": 2, "elements": 27}, "has 9 channels one way"),
     ],
 )
 def test_impossible_hardware_is_refused(options, message):
