@@ -1,6 +1,7 @@
 """The exponential's relatives: 2^x, as a whole power of two times a table on [0, 1), and e^x - 1."""
 
 import math
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -67,6 +68,19 @@ def exp2(x: Unpacked) -> Unpacked:
     y = shifted(significand, exponent, largest=largest, places=places, is_zero=x.is_zero).complement(x.sign)
     is_huge = x.is_inf | ~x.is_zero & (exponent > largest)
     return power_of_two(format, y, is_zero=is_huge & x.sign, is_inf=is_huge & ~x.sign, is_nan=x.is_nan)
+
+
+def whole_power(n: Scaled, format: Float) -> Unpacked:
+    """2^n for a whole number n, which is only an exponent."""
+    return round_to(format, Scaled(n.word.graph.word(1), 0), n.units(0))
+
+
+def frexp(x: Unpacked) -> tuple[Unpacked, Scaled]:
+    """A mantissa from 1/2 to 1, and a whole exponent. Zero, infinity and NaN stay, with exponent 0."""
+    (significand, exponent), format = x.normalized(), x.format
+    field, fraction = x.graph.word(format.bias - 1), significand.word[: format.fraction_bits]
+    whole = select(x.is_zero | x.is_inf | x.is_nan, 0, exponent + 1)
+    return replace(x, field=field, fraction=fraction), Scaled(whole, 0)
 
 
 def expm1(x: Unpacked) -> Unpacked:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from tailrace.cores.formats import Float
 from tailrace.cores.graph.bits import leading_zeros, normalize
 from tailrace.cores.graph.word import Graph, Word, join, select
@@ -65,6 +67,19 @@ def unpack(bits: Word, format: Float) -> Unpacked:
         is_inf=is_special & ~fraction.any(),
         is_nan=is_special & fraction.any(),
     )
+
+
+def within(x: Unpacked, least: float, greatest: float) -> Unpacked:
+    """The promise of a range. It rules out NaN if it is finite, and a minus sign if it is not below zero."""
+    format, no = x.format, x.graph.word(0)
+    ends = np.abs(format.decode(format.encode([least, greatest])))
+    if not np.isfinite(ends).all():
+        return x
+    low, high = (int(format.encode(end)) >> format.fraction_bits for end in (ends.min(), ends.max()))
+    has_zero = least <= 0 <= greatest or not ends.min()
+    field = x.field.within(max(0 if has_zero else low, x.field.least), max(high, x.field.least))
+    sign, is_zero = no if least >= 0 else x.sign, x.is_zero if has_zero else no
+    return replace(x, sign=sign, field=field, is_zero=is_zero, is_inf=no, is_nan=no)
 
 
 def constant(graph: Graph, value: float, format: Float) -> Unpacked:

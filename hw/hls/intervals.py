@@ -18,7 +18,7 @@ ALGEBRAIC = {
     *("input", "constant", "cast", "identity", "where", "negative", "absolute", "copysign", "round"),
     *("add", "subtract", "multiply", "fma", "divide", "reciprocal", "sqrt"),
     *("floor_divide", "remainder", "fmod", "integer_power"),
-    *("bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift"),
+    *("bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift", "exponent"),
 }
 # Below these arguments a function is NaN.
 _STARTS = {"half_power": 0, "log": 0, "log2": 0, "log10": 0, "log1p": -1}
@@ -49,7 +49,10 @@ def trusted_inputs(kernel: Kernel) -> list[Node]:
     """The inputs that could give a wrong number outside their ranges.
 
     Fixed-point widths follow from ranges. A float's sine is NaN beyond its range, but NaN can be lost again.
+    A fused kernel trusts all ranges.
     """
+    if kernel.is_fused:
+        return [node for node in kernel.nodes if node.primitive == "input"]
     after_sines: set[Node] = set()
     risky = []
     for node in kernel.nodes:

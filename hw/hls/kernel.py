@@ -197,13 +197,17 @@ class Variable:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Kernel:
-    """A traced function. Arguments stream; parameters hold for a batch."""
+    """A traced function. Arguments stream; parameters hold for a batch.
+
+    If it `is_fused`, its sums and products of floats are rounded only where something else reads them.
+    """
 
     name: str
     arguments: tuple[Variable, ...]
     parameters: tuple[Variable, ...]
     results: tuple[Variable, ...]
     returns_tuple: bool
+    is_fused: bool = False
 
     @cached_property
     def nodes(self) -> list[Node]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
-from tailrace.cores.formats import Fixed, Format
+from tailrace.cores.formats import Fixed, Float, Format
 from tailrace.cores.graph.circuit import Circuit, Port
 from tailrace.cores.graph.word import Graph, Word, select
 from tailrace.cores.operators import (
@@ -20,6 +20,7 @@ from tailrace.cores.operators import (
     exp2,
     fixed,
     fma,
+    fused,
     integer,
     integral,
     log,
@@ -76,6 +77,7 @@ FLOAT_RULES: dict[str, Callable[..., Value]] = {
     "arctan2": polar.arctan2,
     "exp": exp.exp,
     "exp2": exp2.exp2,
+    "mantissa": lambda x: exp2.frexp(x)[0],
     "expm1": exp2.expm1,
     "log": log.log,
     "log2": lambda x: log.log(x, 2),
@@ -87,6 +89,15 @@ FLOAT_RULES: dict[str, Callable[..., Value]] = {
     "erfc": erf.erfc,
     "sin": trig.sin,
     "cos": trig.cos,
+}
+FUSED_RULES: dict[str, Callable[..., fused.Unnormalized]] = {
+    "add": fused.add,
+    "subtract": fused.subtract,
+    "multiply": fused.multiply,
+    "identity": lambda x: x,
+    "where": fused.where,
+    "negative": fused.negative,
+    "absolute": fused.absolute,
 }
 # These are exact, and a number that they give is then fitted to the node's format.
 EXACT_FIXED_RULES: dict[str, Callable[..., Scaled | Word]] = {
@@ -144,10 +155,11 @@ def lower(kernel: Kernel) -> Lowered:
         port = Port.input(graph, variable.name, variable.format.width, variable.shape)
         for node, word in zip(variable.nodes.flat, port.words.flat, strict=True):
             if isinstance(node.format, Fixed):
-                value = fixed.unpack(word, node.format)
-                values[node] = Scaled(value.word.within(*variable.limits), value.places)
+                number = fixed.unpack(word, node.format)
+                values[node] = Scaled(number.word.within(*variable.limits), number.places)
             else:
-                values[node] = unpacked.unpack(word, node.format)
+                value = unpacked.unpack(word, node.format)
+                values[node] = unpacked.within(value, *variable.range) if kernel.is_fused else value
         return port
 
     lowered = Lowered(graph, tuple(map(port, kernel.arguments)), tuple(map(port, kernel.parameters)), values)
@@ -169,14 +181,49 @@ def inline(function: Function, **arguments: Unpacked | Word) -> Any:
 def _complete(graph: Graph, kernel: Kernel, values: dict[Node, Any]) -> None:
     """Adds the value of every node to those of the inputs."""
     bounds = intervals(kernel)
+    unrounded: dict[Node, fused.Unnormalized] = {}
     for node in kernel.nodes:
         if node not in values:
             graph.origin = node.origin
             if node.primitive == "table":
                 values[node] = node.detail.lower(*table_operand(kernel, node, values), node.format)
+            elif isinstance(node.format, Float) and _is_power_of_two(node, node.format):
+                values[node] = exp2.whole_power(values[node.operands[0].operands[0]], node.format)
+            elif kernel.is_fused and (value := _fuse(node, values, unrounded)) is not None:
+                values[node] = value
             else:
                 values[node] = _lower_node(graph, node, [values[x] for x in node.operands], bounds)
     graph.origin = None
+
+
+def _is_power_of_two(node: Node, format: Float) -> bool:
+    """Whether it is 2^n in floating point, for a whole number n that the float holds."""
+    if node.primitive != "exp2" or node.operands[0].primitive != "cast":
+        return False
+    whole = node.operands[0].operands[0].format
+    bits = min(format.precision, format.bias)
+    return isinstance(whole, Fixed) and not whole.fraction_bits and whole.width <= bits
+
+
+def _fuse(node: Node, values: dict[Node, Any], unrounded: dict[Node, fused.Unnormalized]) -> Value | None:
+    """The node's value in a fused kernel, where that differs. Before rounding, it goes to `unrounded`."""
+    operands, format = [unrounded.get(x, values[x]) for x in node.operands], node.format
+    is_sum_or_product = node.primitive in ("add", "subtract", "multiply")
+    if node.primitive == "cast" and isinstance(format, Fixed) and node.operands[0] in unrounded:
+        return fused.to_fixed(operands[0], format)
+    if node.is_boolean or not isinstance(format, Float):
+        return None
+    if node.primitive == "cast" and isinstance(operands[0], Scaled):
+        value = fused.from_fixed(operands[0], format)
+    elif is_sum_or_product or (node.primitive in FUSED_RULES and unrounded.keys() & node.operands):
+        numbers = (x if isinstance(x, Word) else fused.Unnormalized.of(x) for x in operands)
+        value = FUSED_RULES[node.primitive](*numbers)
+    else:
+        return None
+    if isinstance(value, Unpacked):
+        return value
+    unrounded[node] = value
+    return value.rounded()
 
 
 def table_operand(kernel: Kernel, node: Node, values: dict[Node, Any]) -> tuple[Unpacked | Scaled, Format]:
@@ -223,6 +270,8 @@ def _lower_node(graph: Graph, node: Node, operands: list[Any], bounds: Intervals
         return unpacked.constant(graph, number, format)
     if node.primitive == "cast":
         return convert.cast(operands[0], format)
+    if node.primitive == "exponent":
+        return exp2.frexp(operands[0])[1]
     if all(operand.is_boolean for operand in node.operands):
         return LOGIC_RULES[node.primitive](*operands)
     details = [] if node.detail is None else [node.detail]

@@ -12,6 +12,7 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from tailrace.cores.budget import Budget, within_budget
+from tailrace.cores.errors import InputError
 from tailrace.cores.formats import DEFAULT_FORMAT
 from tailrace.cores.graph.area import datapath_area
 from tailrace.cores.graph.circuit import Circuit
@@ -46,6 +47,7 @@ def compile(
     latency: int | None = None,
     budget: Budget = None,
     interval: int = 1,
+    fuse: bool = False,
 ) -> "Pipeline":
     """Compile a NumPy function, or a ufunc, for a part and clock.
 
@@ -57,8 +59,14 @@ def compile(
     With an `interval`, it takes an input every so many cycles, and shares its operators to suit. A `budget`
     is a share of the part, or counts such as {"dsps": 4}. Products move between DSPs and LUTs until the
     predicted area fits it. Neither changes a bit.
+
+    With `fuse`, sums and products of floats are not normalised or rounded in between, which saves
+    logic. Each then errs in proportion to its terms, and not to its result.
     """
-    timing, kernel = timing_for(part, mhz), trace(function, format=format, shapes=shapes, ranges=ranges)
+    timing = timing_for(part, mhz)
+    kernel = trace(function, format=format, shapes=shapes, ranges=ranges, fuse=bool(fuse))
+    if fuse and interval != 1:
+        raise InputError("fused operators differ too much to be shared; omit fuse= or interval=")
     pipeline = scheduled(kernel, timing, latency, interval, budget)
     pipeline.reference, pipeline.budget = function, budget
     return pipeline
@@ -71,7 +79,7 @@ def scheduled(
     if interval is None or (interval == 1 and interval is not True):
         lowered = lower(kernel)
         circuit = to_circuit(kernel, lowered)
-        operators = partition(lowered, circuit) if latency is None else None
+        operators = partition(lowered, circuit) if latency is None and not kernel.is_fused else None
 
         def build(priced: Timing) -> Pipeline:
             if operators:

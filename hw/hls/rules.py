@@ -16,7 +16,7 @@ from tailrace.hw.hls.kernel import ancestors
 from tailrace.hw.hls.operations import apply, cast, compare, logical, where
 from tailrace.hw.hls.overloads import overloadable
 from tailrace.hw.hls.promotion import home, numbers, promoted
-from tailrace.hw.hls.tracer import UFUNCS, as_objects, each, is_traced
+from tailrace.hw.hls.tracer import FUNCTIONS, UFUNCS, as_objects, each, is_traced
 from tailrace.hw.hls.values import Value, exactly, is_truth, is_whole
 from tailrace.hw.hls.widths import addend, constant_bits, holding, working_places
 
@@ -160,6 +160,20 @@ def _reciprocal(x: Any) -> Any:
     return apply("reciprocal", x)
 
 
+def _frexp(primitive: str, x: Any) -> Any:
+    """One of the two results of np.frexp."""
+    if not isinstance(x, Value):
+        return np.frexp(x)[primitive == "exponent"]
+    format = x.node.format
+    if is_truth(x) or not isinstance(format, Float) or format.exponent_bits < 3:
+        raise InputError(f"np.frexp needs a float of 3 or more exponent bits, not {x.format}; use tr.cast")
+    if primitive == "mantissa":
+        return x.beside(x.graph.node(primitive, (x.node,), format), format)
+    whole = Fixed((format.bias + format.precision).bit_length() + 1, 0)
+    return x.beside(x.graph.node(primitive, (x.node,), whole), whole, is_whole=True)
+
+
+FUNCTIONS[np.frexp] = lambda x: tuple(each(functools.partial(_frexp, k), x) for k in ("mantissa", "exponent"))
 UFUNCS.update(
     {
         np.add: _arithmetic("add", "or"),

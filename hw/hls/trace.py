@@ -45,6 +45,7 @@ def trace(
     shapes: Shapes | None = None,
     ranges: Ranges | None = None,
     headroom: int = 0,
+    fuse: bool = False,
 ) -> Kernel:
     """The kernel whose positional arguments stream. `headroom` is as in `Tracing`."""
     tracing = Tracing(function, format, shapes or {}, ranges or {}, headroom=headroom)
@@ -54,7 +55,7 @@ def trace(
     arguments = [tracing.variable(name) for name in tracing.positional]
     takes_arrays = not any(argument.shape for argument in arguments)
     kernel = tracing.run(
-        arguments, [tracing.value(argument) for argument in arguments], takes_arrays=takes_arrays
+        arguments, [tracing.value(argument) for argument in arguments], takes_arrays=takes_arrays, fuse=fuse
     )
     if takes_arrays:
         refuse_mixing(function, kernel)
@@ -128,7 +129,12 @@ class Tracing:
         )
 
     def run(
-        self, arguments: Sequence[Variable], values: Sequence[Any], *, takes_arrays: bool = False
+        self,
+        arguments: Sequence[Variable],
+        values: Sequence[Any],
+        *,
+        takes_arrays: bool = False,
+        fuse: bool = False,
     ) -> Kernel:
         """Call the function with these positional values, which are made of those arguments.
 
@@ -161,6 +167,7 @@ class Tracing:
             arguments=tuple(arguments),
             parameters=tuple(parameters),
             returns_tuple=isinstance(returned, tuple | list),
+            is_fused=fuse,
         )
         self._trusted.update(trusted_inputs(kernel))
         return kernel

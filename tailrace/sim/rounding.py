@@ -17,6 +17,7 @@ from tailrace.cores.formats import Fixed, Float, Format, is_numpy_integer
 from tailrace.cores.tables.curve import Reals
 from tailrace.hw.hls.exact import RULES
 from tailrace.hw.hls.kernel import Kernel, Node
+from tailrace.hw.hls.lower import FUSED_RULES
 from tailrace.hw.hls.widths import Intermediate
 
 # NumPy's and SciPy's own functions are good to this share of their values, and this much near zero.
@@ -38,6 +39,8 @@ _ESTIMATES: dict[str, Callable[..., Any]] = {
     "left_shift": lambda x, count, *_: x * 2.0**count,
     "right_shift": lambda x, count, *_: np.floor(x / 2.0**count),
     "integer_power": np.power,
+    "mantissa": lambda x: np.frexp(x)[0],
+    "exponent": lambda x: np.frexp(x)[1].astype(float),
 }
 
 
@@ -59,6 +62,7 @@ class Analysis:
         self._rounds, self._zeros = rounds, np.zeros(len(next(iter(inputs.values()))))
         self.foreign = self._zeros > 0
         self.balls: dict[Node, Ball] = {}
+        self._is_fused, self._sizes = kernel.is_fused, dict[Node, Reals]()
         places = (n.format.fraction_bits for n in kernel.nodes if type(n.format) is Fixed)
         self._step = 2.0 ** -min(filter(None, places), default=_LEAST_PLACES)
         with np.errstate(all="ignore"):
@@ -91,8 +95,8 @@ class Analysis:
         if node.primitive == "table":
             radius = radius + node.detail.error * (np.abs(value) if node.detail.relative else 1)
         if isinstance(format, Float):
-            is_exact = node.primitive in _EXACT
-            return Ball(value, radius if is_exact else radius + self._float_rounding(format, value, radius))
+            is_exact, size = node.primitive in _EXACT, self._size(node, value)
+            return Ball(value, radius if is_exact else radius + self._float_rounding(format, size, radius))
         step = 2.0**-format.fraction_bits
         has_constant = any(operand.primitive == "constant" for operand in node.operands)
         step = (
@@ -101,6 +105,17 @@ class Analysis:
         is_exact = (radius == 0) & (value % 1 == 0) & (not format.fraction_bits)
         radius = radius + np.where(is_exact, 0, step * self._rounds)
         return Ball(value, radius + np.abs(value) * BINARY64_ERROR * (~is_exact | (np.abs(value) >= 2.0**53)))
+
+    def _size(self, node: Node, value: Reals) -> Reals:
+        """What the node's rounding is in proportion to. In a fused kernel, no terms cancel in that."""
+        if not self._is_fused or node.primitive not in FUSED_RULES:
+            return value
+        sizes = [np.abs(self._sizes.get(x, self.balls[x].value)) for x in node.operands]
+        if node.primitive == "where":
+            self._sizes[node] = np.where(sizes[0], sizes[1], sizes[2])
+        else:
+            self._sizes[node] = (np.prod if node.primitive == "multiply" else np.sum)(sizes, axis=0)
+        return 2 * self._sizes[node]  # once for the operation, and once for the rounding that may follow
 
     def _propagated(self, node: Node, operands: list[Ball]) -> Ball:
         """The node's value and its operands' propagated error, before its own rounding."""
