@@ -1,15 +1,18 @@
 """Fit a program's hardware to a budget: as many lanes and units as it has room for."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from tailrace.cores.budget import Budget, budget_limit, too_large
 from tailrace.cores.errors import InputError
 from tailrace.cores.graph.storage import Area
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.parts import Part
+from tailrace.hw.hardware.settings import power_of_two, whole
 from tailrace.hw.programs.device.area import memory_area
 from tailrace.hw.programs.device.plan import LEAST_LINES, MOST_BANKS, MemoryPlan
 from tailrace.hw.programs.ir.statements import Block, Routine
@@ -55,10 +58,34 @@ class Fitted:
         return replace(self.area, luts=math.ceil(LUT_MARGIN * self.area.luts))
 
 
+class _Sizes(NamedTuple):
+    """What a budget fixes besides area: the `banks`, a pipeline's most `lanes`, and a gather's `window`."""
+
+    banks: int | None = None
+    lanes: float = math.inf
+    window: int | None = None
+
+    @classmethod
+    def apart(cls, budget: Budget, part: Part) -> tuple[Budget, "_Sizes"]:
+        """The budget without them, and they."""
+        if not isinstance(budget, Mapping) or budget.keys().isdisjoint(cls._fields):
+            return budget, cls()
+        word = part.memory.word_bytes
+        ranges = {"banks": (1, min(part.memory.banks, MOST_BANKS)), "window": (2 * word, 4096 * word)}
+        given: dict[str, Any] = {x: power_of_two(x, budget[x], *ranges[x]) for x in ranges.keys() & budget}
+        given |= {"lanes": whole("lanes", budget["lanes"], 1, 1 << 16)} if "lanes" in budget else {}
+        return {name: count for name, count in budget.items() if name not in given} or None, cls(**given)
+
+    def windowed(self, memory: MemoryPlan) -> MemoryPlan:
+        """That plan, with any window of its own."""
+        return replace(memory, window_sectors=self.window // memory.sector_bytes) if self.window else memory
+
+
 def fit(routine: Routine, timing: Timing, budget: Budget, *, reproducible: bool, devices: int = 1) -> Fitted:
     """The fastest design within the budget. The default budget grows to the least that the program needs."""
     part = timing.part
     default = DEFAULT_BUDGET | {"luts": DEFAULT_BUDGET["luts"] + LINK_LUTS * (devices > 1)}
+    budget, sizes = _Sizes.apart(budget, part)
     limit = budget_limit(default if budget is None else budget, part)
     forms = forms_of(routine, devices, reproducible=reproducible)
     plain = link(forms[0])
@@ -67,17 +94,19 @@ def fit(routine: Routine, timing: Timing, budget: Budget, *, reproducible: bool,
         target = Target(
             catalog=Catalog(replace(timing, dsp_price=dsp_price, is_spread=True)),
             estimates=Estimates(linked.body, linked.example, linked.partition),
-            memory=MemoryPlan.of(part, banks=banks, mhz=timing.mhz),
+            memory=sizes.windowed(MemoryPlan.of(part, banks=banks, mhz=timing.mhz)),
             reproducible=reproducible,
+            most_lanes=sizes.lanes,
         )
         return _Outline(linked, target, limit)
 
-    modest = outline(plain, 1, None)
+    fewest = sizes.banks or 1
+    modest = outline(plain, fewest, None)
     if budget is None and modest.least.needs.fits(budget_limit({}, part)):
         limit = modest.limit = Area(*map(max, vars(limit).values(), vars(modest.least.needs).values()))
-    elif modest.least.needs.dsps > limit.dsps and (in_luts := outline(plain, 1, math.inf)).least.needs.fits(
-        limit
-    ):
+    elif modest.least.needs.dsps > limit.dsps and (
+        in_luts := outline(plain, fewest, math.inf)
+    ).least.needs.fits(limit):
         modest = in_luts
     if not modest.least.needs.fits(limit):
         raise _refusal(
@@ -86,10 +115,10 @@ def fit(routine: Routine, timing: Timing, budget: Budget, *, reproducible: bool,
     if budget is LEAST:
         return modest.least
     outlines = []
-    for banks in _bank_counts(part, limit):
+    for banks in [sizes.banks] if sizes.banks else _bank_counts(part, limit):
         line_bytes = banks * part.memory.word_bytes
         jammed = [] if reproducible else [new for old in forms if (new := jam(old, line_bytes)) is not old]
-        outlines.append(modest if banks == 1 else outline(plain, banks, modest.dsp_price))
+        outlines.append(modest if banks == fewest else outline(plain, banks, modest.dsp_price))
         outlines += [outline(link(form), banks, modest.dsp_price) for form in forms[1:] + jammed]
     best, cycles = modest.least, math.inf
     for each in sorted(outlines, key=lambda each: each.hope):

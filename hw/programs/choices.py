@@ -60,8 +60,12 @@ def area_of(units: Mapping[Any, int]) -> Area:
 def port_resources(port: LoadPort | StorePort, plan: MemoryPlan) -> Counter[Resource]:
     """A port as a share for each doubling of its width, so that a wide one also serves as a narrow one.
 
-    What it takes to straddle or to repeat has shares of its own.
+    What it takes to straddle or to repeat has shares of its own, and so has each lane of a gather.
     """
+    if isinstance(port, LoadPort) and port.lanes > 1:
+        two, three = (port_area(replace(port, lanes=lanes), plan) for lanes in (2, 3))
+        first, lane = Share(("gather", port.width), two), Share(("lane", port.width), three + two * -1)
+        return +Counter[Resource]({first: 1, lane: port.lanes - 2})
     kind = port.coalesce if isinstance(port, LoadPort) else None
     shares, narrower = Counter[Resource](), [Area()] * 3
     for width in (8 << k for k in range((port.width // 8).bit_length())):

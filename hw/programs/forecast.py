@@ -35,7 +35,8 @@ _STAGE, _FENCE, _STORES, _ENDS = 4, 2, 9, 16
 class Forecast:
     """The `cycles` of a whole run, and the cycles and operations of each line.
 
-    If it `is_guess`, data decides some count or branch: such a loop is taken to turn `TYPICAL_COUNT` times.
+    If it `is_guess`, data decides some count, branch or gather. Such a loop is taken to turn `TYPICAL_COUNT`
+    times, and such a gather to have locality.
     `copied_bytes` are those of the arrays that the host loads and fetches.
     """
 
@@ -120,7 +121,7 @@ class _Run:
         arrangement, timing, memory = step.loop.arrangement, step.schedule, self._design.memory
         space = arrangement.space
         points = math.prod(self._turns(axis.count, sizes) for axis in space.outer + space.inner)
-        self.is_guess |= space.stop is not FALSE or space.has_ended is not FALSE
+        self.is_guess |= space.stop is not FALSE or space.has_ended is not FALSE or bool(arrangement.gathers)
         self._add(self.operations, step, weight * points * _operations(step))
         ports = self._design.ports.loads
         latency = sum(

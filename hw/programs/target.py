@@ -1,5 +1,6 @@
 """What a program's hardware is made for."""
 
+import math
 from dataclasses import dataclass
 
 from tailrace.hw.programs.device.plan import MemoryPlan
@@ -18,3 +19,4 @@ class Target:
     memory: MemoryPlan
     estimates: Estimates
     reproducible: bool
+    most_lanes: float = math.inf  # of a pipeline

@@ -4,6 +4,7 @@ from amaranth.utils import ceil_log2, exact_log2
 
 from tailrace.cores.graph.storage import Area, memory, multiplexer
 from tailrace.hw.fabric.area import fifo_area, queue
+from tailrace.hw.programs.device.gathers import address_layout, sector_port, step_layout
 from tailrace.hw.programs.device.loads import RESPONSES, buffered_lines
 from tailrace.hw.programs.device.master import STAMP_BITS, window_bits
 from tailrace.hw.programs.device.plan import MemoryPlan
@@ -23,7 +24,37 @@ def port_area(port: LoadPort | StorePort, plan: MemoryPlan) -> Area:
     """Of one port, without its share of the arbiter and of the multiplexers behind it."""
     if isinstance(port, StorePort):
         return _store(port, plan)
+    if port.lanes > 1:
+        return _gather(port, plan)
     return _coalescing_load(port, plan) if port.coalesce else _element_load(port, plan)
+
+
+def _gather(port: LoadPort, plan: MemoryPlan) -> Area:
+    family, sectors, address, bits = (
+        plan.family,
+        plan.window_sectors,
+        address_layout(port, plan),
+        8 * plan.sector_bytes,
+    )
+    aligner = multiplexer(bits // port.width, port.width, family) + multiplexer(
+        2, port.width - 8 * port.granule, family
+    )
+    lane = (
+        memory(sectors, bits, family)
+        + memory(sectors, address["tag"].width, family, is_clocked=False)
+        + multiplexer(sectors, 1, family)
+        + aligner
+        + Area(luts=port.width + 3 * address.size, ffs=port.width + 3 * address.size)
+    )
+    return (
+        lane * port.lanes
+        + _element_load(sector_port(port, plan), plan)
+        + queue(port.depth, address.size * port.lanes, family)
+        + queue(port.depth, step_layout(port, plan).size, family)
+        + queue(RESPONSES, port.width * port.lanes, family)
+        + aligner
+        + Area(luts=sectors + 40, ffs=sectors + bits + ADDRESS_BITS)
+    )
 
 
 def _element_load(port: LoadPort, plan: MemoryPlan) -> Area:
@@ -100,7 +131,7 @@ def _cache(plan: MemoryPlan) -> Area:
 
 def _sharing(ports: EnginePorts, plan: MemoryPlan) -> Area:
     """The arbiters, the multiplexers behind them, and the aligner of the ports that take elements."""
-    family, elements = plan.family, [port for port in ports.loads if not port.coalesce]
+    family, elements = plan.family, [sector_port(port, plan) for port in ports.loads if not port.coalesce]
     total = (
         multiplexer(max(len(ports.loads), 1), ADDRESS_BITS, family)
         + multiplexer(max(len(ports.stores), 1), 9 * plan.line_bytes + plan.line_address_bits, family)

@@ -41,9 +41,9 @@ def kept_lines(port: LoadPort, plan: MemoryPlan) -> int:
 
 
 class Load(wiring.Component):
-    """What both kinds of load port have. The cache's answers come in order, a cycle after `is_announced`."""
+    """What all kinds of load port have. The cache's answers come in order, a cycle after `is_announced`."""
 
-    def __init__(self, port: LoadPort, plan: MemoryPlan) -> None:
+    def __init__(self, port: LoadPort, plan: MemoryPlan, *, answer_bits: int | None = None) -> None:
         self._port, self._plan = port, plan
         super().__init__(
             {
@@ -53,7 +53,7 @@ class Load(wiring.Component):
                 "grant": In(1),
                 "access": Out(load_layout(plan)),
                 "is_announced": In(1),
-                "answer": In(plan.line_bits if port.coalesce else port.width),
+                "answer": In(answer_bits or (plan.line_bits if port.coalesce else port.width)),
             }
         )
 

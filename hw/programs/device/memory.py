@@ -14,6 +14,7 @@ from tailrace.hw.fabric.elastic import delay_bit
 from tailrace.hw.fabric.mux import select
 from tailrace.hw.fabric.shared import Shared
 from tailrace.hw.programs.device.cache import Cache
+from tailrace.hw.programs.device.gathers import GatherLoad, sector_port
 from tailrace.hw.programs.device.loads import CoalescingLoad, ElementLoad, load_layout
 from tailrace.hw.programs.device.plan import BURST_LINES, MemoryPlan
 from tailrace.hw.programs.device.ports import STATUS_ADDRESS, STATUS_BITS, EnginePorts, LoadPort, StorePort
@@ -120,7 +121,8 @@ class MemorySystem(wiring.Component):
 
     def _answer(self, m: Module, cache: Cache, loads: Sequence[Any]) -> None:
         """Ports that take elements share one aligner."""
-        ports, ticket = self._ports.loads, ticket_layout(self._ports, self._plan)(cache.announced.payload)
+        ports = [sector_port(port, self._plan) for port in self._ports.loads]
+        ticket = ticket_layout(self._ports, self._plan)(cache.announced.payload)
         granule = min((port.granule for port in ports if not port.coalesce), default=self._plan.line_bytes)
         element = Signal.like(cache.answer)
         m.d.comb += element.eq(align(cache.answer, delay(m, ticket.offset, 1, name="offset"), granule))
@@ -134,6 +136,8 @@ class MemorySystem(wiring.Component):
 def _shared(port: LoadPort | StorePort, plan: MemoryPlan) -> Shared:
     if isinstance(port, StorePort):
         return Shared(functools.partial(Store, port, plan), f"store_{port.width}")
+    if port.lanes > 1:
+        return Shared(functools.partial(GatherLoad, port, plan), f"gather_{port.lanes}x{port.width}")
     kind, name = (CoalescingLoad, "line_load") if port.coalesce else (ElementLoad, "element_load")
     return Shared(functools.partial(kind, port, plan), f"{name}_{port.width}")
 

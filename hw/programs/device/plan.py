@@ -17,19 +17,21 @@ BURST_LINES = 8
 """The longest burst, and the longest turn that a port has at the cache."""
 MOST_BANKS = 4
 DEFAULT_LINES = 4096
+GATHER_LATENCY = 9
 
 
 @dataclass(frozen=True, kw_only=True)
 class MemoryPlan:
     """Banks of `dram` behind a cache of `cache_bytes`, a power of two. A line has a word from each bank.
 
-    No burst crosses a page, or a multiple of `chunk` lines.
+    No burst crosses a page, or a multiple of `chunk` lines. Each lane of a gather keeps `window_sectors`.
     """
 
     dram: Dram
     cache_bytes: int
     family: Family
     chunk: int | None = None
+    window_sectors: int = 64
 
     def __post_init__(self) -> None:
         if self.cache_bytes.bit_count() != 1 or self.lines < LEAST_LINES:
@@ -50,6 +52,11 @@ class MemoryPlan:
     @property
     def line_bytes(self) -> int:
         return self.dram.banks * self.dram.word_bytes
+
+    @property
+    def sector_bytes(self) -> int:
+        """The part of a line that a gather's window takes at a time."""
+        return self.dram.word_bytes
 
     @property
     def capacity(self) -> int:
@@ -112,6 +119,8 @@ class MemoryPlan:
 
     def port_latency(self, port: LoadPort) -> int:
         """Cycles that the port adds to a hit's."""
+        if port.lanes > 1:
+            return GATHER_LATENCY
         places = self.offset_bits - exact_log2(port.granule)
         return port.coalesce + (5 + shifter_cycles(places)) * port.straddles + 3 * port.repeats
 

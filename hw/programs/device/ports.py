@@ -43,6 +43,9 @@ class LoadPort:
     response is good. A request then takes two cycles if it touches two lines and the port has kept neither;
     it keeps the last two. So a walk through memory takes no more than its lines, or its requests. One that
     `repeats` a walk keeps up to `MemoryPlan.kept_lines` consecutive lines, and does not ask for those again.
+
+    A port of the other kind may have several `lanes`. A request then has an access for each, and the response
+    has `width` bits for each. It keeps a window of what it has read, and asks only for the rest.
     """
 
     width: int
@@ -51,6 +54,7 @@ class LoadPort:
     coalesce: bool
     straddles: bool = False
     repeats: bool = False
+    lanes: int = 1
 
     def __post_init__(self) -> None:
         _check(self.width, self.depth)
@@ -60,11 +64,12 @@ class LoadPort:
     @property
     def signature(self) -> wiring.Signature:
         """As the engine sees it."""
-        request = data.StructLayout({"address": ADDRESS_BITS, "enable": 1})
+        access = data.StructLayout({"address": ADDRESS_BITS, "enable": 1})
+        request = data.ArrayLayout(access, self.lanes) if self.lanes > 1 else access
         return wiring.Signature(
             {
                 "request": Out(stream.Signature(request, always_ready=True)),
-                "response": In(stream.Signature(self.width)),
+                "response": In(stream.Signature(self.width * self.lanes)),
             }
         )
 

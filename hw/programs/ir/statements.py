@@ -78,6 +78,13 @@ class Load(Statement):
 
 
 @dataclass(frozen=True, eq=False)
+class Gather(Load):
+    """A load of a pipeline that makes one request with the others there of the same `batch`."""
+
+    batch: int = field(kw_only=True)
+
+
+@dataclass(frozen=True, eq=False)
 class Store(Statement):
     """Writes an element, if `when` holds. An integer lies within the element's range."""
 

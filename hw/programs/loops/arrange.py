@@ -15,13 +15,14 @@ from amaranth.utils import ceil_log2
 from tailrace.cores.graph.storage import Area
 from tailrace.hw.fabric.dram import Dram
 from tailrace.hw.programs.choices import Choice, Resource, area_of, port_resources
-from tailrace.hw.programs.device.ports import LoadPort, StorePort
+from tailrace.hw.programs.device.ports import ADDRESS_BITS, LoadPort, StorePort
 from tailrace.hw.programs.heap import ALIGNMENT
 from tailrace.hw.programs.image import MARGIN
 from tailrace.hw.programs.ir.statements import Axis, Load
 from tailrace.hw.programs.ir.values import Integer, Value, postorder
 from tailrace.hw.programs.loops.arrangement import Arrangement, step_of
 from tailrace.hw.programs.loops.estimates import Estimates
+from tailrace.hw.programs.loops.gathers import gathers
 from tailrace.hw.programs.loops.lanes import unrolled
 from tailrace.hw.programs.loops.space import Space, collapsed, padded
 from tailrace.hw.programs.schedule.operators import Catalog, Operator, normalized
@@ -66,14 +67,16 @@ def options(space: Space, target: Target, limit: Area) -> list[Option]:
     def widen(lanes: int) -> bool:
         """Adds the options with that many lanes, if any fits and gains."""
         best = found[-1]
-        if not nest.allows(lanes) or not (nest.lane_area * lanes).fits(limit * 2):
+        if lanes > 1 and not (nest.allows(lanes) and (nest.lane_area * lanes).fits(limit * 2)):
             return False
-        for wider in nest.options(lanes, [1]):
+        for wider in nest.options(lanes, [1], has_windows=True):
             is_vector = wider.singles <= best.singles
             if is_vector and wider.area.fits(limit) and LEAST_GAIN * wider.cycles < found[-1].cycles:
                 found.append(wider)
         return found[-1] is not best
 
+    if nest.has_gathers:
+        widen(1)
     lanes = next(1 << k for k in count() if not widen(2 << k))
     # Where twice as many are too large, or gain nothing, fewer may still do.
     if lanes > 1:
@@ -92,6 +95,7 @@ class _Nest:
         self._recurrence = _recurrence(space, target.catalog) + 1
         self._each = _operators(target.catalog, space, space.values())
         self._combining = _operators(target.catalog, space, (x.combined for x in space.reductions))
+        self.has_gathers = bool(gathers(space, self._axis.index))
         self.lane_area = area_of(self._each)
 
     def intervals(self) -> list[int]:
@@ -103,6 +107,8 @@ class _Nest:
         """Whether there is work for that many, and those beyond an array's end stay within memory."""
         if not (self._across or (self._space.reductions and not self._is_fixed)):
             return False
+        if lanes > self._target.most_lanes:
+            return False
         places = self._space.positions.items()
         moves = [
             (place.stride(self._axis.index).constant or 0) * x.array.element_bytes for x, place in places
@@ -110,11 +116,13 @@ class _Nest:
         is_inside = all(-ALIGNMENT <= lanes * move <= MARGIN // 2 for move in moves)
         return is_inside and lanes <= self._target.estimates.count(self._axis.count)
 
-    def options(self, lanes: int, intervals: Iterable[int]) -> Iterator[Option]:
+    def options(self, lanes: int, intervals: Iterable[int], *, has_windows: bool = False) -> Iterator[Option]:
         space = unrolled(self._space, lanes, across=self._across)
         operators = _operators(self._target.catalog, space, space.values())
         for interval in intervals:
-            arrangement = Arrangement(space, self._target, self._axis.count, lanes, interval=interval)
+            arrangement = Arrangement(
+                space, self._target, self._axis.count, lanes, interval=interval, has_windows=has_windows
+            )
             distance = -(-self._recurrence // interval)
             if self._interleaves:
                 yield self._option(_tiled(arrangement, distance), operators)
@@ -148,13 +156,17 @@ class _Nest:
                 else StorePort(width, memory.lut_ram_depth, size if walk.straddles else None)
             )
             units += port_resources(port, memory)
+        for batch in arrangement.gathers:
+            size = batch[0].array.element_bytes
+            bits += (8 * size + ADDRESS_BITS) * len(batch)
+            units += port_resources(LoadPort(8 * size, size, memory.depth, False, lanes=len(batch)), memory)
         return Option(
             arrangement=arrangement,
             summed=self._space if self._across else padded(space, arrangement.lead),
             cycles=arrangement.cycles(self._target.estimates),
             units=units,
             own=own + Area(luts=PORT_LUTS * bits + OPERAND_LUTS * operands),
-            is_wide=arrangement.lanes > 1,
+            is_wide=arrangement.lanes > 1 or bool(arrangement.gathers),
         )
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tailrace.hw.programs.ir.statements import Axis, Load, Store
 from tailrace.hw.programs.ir.values import FALSE, Value
 from tailrace.hw.programs.loops.estimates import SMALL_VECTOR, Estimates
+from tailrace.hw.programs.loops.gathers import MISS_SHARE, gathers
 from tailrace.hw.programs.loops.space import Space
 from tailrace.hw.programs.loops.vectors import Group, groups
 from tailrace.hw.programs.target import Target
@@ -40,7 +41,8 @@ class Arrangement:
     """A space, unrolled to `lanes` along an axis of `length` points, with turns at least `interval` apart.
 
     With a `tile`, that many turns of the last outer axis run inside the inner axes. `ways` is the fold's.
-    A *row* is the turns of a tile, or else of the fastest axis.
+    A *row* is the turns of a tile, or else of the fastest axis. If it `has_windows`, the loads that data
+    scatters over one array share a port with lanes.
     """
 
     space: Space
@@ -50,6 +52,7 @@ class Arrangement:
     tile: int = 0
     ways: int = 1
     interval: int = 1
+    has_windows: bool = False
 
     @property
     def fastest(self) -> Axis:
@@ -69,6 +72,11 @@ class Arrangement:
         may_lead = bool(self.tile) or not space.inner or (bool(space.reductions) and is_free)
         return groups(space, self.fastest.index, self.target.memory.line_bytes, may_lead=may_lead)
 
+    @cached_property
+    def gathers(self) -> list[tuple[Load, ...]]:
+        """The loads of each port with lanes."""
+        return gathers(self.space, self.fastest.index) if self.has_windows else []
+
     @property
     def lead(self) -> int:
         """Turns at the start of each row in which only loads happen."""
@@ -76,13 +84,16 @@ class Arrangement:
 
     @cached_property
     def ports(self) -> dict[Load | Store, Group | None]:
-        """An access for each port to memory, with the group that it is the first of."""
+        """An access for each other port to memory, with the group that it is the first of."""
         grouped = {access for group in self.groups for access in group.members.values()}
+        grouped.update(*self.gathers)
         singles = dict.fromkeys(access for access in self.space.positions if access not in grouped)
         return singles | {group.first: group for group in self.groups}
 
     def walk(self, access: Load | Store) -> Walk:
-        """Of one of the `ports`."""
+        """Of one of the `ports`, or of a gather."""
+        if access not in self.ports:
+            return Walk()
         group, place, step = self.ports[access], self.space.positions[access], self._step(access)
         coalesces = group is not None or step <= LONGEST_COALESCED_STEP
         is_steady = place.irregular is FALSE and all(place.stride(x.index) is FALSE for x in self.slower[-1:])
@@ -101,6 +112,9 @@ class Arrangement:
             own, jump = self._lines(access, turns / tiles, row, estimates)
             lines += own
             steps = max(steps, row + jump * self.walk(access).straddles)
+        for batch in self.gathers:
+            misses = MISS_SHARE * len(batch)
+            lines, steps = lines + row * misses, max(steps, row * (misses + (1 - MISS_SHARE) ** len(batch)))
         return Pace(rows * row, rows * lines, rows * steps)
 
     def cycles(self, estimates: Estimates, interval: int = 1) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tailrace.hw.programs.ir.rewrite import substituted
-from tailrace.hw.programs.ir.statements import Carried, Check, If, Load, Loop, Merge, Statement, Store
+from tailrace.hw.programs.ir.statements import Carried, Check, Gather, If, Load, Loop, Merge, Statement, Store
 from tailrace.hw.programs.ir.values import (
     FALSE,
     TRUE,
@@ -184,6 +184,7 @@ class _Flattener:
     def _part(self, block: Sequence[Statement], runs: Value) -> None:
         """Straight-line code that takes effect in the working turns in which `runs` holds."""
         groups = {access: group for group in self._arrangement.groups for access in group.members.values()}
+        batches: dict[Statement, int] = {x: k for k, own in enumerate(self._arrangement.gathers) for x in own}
         waiting: dict[Group, dict[Statement, Store]] = {}
         for statement in block:
             group = groups.get(statement) if isinstance(statement, Load | Store) else None
@@ -203,6 +204,8 @@ class _Flattener:
             if group and isinstance(new, Store):
                 waiting.setdefault(group, {})[statement] = new
                 continue
+            if statement in batches:
+                new = Gather(**vars(new), batch=batches[statement])
             self._body.append(at_address(new, self._address(statement, self._arrangement.lead)))
         for group, stores in waiting.items():
             address = self._address(group.first, self._arrangement.lead)

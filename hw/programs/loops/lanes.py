@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from tailrace.hw.programs.ir.rewrite import copied, defined_in, substituted
-from tailrace.hw.programs.ir.statements import Axis, Check, Load, Reduction, Statement
+from tailrace.hw.programs.ir.rewrite import copied, defined_in, free_symbols, substituted
+from tailrace.hw.programs.ir.statements import Axis, Block, Check, Load, Reduction, Statement
 from tailrace.hw.programs.ir.values import Value, symbol, within
 from tailrace.hw.programs.loops.space import (
     PARTS,
@@ -35,15 +35,16 @@ def unrolled(space: Space, lanes: int, *, across: bool) -> Space:
         known = {index: within(lanes * axis.index + lane, index.range)}
         copies.append((_lane(space, index, known, exists, across), exists))
     if across:
-        names = (*PARTS, "reductions", "carried")
+        names = ("reductions", "carried")
         joined: Any = {
             name: tuple(dict.fromkeys(x for copy, _ in copies for x in getattr(copy, name))) for name in names
         }
+        joined |= {name: _in_order(space, [copy for copy, _ in copies], name) for name in PARTS}
         return _without_repeats(replace(space, outer=(*others, axis), **joined))
     terms = [masked(space.reductions, exists, (r.term for r in copy.reductions)) for copy, exists in copies]
     totals = tree(space.reductions, terms)
     reductions = tuple(r._replace(term=term) for r, term in zip(space.reductions, totals, strict=True))
-    body = tuple(statement for copy, _ in copies for statement in copy.body)
+    body = _in_order(space, [copy for copy, _ in copies], "body")
     return _without_repeats(replace(space, inner=(*others, axis), body=body, reductions=reductions))
 
 
@@ -58,6 +59,17 @@ def tree(reductions: Sequence[Reduction], terms: list[list[Value]]) -> list[Valu
         pairs = zip(terms[::2], terms[1::2], strict=False)
         terms = [combine(reductions, *pair) for pair in pairs] + terms[len(terms) & ~1 :]
     return terms[0]
+
+
+def _in_order(space: Space, copies: Sequence[Space], part: str) -> Block:
+    """That part of all lanes. The loads that wait for nothing go first, before other lanes' checks."""
+    early, own = set[Value](), set(defined_in(getattr(space, part)))
+    for x in getattr(space, part):
+        if isinstance(x, Load) and not space.checks_on(x) and free_symbols((x,)) & own <= early:
+            early.add(x.result)
+    pairs = [pair for copy in copies for pair in zip(getattr(space, part), getattr(copy, part), strict=True)]
+    pairs.sort(key=lambda pair: not (isinstance(pair[0], Load) and pair[0].result in early))
+    return tuple(new for _, new in pairs)
 
 
 def _alike_in_all_lanes(space: Space, index: Value) -> set[Value]:

@@ -53,7 +53,7 @@ class _Tally:
         for width in design.queue_widths:
             yield None, fifo_area(design.depth, width, self._family) + _QUEUE_CONTROL + Area(ffs=2 * width)
         for load in design.shared_ports.loads:
-            yield None, Area(luts=2, ffs=load.width + ADDRESS_BITS)
+            yield None, Area(luts=2, ffs=load.width + ADDRESS_BITS) * load.lanes
         for store in design.shared_ports.stores:
             yield None, _QUEUE_CONTROL + Area(luts=store.width, ffs=store.width + ADDRESS_BITS)
         calls = [step for step in walk_steps(design.steps) if isinstance(step, Call)]
@@ -109,7 +109,7 @@ class _Tally:
             else:
                 total += Area(luts=width * (carried.initial.constant is None), ffs=width)
         for access in timed.requests:
-            total += self._source(ADDRESS_BITS + 9 * access.bytes * (access in stage.stores))
+            total += self._source(ADDRESS_BITS * access.lanes + 9 * access.bytes * (access in stage.stores))
         total += self._source(sum(value.type.width for value in stage.sent))
         for value, ages in _ages(timed).items():
             turns = -(-max(ages) // interval)

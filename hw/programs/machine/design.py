@@ -97,6 +97,7 @@ class Design:
         """Each access of a pipeline has a port to itself. The widest get the first ones of their kind."""
         plain = max(len(row) for row in self._loads(coalesce=False))
         rows = [(self._loads(coalesce=False), 0), (self._loads(coalesce=True), plain), (self._stores(), 0)]
+        rows.append((self._gathers(), plain + max(map(len, self._loads(coalesce=True)))))
         return {access: first + k for kind, first in rows for row in kind for k, access in enumerate(row)}
 
     @cached_property
@@ -110,6 +111,9 @@ class Design:
                 width, granule, straddles = self._shape(users)
                 repeats = any(self._walks[access].repeats for access in users)
                 loads.append(LoadPort(width, granule, self.depth, coalesce, straddles, repeats))
+        for users in _columns(self._gathers()):
+            width, granule, _ = self._shape(users)
+            loads.append(LoadPort(width, granule, self.depth, False, lanes=max(x.lanes for x in users)))
         for width, granule, straddles in map(self._shape, _columns(self._stores())):
             stores.append(StorePort(width, depth, granule if straddles else None))
         return EnginePorts(
@@ -156,12 +160,16 @@ class Design:
                 access
                 for stage in own
                 for access in stage.requests
-                if self._walks[access].coalesces == coalesce
+                if self._walks[access].coalesces == coalesce and access.lanes == 1
             ]
             for own in stages
         ]
         scalars = [load for step in walk_steps(self.steps) if isinstance(step, Read) for load in step.loads]
         return self._widest_first(rows, [] if coalesce else scalars)
+
+    def _gathers(self) -> list[list[Access]]:
+        rows = ([x for stage in p.schedule.stages for x in stage.requests] for p in self.pipelines)
+        return [sorted((x for x in row if x.lanes > 1), key=lambda x: (-x.lanes, -x.bytes)) for row in rows]
 
     def _stores(self) -> list[list[Access]]:
         rows = [pipeline.schedule.stages[-1].stage.stores for pipeline in self.pipelines]

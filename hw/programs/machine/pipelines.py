@@ -110,7 +110,8 @@ class Pipelines:
         for access in stage.responses:
             self._users[level][port_of[access]].append(running)
             for at, result in zip(access.parts, access.results, strict=True):
-                start = 8 * at * access.first.array.element_bytes
+                port = pool.design.ports.loads[port_of[access]]
+                start = at * (port.width if port.lanes > 1 else 8 * access.first.array.element_bytes)
                 section.signals[result] = pool.field(port_of[access], start, shape_of(result.type))
         for carried in stage.carried:
             section.signals[carried.current] = signal_of(carried.current)

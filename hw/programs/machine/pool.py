@@ -132,8 +132,13 @@ class Pool:
     def request(self, port: int, select: hdl.Value, access: Access, read: Reader) -> None:
         """A load's request."""
         address, enable, _ = self._loads[port]
-        address.drive(select, read(access.address))
-        enable.drive(select, read(access.first.when))
+        if access.lanes == 1:
+            address.drive(select, read(access.address))
+            enable.drive(select, read(access.first.when))
+            return
+        lanes, shape = access.parts.values(), hdl.unsigned(ADDRESS_BITS)
+        address.drive(select, Cat(resized(read(lane.array.memory), shape) for lane in lanes))
+        enable.drive(select, Cat(read(lane.when)[0] for lane in lanes))
 
     def store(self, port: int, select: hdl.Value, access: Access, read: Reader) -> None:
         """A store's request, whose credit has been taken."""
@@ -194,14 +199,15 @@ class Pool:
         return units
 
     def _add_load_port(self, number: int, port: Any) -> tuple[Bus, Bus, hdl.Value]:
-        address, enable = self.bus(f"load{number}_address", ADDRESS_BITS), self.bus(f"load{number}_enable", 1)
+        lanes = self.design.shared_ports.loads[number].lanes
+        address = self.bus(f"load{number}_address", lanes * ADDRESS_BITS)
+        enable = self.bus(f"load{number}_enable", lanes)
+        accesses = (
+            Cat(address.payload.word_select(k, ADDRESS_BITS), bit) for k, bit in enumerate(enable.payload)
+        )
         word = Signal.like(port.response.payload, name=f"load{number}_word", reset_less=True)
         self.m.d.sync += word.eq(port.response.payload)
-        self.m.d.comb += [
-            port.request.valid.eq(address.valid),
-            port.request.payload.address.eq(address.payload),
-            port.request.payload.enable.eq(enable.payload),
-        ]
+        self.m.d.comb += [port.request.valid.eq(address.valid), port.request.payload.eq(Cat(accesses))]
         return address, enable, word
 
     def _connect_store_port(

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from tailrace.hw.programs.ir.statements import Carried, Check, Load, Loop, Store
+from tailrace.hw.programs.ir.statements import Carried, Check, Gather, Load, Loop, Store
 from tailrace.hw.programs.ir.values import Value, postorder
 
 # A value this narrow is computed before a queue, so that its wider operands need not pass through.
@@ -18,7 +18,10 @@ NARROW_BITS = 5
 
 @dataclass(eq=False)
 class Access:
-    """Loads, or stores, of one aligned vector in memory, which are one request. They go by their index."""
+    """Loads, or stores, of one aligned vector in memory, which are one request. They go by their index.
+
+    Or else it is a batch of `Gather`s, which go by their lane.
+    """
 
     parts: dict[int, Load | Store]
 
@@ -26,6 +29,11 @@ class Access:
     def first(self) -> Load | Store:
         """Any of them."""
         return next(iter(self.parts.values()))
+
+    @property
+    def lanes(self) -> int:
+        """Its addresses."""
+        return len(self.parts) if isinstance(self.first, Gather) else 1
 
     @property
     def address(self) -> Value:
@@ -47,7 +55,8 @@ class Access:
     def operands(self) -> list[Value]:
         """The values that a request is made of."""
         stored = [part.value for part in self.parts.values() if isinstance(part, Store)]
-        return [self.address, *(part.when for part in self.parts.values()), *stored]
+        addresses = [part.array.memory for part in self.parts.values()][: self.lanes]
+        return [*addresses, *(part.when for part in self.parts.values()), *stored]
 
 
 @dataclass(eq=False)
@@ -68,6 +77,10 @@ def accesses(statements: Iterable[Load | Store]) -> list[Access]:
     """Statements of one kind, each of one element of a vector, grouped by that vector."""
     groups: dict[tuple[object, ...], list[Access]] = defaultdict(list)
     for statement in statements:
+        if isinstance(statement, Gather):
+            (batch,) = groups.setdefault((statement.batch,), [Access({})])
+            batch.parts[len(batch.parts)] = statement
+            continue
         alike = groups[statement.array, statement.when if isinstance(statement, Load) else None]
         index = int(statement.indices[0].detail)
         if not alike or index in alike[-1].parts:
