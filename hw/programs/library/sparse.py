@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from tailrace.hw.programs.front.intrinsics import ran_by_rows, refuse
+from tailrace.hw.programs.front.intrinsics import assume, build, ran_by_rows, refuse
 from tailrace.hw.programs.front.registry import stands_for
 from tailrace.hw.programs.library.axes import Array
 
 WINDOW = 8
 """A row's terms are summed so many at a time, and so the adder may take so many cycles."""
+MOST_PADDING = 2
+"""Rows count as even if padding all to the longest would make at most so many times the elements."""
 
 
 @stands_for(scipy.sparse.csr_matrix, scipy.sparse.csr_array)
@@ -32,7 +34,7 @@ class CompressedRows:
         return arrays | {"columns": int(original.shape[1])}
 
     def prepare(self) -> None:
-        """Marks the last element of each row with the row's number, and the others with -1."""
+        """Finds the longest row. Unless rows are even, it marks each one's last element with its number."""
         starts, ends = self.indptr[:-1], self.indptr[1:]
         is_whole = (
             (self.indptr[0] == 0) & (self.indptr[len(ends)] == self.nnz) & (len(self.indices) == self.nnz)
@@ -41,10 +43,14 @@ class CompressedRows:
             raise ValueError("the sparse matrix's indptr does not fit its elements")
         if np.any((self.indices < 0) | (self.indices >= self.columns)):
             raise IndexError("a column of the sparse matrix is out of bounds")
-        self.row_ending = np.full(self.nnz, -1, np.int32)
-        for row in range(len(ends)):
-            if ends[row] > starts[row]:
-                self.row_ending[ends[row] - 1] = row
+        self.width = int(np.max(ends - starts, initial=0))
+        self.is_even = self.width * len(ends) <= MOST_PADDING * self.nnz
+        self.row_ending = np.empty(self.nnz, np.int32)
+        if not self.is_even:
+            self.row_ending[:] = -1
+            for row in range(len(ends)):
+                if ends[row] > starts[row]:
+                    self.row_ending[ends[row] - 1] = row
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -83,6 +89,32 @@ class CompressedRows:
         return diagonal
 
     def _multiply(self, x: Array, product: Array) -> None:
+        if self.is_even:
+            self._by_rows(x, product)
+        else:
+            self._by_elements(x, product)
+
+    def _by_rows(self, x: Array, product: Array) -> None:
+        """Each row as a vector of the longest one's width, so that its terms have lanes."""
+        width, zero = self.width, product.dtype.type(0)
+
+        def row_sum(row: int) -> Any:
+            start, end = int(self.indptr[row]), int(self.indptr[row + 1])
+            first = min(start, self.nnz - width)
+
+            def term(at: int) -> Any:
+                k = first + at
+                assume((k >= 0) & (k < self.nnz) & (k < len(self.indices)))
+                column = self.indices[k]
+                assume((column >= 0) & (column < len(x)))
+                value = self.data[k] * x[column]
+                return value if (k >= start) & (k < end) else zero
+
+            return build(width, term).sum()
+
+        product[:] = build(len(product), row_sum)
+
+    def _by_elements(self, x: Array, product: Array) -> None:
         """One loop over all elements, however short the rows.
 
         Adding each term to the sum before it would wait for the adder. This is a segmented scan instead: the

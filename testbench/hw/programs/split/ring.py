@@ -47,7 +47,7 @@ class Ring:
                 yield from (Store(work, (as_value(k),), wrap(x, INT64)) for k, x in enumerate(statement.work))
                 # Naming the array keeps it alive.
                 sent = statement.body[0].body[0].array._replace(shape=(as_value(0),))
-                yield Exchange(self, self._transfer, (work, sent), ())
+                yield Exchange(self, self._transfer, (work, sent), (), ())
             else:
                 yield with_blocks(statement, self._with_queues)
 
@@ -92,3 +92,4 @@ class Ring:
                         bank[run] = contents
                         self.received += len(contents)
                 blocks[way] = [run for run, _ in parts]
+        return ()
