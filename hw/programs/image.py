@@ -43,7 +43,8 @@ class Image:
 
     `registers` has the bit pattern of each of the routine's. The heap has room for all arrays whose sizes
     follow from the registers, and `spare` bytes at most for those that data decides. The former lie
-    at the addresses of `temporaries`, if the routine reads any.
+    at the addresses of `temporaries`, if the routine reads any. With `page_bytes`, an empty page of that
+    size lies between the inputs and the heap, so that no fetch of the former waits for a write to the latter.
 
     With these registers one device does all the work. `placement` has those with which several share it.
     """
@@ -56,9 +57,10 @@ class Image:
         capacity: int = ADDRESS.greatest + 1,
         spare: int | None = None,
         arguments: Arguments | None = None,
+        page_bytes: int = 0,
     ) -> None:
         self.linked, self._inputs, self._capacity = linked, inputs, capacity
-        self.arguments = arguments or Arguments((), {})
+        self.arguments, self._page_bytes = arguments or Arguments((), {}), page_bytes
         self._known: dict[Value, Value] = {}
         self.arrays: dict[str, tuple[int, NDArray[Any]]] = {}  # by name: an input's address and its elements
         address = _aligned(linked.header_end)
@@ -71,12 +73,14 @@ class Image:
                 assert input.memory.detail not in self.arrays
                 self.arrays[input.memory.detail] = address, given
                 address = _aligned(address + max(given.nbytes, 1))
-                if address > capacity - MARGIN:
+                if address > capacity - MARGIN - 2 * page_bytes:
                     raise MemoryError(
                         f"the arguments of {linked.name} do not fit in the device's {capacity / 2**30:g} GiB"
                     )
             else:
                 self._set(input, int(given))
+        if page_bytes:
+            address = (-(-address // page_bytes) + 1) * page_bytes
         self.placement = Placement(linked.partition, self.integers) if linked.partition else None
         for register, known in self.placement.alone().items() if self.placement else ():
             self._set(register, known)
@@ -139,7 +143,7 @@ class Image:
         """With more spare room, if the run that left this memory needed that and can have it."""
         failure = self._failure(np.frombuffer(bank, dtype=np.uint8)) if self.has_ended(bank) else None
         if failure and failure.message == EXHAUSTED and self._may_grow:
-            options = {"capacity": self._capacity, "spare": 16 * self._spare}
+            options = {"capacity": self._capacity, "spare": 16 * self._spare, "page_bytes": self._page_bytes}
             return Image(self.linked, self._inputs, **options, arguments=self.arguments)
         return self
 

@@ -18,6 +18,7 @@ from tailrace.cores.graph.storage import Area
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.parts import DEFAULT_PART, Part
 from tailrace.hw.fabric.chunks.paging import PagerPlan
+from tailrace.hw.fabric.dram import PAGE_BYTES
 from tailrace.hw.fabric.link.plan import LinkPlan
 from tailrace.hw.fabric.link.topology import Topology
 from tailrace.hw.hardware import timing_for
@@ -314,8 +315,9 @@ class Program:
         return forecast(self.design, self.linked, Sizes(known))
 
     def _images(self, call: SharedCall) -> list[Image]:
-        each, capacity = zip(call.shares, call.arguments, strict=True), self.design.memory.capacity
-        return [Image(self.linked, inputs, capacity=capacity, arguments=given) for inputs, given in each]
+        each, memory = zip(call.shares, call.arguments, strict=True), self.design.memory
+        sizes = {"capacity": memory.capacity, "page_bytes": memory.dram.banks * PAGE_BYTES * bool(self.store)}
+        return [Image(self.linked, inputs, arguments=given, **sizes) for inputs, given in each]
 
     def _counterpart(self) -> "Program":
         """With pagers if it has none, and else without. It is kept, and so is its Verilog."""

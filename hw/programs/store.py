@@ -146,7 +146,8 @@ class Paging:
         # Each fetched word goes into device memory and out again.
         moving = 2 * fetches * self._plan.chunk / bank.rate
         waiting = read * (fetches / min(self.script.lead, self._plan.ahead) - 1)
-        return round(max(in_place, moving, waiting) + 2 * read + write)
+        filling = min(fetches, len(self._image.arrays) + 1) * self._plan.chunk
+        return round(max(max(in_place, waiting) + filling, moving) + 2 * read + write)
 
     def _chunks(self, reads: Mapping[str, Reads] | None, overreach: int) -> Integers:
         """Those that the run will read, in order. Without any `reads`, so are those of its temporaries."""

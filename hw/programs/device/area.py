@@ -16,7 +16,7 @@ from tailrace.hw.programs.device.stores import request_layout
 
 def memory_area(ports: EnginePorts, plan: MemoryPlan) -> Area:
     """Of a `ProgramTop` without its engine: the ports, the cache, the AXI manager and the registers."""
-    total = _cache(plan) + _sharing(ports, plan) + _registers(ports, plan)
+    total = _cache(plan.serving(ports)) + _sharing(ports, plan) + _registers(ports, plan)
     return sum((port_area(port, plan) for port in ports.loads_and_stores), total)
 
 
@@ -124,7 +124,7 @@ def _cache(plan: MemoryPlan) -> Area:
         + queue(plan.in_flight, address + window_bits(plan) + 2, family)
         + (queue(plan.depth, 3, family) + Area(luts=250, ffs=300)) * banks
         + queue(plan.lut_ram_depth, word // banks + address, family) * banks
-        + fifo_area(plan.in_flight, plan.dram.word_bits, family) * (banks if banks > 1 else 0)
+        + (fifo_area(plan.queued_words, plan.dram.word_bits, family) * banks if plan.queued_words else Area())
         + Area(luts=word + 550, ffs=3 * word + 500)
     )
 

@@ -66,7 +66,6 @@ class Master(wiring.Component):
         return m
 
     def _read(self, m: Module, bursts: Any) -> None:
-        """Each of several banks has a queue with room for every word that can be on its way."""
         plan, is_alone = self._plan, len(self.banks) == 1
         words, takers = [], []
         for k, bank in enumerate(self.banks):
@@ -74,7 +73,7 @@ class Master(wiring.Component):
             m.d.comb += [addresses.i.valid.eq(moves(bursts)), addresses.i.payload.eq(bursts.payload)]
             wiring.connect(m, addresses.o, wiring.flipped(bank.read.ar))
             takers.append(addresses.i.ready)
-            queue = {} if is_alone else {f"words_{k}": fifo(plan.dram.word_bits, plan.in_flight)}
+            queue = {f"words_{k}": fifo(plan.dram.word_bits, plan.queued_words)} if plan.queued_words else {}
             words.append(through(m, bank.read.r, **queue))
         m.d.comb += [
             bursts.ready.eq(Cat(takers).all()),

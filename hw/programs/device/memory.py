@@ -41,7 +41,7 @@ class MemorySystem(wiring.Component):
         widest = max((port.width for port in ports.loads_and_stores), default=0)
         if widest > plan.line_bits:
             raise ValueError(f"a port of {widest} bits is wider than a line of {plan.line_bits}")
-        self._ports, self._plan = ports, plan
+        self._ports, self._plan = ports, plan.serving(ports)
         super().__init__(
             {
                 **{name: member.flip() for name, member in ports.memory_members.items()},

@@ -9,7 +9,7 @@ from tailrace.cores.parts import Family, Part
 from tailrace.hw.fabric.dram import Dram
 from tailrace.hw.fabric.elastic import SHALLOW
 from tailrace.hw.fabric.streams import DeepFifo
-from tailrace.hw.programs.device.ports import ADDRESS_BITS, LoadPort
+from tailrace.hw.programs.device.ports import ADDRESS_BITS, EnginePorts, LoadPort
 from tailrace.hw.programs.device.shifters import shifter_cycles
 
 LEAST_LINES = 16
@@ -32,6 +32,7 @@ class MemoryPlan:
     family: Family
     chunk: int | None = None
     window_sectors: int = 64
+    has_gathers: bool = False
 
     def __post_init__(self) -> None:
         if self.cache_bytes.bit_count() != 1 or self.lines < LEAST_LINES:
@@ -48,6 +49,18 @@ class MemoryPlan:
         dram = Dram.of(part, mhz or part.mhz, banks=banks)
         default = DEFAULT_LINES * banks * dram.word_bytes
         return cls(dram=dram, cache_bytes=cache_bytes or default, family=part.family)
+
+    def serving(self, ports: EnginePorts) -> Self:
+        """The plan for an engine with those ports."""
+        return replace(self, has_gathers=any(port.lanes > 1 for port in ports.loads))
+
+    @property
+    def queued_words(self) -> int:
+        """Of the queue for each bank's read words. With several banks it has room for all on their way.
+
+        A single bank waits while hits and stores leave the cache. Among gathers, that would cost a tenth.
+        """
+        return self.in_flight if self.dram.banks > 1 else self.lut_ram_depth * self.has_gathers
 
     @property
     def line_bytes(self) -> int:

@@ -4,12 +4,23 @@ import math
 from collections import defaultdict
 from functools import cache
 
+import numpy as np
+from numpy.typing import NDArray
+
+from tailrace.hw.programs.device.plan import MemoryPlan
 from tailrace.hw.programs.ir.statements import Load, Store
 from tailrace.hw.programs.ir.values import FALSE, Value
 from tailrace.hw.programs.loops.space import Space
 
-MISS_SHARE = 1 / 48
+MISS_SHARE = 1 / 64
 """Of the elements of a gather: those that are taken to miss its window. A sorted mesh's do about so."""
+
+
+def miss_rate(indices: NDArray[np.int64], element_bytes: int, memory: MemoryPlan) -> float:
+    """The share of a gather's indices, in the order of their use, whose sector is not in its window."""
+    sectors = np.ravel(indices) * element_bytes // memory.sector_bytes
+    by_place = sectors[np.argsort((sectors % memory.window_sectors).astype(np.uint16), kind="stable")]
+    return int(np.count_nonzero(np.diff(by_place, prepend=-1))) / max(len(sectors), 1)
 
 
 def gathers(space: Space, index: Value) -> list[tuple[Load, ...]]:
