@@ -48,8 +48,13 @@ def main(*names: str) -> None:
             is_right = result == hardware.model(*copy.deepcopy(example))
         else:
             hardware, board, address = tr.design(name, preset="board"), ULX3S, None
-            with BoardHost(hardware, SIMULATED) as host:
-                is_right = all(check.error <= check.bound for check in designs.load(name).check(host))
+            module = designs.load(name)
+            if isinstance(hardware, tr.Program):
+                checks = module.check(hardware, tr.run(hardware, **module.example(hardware), port=SIMULATED))
+            else:
+                with BoardHost(hardware, SIMULATED) as host:
+                    checks = module.check(host)
+            is_right = all(check.error <= check.bound for check in checks)
         built = build_for(board, hardware, address=address)
         assert built.timing
         used = (built.timing.usage.get(cell, 0) for cell in ("TRELLIS_COMB", "MULT18X18D", "DP16KD"))

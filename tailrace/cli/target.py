@@ -5,7 +5,8 @@ import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -148,7 +149,7 @@ def _design(name: str, request: Request) -> Target | ProgramTarget:
         if request.inputs is not None:
             raise InputError(f"{name} is no program, so it takes no --inputs")
         return Target(found, design=name if hasattr(module, "check") else None)
-    script = Path(inspect.getfile(inspect.unwrap(found.function)))
+    script = Path(inspect.getfile(cast(ModuleType, module)))
     if request.inputs:
         given = Example.read(name, found.function, script, request.inputs, {})
     elif hasattr(module, "example"):

@@ -8,8 +8,9 @@ from tailrace.cores.formats import parse_format
 from tailrace.cores.graph.storage import Area
 from tailrace.explore.study import Advance, Cost, Failure, Trial
 from tailrace.hw.hardware import Hardware
+from tailrace.hw.programs.program import Program
 
-_Hardware = TypeVar("_Hardware", bound=Hardware)
+_Hardware = TypeVar("_Hardware", bound=Hardware | Program)
 
 
 def try_formats(

@@ -181,7 +181,7 @@ def build(
     # A function that makes no logic of its own is quoted too.
     function = getattr(hardware, "function", None) or getattr(hardware, "reference", None)
     is_users = not str(getattr(function, "__module__", "")).startswith("tailrace.")
-    code = getattr(function, "__code__", None) if is_users else None
+    code = getattr(function, "__code__", None) if is_users and not getattr(hardware, "host", None) else None
     own = [(code.co_filename, line) for _, _, line in code.co_lines() if line][-1:] if code else []
     made_by = command(hardware, name=name, bare=bare, enable=enable)
     text = banner(top.manifest(), made_by, [*own, *top.verilog.source_lines])

@@ -9,12 +9,12 @@ import numpy as np
 
 from tailrace.apps.gradient.fields import own_field
 from tailrace.apps.gradient.files import read_mesh
-from tailrace.designs.gradient.design import Gradient, build
+from tailrace.designs.gradient.design import build
 from tailrace.designs.gradient.geometry import coefficients, seam
-from tailrace.designs.gradient.resources import area
 from tailrace.explore.designs import try_formats
 from tailrace.explore.study import Advance, Study
 from tailrace.golden.gradient import gradient
+from tailrace.hw.programs.program import Program
 
 FORMATS = ("bfloat16", "binary16", "e8m15", "e8m23", "binary32", "e8m31", "binary64")
 
@@ -33,7 +33,7 @@ def study(
     expected = gradient(*inputs, spherical=spherical)
     scale = (np.abs(expected).max() or 1) if relative else 1
 
-    def error(hardware: Gradient) -> float:
+    def error(hardware: Program) -> float:
         return float(np.abs(hardware.model(*inputs, spherical=spherical) - expected).max() / scale)
 
     measure = "worst error of a component" + ", over the largest one" * relative
@@ -41,7 +41,7 @@ def study(
         name="gradient",
         part=timing.part,
         mhz=timing.mhz,
-        rows=try_formats(formats or FORMATS, partial(build, **options), error, area, advance),
+        rows=try_formats(formats or FORMATS, partial(build, **options), error, lambda x: x.area, advance),
         measure=measure,
         headings={},
         subject=f"{path.name if path else 'the built-in example'}, {len(expected):,} triangles",

@@ -8,22 +8,26 @@ import typer
 from tailrace.apps.gradient.fields import choose_field, wet_nodes
 from tailrace.apps.gradient.files import read_mesh, to_file
 from tailrace.boards.top import BAUD
-from tailrace.cli import options, store
+from tailrace.cli import options, stored
 from tailrace.cli.boards import PortOption, engine_name, for_port
 from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOption, PlotOption
 from tailrace.cli.output import check_outputs, counted, show, show_json, show_written
-from tailrace.cli.store import Report
+from tailrace.cli.stored import Report
 from tailrace.cli.target import Request
-from tailrace.designs.gradient.accelerator import Accelerator
-from tailrace.designs.gradient.design import build
+from tailrace.designs.gradient.design import elements, hosted
 from tailrace.designs.gradient.geometry import coefficients
 from tailrace.designs.gradient.mesh import Mesh
 from tailrace.designs.gradient.ordering import Order
+from tailrace.designs.gradient.presets import Preset, configure
 from tailrace.files import write_atomically
 from tailrace.files.results import NUMPY, TEXT
 from tailrace.golden import gradient as golden
+from tailrace.hw.programs.ir.statements import Array
+from tailrace.hw.programs.loops.gathers import miss_rate
+from tailrace.hw.programs.program import Program
+from tailrace.hw.programs.store import Latency
+from tailrace.running.designs import Cost
 from tailrace.sim import mpi
-from tailrace.sim.server import Latency
 
 UNIT = "triangles"
 
@@ -71,9 +75,9 @@ def command(
     ] = False,
     order: OrderOption = Order.HILBERT,
     engine: EngineOption = Engine.RTL,
-    latency: store.LatencyOption = Latency.NONE,
-    memory: store.MemoryOption = None,
-    seed: store.SeedOption = 0,
+    latency: stored.LatencyOption = Latency.NONE,
+    memory: stored.MemoryOption = None,
+    seed: stored.SeedOption = 0,
     devices: DevicesOption = None,
     port: PortOption = None,
     baud: options.BaudOption = BAUD,
@@ -87,33 +91,29 @@ def command(
     """Compute both components of a field's gradient on each triangle. The result is NumPy's, .vtu or text."""
     ranks = mpi.ranks()
     request = for_port(Request(formats, part, mhz, preset, settings), port, engine)
-    hardware = build(**store.hardware_options(request, memory, devices, ranks))
+    sizes = configure(**stored.design_settings(request, memory, devices, ranks))
+    stored.check_latency(latency, engine, port)
     mesh = read_mesh(path)
     name, field = choose_field(mesh, source := path or "the example", wanted)
     wet = wet_nodes(mesh, source, name, field) if dry else None
     if ranks:
         inputs = mesh.points, mesh.triangles, field, wet
-        ranks.check_alike(hardware.preset, *inputs, spherical, order, engine, latency, seed)
+        ranks.check_alike(sizes, *inputs, spherical, order, engine, latency, seed)
         output, plot = (None, None) if ranks.rank else (output, plot)
     check_outputs(output, (*NUMPY, ".vtu", *TEXT), plot)
 
-    report = {
-        "engine": engine_name(engine, port),
-        **store.describe(hardware, latency),
-        "field": name,
-        **describe(mesh, order),
-    }
-    with store.connect(hardware, engine, latency, seed, ranks, port, baud) as host:
-        if host:
-            accelerator = Accelerator(hardware, mesh, field, wet, order=order, spherical=spherical)
-            gradient = accelerator(host)
-            report["miss_rate"] = accelerator.traversal.missed_references / mesh.triangles.size
-        else:
-            coefficients(mesh, spherical=spherical)  # which checks the triangles
-            gradient = golden.gradient(mesh.points, mesh.triangles, field, spherical=bool(spherical))
-            gradient[[] if wet is None else ~wet[mesh.triangles].all(axis=1)] = 0
-            mesh.checked(gradient)
-    report |= store.measured(report, UNIT, host)
+    design, given = hosted(sizes), {"wet": wet, "spherical": spherical, "order": order}
+    job = stored.Job((mesh, None, field), given, UNIT, len(mesh.triangles), latency)
+    report = {"engine": engine_name(engine, port), "field": name, **describe(design, sizes, job, mesh, order)}
+    if engine is Engine.GOLDEN:
+        coefficients(mesh, spherical=spherical)  # which checks the triangles
+        gradient = golden.gradient(mesh.points, mesh.triangles, field, spherical=bool(spherical))
+        gradient[[] if wet is None else ~wet[mesh.triangles].all(axis=1)] = 0
+        mesh.checked(gradient)
+        report |= stored.speed(design, job, Cost())
+    else:
+        gradient, speed = stored.run(design, elements(design), job, engine, seed=seed, port=port, baud=baud)
+        report |= speed | misses(design, mesh, order)
 
     if output:
         write_atomically(output, to_file(mesh, field, gradient, output))
@@ -126,13 +126,21 @@ def command(
         show_json(report)
         return
     show(f"gradient of {name}, engine {report['engine']}: {summary(report)}")
-    store.show_speed(report, UNIT, "simulated")
+    stored.show_speed(report, UNIT, "simulated")
     show_written(output, plot)
 
 
-def describe(mesh: Mesh, order: Order) -> Report:
-    """The job."""
-    return {"nodes": len(mesh.points), UNIT: len(mesh.triangles), "order": order.value}
+def describe(design: Program, sizes: Preset, job: stored.Job, mesh: Mesh, order: Order) -> Report:
+    """The machine and the job."""
+    own = {"format": str(sizes.format), "nodes": len(mesh.points), "order": order.value}
+    return stored.describe(design, elements(design), job) | own
+
+
+def misses(design: Program, mesh: Mesh, order: Order) -> Report:
+    """The share of the corners that miss the window."""
+    field, *_ = design.linked.inputs
+    assert isinstance(field, Array)
+    return {"miss_rate": miss_rate(order.arrange(mesh)[2], field.element_bytes, design.design.memory)}
 
 
 def summary(report: Report) -> str:

@@ -1,5 +1,5 @@
-"""The gradient of a field on each triangle of a mesh, whose nodes pass through a sliding window.
+"""The gradient of a field on each triangle of a mesh, whose nodes pass through a window on the chip.
 
-The problem and the window are those of Lenormand, Goubier, Cudennec and Charles, "Data management model to
-program irregular compute kernels on FPGA: application to heterogeneous distributed system".
+The problem is that of Lenormand, Goubier, Cudennec and Charles, "Data management model to program irregular
+compute kernels on FPGA: application to heterogeneous distributed system".
 """

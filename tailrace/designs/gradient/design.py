@@ -1,64 +1,72 @@
-"""The design `gradient`: its hardware with its host program."""
+"""The design `gradient`: its program with its host functions."""
 
-from typing import Any
+import functools
+from typing import Any, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+import tailrace as tr
+from tailrace.cores.formats import parse_format
 from tailrace.designs import Check
-from tailrace.designs.gradient.accelerator import Accelerator
-from tailrace.designs.gradient.hardware import GradientHardware
-from tailrace.designs.gradient.mesh import Array, Mesh, example
-from tailrace.designs.gradient.ordering import Order
-from tailrace.designs.gradient.presets import PRESETS, configure
-from tailrace.golden.gradient import gradient
-from tailrace.hw.hardware import Host
-from tailrace.hw.hardware.settings import choice
+from tailrace.designs.gradient import host, mesh
+from tailrace.designs.gradient.geometry import coefficients
+from tailrace.designs.gradient.presets import PRESETS, Preset, configure
+from tailrace.designs.gradient.program import gradient, script
+from tailrace.golden import gradient as golden
+from tailrace.hw.hardware import timing_for
 
-__all__ = ["PRESETS", "Gradient", "build", "check"]
+__all__ = ["PRESETS", "build", "check", "example"]
 
-
-class Gradient(GradientHardware):
-    """Computes the gradient [n, 2] of a `field` [nodes] on `points` [nodes, 2] and `triangles` [n, 3]."""
-
-    def compute(
-        self,
-        host: Host,
-        /,
-        points: ArrayLike | None = None,
-        triangles: ArrayLike | None = None,
-        field: ArrayLike | None = None,
-        *,
-        wet: ArrayLike | None = None,
-        spherical: bool | None = None,
-        order: str = Order.HILBERT.value,
-    ) -> Array:
-        mesh = (
-            example()
-            if points is None and triangles is None
-            else Mesh.of(np.asarray(points), np.asarray(triangles))
-        )
-        values = mesh.field(np.asarray(mesh.depth if field is None else field), "the field")
-        is_wet = None if wet is None else mesh.field(wet, "wet") != 0
-        return Accelerator(self, mesh, values, is_wet, order=choice(Order, order), spherical=spherical)(host)
+_NODES = 1 << 16  # of the example that tunes the schedule
 
 
-def build(preset: str = "small", **options: Any) -> Gradient:
-    """The preset's hardware, as `configure` changes it."""
-    return Gradient(configure(preset, **options))
+def build(preset: str = "small", **options: Any) -> tr.Program:
+    """The preset's program, as `configure` changes it."""
+    return hosted(configure(preset, **options))
 
 
-def check(host: Host) -> list[Check]:
-    """A strip of triangles with a dry node, and with two nodes so far on in the file that they are missed."""
-    hardware, rng = host.hardware, np.random.default_rng(0)
-    assert isinstance(hardware, Gradient)
-    count = max(hardware.plan.window, hardware.plan.triangles.per_chunk + 16) + 40
-    used = np.r_[:30, count - 1, 30 : hardware.plan.triangles.per_chunk + 32, count - 20]
-    points, field = np.zeros((count, 2)), rng.uniform(0.5, 1, count)
-    points[used] = np.c_[np.arange(len(used)), np.arange(len(used)) % 2] + rng.uniform(
-        -0.1, 0.1, (len(used), 2)
-    )
-    triangles, wet = np.c_[used[:-2], used[1:-1], used[2:]], np.arange(count) != 5
-    expected = gradient(points, triangles, field) * wet[triangles].all(axis=1, keepdims=True)
-    error = np.abs(hardware.compute(host, points, triangles, field, wet=wet, order="file") - expected).max()
-    return [Check("gradient", float(error), 8 * 2.0 ** -min(hardware.format.precision, 48))]
+def hosted(preset: Preset) -> tr.Program:
+    """It is called as `host.prepare` is."""
+    prepare = functools.partial(host.prepare, preset.format)
+    return device_program(preset).with_host(prepare, host.finish, devices=preset.devices)
+
+
+def device_program(preset: Preset) -> tr.Program:
+    """Without the host functions. It has no more banks than its part."""
+    memory = timing_for(preset.part, preset.mhz).part.memory
+    window = preset.window << (-(-preset.format.width // 8) - 1).bit_length()
+    budget = {
+        "luts": np.inf,
+        "lanes": preset.elements,
+        "banks": min(preset.banks, memory.banks),
+        "window": max(window, 2 * memory.word_bytes),
+    }
+    arguments = np.zeros(_NODES), np.zeros((2 * _NODES, 3), np.uint32), np.zeros((2 * _NODES, 2, 2))
+    options: dict[str, Any] = {"format": preset.format, "part": preset.part, "mhz": preset.mhz}
+    return tr.program(gradient, *arguments, budget=budget, **options).with_store(preset.store, script)
+
+
+def elements(design: tr.Program) -> int:
+    """The triangles that it takes at once. The compiler leaves out those that memory could not feed."""
+    return max(pipeline.loop.arrangement.lanes for pipeline in design.design.pipelines)
+
+
+def example(design: tr.Program) -> dict[str, Any]:
+    """A small mesh in no order, with a dry node."""
+    own = mesh.example(60)
+    field, wet = np.random.default_rng(0).uniform(0.5, 1, len(own.points)), np.arange(len(own.points)) != 5
+    return {"points": own.points, "triangles": own.triangles, "field": field, "wet": wet}
+
+
+def check(design: tr.Program, result: Any) -> list[Check]:
+    """Against the gradient in binary64, relative to the weights that multiply the field's rounding."""
+    *inputs, wet = example(design).values()
+    expected = golden.gradient(*inputs) * wet[inputs[1]].all(axis=1, keepdims=True)
+    weights = np.abs(coefficients(mesh.Mesh.of(*inputs[:2]), spherical=False)).sum(axis=2)
+    error = (np.abs(result - expected) / weights).max()
+    return [Check("gradient", float(error), 8 * 2.0 ** -min(_format(design).precision, 48))]
+
+
+def _format(design: tr.Program) -> tr.Float:
+    (field, *_) = design.describe()["arguments"]
+    return cast(tr.Float, parse_format(field["format"]))

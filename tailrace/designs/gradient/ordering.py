@@ -3,12 +3,13 @@
 import enum
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from tailrace.designs.gradient.mesh import Array, Mesh
-from tailrace.hw.fabric.chunks.items import Integers
 
+Integers = NDArray[np.int64]
 _CURVE_BITS = 24
 
 
@@ -27,6 +28,13 @@ class Order(enum.Enum):
         ends = mesh.triangles.ravel(), np.roll(mesh.triangles, 1, axis=1).ravel()
         edges = sparse.csr_array((np.ones(len(ends[0]), np.float32), ends), shape=(count, count))
         return np.asarray(reverse_cuthill_mckee(edges + edges.T, symmetric_mode=True), np.int64)
+
+    def arrange(self, mesh: Mesh) -> tuple[Integers, Integers, Integers]:
+        """The nodes in this order, the triangles by their lowest node, and their renumbered corners."""
+        nodes = self.nodes(mesh)
+        corners = np.argsort(nodes)[mesh.triangles]
+        triangles = np.argsort(corners.min(axis=1), kind="stable")
+        return nodes, triangles, corners[triangles]
 
 
 def hilbert(points: Array, bits: int = _CURVE_BITS) -> Integers:

@@ -1,44 +1,64 @@
 """The design's sizes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from tailrace.hw.fabric.chunks.plan import PortPlan
-from tailrace.hw.fabric.dram import Dram
-from tailrace.hw.hardware.settings import find_preset, power_of_two
-from tailrace.hw.patterns import scripted
+import tailrace as tr
+from tailrace.cores.errors import InputError
+from tailrace.cores.formats import Float, Format, parse_format
+from tailrace.cores.parts import DEFAULT_PART, Part
+from tailrace.hw.hardware.settings import MOST_DEVICES, find_preset, power_of_two, whole
 
 MOST_ELEMENTS = 16
 
-_LIMITS = {"elements": (1, MOST_ELEMENTS), "window": (64, 1 << 14)}
-_STRIPED = Dram(banks=4)  # most chunks are read only once, so filling device memory takes a bank's bandwidth
-
-
-@dataclass(frozen=True, kw_only=True)
-class Preset(scripted.Preset):
-    """The design's sizes. `window` is the number of nodes that each element holds."""
-
-    window: int = 1024
-
-
-PRESETS = {
-    "small": Preset(elements=2, port=PortPlan(dram=_STRIPED, slots=8192, ahead=16384)),
-    "paper": Preset(elements=4, memory=32 << 20, port=PortPlan(dram=_STRIPED, slots=8192, ahead=16384)),
-    "vu9p": Preset(
-        elements=8,
-        window=4096,
-        port=PortPlan(dram=_STRIPED, chunk=8, slots=32768, ahead=65536, in_place=True),
-    ),
-    "board": Preset(
-        elements=2,
-        port=PortPlan(dram=Dram(banks=3, word_bytes=32), slots=512, ahead=512, queue=32),
-        part="ecp5-85k",
-    ),
+_BINARY32 = Float(8, 23, subnormals=True)
+_LIMITS = {
+    "elements": (whole, 1, MOST_ELEMENTS),
+    "window": (power_of_two, 64, 1 << 14),
+    "banks": (power_of_two, 1, 4),
+    "devices": (whole, 1, MOST_DEVICES),
 }
 
 
-def configure(preset: str = "small", **options: Any) -> Preset:
+@dataclass(frozen=True, kw_only=True)
+class Preset:
+    """Up to `elements` triangles a cycle, with a `window` of that many nodes, from so many `banks`."""
+
+    elements: int
+    banks: int
+    store: tr.Store
+    window: int = 1024
+    format: Float = _BINARY32
+    devices: int = 1
+    part: Part | str = DEFAULT_PART
+    mhz: float | None = None
+
+
+PRESETS = {
+    "small": Preset(elements=2, banks=2, store=tr.Store(memory="64MiB")),
+    "paper": Preset(elements=4, banks=2, store=tr.Store(memory="32MiB")),
+    "vu9p": Preset(elements=8, banks=4, window=4096, store=tr.Store()),
+    "board": Preset(elements=1, banks=1, window=256, store=tr.Store(), part="ecp5-85k"),
+}
+
+
+def configure(
+    preset: str = "small",
+    *,
+    format: Format | str | None = None,
+    part: Part | str | None = None,
+    mhz: float | None = None,
+    **settings: Any,
+) -> Preset:
     """A preset with the user's changes."""
-    chosen = find_preset("gradient", PRESETS, preset).changed("gradient", _LIMITS, **options)
-    power_of_two("window", chosen.window, *_LIMITS["window"])
-    return chosen
+    chosen = find_preset("gradient", PRESETS, preset)
+    store = chosen.store.changed(settings)
+    for name in sorted(settings.keys() - _LIMITS.keys()):
+        known = ", ".join([*_LIMITS, *(each.name for each in fields(store))])
+        raise InputError(f"gradient has no setting {name!r}; it has {known}")
+    if not isinstance(parsed := chosen.format if format is None else parse_format(format), Float):
+        raise InputError(f"gradient takes a Float such as binary32, not {format}")
+    sizes: dict[str, Any] = {
+        x: check(x, settings[x], *ends) for x, (check, *ends) in _LIMITS.items() if x in settings
+    }
+    return replace(chosen, **sizes, store=store, format=parsed, part=part or chosen.part, mhz=mhz)

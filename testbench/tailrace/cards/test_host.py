@@ -118,8 +118,12 @@ def test_the_exported_host_passes_and_can_fail(mine, linked):
 @slow
 @pytest.mark.parametrize("name", DESIGNS)
 def test_every_design_links_and_passes_its_checks_on_a_card(linked, pyxrt, name):
-    xclbin, build = linked(name), CardBuild.of(tr.design(name))
-    card = host.CardHost(build, Kernel(str(xclbin), build.unit))
-    assert all(each.error <= each.bound for each in load(name).check(card))
+    xclbin, design, module = linked(name), tr.design(name), load(name)
+    if isinstance(design, tr.Program):
+        checks = module.check(design, tr.run(design, **module.example(design), xclbin=xclbin))
+    else:
+        build = CardBuild.of(design)
+        checks = module.check(host.CardHost(build, Kernel(str(xclbin), build.unit)))
+    assert all(each.error <= each.bound for each in checks)
     if name == "gradient":
         assert "PASS" in make("check").stdout

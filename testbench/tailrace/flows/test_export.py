@@ -60,9 +60,7 @@ def test_every_design_exports_for_every_flow(tailrace, target, flow):
 
 @slow
 def test_a_store_in_two_banks_passes_on_a_memory_that_serves_a_burst_at_a_time(tailrace):
-    exported(
-        tailrace, "gradient --set in_place=true --set elements=1 --set window=64 --set slots=16", "vitis"
-    )
+    exported(tailrace, "gradient --set elements=1 --set window=64", "vitis")
     assert "PASS" in bench("+serial")
 
 

@@ -176,11 +176,12 @@ def test_plan_and_explore(tailrace):
 
 @pytest.mark.slow
 def test_ranks_give_the_bits_and_cycles_of_one_process(tailrace):
-    options = ["--latency", "remote", "--memory", "8k", "--json", "-o"]
+    options = ["--preset", "board", "--latency", "remote", "--memory", "8k", "--json", "-o"]
     alone = tailrace("run gradient --devices 2", *options, "alone.npy").json
     launcher = [Path(sys.executable).with_name("mpiexec"), "-n", "2", sys.executable, "-m", "tailrace"]
     done = subprocess.run(
         [*launcher, "run", "gradient", *options, "ranks.npy"], capture_output=True, check=True, timeout=500
     )
-    assert json.loads(done.stdout) == alone
+    times = dict.fromkeys(["prepare_seconds", "finish_seconds"])
+    assert json.loads(done.stdout) | times == alone | times
     assert Path("ranks.npy").read_bytes() == Path("alone.npy").read_bytes()

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -6,22 +5,16 @@ import pytest
 
 import tailrace as tr
 from tailrace.apps.gradient.files import read_mesh
-from tailrace.cores.parts import PARTS
-from tailrace.designs.gradient.accelerator import Traversal
-from tailrace.designs.gradient.design import check
+from tailrace.designs.gradient import design as module
 from tailrace.designs.gradient.geometry import EARTH_RADIUS
 from tailrace.designs.gradient.mesh import example
 from tailrace.designs.gradient.ordering import Order, hilbert
 from tailrace.golden.gradient import gradient
-from tailrace.hw.fabric.chunks.image import StoreImage
-from tailrace.sim.replay import Recording
-from tailrace.sim.served import ServedHost
-from tailrace.sim.server import Latency
-from tailrace.sim.store_forecast import predict
+from tailrace.hw.programs.loops.gathers import MISS_SHARE, miss_rate
 
 slow = pytest.mark.slow
 # Its window is small enough for the example to miss it often.
-TINY = {"preset": "board", "format": "bfloat16", "window": 64, "chunk": 4, "slots": 16, "ahead": 8}
+TINY = {"preset": "board", "format": "bfloat16", "window": 64, "memory": 2048}
 MESH = example()
 SQUARE = [[0, 0], [1, 0], [0, 1], [1, 1]]
 
@@ -58,7 +51,9 @@ def test_a_triangle_may_cross_the_date_line(longitudes):
     assert slope * np.radians(EARTH_RADIUS) == pytest.approx([2, 1], rel=0.02)
 
 
-@pytest.mark.parametrize("engine", [gradient, design().model], ids=["golden", "model"])
+@pytest.mark.parametrize(
+    "engine", [gradient, lambda *args, **kwargs: design().model(*args, **kwargs)], ids=["golden", "model"]
+)
 @pytest.mark.parametrize("latitudes", [(88, 89, 88.5), (-89, -88, -88.5)])
 def test_a_triangle_may_hold_a_pole(engine, latitudes):
     points = np.c_[[10.0, 130, 250], latitudes]
@@ -126,47 +121,59 @@ def test_real_meshes_in_the_model(data, name, spherical):
     expected = gradient(mesh.points, mesh.triangles, field, spherical=spherical)
     error = hardware.model(mesh.points, mesh.triangles, field, spherical=spherical) - expected
     assert np.abs(error).max() < 1e-6 * np.abs(expected).max()
-    assert Traversal(hardware, mesh, Order.HILBERT.nodes(mesh)).missed_references < 0.02 * mesh.triangles.size
-    assert Traversal(hardware, mesh, Order.RCM.nodes(mesh)).misses == 0
+    hilberts, bands = (
+        miss_rate(x.arrange(mesh)[2], 4, hardware.design.memory) for x in (Order.HILBERT, Order.RCM)
+    )
+    assert hilberts < MISS_SHARE
+    assert bands * mesh.triangles.size == pytest.approx(len(mesh.points) / 16, abs=1)  # each sector once
 
 
-@pytest.mark.parametrize(
-    ("simulator", "options"),
-    [
-        ("icarus", TINY | {"memory": 1024}),
-        pytest.param("icarus", TINY | {"memory": 1024, "in_place": True}, marks=slow),
-        pytest.param("verilator", {}, marks=slow),
-        pytest.param("icarus", {"format": "e8m31", "elements": 3, "window": 64, "mhz": 50}, marks=slow),
-    ],
-)
-def test_the_verilog_writes_the_models_chunks_under_stalls_and_disorder(simulator, options):
-    recording = Recording(design(**options))
-    assert all(each.error <= each.bound for each in check(recording) + check(recording))
-    recording.replay(simulator)
+@pytest.mark.parametrize("format", ["bfloat16", "binary32", "e8m31"])
+def test_its_check_passes_and_can_fail(format):
+    own = design(format=format)
+    result = own.model(**module.example(own))
+    (right,), (wrong,) = (module.check(own, each) for each in (result, result[::-1]))
+    assert right.error < right.bound < wrong.error
 
 
 @pytest.mark.parametrize(
     ("options", "latency", "order"),
     [
         ({}, "none", "file"),
-        ({"memory": 512}, "remote", "hilbert"),
-        ({"memory": 1024, "devices": 2}, "local", "rcm"),
-        pytest.param({"memory": 2048, "in_place": True}, "local", "file", marks=slow),
+        ({}, "remote", "hilbert"),
+        ({"devices": 2}, "local", "rcm"),
+        pytest.param({"format": "e8m31", "in_place": True, "mhz": 50}, "none", "file", marks=slow),
     ],
 )
 def test_no_bit_depends_on_the_latency_the_memory_or_the_devices(options, latency, order):
     slopes = tr.simulate(design(**TINY | options), order=order, latency=latency)
-    assert np.array_equal(slopes, design(format="bfloat16").model())
+    assert np.array_equal(slopes, design(format=(TINY | options)["format"]).model())
+
+
+def test_devices_may_outnumber_the_triangles():
+    assert design(devices=3).model(SQUARE, [[0, 1, 2]], [0, 1, 2, 3]).tolist() == [[1, 2]]
 
 
 @slow
-@pytest.mark.parametrize("latency", [Latency.NONE, Latency.REMOTE])
+@pytest.mark.parametrize("latency", ["none", "remote"])
 def test_plan_knows_the_cycles(latency):
-    mesh, hardware = example(50_000), design()
-    with ServedHost(hardware, latency=latency) as host:
-        hardware.compute(host, mesh.points, mesh.triangles, mesh.depth)
-    load = Traversal(hardware, mesh, Order.HILBERT.nodes(mesh)).load()
-    assert predict(hardware, load, latency) == pytest.approx(host.cycles, 0.1)
+    mesh = example(50_000)
+    inputs = mesh.points, mesh.triangles, mesh.depth
+    measured = tr.profile(design(), *inputs, latency=latency).cycles
+    assert design().forecast(*inputs, latency=latency).cycles == pytest.approx(measured, 0.1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"lanes": 2}, "it has elements, .* in_place"),
+        ({"window": 100}, "power of two"),
+        ({"format": "q8.8"}, "a Float"),
+    ],
+)
+def test_bad_settings(options, message):
+    with pytest.raises(tr.InputError, match=message):
+        tr.design("gradient", **options)
 
 
 @pytest.mark.parametrize(
@@ -185,23 +192,3 @@ def test_plan_knows_the_cycles(latency):
 def test_bad_input(points, triangles, field, message):
     with pytest.raises(tr.InputError, match=message):
         design().model(points, triangles, field)
-
-
-def test_a_store_that_outgrows_its_bank_is_refused():
-    part = PARTS["xcu280"]
-    points, triangles, depth = (mesh := example(2000)).points, mesh.triangles, mesh.depth
-    for size in 1 << 15, 112 << 10:  # too little for the mesh, and then for its results
-        cramped = replace(part, memory=replace(part.memory, bank_bytes=size))
-        with pytest.raises(tr.InputError, match=f"a bank of memory holds {size:,}"):
-            tr.design("gradient", part=cramped).model(points, triangles, depth)
-
-
-def test_a_device_reports_results_for_which_the_log_has_no_room(monkeypatch):
-    class Cramped(StoreImage):
-        def __init__(self, *arguments):
-            super().__init__(*arguments)
-            self.room = 5
-
-    monkeypatch.setattr("tailrace.hw.patterns.scripted.StoreImage", Cramped)
-    with pytest.raises(tr.InputError, match="the store needs"):
-        tr.simulate(design(**TINY))
