@@ -18,8 +18,8 @@ from tailrace.cores.graph.word import Op
 # Xilinx. It moves some logic into flip-flops' resets, and maps the rest for depth, not area. They are a
 # rounded fit to seven lanes of supercap, five on xcup and two on xc7.
 ADDER_LUT, _LOGIC_LUT = 0.7, 1.45
-# It strays most on shifters, so logic without them comes to less. This is fitted to the lanes of stencils.
-_LOGIC_LUT_WITHOUT_SHIFTERS = 1.2
+# It strays most on shifters, so the logic of an adder that shifts in DSPs comes to less.
+_SHIFTING_LUT = 1.15
 
 _XILINX = ("xcup", "xc7")
 # A DSP of Intel's holds two products of this width.
@@ -65,15 +65,18 @@ class _Tally:
         for (origin, cycles), count in delays.items():
             is_kept = staging.timing.keeps_in_flip_flops(cycles)
             areas[origin] += Area(ffs=cycles * count) if is_kept else delay_line(cycles, count, family)
-        logic_lut = _LOGIC_LUT_WITHOUT_SHIFTERS if staging.timing.aligns_in_dsps else _LOGIC_LUT
-        luts, prices = self._luts(), (logic_lut, ADDER_LUT) if family.name in _XILINX else (1, 1)
+        luts, is_fitted = self._luts(), family.name in _XILINX
+        shifting = {
+            cell.origin for cell in staging.netlist.cells if cell.op is Op.MULTIPLY and cell.detail.shifts
+        }
         gates = Counter(
             (origin, gate in self._adder_gates)
             for gate, origin in zip(self._cones, origins, strict=True)
             if gate in luts
         )
         for (origin, is_in_adder), count in gates.items():
-            areas[origin] += Area(luts=count * prices[is_in_adder])
+            price = ADDER_LUT if is_in_adder else _SHIFTING_LUT if origin in shifting else _LOGIC_LUT
+            areas[origin] += Area(luts=count * (price if is_fitted else 1))
         return areas
 
     def _cell(self, cell: Cell) -> Area:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 CASCADE_SHIFTS = (0, 17)
 # The `detail` of a sum that mapping wants in the post-adder. Its first operand is the product.
 POST_ADDER = "post-adder"
+# The `detail` of a product that stands for a shifter.
+SHIFTER = "shifter"
 
 
 class Dsp(NamedTuple):
@@ -17,6 +19,7 @@ class Dsp(NamedTuple):
     factor_width: int  # of D ± A
     subtracts: bool
     cascade: int | None  # C is another DSP's whole result, shifted right by this
+    shifts: bool  # it stands for a shifter
 
 
 class Registers(NamedTuple):

@@ -6,6 +6,7 @@ before the long port adds a coarse shift, and so doubles that range.
 
 from tailrace.cores.families import Family
 from tailrace.cores.graph.bits import lookup
+from tailrace.cores.graph.dsp import SHIFTER
 from tailrace.cores.graph.shifters import alternatives
 from tailrace.cores.graph.word import Op, Word, add, choose, join, select
 
@@ -79,4 +80,4 @@ def _joined(bits: list[Word]) -> Word:
 def _product(a: Word, b: Word) -> Word:
     """In one DSP as it is, without the folding of `*`."""
     corners = [x * y for x in (a.least, a.greatest) for y in (b.least, b.greatest)]
-    return a.graph.make(Op.MULTIPLY, (a, b), min(corners), max(corners))
+    return a.graph.make(Op.MULTIPLY, (a, b), min(corners), max(corners), SHIFTER)

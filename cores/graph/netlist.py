@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from tailrace.cores.families import Family
 from tailrace.cores.graph.circuit import Circuit
-from tailrace.cores.graph.dsp import CASCADE_SHIFTS, POST_ADDER, Dsp
+from tailrace.cores.graph.dsp import CASCADE_SHIFTS, POST_ADDER, SHIFTER, Dsp
 from tailrace.cores.graph.word import Op, Word
 
 # A bit is twice the number of its net, plus one if it is inverted. Net 0 is the constant zero.
@@ -191,7 +191,9 @@ class Netlist:
                 _sum_width(result, product_width + (not product_signed), len(operands[3])),
                 True,
             )
-        dsp = Dsp(signed, product_width, product_signed, factor_width, subtracts, cascade)
+        dsp = Dsp(
+            signed, product_width, product_signed, factor_width, subtracts, cascade, product.detail == SHIFTER
+        )
         bits = self._cell(Op.MULTIPLY, [self._upright(bits) for bits in operands], width, dsp)
         bits = (bits + [bits[-1] if is_signed else ZERO] * result.width)[: result.width]
         self._dsp_results[self.cells[-1]] = bits + [ZERO] * (not result.signed)

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from tailrace.cores.budget import Budget, budget_limit, too_large
+from tailrace.cores.budget import Budget, budget_limit, read_counts, too_large
 from tailrace.cores.errors import InputError
 from tailrace.cores.graph.storage import Area
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.parts import Part
 from tailrace.hw.hardware.settings import power_of_two, whole
+from tailrace.hw.programs.coprocessors.stencils.coprocessor import bytes_a_cycle
+from tailrace.hw.programs.coprocessors.stencils.strips import stencil_calls, stencil_kind
 from tailrace.hw.programs.device.area import memory_area
 from tailrace.hw.programs.device.plan import LEAST_LINES, MOST_BANKS, MemoryPlan
 from tailrace.hw.programs.ir.statements import Block, Routine
@@ -26,7 +28,7 @@ from tailrace.hw.programs.machine.design import Design
 from tailrace.hw.programs.machine.steps import sequence
 from tailrace.hw.programs.schedule.operators import Catalog
 from tailrace.hw.programs.split.forms import forms_of
-from tailrace.hw.programs.target import Target
+from tailrace.hw.programs.target import FixedChain, Target
 
 DEFAULT_BUDGET = {"luts": 40_000, "dsps": 100}
 LINK_LUTS = 14_000
@@ -39,6 +41,9 @@ LUT_MARGIN = 1.05
 # Each bank is considered from this many LUTs more, and must gain a little. An ample budget gets them all.
 LUTS_A_BANK, BANK_HANDICAP = 25_000, 1.01
 AMPLE_LUTS, AMPLE_BRAMS = 250_000, 800
+MOST_SIZES = {"lanes": 1 << 16, "chain": 1024, "width": 1 << 24}
+# The cache of a design that only streams: the least with which its ports keep their full depth.
+STREAMING_LINES = 512
 # A resource is to spare below this share of its limit. A DSP is then priced at one of these, in LUTs.
 SPARE, CHEAP_DSP, DEAR_DSP = 0.6, 20, 500
 
@@ -59,11 +64,16 @@ class Fitted:
 
 
 class _Sizes(NamedTuple):
-    """What a budget fixes besides area: the `banks`, a pipeline's most `lanes`, and a gather's `window`."""
+    """What a budget fixes besides area: the `banks`, a pipeline's most `lanes`, and a gather's `window`.
+
+    With `chain`, a stencil has that many steps, `lanes` in each, and line buffers of `width` cells.
+    """
 
     banks: int | None = None
     lanes: float = math.inf
     window: int | None = None
+    chain: int | None = None
+    width: int = 1
 
     @classmethod
     def apart(cls, budget: Budget, part: Part) -> tuple[Budget, "_Sizes"]:
@@ -73,7 +83,9 @@ class _Sizes(NamedTuple):
         word = part.memory.word_bytes
         ranges = {"banks": (1, min(part.memory.banks, MOST_BANKS)), "window": (2 * word, 4096 * word)}
         given: dict[str, Any] = {x: power_of_two(x, budget[x], *ranges[x]) for x in ranges.keys() & budget}
-        given |= {"lanes": whole("lanes", budget["lanes"], 1, 1 << 16)} if "lanes" in budget else {}
+        given |= {x: whole(x, budget[x], 1, most) for x, most in MOST_SIZES.items() if x in budget}
+        if "width" in given and "chain" not in given:
+            raise InputError("a budget's width is that of a stencil's line buffers; give its chain too")
         return {name: count for name, count in budget.items() if name not in given} or None, cls(**given)
 
     def windowed(self, memory: MemoryPlan) -> MemoryPlan:
@@ -88,6 +100,10 @@ def fit(routine: Routine, timing: Timing, budget: Budget, *, reproducible: bool,
     budget, sizes = _Sizes.apart(budget, part)
     limit = budget_limit(default if budget is None else budget, part)
     forms = forms_of(routine, devices, reproducible=reproducible)
+    if sizes.chain:
+        return _around_chain(
+            forms, timing, budget if isinstance(budget, Mapping) else {}, sizes, reproducible
+        )
     plain = link(forms[0])
 
     def outline(linked: Linked, banks: int, dsp_price: float | None) -> _Outline:
@@ -131,6 +147,40 @@ def fit(routine: Routine, timing: Timing, budget: Budget, *, reproducible: bool,
         if each.hope < cycles and (found := each.fastest()) and found[1] < cycles:
             return found[0]
     return best
+
+
+def _around_chain(
+    forms: list[Routine], timing: Timing, counts: Mapping[str, float], sizes: _Sizes, reproducible: bool
+) -> Fitted:
+    """The smallest design with a stencil of these sizes, on the fewest banks that feed it.
+
+    Only the `counts` that the budget names limit it, and its adders take DSPs only if it names those.
+    """
+    if not (form := next((form for form in forms if stencil_calls(form.body)), None)):
+        raise InputError(
+            f"a budget's chain is for a loop of time steps, and {forms[0].name} has none that suits"
+        )
+    linked, memory, unlimited = link(form), timing.part.memory, Area(*(math.inf for _ in fields(Area)))
+    limit = replace(unlimited, **read_counts(counts, "a budget"))
+    lanes = 1 if sizes.lanes == math.inf else int(sizes.lanes)
+    demand = max(bytes_a_cycle(stencil_kind(call).stencil, lanes) for call in stencil_calls(linked.body))
+    choices = [1 << k for k in range(min(memory.banks, MOST_BANKS).bit_length())]
+    banks = sizes.banks or next((n for n in choices if n * memory.word_bytes >= demand), choices[-1])
+    plan = MemoryPlan.of(
+        timing.part, STREAMING_LINES * banks * memory.word_bytes, banks=banks, mhz=timing.mhz
+    )
+    target = Target(
+        catalog=Catalog(replace(timing, is_spread=True)),
+        estimates=Estimates(linked.body, linked.example, linked.partition),
+        memory=sizes.windowed(plan),
+        reproducible=reproducible,
+        most_lanes=1,
+        chain=FixedChain(lanes, sizes.chain or 1, sizes.width, counts.get("dsps", 0)),
+    )
+    least = _Outline(linked, target, limit).least
+    if not least.needs.fits(limit):
+        raise too_large(linked.name, least.needs, limit, "the budget")
+    return least
 
 
 class _Outline:

@@ -2,10 +2,23 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tailrace.hw.programs.device.plan import MemoryPlan
 from tailrace.hw.programs.loops.estimates import Estimates
 from tailrace.hw.programs.schedule.operators import Catalog
+
+
+class FixedChain(NamedTuple):
+    """A stencil coprocessor of the user's own size: `lanes` cells pass that many `steps` in every cycle.
+
+    Its line buffers hold at least `width` cells, and it may spend `dsps` on the shifters of its adders.
+    """
+
+    lanes: int
+    steps: int
+    width: int
+    dsps: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,3 +33,4 @@ class Target:
     estimates: Estimates
     reproducible: bool
     most_lanes: float = math.inf  # of a pipeline
+    chain: FixedChain | None = None

@@ -71,7 +71,7 @@ class Operation:
         match self.op:
             case "linear":
                 return _linear(xs, *self.detail)
-            case "wrap" | "within" | "bits":
+            case "wrap" | "within" | "bits" | "flagged":
                 return xs[0]
             case "primitive":
                 return _primitive(self.detail[0], self.detail[1], operands, self.type)

@@ -330,7 +330,7 @@ def bits(x: Value, type: Type) -> Value:
 
 
 def operation(op: str, operands: Iterable[Value], detail: Hashable, type: Type) -> Value:
-    """A `primitive` or a `circuit`; see `operations`."""
+    """A `primitive`, a `circuit` or a `flagged` float; see `operations` and `circuits`."""
     return _make(op, tuple(operands), detail, type)
 
 

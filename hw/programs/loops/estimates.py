@@ -13,6 +13,8 @@ from tailrace.hw.programs.split.partition import Partition
 # is longer than a small vector counts as at least this long.
 TYPICAL_COUNT = 64
 SMALL_VECTOR = 4
+GROWTH = 3
+"""If there is room, memories on chip are for arrays so many times as long each way as the example's."""
 
 
 class Estimates:

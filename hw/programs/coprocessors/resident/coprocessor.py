@@ -35,14 +35,12 @@ from tailrace.hw.programs.device.ports import EnginePorts
 from tailrace.hw.programs.ir.offload import Offload
 from tailrace.hw.programs.ir.statements import Block
 from tailrace.hw.programs.ir.values import FALSE, TRUE, Integer, Type, Value
-from tailrace.hw.programs.loops.estimates import Estimates
+from tailrace.hw.programs.loops.estimates import GROWTH, Estimates
 from tailrace.hw.programs.passes.scopes import let
 from tailrace.hw.programs.target import Target
 
 SIDES = (2, 4, 8, 16)
 """Of a tile. With a larger one, a factorization would mostly wait for its pivots."""
-GROWTH = 3
-"""With memory to spare, it holds arrays that are so many times as long each way as the example's."""
 MEMORY_SHARE = 0.8
 """Of the budget's block RAM or UltraRAM. The rest is for the cache, its ports and the registers."""
 LEAST_DEPTH = 512

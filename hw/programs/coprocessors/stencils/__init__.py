@@ -5,7 +5,7 @@ has line buffers, so that a pass reads and writes each cell once.
 
 `offload` is the compiler's pass. It takes a loop apart (`layouts`, `loops`), reads its sweeps (`sweeps`,
 `offsets`) and levels them (`stages`) into the normal `form`. `coprocessor` offers sizes, with their cost.
-For one size, `tiling` cuts the grid and `plan` decides the rest. `engine` is the hardware: a chain of
-`step`s, whose arithmetic is in `lanes`, between a reader and a writer with their `counters`.
-`strips` gives one of several devices its rows.
+For one size, `chains` picks how each step is built, `tiling` cuts the grid and `plan` decides the rest.
+`engine` is the hardware: a chain of `step`s, whose arithmetic is in `lanes` and `flags`, between a reader and
+a writer with their `counters`. `strips` gives one of several devices its rows.
 """

@@ -2,21 +2,28 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
+from itertools import islice
 
 from amaranth.lib import wiring
-from amaranth.utils import ceil_log2
 
+from tailrace.cores.graph.distance import crossing_stages, read_latency
 from tailrace.cores.graph.storage import Area, memory
 from tailrace.cores.graph.timing import Timing
 from tailrace.hw.fabric.area import queue
 from tailrace.hw.programs.coprocessors.router.coprocessor import Router
+from tailrace.hw.programs.coprocessors.stencils.chains import Chain, Steps, Variant
 from tailrace.hw.programs.coprocessors.stencils.engine import StencilEngine
 from tailrace.hw.programs.coprocessors.stencils.form import Stencil
-from tailrace.hw.programs.coprocessors.stencils.formulas import Registers
-from tailrace.hw.programs.coprocessors.stencils.lanes import CellUpdate
-from tailrace.hw.programs.coprocessors.stencils.plan import LEAD, StencilPlan, memory_ports, result_depth
-from tailrace.hw.programs.coprocessors.stencils.step import StepPlan, word_width
+from tailrace.hw.programs.coprocessors.stencils.plan import (
+    LEAD,
+    StencilPlan,
+    chain_latency,
+    memory_ports,
+    result_depth,
+)
+from tailrace.hw.programs.coprocessors.stencils.step import word_width
 from tailrace.hw.programs.coprocessors.stencils.tiling import (
     BLOCK_DEPTH,
     MOST_STRIP_STEPS,
@@ -31,16 +38,20 @@ from tailrace.hw.programs.ir.offload import Offload
 from tailrace.hw.programs.ir.rewrite import substituted, values_in
 from tailrace.hw.programs.ir.statements import Block
 from tailrace.hw.programs.ir.values import FALSE, TRUE, Value, as_value
-from tailrace.hw.programs.loops.estimates import Estimates
+from tailrace.hw.programs.loops.estimates import GROWTH, Estimates
 from tailrace.hw.programs.passes.effects import symbols_in
-from tailrace.hw.programs.target import Target
+from tailrace.hw.programs.target import FixedChain, Target
 
 LONGEST_CHAIN = 128
-GROWTH = 3
-"""If there is room, the line buffers hold a grid that is so many times as long each way as the example."""
 _TOY = 15
-_MEMORY_SHARE = 0.85
-"""Of the block RAMs that are left, so that the engine and the cache have some."""
+_SHARE = 0.85
+"""Of the memories and DSPs that are left, so that the engine and the cache have some."""
+_AMPLE_LUTS = 0.5
+"""A size that takes less than this share of the LUTs has no need of DSPs for its adders."""
+_ADDRESS_DSPS = 24
+"""In a size that the user fixes, these are left for addresses and for the sequencer."""
+_BLOCK_RAM_SHARE = 0.6
+"""Of the part's. In a size that the user fixes, further line buffers go into UltraRAM."""
 _LEAST_GAIN = 1.01
 """A larger size is on offer only if it is so much faster."""
 _CONTROL = Area(luts=900, ffs=900)
@@ -71,14 +82,16 @@ class StencilKind:
         return substituted(tuple(values), dict(zip(self.symbols, call.work, strict=True)))
 
     def options(self, calls: Sequence[Offload], target: Target, limit: Area) -> list["StencilCoprocessor"]:
-        """The sizes that no smaller one matches."""
-        ranked = sorted(StencilSizes(self, target).fitting(calls[0], limit), key=lambda pair: pair[1])
-        options, fewest = [], math.inf
-        for option, _ in ranked:
+        """The user's own size, or else those that no smaller one of their sort matches."""
+        sizes = StencilSizes(self, target)
+        if target.chain:
+            return [sizes.fixed(target.chain)]
+        options, fewest = [], {False: math.inf, True: math.inf}
+        for option, _ in sorted(sizes.fitting(calls[0], limit), key=lambda pair: pair[1]):
             cycles = sum(option.cycles(call, target.estimates) for call in calls)
-            if cycles * _LEAST_GAIN < fewest:
+            if cycles * _LEAST_GAIN < min(fewest[False], fewest[option.spends_dsps]):
                 options.append(option)
-                fewest = cycles
+                fewest[option.spends_dsps] = cycles
         return options
 
 
@@ -86,16 +99,9 @@ class StencilSizes:
     """What all sizes of one stencil share on one part: the lanes, and the cost of the addresses."""
 
     def __init__(self, kind: StencilKind, target: Target) -> None:
-        self.kind, self.stencil, self.memory = kind, kind.stencil, target.memory
         self.timing, self._estimates, self.router = target.catalog.timing, target.estimates, Router(target)
-        self._tiled, self._steps = tiled_axes(kind.stencil), dict[int, StepPlan]()
-        self.registers, self._lanes = _lanes(kind, self.timing)
-
-    def step(self, lanes: int) -> StepPlan:
-        """So many lanes wide."""
-        if lanes not in self._steps:
-            self._steps[lanes] = StepPlan(self.stencil, self._lanes, lanes)
-        return self._steps[lanes]
+        self.kind, self.steps, self.memory = kind, _steps(kind, self.timing), target.memory
+        self.stencil, self._tiled = self.steps.stencil, tiled_axes(kind.stencil)
 
     def tiling(self, size: Size, numbers: Sequence[int] | None = None, *, is_part: bool = False) -> Tiling:
         """For any grid, or for one with these extents and this number of steps, which may be part of one."""
@@ -105,10 +111,6 @@ class StencilSizes:
         rows, *others, count = map(as_value, numbers)
         extent, strip = (3 * rows, (rows, 2 * rows)) if is_part else (rows, None)
         return Tiling(stencil, size, self._tiled, [extent, *others], count, strip)
-
-    def plan(self, size: Size) -> StencilPlan:
-        """Of that size."""
-        return StencilPlan(self.step(size.lanes), self.tiling(size), self.registers, self.timing, self.memory)
 
     def numbers(self, call: Offload, estimates: Estimates) -> list[int]:
         """The extents, or a strip's, and the steps. A grid is short each way, even if it is no toy."""
@@ -124,36 +126,65 @@ class StencilSizes:
         is_less = stencil.strip[1] - stencil.strip[0] < stencil.extents[0] if stencil.strip else FALSE
         return bool(estimates.number(*self.kind.bound(call, [is_less])))
 
+    def fixed(self, asked: FixedChain) -> "StencilCoprocessor":
+        """Of the user's own size."""
+        lanes = min(asked.lanes, self._most_lanes)
+        size = self._capacities(lanes, asked.steps, math.ceil(asked.width / lanes))[0]
+        tiling = self.tiling(size)
+        chain = self.steps.with_dsps(tiling, asked.dsps - _ADDRESS_DSPS)
+        if self.timing.part.urams:
+            chain = self.steps.within_brams(tiling, chain, _BLOCK_RAM_SHARE * self.timing.part.brams)
+        return StencilCoprocessor(self, size, chain)
+
     def fitting(self, call: Offload, limit: Area) -> Iterator[tuple["StencilCoprocessor", float]]:
         """Those that fit and waste least on the example, each with its LUTs, ports included."""
         *extents, steps = self.numbers(call, self._estimates)
+        cells = math.prod(GROWTH * extents[axis] for axis in self._tiled)
+        for lanes in _even_shares(extents[-1], self._most_lanes):
+            ports = memory_area(memory_ports(self.stencil, Size(lanes, 1, 0), self.memory), self.memory)
+            room = replace(limit, luts=limit.luts - ports.luts, brams=_SHARE * limit.brams)
+            room = replace(room, urams=_SHARE * limit.urams)
+            for chain in _even_shares(steps, LONGEST_CHAIN):
+                sizes = self._capacities(lanes, chain, math.ceil(cells / lanes))
+                if not (options := list(self._deepest(sizes, room))):
+                    break
+                yield from ((option, option.area.luts + ports.luts) for option in options)
+
+    def _deepest(self, sizes: Sequence[Size], room: Area) -> Iterator["StencilCoprocessor"]:
+        """The first size that fits as it is, and where LUTs are short, the first that does with DSPs."""
+        plain = (StencilCoprocessor(self, size) for size in sizes)
+        if option := next((each for each in plain if each.area.fits(room)), None):
+            yield option
+        if not option or option.area.luts > _AMPLE_LUTS * room.luts:
+            chain = self.steps.with_dsps(self.tiling(sizes[0]), _SHARE * room.dsps)
+            lean = (StencilCoprocessor(self, size, chain) for size in sizes)
+            yield from islice((each for each in lean if each.spends_dsps and each.area.fits(room)), 1)
+
+    @property
+    def _most_lanes(self) -> int:
         widest = max(source.array.element_bytes for source in self.stencil.sources)
         word_bytes = min(self.memory.line_bytes, ALIGNMENT if self.stencil.is_periodic[-1] else math.inf)
-        for lanes in _even_shares(extents[-1], int(word_bytes) // widest):
-            ports = memory_area(memory_ports(self.stencil, Size(lanes, 1, 0), self.memory), self.memory)
-            room = limit + Area(luts=-ports.luts)
-            room += Area(brams=(_MEMORY_SHARE - 1) * limit.brams, urams=(_MEMORY_SHARE - 1) * limit.urams)
-            for chain in _even_shares(steps, LONGEST_CHAIN):
-                options = (StencilCoprocessor(self, size) for size in self._capacities(lanes, chain, extents))
-                option = next((option for option in options if option.area.fits(room)), None)
-                if option is None:
-                    break
-                yield option, option.area.luts + ports.luts
+        return max(int(word_bytes) // widest, 1)
 
-    def _capacities(self, lanes: int, chain: int, extents: Sequence[int]) -> list[Size]:
-        """From the most that is wanted, down to the least that holds the halos."""
-        cells = math.prod(GROWTH * extents[axis] for axis in self._tiled)
-        wanted = max(1 << ceil_log2(math.ceil(cells / lanes)), BLOCK_DEPTH)
-        size = Size(lanes, chain, BLOCK_DEPTH)
-        while not self.tiling(size, [*extents, 1]).is_possible:
-            size = size._replace(capacity=2 * size.capacity)
-        doublings = max(ceil_log2(wanted) - ceil_log2(size.capacity), 0)
-        return [size._replace(capacity=size.capacity << k) for k in reversed(range(doublings + 1))]
+    def _capacities(self, lanes: int, chain: int, words: int) -> list[Size]:
+        """From one that holds so many words, down to the least that holds the halos."""
+        sizes = [self._sized(lanes, chain, BLOCK_DEPTH)]
+        while not self.tiling(sizes[0], [1] * (self.stencil.rank + 1)).is_possible:
+            sizes = [self._sized(lanes, chain, 2 * sizes[0].capacity)]
+        while sizes[0].capacity < words:
+            sizes.insert(0, self._sized(lanes, chain, 2 * sizes[0].capacity))
+        return sizes
+
+    def _sized(self, lanes: int, chain: int, capacity: int) -> Size:
+        """With the registers that its slowest line buffer needs, beside the RAM's own and the window's."""
+        tiling, stages = self.tiling(Size(lanes, chain, capacity)), self.steps.plan(lanes, Variant()).stages
+        latencies = (read_latency(*shape, self.timing) for stage in stages for shape in stage.buffers(tiling))
+        return Size(lanes, chain, capacity, max(latencies, default=2) - 2)
 
     @cached_property
     def addressing(self) -> tuple[Area, Area, int]:
         """The area of the reader's and the writer's formulas, what each lane adds, and their latency."""
-        stencil, plan = self.stencil, self.plan(Size(2, 2, 16 * BLOCK_DEPTH))
+        stencil, plan = self.stencil, StencilCoprocessor(self, Size(2, 2, 16 * BLOCK_DEPTH)).plan
         masks = [field for field in stencil.generated if not field.is_uniform]
         each_lane = _LANE_MASK * (len(masks) + len(stencil.states))
         if any(field.type.width > 1 for field in masks):
@@ -162,34 +193,39 @@ class StencilSizes:
 
 
 class StencilCoprocessor:
-    """One size; see `protocol.Coprocessor`."""
+    """One size, by default with a plain chain; see `protocol.Coprocessor`."""
 
     name = "stencil"
 
-    def __init__(self, sizes: StencilSizes, size: Size) -> None:
-        self.size, self.kind, self._sizes, self._step = size, sizes.kind, sizes, sizes.step(size.lanes)
+    def __init__(self, sizes: StencilSizes, size: Size, chain: Chain | None = None) -> None:
+        self.size, self.kind, self._sizes = size, sizes.kind, sizes
+        self._chain = chain or (Variant(),) * size.chain
+        self.steps = [sizes.steps.plan(size.lanes, variant) for variant in self._chain]
+        self.spends_dsps = any(variant.dsp_shifters for variant in self._chain)
 
     def __repr__(self) -> str:
         return "<stencil of {} lanes, {} steps and {} words a line>".format(*self.size)
 
     @cached_property
     def area(self) -> Area:
-        sizes, (lanes, chain, _), step = self._sizes, self.size, self._step
-        stencil, tiling, family = sizes.stencil, sizes.tiling(self.size), sizes.timing.family
-        total = sum((stage.area(tiling, family) for stage in step.stages), Area()) * chain
+        sizes, lanes, step = self._sizes, self.size.lanes, self.steps[0]
+        stencil, family = sizes.stencil, sizes.timing.family
+        total = self._chain_area + Area(ffs=2 * self.crossings * step.width)
         formulas, each_lane, _ = sizes.addressing
         results = sum(word_width(state.source.field, lanes) for state in stencil.states)
         masks = 3 + sum(word_width(field, lanes) for field in stencil.generated)
-        total += memory(result_depth(step, self.size), results, family) + Area(ffs=results + step.width)
+        total += memory(result_depth(self.steps, self.crossings), results, family) + Area(
+            ffs=results + step.width
+        )
         total += queue(sizes.memory.depth, masks, family) + queue(2, masks, family)
         return total + formulas + each_lane * lanes + _CONTROL
 
     @property
     def ports(self) -> EnginePorts:
-        return self._plan.ports
+        return self.plan.ports
 
     def arguments(self, call: Offload) -> Sequence[Value]:
-        return self._sizes.kind.bound(call, list(self._plan.registers.symbols))
+        return self._sizes.kind.bound(call, list(self.plan.registers.symbols))
 
     def cycles(self, call: Offload, estimates: Estimates) -> float:
         """A strip's call with more steps than a round stands for all its rounds, with their exchanges."""
@@ -224,20 +260,19 @@ class StencilCoprocessor:
         return self._sizes.router.transfer_cycles(size, 1, 1) if size else 0
 
     def _cycles(self, numbers: Sequence[int], *, is_part: bool) -> float:
-        sizes, step, plan, steps = self._sizes, self._step, self._sizes.memory, numbers[-1]
+        sizes, step, plan, steps = self._sizes, self.steps[0], self._sizes.memory, numbers[-1]
         tiling = sizes.tiling(self.size, numbers, is_part=is_part)
         words = 1
         for total, span, stride, *_ in ([_number(value) for value in cut[:3]] for cut in tiling.cuts):
             words *= span * (1 + math.ceil((total - span) / stride) if total > span else 1)
         passes = max(math.ceil(steps / _number(tiling.chain)), 1 if tiling.is_one_pass is TRUE else 2)
 
-        moved = [*sizes.stencil.sources, *(state.source for state in sizes.stencil.states)]
-        cell_bytes = sum(source.array.element_bytes for source in moved if not source.field.is_uniform)
-        pace = max(1, self.size.lanes * cell_bytes / (_BUS_SHARE * plan.line_bytes))
+        pace = max(1, bytes_a_cycle(sizes.stencil, self.size.lanes) / plan.line_bytes)
         stream = self.size.chain + words * pace
         lag = sum(_number(stage.lag(tiling)) for stage in step.stages)
         trip = (
-            self.size.chain * (lag + step.latency)
+            self.size.chain * lag
+            + chain_latency(self.steps, self.crossings)
             + sizes.addressing[2]
             + plan.dram.latency
             + plan.hit_latency
@@ -250,20 +285,33 @@ class StencilCoprocessor:
         return call.body
 
     def component(self) -> wiring.Component:
-        return StencilEngine(self._plan)
+        return StencilEngine(self.plan)
 
     @cached_property
-    def _plan(self) -> StencilPlan:
-        return self._sizes.plan(self.size)
+    def plan(self) -> StencilPlan:
+        sizes = self._sizes
+        tiling, registers = sizes.tiling(self.size), sizes.steps.registers
+        return StencilPlan(self.steps, self.crossings, tiling, registers, sizes.timing, sizes.memory)
+
+    @cached_property
+    def crossings(self) -> int:
+        """Registers between the dies that the chain spans."""
+        return crossing_stages(self._chain_area, self._sizes.timing)
+
+    @cached_property
+    def _chain_area(self) -> Area:
+        return self._sizes.steps.area(self._sizes.tiling(self.size), self._chain)
+
+
+def bytes_a_cycle(stencil: Stencil, lanes: int) -> float:
+    """The bandwidth of memory with which so many lanes take a word in every cycle."""
+    moved = [*stencil.sources, *(state.source for state in stencil.states)]
+    return lanes * sum(x.array.element_bytes for x in moved if not x.field.is_uniform) / _BUS_SHARE
 
 
 @lru_cache(maxsize=16)
-def _lanes(kind: StencilKind, timing: Timing) -> tuple[Registers, list[tuple[CellUpdate, CellUpdate]]]:
-    """Each stage's lane, with a twin that all equal ones share, and the registers that they read."""
-    registers = Registers(kind.symbols)
-    lanes = [CellUpdate(stage, registers, timing) for stage in kind.stencil.stages]
-    twins = {lane.structure: lane for lane in lanes}
-    return registers, [(lane, twins[lane.structure]) for lane in lanes]
+def _steps(kind: StencilKind, timing: Timing) -> Steps:
+    return Steps(kind.stencil, kind.symbols, timing)
 
 
 def _even_shares(total: int, most: int) -> list[int]:

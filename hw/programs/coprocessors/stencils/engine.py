@@ -6,6 +6,7 @@ fence has followed, so the reader asks for a fence whenever it has used up what 
 """
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from amaranth import hdl
@@ -13,6 +14,8 @@ from amaranth.hdl import Cat, Module, Mux, ResetInserter, Signal
 from amaranth.lib import wiring
 from amaranth.utils import exact_log2
 
+from tailrace.cores.graph.datapath import KEEP
+from tailrace.cores.graph.distance import REGISTERS_AT_A_CROSSING
 from tailrace.hw.fabric.delay import taps
 from tailrace.hw.fabric.elastic import Buffer, ResultQueue, delay_bit, difference
 from tailrace.hw.fabric.memory import memory
@@ -47,12 +50,21 @@ class StencilEngine(wiring.Component):
             "is_running": is_running,
             "settings": Cat(settings[symbol] for symbol in plan.step_settings),
         }
-        shared = Shared(lambda: TimeStep(plan.step, plan.tiling, plan.family, plan.registers), "stencil_step")
-        tail = head
-        for number in range(plan.tiling.size.chain):
-            m.submodules[f"step{number}"] = step = shared.instance(awake=is_awake)
+        shared = {
+            each: Shared(partial(TimeStep, each, plan.tiling, plan.family, plan.registers), "stencil_step")
+            for each in dict.fromkeys(plan.steps)
+        }
+        tail, boundaries = head, plan.crossings // REGISTERS_AT_A_CROSSING
+        for number, each in enumerate(plan.steps):
+            m.submodules[f"step{number}"] = step = shared[each].instance(awake=is_awake)
             m.d.comb += [getattr(step, name).eq(value) for name, value in tail.items()]
             tail = {name: getattr(step, f"next_{name}") for name in tail}
+            before, after = (k * (boundaries + 1) // len(plan.steps) for k in (number, number + 1))
+            crossed = min(after, boundaries) - before
+            tail = _crossing(m, tail, REGISTERS_AT_A_CROSSING * crossed, f"crossing{number}")
+        tail = _crossing(
+            m, {name: tail[name] for name in ("valid", "word", "is_running")}, plan.crossings, "back"
+        )
 
         # The end of a run goes down the chain and empties it. The next run waits for that.
         begins = is_starting & ~tail["is_running"]
@@ -68,6 +80,20 @@ class StencilEngine(wiring.Component):
         passes.build(head, tail)
         m.submodules.passes = ResetInserter(~is_running)(passes.m)
         return m
+
+
+def _crossing(m: Module, signals: dict[str, Any], stages: int, name: str) -> dict[str, Any]:
+    """The signals so many registers later, which must stay apart to span the distance."""
+    for stage in range(stages):
+        later = {
+            key: Signal(
+                len(x), name=f"{name}_{key}{stage}", reset_less=key in ("word", "settings"), attrs=KEEP
+            )
+            for key, x in signals.items()
+        }
+        m.d.sync += [later[key].eq(x) for key, x in signals.items()]
+        signals = later
+    return signals
 
 
 class _Passes:

@@ -25,11 +25,22 @@ T = TypeVar("T")
 
 
 class StencilPlan:
-    """`reading` and `writing` turn the `position` of a word into addresses and masks."""
+    """`reading` and `writing` turn the `position` of a word into addresses and masks.
+
+    All `steps` of the chain have the words and the settings of the first, which is `step`. The chain has
+    `crossings` registers between dies along its length, and as many on the way back.
+    """
 
     def __init__(
-        self, step: StepPlan, tiling: Tiling, registers: Registers, timing: Timing, memory: MemoryPlan
+        self,
+        steps: Sequence[StepPlan],
+        crossings: int,
+        tiling: Tiling,
+        registers: Registers,
+        timing: Timing,
+        memory: MemoryPlan,
     ) -> None:
+        self.steps, self.crossings, step = steps, crossings, steps[0]
         self.step, self.tiling, self.memory, self.family = step, tiling, memory, timing.family
         self.stencil, self.position = stencil, position = step.stencil, Position(tiling)
         self.registers = registers = Registers(registers.steady, registers.symbols)
@@ -62,7 +73,7 @@ class StencilPlan:
     @property
     def result_depth(self) -> int:
         """Of the queue behind the chain."""
-        return result_depth(self.step, self.tiling.size)
+        return result_depth(self.steps, self.crossings)
 
     def split_reading(self, results: Sequence[T]) -> tuple[Sequence[T], Sequence[T], Sequence[T]]:
         """Each load port's address, each one's enable, and what goes into the chain."""
@@ -70,9 +81,14 @@ class StencilPlan:
         return results[:count], results[count : 2 * count], results[2 * count :]
 
 
-def result_depth(step: StepPlan, size: Size) -> int:
+def chain_latency(steps: Sequence[StepPlan], crossings: int) -> int:
+    """Cycles from a word that enters the chain to the one that it pushes out."""
+    return sum(step.latency for step in steps) + 2 * crossings
+
+
+def result_depth(steps: Sequence[StepPlan], crossings: int) -> int:
     """Room for all the words that are on their way through the chain, since it cannot stall."""
-    return max(1 << (size.chain * step.latency + _RESULT_SLACK).bit_length(), BLOCK_DEPTH)
+    return max(1 << (chain_latency(steps, crossings) + _RESULT_SLACK).bit_length(), BLOCK_DEPTH)
 
 
 def memory_ports(

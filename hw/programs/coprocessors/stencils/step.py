@@ -33,6 +33,7 @@ IS_CELLS = Field("is_cells", BOOL, is_uniform=True)
 IS_HEADER = Field("is_header", BOOL, is_uniform=True)
 """A header carries the scalars of one step. Each step takes the first of a row of them."""
 _FLAGS = (IS_CELLS, IS_HEADER)
+_ULTRA_DEPTH = 4096
 _LEAST_BLOCK_DELAY = 8, 32
 """The cycles and bits from which a delay is a block RAM."""
 
@@ -61,12 +62,21 @@ class Line(NamedTuple):
 class StagePlan:
     """One stage, so many `lanes` wide, which also hands on the fields that are `kept`.
 
-    `lane` has its taps and fields. `twin` has the same hardware, and is shared with other stages.
+    `lane` has its taps and fields. `twin` has the same hardware, and is shared with other stages. If it
+    `is_ultra`, its line buffers are deep enough to go into UltraRAM.
     """
 
     def __init__(
-        self, stencil: Stencil, lane: CellUpdate, twin: CellUpdate, kept: Sequence[Field], lanes: int
+        self,
+        stencil: Stencil,
+        lane: CellUpdate,
+        twin: CellUpdate,
+        kept: Sequence[Field],
+        lanes: int,
+        *,
+        is_ultra: bool,
     ) -> None:
+        self._least_depth = _ULTRA_DEPTH if is_ultra else 1
         self.lane, self.twin, self.kept, self.lanes, self._taps = lane, twin, kept, lanes, stencil.taps
         self._centre = (0,) * stencil.rank
         early, late = ([stencil.taps[symbol] for symbol in part] for part in (lane.early, lane.late))
@@ -100,14 +110,20 @@ class StagePlan:
     def settings(self, tiling: Tiling) -> list[Value]:
         """The lag, and how far behind the writing each line buffer is read."""
         pointer = Integer.of(self.pointer_bits(tiling), signed=False)
-        behind = (1 - tiling.distance(line.rows) for line in self.lines)
+        behind = (1 + tiling.size.read_registers - tiling.distance(line.rows) for line in self.lines)
         return [wrap(value, pointer) for value in (self.lag(tiling), *behind)]
+
+    def buffers(self, tiling: Tiling) -> list[tuple[int, int]]:
+        """The depth and the width of each line buffer."""
+        depths = (1 << (tiling.longest(line.rows) - 1).bit_length() for line in self.lines)
+        widths = (self._width(line.fields) for line in self.lines)
+        return [(max(depth, self._least_depth), width) for depth, width in zip(depths, widths, strict=True)]
 
     def area(self, tiling: Tiling, family: Family) -> Area:
         """As predicted."""
         bits, total = self.pointer_bits(tiling), self.twin.area * self.lanes
-        for line in self.lines:
-            total += memory(_depth(tiling, line), self._width(line.fields), family) + Area(luts=bits)
+        for depth, width in self.buffers(tiling):
+            total += memory(depth, width, family) + Area(luts=bits, ffs=tiling.size.read_registers * width)
         ages = (self.lead_words - cell.column // self.lanes + 1 for cell in self._window)
         total += Area(
             ffs=sum(age * cell.field.type.width for age, cell in zip(ages, self._window, strict=True))
@@ -133,13 +149,15 @@ class StagePlan:
             m.d.sync += [pointer.eq(pointer + 1), is_primed.eq(is_primed | (pointer == lag))]
 
         rows = {(field, self.lead_row): word for field, word in words.items()}
-        for number, (line, distance) in enumerate(zip(self.lines, behind, strict=True)):
+        for number, (depth, width) in enumerate(self.buffers(tiling)):
+            line, name, reads_at = self.lines[number], f"line{number}", pointer + behind[number]
             newer = [rows[field, line.newer] for field in line.fields]
-            depth, word = _depth(tiling, line), Cat(newer)
-            is_ultra = memory(depth, len(word), family).urams > 0
+            is_ultra = memory(depth, width, family).urams > 0
             older = _ring(
-                m, f"line{number}", depth, word, valid, pointer, pointer + distance, is_ultra=is_ultra
+                m, name, depth, Cat(newer), valid, pointer, reads_at[: len(pointer)], is_ultra=is_ultra
             )
+            for age in range(tiling.size.read_registers):
+                older = held(m, older, valid, name=f"{name}_read{age}")
             rows |= {
                 (field, line.older): part for field, part in zip(line.fields, _cut(older, newer), strict=True)
             }
@@ -198,7 +216,12 @@ class StepPlan:
     """
 
     def __init__(
-        self, stencil: Stencil, arithmetic: Sequence[tuple[CellUpdate, CellUpdate]], lanes: int
+        self,
+        stencil: Stencil,
+        arithmetic: Sequence[tuple[CellUpdate, CellUpdate]],
+        lanes: int,
+        *,
+        is_ultra: bool,
     ) -> None:
         self.stencil, self.lanes = stencil, lanes
         self.announced = {
@@ -211,7 +234,7 @@ class StepPlan:
         needed = self.leaving
         for lane, twin in reversed(arithmetic):
             kept = [field for field in dict.fromkeys(needed) if field not in lane.fields]
-            self.stages.insert(0, StagePlan(stencil, lane, twin, kept, lanes))
+            self.stages.insert(0, StagePlan(stencil, lane, twin, kept, lanes, is_ultra=is_ultra))
             needed = [*kept, *(stencil.taps[symbol].field for symbol in lane.early + lane.late)]
         self.latency = sum(stage.latency for stage in self.stages)
         self.width = sum(word_width(field, lanes) for field in self.word)
@@ -289,10 +312,6 @@ def _cut(word: hdl.Value, like: Sequence[Any]) -> list[hdl.Value]:
         parts.append(word[start : start + len(each)])
         start += len(each)
     return parts
-
-
-def _depth(tiling: Tiling, line: Line) -> int:
-    return 1 << (tiling.longest(line.rows) - 1).bit_length()
 
 
 def _ring(

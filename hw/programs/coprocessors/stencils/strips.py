@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from tailrace.hw.programs.coprocessors.stencils.coprocessor import StencilKind
 from tailrace.hw.programs.ir.offload import Offload
+from tailrace.hw.programs.ir.rewrite import walk
+from tailrace.hw.programs.ir.statements import Block
 from tailrace.hw.programs.ir.values import Value, substitute, symbol
 
 
@@ -12,6 +14,11 @@ def stencil_kind(call: Offload) -> StencilKind:
     """Of a call that is known to be a stencil's."""
     assert isinstance(call.kind, StencilKind)
     return call.kind
+
+
+def stencil_calls(block: Block) -> list[Offload]:
+    """All in the block, at any depth."""
+    return [x for x in walk(block) if isinstance(x, Offload) and isinstance(x.kind, StencilKind)]
 
 
 def on_strip(

@@ -50,11 +50,15 @@ _BALANCED_TILES = (8, 4, 2)
 
 
 class Size(NamedTuple):
-    """Cells in a word, time steps in a pass, and words in a line buffer: of a row, or in 3D of a plane."""
+    """Cells in a word, time steps in a pass, and words in a line buffer: of a row, or in 3D of a plane.
+
+    Large buffers have `read_registers` behind their ports, which count among the words that they hold.
+    """
 
     lanes: int
     chain: int
     capacity: int
+    read_registers: int = 0
 
 
 class Cut(NamedTuple):
@@ -104,10 +108,10 @@ class Tiling:
     @cached_property
     def capacities(self) -> dict[int, int]:
         """The greatest span of each tiled axis, where the grid needs tiles. Those of a plane are square."""
-        lanes, _, capacity = self.size
+        lanes, capacity = self.size.lanes, self.size.capacity
         if len(self.tiled) < 2:
             return dict.fromkeys(self.tiled, capacity)
-        columns = min(max(math.isqrt(capacity // lanes), LEAST_SPAN), BLOCK_DEPTH)
+        columns = min(max(math.isqrt(capacity // lanes), self._least_span(self.tiled[-1])), BLOCK_DEPTH)
         return dict(zip(self.tiled, (capacity // columns, columns), strict=True))
 
     @property
@@ -187,7 +191,7 @@ class Tiling:
     def _least_span(self, axis: int) -> int:
         """A plane has room for all the rows that one stage reads."""
         if len(self.tiled) < 2 or axis != self.tiled.start:
-            return LEAST_SPAN
+            return LEAST_SPAN + self.size.read_registers
         offsets = [0, *(tap.offset[axis] for tap in self.stencil.taps.values())]
         return max(max(offsets) - min(offsets) + 1, LEAST_SPAN)
 

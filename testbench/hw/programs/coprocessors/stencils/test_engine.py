@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tailrace as tr
+from tailrace.hw.programs.coprocessors.stencils.chains import Variant
 from tailrace.hw.programs.coprocessors.stencils.coprocessor import (
     StencilCoprocessor,
     StencilKind,
@@ -21,9 +22,9 @@ LARGE_RUNS = [((5, 40, 131), 7), ((3, 70, 30), 4), ((2, 3, 1500), 3), ((4, 3, 70
 
 @pytest.fixture
 def check(monkeypatch):
-    def check(case, size, dtype=np.int16):
+    def check(case, size, dtype=np.int16, chain=None):
         def options(kind, calls, target, limit):
-            return [StencilCoprocessor(StencilSizes(kind, target), size)]
+            return [StencilCoprocessor(StencilSizes(kind, target), size, chain)]
 
         monkeypatch.setattr(StencilKind, "options", options)
         monkeypatch.setattr(StencilCoprocessor, "cycles", lambda *_: 1)
@@ -52,6 +53,13 @@ def test_fields_in_turn_with_a_value_for_each_step(check):
 )
 def test_other_stencils(check, name, size, dtype):
     check(CASES[name], size, dtype)
+
+
+@pytest.mark.slow
+def test_unlike_steps_on_several_dies_with_slow_line_buffers(check, monkeypatch):
+    monkeypatch.setattr(StencilCoprocessor, "crossings", 4)
+    chain = Variant(dsp_shifters=1), Variant(is_ultra=True), Variant()
+    check(CASES["jacobi"], Size(lanes=2, chain=3, capacity=32, read_registers=2), np.float16, chain)
 
 
 @pytest.mark.slow
