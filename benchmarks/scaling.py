@@ -1,11 +1,10 @@
-"""The design jacobi, preset `paper`, against the size of the mesh and on up to 25 devices: simulated RTL.
+"""The design jacobi, preset `paper`, against the size of the grid and on up to 25 devices.
 
-A step's cycles are the difference between runs of three steps and of two, so that loading drops out. Each
-result must equal NumPy's. The whole takes about 20 minutes. `python -m benchmarks.scaling PART ...` runs
-single parts.
+Cycles are those of a whole run, with loading and the exchanges of halos. Small grids are simulated in RTL,
+and each result must equal NumPy's. The paper's sizes are predicted. `python -m benchmarks.scaling PART ...`
+runs single parts.
 """
 
-import functools
 import math
 import sys
 
@@ -13,72 +12,66 @@ import numpy as np
 
 from benchmarks.plots import GUIDE, plot
 from benchmarks.support import heading, row, run_parts
-from tailrace.designs.jacobi.design import build
+from tailrace.apps.jacobi.job import Job
+from tailrace.designs.jacobi.presets import configure
 from tailrace.designs.jacobi.reference import reference
-from tailrace.sim.cluster import Cluster
+from tailrace.running.designs import simulate
 
-Layout = tuple[int, int]
-
-LANES = 16
+LANES, STEPS = 16, 48
 WEAK_SIDE, STRONG_SIDE = 2000, 3000
-SIDES = (32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, WEAK_SIDE)
-WEAK_LAYOUTS = ((1, 1), (2, 1), (1, 2), (2, 2), (3, 3), (4, 4), (5, 5))
-STRONG_LAYOUTS = ((1, 1), (2, 1), (2, 2), (3, 2), (3, 3), (4, 3), (4, 4), (5, 4), (5, 5))
+SIDES = (32, 64, 128, 256, 512, 1024, WEAK_SIDE)
+LARGEST_SIMULATED = 256
+DEVICES = (1, 4, 9, 16, 25)
 
 
-@functools.cache
-def cycles_a_step(devices: Layout, rows: int, columns: int) -> int:
-    """For that many interior points in all."""
-    hardware, cycles = build("paper", devices=devices), []
-    grid = np.random.default_rng(0).random((rows + 2, columns + 2), np.float32)
-    for steps in 2, 3:
-        with Cluster(hardware, long_run=True) as cluster:
-            result = hardware.compute(cluster, grid, steps=steps)
-        assert np.array_equal(result, reference(grid, steps, hardware.format))
-        cycles.append(cluster.cycles)
-    return cycles[1] - cycles[0]
+def job(devices: int, side: int) -> Job:
+    """For that many interior points each way."""
+    return Job(configure("paper", devices=devices), (side + 2, side + 2), STEPS)
 
 
-def rate(devices: Layout, side: int) -> float:
-    """Updates a cycle on each device, when each has side × side points."""
-    return side**2 / cycles_a_step(devices, devices[0] * side, devices[1] * side)
+def predicted(devices: int, side: int) -> float:
+    """Updates a cycle on each device."""
+    own = job(devices, side)
+    return own.updates / devices / own.predict().cycles
+
+
+def simulated(devices: int, side: int) -> float:
+    """The same in RTL."""
+    own, grid = job(devices, side), np.random.default_rng(0).random((side + 2, side + 2), np.float32)
+    result, cost, _ = simulate(own.program, (grid,), {"steps": STEPS})
+    assert np.array_equal(result, reference(grid, STEPS, own.preset.format))
+    return own.updates / devices / cost.cycles
 
 
 def mesh() -> None:
-    layouts = {"1 device": (1, 1), "4×4 devices": (4, 4)}
-    heading("side on each device", layouts)
-    for side in SIDES:
-        row(side, *(f"{rate(devices, side):.2f}" for devices in layouts.values()))
+    heading("side for each device", [f"{side:,}" for side in SIDES])
+    small = [side for side in SIDES if side <= LARGEST_SIMULATED]
     with plot(
-        "mesh", "Speed against mesh size", "side of each device's mesh", "updates a cycle a device"
+        "mesh", "Speed against size", "side of the square for each device", "updates a cycle a device"
     ) as axes:
         axes.axhline(LANES, label=f"{LANES} lanes", **GUIDE)
-        for label, devices in layouts.items():
-            axes.plot(SIDES, [rate(devices, side) for side in SIDES], label=label)
+        for devices, name in (1, "1 device"), (16, "16 devices"):
+            forecasts = [predicted(devices, side * math.isqrt(devices)) for side in SIDES]
+            counts = [simulated(devices, side * math.isqrt(devices)) for side in small]
+            row(f"{name}, simulated", *(f"{x:.2f}" for x in counts), *[""] * (len(SIDES) - len(small)))
+            row(f"{name}, predicted", *(f"{x:.2f}" for x in forecasts))
+            (line,) = axes.plot(SIDES, forecasts, marker="", label=f"{name}, predicted")
+            axes.plot(small, counts, linestyle="", color=line.get_color(), label=f"{name}, simulated")
+        axes.set_xscale("log", base=2)
 
 
 def weak() -> None:
-    heading("weak scaling", ["updates a cycle a device", "efficiency"])
-    for devices in WEAK_LAYOUTS:
-        own = rate(devices, WEAK_SIDE)
-        row("{}×{}".format(*devices), f"{own:.2f}", f"{own / rate((1, 1), WEAK_SIDE):.1%}")
-    title = f"Weak scaling, {WEAK_SIDE}×{WEAK_SIDE} on each device"
-    with plot("weak", title, "devices", "updates a cycle a device") as axes:
-        axes.axhline(LANES, label=f"{LANES} lanes", **GUIDE)
-        rates = [rate(devices, WEAK_SIDE) for devices in WEAK_LAYOUTS]
-        axes.plot([math.prod(devices) for devices in WEAK_LAYOUTS], rates, label="simulated")
+    heading("weak scaling, predicted", map(str, DEVICES))
+    rates = [predicted(devices, WEAK_SIDE * math.isqrt(devices)) for devices in DEVICES]
+    row("updates a cycle a device", *(f"{rate:.2f}" for rate in rates))
+    row("efficiency", *(f"{rate / rates[0]:.1%}" for rate in rates))
 
 
 def strong() -> None:
-    heading("strong scaling", ["cycles a step", "speed-up", "efficiency"])
-    speedups = {}
-    for devices in STRONG_LAYOUTS:
-        count, cycles = math.prod(devices), cycles_a_step(devices, STRONG_SIDE, STRONG_SIDE)
-        speedups[count] = speedup = cycles_a_step((1, 1), STRONG_SIDE, STRONG_SIDE) / cycles
-        row("{}×{}".format(*devices), cycles, f"{speedup:.2f}", f"{speedup / count:.1%}")
-    with plot("strong", f"Strong scaling, {STRONG_SIDE}×{STRONG_SIDE} in all", "devices", "speed-up") as axes:
-        axes.plot(list(speedups), list(speedups), label="ideal", **GUIDE)
-        axes.plot(list(speedups), list(speedups.values()), label="simulated")
+    heading("strong scaling, predicted", map(str, DEVICES))
+    rates = [devices * predicted(devices, STRONG_SIDE) for devices in DEVICES]
+    row("cycles a step", *(round(STRONG_SIDE**2 / rate) for rate in rates))
+    row("speed-up", *(f"{rate / rates[0]:.2f}" for rate in rates))
 
 
 def main(*parts: str) -> None:

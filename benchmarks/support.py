@@ -47,7 +47,7 @@ def run_parts(names: Sequence[str], *parts: Callable[[], None]) -> None:
         known[name]()
 
 
-def route(hardware: Hardware) -> None:
+def route(hardware: Hardware | tr.Program) -> None:
     """A table of a preset for a board, placed and routed."""
     used = tr.synthesize(hardware, route=True)
     heading("", ["LUTs", "flip-flops", "multipliers", "BRAM18", "routed MHz"])

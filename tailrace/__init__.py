@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from tailrace.hw.patterns.all_pairs import all_pairs
     from tailrace.hw.patterns.reduce import reduce
     from tailrace.hw.patterns.scan import scan
-    from tailrace.hw.patterns.stencil.pattern import stencil
     from tailrace.hw.programs.blocks import block
     from tailrace.hw.programs.blocks.interface import ArrayPort
     from tailrace.hw.programs.program import Program, program
+    from tailrace.hw.programs.stencil import stencil
     from tailrace.hw.programs.store import Reads, Store
     from tailrace.hw.streams.stream import Stream, stream
     from tailrace.running import run
@@ -93,7 +93,7 @@ _MODULES = {
     "run": "running",
     "scan": "hw.patterns.scan",
     "simulate": "sim.simulate",
-    "stencil": "hw.patterns.stencil.pattern",
+    "stencil": "hw.programs.stencil",
     "stream": "hw.streams.stream",
     "synthesize": "export",
     "tabulate": "hw.hls.tabulate",

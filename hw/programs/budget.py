@@ -222,6 +222,7 @@ class _Outline:
     def _built(self, rung: Rung) -> Fitted:
         """With the largest cache for which there are memories."""
         linked, catalog, memory, limit = self._linked, self._target.catalog, self._target.memory, self.limit
+        memory = replace(memory, overlaps=bool(stencil_calls(linked.body)))
         ordered, flat = lower(linked.body, rung.chosen)
         design = Design(
             sequence(flat, linked.registers, catalog), linked.registers, linked.code, catalog, memory

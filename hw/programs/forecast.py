@@ -37,7 +37,7 @@ class Forecast:
 
     If it `is_guess`, data decides some count, branch or gather. Such a loop is taken to turn `TYPICAL_COUNT`
     times, and such a gather to have locality.
-    `copied_bytes` are those of the arrays that the host loads and fetches.
+    `copied_bytes` are those of the arrays that the host loads and fetches, unless it does so during the run.
     """
 
     cycles: int

@@ -5,13 +5,12 @@ import inspect
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import refuse_masked
-from tailrace.hw.programs.front.binding import Call
 from tailrace.hw.programs.image import Arguments, Datum
 
 Prepare: TypeAlias = Callable[..., tuple[Sequence[Any], Any]]
@@ -30,6 +29,16 @@ class HostUsage:
     prepare_seconds: float = 0.0
     finish_seconds: float = 0.0
     copied_bytes: int = 0
+
+
+class Call(Protocol):
+    """A function's arguments as a routine's `inputs`, and the way from its outputs to the result."""
+
+    @property
+    def inputs(self) -> Sequence[Datum]: ...
+
+    @property
+    def result(self) -> Callable[[Sequence[Any]], Any]: ...
 
 
 class SharedCall(NamedTuple):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 from weakref import WeakKeyDictionary
 
 from tailrace.cores.budget import Budget
@@ -29,13 +29,15 @@ from tailrace.hw.programs.coprocessors.router.coprocessor import ring
 from tailrace.hw.programs.device.registers import pager_registers, register_writes
 from tailrace.hw.programs.device.top import ProgramTop
 from tailrace.hw.programs.forecast import Forecast, forecast
-from tailrace.hw.programs.front.translate import Translation, translate
-from tailrace.hw.programs.hosted import Finish, HostFunctions, Prepare, SharedCall
+from tailrace.hw.programs.front.translate import translate
+from tailrace.hw.programs.hosted import Call, Finish, HostFunctions, Prepare, SharedCall
 from tailrace.hw.programs.image import Arguments, Bank, Image, joined, outputs_of, run_together, striped
+from tailrace.hw.programs.ir.statements import Routine
 from tailrace.hw.programs.ir.values import Value
-from tailrace.hw.programs.loops.estimates import Sizes
+from tailrace.hw.programs.loops.estimates import CableSpeed, Sizes
 from tailrace.hw.programs.machine.engine import Engine
 from tailrace.hw.programs.model import Model
+from tailrace.hw.programs.overlap import Overlap, overlap
 from tailrace.hw.programs.passes import optimize
 from tailrace.hw.programs.split.partition import Placement
 from tailrace.hw.programs.store import Latency, Paging, Prefetch, Store
@@ -44,6 +46,17 @@ Gather: TypeAlias = Callable[[Sequence[Sequence[Bank]]], Any]
 """From the banks of each device after a run to the call's result."""
 
 _counterparts: WeakKeyDictionary["Program", "Program"] = WeakKeyDictionary()
+
+
+class FrontEnd(Protocol):
+    """What a program is made from: a `routine`, the host's side of a call, and their part of the manifest."""
+
+    @property
+    def routine(self) -> Routine: ...
+
+    def bind(self, /, *args: Any, **kwargs: Any) -> Call: ...
+
+    def describe(self) -> dict[str, Any]: ...
 
 
 def program(
@@ -84,7 +97,7 @@ class Program:
     def __init__(
         self,
         function: Callable[..., Any],
-        translation: Translation,
+        translation: FrontEnd,
         timing: Timing,
         budget: Budget,
         reproducible: bool,
@@ -154,14 +167,29 @@ class Program:
         return Launch(*alone, *(prepared(self.devices) if self.devices > 1 else alone))
 
     def forecast(self, /, *args: Any, **kwargs: Any) -> Forecast:
-        """The cycles that a call with the function's arguments would take, predicted without running it."""
-        program, latency = self.at_distance(kwargs)
-        images = self._images(self._bind(args, kwargs, self.devices))
-        return max((program.forecast_of(x, latency) for x in images), key=lambda forecast: forecast.cycles)
+        """The cycles that a call with the function's arguments would take, predicted without running it.
 
-    def forecast_of(self, image: Image, latency: Latency = Latency.NONE) -> Forecast:
-        """The same, for a call that is laid out in memory already."""
-        own = self._forecast(image.integers, image.placement)
+        Several devices take a `cable=`, as a simulation does.
+        """
+        program, latency = self.at_distance(kwargs)
+        cable = self.option(kwargs, "cable", None)
+        return program.forecast_all(self._images(self._bind(args, kwargs, self.devices)), latency, cable)
+
+    def forecast_all(
+        self, images: Sequence[Image], latency: Latency = Latency.NONE, cable: Any = None
+    ) -> Forecast:
+        """The same, for a call that is laid out in memory already: that of the slowest device."""
+        speed = CableSpeed(cable.microseconds, cable.gbps) if cable else CableSpeed()
+        slowest = max((self.forecast_of(x, latency, speed) for x in images), key=lambda each: each.cycles)
+        each = self.overlaps(images, self.devices)
+        spared = min(x.unused_bytes + x.hidden_bytes if x else 0 for x in each)
+        return replace(slowest, copied_bytes=max(slowest.copied_bytes - spared, 0))
+
+    def forecast_of(
+        self, image: Image, latency: Latency = Latency.NONE, cable: CableSpeed = Sizes.cable
+    ) -> Forecast:
+        """Of one image, with all its copying."""
+        own = self._forecast(image.integers, image.placement, cable)
         return replace(own, cycles=self.paging(image).cycles(own.cycles, latency)) if self.pager else own
 
     def with_store(self, store: Store | None = None, script: Prefetch | None = None) -> "Program":
@@ -267,6 +295,17 @@ class Program:
         """A memory for each image, from that of each device."""
         return memories if len(memories) == len(images) else [images[0].gather(memories)]
 
+    def overlaps(self, images: Sequence[Image], devices: int) -> list[Overlap | None]:
+        """For each of so many devices, what its host can copy while it runs on its share of those images."""
+        if self.store:
+            return [None] * devices
+        if images[1:] or not (placement := images[0].placement) or devices == 1:
+            return [
+                overlap(self.design, self.linked, x.integers) for x in [*images] * (devices // len(images))
+            ]
+        each = (placement.registers(k, self.design.coprocessors) for k in range(devices))
+        return [overlap(self.design, self.linked, images[0].integers | own) for own in each]
+
     def register_writes(self, image: Image, device: int | None = None) -> dict[int, int]:
         """{byte address: 32-bit value} for that device, or for one that does all the work."""
         registers = image.registers
@@ -306,13 +345,15 @@ class Program:
         call = self.translation.bind(*args, **kwargs)
         return SharedCall([Arguments(args, kwargs)], [call.inputs], lambda outputs: call.result(outputs[0]))
 
-    def _forecast(self, known: dict[Value, int], placement: Placement | None) -> Forecast:
+    def _forecast(
+        self, known: dict[Value, int], placement: Placement | None, cable: CableSpeed = Sizes.cable
+    ) -> Forecast:
         """Of the last device, whose slabs are the largest."""
         if placement:
             known = (
                 known | placement.registers(self.devices - 1, self.design.coprocessors) | placement.guesses()
             )
-        return forecast(self.design, self.linked, Sizes(known))
+        return forecast(self.design, self.linked, Sizes(known, cable))
 
     def _images(self, call: SharedCall) -> list[Image]:
         each, memory = zip(call.shares, call.arguments, strict=True), self.design.memory

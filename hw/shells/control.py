@@ -21,12 +21,15 @@ START, DONE = 1, 2
 
 
 class ControlRegister(NamedTuple):
-    """`width` bits from the byte at `address`, low word first, which the host may read, write, or both."""
+    """`width` bits from the byte at `address`, low word first, which the host may read, write, or both.
+
+    One that is "live" may be written during a run too.
+    """
 
     name: str
     address: int
     width: int
-    access: Literal["read", "write", "read-write"]
+    access: Literal["read", "write", "read-write", "live"]
 
     @property
     def addresses(self) -> range:
@@ -47,8 +50,8 @@ class Control(wiring.Component):
     """The word at address 0, and `registers`: the host writes `values` and reads `reports`.
 
     That word's bits are start, done (until it is read), idle and ready. Writing start raises `is_running`,
-    and `ends` lowers it. A write to a value during a run gets SLVERR and changes nothing. As with Vitis's own
-    kernels, other addresses ignore writes and read as zero. There is no interrupt.
+    and `ends` lowers it. A write to a value during a run gets SLVERR and changes nothing, unless it is live.
+    As with Vitis's own kernels, other addresses ignore writes and read as zero. There is no interrupt.
     """
 
     def __init__(self, registers: Sequence[ControlRegister]) -> None:
@@ -82,16 +85,18 @@ class Control(wiring.Component):
             if register.access == "read":
                 value = self.reports[register.name]
             else:
-                value = self._store(m, register, write, port.write.valid & ~self.is_running)
+                is_locked = self.is_running & (register.access != "live")
+                value = self._store(m, register, write, port.write.valid & ~is_locked)
                 m.d.comb += self.values[register.name].eq(value)
-            if register.access != "write":
+            if register.access.startswith("read"):
                 for k, address in enumerate(register.addresses):
                     readable[address // BUS_BYTES] = value[k * BUS_BITS : (k + 1) * BUS_BITS]
         bits = ceil_log2(max(readable) + 1)
         word = select(port.read.payload[:bits], [readable.get(k, Const(0)) for k in range(1 << bits)])
+        live = (x // BUS_BYTES for each in self._registers if each.access == "live" for x in each.addresses)
         m.d.comb += [
             port.word.eq(Mux(port.read.payload[bits:].any(), 0, word)),
-            port.refuses_write.eq(self.is_running & write.address[2:].any()),
+            port.refuses_write.eq(self.is_running & write.address[2:].any() & ~write.address.matches(*live)),
         ]
         return m
 

@@ -44,7 +44,7 @@ def fingerprint(design: TopModule) -> int:
 
 
 def wants_dram(hardware: Compiled) -> bool:
-    """Whether it gets a board's DRAM unless the user chooses. A stencil keeps to block RAM."""
+    """Whether it gets a board's DRAM unless the user chooses."""
     return isinstance(hardware, Program) or bool(hardware.store_port)
 
 

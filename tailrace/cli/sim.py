@@ -10,12 +10,13 @@ import typer
 from tailrace.cli import options
 from tailrace.cli.output import headline, show, show_json, show_table, working
 from tailrace.cli.programs import ProgramTarget
-from tailrace.cli.target import Request, resolve_any
+from tailrace.cli.target import Request, Target, resolve_any
 from tailrace.cli.trial import SEED, Trial, try_out
 from tailrace.cores.errors import TailraceError
 from tailrace.designs import Check
 from tailrace.export import build
 from tailrace.files import calls
+from tailrace.hw.programs.stencil import Stencil
 from tailrace.sim import accuracy
 from tailrace.sim.memory_mapped import Conditions
 from tailrace.sim.program import check_simulator
@@ -134,6 +135,8 @@ def _check_program(target: ProgramTarget, simulator: str, waves: Path | None, as
         for name in modelled
         if not calls.are_same(outputs[name], modelled[name])
     ] + _failed(checks)
+    if isinstance(program, Stencil):
+        failures += try_out(Target(program.update.pipeline)).disagreements
     if as_json:
         report = {
             "name": program.name,

@@ -200,7 +200,12 @@ def _from_definition(
 ) -> Target | ProgramTarget:
     if is_program(found):
         given = Example.read(name, found.function, path, request.inputs, settings) if request.inputs else None
-        unused = [key for key in settings if not (given and find(key, given.call.arguments))]
+        if not given and hasattr(found, "example"):  # as a stencil has
+            call = Call(inspect.signature(found.function), found.example())
+            given = Example(name, found.function, path, path, call, reproducible=False)
+        unused = [
+            key for key in settings if not (request.inputs and given and find(key, given.call.arguments))
+        ]
         unused = [key for key in unused if (key.lower(), settings[key]) != ("devices", str(found.devices))]
         _refuse_options(name, path, request, unused)
         found.name = name

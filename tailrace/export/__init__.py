@@ -89,16 +89,24 @@ class ProgramBuild(TopModule):
         return "program"
 
     def _describe(self) -> dict[str, Any]:
-        from tailrace.hw.programs.device.registers import BASES, REPORTS, arguments, pager_registers
+        from tailrace.hw.programs.device.registers import (
+            BASES,
+            REPORTS,
+            arguments,
+            overlap_registers,
+            pager_registers,
+        )
 
         program, design = self.hardware, self.hardware.design
         own = zip(arguments(design.ports), design.registers, strict=True)
         named = [register._replace(name=symbol.detail) for register, symbol in own]
         paging = pager_registers(design.ports, design.memory.dram.banks) if program.pager else []
+        copying = overlap_registers(design.ports) if design.memory.overlaps and not paging else []
         return {
             **program.describe(),
             "registers": [register._asdict() for register in (*BASES[: design.memory.dram.banks], *REPORTS)],
             "call_registers": [register._asdict() for register in (*named, *paging)],
+            **({"overlap_registers": [register._asdict() for register in copying]} if copying else {}),
             "memory": asdict(design.memory.dram) | {"cache_bytes": design.memory.cache_bytes},
             **({"store": program.pager.describe()} if program.pager else {}),
             **({"devices": program.devices} if program.devices > 1 else {}),

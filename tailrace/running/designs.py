@@ -7,6 +7,7 @@ from tailrace.boards.programs import run_program
 from tailrace.boards.top import BAUD
 from tailrace.hw.programs.hosted import copy_cycles
 from tailrace.hw.programs.program import Program
+from tailrace.sim.memory_mapped import Outcome
 from tailrace.sim.programs import simulate_program
 
 
@@ -15,7 +16,8 @@ class Cost:
     """What calls took. `+` adds those of calls made in turn; cycles are None where nothing counts them.
 
     `device_cycles` run from DRAM to DRAM. `copy_cycles` are those of loading the arguments and fetching the
-    results, at 512 bits a cycle, unless those lie in a store. The seconds are the host's processor time.
+    results, at 512 bits a cycle, unless those lie in a store or the copy overlaps the run.
+    The seconds are the host's processor time.
     """
 
     device_cycles: int | None = None
@@ -24,11 +26,17 @@ class Cost:
     finish_seconds: float = 0.0
 
     @classmethod
-    def of(cls, device_cycles: int | None, design: Program) -> "Cost":
-        """Of the design's latest call."""
+    def of(cls, device_cycles: int | None, design: Program, spared_bytes: int = 0) -> "Cost":
+        """Of the design's latest call, in which so many bytes were copied during the run, or not at all."""
         assert design.host, "a design has host functions"
         usage = design.host.usage
-        copying = None if device_cycles is None else 0 if design.store else copy_cycles(usage.copied_bytes)
+        copying = (
+            None
+            if device_cycles is None
+            else 0
+            if design.store
+            else copy_cycles(max(usage.copied_bytes - spared_bytes, 0))
+        )
         return cls(device_cycles, copying, usage.prepare_seconds, usage.finish_seconds)
 
     @property
@@ -61,13 +69,18 @@ def execute(
     if port is not None:
         result, cycles = run_program(design, args, dict(kwargs), port=port, baud=baud)
     elif engine == "rtl":
-        result, outcome = simulate_program(design, args, dict(kwargs))
-        cycles = outcome.cycles
+        return simulate(design, args, kwargs)[:2]
     elif engine == "model":
         result, cycles = design.model(*args, **kwargs), None
     else:
         return design.function(*args, **kwargs), Cost()
     return result, Cost.of(cycles, design)
+
+
+def simulate(design: Program, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Cost, Outcome]:
+    """`execute` in RTL, with all that the simulation counted."""
+    result, outcome = simulate_program(design, args, dict(kwargs), may_overlap=True)
+    return result, Cost.of(outcome.cycles, design, outcome.spared_bytes), outcome
 
 
 def predict(design: Program, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Cost:

@@ -59,7 +59,9 @@ module dram$bank #(
   reg [63:0] reads_in = 0, reads_out = 0, writes_in = 0, writes_out = 0, late_in = 0, late_out = 0;
 
   reg [63:0] cycle = 0, responses = 0;
-  reg [17:0] debt = 0;  // words that have moved ahead of the rate, times 65,536
+  reg [19:0] debt = 0;  // words that have moved ahead of the rate, times 65,536
+  reg [1:0] borrowed = 0;  // words that a host moves in this cycle, which it may not do while the bank is behind
+  reg is_behind = 0;
   reg [$clog2(BURSTS)-1:0] head, tail;
   reg [BITS-1:0] merged;
   reg reads, writes, rests = 0, is_busy = 0;
@@ -127,9 +129,10 @@ module dram$bank #(
     end
 
     // The bank rests while it is a word ahead. So no ready need follow an input of its own cycle.
-    debt = debt + {reads && writes, reads != writes, 16'd0};
+    debt = debt + {reads && writes, reads != writes, 16'd0} + {borrowed, 16'd0};
     debt = debt > RATE ? debt - RATE : 0;
     rests = debt >= 65536;
+    is_behind <= rests;
     cycle = cycle + 1;
     moved <= moved + reads + writes;
     arready <= reads_in - reads_out < BURSTS && !stalls[0];

@@ -32,6 +32,7 @@ _FAULTS = {
     5: "Icarus holds only 2**20 words of a bank, and address {address:#x} is beyond; use Verilator",
     6: "the write to address {address:#x} got an error response",
     7: "the design drives X on a handshake or on a valid output word",
+    8: "the device changed a result that it had published as final",
 }
 _MAIN = """\
 #include "Vtop.h"

@@ -1,9 +1,12 @@
 """The Verilog that joins a program's device to memory_mapped.v and to its banks."""
 
+from collections.abc import Sequence
+
 from tailrace.hw.fabric.chunks.paging import STATUS
 from tailrace.hw.fabric.dram import Dram
 from tailrace.hw.fabric.link.plan import LinkPlan
 from tailrace.hw.programs.device.plan import MemoryPlan
+from tailrace.hw.shells.control import ControlRegister
 from tailrace.netlist import Verilog
 from tailrace.sim.harness import BANK, Bench, bank_module, cable_ends, instance
 from tailrace.sim.store import Distant
@@ -15,15 +18,22 @@ _DELAYED = [name for name in _NAMES if name.startswith(("ar", "b"))]
 
 
 def mapped_bench(
-    verilog: Verilog, plan: MemoryPlan, links: LinkPlan | None, distant: Distant | None
+    verilog: Verilog,
+    plan: MemoryPlan,
+    links: LinkPlan | None,
+    distant: Distant | None,
+    copying: Sequence[ControlRegister],
 ) -> Bench:
-    """With a `distant` store, the first banks lie behind distance.v, and as many more are device memory."""
+    """With a `distant` store, the first banks lie behind distance.v, and as many more are device memory.
+
+    With the device's registers for `copying`, the host can do that during a run.
+    """
     widths, dram = {port.name: port.width for port in verilog.ports}, plan.dram
     lite = ("awvalid", "awready", "wdata", "wvalid", "wready", "bresp", "bvalid", "arvalid", "arready")
     wires = {port.name: f"{port.width}'d0" for port in verilog.ports if port.direction == "input"}
     wires |= {name: name for name in ("aclk", "aresetn")}
     wires |= {f"s_axil_{name}": name for name in (*lite, "rdata", "rvalid")}
-    wires |= {f"s_axil_{name}": f"address[{widths['s_axil_awaddr'] - 1}:0]" for name in ("awaddr", "araddr")}
+    wires |= {f"s_axil_{name}": f"{name}[{widths['s_axil_awaddr'] - 1}:0]" for name in ("awaddr", "araddr")}
     wires |= {"s_axil_wstrb": "4'hf", "s_axil_bready": "1'b1", "s_axil_rready": "1'b1"}
     (lines, ends), checks, banks = cable_ends(links), [], range(dram.banks)
     wires |= ends
@@ -56,7 +66,9 @@ def mapped_bench(
         "STORE_RECORD": " ".join(words),
         "LOADED_LINE": "{" + ", ".join(f"bank_{k}.load(index)" for k in reversed(banks)) + "}",
         "MOVED": " + ".join(f"moved[{k}]" for k in banks),
+        "STORED_REGISTER": "32'd0",
     }
+    macros |= _copying(copying, banks) if copying else {}
     if distant:
         lines.append(f"wire [{STATUS.size - 1}:0] store_status;")
         wires["store_status"] = "store_status"
@@ -71,6 +83,21 @@ def mapped_bench(
     macros["INSTANCES"] = " \\\n".join([*lines, instance(f"{verilog.top} top", wires)])
     files = ["dram.v", "cables.v", *["distance.v"] * bool(distant), "memory_mapped.v"]
     return Bench(verilog, "mapped$bench", files, macros)
+
+
+def _copying(registers: Sequence[ControlRegister], banks: range) -> dict[str, str]:
+    addresses = {register.name: f"32'd{register.address}" for register in registers}
+    words = (
+        f"if (brings[{k}]) bank_{k}.words[next_in / {len(banks)}] = ~word_at(next_in); "
+        f"bank_{k}.borrowed <= brings[{k}] + takes[{k}];"
+        for k in banks
+    )
+    return {
+        "LOADED_REGISTER": addresses["loaded"],
+        "STORED_REGISTER": addresses["stored"],
+        "ARE_BEHIND": "{" + ", ".join(f"bank_{k}.is_behind" for k in reversed(banks)) + "}",
+        "COPY_WORDS": " ".join(words),
+    }
 
 
 def _bank(k: int, bus: dict[str, str], dram: Dram) -> list[str]:

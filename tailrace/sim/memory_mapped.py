@@ -11,8 +11,11 @@ The simulator runs memory_mapped.v. A request to it is three big-endian 64-bit n
 - WRITE: an address and a word. READ: an address. RUN: a count of arriving `FLIGHT`s that follow, and the
   cycle up to which to poll the done bit. Each is answered, little-endian, by a `_Reply` and the departing
   `FLIGHT`s.
-- DUMP is answered by counts of the words moved, of regions and of the lines in use, by three counts for each
-  region, and by those lines. With pagers, five counts of their `Traffic` come before the regions'.
+- DUMP is answered by counts of the words moved, of regions, of the lines in use and of the bytes fetched
+  during the run, by a fault, and by three counts for each region. With pagers, five counts of their `Traffic`
+  come before the regions'. LINES is answered by the lines from the first number up to the second.
+- COPY: the first word that the host brings during the run and, in the low half, the word after the last; then
+  the first word that it fetches. The former were loaded inverted.
 - DISTANCE: the latencies of a store's reads and writes; then their jitter times 2**16, and its seed.
 
 With pagers, the banks begin empty. During a RUN the simulator then sends a `_Reply` that names a chunk which
@@ -34,13 +37,15 @@ from rich.console import Console
 
 from tailrace.cores.errors import CycleLimitError, InputError, TailraceError
 from tailrace.hw.fabric.address_map import BUS_BITS
+from tailrace.hw.fabric.dram import Dram
 from tailrace.hw.fabric.link.plan import LinkPlan
 from tailrace.hw.programs.device.plan import MemoryPlan
 from tailrace.hw.programs.device.ports import Status
 from tailrace.hw.programs.device.registers import BASES, REPORTS
 from tailrace.hw.programs.image import joined, striped
+from tailrace.hw.programs.overlap import Overlap
 from tailrace.hw.programs.store import JITTER
-from tailrace.hw.shells.control import START
+from tailrace.hw.shells.control import START, ControlRegister
 from tailrace.netlist import Verilog
 from tailrace.sim.cable import FLIGHT
 from tailrace.sim.device import PATIENCE
@@ -73,6 +78,8 @@ class _Command(enum.IntEnum):
     RUN = 4
     CONDITIONS = 5
     DISTANCE = 6
+    COPY = 7
+    LINES = 8
 
 
 class _Reply(NamedTuple):
@@ -120,15 +127,33 @@ class Usage(NamedTuple):
     bytes_written: int
 
 
+class Contents(NamedTuple):
+    """The `parts` of a memory that the host has fetched, by their addresses in the banks taken together."""
+
+    parts: dict[int, bytes]
+    dram: Dram
+    bank_bytes: int
+
+    def memory(self) -> NDArray[np.uint8]:
+        """With zeros elsewhere, which take no room until they are written."""
+        words = -(-self.bank_bytes // self.dram.word_bytes)
+        memory = np.zeros(words * self.dram.word_bytes * self.dram.banks, np.uint8)
+        for address, part in self.parts.items():
+            memory[address : address + len(part)] = np.frombuffer(part, np.uint8)
+        return memory
+
+
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
     """The banks after a run, and what the device counted: from the start to the last write's response.
 
     `regions` has the share of each, up to the highest that ran. `errors` is the register of that name.
-    `rejected_frames` failed their CRC on the device's links. A device with pagers has their `traffic`.
+    `rejected_frames` failed their CRC on the device's links. The first device of each process has all the
+    `link_words` and `flipped_bits` of that process's cables. A device with pagers has their `traffic`.
+    `spared_bytes` of the arguments and results were copied during the run, or not at all.
     """
 
-    banks: list[bytes]
+    contents: Contents
     cycles: int
     bytes_read: int
     bytes_written: int
@@ -136,6 +161,16 @@ class Outcome:
     errors: int
     rejected_frames: int
     traffic: Traffic | None = None
+    spared_bytes: int = 0
+    link_words: int = 0
+    flipped_bits: int = 0
+
+    @property
+    def banks(self) -> list[bytes]:
+        """The bytes of each."""
+        return [
+            bank[: self.contents.bank_bytes] for bank in striped(self.contents.memory(), self.contents.dram)
+        ]
 
 
 class StoppedError(CycleLimitError):
@@ -162,12 +197,16 @@ class MappedDevice:
         long_run: bool = False,
         links: LinkPlan | None = None,
         distant: Distant | None = None,
+        copying: Sequence[ControlRegister] = (),
     ) -> None:
         check_simulator(simulator)
         self._dram, self._line_bytes, self._moved = plan.dram, plan.line_bytes, 0
-        self._program = mapped_bench(verilog, plan, links, distant).build(simulator, long_run=long_run)
+        self._program = mapped_bench(verilog, plan, links, distant, copying).build(
+            simulator, long_run=long_run
+        )
         self.state, self._size, self._distant, self._paged = _Reply(), 0, distant, 0
         self._chunks: DeviceChunks | None = None
+        self._overlap: Overlap | None = None
 
     def __enter__(self) -> Self:
         self._pipes = Pipes(self._program)
@@ -200,12 +239,15 @@ class MappedDevice:
         conditions: Conditions,
         link_rate: float = 0,
         chunks: DeviceChunks | None = None,
+        overlap: Overlap | None = None,
     ) -> None:
         """All that comes before the wait. Its cables take `link_rate` words a cycle.
 
-        With pagers, the banks only give their size, and the `chunks` are their contents.
+        With pagers, the banks only give their size, and the `chunks` are their contents. With an `overlap`,
+        the host copies only the device's part of that grid, and as much as it can during the run.
         """
-        self._chunks = chunks
+        self._chunks, self._overlap = chunks, overlap
+        registers = {**registers, **(overlap.registers if overlap else {})}
         if distant := self._distant:
             banks, body = banks[: self._dram.banks], (round(JITTER * 2**16), _seed(distant.seed))
             self._request(_Command.DISTANCE, *distant.latency.cycles, struct.pack(">2Q", *body))
@@ -250,10 +292,27 @@ class MappedDevice:
         return self.state.word
 
     def _load(self, banks: Sequence[bytes]) -> None:
-        self._size = len(banks[0])
-        whole = [bytes(bank) + bytes(-len(bank) % self._dram.word_bytes) for bank in banks]
-        memory = np.zeros(0, np.uint8) if self._chunks else joined(whole, self._dram)
-        self._request(_Command.LOAD, len(whole[0]) // self._dram.word_bytes, *self._records(memory, 0))
+        self._size, word, overlap = len(banks[0]), self._dram.word_bytes, self._overlap
+        count, records = -(-self._size // word), []
+        for lines in [] if self._chunks else self._lines(count, overlap.read if overlap else None):
+            own = (memoryview(bank)[lines.start * word : lines.stop * word] for bank in banks)
+            memory = joined([bytes(each).ljust(len(lines) * word, b"\0") for each in own], self._dram)
+            if overlap:
+                start = lines.start * self._line_bytes
+                memory[max(overlap.loading.start - start, 0) : max(overlap.loading.stop - start, 0)] ^= 0xFF
+            records.append(self._records(memory, lines.start))
+        self._request(_Command.LOAD, count, sum(n for n, _ in records), b"".join(x for _, x in records))
+        if overlap:
+            loading = overlap.loading.start // word << 32 | overlap.loading.stop // word
+            self._request(_Command.COPY, loading, overlap.fetching.start // word)
+
+    def _lines(self, count: int, rows: range | None) -> list[range]:
+        """The first `count` lines, but of the overlap's grid only those with any of these bytes."""
+        if not self._overlap or rows is None:
+            return [range(count)]
+        grid, size = self._overlap.grid, self._line_bytes
+        parts = range(grid.start), rows, range(-(-grid.stop // size) * size, count * size)
+        return [range(part.start // size, min(-(-part.stop // size), count)) for part in parts]
 
     def _records(self, memory: NDArray[np.uint8], first: int) -> tuple[int, bytes]:
         """Those of some lines from the `first` on, and their count."""
@@ -274,18 +333,25 @@ class MappedDevice:
         """Of a run that is done."""
         read, written, errors = map(self.report, ("lines_read", "lines_written", "errors"))
         self._request(_Command.DUMP)
-        moved, count, used = struct.unpack("<3Q", self._pipes.read(24))
+        moved, count, used, fetched, fault = struct.unpack("<5Q", self._pipes.read(40))
+        if fault:
+            raise TailraceError(describe_fault(fault, bank=0))
         moved, self._moved, each = moved - self._moved, moved, self._line_bytes
         traffic = self._traffic(moved) if self._chunks else None
         shares = np.frombuffer(self._pipes.read(24 * count), "<u8").reshape(-1, 3).tolist()
-        memory = np.frombuffer(self._pipes.read(used * each), np.uint8)
+        overlap, parts = self._overlap, {}
+        used = min(used, -(-overlap.end // each)) if overlap and overlap.end else used
+        for lines in self._lines(used, overlap.written if overlap else None):
+            self._request(_Command.LINES, lines.start, lines.stop)
+            parts[lines.start * each] = bytes(self._pipes.read(len(lines) * each))
+        contents = Contents(parts, self._dram, self._size)
         if self._chunks and self._distant:
-            memory = np.pad(memory, (0, self._dram.banks * self._size - len(memory)))
-            memory = self._chunks.collect(memory, self._size // self._distant.plan.chunk_bytes)
+            chunks = self._size // self._distant.plan.chunk_bytes
+            parts[0] = self._chunks.collect(contents.memory(), chunks).tobytes()
         elif moved != (counted := self._dram.banks * (read + written)):
             raise TailraceError(f"the device counted {counted} words, but {moved} moved")
         return Outcome(
-            banks=[bank[: self._size].ljust(self._size, b"\0") for bank in striped(memory, self._dram)],
+            contents=contents,
             cycles=self.state.cycles,
             bytes_read=each * read,
             bytes_written=each * written,
@@ -293,6 +359,7 @@ class MappedDevice:
             errors=errors,
             rejected_frames=self.state.rejected_frames,
             traffic=traffic,
+            spared_bytes=overlap.unused_bytes + overlap.loaded_bytes + fetched if overlap else 0,
         )
 
     def _traffic(self, store_words: int) -> Traffic:
@@ -331,6 +398,8 @@ def run_all(
     links: LinkPlan | None = None,
     network: Callable[[], Network | None] = lambda: None,
     distant: Distant | None = None,
+    copying: Sequence[ControlRegister] = (),
+    overlaps: Sequence[Overlap | None] = (),
     simulator: str = "verilator",
     long_run: bool | None = None,
     conditions: Conditions = IDEAL,
@@ -339,7 +408,8 @@ def run_all(
 ) -> list[Outcome | None]:
     """One run on new `MappedDevice`s, each with its banks and its registers, in a new `network`.
 
-    If one fails, those that then wait for it have no outcome. Progress is shown on a terminal.
+    If one fails, those that then wait for it have no outcome. Progress is shown on a terminal. Devices that
+    have registers for `copying` may each get one of the `overlaps`.
 
     By default it begins on the simulator that is quick to build. It begins again on the faster one once what
     is left of it would take longer than that one's build: going by `expected_cycles`, or else taking what is
@@ -347,7 +417,7 @@ def run_all(
     """
     check_simulator(simulator)
     if long_run is None and simulator == "verilator":
-        if mapped_bench(verilog, plan, links, distant).is_built(long_run=True):
+        if mapped_bench(verilog, plan, links, distant, copying).is_built(long_run=True):
             long_run = True
         elif (cables := network()) and cables.ranks:
             long_run = expected_cycles >= _LONG_RUN
@@ -359,7 +429,15 @@ def run_all(
         with ExitStack() as stack:
             devices = {
                 k: stack.enter_context(
-                    MappedDevice(verilog, plan, simulator, long_run=long_run, links=links, distant=distant)
+                    MappedDevice(
+                        verilog,
+                        plan,
+                        simulator,
+                        long_run=long_run,
+                        links=links,
+                        distant=distant,
+                        copying=copying,
+                    )
                 )
                 for k in (cables.own if cables else [0])
             }
@@ -384,9 +462,12 @@ def run_all(
                     replace(conditions, seed=conditions.seed + k),
                     cables.words_a_cycle if cables else 0,
                 )
-                device.start(*shares[k], own, rate, DeviceChunks(store, k) if store else None)
+                chunks = DeviceChunks(store, k) if store else None
+                device.start(*shares[k], own, rate, chunks, overlaps[k] if overlaps else None)
             _wait(devices, cables, max_cycles, show, 2 * sum(distant.latency.cycles) if distant else 0)
             outcomes = [device.outcome() if device.state.word else None for device in devices.values()]
+        if cables and outcomes[0]:
+            outcomes[0] = replace(outcomes[0], link_words=cables.link_words, flipped_bits=cables.flipped_bits)
         return [each for share in cables.share(outcomes) for each in share] if cables else outcomes
 
     with Console(stderr=True).status("") as status:

@@ -13,12 +13,12 @@ module mapped$bench (
   reg aclk = 0;
   always #1 aclk = !aclk;
 `endif
-  localparam LOAD = 0, DUMP = 1, WRITE = 2, READ = 3, RUN = 4, CONDITIONS = 5, DISTANCE = 6;
-  localparam [7:0] BEYOND_CAPACITY = 1, BEYOND_ICARUS = 5, UNKNOWN_VALUE = 7;
+  localparam LOAD = 0, DUMP = 1, WRITE = 2, READ = 3, RUN = 4, CONDITIONS = 5, DISTANCE = 6, COPY = 7, LINES = 8;
+  localparam [7:0] BEYOND_CAPACITY = 1, BEYOND_ICARUS = 5, UNKNOWN_VALUE = 7, FETCHED_EARLY = 8;
   localparam BITS = 8 * `WORD_BYTES * `BANKS, REGIONS = 1 << 16, PORTS = `PORTS;
 
   reg aresetn = 0, awvalid = 0, wvalid = 0, arvalid = 0;
-  reg [31:0] address = 0, wdata = 0;
+  reg [31:0] awaddr = 0, araddr = 0, wdata = 0;
   wire awready, wready, bvalid, arready, rvalid;
   wire [1:0] bresp, errors;
   wire [31:0] rdata;
@@ -98,6 +98,44 @@ module mapped$bench (
   endtask
 `endif
 
+  // A host that copies during a run moves a word each way in a cycle. Words that it has yet to bring lie in the
+  // banks inverted. It sums those that it fetches, and the sum must be the same after the run.
+  reg [31:0] next_in = 0, end_in = 0, first_out = 0, next_out = 0, end_out = 0;  // counted over all banks
+  reg [31:0] announced = 0;
+  reg [8*`WORD_BYTES-1:0] checksum = 0;
+  reg is_announcing = 0, is_fetching = 0;
+
+  function [8*`WORD_BYTES-1:0] word_at(input [31:0] place);
+    reg [63:0] index;
+    reg [BITS-1:0] line;
+    begin
+      index = place / `BANKS;
+      line = `LOADED_LINE;
+      word_at = line >> 8 * `WORD_BYTES * (place % `BANKS);
+    end
+  endfunction
+
+`ifdef LOADED_REGISTER
+  task copy;
+    reg [`BANKS-1:0] is_behind, brings, takes;
+    begin
+      is_behind = `ARE_BEHIND;
+      brings = next_in < end_in ? ~is_behind & 1 << next_in % `BANKS : 0;
+      takes = next_out < end_out && !is_done ? ~is_behind & 1 << next_out % `BANKS : 0;
+      if (takes != 0) checksum = checksum + word_at(next_out);
+      `COPY_WORDS
+      if (is_announcing && bvalid) is_announcing = 0;
+      if (!is_announcing && announced != next_in) begin
+        {awvalid, wvalid, awaddr} <= {2'b11, `LOADED_REGISTER};
+        wdata <= next_in * `WORD_BYTES;
+        {is_announcing, announced} = {1'b1, next_in};
+      end
+      next_in = next_in + (brings != 0);
+      next_out = next_out + (takes != 0);
+    end
+  endtask
+`endif
+
   task observe;
     reg [15:0] region;
     begin
@@ -141,6 +179,7 @@ module mapped$bench (
 `endif
       size = first;
       {regions, used, elapsed, skipped, is_done} = 0;
+      {next_in, end_in, announced, first_out, next_out, end_out, checksum, is_fetching} = 0;
 `ifdef CHUNK_WORDS
       {fetched, missed, read_cycles, write_cycles, latest_move} = 0;
       for (index = 0; index < NOTED; index = index + 1) noted[index] = 0;
@@ -162,16 +201,25 @@ module mapped$bench (
   endtask
 
   task dump;
-    reg [BITS-1:0] word;
-    integer part;
     begin
-      $fwrite(replies, "%u%u%u", `MOVED, regions, used);
+      for (index = first_out; index < next_out; index = index + 1) checksum = checksum - word_at(index);
+      if (checksum != 0) fault = {FETCHED_EARLY, 56'd0};
+      index = (next_out - first_out) * `WORD_BYTES;
+      $fwrite(replies, "%u%u%u%u%u", `MOVED, regions, used, index, fault);
 `ifdef CHUNK_WORDS
       $fwrite(replies, "%u%u%u%u%u", fetched, missed, `PAGED, read_cycles, write_cycles);
 `endif
       for (index = 0; index < regions; index = index + 1)
         $fwrite(replies, "%u%u%u", region_cycles[index], region_read[index], region_written[index]);
-      for (index = 0; index < used; index = index + 1) begin
+      $fflush(replies);
+    end
+  endtask
+
+  task send_lines;
+    reg [BITS-1:0] word;
+    integer part;
+    begin
+      for (index = first; index < second; index = index + 1) begin
         word = `LOADED_LINE;
         for (part = 0; part < `BANKS; part = part + 1) $fwrite(replies, "%u", word[8*`WORD_BYTES*part+:8*`WORD_BYTES]);
       end
@@ -209,8 +257,10 @@ module mapped$bench (
         case (command)
           LOAD: load;
           DUMP: dump;
-          WRITE: {awvalid, wvalid, address, wdata} <= {2'b11, first[31:0], second[31:0]};
-          READ: {arvalid, address} <= {1'b1, first[31:0]};
+          LINES: send_lines;
+          COPY: {next_in, end_in, announced, first_out, next_out, end_out} = {first, first[63:32], {3{second[31:0]}}};
+          WRITE: {awvalid, wvalid, awaddr, wdata} <= {2'b11, first[31:0], second[31:0]};
+          READ: {arvalid, araddr} <= {1'b1, first[31:0]};
           RUN: cables.hear(requests, first);
           DISTANCE: begin
             ignored = $fread(distance, requests);
@@ -242,7 +292,7 @@ module mapped$bench (
       stalls <= held[6*`BANKS-1:0];
       if (command == RUN) begin
         cables.drive(elapsed, rate, held >> 6 * `BANKS);
-        if (!is_polling && !is_done) {arvalid, address} <= {1'b1, 32'd0};
+        if (!is_polling && !is_done) {arvalid, araddr} <= {1'b1, is_fetching ? `STORED_REGISTER : 32'd0};
         is_polling = !is_done;
       end
     end
@@ -262,8 +312,15 @@ module mapped$bench (
       if (awready) awvalid <= 0;
       if (wready) wvalid <= 0;
       if (arready) arvalid <= 0;
-      if (is_polling && rvalid) {is_polling, is_done} = {1'b0, rdata[1]};
+      if (is_polling && rvalid) begin  // a host that fetches reads `stored` and the done bit in turn
+        if (!is_fetching) is_done = rdata[1];
+        else if (rdata / `WORD_BYTES > end_out) end_out = rdata / `WORD_BYTES;
+        {is_polling, is_fetching} = {1'b0, !is_fetching && first_out != 0};
+      end
       if (command == RUN) begin
+`ifdef LOADED_REGISTER
+        copy;
+`endif
         cables.observe(elapsed);
         elapsed = elapsed + 1;
         is_over = elapsed >= second || fault != 0 || is_done && PORTS == 0;

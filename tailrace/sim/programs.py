@@ -6,10 +6,14 @@ from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import Any
 
+import numpy as np
+
 from tailrace.cores.errors import CycleLimitError, InputError
 from tailrace.export import build
 from tailrace.hw.hardware.settings import whole
-from tailrace.hw.programs.image import Bank, Image, joined
+from tailrace.hw.programs.device.registers import overlap_registers
+from tailrace.hw.programs.hosted import LINK_BYTES
+from tailrace.hw.programs.image import Bank, Image
 from tailrace.hw.programs.lines import LineCost, line_costs
 from tailrace.hw.programs.machine.steps import Step
 from tailrace.hw.programs.program import Program
@@ -59,12 +63,15 @@ def profile(program: Program, /, *args: Any, **kwargs: Any) -> Profile:
     )
 
 
-def simulate_program(program: Program, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Outcome]:
+def simulate_program(
+    program: Program, args: tuple[Any, ...], kwargs: dict[str, Any], *, may_overlap: bool = False
+) -> tuple[Any, Outcome]:
     """What the call returns, and what the device counted.
 
     Besides the function's own, the keywords are `simulator`, `max_cycles`, the memory's `conditions`, the
     `cable` between devices, and a store's `latency` with the `seed` of its jitter. The outcome of several
-    devices has the slowest one's cycles, and the bytes of all.
+    devices has the slowest one's cycles, and the bytes of all. If the host `may_overlap` its copies with the
+    run, the cycles include any waiting for them.
     """
     program, latency = program.at_distance(kwargs)
     seed = whole("the seed", program.option(kwargs, "seed", 0), 0, 2**63) if program.store else 0
@@ -97,12 +104,15 @@ def simulate_program(program: Program, args: tuple[Any, ...], kwargs: dict[str, 
         options["expected_cycles"] = max(
             0 if x.is_guess else x.cycles for x in map(program.forecast_of, images)
         )
+        if may_overlap and plan.overlaps and not program.store:
+            options["copying"] = overlap_registers(program.design.ports)
+            options["overlaps"] = program.overlaps(images, program.devices)
         each = memory_mapped.run_all(verilog, plan, shares, network=network, distant=distant, **options)
-        own = zip(each, [*images] * (len(each) // len(images)), strict=True)
+        own = list(zip(each, [*images] * (len(each) // len(images)), strict=True))
         outcomes.append(_together([_with_slots(x, program, image) for x, image in own if x]))
         # One that still waits for another, which has failed, has stored no status.
-        memories = (x.banks if x else share.banks for x, share in zip(each, shares, strict=True))
-        return program.gathered(images, [joined(banks[: plan.dram.banks], plan.dram) for banks in memories])
+        memories = [x.contents.memory() if x else np.zeros(image.size, np.uint8) for x, image in own]
+        return program.gathered(images, memories)
 
     try:
         return program.run_all(devices, args, kwargs, program.devices), outcomes[-1]
@@ -143,5 +153,8 @@ def _together(outcomes: list[Outcome]) -> Outcome:
         bytes_written=sum(each.bytes_written for each in outcomes),
         regions=regions,
         rejected_frames=sum(each.rejected_frames for each in outcomes),
+        spared_bytes=min(x.spared_bytes + LINK_BYTES * (slowest.cycles - x.cycles) for x in outcomes),
+        link_words=sum(each.link_words for each in outcomes),
+        flipped_bits=sum(each.flipped_bits for each in outcomes),
         traffic=slowest.traffic and Traffic.of_all([each.traffic for each in outcomes if each.traffic]),
     )

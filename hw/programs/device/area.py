@@ -13,10 +13,14 @@ from tailrace.hw.programs.device.registers import BASES, REPORTS
 from tailrace.hw.programs.device.shifters import BITS_A_STAGE
 from tailrace.hw.programs.device.stores import request_layout
 
+_PROGRESS = Area(luts=300, ffs=350)
+"""The registers, comparisons and counters that let copies overlap a run."""
+
 
 def memory_area(ports: EnginePorts, plan: MemoryPlan) -> Area:
     """Of a `ProgramTop` without its engine: the ports, the cache, the AXI manager and the registers."""
     total = _cache(plan.serving(ports)) + _sharing(ports, plan) + _registers(ports, plan)
+    total += _PROGRESS * plan.overlaps
     return sum((port_area(port, plan) for port in ports.loads_and_stores), total)
 
 

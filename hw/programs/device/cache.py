@@ -24,6 +24,7 @@ from tailrace.hw.fabric.memory import memory
 from tailrace.hw.fabric.streams import moves
 from tailrace.hw.programs.device.master import FIRST_STAMP, STAMP_BITS, Master
 from tailrace.hw.programs.device.plan import MemoryPlan
+from tailrace.hw.programs.device.progress import progress_members
 
 
 class Cache(wiring.Component):
@@ -58,6 +59,7 @@ class Cache(wiring.Component):
                 "fetches": Out(1),
                 "fails": Out(2),
                 "is_idle": Out(1),
+                **progress_members(plan),
                 "banks": Out(plan.bank.bank).array(plan.dram.banks),
             }
         )
@@ -70,6 +72,8 @@ class Cache(wiring.Component):
             | {"is_miss": 1, "is_store": 1, "is_kept": 1}
         )
         m.submodules.queue = queue = ResultQueue(operation, depth=plan.in_flight)
+        if plan.overlaps:
+            wiring.connect(m, wiring.flipped(self.progress), master.progress)
         for inner, outer in zip(master.banks, self.banks, strict=True):
             wiring.connect(m, inner, wiring.flipped(outer))
 

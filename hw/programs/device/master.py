@@ -14,6 +14,7 @@ from tailrace.hw.fabric.dram import PAGE_BYTES, errors
 from tailrace.hw.fabric.elastic import Buffer, ResultQueue
 from tailrace.hw.fabric.streams import Register, fifo, held, moves, through
 from tailrace.hw.programs.device.plan import BURST_LINES, MemoryPlan
+from tailrace.hw.programs.device.progress import once_loaded, progress_members, publish
 from tailrace.hw.programs.device.stores import store_layout
 
 STAMP_BITS = 18
@@ -51,6 +52,7 @@ class Master(wiring.Component):
                 "store": In(stream.Signature(store_layout(plan), always_ready=True)),
                 "acknowledged": Out(STAMP_BITS, init=FIRST_STAMP),
                 "fails": Out(2),
+                **progress_members(plan),
                 "banks": Out(plan.bank.bank).array(plan.dram.banks),
             }
         )
@@ -61,7 +63,11 @@ class Master(wiring.Component):
         wiring.connect(m, wiring.flipped(self.fetch), fetcher.i)
         m.d.comb += fetcher.acknowledged.eq(self.acknowledged)
         m.d.sync += self.fails.eq(functools.reduce(operator.or_, map(errors, self.banks)))
-        self._read(m, fetcher.ar)
+        bursts = fetcher.ar
+        if self._plan.overlaps:
+            bursts = once_loaded(m, bursts, self.progress.settings, self._plan)
+            publish(m, self.progress, self.store, self.acknowledged, self._plan)
+        self._read(m, bursts)
         self._write(m)
         return m
 

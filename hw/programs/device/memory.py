@@ -18,6 +18,7 @@ from tailrace.hw.programs.device.gathers import GatherLoad, sector_port
 from tailrace.hw.programs.device.loads import CoalescingLoad, ElementLoad, load_layout
 from tailrace.hw.programs.device.plan import BURST_LINES, MemoryPlan
 from tailrace.hw.programs.device.ports import STATUS_ADDRESS, STATUS_BITS, EnginePorts, LoadPort, StorePort
+from tailrace.hw.programs.device.progress import progress_members
 from tailrace.hw.programs.device.shifters import align
 from tailrace.hw.programs.device.stores import Store
 
@@ -51,6 +52,7 @@ class MemorySystem(wiring.Component):
                 "stores": Out(1),
                 "fails": Out(2),
                 "is_idle": Out(1),
+                **progress_members(plan),
                 "banks": Out(plan.bank.bank).array(plan.dram.banks),
             }
         )
@@ -58,6 +60,8 @@ class MemorySystem(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m, ports, plan = Module(), self._ports, self._plan
         m.submodules.cache = cache = Cache(plan, ticket_layout(ports, plan).size)
+        if plan.overlaps:
+            wiring.connect(m, wiring.flipped(self.progress), cache.progress)
         for inner, outer in zip(cache.banks, self.banks, strict=True):
             wiring.connect(m, inner, wiring.flipped(outer))
         loads = self._clients(m, "load", ports.loads, ports.loads_of(self))

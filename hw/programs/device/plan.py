@@ -25,6 +25,7 @@ class MemoryPlan:
     """Banks of `dram` behind a cache of `cache_bytes`, a power of two. A line has a word from each bank.
 
     No burst crosses a page, or a multiple of `chunk` lines. Each lane of a gather keeps `window_sectors`.
+    If it `overlaps`, the host may copy during a run; see `progress`.
     """
 
     dram: Dram
@@ -33,6 +34,7 @@ class MemoryPlan:
     chunk: int | None = None
     window_sectors: int = 64
     has_gathers: bool = False
+    overlaps: bool = False
 
     def __post_init__(self) -> None:
         if self.cache_bytes.bit_count() != 1 or self.lines < LEAST_LINES:

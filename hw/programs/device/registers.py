@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from itertools import count
+from typing import Any
 
 from tailrace.cores.errors import InputError
 from tailrace.hw.fabric.address_map import BUS_BITS, BUS_BYTES
 from tailrace.hw.fabric.chunks.paging import SETTINGS
 from tailrace.hw.fabric.dram import PAGE_BYTES
+from tailrace.hw.programs.device import progress
 from tailrace.hw.programs.device.plan import MOST_BANKS
 from tailrace.hw.programs.device.ports import EnginePorts
 from tailrace.hw.shells.control import ControlRegister
@@ -40,13 +43,24 @@ def arguments(ports: EnginePorts) -> list[ControlRegister]:
 
 def pager_registers(ports: EnginePorts, banks: int) -> list[ControlRegister]:
     """After the engine's: the pagers' settings, and the base of each bank of device memory."""
-    address = max((each.addresses.stop for each in arguments(ports)), default=_FIRST_ARGUMENT)
-    settings = ControlRegister("pagers", address, SETTINGS.size, "write")
+    settings = ControlRegister("pagers", _after_arguments(ports), SETTINGS.size, "write")
     bases = (
         BASES[0]._replace(name=f"base_{banks + k}", address=settings.addresses.stop + 8 * k)
         for k in range(banks)
     )
     return [settings, *bases]
+
+
+def overlap_registers(ports: EnginePorts) -> list[ControlRegister]:
+    """After the engine's, in a device without pagers: each of `progress.SETTINGS`, and then `stored`."""
+    first, *others = (name for name, _ in progress.SETTINGS)
+    access: dict[str, Any] = {first: "live", **dict.fromkeys(others, "write"), "stored": "read"}
+    addresses = count(_after_arguments(ports), BUS_BYTES)
+    return [ControlRegister(name, next(addresses), BUS_BITS, access[name]) for name in access]
+
+
+def _after_arguments(ports: EnginePorts) -> int:
+    return max((each.addresses.stop for each in arguments(ports)), default=_FIRST_ARGUMENT)
 
 
 def register_writes(ports: EnginePorts, values: Sequence[int], bases: Sequence[int] = (0,)) -> dict[int, int]:

@@ -21,7 +21,13 @@ from tailrace.hw.fabric.streams import held, moves
 from tailrace.hw.programs.device.memory import MemorySystem
 from tailrace.hw.programs.device.plan import MemoryPlan
 from tailrace.hw.programs.device.ports import STATUS_BITS, EnginePorts, Status
-from tailrace.hw.programs.device.registers import BASES, REPORTS, arguments, pager_registers
+from tailrace.hw.programs.device.registers import (
+    BASES,
+    REPORTS,
+    arguments,
+    overlap_registers,
+    pager_registers,
+)
 from tailrace.hw.shells.control import BUS_ADDRESS_BITS, Control, Rebase
 
 
@@ -40,11 +46,12 @@ class ProgramTop(wiring.Component):
     def __init__(
         self, engine: wiring.Component, ports: EnginePorts, plan: MemoryPlan, pager: PagerPlan | None = None
     ) -> None:
-        plan = replace(plan, chunk=pager.chunk) if pager else plan
+        plan = replace(plan, chunk=pager.chunk, overlaps=False) if pager else plan
         self._engine, self._ports, self._plan, self._pager = engine, ports, plan, pager
         bases, paging = BASES[: plan.dram.banks], pager_registers(ports, plan.dram.banks) if pager else []
         self._bases = [*bases, *paging[1:]]
-        self._control = Control([*bases, *REPORTS, *arguments(ports), *paging])
+        copying = overlap_registers(ports) if plan.overlaps else []
+        self._control = Control([*bases, *REPORTS, *arguments(ports), *paging, *copying])
         self._banks = [bank(BUS_ADDRESS_BITS, plan.dram.word_bytes).create() for _ in self._bases]
         bus = self._control.bus
         self._wires = [
@@ -83,6 +90,10 @@ class ProgramTop(wiring.Component):
             wiring.connect(m, bus, rebase.inner)
             wiring.connect(m, rebase.outer, wiring.flipped(self._banks[k]))
         wiring.connect(m, ending.report, memory.report)
+        if self._plan.overlaps:
+            settings = memory.progress.settings
+            m.d.comb += [settings[name].eq(control.values[name]) for name, _ in settings.shape()]
+            m.d.comb += control.reports["stored"].eq(memory.progress.stored)
         for of in ports.loads_of, ports.stores_of:
             for own, served in zip(of(engine), of(memory), strict=True):
                 wiring.connect(m, own, served)

@@ -1,5 +1,6 @@
 """Between the host's numbers and the bit patterns that the device works on."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from tailrace.cores.formats import Fixed, Format
 from tailrace.hw.programs.front.dtypes import DType, native_format
 from tailrace.hw.programs.ir.statements import Array
 from tailrace.hw.programs.ir.values import Integer, Type
+
+_PIECE = 1 << 16
+"""Elements that are converted at a time."""
 
 
 def parts_of(elements: NDArray[Any]) -> NDArray[Any]:
@@ -24,11 +28,41 @@ def encode_array(elements: NDArray[Any], dtype: DType, array: Array) -> NDArray[
     parts, format = parts_of(elements.astype(dtype.numpy, copy=False)), dtype.format
     if format is None or format == native_format(dtype.numpy):
         return np.ascontiguousarray(parts)
-    patterns, size = _encoded(parts, format), array.element_bytes
-    if patterns.dtype != object:
-        return np.ascontiguousarray(patterns, f"<u{size}")
-    joined = b"".join(pattern.to_bytes(size, "little") for pattern in patterns.flat)
-    return np.frombuffer(joined, f"V{size}").reshape(parts.shape)
+    return to_elements(lambda numbers: _encoded(numbers, format), parts, array.element_bytes)
+
+
+def to_elements(
+    encode: Callable[[NDArray[Any]], NDArray[Any]], numbers: NDArray[Any], size: int
+) -> NDArray[Any]:
+    """Their patterns as items of `size` bytes."""
+
+    def items(piece: NDArray[Any]) -> NDArray[Any]:
+        if (patterns := encode(piece)).dtype != object:
+            return np.ascontiguousarray(patterns, f"<u{size}")
+        joined = b"".join(pattern.to_bytes(size, "little") for pattern in patterns.flat)
+        return np.frombuffer(joined, f"V{size}").reshape(piece.shape)
+
+    return in_pieces(items, numbers)
+
+
+def from_elements(elements: NDArray[Any], width: int) -> NDArray[Any]:
+    """The patterns of that width in such items."""
+    if (size := elements.itemsize) <= 8:
+        return np.array(elements, order="C").view(f"<u{size}").astype(np.uint64) & (1 << width) - 1
+    numbers = [int.from_bytes(item.tobytes(), "little") % (1 << width) for item in elements.flat]
+    return np.array(numbers, object).reshape(elements.shape)
+
+
+def in_pieces(function: Callable[[NDArray[Any]], NDArray[Any]], array: NDArray[Any]) -> NDArray[Any]:
+    """An element-wise function, a few rows at a time, so that its temporaries stay small."""
+    rows = max(_PIECE * len(array) // max(array.size, 1), 1)
+    if len(first := function(array[:rows])) == len(array):
+        return first
+    whole = np.empty(array.shape, first.dtype)
+    whole[:rows] = first
+    for start in range(rows, len(array), rows):
+        whole[start : start + rows] = function(array[start : start + rows])
+    return whole
 
 
 def _encoded(numbers: Any, format: Format) -> NDArray[Any]:
@@ -40,16 +74,13 @@ def _encoded(numbers: Any, format: Format) -> NDArray[Any]:
 
 def decode_array(patterns: NDArray[Any], dtype: DType, element: Type) -> NDArray[Any]:
     """A new array of the parts, as real numbers of the dtype."""
-    real, size = dtype.real.numpy, patterns.itemsize
+    real = dtype.real.numpy
     if isinstance(element, Integer) or element == native_format(real):
         return np.array(patterns, order="C").view(real)
-    if size <= 8:
-        words = np.array(patterns, order="C").view(f"<u{size}").astype(np.uint64) & (1 << element.width) - 1
-    else:
-        numbers = [int.from_bytes(item.tobytes(), "little") % (1 << element.width) for item in patterns.flat]
-        words = np.array(numbers, object).reshape(patterns.shape)
     with np.errstate(over="ignore"):
-        return element.decode(words).astype(real)
+        return in_pieces(
+            lambda piece: element.decode(from_elements(piece, element.width)).astype(real), patterns
+        )
 
 
 def encode_scalar(number: Any, dtype: DType) -> list[int]:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
-from tailrace.cores.formats import Float
+from tailrace.cores.formats import Fixed, Float
 from tailrace.cores.graph.circuit import Circuit, Port
 from tailrace.cores.graph.word import Graph, Word, join
-from tailrace.cores.operators import unpacked
+from tailrace.cores.operators import convert, unpacked
+from tailrace.cores.scaled import Scaled
 from tailrace.hw.hls.kernel import Origin
-from tailrace.hw.hls.lower import FLOAT_RULES
+from tailrace.hw.hls.lower import FLOAT_RULES, to_pattern
 from tailrace.hw.programs.ir.operations import Operation, call, read_pattern
 from tailrace.hw.programs.ir.values import Integer, Value, operation, postorder
 
@@ -45,6 +46,7 @@ def circuit_of(results: Sequence[Value], arguments: Sequence[Value], parameters:
     }
     words: dict[Value, Word] = {}
     floats: dict[Value, unpacked.Unpacked] = {}
+    fixed: dict[Value, Scaled] = {}  # with their ranges, which may spare a cast its saturation
     for number, value in enumerate(postorder(results)):
         name = value.detail[0] if value.op == "primitive" else value.op
         graph.origin = Origin(*value.origin, name, number) if value.origin else None
@@ -65,10 +67,18 @@ def circuit_of(results: Sequence[Value], arguments: Sequence[Value], parameters:
             # Without an origin the packing lies beside the results' registers, whose resets can then do it.
             graph.origin = None
             floats[value], pattern = result, unpacked.pack(result)
+        elif name == "cast" and isinstance(value.type, Fixed) and value.operands[0] in fixed:
+            pattern = to_pattern(convert.cast(fixed[value.operands[0]], value.type))
+        elif name == "bits" and (x := value.operands[0]) in fixed and x.type.width == value.type.width:
+            pattern = fixed[x].word
         else:
             pattern = Operation.of(value).compute([(words[x], x.type) for x in value.operands])
-        pattern = pattern[: value.type.width]
-        words[value] = read_pattern(pattern, value.type) if isinstance(value.type, Integer) else pattern
+        type = value.type
+        is_signed = isinstance(type, Integer | Fixed) and type.signed
+        pattern = pattern.wrap(type.width) if is_signed else pattern[: type.width]
+        words[value] = read_pattern(pattern, type) if isinstance(type, Integer) else pattern[: type.width]
+        if isinstance(type, Fixed):
+            fixed[value] = Scaled(pattern, type.fraction_bits)
     gives = tuple(Port.of(f"y{k}", y.type.width, [words[y][: y.type.width]]) for k, y in enumerate(results))
     return Circuit(graph=graph, arguments=takes, parameters=holds, results=gives)
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import cache
 from itertools import pairwise
+from typing import NamedTuple
 
 from tailrace.hw.programs.ir.rewrite import walk
 from tailrace.hw.programs.ir.statements import Axis, Block, Fold, If, Loop, Nest
@@ -17,8 +18,17 @@ GROWTH = 3
 """If there is room, memories on chip are for arrays so many times as long each way as the example's."""
 
 
+class CableSpeed(NamedTuple):
+    """The latency of a cable between two devices, and its rate each way."""
+
+    microseconds: float = 0.5
+    gbps: float = 100
+
+
 class Estimates:
     """An index is taken halfway through its loop, and a variable as it starts."""
+
+    cable = CableSpeed()
 
     def __init__(self, body: Block, example: Mapping[Value, int], partition: Partition | None = None) -> None:
         self._bounds = partition.bounds if partition else frozenset()  # which say nothing of toys
@@ -67,13 +77,14 @@ class Estimates:
 class Sizes(Estimates):
     """The integers of one call, at one place in it. A count is what it is, however small."""
 
-    def __init__(self, known: Mapping[Value, int]) -> None:
+    def __init__(self, known: Mapping[Value, int], cable: CableSpeed = Estimates.cable) -> None:
         super().__init__((), known)
-        self._given = known
+        self._given, self.cable = known, cable
 
     def given(self, more: Mapping[Value, int | None]) -> "Sizes":
         """With those symbols too, where they are known."""
-        return Sizes({**self._given, **{x: number for x, number in more.items() if number is not None}})
+        known = {x: number for x, number in more.items() if number is not None}
+        return Sizes({**self._given, **known}, self.cable)
 
     def count(self, value: Value | None) -> int:
         """Its turns, or a typical count if data decides them."""

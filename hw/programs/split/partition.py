@@ -129,6 +129,11 @@ class Placement:
         self._split = {x for x in partition.slabs if is_sound and self._pitches[x] >> PITCH_PLACES}
         self._split -= {x.home.slabs for x in partition.extents if self._thinnest(x) < x.least}
 
+    @property
+    def is_split(self) -> bool:
+        """Whether the devices share any work."""
+        return bool(self._split)
+
     def number(self, value: Value) -> int:
         """A count or a truth value."""
         return max(evaluate(value, self._known) or 0, 0)

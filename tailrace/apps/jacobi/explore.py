@@ -11,15 +11,15 @@ from tailrace.apps.jacobi.run import STEPS
 from tailrace.cli.output import counted
 from tailrace.cores.errors import TailraceError
 from tailrace.cores.formats import parse_format
-from tailrace.designs.jacobi.design import Jacobi
+from tailrace.designs.jacobi.design import compiled
+from tailrace.designs.jacobi.grids import MOST_STEPS
 from tailrace.designs.jacobi.presets import Preset, configure
-from tailrace.designs.jacobi.scaling import exponent_for, scaled
+from tailrace.designs.jacobi.scaling import exponent_for, scaled, unscaled
 from tailrace.explore.study import Advance, Cost, Failure, Study, Trial
 from tailrace.golden import jacobi as golden
 from tailrace.hw.hardware import timing_for
 from tailrace.hw.hardware.settings import whole
-from tailrace.hw.patterns.stencil import forecast
-from tailrace.hw.patterns.stencil.tiling import MOST_STEPS
+from tailrace.hw.programs.coprocessors.stencils.coprocessor import chain_size
 
 FORMATS = ("bfloat16", "binary16", "e8m23", "binary32", "e8m31", "q2.14", "q2.22", "q2.30")
 
@@ -33,19 +33,19 @@ def study(
     presets = [configure(format=format, **settings) for format in formats or FORMATS]
     grid = read_grid(path)
     exponent = exponent_for(grid, parse_format("binary64"), str(path))
-    expected = scaled(lambda u: golden.jacobi(u, steps, golden.Floating()), grid, exponent)
+    expected = unscaled(golden.jacobi(scaled(grid, exponent), steps, golden.Floating()), exponent)
     scale = float(np.abs(expected).max()) if relative and expected.any() else 1
 
     def row(number: int, preset: Preset) -> Trial | Failure:
         name, bits = str(preset.format), preset.format.width
         advance(number / len(presets), name)
         try:
-            hardware = Jacobi(preset)
+            hardware = compiled(preset)
             error = float(np.abs(hardware.model(grid, steps=steps) - expected).max()) / scale
         except TailraceError as failure:
             return Failure(format=name, bits=bits, reason=str(failure))
-        cost = Cost.of(forecast.area(hardware, forecast.lane_area(hardware)), hardware.timing.part)
-        figures = {"lanes": hardware.lanes, "chain": hardware.chain}
+        cost, size = Cost.of(hardware.area, hardware.timing.part), chain_size(hardware.design.coprocessors)
+        figures = {"lanes": size.lanes, "chain": size.chain}
         return Trial(format=name, bits=bits, error=error, figures=figures, hardware=hardware, cost=cost)
 
     measure = "worst error of a cell" + ", over the largest cell" * relative

@@ -1,23 +1,17 @@
 """`tailrace plan jacobi`: cycles, resources and scaling, as predicted."""
 
 import math
-from collections.abc import Mapping
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Annotated, Any, TypeAlias
 
+import numpy as np
 import typer
 
 from tailrace.apps.jacobi.files import read_grid, read_shape
-from tailrace.apps.jacobi.run import (
-    STEPS,
-    DevicesOption,
-    GridArgument,
-    StepsOption,
-    describe,
-    speed,
-    summary,
-)
+from tailrace.apps.jacobi.job import Job, summary
+from tailrace.apps.jacobi.run import STEPS, DevicesOption, GridArgument, StepsOption
 from tailrace.cli import cluster, options
 from tailrace.cli.output import cycles_line, show, show_json, show_table, working
 from tailrace.cli.plan import BudgetOption, WattsOption, check_positive, read_budget
@@ -25,13 +19,13 @@ from tailrace.cli.synth import RESOURCES
 from tailrace.cli.target import Request
 from tailrace.cores.errors import InputError
 from tailrace.cores.graph.storage import Area
-from tailrace.designs.jacobi.design import Jacobi
+from tailrace.designs.jacobi.design import sized
 from tailrace.designs.jacobi.presets import configure
-from tailrace.export import build
 from tailrace.export.synthesis import measure
-from tailrace.hw.patterns.stencil import forecast
-from tailrace.hw.patterns.stencil.engine import MOST_CHAIN, MOST_LANES, Sizes
-from tailrace.netlist import Verilog
+from tailrace.hw.programs.budget import MOST_SIZES
+from tailrace.hw.programs.coprocessors.stencils.coprocessor import StencilCoprocessor
+from tailrace.hw.programs.program import Program
+from tailrace.netlist import to_verilog
 from tailrace.sim.cable import Cable
 
 Report: TypeAlias = dict[str, Any]
@@ -64,25 +58,22 @@ def command(
     """Predict the cycles and resources of a run, the best lanes and chain for a budget, and the scaling."""
     if path and size:
         raise InputError("give either a grid or its --size")
-    hardware = Jacobi(
-        configure(
-            **cluster.grid_options(Request(formats, part, mhz, preset, settings), devices, None, axes=2)
-        )
+    chosen = configure(
+        **cluster.grid_options(Request(formats, part, mhz, preset, settings), devices, None, axes=2)
     )
-    limits = read_budget(hardware.timing.part, budget or ())
     check_positive("--watts", watts)
-    shape = read_grid(path).shape if size is None else read_shape(size)
     cable = Cable(microseconds=latency, gbps=rate)
-    hardware.tiling(shape, steps)  # a job that is refused need not wait for Yosys
+    job = Job(chosen, read_grid(path).shape if size is None else read_shape(size), steps)
+    limits = read_budget(job.program.timing.part, budget or ())
     with working("planning"):
-        planner = Planner(shape, steps, cable, forecast.lane_area(hardware) if estimate else _lane(hardware))
-        report = {"predicted": True, **describe(hardware, shape, steps), **planner.predict(hardware)}
+        planner = Planner(job, cable, is_estimate=estimate)
+        report = {"predicted": True, **job.describe(), **planner.predict(job)}
         report |= {
             "joules": watts and watts * report["devices"] * report["seconds"],
             "budget": limits,
             "fits": _fits(report, limits),
-            "picked": planner.pick(hardware, limits),
-            "scaling": planner.scaling(hardware),
+            "picked": planner.pick(limits),
+            "scaling": planner.scaling(),
         }
     if as_json:
         show_json(report)
@@ -90,58 +81,75 @@ def command(
         _show(report)
 
 
-def _lane(hardware: Jacobi) -> Area:
-    """The lanes are most of the chip, and Yosys needs only seconds for one."""
-    least = Jacobi(replace(hardware.preset, sizes=Sizes(lanes=1, chain=1), devices=None))
-    lane = next(module for module in build(least).verilog.shared if not module.children)
-    used = measure(Verilog((lane,)), hardware.timing.part)
-    return Area(**{name: getattr(used, name) for name in RESOURCES})
-
-
 class Planner:
-    """Forecasts cycles and resources of one job on any engine, given the area of one lane."""
+    """Forecasts of one job on any sizes and devices. Unless it `is_estimate`, Yosys maps the lanes."""
 
-    def __init__(self, shape: tuple[int, ...], steps: int, cable: Cable, lane: Area) -> None:
-        self._shape, self._steps, self._cable, self._lane = shape, steps, cable, lane
+    def __init__(self, job: Job, cable: Cable, *, is_estimate: bool) -> None:
+        self._job, self._cable, self._is_estimate = job, cable, is_estimate
 
-    def predict(self, hardware: Jacobi) -> Report:
-        """A forecast of the cycles that `run` counts, and of the resources of one device."""
-        tiling, cable, mhz = hardware.tiling(self._shape, self._steps), self._cable, hardware.mhz
-        cycles = forecast.cycles(tiling, latency=cable.cycles(mhz), rate=cable.words_a_cycle(mhz))
-        return {
-            "lanes": hardware.lanes,
-            "chain": hardware.chain,
-            "passes": tiling.passes,
-            **speed(hardware, describe(hardware, self._shape, self._steps)["updates"], cycles),
-            **forecast.area(hardware, self._lane).counts(),
-        }
+    def predict(self, job: Job) -> Report:
+        """The cycles that `run` counts, and the resources of one device."""
+        sizes = {"lanes": job.size.lanes, "chain": job.size.chain, "passes": -(-job.steps // job.size.chain)}
+        return sizes | job.speed(job.predict(self._cable)) | self._area(job).counts()
 
-    def pick(self, hardware: Jacobi, limits: Mapping[str, int]) -> Report | None:
-        """The quickest that fits. Only the shortest chain for each number of passes can be."""
-        chains = range(1, min(max(self._steps, 1), MOST_CHAIN) + 1)
-        useful = [
-            k for k in chains if k == 1 or math.ceil(self._steps / k) < math.ceil(self._steps / (k - 1))
-        ]
-        fitting = []
-        for lanes in range(1, MOST_LANES + 1):
-            with suppress(InputError):  # the memory is too narrow for the lanes, or the width for the chain
-                for chain in useful:
-                    sizes = replace(hardware.preset.sizes, lanes=lanes, chain=chain)
-                    if not _fits(
-                        report := self.predict(Jacobi(replace(hardware.preset, sizes=sizes))), limits
-                    ):
-                        break
-                    fitting.append(report)
-        return min(fitting, key=lambda report: (report["cycles"], report["luts"]), default=None)
+    def pick(self, limits: Mapping[str, int]) -> Report | None:
+        """The quickest that fits: what was asked for, or the compiler's choice, lengthened if possible."""
+        asked, reports = self._job.preset.budget, []
+        lanes, chain, dsps = self._compilers_choice(limits)
+        for length in self._chains(chain):
+            sizes = {"lanes": lanes, "chain": length} | ({"dsps": limits["dsps"]} if dsps else {})
+            kept = {name: count for name, count in asked.items() if name != "dsps"}
+            if not _fits(report := self.predict(self._with(budget=kept | sizes)), limits):
+                break
+            reports.append(report | {"settings": ({"dsps": 0} if "dsps" in asked else {}) | sizes})
+        own = self.predict(self._job) | {"settings": {name: asked[name] for name in ("lanes", "chain")}}
+        reports += [own] * _fits(own, limits)
+        return min(reports, key=lambda report: (report["cycles"], report["luts"]), default=None)
 
-    def scaling(self, hardware: Jacobi) -> list[Report]:
-        """A forecast of the job on each mesh of devices over which the grid can be divided."""
-        rows = []
-        for mesh in sorted({*_MESHES, hardware.devices}, key=math.prod):
-            with suppress(InputError):
-                cycles = self.predict(Jacobi(replace(hardware.preset, devices=mesh)))["cycles"]
-                rows.append({"devices": math.prod(mesh), "mesh": mesh, "cycles": cycles})
+    def scaling(self) -> list[Report]:
+        """The cycles on each number of devices that can share the grid."""
+        rows: list[Report] = []
+        for mesh in sorted({*_MESHES, self._job.preset.devices}, key=math.prod):
+            if (job := self._with(devices=mesh)).busy_devices == math.prod(mesh):
+                rows.append(
+                    {"devices": math.prod(mesh), "mesh": mesh, "cycles": job.predict(self._cable).cycles}
+                )
         return [row | {"speedup": rows[0]["cycles"] / row["cycles"]} for row in rows]
+
+    def _with(self, **changes: Any) -> Job:
+        return Job(replace(self._job.preset, **changes), self._job.shape, self._job.steps)
+
+    def _area(self, job: Job) -> Area:
+        area, stencil = job.program.area, _stencil(job.program)
+        assert stencil
+        lanes = Counter(stage.twin for step in stencil.steps for stage in step.stages)
+        for lane, count in {} if self._is_estimate else lanes.items():
+            used = measure(to_verilog(lane.alone(), "lane"), job.program.timing.part)
+            error = Area(**{name: getattr(used, name) for name in RESOURCES}) + lane.area * -1
+            area += error * (count * job.size.lanes)
+        return area
+
+    def _compilers_choice(self, limits: Mapping[str, int]) -> tuple[int, int, bool]:
+        """The lanes and the chain that `tr.program` takes for that budget, and whether they need DSPs."""
+        job = self._job
+        try:
+            stencil = _stencil(sized(replace(job.preset, budget=limits), np.zeros(job.shape), job.steps))
+        except InputError:  # the budget is too small
+            stencil = None
+        return (stencil.size.lanes, stencil.size.chain, stencil.spends_dsps) if stencil else (1, 1, False)
+
+    def _chains(self, chain: int) -> Iterator[int]:
+        """From that one on, each that is the shortest for its number of passes."""
+        steps = max(self._job.steps, 1)
+        while chain <= MOST_SIZES["chain"]:
+            yield chain
+            if chain >= steps:
+                return
+            chain = math.ceil(steps / (math.ceil(steps / chain) - 1))
+
+
+def _stencil(program: Program) -> StencilCoprocessor | None:
+    return next((each for each in program.design.coprocessors if isinstance(each, StencilCoprocessor)), None)
 
 
 def _fits(used: Report, limits: Mapping[str, int]) -> bool:
@@ -161,15 +169,13 @@ def _show(report: Report) -> None:
     show_table(("bitstream", *headings.values()), rows, numeric=headings.values())
     if not report["fits"]:
         show("As asked, it is over the budget.")
-    show(
-        f"Picked: --set lanes={picked['lanes']} --set chain={picked['chain']}"
-        if picked
-        else "Not even one lane fits the budget; raise it."
+    settings = (
+        " ".join(f"--set {name}={count}" for name, count in picked["settings"].items()) if picked else ""
     )
+    show(f"Picked: {settings}" if picked else "Not even one lane fits the budget; raise it.")
     headers = ("devices", "cycles", "speed-up")
     scaling = (
-        ("{}x{}".format(*row["mesh"]), f"{row['cycles']:,}", f"{row['speedup']:.1f}")
-        for row in report["scaling"]
+        (str(row["devices"]), f"{row['cycles']:,}", f"{row['speedup']:.1f}") for row in report["scaling"]
     )
     show_table(headers, scaling, numeric=headers)
     show("These are predictions; `run` and `synth` measure. The clock is assumed.")

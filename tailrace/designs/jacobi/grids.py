@@ -11,7 +11,7 @@ from tailrace.cores.formats import refuse_masked
 
 Grid: TypeAlias = NDArray[Any]
 
-MOST_CELLS = 1 << 28
+MOST_CELLS, MOST_STEPS = 1 << 28, 1 << 31
 
 
 def example() -> Grid:

@@ -1,19 +1,16 @@
-"""One cell's update."""
+"""The program."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
-from typing import Any
 
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import Fixed, Format
-from tailrace.hw.hls.trace import Tracing
+from tailrace.designs.jacobi.grids import Grid
 from tailrace.hw.hls.tracer import cast
-from tailrace.hw.patterns.stencil.kernel import StencilKernel
 
 
-@cache
-def update(format: Format) -> StencilKernel:
-    """The mean of four neighbours. In fixed point it is exact until its one rounding, and cannot overflow."""
+def program_for(format: Format) -> Callable[[Grid, int], None]:
+    """In fixed point the mean is exact until its one rounding, and cannot overflow."""
     working = format
     if isinstance(format, Fixed):
         working = replace(
@@ -22,7 +19,9 @@ def update(format: Format) -> StencilKernel:
     elif format.exponent_bits < 3:
         raise InputError(f"{format} lacks the range for a mean of four; widen its exponent")
 
-    def jacobi(u: Any) -> Any:
-        return (cast(u[1, 0], working) + u[-1, 0] + u[0, -1] + u[0, 1]) * 0.25
+    def jacobi(u: Grid, steps: int) -> None:
+        for _ in range(steps):
+            below, above, left, right = u[2:, 1:-1], u[:-2, 1:-1], u[1:-1, :-2], u[1:-1, 2:]
+            u[1:-1, 1:-1] = (cast(below, working) + above + left + right) * 0.25
 
-    return StencilKernel.trace(Tracing(jacobi, format, {}, {}))
+    return jacobi

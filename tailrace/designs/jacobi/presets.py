@@ -1,41 +1,42 @@
 """The design's sizes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import Fixed, Format, parse_format
 from tailrace.cores.parts import DEFAULT_PART, Part
-from tailrace.hw.hardware.settings import find_preset
-from tailrace.hw.patterns.stencil.engine import Sizes
-from tailrace.hw.patterns.stencil.pattern import device_grid
+from tailrace.hw.hardware.settings import MOST_DEVICES, find_preset, read_grid
 
-SETTINGS = ("lanes", "chain", "width", "devices")
+SETTINGS = ("lanes", "chain", "width", "dsps", "devices")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Preset:
-    """One bitstream, and the grid of devices that hold it. Without `devices` it has no links.
+    """One bitstream, whose `budget` is its program's, and the rows and columns of `devices` that hold it.
 
-    A lane in fixed point is far smaller, so such a format gets `fixed_sizes` where there are any.
+    A lane in fixed point is far smaller, so such a format gets `fixed_budget` where there is one.
     """
 
     format: Format
-    sizes: Sizes
-    fixed_sizes: Sizes | None = None
-    devices: tuple[int, int] | None = None
+    budget: Mapping[str, int]
+    fixed_budget: Mapping[str, int] | None = None
+    devices: tuple[int, ...] = (1, 1)
     part: Part | str = DEFAULT_PART
     mhz: float | None = None
 
 
 _BINARY32, _E8M23 = parse_format("binary32"), parse_format("e8m23")
 PRESETS = {
-    "small": Preset(format=_BINARY32, sizes=Sizes(lanes=4, chain=2)),
-    "paper": Preset(format=_BINARY32, sizes=Sizes(lanes=16, chain=1), devices=(1, 1)),
+    "small": Preset(format=_BINARY32, budget={"lanes": 4, "chain": 2}),
+    "paper": Preset(format=_BINARY32, budget={"lanes": 16, "chain": 1, "width": 16_384}),
     "vu9p": Preset(
-        format=_E8M23, sizes=Sizes(lanes=12, chain=40), fixed_sizes=Sizes(lanes=16, chain=120), devices=(1, 1)
+        format=_E8M23,
+        budget={"lanes": 16, "chain": 48, "dsps": 3680},
+        fixed_budget={"lanes": 16, "chain": 120},
     ),
-    "board": Preset(format=_E8M23, sizes=Sizes(lanes=4, chain=4), part="ecp5-85k"),
+    "board": Preset(format=_E8M23, budget={"lanes": 2, "chain": 8, "width": 2048}, part="ecp5-85k"),
 }
 
 
@@ -52,13 +53,8 @@ def configure(
         raise InputError(f"jacobi has no setting {unknown[0]!r}; it has {', '.join(SETTINGS)}")
     chosen = find_preset("jacobi", PRESETS, preset)
     format = chosen.format if format is None else parse_format(format)
-    sizes = chosen.fixed_sizes if isinstance(format, Fixed) and chosen.fixed_sizes else chosen.sizes
-    devices = settings.pop("devices", None)
-    return replace(
-        chosen,
-        format=format,
-        sizes=replace(sizes, **settings),
-        devices=chosen.devices if devices is None else device_grid(devices),
-        part=part or chosen.part,
-        mhz=mhz,
-    )
+    budget = chosen.fixed_budget if isinstance(format, Fixed) and chosen.fixed_budget else chosen.budget
+    given = {name: value for name, value in settings.items() if value is not None}
+    devices = read_grid("devices", given.pop("devices", chosen.devices), axes=2, most=MOST_DEVICES)
+    budget = {name: n for name, n in {**budget, **given}.items() if (name, n) != ("dsps", 0)}
+    return replace(chosen, format=format, budget=budget, devices=devices, part=part or chosen.part, mhz=mhz)

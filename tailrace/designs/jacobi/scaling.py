@@ -1,7 +1,6 @@
 """A grid against the range of a format. A step is linear, so a power of two changes no bit but exponents."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -39,11 +38,16 @@ def exponent_for(grid: Grid, format: Format, name: str) -> int:
     return 0
 
 
-def scaled(step: Callable[[Grid], Grid], grid: Grid, exponent: int) -> Grid:
-    """Applies `step` to the grid times 2**exponent, and scales the result back."""
+def scaled(grid: Grid, exponent: int) -> Grid:
+    """The grid times 2**exponent."""
+    return np.ldexp(grid, exponent, dtype=np.float64) if exponent else grid
+
+
+def unscaled(grid: Grid, exponent: int) -> Grid:
+    """A result at its own scale again, in binary64. It may take the place of the grid."""
+    result: Grid = np.asarray(grid, np.float64)
     if not exponent:
-        return step(grid)
-    result: Grid = np.asarray(step(np.ldexp(grid, exponent, dtype=np.float64)), np.float64)
+        return result
     with np.errstate(over="ignore"):  # the largest binary64 rounds up in a shorter format
         return np.clip(np.ldexp(result, -exponent, out=result), -_LARGEST, _LARGEST, out=result)
 

@@ -206,13 +206,9 @@ def test_an_input_that_reads_a_table_twice_sees_one_function():
     assert seen == [pipe.model(x, raw=True), pipe.model(x, table=entries, raw=True)]
 
 
-@pytest.mark.parametrize("is_stencil", [False, True])
-def test_a_job_keeps_the_parameters_that_it_began_with(is_stencil):
-    if is_stencil:
-        engine, given = tr.stencil(lambda u, *, k=1: k * u[0, 1], format="q6.2"), np.ones((6, 6))
-    else:
-        engine = tr.all_pairs(lambda a, b, *, k=1: k * b.x, shapes={"x": ()}, capacity=16, format="q6.2")
-        given = np.ones(8)
+def test_a_job_keeps_the_parameters_that_it_began_with():
+    engine = tr.all_pairs(lambda a, b, *, k=1: k * b.x, shapes={"x": ()}, capacity=16, format="q6.2")
+    given = np.ones(8)
     model, jobs, replies = ModelHost(engine), [], []
     model.on_job = jobs.append
     model.call(given)
@@ -223,7 +219,7 @@ def test_a_job_keeps_the_parameters_that_it_began_with(is_stencil):
         host.set(m_axis_tready=0)
         for at, word in enumerate(words):
             await host.give("s_axis_t", data=word, last=int(job.last[at]))
-            if interrupts and at == (len(words) - 20 if is_stencil else len(words) - 1):
+            if interrupts and at == len(words) - 1:
                 assert await host.write(0, 12) == OKAY
         replies.append([])
         for _ in range(job.replies):

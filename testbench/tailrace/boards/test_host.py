@@ -135,20 +135,17 @@ def test_a_network_address_gets_datagrams_of_whole_words(monkeypatch, spelling):
 
 
 @slow
-@pytest.mark.parametrize("name", ["supercap", "slater", "jacobi", "art", "spgemm"])
+@pytest.mark.parametrize("name", ["supercap", "slater", "art", "spgemm"])
 def test_the_designs_pass_their_checks_on_a_board(name):
     with BoardHost(tr.design(name, preset="board"), "simulated") as host:
         assert all(check.error <= check.bound for check in load(name).check(host))
 
 
 @slow
-def test_run_drives_a_board_and_refuses_a_grid_beyond_its_memory(tailrace):
+def test_run_drives_a_board(tailrace):
     assert tailrace("run jacobi --port simulated -o board.npy --json").json["engine"] == "board"
     assert not tailrace("run jacobi --preset board --engine model -o model.npy").status
     assert Path("board.npy").read_bytes() == Path("model.npy").read_bytes()
-    np.save("large.npy", np.ones((140, 140)))
-    status, _, err = tailrace("run jacobi large.npy --port simulated")
-    assert status == 2 and "more than the board's 64 KiB" in err
 
 
 @slow

@@ -75,14 +75,6 @@ def test_a_card_reports_errors_in_its_status_word(tailrace):
         bench()
 
 
-@slow
-def test_an_error_of_a_designs_own_bank_is_reported(tailrace):
-    exported(tailrace, "jacobi", "vivado")
-    for option, status in ("+fail_reads", "0001"), ("+fail_writes", "0010"):
-        with pytest.raises(ToolError, match=f"memory_status is {status}"):
-            bench(option)
-
-
 def fusesoc(target):
     """Its output, and the calls of Vivado and Quartus, which are scripts there."""
     icarus, stubs = require("iverilog"), Path("stubs").resolve()

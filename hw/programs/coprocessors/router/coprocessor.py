@@ -17,13 +17,11 @@ from tailrace.hw.programs.ir.offload import Offload
 from tailrace.hw.programs.ir.statements import Block
 from tailrace.hw.programs.ir.values import Value
 from tailrace.hw.programs.loops.addresses import modular
-from tailrace.hw.programs.loops.estimates import Estimates
+from tailrace.hw.programs.loops.estimates import CableSpeed, Estimates
 from tailrace.hw.programs.target import Target
 
 NORTH, SOUTH = "north", "south"
 """The ports towards the device with the next lower number, and the next higher one."""
-CABLE_MICROSECONDS = 0.5
-"""The latency that forecasts assume."""
 _HOP_CYCLES, _CALL_CYCLES = 40, 12
 _ROUND_BITS = 6
 _LINGER = 4
@@ -97,13 +95,16 @@ class Router:
         north, south, runs, rounds = (
             estimates.number(x) or 0 for x in (work.northward, work.southward, work.runs, work.rounds)
         )
-        return self.transfer_cycles(max(north, south), runs, rounds)
+        return self.transfer_cycles(max(north, south), runs, rounds, estimates.cable)
 
-    def transfer_cycles(self, size: int, runs: int, rounds: int) -> float:
+    def transfer_cycles(
+        self, size: int, runs: int, rounds: int, cable: CableSpeed = Estimates.cable
+    ) -> float:
         """Of a call whose longer runs have `size` bytes."""
         words = runs * (8 * size / self._width + 2) * (1 + 1 / FRAME_WORDS)
+        words *= max(self._width * self._timing.mhz / (1000 * cable.gbps), 1)
         sending = _CALL_CYCLES + self._memory.hit_latency + self._memory.miss_penalty + words
-        return max(rounds, 1) * sending + rounds * (_HOP_CYCLES + CABLE_MICROSECONDS * self._timing.mhz)
+        return max(rounds, 1) * sending + rounds * (_HOP_CYCLES + cable.microseconds * self._timing.mhz)
 
     def ordered(self, call: Offload) -> Block:
         """The model does all the work as one device, which sends nothing."""

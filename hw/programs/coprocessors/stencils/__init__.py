@@ -7,5 +7,5 @@ has line buffers, so that a pass reads and writes each cell once.
 `offsets`) and levels them (`stages`) into the normal `form`. `coprocessor` offers sizes, with their cost.
 For one size, `chains` picks how each step is built, `tiling` cuts the grid and `plan` decides the rest.
 `engine` is the hardware: a chain of `step`s, whose arithmetic is in `lanes` and `flags`, between a reader and
-a writer with their `counters`. `strips` gives one of several devices its rows.
+a writer with their `counters`. `tables` fills loadable tables, and `strips` gives a device its rows.
 """

@@ -1,7 +1,7 @@
 """The sizes of coprocessor that a stencil can have, with their predicted area and cycles."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import islice
@@ -244,7 +244,9 @@ class StencilCoprocessor:
         More passes a round hide more of the cables' latency, but each has deeper halos to update.
         """
         *extents, steps = numbers
-        reach = sum(self._sizes.stencil.reach[0])
+        # A halo comes from one neighbour. Round a ring, the two halos must not meet either.
+        stencil = self._sizes.stencil
+        reach = sum(stencil.reach[0]) if stencil.is_periodic[0] else max(stencil.reach[0])
         most = max(min(steps, MOST_STRIP_STEPS, extents[0] // reach if reach else steps), 1)
 
         def cycles(own: int) -> float:
@@ -301,6 +303,11 @@ class StencilCoprocessor:
     @cached_property
     def _chain_area(self) -> Area:
         return self._sizes.steps.area(self._sizes.tiling(self.size), self._chain)
+
+
+def chain_size(coprocessors: Iterable[object]) -> Size:
+    """Of the stencil coprocessor among those of a design that has one."""
+    return next(each.size for each in coprocessors if isinstance(each, StencilCoprocessor))
 
 
 def bytes_a_cycle(stencil: Stencil, lanes: int) -> float:

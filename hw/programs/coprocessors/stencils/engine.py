@@ -25,8 +25,9 @@ from tailrace.hw.programs.coprocessors.stencils.counters import GridCounters
 from tailrace.hw.programs.coprocessors.stencils.formulas import read
 from tailrace.hw.programs.coprocessors.stencils.plan import LEAD, StencilPlan
 from tailrace.hw.programs.coprocessors.stencils.step import IS_CELLS, IS_HEADER, TimeStep
+from tailrace.hw.programs.coprocessors.stencils.tables import load_table
 from tailrace.hw.programs.ir.values import Value
-from tailrace.hw.programs.machine.signals import resized, shape_of
+from tailrace.hw.programs.machine.signals import flag, resized, shape_of
 
 _WORD_COUNT = hdl.signed(37)
 """Holds the words of any pass, halos included."""
@@ -44,6 +45,7 @@ class StencilEngine(wiring.Component):
         registers = zip(plan.registers.symbols.values(), plan.ports.registers_of(self), strict=True)
         settings = {symbol: resized(register, shape_of(symbol.type)) for symbol, register in registers}
         is_starting, is_running, is_awake = Signal(), Signal(), Signal()
+        is_ready = self._load_tables(m, settings, is_running)
         head = {
             "valid": Signal(name="head_valid"),
             "word": Signal(plan.step.width, name="head_word", reset_less=True),
@@ -78,8 +80,21 @@ class StencilEngine(wiring.Component):
         ]
         passes = _Passes(plan, self, settings)
         passes.build(head, tail)
-        m.submodules.passes = ResetInserter(~is_running)(passes.m)
+        m.submodules.passes = ResetInserter(~is_ready)(passes.m)
         return m
+
+    def _load_tables(self, m: Module, settings: dict[Value, hdl.Value], is_running: Signal) -> hdl.Value:
+        """Puts the writes to each loadable table in its address's place. Gives whether passes may run."""
+        plan, is_ready = self._plan, is_running
+        tables = plan.stencil.loadable_tables
+        ports = list(zip(plan.ports.loads, plan.ports.loads_of(self), strict=True))
+        for (address, table), port in zip(tables.items(), ports[len(ports) - len(tables) :], strict=True):
+            loader, setting = Module(), plan.registers(address)
+            writes, is_loaded = load_table(loader, table, *port, settings[setting])
+            m.submodules[f"{table.name}_loader"] = ResetInserter(~is_running)(loader)
+            settings[setting] = resized(writes, shape_of(setting.type))
+            is_ready = is_running & flag(m, f"{table.name}_is_loaded", is_ready & is_loaded)
+        return is_ready
 
 
 def _crossing(m: Module, signals: dict[str, Any], stages: int, name: str) -> dict[str, Any]:
@@ -164,7 +179,7 @@ class _Passes:
         is_issued, is_cells, is_header = (
             delay_bit(m, bit, plan.reading.latency, name=name, reset=True) for name, bit in kinds.items()
         )
-        for at, port in enumerate(plan.ports.loads_of(self._ports)):
+        for at, port in enumerate(plan.ports.loads_of(self._ports)[: len(addresses)]):
             m.d.comb += [
                 port.request.valid.eq(is_cells if at < len(plan.stencil.sources) else is_header),
                 port.request.payload.address.eq(addresses[at]),
@@ -183,7 +198,7 @@ class _Passes:
             *(source.field for source in stencil.sources),
             *(plan.step.announced[x] for x in stencil.tables),
         ]
-        for at, (field, port) in enumerate(zip(loaded, plan.ports.loads_of(self._ports), strict=True)):
+        for at, (field, port) in enumerate(zip(loaded, plan.ports.loads_of(self._ports), strict=False)):
             is_asked, bits = (
                 is_cells if at < len(stencil.sources) else is_header,
                 8 * plan.ports.loads[at].granule,

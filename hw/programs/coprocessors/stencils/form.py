@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
+from tailrace.cores.graph.word import Table
+from tailrace.hw.programs.coprocessors.stencils.tables import table_operands
 from tailrace.hw.programs.ir.statements import Array
 from tailrace.hw.programs.ir.values import Type, Value, linear, postorder, rebuilt, terms_of
 
@@ -101,6 +103,11 @@ class Stencil:
     def streamed(self) -> list[Field]:
         """The fields that go from one step to the next."""
         return [*(source.field for source in self.sources), *self.generated]
+
+    @cached_property
+    def loadable_tables(self) -> dict[Value, Table]:
+        """By their addresses; see `tables`."""
+        return table_operands(value for stage in self.stages for value in stage.values())
 
     def taps_of(self, values: Iterable[Value]) -> dict[Value, Tap]:
         """Those that the values read, by their symbols."""

@@ -12,6 +12,7 @@ from tailrace.cores.graph.storage import Area
 from tailrace.cores.graph.timing import Timing
 from tailrace.hw.fabric.delay import taps
 from tailrace.hw.programs.coprocessors.stencils.form import abstracted
+from tailrace.hw.programs.coprocessors.stencils.tables import table_operands
 from tailrace.hw.programs.ir.circuits import circuit_of
 from tailrace.hw.programs.ir.values import Value, postorder, symbol
 from tailrace.hw.programs.machine.signals import resized, shape_of
@@ -85,6 +86,10 @@ class Formula:
         m.d.comb += [
             *(datapath.arguments[f"x{k}"].eq(signals[x]) for k, x in enumerate(self.arguments)),
             *(datapath.parameters[f"p{k}"].eq(signals[x]) for k, x in enumerate(self.parameters)),
+            *(
+                datapath.writes[table.name].eq(signals[x])
+                for x, table in table_operands(self.results).items()
+            ),
         ]
         return [
             resized(taps(m, datapath.results[f"y{k}"], 1, name=f"{name}_{k}")[1], shape_of(result.type))

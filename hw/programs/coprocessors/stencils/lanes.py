@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
 
-from amaranth.hdl import Cat, Module
+from amaranth.hdl import Cat, ClockDomain, Module
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -75,6 +75,10 @@ class CellUpdate:
         """It runs free, without a reset. Each port has its values side by side."""
         return Shared(lambda: _UpdateLane(self), "stencil_lane")
 
+    def alone(self) -> wiring.Component:
+        """The same as a top module, with its own `clk`, for measuring its area."""
+        return _UpdateLane(self, has_clock=True)
+
     def build(self, ports: Any) -> Module:
         """The module's inside."""
         m, signals = Module(), dict[Value, Any]()
@@ -89,14 +93,19 @@ class CellUpdate:
 class _UpdateLane(wiring.Component):
     """One lane of a stencil's stage: the update of one cell a cycle."""
 
-    def __init__(self, lane: CellUpdate) -> None:
-        self._lane = lane
+    def __init__(self, lane: CellUpdate, *, has_clock: bool = False) -> None:
+        self._lane, self._has_clock = lane, has_clock
         inputs = {"early": lane.early, "late": lane.late, "parameters": lane.parameters}
         members = {name: In(max(width_of(symbols), 1)) for name, symbols in inputs.items()}
+        members |= {"clk": In(1)} if has_clock else {}
         super().__init__({**members, "results": Out(width_of(lane.fields))})
 
     def elaborate(self, platform: object) -> Module:
-        return self._lane.build(self)
+        m = self._lane.build(self)
+        if self._has_clock:
+            m.domains.sync = sync = ClockDomain(reset_less=True)
+            m.d.comb += sync.clk.eq(self.clk)
+        return m
 
 
 def width_of(items: Any) -> int:

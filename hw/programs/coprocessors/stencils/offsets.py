@@ -10,7 +10,7 @@ from tailrace.hw.programs.ir.statements import Axis
 from tailrace.hw.programs.ir.values import FALSE, TRUE, Integer, Value, evaluate, postorder, rebuilt
 from tailrace.hw.programs.passes.facts import Facts
 
-LARGEST_OFFSET = 16
+LARGEST_OFFSET = 64
 _LONG = 1000
 """Stands for each length while an index is sampled. What the samples suggest is then proved."""
 

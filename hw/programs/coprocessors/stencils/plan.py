@@ -9,6 +9,7 @@ from tailrace.hw.programs.coprocessors.stencils.counters import GridLimits
 from tailrace.hw.programs.coprocessors.stencils.form import Stencil
 from tailrace.hw.programs.coprocessors.stencils.formulas import Formula, Registers
 from tailrace.hw.programs.coprocessors.stencils.step import StepPlan, step_settings
+from tailrace.hw.programs.coprocessors.stencils.tables import entry_port
 from tailrace.hw.programs.coprocessors.stencils.tiling import BLOCK_DEPTH, Position, Size, Tiling
 from tailrace.hw.programs.device.plan import MemoryPlan
 from tailrace.hw.programs.device.ports import EnginePorts, LoadPort, StorePort
@@ -61,7 +62,7 @@ class StencilPlan:
 
     @cached_property
     def ports(self) -> EnginePorts:
-        """A load port for each source and then each table, and a store port for each state."""
+        """A load port for each source, each table and each loadable one, and a store port for each state."""
         widths = tuple(symbol.type.width for symbol in self.registers.symbols.values())
         return memory_ports(self.stencil, self.tiling.size, self.memory, widths)
 
@@ -108,6 +109,7 @@ def memory_ports(
     for field in stencil.tables:
         table = Array(FALSE, field.type, (), ())
         loads.append(LoadPort(bits(table, 1), table.element_bytes, min(size.chain, memory.depth), False))
+    loads += (entry_port(table, memory.depth) for table in stencil.loadable_tables.values())
     stores = tuple(
         StorePort(bits(array, size.lanes), memory.depth, array.element_bytes if size.lanes > 1 else None)
         for _, array, _ in (state.source for state in stencil.states)

@@ -59,8 +59,7 @@ def scaled(part: Value, factor: float) -> Value:
     format = part.type
     assert isinstance(format, Fixed)
     places = min(format.width + 1 - min(math.frexp(factor)[1], 0), FIXED_WIDTHS[-1] // 2)
-    units = values.bits(part, Integer.of(format.width, signed=format.signed))
-    product = units * round(math.ldexp(factor, places))
+    product = _units(part, format) * round(math.ldexp(factor, places))
     places += format.fraction_bits
     bits = max(product.range.width + (not product.range.signed) - places, 1)
     if bits + places not in FIXED_WIDTHS:
@@ -75,15 +74,20 @@ def _growing(ufunc: Callable[..., Any], parts: Sequence[Value], formats: list[Fi
     bits = [format.integer_bits + (not format.signed) for format in formats]
     if ufunc is not np.multiply:
         wide = widened(common, max(bits) + 1, ufunc is not np.add)
-        return operations.apply(ufunc, *(rounded(part, wide) for part in parts))
-    a, b = (
-        values.bits(part, Integer.of(format.width, signed=format.signed))
-        for part, format in zip(parts, formats, strict=True)
-    )
+        terms = [rounded(part, wide) for part in parts]
+        if ufunc in (np.add, np.subtract) and wide.integer_bits + (not wide.signed) > max(bits):
+            a, b = (_units(term, wide) for term in terms)  # the sum has room, and needs no saturation
+            return values.bits(a + b if ufunc is np.add else a - b, wide)
+        return operations.apply(ufunc, *terms)
+    a, b = map(_units, parts, formats)
     wide, places = widened(common, sum(bits), False), sum(format.fraction_bits for format in formats)
     if sum(bits) + places not in FIXED_WIDTHS:
         return operations.apply(ufunc, *(rounded(part, wide) for part in parts))
     return operations.cast(values.bits(a * b, Fixed(sum(bits), places)), wide)
+
+
+def _units(part: Value, format: Fixed) -> Value:
+    return values.bits(part, Integer.of(format.width, signed=format.signed))
 
 
 def widened(format: Fixed, signed_bits: int, is_signed: bool) -> Fixed:

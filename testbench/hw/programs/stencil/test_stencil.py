@@ -6,34 +6,30 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, reject, settings
-from hypothesis import strategies as st
 
 import tailrace as tr
 from tailrace.cores.errors import InputError
-from testbench.hw.patterns.stencil.cases import BYTE, box, check, lopsided
+from testbench.hw.programs.stencil.cases import BYTE, box, check, lopsided
 
 ROOT = Path(__file__).parents[4]
-EDGES = st.sampled_from(["fixed", "periodic"])
 
 
-@settings(max_examples=40)
-@given(
-    function=st.sampled_from([box, lopsided]),
-    lanes=st.integers(1, 5),
-    chain=st.integers(1, 3),
-    edges=st.tuples(EDGES, EDGES),
-    devices=st.none() | st.tuples(st.integers(1, 3), st.integers(1, 3)),
-    shape=st.tuples(st.integers(1, 30), st.integers(1, 150)),
-    steps=st.integers(0, 7),
+@pytest.mark.parametrize(
+    ("function", "edges", "devices"),
+    [(box, "fixed", None), (box, ("periodic", "fixed"), (2, 2)), (lopsided, "periodic", None)],
 )
-def test_the_model_equals_numpy(function, shape, steps, **options):
-    engine = tr.stencil(function, format=BYTE, width=64, **options)
-    try:
-        engine.tiling(shape, steps)
-    except InputError:
-        reject()
-    check(function, engine, engine.model, shape, steps, np.random.default_rng(0))
+def test_the_model_equals_numpy(function, edges, devices):
+    engine = tr.stencil(function, format=BYTE, lanes=3, chain=2, edges=edges, devices=devices)
+    assert not engine.design.pipelines
+    for shape, steps in [((7, 9), 0), ((12, 40), 5), *[((1, 2), 3), ((5, 30), 2)] * (edges == "periodic")]:
+        check(function, engine, engine.model, shape, steps, np.random.default_rng(0))
+
+
+def test_the_farthest_offset_and_raw_patterns():
+    engine = tr.stencil(lambda u: u[0, -64], format="e11m60", edges="periodic", lanes=200)
+    patterns = np.arange(1, 141).reshape(2, 70).astype(object) << 62 | 1
+    assert np.array_equal(engine.model(patterns, raw=True), np.roll(patterns, 64, axis=1))
+    assert engine.describe()["lanes"] == 16  # as many as a line of memory holds
 
 
 @pytest.mark.parametrize(
@@ -41,8 +37,6 @@ def test_the_model_equals_numpy(function, shape, steps, **options):
     [
         ({"lanes": 0}, "lanes is a whole number from 1"),
         ({"chain": 1.5}, "chain is a whole number"),
-        ({"lanes": 200}, "at most 128 lanes"),
-        ({"chain": 8, "width": 20}, "give 36 or more"),
         ({"edges": "open"}, '"fixed", "periodic"'),
         ({"edges": ["fixed"]}, "one of those for each axis"),
         ({"devices": (2, 2, 2)}, "one for each of 2 axes"),

@@ -26,8 +26,8 @@ class Shifted:
 
 
 def expected(function, engine, grids, steps, **parameters):
-    radius = engine.radius
-    inner = tuple(slice(None) if wraps else slice(radius, -radius) for wraps in engine.periodic)
+    radius = engine.update.radius
+    inner = tuple(slice(None) if wraps else slice(radius, -radius) for wraps in engine.update.periodic)
     grids = np.array(grids)
     for _ in range(steps):
         updated = np.reshape(function(*map(Shifted, grids), **parameters), grids.shape) % 256
@@ -38,7 +38,7 @@ def expected(function, engine, grids, steps, **parameters):
 def check(function, engine, run, shape, steps, rng):
     """Runs random grids of that shape."""
     grids = rng.integers(0, 256, (len(engine.update.fields), *shape))
-    parameters = {parameter.name: int(rng.integers(256)) for parameter in engine.kernel.parameters}
+    parameters = {parameter.name: int(rng.integers(256)) for parameter in engine.update.kernel.parameters}
     results = np.reshape(run(*grids, steps=steps, **parameters), grids.shape)
     wanted = expected(function, engine, grids, steps, **parameters)
     np.testing.assert_array_equal(results, wanted, err_msg=f"{shape}, {steps} steps")

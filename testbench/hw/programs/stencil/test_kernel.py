@@ -3,19 +3,19 @@ import pytest
 
 import tailrace as tr
 from tailrace.cores.errors import InputError
-from testbench.hw.patterns.stencil.cases import BYTE
+from testbench.hw.programs.stencil.cases import BYTE
 
 
 def test_a_slice_is_a_block_of_neighbours():
     weights = np.arange(15).reshape(3, 5)
     engine = tr.stencil(lambda u: np.sum(weights * u[-1:2, -2:3]), format="q16.0")
     grid = np.random.default_rng(0).integers(0, 9, (6, 5))
-    assert engine.radius == 2
+    assert engine.update.radius == 2
     assert engine.model(grid)[2, 2] == np.sum(weights * grid[1:4])
 
 
 def test_a_neighbour_that_does_not_matter_adds_no_radius():
-    assert tr.stencil(lambda u: (u[9, 9], u[0, 1])[1], format=BYTE).radius == 1
+    assert tr.stencil(lambda u: (u[9, 9], u[0, 1])[1], format=BYTE).update.radius == 1
 
 
 def test_each_field_keeps_its_format():
