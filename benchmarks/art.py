@@ -1,10 +1,11 @@
-"""The design art: accuracy and cycles from simulated RTL, and resources from Yosys.
+"""The design art and the ray tracer: accuracy and cycles from simulated RTL, and resources from Yosys.
 
 The whole takes about an hour. `python -m benchmarks.art PART ...` runs single parts.
 """
 
+import runpy
 import sys
-import time
+from pathlib import Path
 
 import numpy as np
 from scipy.integrate import quad
@@ -12,15 +13,12 @@ from scipy.integrate import quad
 import tailrace as tr
 from benchmarks.support import heading, route, row, run_parts
 from tailrace.designs.art import rays
-from tailrace.designs.art.design import Art, build
-from tailrace.designs.art.forecast import forecast
+from tailrace.designs.art.design import build
 from tailrace.designs.art.rays import Array
-from tailrace.designs.art.resources import ResourceModel
 from tailrace.golden.art import mean_intensity
-from tailrace.sim.cable import Cable
-from tailrace.sim.cluster import Cluster
+from tailrace.running.designs import execute, predict
 
-COLUMNS = ["cycles", "by plan", "steps a cycle", "error", "seconds"]
+COLUMNS = ["cycles", "of them copying", "by plan", "steps a cycle", "error", "the host's seconds"]
 
 
 def random_medium(shape: tuple[int, ...]) -> tuple[Array, Array]:
@@ -29,24 +27,18 @@ def random_medium(shape: tuple[int, ...]) -> tuple[Array, Array]:
     return 10 ** rng.uniform(-6, 3, shape) * (rng.random(shape) > 0.1), rng.random(shape)
 
 
-def measure(name: str, hardware: Art, shape: tuple[int, ...], nside: int) -> tuple[Array, float]:
+def measure(name: str, design: tr.Program, shape: tuple[int, ...], nside: int) -> tuple[Array, float]:
     """A row of `COLUMNS` for a random medium. It gives J, and the steps a cycle."""
-    start, (kappa, source), vectors = time.perf_counter(), random_medium(shape), rays.directions(nside)
-    with Cluster(hardware, long_run=True) as cluster:
-        intensity = hardware.compute(cluster, kappa, source, nside=nside)
-    seconds, expected = time.perf_counter() - start, mean_intensity(kappa, source, 1, vectors)
-    rate, error = (
-        rays.count_steps(vectors, shape) / cluster.cycles,
+    (kappa, source), vectors = random_medium(shape), rays.directions(nside)
+    intensity, cost = execute(design, (kappa, source), {"nside": nside, "long_run": True})
+    assert cost.cycles
+    expected, rate = mean_intensity(kappa, source, 1, vectors), rays.count_steps(vectors, shape) / cost.cycles
+    planned = predict(design, (kappa, 0 * source), {"nside": nside}).cycles
+    error, seconds = (
         np.abs(intensity - expected).max() / expected.max(),
+        cost.prepare_seconds + cost.finish_seconds,
     )
-    row(
-        name,
-        cluster.cycles,
-        forecast(hardware, shape, vectors, Cable()),
-        f"{rate:.2f}",
-        f"{error:.1e}",
-        round(seconds),
-    )
+    row(name, cost.cycles, cost.copy_cycles, planned, f"{rate:.2f}", f"{error:.1e}", f"{seconds:.3f}")
     return intensity, rate
 
 
@@ -76,7 +68,7 @@ def identity() -> None:
 
 
 def sphere() -> None:
-    """A uniform sphere of 12 cells' radius, in RTL, against its exact J. Its surface is a staircase."""
+    """A uniform sphere of 12 cells' radius, in the model, against its exact J. Its surface is a staircase."""
     radius, r = 12, np.linalg.norm(np.indices((32, 32, 32)) - 15.5, axis=0)
 
     def exact(r: float, kappa: float) -> float:
@@ -89,25 +81,37 @@ def sphere() -> None:
     heading(
         "kappa", ["central J", "exact", "error at r < 10: median", "largest", "at r > 14: median", "largest"]
     )
-    hardware, (distances, which) = build("vu9p"), np.unique(r, return_inverse=True)
-    with Cluster(hardware, long_run=True) as cluster:
-        for kappa in 0.01, 0.1, 1:
-            intensity = hardware.compute(cluster, kappa * (r < radius), np.ones(r.shape), nside=8)
-            expected = np.array([exact(distance, kappa) for distance in distances])[which]
-            errors = [np.abs(intensity / expected - 1)[zone] for zone in (r < 10, r > 14)]
-            figures = (f"{measure(each):.2%}" for each in errors for measure in (np.median, np.max))
-            row(f"{kappa:g}", f"{intensity[16, 16, 16]:.6f}", f"{expected[16, 16, 16]:.6f}", *figures)
+    design, (distances, which) = build("vu9p"), np.unique(r, return_inverse=True)
+    for kappa in 0.01, 0.1, 1:
+        intensity = design.model(kappa * (r < radius), np.ones(r.shape), nside=8)
+        expected = np.array([exact(distance, kappa) for distance in distances])[which]
+        errors = [np.abs(intensity / expected - 1)[zone] for zone in (r < 10, r > 14)]
+        figures = (f"{measure(each):.2%}" for each in errors for measure in (np.median, np.max))
+        row(f"{kappa:g}", f"{intensity[16, 16, 16]:.6f}", f"{expected[16, 16, 16]:.6f}", *figures)
 
 
 def resources() -> None:
-    """Each preset on one device, and one of its lanes."""
+    """`vu9p` on one device, and its modules."""
     heading("", ["LUTs", "flip-flops", "DSPs", "BRAM18", "URAM", "LUTs by plan"])
-    for preset in "paper", "vu9p":
-        used = tr.synthesize(hardware := build(preset))
-        predicted = ResourceModel(hardware.kernels, hardware.timing.family, (1, 1, 1))(hardware.sizes)
-        row(preset, used.luts, used.ffs, used.dsps, used.brams, used.urams, predicted.counts()["luts"])
-        for lane in used.shared:
-            row(f"each of {lane.instances} lanes", lane.luts, lane.ffs, lane.dsps, lane.brams, lane.urams, "")
+    used = tr.synthesize(design := build("vu9p"))
+    row("vu9p", used.luts, used.ffs, used.dsps, used.brams, used.urams, design.area.counts()["luts"])
+    for x in used.shared:
+        row(f"each of {x.instances} {x.name}", x.luts, x.ffs, x.dsps, x.brams, x.urams, "")
+
+
+def dose() -> None:
+    """examples/dose.py: its kernel from Yosys, and 64 beams through 16³ cells."""
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "dose.py"))
+    heading("the kernel", ["LUTs", "DSPs"])
+    for fuse in False, True:
+        used = tr.synthesize(example["kernel"](fuse), bare=True)
+        row(f"fuse={fuse}", used.luts, used.dsps)
+    heading("4 lanes", ["cycles", "steps a cycle"])
+    mu, beams = example["phantom"](16), example["turn"](64)
+    for copies in 1, 3:
+        cycles = execute(example["build"](lanes=4, copies=copies), (mu, beams), {})[1].cycles
+        assert cycles
+        row(f"copies={copies}", cycles, f"{rays.count_steps(beams, mu.shape) / cycles:.2f}")
 
 
 def board() -> None:
@@ -116,7 +120,7 @@ def board() -> None:
 
 
 def main(*parts: str) -> None:
-    run_parts(parts, speed, scaling, identity, sphere, resources, board)
+    run_parts(parts, speed, scaling, identity, sphere, resources, dose, board)
 
 
 if __name__ == "__main__":

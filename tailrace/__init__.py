@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from tailrace.hw.patterns.scan import scan
     from tailrace.hw.programs.blocks import block
     from tailrace.hw.programs.blocks.interface import ArrayPort
+    from tailrace.hw.programs.blocks.rays import rays
     from tailrace.hw.programs.program import Program, program
     from tailrace.hw.programs.stencil import stencil
     from tailrace.hw.programs.store import Reads, Store
@@ -55,6 +56,7 @@ __all__ = [
     "fma",
     "profile",
     "program",
+    "rays",
     "reduce",
     "run",
     "scan",
@@ -89,6 +91,7 @@ _MODULES = {
     "fma": "hw.hls.rules",
     "profile": "sim.streams",
     "program": "hw.programs.program",
+    "rays": "hw.programs.blocks.rays",
     "reduce": "hw.patterns.reduce",
     "run": "running",
     "scan": "hw.patterns.scan",

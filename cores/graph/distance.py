@@ -14,14 +14,15 @@ MOST_LOADS = 32
 REGISTERS_AT_A_CROSSING = 2
 
 
-def read_latency(depth: int, width: int, timing: Timing) -> int:
+def read_latency(depth: int, width: int, timing: Timing, *, is_ultra: bool = False) -> int:
     """Cycles from a register with a memory's address to a register with its data; at least two.
 
     Put all but the first behind the read port, with no reset. Synthesis moves them into the RAMs' output
     registers, and along a cascade of UltraRAMs.
     """
     family, delays = timing.family, timing.family.delays
-    area, rows = memory(depth, width, family), memory_rows(depth, width, family)
+    area = memory(depth, width, family, is_ultra=is_ultra)
+    rows = memory_rows(depth, width, family, is_ultra=is_ultra)
     if area.urams:
         delay = delays.ultra_ram + delays.ultra_ram_cascade * (min(rows, area.urams) - 1)
     else:

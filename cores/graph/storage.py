@@ -88,19 +88,34 @@ def delay_line(cycles: int, width: int, family: Family) -> Area:
     return Area(luts=width * math.ceil(cycles / longest)) if cycles >= shortest else Area(ffs=width * cycles)
 
 
-def memory(depth: int, width: int, family: Family, *, is_clocked: bool = True, is_rom: bool = False) -> Area:
-    """A read port and a write port. One that is read without a clock is in LUTs, and a ROM in block RAM."""
-    best = _best_block(depth, width, family, is_clocked=is_clocked, is_rom=is_rom)
+def memory(
+    depth: int,
+    width: int,
+    family: Family,
+    *,
+    is_clocked: bool = True,
+    is_rom: bool = False,
+    is_ultra: bool = False,
+) -> Area:
+    """A read port and a write port. One that is read without a clock is in LUTs, and a ROM in block RAM.
+
+    One that `is_ultra` asks for UltraRAM, however small it is.
+    """
+    best = _best_block(depth, width, family, is_clocked=is_clocked, is_rom=is_rom, is_ultra=is_ultra)
     register = Area(ffs=width * (is_clocked and bool(best.area.luts)))
     return best.area * best.cells(depth, width) + multiplexer(best.rows(depth), width, family) + register
 
 
-def memory_rows(depth: int, width: int, family: Family) -> int:
+def memory_rows(depth: int, width: int, family: Family, *, is_ultra: bool = False) -> int:
     """Among how many RAM cells a read of a clocked memory chooses."""
-    return _best_block(depth, width, family, is_clocked=True, is_rom=False).rows(depth)
+    return _best_block(depth, width, family, is_clocked=True, is_rom=False, is_ultra=is_ultra).rows(depth)
 
 
-def _best_block(depth: int, width: int, family: Family, *, is_clocked: bool, is_rom: bool) -> _Block:
+def _best_block(
+    depth: int, width: int, family: Family, *, is_clocked: bool, is_rom: bool, is_ultra: bool
+) -> _Block:
+    if is_ultra and family.name in _ULTRA_RAMS:
+        return _ULTRA_RAMS[family.name][-1]
     lut_rams = [] if is_rom else _LUT_RAMS[family.name]
     blocks = _BLOCKS[family.name] if is_clocked else []
     if is_clocked and not is_rom and depth * width >= _LEAST_ULTRA_BITS:

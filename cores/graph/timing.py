@@ -31,7 +31,8 @@ class Timing:
     which says that the design covers much of the chip, so that its multipliers lie far from their logic.
 
     Nor does `dsp_shifters`, which is for a design that is short of LUTs. With 1, a floating-point adder
-    aligns in a DSP, and with 2 it normalises in another. With either, short delays are flip-flops.
+    aligns in a DSP, and with 2 it normalises in another. With either, short delays are flip-flops. Nor does
+    `ram_price`, the LUTs that a table's block RAM must save, by default its share of the chip.
     """
 
     part: Part
@@ -39,6 +40,7 @@ class Timing:
     dsp_price: float | None = None
     is_spread: bool = False
     dsp_shifters: int = 0
+    ram_price: float | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.mhz, Real) or not 0 < self.mhz < math.inf:
@@ -138,5 +140,6 @@ class Timing:
     def is_memory(self, table: Table) -> bool:
         """Whether the table is read in a clocked memory, not through logic."""
         size = len(table.entries), table.width, self.family
-        is_smaller = block_ram_area(*size) < lut_table_area(*size)
+        discount = 1 if self.ram_price is None else self.ram_price / self.family.bram_area
+        is_smaller = discount * block_ram_area(*size) < lut_table_area(*size)
         return table.name is not None or (is_smaller and self.family.delays.block_ram <= self.budget)

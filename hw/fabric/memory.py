@@ -7,11 +7,12 @@ from amaranth.lib.memory import Memory
 from amaranth.utils import ceil_log2
 
 
-def memory(m: Module, name: str, depth: int, *, en: Value, address: Value, word: Value) -> Any:
+def memory(
+    m: Module, name: str, depth: int, *, en: Value, address: Value, word: Value, is_ultra: bool = False
+) -> Any:
     """Adds a memory with that write port, and returns its read port. A colliding read is undefined."""
-    m.submodules[name] = entries = Memory(
-        shape=len(word), depth=max(depth, 2), init=[], attrs={"no_rw_check": 1}
-    )
+    attrs = {"no_rw_check": 1, **({"ram_style": "ultra"} if is_ultra else {})}
+    m.submodules[name] = entries = Memory(shape=len(word), depth=max(depth, 2), init=[], attrs=attrs)
     write = entries.write_port()
     m.d.comb += [write.en.eq(en), write.addr.eq(address), write.data.eq(word)]
     return entries.read_port()

@@ -95,6 +95,34 @@ def fifo(shape: ShapeLike, depth: int) -> wiring.Component:
     return (Fifo if depth <= SHALLOW else DeepFifo)(shape, depth=depth)
 
 
+class Relay(wiring.Component):
+    """A FIFO of at least `depth` words, at the far end of `stages` registers with no logic between them.
+
+    Its credits return through as many, so no path between `i` and `o` is any longer than a stage.
+    """
+
+    def __init__(self, shape: ShapeLike, *, depth: int, stages: int) -> None:
+        self._depth, self._stages = max(depth, 2 * stages + 2), stages
+        super().__init__({"i": In(stream.Signature(shape)), "o": Out(stream.Signature(shape))})
+
+    def elaborate(self, platform: object) -> Module:
+        m, stages = Module(), self._stages
+        m.submodules.queue = queue = fifo(self.i.payload.shape(), self._depth)
+        wiring.connect(m, queue.o, wiring.flipped(self.o))
+        if not stages:
+            wiring.connect(m, wiring.flipped(self.i), queue.i)
+            return m
+        credits = Signal(range(-self._depth, 1), init=-self._depth)  # negated, so that the sign says `ready`
+        returns = delay_bit(m, moves(self.o), stages, name="returns", reset=True)
+        m.d.sync += credits.eq(credits + difference(moves(self.i), returns))
+        m.d.comb += [
+            self.i.ready.eq(credits[-1]),
+            queue.i.valid.eq(delay_bit(m, moves(self.i), stages, name="arrives", reset=True)),
+            queue.i.payload.eq(delay(m, Value.cast(self.i.payload), stages, name="word")),
+        ]
+        return m
+
+
 def merge(m: Module, sources: Sequence[Any], *, name: str, packets: bool = False) -> Any:
     """Round-robin arbitration onto one buffered stream, by word or, with `packets`, up to `last`."""
     m.submodules[name] = buffer = Buffer(sources[0].payload.shape())

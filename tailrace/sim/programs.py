@@ -68,16 +68,17 @@ def simulate_program(
 ) -> tuple[Any, Outcome]:
     """What the call returns, and what the device counted.
 
-    Besides the function's own, the keywords are `simulator`, `max_cycles`, the memory's `conditions`, the
-    `cable` between devices, and a store's `latency` with the `seed` of its jitter. The outcome of several
-    devices has the slowest one's cycles, and the bytes of all. If the host `may_overlap` its copies with the
-    run, the cycles include any waiting for them.
+    Besides the function's own, the keywords are `simulator`, `max_cycles`, `long_run` as for `run_all`, the
+    memory's `conditions`, the `cable` between devices, and a store's `latency` with the `seed` of its jitter.
+    The outcome of several devices has the slowest one's cycles, and the bytes of all. If the host
+    `may_overlap` its copies with the run, the cycles include any waiting for them.
     """
     program, latency = program.at_distance(kwargs)
     seed = whole("the seed", program.option(kwargs, "seed", 0), 0, 2**63) if program.store else 0
     distant = Distant(program.pager, latency, seed) if program.pager else None
     simulator, limit = program.option(kwargs, "simulator", "verilator"), program.cycle_limit(kwargs)
     conditions, cable = program.option(kwargs, "conditions", IDEAL), program.option(kwargs, "cable", None)
+    long_run = program.option(kwargs, "long_run", None)
     if cable is not None and not (isinstance(cable, Cable) and program.devices > 1):
         raise InputError(
             f"cable= takes a tr.Cable, and needs several devices; {program.name} has {program.devices}"
@@ -101,6 +102,7 @@ def simulate_program(
                 checksums, [share.registers for share in shares], verilog.text, cable, limit, distant
             )
         options = {"simulator": simulator, "conditions": conditions, "max_cycles": limit, "links": links}
+        options["long_run"] = long_run
         options["expected_cycles"] = max(
             0 if x.is_guess else x.cycles for x in map(program.forecast_of, images)
         )

@@ -1,5 +1,6 @@
 """A block as a coprocessor: its calls, and their predicted area and cycles."""
 
+import inspect
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -100,7 +101,11 @@ class BlockCoprocessor:
         if self._block.cycles:
             scalars = zip(interface.scalars, exchange.scalars, strict=False)
             known = sizes | {name: _number(value, estimates) for name, value in scalars}
-            busy = self._block.cycles(*map(known.get, interface.parameters)) * max(beats.values(), default=1)
+            cycles, given = self._block.cycles, map(known.get, interface.parameters)
+            if "line_bytes" in inspect.signature(cycles).parameters:
+                busy = cycles(*given, line_bytes=memory.line_bytes)
+            else:
+                busy = cycles(*given) * max(beats.values(), default=1)
         else:
             lengths = {member: sizes[member.name] * array.element_bytes for member, array in arrays.items()}
             requests = (

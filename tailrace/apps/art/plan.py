@@ -18,10 +18,13 @@ from tailrace.cli.output import show, show_json, show_table, working
 from tailrace.cli.plan import BudgetOption, WattsOption, check_positive, read_budget
 from tailrace.cli.synth import RESOURCES
 from tailrace.cli.target import Request
-from tailrace.designs.art.design import Art, build
-from tailrace.designs.art.forecast import forecast
-from tailrace.designs.art.resolution import directions_for
-from tailrace.designs.art.resources import ResourceModel
+from tailrace.cores.errors import InputError
+from tailrace.designs.art import rays
+from tailrace.designs.art.design import program_for
+from tailrace.designs.art.presets import configure
+from tailrace.designs.art.resolution import nside_for
+from tailrace.hw.hardware import timing_for
+from tailrace.running.designs import predict
 from tailrace.sim.cable import Cable
 
 
@@ -40,28 +43,36 @@ def command(
     as_json: options.JsonOption = False,
 ) -> None:
     """Predict the cycles and resources of the diffuse field, with each number of lanes."""
-    hardware = build(
+    chosen = configure(
         **cluster.grid_options(Request(formats, part, mhz, preset, settings), devices, None, axes=3)
     )
-    limits, cable = read_budget(hardware.timing.part, budget or ()), Cable(microseconds=latency)
+    timing, cable = timing_for(chosen.part, chosen.mhz), Cable(microseconds=latency)
+    limits = read_budget(timing.part, budget or ())
     check_positive("--watts", watts)
-    vectors = directions_for(medium := read_medium(path), nside)
-    job = describe(hardware, medium, vectors)
+    medium = read_medium(path)
+    job = describe(chosen, medium, rays.directions(nside := nside_for(medium, nside)))
 
-    def predict(lanes: int) -> Report:
-        sized = Art(replace(hardware.preset, sizes=replace(hardware.sizes, lanes=lanes)))
-        cycles = medium.frequencies * forecast(sized, medium.shape[:3], vectors, cable)
-        report = {"lanes": lanes, **speed(sized, job["ray_steps"], cycles), **resources(sized.sizes).counts()}
+    def sized(lanes: int) -> Report:
+        design = program_for(replace(chosen, sizes=replace(chosen.sizes, lanes=lanes)), cable)
+        # A medium that does not glow takes one sweep for each frequency, as most do.
+        cost = predict(design, (medium.kappa, 0 * medium.kappa), {"nside": nside})
+        report = {"lanes": lanes, **speed(job, cost), **design.area.counts()}
         joules = watts and watts * job["devices"] * report["seconds"]
         return report | {"joules": joules, "fits": all(report[name] <= most for name, most in limits.items())}
 
+    choices = {}
     with working("planning"):
-        resources = ResourceModel(hardware.kernels, hardware.timing.family, hardware.preset.devices)
-        choices = {1 << k: predict(1 << k) for k in range(hardware.sizes.block.bit_length())}
+        for lanes in (1 << k for k in range(chosen.sizes.block.bit_length())):
+            try:
+                choices[lanes] = sized(lanes)
+            except InputError:
+                if lanes <= chosen.sizes.lanes:
+                    raise
+                break  # the part itself holds no more
     picked = min(
         (each for each in choices.values() if each["fits"]), key=lambda each: each["cycles"], default=None
     )
-    report = {**job, "predicted": True, **choices[hardware.sizes.lanes], "budget": limits, "watts": watts}
+    report = {**job, "predicted": True, **choices[chosen.sizes.lanes], "budget": limits, "watts": watts}
     report |= {"picked": picked, "choices": list(choices.values())}
     if as_json:
         show_json(report)

@@ -1,14 +1,13 @@
 """`tailrace run art`."""
 
-from contextlib import ExitStack
-from dataclasses import asdict
+import math
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
+import numpy as np
 import typer
 
 from tailrace.apps.art.files import read_medium
-from tailrace.boards.host import BoardHost
 from tailrace.boards.top import BAUD
 from tailrace.cli import cluster, options
 from tailrace.cli.boards import PortOption, engine_name, for_port
@@ -16,18 +15,22 @@ from tailrace.cli.designs import Engine, EngineOption, OutputOption, PlotOption,
 from tailrace.cli.output import check_outputs, counted, cycles_line, show, show_json, show_written
 from tailrace.cli.target import Request
 from tailrace.designs.art import rays
-from tailrace.designs.art.design import Art, build
+from tailrace.designs.art.design import program_for
 from tailrace.designs.art.field import radiation
 from tailrace.designs.art.medium import Medium
+from tailrace.designs.art.presets import Preset, configure
 from tailrace.designs.art.rays import Array
-from tailrace.designs.art.resolution import directions_for
+from tailrace.designs.art.resolution import nside_for
 from tailrace.files import write_atomically
 from tailrace.files.results import NUMPY, array_file
-from tailrace.hw.hardware import Host, ModelHost
+from tailrace.golden.art import mean_intensity
+from tailrace.hw.hardware import timing_for
+from tailrace.running.designs import Cost, execute, simulate
 from tailrace.sim import mpi
 from tailrace.sim.cable import Cable
-from tailrace.sim.cluster import Cluster
-from tailrace.sim.host import LONG_RUN
+from tailrace.sim.memory_mapped import Conditions
+
+_LONG_RUN = 2_000_000  # ray steps, from which the simulator that is slower to build pays
 
 Report: TypeAlias = dict[str, Any]
 
@@ -79,7 +82,7 @@ def command(
 ) -> None:
     """Compute the mean intensity J in each cell. As .npz, the result also has its two parts."""
     ranks = mpi.ranks()
-    hardware = build(
+    chosen = configure(
         **cluster.grid_options(
             for_port(Request(formats, part, mhz, preset, settings), port, engine), devices, ranks, axes=3
         )
@@ -87,35 +90,43 @@ def command(
     cable = cluster.cable_for(
         engine, stalls, Cable(microseconds=latency, gbps=rate, bit_error_rate=bit_error_rate)
     )
-    vectors = directions_for(medium := read_medium(path), nside)
+    medium = read_medium(path)
+    vectors = rays.directions(nside := nside_for(medium, nside))
     if ranks:
-        ranks.check_alike(hardware.preset, medium, nside, engine, cable, stalls, seed)
+        ranks.check_alike(chosen, medium, nside, engine, cable, stalls, seed)
         output, plot = (None, None) if ranks.rank else (output, plot)
     check_outputs(output, NUMPY, plot)
 
-    report = {"engine": engine_name(engine, port), **describe(hardware, medium, vectors)}
+    report = {"engine": engine_name(engine, port), **describe(chosen, medium, vectors)}
     report |= dict.fromkeys(("cycles", "steps_per_cycle", "seconds"))
-    with ExitStack() as stack:
-        host: Host | None = ModelHost(hardware) if engine is Engine.MODEL else None
-        if port:
-            host = stack.enter_context(BoardHost(hardware, port, baud))
-        elif engine is Engine.RTL:
-            long_run = report["ray_steps"] >= LONG_RUN
-            host = stack.enter_context(
-                Cluster(hardware, cable=cable, stalls=stalls, seed=seed, long_run=long_run, ranks=ranks)
+    call: dict[str, Any] = {"dx": medium.dx, "nside": nside}
+    if engine is Engine.RTL and not port:
+        call |= {
+            "conditions": Conditions(stalls=stalls, seed=seed),
+            "long_run": report["ray_steps"] >= _LONG_RUN,
+        }
+        call |= {"cable": cable} if report["devices"] > 1 else {}
+
+    def diffuse() -> Array:
+        if engine is Engine.GOLDEN:
+            return mean_intensity(
+                medium.kappa, medium.source, medium.dx, vectors, lambda x: advance(x, "of the rays")
             )
-        advance = stack.enter_context(progress("tracing"))
-        field = radiation(
-            host,
-            medium,
-            vectors,
-            theta=theta,
-            gpu=gpu,
-            ranks=ranks,
-            on_progress=advance,
-        )
-    if isinstance(host, Cluster):
-        report |= speed(hardware, report["ray_steps"], host.cycles) | asdict(host.traffic)
+        design = program_for(chosen)
+        arrays = medium.kappa, medium.source
+        if engine is Engine.RTL and not port:
+            intensity, cost, outcome = simulate(design, arrays, call)
+            report.update({x: getattr(outcome, x) for x in ("link_words", "flipped_bits", "rejected_frames")})
+            report["memory_words"] = (
+                outcome.bytes_read + outcome.bytes_written
+            ) // design.design.memory.dram.word_bytes
+        else:
+            intensity, cost = execute(design, arrays, call, engine=engine.value, port=port, baud=baud)
+        report.update(cost.report(design) | speed(report, cost))
+        return np.asarray(intensity)
+
+    with progress("tracing") as advance:
+        field = radiation(diffuse, medium, theta=theta, gpu=gpu, ranks=ranks, on_progress=advance)
     report["largest"] = float(field.total.max())
 
     if output:
@@ -131,12 +142,13 @@ def command(
         return
     show(f"art, engine {report['engine']}: {summary(report)}", f"The largest J is {report['largest']:.6g}.")
     if report["cycles"] is not None:
-        show(speed_line(report, "simulated"))
+        show(speed_line(report, "counted" if port else "simulated"))
     show_written(output, plot)
 
 
-def describe(hardware: Art, medium: Medium, vectors: Array) -> Report:
+def describe(preset: Preset, medium: Medium, vectors: Array) -> Report:
     """The job and the machine. `ray_steps` counts a ray in a cell once for each frequency, and no padding."""
+    timing = timing_for(preset.part, preset.mhz)
     return {
         "design": "art",
         "shape": medium.shape[:3],
@@ -144,17 +156,24 @@ def describe(hardware: Art, medium: Medium, vectors: Array) -> Report:
         "directions": len(vectors),
         "ray_steps": rays.count_steps(vectors, medium.shape[:3]) * medium.frequencies,
         "point_sources": len(medium.points.positions) if medium.points else 0,
-        "format": str(hardware.format),
-        "part": hardware.part,
-        "mhz": float(hardware.mhz),
-        **vars(hardware.sizes),
-        "devices": hardware.topology.devices,
-        "mesh": hardware.preset.devices,
+        "format": str(preset.format),
+        "part": timing.part.name,
+        "mhz": float(timing.mhz),
+        **vars(preset.sizes),
+        "devices": math.prod(preset.sizes.devices),
+        "mesh": preset.sizes.devices,
     }
 
 
-def speed(hardware: Art, steps: int, cycles: int) -> Report:
-    return {"cycles": cycles, "steps_per_cycle": steps / cycles, "seconds": cycles / hardware.mhz / 1e6}
+def speed(job: Report, cost: Cost) -> Report:
+    """Of the job that `describe` gave, if its cycles were counted."""
+    if cost.cycles is None:
+        return {}
+    return {
+        "cycles": cost.cycles,
+        "steps_per_cycle": job["ray_steps"] / cost.cycles,
+        "seconds": cost.cycles / job["mhz"] / 1e6,
+    }
 
 
 def summary(report: Report) -> str:

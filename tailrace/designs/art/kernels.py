@@ -1,111 +1,90 @@
-"""The transfer equation over one segment, in three kernels.
+"""The transfer equation over one segment.
 
-A ray's next step waits only for `transport`, which is therefore as short as it can be.
+With w = 1 - exp(-τ), the intensity I moves towards the source function S by the share w, and its mean over
+the segment by 1 - w/τ. A thin segment starts from I and adds those shares of S - I, which are τ times a
+table. A thick one starts from S and takes off exp(-τ) and w/τ, which are a power of two times a table. Either
+way nothing cancels, and the results keep their relative accuracy however bright the ray.
+
+Depths are counted in halvings of the light: τ = depth × ln 2.
 """
 
 import math
-from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from tailrace.cores.formats import Fixed, Float
-from tailrace.cores.graph.model import Model
-from tailrace.cores.graph.timing import Timing
-from tailrace.hw.hls.lower import to_circuit
-from tailrace.hw.hls.pipeline import Pipeline
-from tailrace.hw.hls.tabulate import tabulate
-from tailrace.hw.hls.trace import Formats, Function, trace
-from tailrace.hw.hls.tracer import cast
+import tailrace as tr
 
-TOTAL = Fixed(0, 64, signed=False, rounding="trunc", overflow="wrap")
+TOTAL = tr.Fixed(0, 64, signed=False, rounding="floor", overflow="wrap")
 """A cell's mean intensity. Its sum is exact, so no order of directions or devices changes a bit."""
-TABLE_BITS = 36
-"""The greatest precision of the tables of `optics`, in bits."""
-THICKEST = 2.0**32
-"""The largest optical depth of a cell."""
-RANGE_BITS = 100
-"""A segment lets through at least 2**-RANGE_BITS of a ray, and above that its share is accurate."""
-_BLOCK_RAM_DISCOUNT = 6
+THINNEST, THICKEST = 2.0**-60, 2.0**32
+"""The range of a cell's optical depth."""
+LN2 = math.log(2)
+
+_TABLE_BITS = 36  # at most
+_OCTAVES = 7  # of thick depths; in the last, exp(-τ) no longer shows in w
+_RANGES = {
+    "intensity": (0, 2.0**40),
+    "length": (0, 2),
+    "weight": (0, 2.0**100),
+    "kappa": (THINNEST, 2 * THICKEST),
+    "source": (0, 2.0**100),
+}
 
 
-@cache
-def optics(format: Float) -> Function:
-    """The weights of S - I in the intensity at the segment's end, and in its mean.
+def precision(format: tr.Float) -> int:
+    """The bits that a step is good for."""
+    return min(format.fraction_bits, _TABLE_BITS)
 
-    A thin segment starts from I, and adds the shares w = 1 - exp(-τ) and 1 - w/τ. A thick one starts from S,
-    and takes off exp(-τ) and w/τ, so its weights are negative. Either way nothing cancels, and the results
-    keep their relative accuracy however bright the ray. The thin weights vanish with τ, so each is a table
-    times min(τ, 1).
+
+def _at_end(x: Any) -> Any:
+    """Twice w/depth for a thin depth x. From 1 on, twice exp(-τ) for the depth x - 1."""
+    return 2 * np.where(x < 1, -np.expm1(-LN2 * x) / x, np.exp2(1 - x))
+
+
+def _on_average(x: Any) -> Any:
+    """Four times (1 - w/τ)/depth for a thin depth x. From 1 on, 2^k w/τ for a depth in the octave below 2^k.
+
+    The whole part of x is then k, and its fraction is the place in that octave.
     """
-
-    def table(thin: Function, thick: Function, largest: float) -> Function:
-        error = 2.0 ** -min(format.fraction_bits, TABLE_BITS)
-        return tabulate(
-            lambda t: np.where(t < 1, thin(t) / t, thick(t)),
-            domain=(0, largest),
-            error=error,
-            relative=True,
-            clamp=True,
-        )
-
-    at_end = table(lambda t: -np.expm1(-t), lambda t: np.exp(-t), math.ceil(RANGE_BITS * math.log(2)))
-    on_average = table(lambda t: 1 + np.expm1(-t) / t, lambda t: -np.expm1(-t) / t, 2 * THICKEST)
-
-    def optics(kappa: Any, length: Any) -> tuple[Any, Any]:
-        tau = abs(kappa * length)
-        factor = np.where(tau < 1, tau, -1)
-        return factor * at_end(tau), factor * on_average(tau)
-
-    return optics
+    octave = np.floor(x)
+    mantissa = (1 + x - octave) / 2
+    thin = 4 * (1 + np.expm1(-LN2 * x) / (LN2 * x)) / x
+    return np.where(x < 1, thin, -np.expm1(-LN2 * mantissa * np.exp2(octave)) / (LN2 * mantissa))
 
 
-def transport(intensity: Any, source: Any, at_end: Any, on_average: Any) -> tuple[Any, Any]:
-    """The intensity at the segment's end, and its mean. None is negative, and `abs` says so for free."""
-    intensity, source = abs(intensity), abs(source)
-    start, gap = np.where(np.signbit(at_end), source, intensity), source - intensity
-    return abs(start + gap * at_end), abs(start + gap * on_average)
-
-
-def gather(total: Any, mean: Any, weight: Any) -> Any:
-    """A cell's total with one more segment."""
-    return total + cast(abs(mean * weight), TOTAL)
-
-
-class Kernels:
-    """The three kernels, in one format for one part."""
-
-    def __init__(self, format: Float, timing: Timing) -> None:
-        self.format, self._timing = format, timing
-        self.bits = min(format.fraction_bits, TABLE_BITS)  # that a step is good for
-
-    @cached_property
-    def pipelines(self) -> tuple[Pipeline, ...]:
-        """`optics`, `transport` and `gather`."""
-        formats: Formats = {"total": TOTAL, "mean": self.format, "weight": self.format}
-        kernels = (
-            *(trace(f, format=self.format) for f in (optics(self.format), transport)),
-            trace(gather, format=formats),
-        )
-        # The design runs out of LUTs long before block RAM, so its tables take that at a lower price.
-        part, family = self._timing.part, self._timing.family
-        part = replace(part, family=replace(family, bram_area=family.bram_area // _BLOCK_RAM_DISCOUNT))
-        return tuple(Pipeline(kernel, replace(self._timing, part=part)) for kernel in kernels)
-
-    @property
-    def model(self) -> Model:
-        """A whole step, to the intensity `result_0` and the total `result_1`."""
-        return _model(self.format)
+def _fixed(x: Any, integer: int, fraction: int, overflow: Any = "wrap") -> Any:
+    return tr.cast(x, tr.Fixed(integer, fraction, signed=False, rounding="floor", overflow=overflow))
 
 
 @cache
-def _model(format: Float) -> Model:
-    def step(
-        kappa: Any, source: Any, length: Any, weight: Any, intensity: Any, total: Any
-    ) -> tuple[Any, Any]:
-        onward, mean = transport(intensity, source, *optics(format)(kappa, length))
-        return onward, gather(total, mean, weight)
+def step(format: tr.Float, part: Any, mhz: float | None) -> tr.Pipeline:
+    """The kernel for `tr.rays`."""
+    bits = precision(format)
+    table = partial(tr.tabulate, error=2.0**-bits, format=tr.Fixed(2, bits + 1, signed=False), clamp=True)
+    end_table = table(_at_end, domain=(0, 2), segments=512)
+    mean_table = table(_on_average, domain=(0, _OCTAVES + 1), segments=1025)
 
-    formats = dict.fromkeys(("kappa", "source", "length", "weight", "intensity"), format)
-    return Model(to_circuit(trace(step, format=formats | {"total": TOTAL})))
+    def power_of_two(n: Any) -> Any:
+        return np.exp2(tr.cast(tr.cast(n, "q10.0-floor-wrap"), format))
+
+    def transfer(intensity: Any, length: Any, weight: Any, kappa: Any, source: Any) -> tuple[Any, Any]:
+        """The intensity at the segment's end, and its weighted mean."""
+        depth = kappa * length
+        whole, fraction = _fixed(depth, 8, 0, "saturate"), _fixed(depth, 0, bits + 2)
+        mantissa, octave = np.frexp(depth)
+        is_thin = whole == 0
+        place = _fixed(np.minimum(octave, _OCTAVES), 3, 0) + _fixed(2 * mantissa, 0, bits + 2)
+
+        at_end = end_table(_fixed(np.where(is_thin, 0, 1) + fraction, 1, bits + 2)) * power_of_two(-1 - whole)
+        on_average = mean_table(_fixed(np.where(is_thin, fraction, place), 3, bits + 2))
+        on_average = on_average * power_of_two(np.where(is_thin, -2, -octave))
+        start, change = (
+            np.where(is_thin, intensity, source),
+            (source - intensity) * np.where(is_thin, depth, -1),
+        )
+        onward, mean = abs(start + change * at_end), abs(start + change * on_average)
+        return onward, tr.cast(mean * weight, TOTAL)
+
+    return tr.compile(transfer, format=format, part=part, mhz=mhz, ranges=_RANGES, fuse=True)

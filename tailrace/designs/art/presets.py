@@ -1,16 +1,15 @@
-"""The design's sizes, and its hardware from them."""
+"""The design's sizes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import Float, Format, parse_format
 from tailrace.cores.parts import DEFAULT_PART, Part
-from tailrace.designs.art.protocol import Sizes, Triple
-from tailrace.hw.hardware.settings import MOST_DEVICES, find_preset, power_of_two, read_grid
+from tailrace.hw.hardware.settings import find_preset
+from tailrace.hw.programs.blocks.rays import read_sizes
+from tailrace.hw.programs.blocks.rays.layout import TracerSizes, Triple
 
-MOST_ELEMENTS = 64
-LARGEST_BLOCK = 64
 _FORMAT = Float(8, 23)
 
 
@@ -18,18 +17,21 @@ _FORMAT = Float(8, 23)
 class Preset:
     """One bitstream, for each of a grid of devices."""
 
-    sizes: Sizes
+    sizes: TracerSizes
     format: Float = _FORMAT
-    devices: Triple = (1, 1, 1)
     part: Part | str = DEFAULT_PART
     mhz: float | None = None
 
 
+def _sizes(elements: Triple, block: int, lanes: int, copies: int = 1) -> TracerSizes:
+    return TracerSizes(elements=elements, block=block, lanes=lanes, copies=copies, devices=(1, 1, 1))
+
+
 PRESETS = {
-    "small": Preset(sizes=Sizes(elements=(2, 2, 2), block=16, lanes=2)),
-    "paper": Preset(sizes=Sizes(elements=(2, 2, 2), block=16, lanes=1), format=Float(8, 23, subnormals=True)),
-    "vu9p": Preset(sizes=Sizes(elements=(2, 2, 2), block=16, lanes=16)),
-    "board": Preset(sizes=Sizes(elements=(1, 1, 1), block=16, lanes=2), part="ecp5-85k"),
+    "small": Preset(sizes=_sizes((2, 2, 2), block=16, lanes=2)),
+    "paper": Preset(sizes=_sizes((2, 2, 2), block=16, lanes=1), format=Float(8, 23, subnormals=True)),
+    "vu9p": Preset(sizes=_sizes((1, 1, 1), block=32, lanes=32, copies=8)),
+    "board": Preset(sizes=_sizes((1, 1, 1), block=16, lanes=2), part="ecp5-85k"),
 }
 
 
@@ -45,11 +47,10 @@ def configure(
     """A preset with the user's changes."""
     chosen = find_preset("art", PRESETS, preset)
     if unknown := settings.keys() - vars(chosen.sizes).keys():
-        raise InputError(f"art has no setting {min(unknown)!r}; it has elements, block, lanes and devices")
-    given = vars(chosen.sizes) | settings
-    block = power_of_two("block", given["block"], 2, LARGEST_BLOCK)
-    x, y, z = read_grid("elements", given["elements"], axes=3, most=MOST_ELEMENTS)
-    sizes = Sizes(elements=(x, y, z), block=block, lanes=power_of_two("lanes", given["lanes"], 1, block))
+        raise InputError(
+            f"art has no setting {min(unknown)!r}; it has elements, block, lanes, copies and devices"
+        )
+    sizes = read_sizes(**vars(chosen.sizes) | settings | {"devices": 1 if devices is None else devices})
     parsed = chosen.format if format is None else parse_format(format)
     if (
         not isinstance(parsed, Float)
@@ -61,5 +62,4 @@ def configure(
             f"art takes a Float of up to 64 bits, with at least 8 for the exponent and 7 for the fraction, "
             f"not {format}"
         )
-    x, y, z = read_grid("devices", 1 if devices is None else devices, axes=3, most=MOST_DEVICES)
-    return Preset(sizes=sizes, format=parsed, devices=(x, y, z), part=part or chosen.part, mhz=mhz)
+    return replace(chosen, sizes=sizes, format=parsed, part=part or chosen.part, mhz=mhz)

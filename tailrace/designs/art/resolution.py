@@ -7,7 +7,6 @@ import numpy as np
 from tailrace.cores.errors import InputError
 from tailrace.designs.art import rays
 from tailrace.designs.art.medium import Medium
-from tailrace.designs.art.rays import Array
 
 LEAST_NSIDE = 8
 """The paper's, which is enough for a few broad sources."""
@@ -21,10 +20,10 @@ _TOLERANCE = 0.05  # the share of a cell's J that may hang on one direction
 _STEPS_A_CELL = 1.85  # for a direction, on average
 
 
-def directions_for(medium: Medium, nside: int | None) -> Array:
-    """The HEALPix directions of `nside`. By default, enough for each cell's light to reach all others."""
+def nside_for(medium: Medium, nside: int | None) -> int:
+    """HEALPix's Nside, if it is given. By default, enough for each cell's light to reach all others."""
     if nside is not None:
-        return rays.directions(nside)
+        return nside
     needed = medium.nside or max(_needed(medium, frequency) for frequency in range(medium.frequencies))
     steps = 12 * needed**2 * _STEPS_A_CELL * medium.kappa.size
     if needed > LEAST_NSIDE and (steps > MOST_STEPS or needed > rays.LARGEST_NSIDE):
@@ -33,7 +32,7 @@ def directions_for(medium: Medium, nside: int | None) -> Array:
             f"about {steps:.0e} ray steps; choose --nside yourself. For sources that are w cells wide, "
             f"{needed} / w is enough"
         )
-    return rays.directions(needed)
+    return needed
 
 
 def _needed(medium: Medium, frequency: int) -> int:

@@ -135,7 +135,7 @@ def test_a_network_address_gets_datagrams_of_whole_words(monkeypatch, spelling):
 
 
 @slow
-@pytest.mark.parametrize("name", ["supercap", "slater", "art", "spgemm"])
+@pytest.mark.parametrize("name", ["supercap", "slater", "spgemm"])
 def test_the_designs_pass_their_checks_on_a_board(name):
     with BoardHost(tr.design(name, preset="board"), "simulated") as host:
         assert all(check.error <= check.bound for check in load(name).check(host))

@@ -57,6 +57,11 @@ class Share:
         return np.ascontiguousarray(np.moveaxis(self._flux, 0, 3))
 
 
+def check_theta(theta: float) -> None:
+    if not 0 <= theta < math.inf:
+        raise InputError(f"theta is {theta}; the opening angle must be finite, 0 or more")
+
+
 def point_flux(
     kappa: Reals,
     dx: float,
@@ -92,8 +97,7 @@ def trace_share(
     A process on its own does all the work here. One of several stops when it holds HELD_BYTES of segments,
     and traces the others as it merges.
     """
-    if not 0 <= theta < math.inf:
-        raise InputError(f"theta is {theta}; the opening angle must be finite, 0 or more")
+    check_theta(theta)
     if len(remote := np.flatnonzero((np.abs(sources.positions) > FARTHEST * dx).any(axis=1))):
         raise InputError(
             f"source {remote[0]}, at {sources.positions[remote[0]].tolist()}, is more than {FARTHEST:.0e} "

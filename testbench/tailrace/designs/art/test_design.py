@@ -5,16 +5,13 @@ import pytest
 
 import tailrace as tr
 from tailrace.designs.art import rays
-from tailrace.designs.art.design import check
-from tailrace.designs.art.field import radiation
-from tailrace.designs.art.forecast import forecast
+from tailrace.designs.art.design import check, example
+from tailrace.designs.art.kernels import step
 from tailrace.designs.art.medium import Medium
-from tailrace.designs.art.resolution import directions_for
+from tailrace.designs.art.program import diffuse_field
+from tailrace.designs.art.resolution import nside_for
 from tailrace.golden.art import mean_intensity
-from tailrace.hw.hardware import ModelHost
-from tailrace.sim.cable import Cable
-from tailrace.sim.cluster import Cluster
-from tailrace.sim.replay import Recording
+from tailrace.running.designs import execute, predict
 
 slow = pytest.mark.slow
 
@@ -36,8 +33,6 @@ def error(values, kappa, source, vectors, dx=1):
 
 def test_the_papers_case_has_its_known_steps():
     assert rays.count_steps(rays.directions(8), (32, 32, 32)) == 46_624_768
-    steps = rays.march(vectors := rays.directions(3), (5, 5, 5))
-    assert 25 * len(steps.layer) == rays.count_steps(vectors, (5, 5, 5))
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (5, 1, 4), (4, 5, 3, 2)])
@@ -70,12 +65,29 @@ def test_each_cell_is_right_on_both_sides_of_a_wall(bright, wall):
     assert is_lit[4:].all() and (values[~is_lit] <= 1.1 * expected[~is_lit]).all()
 
 
+def test_a_dim_source_counts_beside_what_is_left_of_a_bright_one():
+    kappa, source = np.full((9, 1, 1), 7.0), np.zeros((9, 1, 1))
+    source[0], source[-1] = 1e22, 1
+    expected = mean_intensity(kappa, source, 1, vectors := np.array([[1.0, 0, 0]]))
+    assert 1.1 < expected[-1, 0, 0] / mean_intensity(kappa, source * (source > 1), 1, vectors)[-1, 0, 0] < 10
+    np.testing.assert_allclose(design().model(kappa, source, directions=vectors), expected, rtol=2e-5)
+
+
+def test_sources_that_cannot_show_get_no_sweep():
+    kappa, source = np.full((6, 4, 4), 0.1), np.exp(-12.0 * np.indices((6, 4, 4))[0] ** 2)
+    (arguments,), _ = design().host.prepare(kappa, source, directions=[[1, 0, 0]], devices=1)
+    _, is_swept = diffuse_field(tr.rays(step(tr.Float(8, 23), "xcvu9p", None), elements=8, lanes=2))(
+        *arguments
+    )
+    assert len(is_swept) > 6 and is_swept.sum() == 1
+
+
 def test_a_deep_shadow_keeps_its_figures():
     kappa, source = np.full((9, 2, 2), 6.0), np.zeros((9, 2, 2))
     source[0] = 1
     expected = mean_intensity(kappa, source, 1, vectors := np.array([[1.0, 0, 0]]))
     assert 1e-24 < expected.min() < 1e-18
-    values = radiation(ModelHost(design()), Medium.of(kappa, source), vectors).total
+    values = design().model(kappa, source, directions=vectors)
     np.testing.assert_allclose(values, expected, rtol=2e-5)
 
 
@@ -86,7 +98,7 @@ def test_by_default_one_glowing_cell_lights_all_others_by_the_inverse_square():
         Medium.of(kappa, source),
         np.linalg.norm(np.indices(kappa.shape).T - (1, 3, 3), axis=3).T,
     )
-    intensity = radiation(None, medium, directions_for(medium, None)).total
+    intensity = mean_intensity(kappa, source, 1, rays.directions(nside_for(medium, None)))
     ratio = (intensity * 4 * np.pi * distance**2 / 1e-4)[distance > 7]
     assert ratio.min() > 0.4 and np.median(ratio) == pytest.approx(1, abs=0.1)
 
@@ -94,7 +106,7 @@ def test_by_default_one_glowing_cell_lights_all_others_by_the_inverse_square():
 @pytest.mark.parametrize(("source", "nside"), [(0, 1), (1, 8), (np.eye(24), 42)])
 def test_the_default_directions_follow_the_medium(source, nside):
     medium = Medium.of(np.ones((24, 24, 24)), source + np.zeros((24, 24, 24)))
-    assert len(directions_for(medium, None)) == 12 * nside**2
+    assert nside_for(medium, None) == nside
 
 
 def test_vacuum_is_dark():
@@ -107,63 +119,38 @@ def test_rays_along_axes_and_through_edges_arrive():
     )
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     kappa, source = random_medium(4, 5, 3)
-    assert (
-        error(radiation(ModelHost(design()), Medium.of(kappa, source), vectors).total, kappa, source, vectors)
-        < 1e-6
-    )
+    assert error(design().model(kappa, source, directions=vectors), kappa, source, vectors) < 1e-6
 
 
+def test_no_lanes_copies_or_tiles_change_a_bit():
+    (kappa, source), other = random_medium(7, 5, 6), design(block=4, lanes=4, elements=(1, 2, 1), copies=3)
+    kappa[3], source[4:] = 30, 0  # which takes two sweeps
+    assert np.array_equal(other.model(kappa, source, nside=1), design().model(kappa, source, nside=1))
+
+
+@slow
 @pytest.mark.parametrize(
-    "sizes",
-    [
-        {"block": 2, "lanes": 1},
-        {"block": 4, "lanes": 4, "elements": (2, 1, 1)},
-        {"block": 2, "elements": 1, "devices": (2, 2, 1)},
-        {"devices": 8},
-    ],
-    ids=str,
+    "options", [{"preset": "paper"}, {"preset": "board"}, {"format": "e11m40", "elements": 1}], ids=str
 )
-def test_no_lanes_tiles_or_devices_change_a_bit(sizes):
-    kappa, source = random_medium(7, 5, 6)
-    assert np.array_equal(
-        design(**sizes).model(kappa, source, nside=1), design().model(kappa, source, nside=1)
-    )
-
-
-@pytest.mark.parametrize(
-    ("simulator", "options"),
-    [
-        ("icarus", {"format": "e8m7", "block": 2, "elements": 1}),
-        pytest.param("verilator", {"block": 4, "lanes": 4, "elements": (2, 1, 2)}, marks=slow),
-        pytest.param("verilator", {"preset": "paper"}, marks=slow),
-        pytest.param("icarus", {"preset": "board"}, marks=slow),
-    ],
-)
-def test_the_verilog_gives_the_models_bits_under_stalls(simulator, options):
-    recording = Recording(design(**options))
-    (result,) = check(recording)
+def test_the_verilog_gives_the_models_bits(options):
+    program = design(**options)
+    expected = program.model(**example(program))
+    (result,) = check(program, expected)
     assert result.error <= result.bound
-    recording.replay(simulator)
+    assert np.array_equal(tr.simulate(program, **example(program)), expected)
 
 
-@pytest.mark.parametrize(
-    ("options", "shape", "nside"),
-    [
-        ({"format": "e8m7", "block": 4, "elements": (1, 2, 1), "devices": (2, 1, 2)}, (9, 7, 6), 1),
-        pytest.param({"block": 8, "lanes": 4, "devices": 8}, (35, 20, 31), 2, marks=slow),
-    ],
-)
-def test_devices_give_the_models_bits_over_bad_cables_and_plan_knows_their_cycles(options, shape, nside):
-    hardware, (kappa, source) = design(**options), random_medium(*shape)
-    expected = hardware.model(kappa, source, nside=nside)
-    with Cluster(hardware, cable=Cable(bit_error_rate=1e-5), stalls=0.3, long_run=False) as cluster:
-        assert np.array_equal(hardware.compute(cluster, kappa, source, nside=nside), expected)
-    assert cluster.traffic.rejected_frames
-    with Cluster(hardware, long_run=False) as cluster:
-        assert np.array_equal(hardware.compute(cluster, kappa, source, nside=nside), expected)
-    assert forecast(hardware, shape, rays.directions(nside), Cable()) == pytest.approx(
-        cluster.cycles, rel=0.3
+@slow
+def test_devices_agree_on_their_sweeps_and_plan_knows_their_cycles():
+    program, (kappa, source) = (
+        design(format="e8m11", block=8, elements=(1, 2, 1), devices=(2, 1, 2)),
+        random_medium(16, 16, 30),
     )
+    intensity, cost = execute(program, (kappa, source), {"nside": 2})
+    assert np.array_equal(intensity, program.model(kappa, source, nside=2))
+    assert predict(program, (kappa, 0 * source), {"nside": 2}).cycles == pytest.approx(cost.cycles, rel=0.1)
+    kappa[12], source[13:] = 40, 0  # only some devices have cells behind this wall
+    assert np.array_equal(tr.simulate(program, kappa, source, nside=1), program.model(kappa, source, nside=1))
 
 
 def test_point_sources_add_their_flux_over_four_pi():
@@ -183,6 +170,8 @@ def test_point_sources_add_their_flux_over_four_pi():
         ({"format": "q8.24"}, "art takes a Float"),
         ({"devices": "2x2"}, "one for each of 3 axes, such as 2x1x1"),
         ({"devices": (5, 5, 5)}, "there can be 1 to 64 devices"),
+        ({"devices": 2, "elements": 27}, "has 10 channels one way"),
+        ({"copies": 9}, "copies is a whole number from 1 to 8"),
     ],
 )
 def test_impossible_hardware_is_refused(options, message):
