@@ -7,6 +7,7 @@ first pass then reads it in order, and the last one writes it in order.
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from tailrace.hw.programs.coprocessors.router.coprocessor import RouterKind
 from tailrace.hw.programs.coprocessors.stencils.coprocessor import StencilCoprocessor, bytes_a_cycle
@@ -63,53 +64,48 @@ class Overlap:
         return 2 * len(self.grid) - len(self.read) - len(self.written)
 
 
+class _Run(NamedTuple):
+    """A statement that may run, what is known there, and how often it runs if that is known."""
+
+    statement: Statement
+    sizes: Sizes
+    turns: int | None
+
+
 def overlap(design: Design, linked: Linked, known: Mapping[Value, int]) -> Overlap | None:
     """For a run with those integers in its registers; None if it has no such grid."""
     if not design.memory.overlaps:
         return None
     rounds = {stencil.rounds for stencil in linked.partition.stencils} if linked.partition else set()
-    run = list(_run(linked.body, Sizes(known), rounds, 1))
-    calls = [
-        each for each in run if isinstance(each[0], Offload) and not isinstance(each[0].kind, RouterKind)
-    ]
-    if len(calls) != 1 or not all(isinstance(x, Offload | Load | Store | Check) for x, _, _ in run):
+    run = list(_runs(linked.body, Sizes(known), rounds, 1))
+    calls = [x for x in run if isinstance(x.statement, Offload) and x.statement.kind != RouterKind()]
+    if len(calls) != 1 or not all(isinstance(x.statement, Offload | Load | Store | Check) for x in run):
         return None
     ((call, sizes, sweeps),) = calls
     assert isinstance(call, Offload)
     stencils = (x for x in design.coprocessors if isinstance(x, StencilCoprocessor) and x.kind is call.kind)
     if not sweeps or not (coprocessor := next(stencils, None)):
         return None
-    stencil, inputs = (
-        coprocessor.kind.stencil,
-        {known[x.memory]: x for x in linked.inputs if isinstance(x, Array)},
-    )
+    kind, inputs = coprocessor.kind, {known[x.memory]: x for x in linked.inputs if isinstance(x, Array)}
+    # An exchange outside the stencil's rounds is for some other statement, so those are enough to look at.
     others = [own.number(x.array.memory) for x, own, _ in run if isinstance(x, Load | Store)]
-    # Each exchange outside the stencil's rounds is for a statement that is among the others.
-    for state in reversed(stencil.states):
-        start, target = map(
-            sizes.number, coprocessor.kind.bound(call, (state.source.array.memory, state.target))
-        )
-        if start == target and start in inputs and state.source.indices == stencil.coordinates:
+    results = [sizes.number(x.memory) for x in linked.outputs if isinstance(x, Array)]
+    heap_start = known[linked.registers[-2]] if inputs.keys() >= set(results) else None
+    for source, _, target, _ in reversed(kind.stencil.states):
+        start, last = map(sizes.number, kind.bound(call, (source.array.memory, target)))
+        if start == last and start in inputs and source.indices == kind.stencil.coordinates:
             rows, *lengths = map(sizes.count, inputs[start].shape)
             pitch = inputs[start].element_bytes * math.prod(lengths)
             grid = range(start, start + rows * pitch)
             if all(address is not None and address not in grid for address in others):
-                found = _of_grid(design, coprocessor, call, sizes, sweeps, grid, pitch)
-                results = (sizes.number(x.memory) for x in linked.outputs if isinstance(x, Array))
-                is_in_place = all(address in inputs for address in results)
-                return replace(found, end=known[linked.registers[-2]]) if is_in_place else found
+                return replace(_of_grid(design, coprocessor, calls[0], grid, pitch), end=heap_start)
     return None
 
 
-def _of_grid(
-    design: Design,
-    coprocessor: StencilCoprocessor,
-    call: Offload,
-    sizes: Sizes,
-    sweeps: int,
-    grid: range,
-    pitch: int,
-) -> Overlap:
+def _of_grid(design: Design, coprocessor: StencilCoprocessor, run: _Run, grid: range, pitch: int) -> Overlap:
+    """For that run of its call, on a grid with rows of `pitch` bytes."""
+    call, sizes, sweeps = run
+    assert isinstance(call, Offload) and sweeps
     tiling, memory = coprocessor.plan.tiling, design.memory
     stencil, line = tiling.stencil, memory.line_bytes
 
@@ -142,24 +138,19 @@ def _of_grid(
     )
 
 
-def _run(
-    block: Block, sizes: Sizes, rounds: set[Value], turns: int | None
-) -> Iterator[tuple[Statement, Sizes, int | None]]:
-    """The innermost statements that may run, each with what is known there, and how often if that is known.
-
-    In a loop of `rounds` between exchanges, the variables are as they are in the first.
-    """
+def _runs(block: Block, sizes: Sizes, rounds: set[Value], turns: int | None) -> Iterator[_Run]:
+    """Of the innermost statements. In a loop of `rounds` between exchanges, the variables are the first's."""
     for statement in block:
         if isinstance(statement, If):
             truth = sizes.number(statement.condition)
             for body in [statement.then] * (truth != 0) + [statement.otherwise] * (truth != 1):
-                yield from _run(body, sizes, rounds, None if truth is None else turns)
+                yield from _runs(body, sizes, rounds, None if truth is None else turns)
         elif isinstance(statement, Loop) and statement.count in rounds and turns:
             first = sizes.given({each.current: sizes.number(each.initial) for each in statement.carried})
             count = sizes.number(statement.count) or 0
-            yield from _run(statement.body, first, rounds, count if count < 1 << ADDRESS_BITS else None)
+            yield from _runs(statement.body, first, rounds, count if count < 1 << ADDRESS_BITS else None)
         elif isinstance(statement, Loop | Nest | Fold):
             for body in blocks_of(statement):
-                yield from _run(body, sizes, rounds, None)
+                yield from _runs(body, sizes, rounds, None)
         else:
-            yield statement, sizes, turns
+            yield _Run(statement, sizes, turns)
