@@ -6,7 +6,7 @@ import pkgutil
 
 import benchmarks
 
-_SUPPORT = ("__main__", "baselines", "irregular", "plots", "support")
+_SUPPORT = ("__main__", "baselines", "plots", "support")
 NAMES = [module.name for module in pkgutil.iter_modules(benchmarks.__path__) if module.name not in _SUPPORT]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=benchmarks.__doc__)

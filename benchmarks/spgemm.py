@@ -1,115 +1,102 @@
 """The design spgemm: accuracy and cycles from simulated RTL, and resources from Yosys.
 
-The whole takes about an hour. `python -m benchmarks.spgemm PART ...` runs single parts.
+The whole takes about half an hour. `python -m benchmarks.spgemm PART ...` runs single parts.
 """
 
 import sys
-from functools import partial
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 
 import numpy as np
+from scipy import sparse
 
-from benchmarks import irregular
-from benchmarks.irregular import footprint, simulate
+import tailrace as tr
 from benchmarks.support import find_data, heading, route, row, run_parts
 from tailrace.apps.spgemm.files import read_factors
-from tailrace.designs.spgemm.design import build
-from tailrace.designs.spgemm.forecast import Forecast
-from tailrace.designs.spgemm.matrices import Matrix, count_products, finite_elements
-from tailrace.designs.spgemm.resources import area
+from tailrace.designs.spgemm.factors import Factors
 from tailrace.golden import spgemm as golden
-from tailrace.sim.server import Latency
-from tailrace.sim.store_forecast import predict
-
-LARGE = (31, 30, 30)
-"""Nodes with three unknowns each: 83,700 rows and 6.3 million entries, about as in the paper's consph."""
 
 
-def read(path: Path) -> tuple[Matrix, Matrix]:
-    factors = read_factors(path, None)
-    return factors.a, factors.b
+def shared() -> dict[str, Factors]:
+    folder = find_data("matrices")
+    return {path.stem: read_factors(path, None) for path in sorted(folder.glob("*.mtx"))} if folder else {}
 
 
-def is_same(c: Matrix, other: Matrix) -> bool:
-    return all(
-        np.array_equal(getattr(c, name), getattr(other, name)) for name in ("indptr", "indices", "data")
+def generated() -> Iterator[tuple[str, Factors]]:
+    """Short rows: six at random, six whose row and column both follow a power law, and a stencil's five."""
+    rng = np.random.default_rng(0)
+
+    def valued(side: int, rows: np.ndarray, columns: np.ndarray) -> Factors:
+        return Factors.of(sparse.csr_array((rng.uniform(-1, 1, len(rows)), (rows, columns)), (side, side)))
+
+    yield "uniform", valued(20_000, np.repeat(np.arange(20_000), 6), rng.integers(0, 20_000, 120_000))
+    weights = 1 / np.arange(1, 8001) ** 0.6
+    weights = rng.permutation(weights / weights.sum())
+    yield "power law", valued(8000, *(rng.choice(8000, 48_000, p=weights) for _ in range(2)))
+    line = sparse.diags_array([1.0, -2.0, 1.0], offsets=[-1, 0, 1], shape=(150, 150))
+    yield "five-point stencil", Factors.of(sparse.kronsum(line, line))
+
+
+def table(preset: str, cases: Mapping[str, Factors], latency: str = "none") -> list[float]:
+    """Gives each one's products a cycle. It stops the benchmark unless every bit is SciPy's in float32."""
+    heading(
+        f"{preset}, latency {latency}", ["products", "entries of C", "cycles", "by plan", "products a cycle"]
     )
+    design, rates = tr.design("spgemm", preset=preset), []
+    for name, factors in cases.items():
+        a, b, products = factors.a, factors.b, int(factors.products.sum())
+        run, expected = (
+            tr.profile(design, a, b, latency=latency),
+            golden.product(*(x.astype("f4") for x in (a, b))),
+        )
+        if any(
+            not np.array_equal(*(getattr(c, x) for c in (run.result, expected)))
+            for x in ("indptr", "indices", "data")
+        ):
+            raise SystemExit(f"the product of {name} differs from SciPy's")
+        rates.append(products / run.cycles)
+        row(
+            name,
+            products,
+            expected.nnz,
+            run.cycles,
+            design.forecast(a, b, latency=latency).cycles,
+            f"{rates[-1]:.2f}",
+        )
+    return rates
 
 
 def matrices() -> None:
-    """Each on `vu9p`, and then on `small` with a remote store and a tenth of the memory that it took."""
-    if not (folder := find_data("matrices")):
-        return
-    heading(
-        "vu9p",
-        ["products", "cycles", "by plan", "products a cycle", "error", "SciPy's float32", "small, remote"],
-    )
-    hardware, rates = build("vu9p"), []
-    for path in sorted(folder.glob("*.mtx")):
-        a, b = read(path)
-        run, products = simulate(hardware, a, b), int(count_products(a, b).sum())
-        cramped = simulate(build(memory=footprint(run)), a, b, latency=Latency.REMOTE)
-        rates.append(products / run.cycles)
-        others = golden.product(a.astype(np.float32), b.astype(np.float32)), cramped.result
-        row(
-            path.stem,
-            products,
-            run.cycles,
-            predict(hardware, Forecast(hardware.plan, a, b).load(hardware), Latency.NONE),
-            f"{products / run.cycles:.2f}",
-            f"{np.abs(run.result - a @ b).max() / np.abs(a @ b).max():.1e}",
-            *("equal" if is_same(run.result, other) else "DIFFERENT" for other in others),
-        )
-    print(f"\nThe median is {np.median(rates):.2f} products a cycle.")
+    """The shared and the generated ones on `vu9p`."""
+    if cases := shared():
+        print(f"\nThe median is {np.median(table('vu9p', cases)):.2f} products a cycle.")
+    table("vu9p", dict(generated()))
 
 
 def latency() -> None:
-    """`vu9p` on a large matrix. It stops the benchmark unless every bit is SciPy's."""
-    a, hardware = finite_elements(LARGE), build("vu9p")
-    print(f"\n{a.shape[0]:,} rows and {a.nnz:,} entries.")
-    expected, load = golden.product(*[a.astype(np.float32)] * 2), Forecast(hardware.plan, a, a).load(hardware)
-    runs = irregular.latencies(
-        hardware, [a], int(count_products(a, a).sum()), partial(predict, hardware, load)
-    )
-    if not all(is_same(run.result, expected) for run in runs):
-        raise SystemExit("the product differs from SciPy's")
-
-
-def elements() -> None:
-    """With the row cache of `vu9p` and each latency, on a matrix of 12,288 rows."""
-    a = finite_elements((16, 16, 16))
-    cases = {each.value: (int(count_products(a, a).sum()), [a], each) for each in Latency}
-    irregular.sweep("spgemm", "products", {n: build("vu9p", elements=n) for n in (4, 8, 16, 32, 64)}, cases)
-
-
-def cache() -> None:
-    """s3rmt3m3 without a row cache, and with one."""
-    if not (folder := find_data("matrices")):
-        return
-    a, b = read(folder / "s3rmt3m3.mtx")
-    heading("s3rmt3m3", ["cycles", "products a cycle", "memory occupied"])
-    for preset, count in ("paper", 16), ("vu9p", 32), ("vu9p", 40), ("vu9p", 48), ("vu9p", 64):
-        run = simulate(build(preset, elements=count), a, b)
-        rate = count_products(a, b).sum() / run.cycles
-        row(
-            f"{preset}, {count} elements",
-            run.cycles,
-            f"{rate:.2f}",
-            f"{run.activity['memory_occupancy']:.1%}",
-        )
+    """s3rmt3m3 on `paper`, with the store near and far."""
+    if cases := {name: factors for name, factors in shared().items() if name == "s3rmt3m3"}:
+        for each in "none", "remote":
+            table("paper", cases, each)
 
 
 def resources() -> None:
-    irregular.resources({preset: build(preset) for preset in ("paper", "vu9p")}, area)
+    """`vu9p`, and the parts of it that repeat."""
+    design = tr.design("spgemm", preset="vu9p")
+    used, names = tr.synthesize(design), ("luts", "ffs", "dsps", "brams", "urams")
+    heading("", ["LUTs", "flip-flops", "DSPs", "BRAM18", "URAM"])
+    row("vu9p", *(getattr(used, name) for name in names))
+    row("by plan", *design.area.counts().values())
+    for each in used.shared:
+        row(f"{each.instances} × {each.name}", *(getattr(each, name) for name in names))
 
 
 def board() -> None:
     """`board`, placed and routed."""
-    route(build("board"))
+    route(tr.design("spgemm", preset="board"))
 
 
 def main(*parts: str) -> None:
-    run_parts(parts, matrices, latency, elements, cache, resources, board)
+    run_parts(parts, matrices, latency, resources, board)
 
 
 if __name__ == "__main__":

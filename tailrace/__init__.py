@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from tailrace.hw.programs.blocks import block
     from tailrace.hw.programs.blocks.interface import ArrayPort
     from tailrace.hw.programs.blocks.rays import rays
+    from tailrace.hw.programs.merger.block import merger
     from tailrace.hw.programs.program import Program, program
     from tailrace.hw.programs.stencil import stencil
     from tailrace.hw.programs.store import Reads, Store
@@ -54,6 +55,7 @@ __all__ = [
     "compile",
     "design",
     "fma",
+    "merger",
     "profile",
     "program",
     "rays",
@@ -89,6 +91,7 @@ _MODULES = {
     "compile": "hw.hls.pipeline",
     "design": "designs",
     "fma": "hw.hls.rules",
+    "merger": "hw.programs.merger.block",
     "profile": "sim.streams",
     "program": "hw.programs.program",
     "rays": "hw.programs.blocks.rays",

@@ -189,7 +189,7 @@ class Program:
         self, image: Image, latency: Latency = Latency.NONE, cable: CableSpeed = Sizes.cable
     ) -> Forecast:
         """Of one image, with all its copying."""
-        own = self._forecast(image.integers, image.placement, cable)
+        own = self._forecast(image.integers, image.placement, cable, dict(image.arrays.values()))
         return replace(own, cycles=self.paging(image).cycles(own.cycles, latency)) if self.pager else own
 
     def with_store(self, store: Store | None = None, script: Prefetch | None = None) -> "Program":
@@ -346,14 +346,18 @@ class Program:
         return SharedCall([Arguments(args, kwargs)], [call.inputs], lambda outputs: call.result(outputs[0]))
 
     def _forecast(
-        self, known: dict[Value, int], placement: Placement | None, cable: CableSpeed = Sizes.cable
+        self,
+        known: dict[Value, int],
+        placement: Placement | None,
+        cable: CableSpeed = Sizes.cable,
+        arrays: dict[int, Any] | None = None,
     ) -> Forecast:
         """Of the last device, whose slabs are the largest."""
         if placement:
             known = (
                 known | placement.registers(self.devices - 1, self.design.coprocessors) | placement.guesses()
             )
-        return forecast(self.design, self.linked, Sizes(known, cable))
+        return forecast(self.design, self.linked, Sizes(known, cable, arrays))
 
     def _images(self, call: SharedCall) -> list[Image]:
         each, memory = zip(call.shares, call.arguments, strict=True), self.design.memory

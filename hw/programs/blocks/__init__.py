@@ -13,6 +13,8 @@ from tailrace.cores.graph.storage import Area
 from tailrace.hw.fabric.link.plan import LinkPlan
 from tailrace.hw.programs.blocks.elementwise import ElementWise
 from tailrace.hw.programs.blocks.interface import Interface
+from tailrace.hw.programs.device.plan import MemoryPlan
+from tailrace.hw.programs.target import Target
 
 
 def block(
@@ -69,9 +71,24 @@ class Block:
         """Outside a program, this is its model."""
         return self.model(*args, **kwargs)
 
+    def sizes(self, target: Target) -> list["Block"]:
+        """Blocks with the same members and model, smallest first, of which the budget takes one."""
+        return [self]
+
+    def predict(
+        self, memory: MemoryPlan, sizes: Mapping[str, int], arrays: Mapping[str, Any]
+    ) -> float | None:
+        """A call's cycles, if the block has a model of its memory traffic. It then needs no `cycles`.
+
+        `arrays` has the bit patterns of those that are a forecast call's own arguments, by name.
+        """
+        return None
+
 
 class ArrayBlock(Block):
-    """One that takes whole arrays."""
+    """One that takes whole arrays. If it `is_raw`, its model gets those of floats as they lie in memory."""
+
+    is_raw = False
 
     def __init__(
         self, interface: Interface, model: Callable[..., Any], area: Area, cycles: Callable[..., float] | None

@@ -45,12 +45,12 @@ def offload_blocks(routine: Routine) -> Routine:
 
 @dataclass(frozen=True)
 class BlockKind:
-    """The `kind` of one block's calls. It comes in one size."""
+    """The `kind` of one block's calls."""
 
     block: Block
 
     def options(self, calls: Sequence[Offload], target: Target, limit: Area) -> list["BlockCoprocessor"]:
-        return [BlockCoprocessor(self.block, target)]
+        return [BlockCoprocessor(size, target) for size in self.block.sizes(target)]
 
 
 class BlockCoprocessor:
@@ -98,7 +98,10 @@ class BlockCoprocessor:
         arrays = dict(zip(interface.arrays, exchange.arrays, strict=True))
         sizes = {member.name: estimates.count(array.shape[0]) for member, array in arrays.items()}
         beats = {member: 8 * member.word_bytes // self._width(member) for member in arrays}
-        if self._block.cycles:
+        given = {x.name: own for x, array in arrays.items() if (own := estimates.elements(array)) is not None}
+        if (predicted := self._block.predict(memory, sizes, given)) is not None:
+            busy = predicted
+        elif self._block.cycles:
             scalars = zip(interface.scalars, exchange.scalars, strict=False)
             known = sizes | {name: _number(value, estimates) for name, value in scalars}
             cycles, given = self._block.cycles, map(known.get, interface.parameters)

@@ -12,7 +12,7 @@ stamp of the latest write to each of its slots, and a miss waits if that write i
 
 from typing import Any
 
-from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
@@ -22,6 +22,7 @@ from tailrace.hw.fabric.delay import delay, registered
 from tailrace.hw.fabric.elastic import ResultQueue, delay_bit, difference
 from tailrace.hw.fabric.memory import memory
 from tailrace.hw.fabric.streams import moves
+from tailrace.hw.fabric.tags import look_up
 from tailrace.hw.programs.device.master import FIRST_STAMP, STAMP_BITS, Master
 from tailrace.hw.programs.device.plan import MemoryPlan
 from tailrace.hw.programs.device.progress import progress_members
@@ -81,7 +82,8 @@ class Cache(wiring.Component):
         is_valid = delay_bit(m, self.access.valid, 1, name="is_valid", reset=True)
         header, index = access.header, _fold(access.header.line, plan.index_bits)
         stores, is_whole = is_valid & header.is_store, access.strobe.all()
-        is_hit = self._look_up(m, header.line, index, is_valid & header.is_load | stores & is_whole)
+        allocates = is_valid & header.is_load | stores & is_whole
+        is_hit = look_up(m, header.line, index, allocates, registers=plan.ram_registers)
 
         lag = 1 + plan.ram_registers
         checked = registered(m, header, lag, name="checked")
@@ -110,35 +112,6 @@ class Cache(wiring.Component):
             self.is_idle.eq(~self.reserve & (reserved == 0) & (issued == master.acknowledged)),
         ]
         return m
-
-    def _look_up(self, m: Module, line: Value, index: Value, allocates: Value) -> Value:
-        """Whether the line was there, 1 + `ram_registers` cycles later. If it `allocates`, it is from now on.
-
-        The tags are cleared from the first up, in the cycles in which none is written. Until its turn comes,
-        an entry counts as empty, and stays so. So a run need not wait for the clearing.
-        """
-        plan = self._plan
-        tag, cleared = line[plan.index_bits :], Signal(plan.index_bits + 1)
-        is_cleared = index < cleared
-        writes = delay_bit(m, allocates & is_cleared, 1, name="writes_tag", reset=True)
-        written_index, written_tag = delay(m, index, 1, name="tag_index"), delay(m, tag, 1, name="tag")
-        clears = ~writes & ~cleared[-1]
-        m.d.sync += cleared.eq(cleared + clears)
-        address, word = Mux(writes, written_index, cleared[:-1]), Cat(written_tag, writes)
-        tags = memory(m, "tags", plan.lines, en=writes | clears, address=address, word=word)
-        m.d.comb += tags.addr.eq(index)
-
-        # The memory's word does not count for an entry that is not cleared, or that is just being written.
-        is_forwarded = writes & (written_index == index)
-        overrides, is_forwarded_hit = delay(
-            m,
-            Cat(is_forwarded | ~is_cleared, is_forwarded & (written_tag == tag)),
-            1 + plan.ram_registers,
-            name="override",
-        )
-        found = delay(m, tags.data, plan.ram_registers, name="found")
-        wanted = delay(m, written_tag, plan.ram_registers, name="wanted")
-        return Mux(overrides, is_forwarded_hit, found == Cat(wanted, Const(1)))
 
     def _fetch(self, m: Module, master: Master, line: Value, stores: Value) -> Value:
         """Hands each miss to the master with the write that it must wait for. Gives the next stamp.

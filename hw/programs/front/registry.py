@@ -43,9 +43,10 @@ def implements(*functions: Any) -> Callable[[T], T]:
 def stands_for(*classes: type) -> Callable[[T], T]:
     """Decorates a class whose instances, in a program, stand for arguments and constants of these classes.
 
-    Its methods and properties are interpreted, and may assign to fields. Two static methods run on the host:
-    `fields_of(original)` gives a dict of fields, which are passed as arguments are, and
-    `update(original, fields)` takes those that a run has assigned to.
+    Its methods and properties are interpreted, and may assign to fields. Static methods run on the host:
+    `fields_of(original)` gives a dict of fields, which are passed as arguments are;
+    `update(original, fields)` takes those that a run has assigned to; and `original_of(fields, cls)` makes a
+    result of that class from the annotated fields.
     """
     return _entering(RECORDS, classes)
 

@@ -82,6 +82,10 @@ class Outputs:
             case Record() if item.cls not in RECORDS.values():
                 read = self.reader(dict(item.fields), when)
                 return lambda run: _instance(item.cls, read(run))
+            case Record() if hasattr(item.cls, "original_of"):
+                read = self.reader({name: item.fields[name] for name in item.cls.__annotations__}, when)
+                stand_in: Any = item.cls
+                return lambda run: stand_in.original_of(read(run), _class_for(stand_in, run))
         if not is_static(item) or isinstance(item, Absent):
             raise CompileError(
                 f"{described(item)} cannot leave the device; return numbers, arrays and tuples"
@@ -142,6 +146,12 @@ def _view(
 def _listed(rows: NDArray[Any], kind: ItemType) -> list[Any]:
     items = rows.tolist() if kind.dtype.weak else list(rows)
     return items if kind.container is None else [kind.container(item) for item in items]
+
+
+def _class_for(stand_in: type, run: Run) -> type:
+    """The host's class for that one of the library's: an argument's if there is such, or else the last."""
+    classes = [each for each, own in RECORDS.items() if own is stand_in]
+    return next((type(x) for x in run.arguments.values() if type(x) in classes), classes[-1])
 
 
 def _instance(cls: type, fields: dict[str, Any]) -> Any:

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from functools import cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
 
 from tailrace.hw.programs.ir.rewrite import walk
-from tailrace.hw.programs.ir.statements import Axis, Block, Fold, If, Loop, Nest
+from tailrace.hw.programs.ir.statements import Array, Axis, Block, Fold, If, Loop, Nest
 from tailrace.hw.programs.ir.values import Integer, Value, as_value, substitute
 from tailrace.hw.programs.split.partition import Partition
 
@@ -61,6 +63,10 @@ class Estimates:
         is_toy = is_small and number > SMALL_VECTOR
         return max(number, TYPICAL_COUNT if is_toy else 1)
 
+    def elements(self, array: Array) -> NDArray[Any] | None:
+        """The bit patterns that a contiguous array has at the start, if it is an argument of a known call."""
+        return None
+
     def _slope(self, value: Value, index: Value, axes: tuple[Axis, ...]) -> int | None:
         """How far the integer moves with that index, near the middle of these axes."""
         middle = {axis.index: as_value((self.number(axis.count) or 0) // 2) for axis in axes}
@@ -75,16 +81,29 @@ class Estimates:
 
 
 class Sizes(Estimates):
-    """The integers of one call, at one place in it. A count is what it is, however small."""
+    """The integers of one call, at one place in it. A count is what it is, however small.
 
-    def __init__(self, known: Mapping[Value, int], cable: CableSpeed = Estimates.cable) -> None:
+    `arrays` has its arguments, by their addresses.
+    """
+
+    def __init__(
+        self,
+        known: Mapping[Value, int],
+        cable: CableSpeed = Estimates.cable,
+        arrays: Mapping[int, NDArray[Any]] | None = None,
+    ) -> None:
         super().__init__((), known)
-        self._given, self.cable = known, cable
+        self._given, self.cable, self._arrays = known, cable, arrays or {}
+
+    def elements(self, array: Array) -> NDArray[Any] | None:
+        address = self.number(array.memory)
+        given = None if address is None else self._arrays.get(address)
+        return None if given is None else given.ravel()[: self.number(array.shape[0])]
 
     def given(self, more: Mapping[Value, int | None]) -> "Sizes":
         """With those symbols too, where they are known."""
         known = {x: number for x, number in more.items() if number is not None}
-        return Sizes({**self._given, **known}, self.cable)
+        return Sizes({**self._given, **known}, self.cable, self._arrays)
 
     def count(self, value: Value | None) -> int:
         """Its turns, or a typical count if data decides them."""

@@ -63,9 +63,10 @@ class Model:
 
         def exchange(number: int, _: int, table: Any) -> bool:
             statement = self._exchanges[number]
+            sizes = (array.element_bytes for array in statement.arrays)
             arrays = [
-                np.ndarray(table[2 * at + 1], f"<u{array.element_bytes}", bank, table[2 * at])
-                for at, array in enumerate(statement.arrays)
+                np.ndarray(table[2 * at + 1], f"V{size}" if size > 8 else f"<u{size}", bank, table[2 * at])
+                for at, size in enumerate(sizes)
             ]
             scalars = table[2 * len(arrays) : 2 * len(arrays) + len(statement.scalars)]
             try:

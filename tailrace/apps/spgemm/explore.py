@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from tailrace.apps.spgemm.files import read_factors
-from tailrace.designs.spgemm.design import Spgemm, build, product
-from tailrace.designs.spgemm.resources import area
+from tailrace.designs.spgemm.design import build
+from tailrace.designs.spgemm.host import reference
 from tailrace.explore.designs import try_formats
 from tailrace.explore.study import Advance, Study
 from tailrace.golden import spgemm as golden
+from tailrace.hw.programs.program import Program
 
 FORMATS = ("bfloat16", "binary16", "e8m15", "e8m23", "binary32", "e8m31", "binary64")
 
@@ -23,10 +24,10 @@ def study(
     """The matrix times itself, or its transpose, by the model in each format."""
     factors, timing = read_factors(path, None), build(**options).timing
     a, b = factors.a, factors.b
-    product(None, factors)  # what binary64 refuses, no format can be judged on
+    reference(factors)  # what binary64 refuses, no format can be judged on
 
-    def error(hardware: Spgemm) -> float:
-        c = hardware.model(a, b)
+    def error(design: Program) -> float:
+        c = design.model(a, b)
         return golden.error(c, a, b) if relative else float(np.abs((c - a @ b).data).max(initial=0))
 
     measure = "worst error of an entry" + ", over the sum of its products' sizes" * relative
@@ -34,7 +35,9 @@ def study(
         name="spgemm",
         part=timing.part,
         mhz=timing.mhz,
-        rows=try_formats(formats or FORMATS, partial(build, **options), error, area, advance),
+        rows=try_formats(
+            formats or FORMATS, partial(build, **options), error, lambda design: design.area, advance
+        ),
         measure=measure,
         headings={},
         subject=f"{path.name if path else 'the built-in example'}, {a.nnz:,} stored entries",

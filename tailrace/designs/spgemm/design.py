@@ -1,54 +1,63 @@
-"""The design `spgemm`: its hardware with its host program."""
+"""The design `spgemm`: a program around the merger, with its matrices in a store of chunks."""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+import tailrace as tr
+from tailrace.cores.formats import parse_format
 from tailrace.designs import Check
-from tailrace.designs.spgemm.accelerator import multiply
-from tailrace.designs.spgemm.factors import Factors
-from tailrace.designs.spgemm.hardware import SpgemmHardware
-from tailrace.designs.spgemm.matrices import Entries, Matrix, as_matrix
-from tailrace.designs.spgemm.presets import PRESETS, configure
-from tailrace.designs.spgemm.scaling import BINARY64, in_range
+from tailrace.designs.spgemm.host import finish, prepare
+from tailrace.designs.spgemm.matrices import Matrix, as_matrix
+from tailrace.designs.spgemm.presets import PRESETS, Preset, configure
 from tailrace.golden import spgemm as golden
-from tailrace.hw.hardware import Host
 
-__all__ = ["PRESETS", "Spgemm", "build", "check", "product"]
+__all__ = ["PRESETS", "assemble", "build", "check", "example"]
 
 
-class Spgemm(SpgemmHardware):
+def build(preset: str = "small", **options: Any) -> tr.Program:
     """Multiplies sparse or dense matrices A and B, and returns CSR. B defaults to A, or to A's transpose."""
-
-    def compute(self, host: Host, /, a: Any = None, b: Any = None) -> Matrix:
-        return product(host, Factors.of(a, b)).tocsr()
+    return assemble(configure(preset, **options))
 
 
-def product(host: Host | None, factors: Factors) -> Entries:
-    """Multiplies the factors on the host's hardware or, without a host, with SciPy in binary64."""
-    factors.check_size()
-    if host is None:
-        return factors.restore(in_range(golden.product, factors, BINARY64))
-    assert isinstance(host.hardware, SpgemmHardware)
-    return factors.restore(in_range(partial(multiply, host), factors, host.hardware.format))
+def assemble(preset: Preset) -> tr.Program:
+    """The program with those sizes."""
+    merger = tr.merger(**preset.sizes)
+
+    def spgemm(a: Any, b: Any, columns: int, room: int) -> Any:
+        """Each matrix is its indptr, indices and data. C has at most `room` entries."""
+        indptr, indices, data = np.empty_like(a[0]), np.empty(room, np.int32), np.empty(room)
+        count = merger(*a, *b, indptr, indices, data, columns, keeps_zeros=True)
+        return indptr, indices[:count], data[:count]
+
+    prepared = partial(prepare, format=preset.format)
+    (arguments,), _ = prepared(devices=1)
+    options: dict[str, Any] = {"format": preset.format, "part": preset.part, "mhz": preset.mhz}
+    program = tr.program(spgemm, *arguments, budget={"banks": preset.banks}, **options)
+    return program.with_store(preset.store, rows_of_b).with_host(prepared, finish, devices=preset.devices)
 
 
-def build(preset: str = "small", **options: Any) -> Spgemm:
-    """The preset's hardware, as `configure` changes it."""
-    return Spgemm(configure(preset, **options))
+def rows_of_b(a: Any, b: Any, columns: int, room: int) -> dict[str, tr.Reads]:
+    """The store's script: A's column numbers become requests for rows of B."""
+    named, indptr = a[1], b[0]
+    entries = tr.Reads(indptr[named], indptr[named + 1])
+    return {"b[0]": tr.Reads(named, named + 2), "b[1]": entries, "b[2]": entries}
 
 
-def check(host: Host) -> list[Check]:
-    """A few random rows, some of them empty, and one that takes two chunks."""
-    hardware, rng = host.hardware, np.random.default_rng(0)
-    assert isinstance(hardware, Spgemm)
-    shapes = (7, 6), (6, hardware.plan.entries.per_chunk + 5)
+def example(design: tr.Program) -> dict[str, Matrix]:
+    """A few random rows, some of them empty, and a long one."""
+    rng = np.random.default_rng(0)
     a, b = (
         rng.uniform(0.5, 1, shape) * (rng.random(shape) < share)
-        for shape, share in zip(shapes, (0.5, 0.08), strict=True)
+        for shape, share in (((7, 6), 0.5), ((6, 70), 0.08))
     )
     a[1], a[2, 0], b[0], b[3] = 0, 1, 0.5, 0
-    a, b = as_matrix(a, "A"), as_matrix(b, "B")
-    bound = 8 * 2.0 ** -min(hardware.format.precision, 52)
-    return [Check("product", golden.error(multiply(host, a, b), a, b), bound)]
+    return {"a": as_matrix(a, "A"), "b": as_matrix(b, "B")}
+
+
+def check(design: tr.Program, result: Matrix) -> list[Check]:
+    """The example's product against SciPy's in binary64."""
+    format = parse_format(design.describe()["results"][2]["format"])
+    assert isinstance(format, tr.Float)
+    return [Check("product", golden.error(result, **example(design)), 8 * 2.0 ** -min(format.precision, 52))]

@@ -1,6 +1,7 @@
 """The two matrices of a product, and its limits."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -10,20 +11,21 @@ from scipy import sparse
 from tailrace.cores.errors import InputError
 from tailrace.designs.spgemm.matrices import (
     Entries,
+    Integers,
     Matrix,
     as_entries,
-    count_products,
     example,
     is_mostly_empty,
     row_of_each,
 )
-from tailrace.hw.fabric.chunks.items import Integers
 from tailrace.hw.fabric.runs import batches
+from tailrace.hw.programs.merger.model import products_of_rows
 
 MOST_RESULTS = 1 << 26
 """Stored entries of C."""
 MOST_PRODUCTS = 1 << 32
 
+_UNCOUNTED = 1 << 24  # entries of C that get room without being counted
 _COUNTED = 1 << 22  # entries of C at a time
 
 
@@ -56,26 +58,32 @@ class Factors:
                 raise InputError(f"the duplicates of an entry of {name} add up to infinity; scale them")
         return cls(left, right, (a.shape[0], b.shape[1]), (rows, columns))
 
-    def check_size(self) -> None:
-        """Refuses a product past the limits. C's entries are counted only if they might be too many."""
-        products = count_products(self.a, self.b)
+    @cached_property
+    def products(self) -> Integers:
+        """The number of multiplications in each row of C."""
+        return products_of_rows(self.a.indptr, self.a.indices, self.b.indptr)
+
+    def room(self) -> Integers:
+        """The most entries that each row of C can have. A product past the limits is refused.
+
+        That is a row's products or C's width. The entries are counted only if that would be too much room.
+        """
         remedy = "multiply some rows of A at a time"
-        if products.sum() > MOST_PRODUCTS:
-            raise InputError(
-                f"C takes {products.sum():,} products, over the limit of {MOST_PRODUCTS:,}; {remedy}"
-            )
-        most = np.minimum(products, self.b.shape[1])
-        if most.sum() <= MOST_RESULTS:
-            return
+        if (total := self.products.sum()) > MOST_PRODUCTS:
+            raise InputError(f"C takes {total:,} products, over the limit of {MOST_PRODUCTS:,}; {remedy}")
+        most: Integers = np.minimum(self.products, self.b.shape[1])
+        if most.sum() <= _UNCOUNTED:
+            return most
         a, b = (
             sparse.csr_array((np.ones(x.nnz, bool), x.indices, x.indptr), x.shape) for x in (self.a, self.b)
         )
-        count = 0
         for start, stop in pairwise(batches(most, _COUNTED)):
-            if (count := count + (a[start:stop] @ b).nnz) > MOST_RESULTS:
+            most[start:stop] = np.diff((a[start:stop] @ b).indptr)
+            if most[:stop].sum() > MOST_RESULTS:
                 raise InputError(
                     f"C would have more than the limit of {MOST_RESULTS:,} stored entries; {remedy}"
                 )
+        return most
 
     def restore(self, c: Matrix) -> Entries:
         """The product of `a` and `b` in C's own shape, row by row."""

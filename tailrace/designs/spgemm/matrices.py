@@ -3,6 +3,7 @@
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from tailrace.cores.errors import InputError
@@ -12,6 +13,7 @@ Matrix: TypeAlias = Any
 """SciPy's CSR in binary64, with sorted columns and no duplicates."""
 Entries: TypeAlias = Any
 """SciPy's COO in binary64, whose memory does not grow with its shape."""
+Integers: TypeAlias = NDArray[np.int64]
 
 MOST_SIDE = MOST_ENTRIES = 1 << 27
 _SHORT_SIDE = 1 << 20
@@ -61,12 +63,6 @@ def as_matrix(values: Any, name: str) -> Matrix:
 def row_of_each(matrix: Matrix) -> Any:
     """The row of each stored entry."""
     return np.repeat(np.arange(matrix.shape[0], dtype=matrix.indices.dtype), np.diff(matrix.indptr))
-
-
-def count_products(a: Matrix, b: Matrix) -> Any:
-    """The number of multiplications in each row of C."""
-    running = np.r_[0, np.cumsum(np.diff(b.indptr)[a.indices], dtype=np.int64)]
-    return np.diff(running[a.indptr])
 
 
 def is_mostly_empty(side: int, entries: int) -> bool:

@@ -1,45 +1,67 @@
 """The design's sizes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from tailrace.hw.fabric.chunks.plan import PortPlan
-from tailrace.hw.fabric.dram import Dram
-from tailrace.hw.hardware.settings import find_preset, power_of_two
-from tailrace.hw.patterns import scripted
+import tailrace as tr
+from tailrace.cores.formats import Format, parse_format
+from tailrace.cores.parts import DEFAULT_PART, Part
+from tailrace.hw.hardware.settings import find_preset, power_of_two, whole
 
 MOST_ELEMENTS = 64
-CLUSTER = 8
-"""The number of elements that share a row cache. Its word holds as many entries in binary32."""
-
-_LIMITS = {"elements": (1, MOST_ELEMENTS), "cache": (0, 1 << 14), "blocks": (1, 1 << 14)}
+SETTINGS = ("elements", "cache", "blocks", "levels", "backlog", "banks", "devices")
+_CHUNK = 128  # entries in the KiB by which `cache` counts
+_BINARY32 = tr.Float(8, 23, subnormals=True)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Preset(scripted.Preset):
-    """The design's sizes: chunks of B in a cluster's `cache`, and `blocks` of a row of C in an element."""
+class Preset:
+    """One bitstream, on a number of `devices`. The sizes are the merger's, but `cache` is in KiB."""
 
+    elements: int
     cache: int
-    blocks: int = 376
+    blocks: int = 512
+    levels: int = 6
+    backlog: int = 512
+    banks: int = 1
+    store: tr.Store = tr.Store()  # noqa: RUF009, since it is frozen
+    format: tr.Float = _BINARY32
+    devices: int = 1
+    part: Part | str = DEFAULT_PART
+    mhz: float | None = None
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """For `tr.merger`."""
+        names = ("elements", "blocks", "levels", "backlog")
+        return {"cache": _CHUNK * self.cache, **{name: getattr(self, name) for name in names}}
 
 
 PRESETS = {
-    "small": Preset(elements=4, cache=256, port=PortPlan(slots=8192, ahead=16384)),
-    "paper": Preset(elements=16, cache=0, port=PortPlan(slots=32768, ahead=65536, queue=512)),
-    "vu9p": Preset(elements=40, cache=2048, port=PortPlan(dram=Dram(banks=4), slots=32768, ahead=262144)),
-    "board": Preset(
-        elements=2,
-        cache=32,
-        blocks=88,
-        port=PortPlan(dram=Dram(banks=3, word_bytes=16), slots=512, ahead=512, queue=32),
-        part="ecp5-85k",
-    ),
+    "small": Preset(elements=4, cache=256),
+    "paper": Preset(elements=16, cache=0, store=tr.Store(in_place=False)),
+    "vu9p": Preset(elements=48, cache=1024, backlog=4096, banks=4),
+    "board": Preset(elements=2, cache=32, blocks=64, levels=4, part="ecp5-85k"),
 }
 
 
-def configure(preset: str = "small", **options: Any) -> Preset:
-    """A preset with the user's changes."""
-    chosen = find_preset("spgemm", PRESETS, preset).changed("spgemm", _LIMITS, **options)
-    if chosen.cache:
-        power_of_two("cache, unless it is 0,", chosen.cache, 2, _LIMITS["cache"][1])
+def configure(
+    preset: str = "small",
+    *,
+    format: Format | str | None = None,
+    part: Part | str | None = None,
+    mhz: float | None = None,
+    **settings: Any,
+) -> Preset:
+    """A preset with the user's changes. The merger checks its own sizes."""
+    chosen = find_preset("spgemm", PRESETS, preset)
+    store = chosen.store.changed(settings)
+    if unknown := [name for name in settings if name not in SETTINGS]:
+        known = ", ".join((*SETTINGS, *vars(store)))
+        raise tr.InputError(f"spgemm has no setting {unknown[0]!r}; it has {known}")
+    if not isinstance(parsed := chosen.format if format is None else parse_format(format), tr.Float):
+        raise tr.InputError(f"spgemm takes a Float such as binary32, not {format}")
+    chosen = replace(chosen, **settings, store=store, format=parsed, part=part or chosen.part, mhz=mhz)
+    if whole("cache", chosen.cache, 0, 1 << 14):
+        power_of_two("cache, unless it is 0,", chosen.cache, 2, 1 << 14)
     return chosen

@@ -4,6 +4,7 @@ Scaling A's rows and B's columns by powers of two scales the entries of C, and c
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +13,7 @@ from scipy import sparse
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import Float
 from tailrace.designs.spgemm.factors import Factors
-from tailrace.designs.spgemm.matrices import Matrix, row_of_each
-from tailrace.hw.fabric.chunks.items import Integers
+from tailrace.designs.spgemm.matrices import Integers, Matrix, row_of_each
 
 BINARY64 = Float(11, 52, subnormals=True)
 _TOLERANCE = 4  # roundings' worth that underflow may take from an entry
@@ -21,8 +21,8 @@ _ORDINARY = 2.0**-900  # a product beside which all that underflows binary64 is 
 
 
 @np.errstate(over="ignore", under="ignore")
-def in_range(multiply: Callable[[Matrix, Matrix], Matrix], factors: Factors, format: Float) -> Matrix:
-    """The product by `multiply`, which works in that format. It is scaled only if it has to be.
+def in_range(factors: Factors, format: Float) -> tuple[Matrix, Matrix, Callable[[Matrix], Matrix]]:
+    """A and B for that format, scaled only if they have to be, and what scales their product back.
 
     An entry is refused if even then underflow would cost it more than rounding does, relative to the sum of
     its products' sizes; or if binary64 cannot hold it.
@@ -33,7 +33,7 @@ def in_range(multiply: Callable[[Matrix, Matrix], Matrix], factors: Factors, for
     # No format could give more of a few entries that underflow binary64 itself.
     is_widest = format.bias == BINARY64.bias and (_largest(a, 0) * _largest(b, 1)).max(initial=0) > _ORDINARY
     if not _may_overflow(a, b, format) and (is_widest or _underflow(a, b, format) is None):
-        return multiply(a, b)
+        return a, b, lambda c: c
 
     # Each row and column gets the largest size at which no sum can overflow.
     top = (format.bias - int(np.diff(a.indptr).max(initial=0)).bit_length()) // 2
@@ -44,7 +44,12 @@ def in_range(multiply: Callable[[Matrix, Matrix], Matrix], factors: Factors, for
             f"{factors.locate(*place)} is too small for {format}, beside the largest of its row of A and its "
             "column of B; choose a wider exponent, as in binary64, or leave out the tiny entries"
         )
-    c = multiply(a, b)
+    return a, b, partial(_unscaled, factors, rows, columns)
+
+
+@np.errstate(over="ignore", under="ignore")
+def _unscaled(factors: Factors, rows: Integers, columns: Integers, c: Matrix) -> Matrix:
+    """C without those exponents of its rows and columns."""
     shifts = rows[row_of_each(c)] + columns[c.indices]
     values = np.ldexp(c.data, -shifts)
     for at in np.flatnonzero(np.ldexp(values, shifts) != c.data)[:1]:

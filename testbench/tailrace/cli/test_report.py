@@ -49,10 +49,13 @@ def test_each_line_has_its_own_area():
     assert len(drawing.registers) == pipe.latency and drawing.registers[-1] == 26
 
 
-def test_a_designs_pipelines_are_counted_through_its_shared_modules():
-    product, total = drawings(tr.design("spgemm", preset="board", format="e5m6", elements=9))
-    assert (product.copies, total.copies) == (9, 9)
-    assert [line.text for line in product.lines if line.place] == ["return a * b"]
+def test_a_patterns_pipelines_are_counted_through_its_shared_modules():
+    def term(target, source):
+        return target.x * source.x
+
+    lane, *_ = drawings(tr.all_pairs(term, shapes={"x": ()}, format="e5m6", lanes=3))
+    assert lane.copies == 3
+    assert "return target.x * source.x" in [line.text for line in lane.lines if line.place]
 
 
 def test_a_notebook_shows_a_summary():

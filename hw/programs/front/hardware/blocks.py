@@ -20,6 +20,7 @@ from tailrace.hw.programs.front.dtypes import DType, native_format
 from tailrace.hw.programs.front.errors import CompileError
 from tailrace.hw.programs.front.numbers.convert import narrowed, rounded
 from tailrace.hw.programs.front.objects import Scalar, Shape, Tensor, whole
+from tailrace.hw.programs.front.patterns import from_elements, to_elements
 from tailrace.hw.programs.front.registry import CALLABLES
 from tailrace.hw.programs.ir.exchange import Answer, Exchange
 from tailrace.hw.programs.ir.statements import Array, If
@@ -138,13 +139,14 @@ class _ArrayAnswer:
             pattern = np.array([next(numbers)], np.int64).view(np.uint64)
             given[name] = dtype.python(_decoded(pattern, dtype)[0])
         for member, patterns, (dtype, rank) in zip(interface.arrays, arrays, self.arrays, strict=True):
-            given[member.name] = x = _decoded(patterns, dtype).reshape([next(numbers) for _ in range(rank)])
+            x = patterns if self.block.is_raw and dtype.format else _decoded(patterns, dtype)
+            given[member.name] = x = x.reshape([next(numbers) for _ in range(rank)])
             x.flags.writeable = bool(member.stores)
         bound = inspect.signature(self.block.model).bind_partial()
         bound.arguments.update(given)
         returned = self.block.model(*bound.args, **bound.kwargs)
         for member, patterns, (dtype, _) in zip(interface.arrays, arrays, self.arrays, strict=True):
-            if member.stores and not np.may_share_memory(patterns, given[member.name]):
+            if member.stores and patterns.size and not np.may_share_memory(patterns, given[member.name]):
                 patterns[:] = _encoded(given[member.name], dtype, patterns.dtype)
         results = [] if returned is None else [int(x) for x in _listed(returned)]
         ranges = [_range(x.shape()) for x in interface.results]
@@ -184,11 +186,13 @@ def _decoded(patterns: NDArray[Any], dtype: DType) -> NDArray[Any]:
     if dtype.format == native_format(dtype.numpy):
         return patterns.astype(f"<u{dtype.numpy.itemsize}", copy=False).view(dtype.numpy)
     assert dtype.format
-    return dtype.format.decode(patterns & (1 << dtype.format.width) - 1).astype(dtype.numpy)
+    return dtype.format.decode(from_elements(patterns, dtype.format.width)).astype(dtype.numpy)
 
 
 def _encoded(numbers: NDArray[Any], dtype: DType, patterns: np.dtype[Any]) -> NDArray[Any]:
-    return (dtype.format.encode(numbers) if dtype.format else numbers.astype(patterns)).ravel()
+    if dtype.format:
+        return to_elements(dtype.format.encode, numbers.ravel(), patterns.itemsize)
+    return numbers.astype(patterns).ravel()
 
 
 def _listed(returned: Any) -> list[NDArray[Any]]:
