@@ -27,6 +27,13 @@ def main() -> None:
         row(str(lanes), engine.cluster, pairs, f"{within / pairs:.0%}", host.cycles)
     assert all(np.array_equal(results[0], other) for other in results)
 
+    heading("in a program, lanes", ["cycles"])
+    for lanes in 1, 16:
+        engine = tr.all_pairs(example["lennard_jones"], lanes=lanes, **example["OPTIONS"])
+        run = tr.profile(tr.program(lambda x, forces=engine: forces(position=x), xyz, budget=0.1), xyz)
+        assert np.array_equal(run.result, results[0])
+        row(str(lanes), run.cycles)
+
 
 if __name__ == "__main__":
     main()

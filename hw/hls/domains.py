@@ -19,7 +19,7 @@ from tailrace.cores.graph.word import Word, select
 from tailrace.cores.limbs import Patterns
 from tailrace.cores.operators.unpacked import Unpacked
 from tailrace.hw.hls.kernel import Kernel, Node, Variable
-from tailrace.hw.hls.lower import lower, table_operand
+from tailrace.hw.hls.lower import Lowered, lower, table_operand
 
 
 class DomainCheck:
@@ -31,12 +31,13 @@ class DomainCheck:
     def __init__(
         self, kernel: Kernel, formats: Sequence[Format | Boolean] = (), mask: Variable | None = None
     ) -> None:
-        self._kernel = kernel
+        self._kernel, self._mask = kernel, mask
+        self._formats = formats or [result.format for result in kernel.results]
         self._calls = [n for n in kernel.nodes if n.primitive == "table" and not n.detail.clamp]
         self._model: Model | None = None
         self.circuit: Circuit | None = None  # it gives zero for an input that passes
         if self._calls:
-            self._build(formats or [result.format for result in kernel.results], mask)
+            self._build()
 
     def __bool__(self) -> bool:
         """Whether any input could fail it."""
@@ -82,8 +83,8 @@ class DomainCheck:
         held = {name: patterns[np.newaxis, np.newaxis] for name, patterns in parameters.items()}
         return self._model({**arguments, **held}, tables, shape=shape, every_step=True)["call"]
 
-    def _build(self, formats: Sequence[Format | Boolean], mask: Variable | None) -> None:
-        lowered = lower(self._kernel)
+    def failing_call(self, lowered: Lowered) -> Word:
+        """In a word graph of the kernel, the number from 1 of a call that fails; or 0."""
         values, none = lowered.values, lowered.graph.word(0)
         # Each is the number of a call, from 1, or else 0: one that spoils the value, or that made it NaN.
         spoiled: dict[Node, Word] = {}
@@ -119,11 +120,13 @@ class DomainCheck:
 
         call = first(
             as_fixed(node) if isinstance(format, Fixed) else spoiled[node]
-            for result, format in zip(self._kernel.results, formats, strict=True)
+            for result, format in zip(self._kernel.results, self._formats, strict=True)
             for node in result.nodes.flat
         )
-        if mask is not None:
-            call = select(values[mask.nodes.item()], call, 0)
+        return call if self._mask is None else select(values[self._mask.nodes.item()], call, 0)
+
+    def _build(self) -> None:
+        call = self.failing_call(lowered := lower(self._kernel))
         if call.constant != 0:
             used = {argument.name for argument in self._kernel.arguments if self._kernel.uses(argument)}
             self.circuit = Circuit(

@@ -1,6 +1,6 @@
 """For each record, the sum of a kernel over all the others."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -12,14 +12,16 @@ from tailrace.cores.formats import DEFAULT_FORMAT, Fixed
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.limbs import Patterns
 from tailrace.cores.parts import DEFAULT_PART, Part
+from tailrace.cores.scaled import Scaled
 from tailrace.hw.fabric.runs import runs_of
 from tailrace.hw.hardware import Host, Program, timing_for
 from tailrace.hw.hls.compiled import batch
 from tailrace.hw.hls.domains import DomainCheck
+from tailrace.hw.hls.lower import Lowered
 from tailrace.hw.hls.trace import Formats, Function, Ranges, Shapes, Tracing
+from tailrace.hw.patterns.chain.jobs import ChainJob
 from tailrace.hw.patterns.guarded import GuardedSum, Refinement, guarded
 from tailrace.hw.patterns.pairs.cutoff import Cutoff, Length
-from tailrace.hw.patterns.pairs.driver import Driver
 from tailrace.hw.patterns.pairs.engine import Sizes
 from tailrace.hw.patterns.pairs.jobs import Records, pieces, plan_jobs
 from tailrace.hw.patterns.pairs.kernel import Pairing, PairKernel
@@ -47,6 +49,7 @@ def all_pairs(
     symmetric: bool = False,
     cutoff: Length | None = None,
     box: Length | None = None,
+    chains: int = 1,
 ) -> "AllPairs":
     """Compile `function(target, source)` into an engine that sums it, for each target, over the sources.
 
@@ -57,9 +60,10 @@ def all_pairs(
     A `symmetric` function returns its terms on the target and on the source, in one Fixed format, and
     evaluates each pair once, best on a square number of lanes.
     With a `cutoff`, a pair counts only if its `position`s are at most that far
-    apart, by the minimum image if there is a periodic `box`. Most other pairs are then skipped.
+    apart, by the minimum image if there is a periodic `box`. Most other pairs are then skipped, and
+    more of them if a symmetric engine's lanes form several `chains`, each with a copy of the records.
     """
-    timing, sizes = timing_for(part, mhz), Sizes(lanes=lanes, capacity=capacity)
+    timing, sizes = timing_for(part, mhz), Sizes(lanes=lanes, capacity=capacity, chains=chains)
     if not isinstance(shapes, Mapping) or not shapes:
         raise InputError('shapes names the fields of a record, as in {"position": (3,), "mass": ()}')
     if symmetric and include_self:
@@ -90,6 +94,8 @@ class AllPairs(PairPattern):
         guards: bool = False,
         cutoff: Cutoff | None = None,
         varying: str | None = None,
+        periodic: str | None = None,
+        counts_faults: bool = False,
     ) -> None:
         self.pair, self._fields, self._cutoff = pair, pair.fields["source"], cutoff
         # A lane's sum has at most a term for each record on chip.
@@ -107,11 +113,30 @@ class AllPairs(PairPattern):
                     'force = tr.cast(force, "q16.32"); return force, -force'
                 )
             reaction = own.pop()._replace(name=own[0].name)
-        super().__init__(pair, timing, sizes, pairing=pairing, own=own, reaction=reaction, varying=varying)
+            if counts_faults and self.domain_check:
+                own[0], reaction = (_with_faults(each, self.domain_check) for each in (own[0], reaction))
+        super().__init__(
+            pair,
+            timing,
+            sizes,
+            pairing=pairing,
+            own=own,
+            reaction=reaction,
+            varying=varying,
+            periodic=periodic,
+        )
 
     @cached_property
     def domain_check(self) -> DomainCheck:
         return DomainCheck(self.pair.with_mask, mask=self.pair.mask)
+
+    def for_program(self, timing: Timing) -> "AllPairs":
+        """A symmetric one for that clock, with one chain.
+
+        No host checks the domains of its tables. If a pair can leave one, the sums are flattened, and one
+        more element counts such pairs.
+        """
+        return AllPairs(self.pair, timing, replace(self.sizes, chains=1), pairing="later", counts_faults=True)
 
     def compute(self, host: Host, /, *args: Any, raw: bool = False, **kwargs: Any) -> Any:
         given, parameters, tables = self.bind(list(self._fields), args, kwargs, raw)
@@ -135,10 +160,7 @@ class AllPairs(PairPattern):
         if self.domain_check:
             self._check_domains(records, near, parameters, tables)
         jobs = plan_jobs(self, records, everyone, everyone, near=near, reacts=bool(self.reaction))
-        values = records.fields.get(self.commands.varying or "")
-        driver = Driver(self)
-        follow = partial(driver.run, jobs, values=values, parameters=parameters, tables=tables)
-        sums = host.run_one(self._passes(driver, follow, records.count))
+        sums = host.run_one(self._passes(jobs, records.count, parameters, tables))
         patterns = {
             name: sum.finish(sums[name][np.unique(order, return_index=True)[1]]) for name, _, sum in self.own
         }
@@ -149,19 +171,22 @@ class AllPairs(PairPattern):
         return (), example_values(self, self._fields, min(2 * self.lanes, 64) + 11, rng)
 
     def _passes(
-        self, driver: Driver, follow: Callable[..., Program[None]], count: int
+        self,
+        jobs: Sequence[ChainJob],
+        count: int,
+        parameters: Mapping[str, Patterns],
+        tables: Mapping[str, Patterns],
     ) -> Program[dict[str, Unrounded]]:
         """One pass over the pairs, then more with lower windows while a sum is in doubt."""
-        sums = driver.zeros(count)
-        yield from follow(sums)
+        follow = partial(self.run_jobs, jobs, count, parameters=parameters, tables=tables)
+        sums = yield from follow()
         refinements = {
             name: Refinement(sum, sums[name], count)
             for name, _, sum in self.own
             if isinstance(sum, GuardedSum)
         }
         while ceilings := [each.ceiling for each in refinements.values() if each.ceiling is not None]:
-            lower = driver.zeros(count)
-            yield from follow(lower, ceiling=max(ceilings))
+            lower = yield from follow(ceiling=max(ceilings))
             for name, refinement in refinements.items():
                 refinement.extend(lower[name])
         return sums | {name: refinement.settled() for name, refinement in refinements.items()}
@@ -177,7 +202,7 @@ class AllPairs(PairPattern):
         meets: Any = {"all": lambda a, b: True, "others": np.not_equal, "later": np.less}[self.pairing]
         is_present = records.fields[self.present]
         for block in pieces(range(records.count), max(_TARGETS // self.cluster, 1)):
-            starts, stops = self.cluster * (near(block) if near else np.array([[0, records.count]])).T
+            starts, stops = self.cluster * (near(block)[:, :2] if near else np.array([[0, records.count]])).T
             targets = np.arange(block.start * self.cluster, block.stop * self.cluster)
             targets, partners = (
                 each[is_present[each]] for each in (targets, runs_of(starts, stops - starts))
@@ -190,3 +215,12 @@ class AllPairs(PairPattern):
                     for name, field in fields.items()
                 }
                 self.domain_check(arguments, parameters, tables, meets(rows["target"], rows["source"]))
+
+
+def _with_faults(summed: Summed, check: DomainCheck) -> Summed:
+    class WithFaults(Summed):
+        def terms(self, lowered: Lowered) -> list[Any]:
+            return [*summed.terms(lowered), Scaled(check.failing_call(lowered).any(), 0)]
+
+    nodes = summed.result.nodes.ravel()
+    return WithFaults(summed.name, replace(summed.result, nodes=np.append(nodes, nodes[:1])), summed.sum)

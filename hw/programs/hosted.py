@@ -79,12 +79,7 @@ class HostFunctions:
         self, bind: Callable[..., Call], args: Sequence[Any], kwargs: dict[str, Any], devices: int
     ) -> SharedCall:
         """Prepares a call for so many devices, and gives the program's arguments to `bind`."""
-        try:
-            given = self._signature.bind(*args, **kwargs).arguments
-        except TypeError as error:
-            raise InputError(f"the arguments are {', '.join(self._signature.parameters)}: {error}") from None
-        for name, value in given.items():
-            refuse_masked(value, name)
+        _check_arguments(self._signature, args, kwargs)
         start = time.process_time()
         shares, context = self._prepared(args, kwargs, devices)
         usage = self.usage = HostUsage(time.process_time() - start)
@@ -113,6 +108,66 @@ class HostFunctions:
 
     def _finished(self, results: Sequence[Any], context: Any) -> Any:
         return self.finish(results if self.is_sharing else results[0], context)
+
+
+class _FirstRunError(Exception):
+    """Stops a driver at its first run, whose arguments and keywords it has."""
+
+
+@dataclass(frozen=True)
+class Driver:
+    """A host `function` that runs a `program` as often as it needs, through its first argument."""
+
+    function: Callable[..., Any]
+    program: Any
+
+    def around(self, run: Callable[..., Any]) -> Callable[..., Any]:
+        """What a call means, if that makes each run. It has the function's other parameters."""
+        signature = inspect.signature(bound := functools.partial(self.function, run))
+
+        @functools.wraps(self.function)
+        def whole(*args: Any, **kwargs: Any) -> Any:
+            _check_arguments(signature, args, kwargs)
+            return bound(*args, **kwargs)
+
+        whole.__signature__ = signature  # type: ignore[attr-defined]
+        return whole
+
+    def bind(
+        self, args: Sequence[Any], kwargs: dict[str, Any], bind: Callable[..., SharedCall]
+    ) -> SharedCall:
+        """The call's first run. For its result the function is called again, and may ask for no other."""
+
+        def stop(*own: Any, **named: Any) -> Any:
+            raise _FirstRunError(own, named)
+
+        try:
+            self.around(stop)(*args, **kwargs)
+        except _FirstRunError as first:
+            call = bind(*first.args)
+        else:
+            raise InputError("this call does not run the device at all")
+
+        def result(outputs: Sequence[Sequence[Datum]]) -> Any:
+            results = [call.result(outputs)]
+
+            def answer(*own: Any, **named: Any) -> Any:
+                if not results:
+                    raise InputError("this call runs the device several times; use tr.simulate or tr.run")
+                return results.pop()
+
+            return self.around(answer)(*args, **kwargs)
+
+        return call._replace(result=result)
+
+
+def _check_arguments(signature: inspect.Signature, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    try:
+        given = signature.bind(*args, **kwargs).arguments
+    except TypeError as error:
+        raise InputError(f"the arguments are {', '.join(signature.parameters)}: {error}") from None
+    for name, value in given.items():
+        refuse_masked(value, name)
 
 
 def _bytes(*data: Datum) -> int:

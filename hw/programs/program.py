@@ -7,7 +7,7 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any, NamedTuple, Protocol, TypeAlias
 from weakref import WeakKeyDictionary
@@ -30,7 +30,7 @@ from tailrace.hw.programs.device.registers import pager_registers, register_writ
 from tailrace.hw.programs.device.top import ProgramTop
 from tailrace.hw.programs.forecast import Forecast, forecast
 from tailrace.hw.programs.front.translate import translate
-from tailrace.hw.programs.hosted import Call, Finish, HostFunctions, Prepare, SharedCall
+from tailrace.hw.programs.hosted import Call, Driver, Finish, HostFunctions, Prepare, SharedCall
 from tailrace.hw.programs.image import Arguments, Bank, Image, joined, outputs_of, run_together, striped
 from tailrace.hw.programs.ir.statements import Routine
 from tailrace.hw.programs.ir.values import Value
@@ -89,6 +89,7 @@ class Program:
 
     latency = None  # it depends on the data
     host: HostFunctions | None = None
+    _driver: Driver | None = None
     store: Store | None = None
     pager: PagerPlan | None = None  # of each bank
     _script: Prefetch | None = None
@@ -243,7 +244,7 @@ class Program:
         keyword `devices`, and returns a list of tuples; `finish` gets a list of results. A `Topology` also
         cables the links of a block. The model of those is one device that does all the work.
         """
-        if self.host:
+        if self.host or self._driver:
             raise InputError(f"{self.name} has host functions already; join yours with those")
         hosted = copy.copy(self)
         hosted.host = HostFunctions(prepare, finish, is_sharing=devices is not None)
@@ -256,6 +257,24 @@ class Program:
             hosted.topology = devices if isinstance(devices, Topology) else Topology(hosted.devices)
             hosted.topology.check(self.links)
         return hosted
+
+    def with_driver(self, driver: Callable[..., Any]) -> "Program":
+        """The same hardware, for a host that runs it several times in one call.
+
+        It is called as `driver` is, less its first parameter. That is a function to run this program once.
+        `forecast` is of the first run, and `launch` takes a call that needs no other.
+        """
+        driven = copy.copy(self)
+        driven._driver = Driver(driver, self)
+        driven.function = driven._driver.around(self.function)
+        return driven
+
+    def drive(self, once: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """A call's result, where `once(program, args, kwargs)` makes each of its runs."""
+        if not self._driver:
+            return once(self, args, kwargs)
+        program = self._driver.program
+        return self._driver.around(lambda *own, **named: program.drive(once, own, named))(*args, **kwargs)
 
     @cached_property
     def cycles(self) -> int:
@@ -275,8 +294,12 @@ class Program:
         devices: int,
     ) -> Any:
         """The same on so many devices. There is an image for each if the host shares the work out, or one."""
-        call = self._bind(args, kwargs, devices)
-        return call.result(run_together(self._images(call), run))
+
+        def once(program: Program, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+            call = program._bind(args, kwargs, devices)
+            return call.result(run_together(self._images(call), run))
+
+        return self.drive(once, args, kwargs)
 
     def shares(self, images: Sequence[Image], devices: int) -> list["Share"]:
         """What each of so many devices gets of those images."""
@@ -340,6 +363,8 @@ class Program:
         return self.translation.describe()
 
     def _bind(self, args: Sequence[Any], kwargs: dict[str, Any], devices: int) -> SharedCall:
+        if self._driver:
+            return self._driver.bind(args, kwargs, partial(self._driver.program._bind, devices=devices))
         if self.host:
             return self.host.bind(self.translation.bind, args, kwargs, devices)
         call = self.translation.bind(*args, **kwargs)

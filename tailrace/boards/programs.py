@@ -22,26 +22,35 @@ def run_program(
     program: Program, args: tuple[Any, ...], kwargs: dict[str, Any], *, port: str, baud: int
 ) -> tuple[Any, int]:
     """Runs a call on a board. Returns its result and the cycles counted; `kwargs` may have `max_cycles`."""
-    limit, design = program.cycle_limit(kwargs), design_of(program)
-    job = program.in_place.launch(*args, **kwargs)
+    limit, design, counts = program.cycle_limit(kwargs), design_of(program), []
     reports = {each["name"]: each for each in design.manifest()["registers"]}
-    with open_device(design, port, baud) as device:
-        for number, bank in enumerate(job.banks):
-            _load(device, number, bank)
-        device.write_registers([*job.registers.items(), (0, START)])
-        while not device.read_registers(0, 1)[0] & DONE:
-            if limit and _read(device, reports["cycles"]) > limit:
-                break
-            if _read(device, reports["quiet_cycles"]) > _QUIET_CYCLES:
-                raise TailraceError(f"{program.name} is stuck on the board: nothing moves in it")
-            time.sleep(_POLL_SECONDS)
-        if (cycles := _read(device, reports["cycles"])) > (limit or math.inf):
-            raise CycleLimitError(
-                f"{program.name} has not ended within max_cycles={limit:,}. "
-                "Raise that, or see whether its loops converge"
-            )
-        banks = [_fetch(device, number, bank) for number, bank in enumerate(job.banks)]
-    return job.result(banks), cycles
+
+    def once(program: Program, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        job = program.in_place.launch(*args, **kwargs)
+        with open_device(design, port, baud) as device:
+            for number, bank in enumerate(job.banks):
+                _load(device, number, bank)
+            device.write_registers([*job.registers.items(), (0, START)])
+            counts.append(_wait(device, program.name, reports, limit))
+            banks = [_fetch(device, number, bank) for number, bank in enumerate(job.banks)]
+        return job.result(banks)
+
+    return program.drive(once, args, kwargs), sum(counts)
+
+
+def _wait(device: BoardDevice, name: str, reports: dict[str, Any], limit: int | None) -> int:
+    """Until the run ends. Gives its cycles."""
+    while not device.read_registers(0, 1)[0] & DONE:
+        if limit and _read(device, reports["cycles"]) > limit:
+            break
+        if _read(device, reports["quiet_cycles"]) > _QUIET_CYCLES:
+            raise TailraceError(f"{name} is stuck on the board: nothing moves in it")
+        time.sleep(_POLL_SECONDS)
+    if (cycles := _read(device, reports["cycles"])) > (limit or math.inf):
+        raise CycleLimitError(
+            f"{name} has not ended within max_cycles={limit:,}. Raise that, or see whether its loops converge"
+        )
+    return cycles
 
 
 def _load(device: BoardDevice, number: int, bank: bytes) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -43,16 +44,22 @@ def run_on_card(
     try:
         kernel = Kernel(fspath(xclbin), build.unit, device)
         if isinstance(hardware, Program):
-            return _run_program(hardware, build, kernel, args, kwargs)
+            return hardware.drive(
+                partial(_run_program, build, kernel, hardware.cycle_limit(kwargs)), args, kwargs
+            )
         return CardHost(build, kernel).call(*args, **kwargs)
     except CardError as error:
         raise TailraceError(str(error)) from None
 
 
 def _run_program(
-    program: Program, build: CardBuild, kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]
+    build: CardBuild,
+    kernel: Kernel,
+    limit: int | None,
+    program: Program,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
 ) -> Any:
-    limit = program.cycle_limit(kwargs)
     job = program.in_place.launch(*args, **kwargs)
     banks = [kernel.allocate(build.numbers[f"bank_{k}"], len(bank)) for k, bank in enumerate(job.banks)]
     for buffer, bank in zip(banks, job.banks, strict=True):

@@ -189,15 +189,18 @@ class ProgramTarget:
 
         program, runs = self.hardware, []
 
-        def launched(*args: Any, **kwargs: Any) -> Any:
-            job = program.launch(*args, **kwargs)
+        def launched(each: Program, args: Any, kwargs: dict[str, Any]) -> Any:
+            job = each.launch(*args, **kwargs)
             outcome = memory_mapped.run(
                 build(program).verilog, program.design.memory, job.banks, job.registers, links=program.links
             )
             runs.append((job, outcome.banks, outcome.cycles))
             return job.result(outcome.banks)
 
-        modelled, outputs = self.model(), self.outputs(launched)
+        modelled, outputs = (
+            self.model(),
+            self.outputs(lambda *args, **kwargs: program.drive(launched, args, kwargs)),
+        )
         if not all(are_same(outputs[name], each) for name, each in modelled.items()):
             raise TailraceError(
                 f"the Verilog of {program.name} differs from its model; `tailrace sim` says where"

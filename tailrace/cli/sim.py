@@ -112,8 +112,8 @@ def _check_program(target: ProgramTarget, simulator: str, waves: Path | None, as
     runs = {"the simulated DRAM": simulated}
     if waves or outcome.cycles <= COCOTB_CYCLES:
 
-        def launched(*args: Any, **kwargs: Any) -> Any:
-            job, limit = program.launch(*args, **kwargs), 10 * outcome.cycles + PATIENCE
+        def launched(each: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+            job, limit = each.launch(*args, **kwargs), 10 * outcome.cycles + PATIENCE
             verilog = build(program).verilog
             banks = run_launch(
                 verilog,
@@ -127,7 +127,9 @@ def _check_program(target: ProgramTarget, simulator: str, waves: Path | None, as
             return job.result(banks)
 
         with working(f"simulating {program.name} under cocotb"):
-            runs["cocotbext-axi's memory under cocotb"] = target.outputs(launched)
+            runs["cocotbext-axi's memory under cocotb"] = target.outputs(
+                lambda *args, **kwargs: program.drive(launched, args, kwargs)
+            )
 
     failures = [
         f"{name} from the Verilog on {memory} differs from the model's"

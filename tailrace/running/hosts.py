@@ -8,23 +8,8 @@ from tailrace.boards.host import BoardHost
 from tailrace.cores.errors import InputError
 from tailrace.export import build
 from tailrace.hw.hardware import Hardware, Host, ModelHost
-from tailrace.sim.devices import Devices, H
 from tailrace.sim.host import DeviceHost
 from tailrace.sim.mpi import Ranks
-
-
-@contextmanager
-def connect(
-    hardware: Sequence[H],
-    *,
-    simulated: bool,
-    long_run: bool,
-    ranks: Ranks | None = None,
-    port: tuple[str, int] | None = None,
-) -> Iterator[Devices[H]]:
-    """The devices behind `open_hosts`."""
-    with open_hosts(hardware, simulated=simulated, long_run=long_run, ranks=ranks, port=port) as hosts:
-        yield Devices(hardware, hosts, ranks)
 
 
 @contextmanager

@@ -117,7 +117,7 @@ def simulate_program(
         return program.gathered(images, memories)
 
     try:
-        return program.run_all(devices, args, kwargs, program.devices), outcomes[-1]
+        return program.run_all(devices, args, kwargs, program.devices), _in_turn(outcomes)
     except StoppedError as error:
         region = list(program.design.regions)[error.region]
         line = region.origin if isinstance(region, Step) else region
@@ -140,6 +140,13 @@ def _with_slots(outcome: Outcome, program: Program, image: Image) -> Outcome:
     slots = min(scripted, paging.script.slots) + min(traffic.missed_chunks, paging.script.spare)
     evicted = scripted + traffic.missed_chunks - slots
     return replace(outcome, traffic=traffic._replace(evicted_chunks=evicted, slots=slots))
+
+
+def _in_turn(outcomes: list[Outcome]) -> Outcome:
+    """The last of a driver's runs, with the counts of all."""
+    columns = zip_longest(*(each.regions for each in outcomes), fillvalue=Usage(0, 0, 0))
+    counts: dict[str, Any] = {name: sum(getattr(each, name) for each in outcomes) for name in Usage._fields}
+    return replace(outcomes[-1], **counts, regions=[Usage(*map(sum, zip(*x, strict=True))) for x in columns])
 
 
 def _together(outcomes: list[Outcome]) -> Outcome:

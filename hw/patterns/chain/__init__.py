@@ -1,6 +1,6 @@
 """What the pair engines and the Fourier engine share.
 
-Each has a systolic chain of lanes, past which records stream from on-chip memory. The host fills the
-memories and stores a schedule by `commands`, starts it, and gets sums back. `engine` is what a host or a
-forecast needs to know of one, and `core` is the hardware around the chain.
+Each has a systolic chain of lanes, past which records stream from on-chip memory. `commands` fill the
+memories, store a schedule and start it; the replies are sums. `engine` is the interface of one, `core` the
+hardware around its chain, and `jobs` the work that a host plans for it.
 """

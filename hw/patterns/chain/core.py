@@ -1,8 +1,10 @@
 """The hardware around a chain: the decoder of commands, the memories that they fill, and the replies."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from amaranth.hdl import Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
 from amaranth.utils import ceil_log2
@@ -13,13 +15,13 @@ from tailrace.hw.fabric import totals
 from tailrace.hw.fabric.area import queue
 from tailrace.hw.fabric.delay import LONGEST_IN_REGISTERS, delay
 from tailrace.hw.fabric.elastic import ResultQueue, delay_bit
-from tailrace.hw.fabric.packing import from_tdata
+from tailrace.hw.fabric.packing import elements, from_tdata
 from tailrace.hw.patterns.chain.commands import Command
 from tailrace.hw.patterns.chain.engine import ChainEngine
 
 
 class ChainBuilder:
-    """Builds the `module` of a core. It takes a command, or one value of `VALUES`, a cycle.
+    """Builds the `module` of a core. It takes a command a cycle.
 
     `does` says which command has its `body` and `address` in this cycle. From `START` until the schedule's
     last reply, it is `busy` and takes none. A step that replies must reserve a place in the `queue`.
@@ -31,11 +33,18 @@ class ChainBuilder:
         self.busy, self._engine = Signal(name="busy"), engine
         self.address = Signal(self.commands.address_bits, name="address", reset_less=True)
         self.body = Signal(8 * self.commands.body_bytes, name="body", reset_less=True)
-        known = [*self.commands.bodies, Command.VALUES]
-        self.does = {command: Signal(name=f"does_{command.name.lower()}") for command in known}
+        self.does = {command: Signal(name=f"does_{command.name.lower()}") for command in self.commands.bodies}
         self._decode()
         m.submodules.queue = self.queue = ResultQueue(ports.o.payload.shape(), depth=engine.queue_depth)
         wiring.connect(m, self.queue.o, wiring.flipped(ports.o))
+
+    @contextmanager
+    def inside(self, name: str) -> Iterator[Module]:
+        """What is added meanwhile goes into a submodule of that name."""
+        outer = self.module
+        outer.submodules[name] = self.module = Module()
+        yield self.module
+        self.module = outer
 
     def fields(self, command: Command) -> Any:
         """The body, as that command lays it out."""
@@ -47,7 +56,7 @@ class ChainBuilder:
         m, enable, value = self.module, self.does[command], Value.cast(self.fields(command)[name])
         if command is Command.SOURCE and name == self.commands.varying:
             alone = self.does[Command.VALUES]
-            enable, value = enable | alone, Mux(alone, from_tdata(self.commands.value, self.body), value)
+            enable, value = enable | alone, Mux(alone, self.fields(Command.VALUES).as_value(), value)
         # Idle reads go anywhere, and one beyond a memory's end would give X.
         m.submodules[f"{command.name.lower()}_{name}"] = ram = Memory(
             shape=len(value), depth=rounded_depth(depth), init=[], attrs={"no_rw_check": 1}
@@ -65,14 +74,14 @@ class ChainBuilder:
         """A flag delayed by that many cycles. A reset clears the delay line."""
         return delay_bit(self.module, flag, cycles, name=name, reset=True)
 
-    def totalled(self, term: Any, depth: int, *, address: Value, collects: Value, emits: Value) -> Value:
-        """Adds a memory of totals, and gives the new total in time for a reply.
+    def totalled(self, term: Any, depth: int, *, address: Value, collects: Value, emits: Value) -> Any:
+        """Adds a memory of totals, and gives each new total.
 
         A step says whether it `collects` the `term` that it will bring to the end of the chain, at which
         `address`, and whether it `emits` that total, which clears it. So does storing the record.
         """
+        m, stores, late = self.module, self.does[Command.SOURCE], self._engine.term_latency
         latency = totals.latency(depth, self._engine.gives.size, self._engine.timing)
-        m, stores, late = self.module, self.does[Command.SOURCE], self._reply_latency - latency
         m.submodules.totals = ram = totals.Totals(term.shape(), depth, latency)
         kept = delay(m, address[: len(ram.address)], late, name="totals_kept")
         m.d.comb += [
@@ -81,7 +90,17 @@ class ChainBuilder:
             ram.address.eq(Mux(stores, self.address, kept)),
             ram.term.eq(term),
         ]
-        return ram.total.as_value()
+        return ram.total
+
+    def added(self, sums: Sequence[Any]) -> Any:
+        """The sum of each element of these structures, a cycle later for each doubling of their count."""
+        if len(sums) == 1:
+            return sums[0]
+        halves = [Signal.like(sums[0], name="merged", reset_less=True) for _ in sums[::2]]
+        for k, half in enumerate(halves):
+            for own, *terms in zip(*(elements(x) for x in (half, *sums[2 * k : 2 * k + 2])), strict=True):
+                self.module.d.sync += own[-1].eq(sum(bits for *_, bits in terms))
+        return self.added(halves)
 
     def reply(self, sums: Value, *, replies: Value, ends: Value) -> None:
         """Queues the `sums` for each step that `replies`, or an empty last word if it `ends` the schedule."""
@@ -96,32 +115,13 @@ class ChainBuilder:
             m.d.sync += self.busy.eq(0)
 
     def _decode(self) -> None:
-        m, i, commands = self.module, self.ports.i, self.commands
-        word = i.payload.data
-        more = Signal(range(commands.values_per_word), name="more", reset_less=True)
-        stays = Signal(name="stays")  # the body has values left
-        m.d.comb += i.ready.eq(~self.busy & ~stays)
-        takes = i.valid & i.ready
+        m, i = self.module, self.ports.i
+        word, takes = i.payload.data, i.valid & i.ready
+        m.d.comb += i.ready.eq(~self.busy)
         m.d.sync += self.body.eq(word.body.as_value())
-        if commands.varying:
-            m.d.sync += [
-                more.eq(Mux(stays, more - 1, word.more)),
-                stays.eq(Mux(stays, more != 1, takes & word.more.any())),
-            ]
-            # Only the bits that hold a value, and not their padding, have to move.
-            size = 8 * commands.value_bytes
-            for start in range(0, size * (commands.values_per_word - 1), size):
-                own, following, fresh = (
-                    from_tdata(commands.value, bits)
-                    for bits in (self.body[start:], self.body[start + size :], word.body.as_value()[start:])
-                )
-                m.d.sync += own.eq(Mux(stays, following, fresh))
-        for command, does in self.does.items():
-            m.d.sync += does.eq(takes & (word.command == command) | stays & (command is Command.VALUES))
-        stores = sum(does for c, does in self.does.items() if c not in (Command.SEEK, Command.START))
-        m.d.sync += self.address.eq(
-            Mux(self.does[Command.SEEK], self.body, self.address + Value.cast(stores)[0])
-        )
+        m.d.sync += [does.eq(takes & (word.command == command)) for command, does in self.does.items()]
+        stores = Cat(does for c, does in self.does.items() if c not in (Command.SEEK, Command.START)).any()
+        m.d.sync += self.address.eq(Mux(self.does[Command.SEEK], self.body, self.address + stores))
         with m.If(takes & (word.command == Command.START)):
             m.d.sync += self.busy.eq(1)
 
@@ -132,15 +132,9 @@ def rounded_depth(depth: int) -> int:
 
 
 def builder_area(engine: ChainEngine) -> Area:
-    """Of what a `ChainBuilder` always adds, and of the gears around it."""
+    """Of what a `ChainBuilder` always adds."""
     commands, family = engine.commands, engine.timing.family
-    moved = commands.value.size * commands.values_per_word
-    area = Area(luts=moved + 2 * commands.address_bits, ffs=8 * commands.body_bytes + commands.address_bits)
-    for gear in engine.gear_in, engine.gear_out:
-        if gear.beats > 1:
-            area += queue(2, 8 * gear.beat_bytes, family)
-    area += Area(ffs=8 * engine.gear_in.beat_bytes * (engine.gear_in.beats - 1))
-    area += multiplexer(engine.gear_out.beats, 8 * engine.gear_out.beat_bytes, family)
+    area = Area(luts=2 * commands.address_bits, ffs=8 * commands.body_bytes + commands.address_bits)
     replies = Area(luts=engine.gives.size, ffs=2 * engine.reply_latency)
     return area + replies + queue(engine.queue_depth, engine.gives.size + 1, family)
 
@@ -153,8 +147,7 @@ def stored_area(depth: int, width: int, latency: int, family: Family) -> Area:
 def totals_area(engine: ChainEngine, depth: int) -> Area:
     """Of `ChainBuilder.totalled`: its RAM, adder, forwarding multiplexers and registers."""
     family, address, width = engine.timing.family, ceil_log2(depth), engine.gives.size
-    latency = totals.latency(depth, width, engine.timing)
-    late = engine.reply_latency - latency
+    late, latency = engine.term_latency, totals.latency(depth, width, engine.timing)
     logic = Area(luts=width + address * latency) + multiplexer(latency + 1, width, family)
     registers = Area(ffs=width * (latency + 2) + address * latency + late)
     delays = delay_line(3, width, family) + delay_area(late, address, family) + delay_line(late, 1, family)

@@ -1,47 +1,47 @@
-"""An engine with a chain of lanes, as its hosts and forecasts see it."""
+"""An engine with a chain of lanes, as its hosts and its block see it."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Mapping
-from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeAlias
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Protocol, Self
 
-import numpy as np
 from amaranth.lib import data, wiring
-from numpy.typing import NDArray
 
 from tailrace.cores.graph.distance import read_latency
 from tailrace.cores.graph.storage import Area
-from tailrace.hw.fabric.gearbox import HOST_BITS, Gear, Gearbox
-from tailrace.hw.fabric.packing import Words, unpack
-from tailrace.hw.hardware import Hardware, Job, describe_fields
+from tailrace.cores.graph.timing import Timing
+from tailrace.cores.limbs import Patterns
 from tailrace.hw.patterns.chain.commands import Commands
+from tailrace.hw.patterns.chain.jobs import Destination
 
-# One byte is left for a `Switch`.
-STREAM_BITS = HOST_BITS - 8
 # A memory's output passes a register in its blocks, and one on the way to the chain.
 LEAST_READ_LATENCY = 3
 
 
-class Steps(NamedTuple):
-    """A schedule as stretches of cycles, in each of which every cycle gives a reply or none does."""
+class ChainModel(Protocol):
+    """An engine's memories and its arithmetic, bit for bit, without timing."""
 
-    lengths: NDArray[np.int64]
-    replies: NDArray[np.bool_]
-    sweeps: int  # the cycles in which a record passes the lanes
+    def store(self, destination: Destination, address: int, fields: Mapping[str, Patterns]) -> None:
+        """Consecutive entries, one for each row of the fields."""
 
-
-StepCounter: TypeAlias = Callable[[Words], Steps]
-"""From a job's command words to the schedule that they start. It remembers what a device would."""
+    def follow(self, start: Mapping[str, Patterns]) -> dict[str, Patterns]:
+        """Runs the schedule, and gives each field of its replies, with a row for each but the last."""
 
 
-class ChainEngine(Hardware):
-    """It takes `commands`, and gives sums in the layout `gives`. An empty word ends each schedule."""
+class ChainEngine(ABC):
+    """It takes `commands`, and gives sums in the layout `gives`. An empty reply ends each schedule.
 
+    An address of its memory holds a `cluster` of records, and a reply has the sums of one.
+    """
+
+    name: str
+    timing: Timing
     commands: Commands
     gives: data.StructLayout
+    cluster = 1
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.name}: {self.lanes} lanes on {self.part} at {self.mhz:g} MHz>"
+        where = f"on {self.timing.part.name} at {self.timing.mhz:g} MHz"
+        return f"<{type(self).__name__} {self.name}: {self.lanes} lanes {where}>"
 
     @property
     @abstractmethod
@@ -55,6 +55,11 @@ class ChainEngine(Hardware):
 
     @property
     @abstractmethod
+    def term_latency(self) -> int:
+        """Cycles from a step to its sums at the end of the chain."""
+
+    @property
+    @abstractmethod
     def reply_latency(self) -> int:
         """Cycles from a step to the queue of replies."""
 
@@ -65,11 +70,11 @@ class ChainEngine(Hardware):
 
     @abstractmethod
     def wide_core(self) -> wiring.Component:
-        """A new core whose streams carry whole words."""
+        """A new core whose streams carry whole commands and replies."""
 
     @abstractmethod
-    def step_counter(self) -> StepCounter:
-        """A new one, for a device fresh from reset."""
+    def chain_model(self) -> ChainModel:
+        """A new one, with empty memories."""
 
     @abstractmethod
     def resized(self, lanes: int) -> Self:
@@ -77,60 +82,19 @@ class ChainEngine(Hardware):
 
     @abstractmethod
     def area(self) -> Area:
-        """What Yosys would count, as estimated."""
+        """What Yosys would count of `wide_core`, as estimated."""
 
     @property
-    def block(self) -> int:
-        """How many targets its lanes hold at once."""
-        return self.lanes
-
-    @property
-    def setting_widths(self) -> dict[str, int]:
-        """The bits in an element of each parameter and loadable table."""
+    def settings(self) -> dict[str, data.StructLayout]:
+        """For each parameter and loadable table, the layout of an entry. Its one field has the same name."""
         return {}
 
-    @property
-    def output_bits(self) -> int:
-        """The most that its output stream may have."""
-        return STREAM_BITS
-
-    @cached_property
-    def gear_in(self) -> Gear:
-        """How a command word is split for the input stream."""
-        return Gear.of(self.commands.layout, STREAM_BITS)
-
-    @cached_property
-    def gear_out(self) -> Gear:
-        """How a reply is split for the output stream."""
-        return Gear.of(self.gives, self.output_bits)
-
-    def core(self) -> wiring.Component:
-        return Gearbox(self.wide_core(), limit=STREAM_BITS, output_limit=self.output_bits)
+    def is_signed(self, field: str) -> bool:
+        """Whether the numbers in that field of a reply are."""
+        return True
 
     def read_latency_of(self, fields: data.StructLayout, depth: int) -> int:
         """Cycles from an address to these fields, each in a memory of that depth."""
         depth = 1 << (depth - 1).bit_length()
         latencies = (read_latency(depth, field.width, self.timing) for _, field in fields if field.width)
         return max([LEAST_READ_LATENCY, *latencies])
-
-    def job(self, words: Words, sums: int, **options: Any) -> Job:
-        """The job of these command words, which gives that many words of sums."""
-        beats, last = self.gear_in.to_beats(words, np.arange(len(words)) == len(words) - 1)
-        return Job(words=beats, last=last, replies=(sums + 1) * self.gear_out.beats, **options)
-
-    def sums_in(self, replies: Words) -> dict[str, NDArray[Any]]:
-        """The fields of a job's replies, without the last."""
-        return unpack(self.gives, self.gear_out.to_words(replies, np.zeros(len(replies), np.bool_))[0][:-1])
-
-    def describe_words(self, formats: Mapping[str, object]) -> dict[str, Any]:
-        """Its streams, commands and replies, for the manifest."""
-        return {
-            "inputs": describe_fields(self.gear_in.layout, {}),
-            "outputs": describe_fields(self.gear_out.layout, {}),
-            "word": describe_fields(self.commands.layout, {}),
-            "commands": [
-                {"name": command.name.lower(), "code": int(command), "body": describe_fields(body, formats)}
-                for command, body in self.commands.bodies.items()
-            ],
-            "reply": describe_fields(self.gives, {}),
-        }

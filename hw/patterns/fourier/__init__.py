@@ -11,6 +11,6 @@ so a point costs a lane one cycle in each direction, however many rows there are
     scatter    each point gets moments × shares × column, summed along the chain
 
 `arithmetic` has the circuits, and `engine` the sizes and the instructions. `core`, `walker` and `lane` are
-the hardware, `emulator` is its model, and `pattern` joins them. On the host, `transform` sorts and scales,
-`jobs` writes the instructions, and `driver` sends them.
+the hardware, `model` gives the same bits from arrays, and `pattern` joins them. On the host, `transform`
+sorts and scales, and `jobs` writes the instructions.
 """

@@ -16,6 +16,10 @@ from tailrace.cores.tables.uniform import approximate
 
 WIDE, NARROW, TURN, INDEX = 47, 27, 32, 12
 """The widths of those two, of a position in periods, and of a mode's index."""
+POTENTIAL = WIDE + 9
+"""The width of a potential, which is the sum of the columns' wide numbers."""
+COARSE_SHIFT = 5
+"""A *coarse* column's numbers count this many places higher. The others then keep as many more bits."""
 HEIGHTS = 4
 WAVE_PEAK = 1 - 2.0**-16  # keeps the cosine of 0 within a narrow number
 _TABLE_ERROR = 2.0**-28  # so that the cosine of 0, which the whole column (0, 0) has, is exact

@@ -12,14 +12,14 @@ from tailrace.hw.fabric.delay import delay, registered, taps
 from tailrace.hw.fabric.shared import Shared
 from tailrace.hw.patterns.chain.commands import Command
 from tailrace.hw.patterns.chain.core import ChainBuilder
-from tailrace.hw.patterns.fourier.arithmetic import HEIGHTS, INDEX, TURN, Operand
+from tailrace.hw.patterns.fourier.arithmetic import HEIGHTS, Operand
 from tailrace.hw.patterns.fourier.engine import Engine
 from tailrace.hw.patterns.fourier.lane import FourierLane, item_layout
 from tailrace.hw.patterns.fourier.walker import Walker
 
 
 class Core(wiring.Component):
-    """A Fourier engine. It takes a command, or one charge of `VALUES`, a cycle. A stall on `o` pauses it."""
+    """A Fourier engine. It takes a command a cycle. A stall on `o` pauses it."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -51,7 +51,7 @@ class _Builder(ChainBuilder):
         sums = self.totalled(
             term, engine.capacity, address=walker.address, collects=step.scatters, emits=step.emits
         )
-        self.reply(sums, replies=walker.replies, ends=step.ends)
+        self.reply(sums.as_value(), replies=walker.replies, ends=step.ends)
 
     def entry(self, command: Command, address: Value) -> Any:
         """Adds the memory that the command fills, and gives its entry `read_latency` cycles later."""
@@ -74,7 +74,7 @@ class _Builder(ChainBuilder):
         steps = taps(m, walker.step.as_value(), engine.read_latency + summed + 1, name="step")
         at = [walker.step.shape()(step) for step in steps[engine.read_latency :]]
 
-        index = Cat(Cat(x, Const(0, TURN - INDEX)) for x in (instruction.index_x, instruction.index_y))
+        index = Cat(instruction.index_x, instruction.index_y, instruction.is_coarse)
         early = delay(
             m, Mux(at[0].claims, index, point.position.as_value()), gathering, name="early_position"
         )

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Self
 
 from amaranth.lib import data
 
-from tailrace.cores.formats import Fixed
 from tailrace.cores.graph.staging import Staging
 from tailrace.cores.graph.timing import Timing
 from tailrace.hw.fabric import totals
@@ -14,12 +13,10 @@ from tailrace.hw.patterns.chain.commands import Command, Commands
 from tailrace.hw.patterns.chain.core import rounded_depth
 from tailrace.hw.patterns.chain.engine import ChainEngine
 from tailrace.hw.patterns.fourier import arithmetic
-from tailrace.hw.patterns.fourier.arithmetic import HEIGHTS, INDEX, NARROW, TURN, WIDE
-from tailrace.hw.patterns.sums import FixedSum
+from tailrace.hw.patterns.fourier.arithmetic import HEIGHTS, INDEX, NARROW, POTENTIAL, TURN, WIDE
 
 ROWS = 512
 """The depth of a lane's spectrum. A column with more rows is split."""
-POTENTIAL = FixedSum(Fixed(1, WIDE - 1, rounding="floor", overflow="wrap"))
 # For each of its slabs and instructions, the engine has room for this many points and constants.
 _POINTS_A_SLAB, _CONSTANTS_AN_INSTRUCTION = 8, 4
 _PAUSE_BITS = 8
@@ -43,6 +40,7 @@ class Instruction(NamedTuple):
     lane: int = 0
     index_x: int = 0
     index_y: int = 0
+    is_coarse: bool = False
     start: int = 0
     count_less_one: int = 0
     first: int = 0
@@ -86,6 +84,7 @@ class Engine(ChainEngine):
             "pause": _PAUSE_BITS,
             "lane": range(max(lanes, 2)),
             **dict.fromkeys(("index_x", "index_y"), INDEX),
+            "is_coarse": 1,
             "start": address[Command.CONSTANT],
             "count_less_one": range(ROWS),
             **dict.fromkeys(("first", "last"), address[Command.SLAB]),
@@ -103,7 +102,7 @@ class Engine(ChainEngine):
             address_bits=(max(self.depths.values()) - 1).bit_length(),
             varying="charge",
         )
-        self.gives = data.StructLayout({"potential_sum": WIDE})
+        self.gives = data.StructLayout({"potential_sum": POTENTIAL})
 
     @property
     def lanes(self) -> int:
@@ -157,14 +156,14 @@ class Engine(ChainEngine):
         return 1
 
     @property
-    def reply_latency(self) -> int:
+    def term_latency(self) -> int:
         lane = self.stagings.moments.latency + self.stagings.scaling.latency
-        totalling = totals.latency(self.capacity, self.gives.size, self.timing)
-        return self.read_latency + self.lead + lane + 2 + self.lanes + totalling
+        return self.read_latency + self.lead + lane + 2 + self.lanes
+
+    @property
+    def reply_latency(self) -> int:
+        return self.term_latency + totals.latency(self.capacity, self.gives.size, self.timing)
 
     @property
     def queue_depth(self) -> int:
         return self.reply_latency + 4
-
-    def describe(self) -> dict[str, Any]:
-        return {"lanes": self.lanes, "capacity": self.capacity, "parameters": [], **self.describe_words({})}

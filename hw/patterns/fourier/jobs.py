@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from tailrace.hw.fabric.packing import Words
 from tailrace.hw.patterns.chain.commands import Command
+from tailrace.hw.patterns.chain.jobs import ChainJob, Indices, Upload
 from tailrace.hw.patterns.fourier.engine import ROWS, Engine, Instruction, Opcode
 from tailrace.hw.patterns.fourier.transform import Column, Integers, Slab, Transform
 
@@ -25,6 +26,19 @@ class PointTile:
         """All of them."""
         return range(self.slabs[0].points.start, self.slabs[-1].points.stop)
 
+    @cached_property
+    def uploads(self) -> tuple[Upload, Upload]:
+        """Its points and its slabs."""
+        own, count = slice(self.points.start, self.points.stop), len(self.slabs)
+        points = {name: column[own] for name, column in self.transform.fields.items()}
+        slabs = {
+            "start": np.array([slab.points.start for slab in self.slabs]) - own.start,
+            "count_less_one": np.array([len(slab.points) - 1 for slab in self.slabs]),
+            "closes": np.arange(count) < count - (not self.is_closed),
+            "heights": np.array([slab.heights for slab in self.slabs]),
+        }
+        return Upload(Command.SOURCE, points, rows=self.transform.order[own]), Upload(Command.SLAB, slabs)
+
 
 class Pass(NamedTuple):
     """The slabs of a tile that an instruction gathers from, or scatters to."""
@@ -33,19 +47,6 @@ class Pass(NamedTuple):
     first: int
     last: int
     points: range
-
-
-@dataclass(frozen=True, eq=False)
-class PlannedJob:
-    """One job: load the `tile` and the `schedule`, and follow that. The sums of `rows` come back, in order.
-
-    `steps` counts each point and row that a column meets.
-    """
-
-    tile: PointTile
-    schedule: Words
-    rows: Sequence[range]
-    steps: int
 
 
 class _Order(NamedTuple):
@@ -57,8 +58,8 @@ class _Order(NamedTuple):
     columns: int = 0
 
 
-def plan_jobs(engine: Engine, transform: Transform, share: int = 0, shares: int = 1) -> list[PlannedJob]:
-    """The jobs for one of several shares of the columns, which take about equally long."""
+def plan_jobs(engine: Engine, transform: Transform, share: int = 0, shares: int = 1) -> list[ChainJob]:
+    """The jobs for one of several shares of the columns, which take about equally long. A row is a point."""
     blocks, tiles = list(column_blocks(transform.columns, engine.lanes)), _tiles(engine, transform)
     # A block's cycles, roughly. Its first column is its longest.
     slabs = sum(slab.is_source + slab.is_sink for slab in transform.slabs)
@@ -124,8 +125,8 @@ def _orders(
     rows = np.unique(np.concatenate([column.rows for column in block]))
     waves, nothing = np.column_stack([rows, np.zeros_like(rows)]), np.zeros((len(rows), 2), np.int64)
     for lane in range(engine.lanes):
-        index_x, index_y = block[lane].plane if lane < len(block) else (0, 0)
-        yield _Order(Instruction(Opcode.CLAIM, lane=lane, index_x=index_x, index_y=index_y))
+        (x, y), is_coarse = block[lane][:2] if lane < len(block) else ((0, 0), False)
+        yield _Order(Instruction(Opcode.CLAIM, lane=lane, index_x=x, index_y=y, is_coarse=is_coarse))
     for over in gathers:
         yield _Order(Instruction(Opcode.GATHER, engine.spectrum_pause), waves, over, len(block))
     for lane in range(engine.lanes):
@@ -140,7 +141,7 @@ def _orders(
         yield _Order(Instruction(Opcode.SCATTER, engine.scatter_pause, emits=emits), waves, over, len(block))
 
 
-def _batches(engine: Engine, orders: Iterator[_Order], tile: PointTile) -> Iterator[PlannedJob]:
+def _batches(engine: Engine, orders: Iterator[_Order], tile: PointTile) -> Iterator[ChainJob]:
     """A job ends where it needs another tile, or has no room for more instructions or constants."""
     batch = _Batch(engine, tile)
     for order in orders:
@@ -159,8 +160,9 @@ class _Batch:
         self._instructions: list[Instruction] = []
         self._constants: list[Integers] = []
         self._starts: dict[bytes, int] = {}
-        self._rows: list[range] = []
-        self._used = self._steps = 0
+        self._rows: list[Indices] = []
+        self._used = self._work = 0
+        self._steps = engine.lookup_cycles + 1  # of the last instruction
 
     def takes(self, order: _Order) -> bool:
         _, constants, over, _ = order
@@ -181,22 +183,29 @@ class _Batch:
             instruction = instruction._replace(start=start, count_less_one=len(constants) - 1)
             if over is not None:
                 instruction = instruction._replace(first=over.first, last=over.last)
-                self._steps += columns * (len(over.points) + (over.last + 1 - over.first) * len(constants))
-                self._rows += [over.points] * instruction.emits
+                self._work += columns * (len(over.points) + (over.last + 1 - over.first) * len(constants))
+                self._rows += [
+                    self.tile.transform.order[over.points.start : over.points.stop]
+                ] * instruction.emits
         self._instructions.append(instruction)
+        self._steps += self._engine.lookup_cycles + self._cycles(instruction, over) + instruction.pause
 
-    def planned(self) -> PlannedJob:
-        commands, table = (
-            self._engine.commands,
-            np.array([*self._instructions, Instruction(Opcode.END)], np.int64),
-        )
-        words = [
-            commands.seek(0),
-            commands.words(Command.RUN, dict(zip(Instruction._fields, table.T, strict=True))),
+    def _cycles(self, instruction: Instruction, over: Pass | None) -> int:
+        engine, constants = self._engine, instruction.count_less_one + 1
+        if over is None:
+            return constants
+        slabs = over.last + 1 - over.first
+        is_open = instruction.opcode == Opcode.GATHER and not self.tile.is_closed
+        rows = (slabs - is_open) * (engine.settling_cycles + constants)
+        return len(over.points) + slabs * engine.lookup_cycles + rows
+
+    def planned(self) -> ChainJob:
+        """Its `work` counts each point and each row that a column meets."""
+        table = np.array([*self._instructions, Instruction(Opcode.END)], np.int64)
+        uploads = [
+            *self.tile.uploads,
+            Upload(Command.RUN, dict(zip(Instruction._fields, table.T, strict=True))),
         ]
         if self._constants:
-            words += [
-                commands.seek(0),
-                commands.words(Command.CONSTANT, {"digits": np.concatenate(self._constants)}),
-            ]
-        return PlannedJob(self.tile, np.concatenate(words), self._rows, self._steps)
+            uploads.append(Upload(Command.CONSTANT, {"digits": np.concatenate(self._constants)}))
+        return ChainJob(uploads=uploads, start={}, rows=self._rows, steps=self._steps, work=self._work)

@@ -8,7 +8,15 @@ from amaranth.lib.wiring import In, Out
 from tailrace.cores.graph.datapath import Datapath
 from tailrace.hw.fabric.delay import delay, registered
 from tailrace.hw.patterns.chain.commands import Command
-from tailrace.hw.patterns.fourier.arithmetic import HEIGHTS, INDEX, NARROW, TURN, WIDE
+from tailrace.hw.patterns.fourier.arithmetic import (
+    COARSE_SHIFT,
+    HEIGHTS,
+    INDEX,
+    NARROW,
+    POTENTIAL,
+    TURN,
+    WIDE,
+)
 from tailrace.hw.patterns.fourier.engine import ROWS, Engine
 
 
@@ -17,7 +25,7 @@ def item_layout(engine: Engine) -> data.StructLayout:
     lane = engine.commands.bodies[Command.RUN]["lane"].width
     return data.StructLayout(
         {
-            # For the column's wave. With `claims`, the position holds the indices for the lane `claimer`.
+            # For the column's wave. With `claims`, the position holds the column for the lane `claimer`.
             "claims": 1,
             "claimer": lane,
             "position": data.ArrayLayout(TURN, 2),
@@ -46,7 +54,7 @@ class FourierLane(wiring.Component):
 
     def __init__(self, engine: Engine) -> None:
         self._engine, item = engine, item_layout(engine)
-        moving = {"item": item, "potential": WIDE}
+        moving = {"item": item, "potential": POTENTIAL}
         super().__init__(
             {"number": In(item["claimer"].width)}
             | {name: In(shape) for name, shape in moving.items()}
@@ -58,8 +66,12 @@ class FourierLane(wiring.Component):
         item = registered(m, arriving, name="passing")
         takes = delay(m, arriving.claims & (arriving.claimer == self.number), 1, name="takes")
         writes = arriving.analyses | arriving.weighs & (arriving.weigher == self.number)
-        index = Signal(2 * INDEX, name="index", reset_less=True)
-        m.d.sync += index.eq(Mux(takes, Cat(x[:INDEX] for x in item.position), index))
+        claimed = Signal(2 * INDEX + 1, name="claimed", reset_less=True)
+        m.d.sync += claimed.eq(Mux(takes, item.position.as_value(), claimed))
+        index = claimed[:-1]
+        is_coarse = delay(
+            m, claimed[-1], stagings.column.latency + stagings.scaling.latency, name="is_coarse"
+        )
 
         m.submodules.column = column = Datapath(stagings.column)
         m.submodules.scaling = scaling = Datapath(stagings.scaling)
@@ -76,6 +88,8 @@ class FourierLane(wiring.Component):
             (sums.word_select(k, WIDE) + Mux(item.keeps, stored.word_select(k, WIDE), 0))[:WIDE]
             for k in range(2)
         )
+        own = scaled.potential.as_signed()
+        potential = self.potential + Mux(is_coarse, own << COARSE_SHIFT, own)
         wires = [
             (column.arguments.index, index),
             (column.arguments.position, item.position),
@@ -91,7 +105,7 @@ class FourierLane(wiring.Component):
             (write.data, delay(m, updated, 1, name="updated")),
             (write.en, delay(m, writes, 1, name="writes")),
             (self.next_item, item),
-            (self.next_potential, delay(m, (self.potential + scaled.potential)[:WIDE], 1, name="summed")),
+            (self.next_potential, delay(m, potential[:POTENTIAL], 1, name="summed")),
         ]
         m.d.comb += [Value.cast(sink).eq(source) for sink, source in wires]
         return m

@@ -6,11 +6,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.cores.limbs import Patterns
 from tailrace.hw.fabric.runs import starts_of_runs
-from tailrace.hw.patterns.fourier.arithmetic import HEIGHTS, INDEX, NARROW, TURN, WAVE_PEAK, WIDE
+from tailrace.hw.patterns.fourier.arithmetic import (
+    COARSE_SHIFT,
+    HEIGHTS,
+    INDEX,
+    NARROW,
+    POTENTIAL,
+    TURN,
+    WAVE_PEAK,
+    WIDE,
+)
 from tailrace.hw.patterns.fourier.engine import ROWS
-from tailrace.hw.patterns.sums import Unrounded
 
 Reals = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -22,7 +29,7 @@ _NODES = np.array([0, 0.25, 0.75, 1])
 _INTERPOLATION_ERROR = 2.0 ** -(NARROW + 1)
 # Lagrange's polynomials exceed 1, by a third where the heights are only a few last places apart.
 _SHARE_PEAK = 0.625
-# Charges and weights add up to this much, so that rounding takes none of them to 1.
+# A column's weights add up to this much at most, so that rounding takes none of them to 1.
 _FULL = 1 - 2.0**-20
 
 
@@ -30,6 +37,7 @@ class Column(NamedTuple):
     """A wave in the plane, with at most `ROWS` of its rows and the digits of their weights."""
 
     plane: tuple[int, int]
+    is_coarse: bool
     rows: Integers
     digits: Integers
 
@@ -47,48 +55,32 @@ class Transform:
     """The potential that charges at the `sources` raise at the `sinks`, through these modes.
 
     `positions` are in periods. The sinks are the first of them, and the sources are the same or all the
-    others. No index may exceed `HIGHEST_INDEX` in magnitude.
+    others. No index may exceed `HIGHEST_INDEX` in magnitude. The engine takes the points in `order`.
+
+    Charges are integers whose magnitudes add up to less than 2^(WIDE − 1). A sink's sum times `scale` is its
+    potential.
     """
 
     def __init__(
         self, indices: Integers, weights: Reals, positions: Reals, sources: range, sinks: range
     ) -> None:
-        total = math.fsum(np.abs(weights)) / _FULL or 1.0
-        self.columns = _columns(indices, weights / total)
-        self._factor = math.ldexp(total / (WAVE_PEAK**2 * _SHARE_PEAK) ** 2, 1 - WIDE)
+        total = math.fsum(np.abs(weights)) or 1.0
+        self.columns, unit = _columns(indices, weights)
+        self.scale = unit / (WAVE_PEAK**2 * _SHARE_PEAK) ** 2
         turns = _patterns(positions, TURN, TURN)
         thickness = _thickness(indices[:, 2], weights / total)
         groups = [sinks] if sources == sinks else [sinks, sources]
-        self._order = np.concatenate(
+        self.order = np.concatenate(
             [g.start + np.argsort(turns[g.start : g.stop, 2], kind="stable") for g in groups]
         )
-        self._places, self._sources = np.argsort(self._order[: len(sinks)]), sources
-        turns, shares = turns[self._order], []
+        turns, shares = turns[self.order], []
         self.slabs: list[Slab] = []
         for group in filter(None, groups):
             starts, heights, own = _slabs(turns[group.start : group.stop, 2], thickness)
             shares.append(own)
             edges = zip(starts.tolist(), [*starts[1:].tolist(), len(group)], heights, strict=True)
             self.slabs += (Slab(group[a:b], each, group == sources, group == sinks) for a, b, each in edges)
-        self.fields = {
-            "position": turns[:, :2],
-            "shares": np.concatenate(shares),
-        }
-
-    def encode(self, charges: Reals) -> tuple[Patterns, float]:
-        """The sources' charges as a pattern for each point, and their unit."""
-        unit = float(np.abs(charges).sum()) / _FULL or 1.0
-        everyone = np.pad(charges, (self._sources.start, 0)) if self._sources.start else charges
-        return _patterns(everyone.take(self._order) / unit, WIDE - 1, WIDE).view(np.uint64), unit
-
-    def zeros(self) -> Unrounded:
-        """An empty sum for each sink."""
-        return np.zeros((len(self._places), 1), np.int64)
-
-    def potential(self, sums: Unrounded, unit: float) -> Reals:
-        """The potential at each sink, from the sums of all the columns."""
-        wrapped = sums[:, 0].take(self._places) << 64 - WIDE >> 64 - WIDE
-        return np.asarray(wrapped * (self._factor * unit))
+        self.fields = {"position": turns[:, :2], "shares": np.concatenate(shares)}
 
 
 def _patterns(values: Reals, places: int, width: int) -> Integers:
@@ -96,9 +88,14 @@ def _patterns(values: Reals, places: int, width: int) -> Integers:
     return np.rint(values * 2.0**places).astype(np.int64) & (1 << width) - 1
 
 
-def _columns(indices: Integers, weights: Reals) -> list[Column]:
-    """The longest first, so that columns which share a pass have about the same rows."""
+def _columns(indices: Integers, weights: Reals) -> tuple[list[Column], float]:
+    """The columns, longest first so that those of a pass have about the same rows; and the weights' unit."""
     keys = (indices[:, 0] % (1 << INDEX) << INDEX | indices[:, 1] % (1 << INDEX)) << INDEX
+    sizes = np.bincount(own := np.unique(keys, return_inverse=True)[1], np.abs(weights)) / _FULL
+    unit = float(max(sizes.max(initial=0) / 2**COARSE_SHIFT, sizes.sum() / 2 ** (POTENTIAL - WIDE))) or 1.0
+    is_coarse = sizes[own] > unit
+    weights = weights / np.where(is_coarse, unit * 2**COARSE_SHIFT, unit)
+    coarse_planes = set((keys[is_coarse] >> INDEX).tolist())
     keys |= 2 * np.abs(indices[:, 2])
     has_sine = indices[:, 2] != 0
     keys, places = np.unique(np.r_[keys, keys[has_sine] + 1], return_inverse=True)
@@ -109,11 +106,12 @@ def _columns(indices: Integers, weights: Reals) -> list[Column]:
     planes, rows = np.divmod(keys, 1 << INDEX)
     starts, parts = starts_of_runs(planes).tolist(), []
     for start, stop in zip(starts, [*starts[1:], len(keys)], strict=False):
-        index = divmod(int(planes[start]), 1 << INDEX)
+        plane = int(planes[start])
         for first in range(start, stop, ROWS):
-            own = slice(first, min(first + ROWS, stop))
-            parts.append((first - start, Column(index, rows[own], digits[own])))
-    return [column for _, column in sorted(parts, key=lambda part: (part[0], -len(part[1].rows)))]
+            kept = slice(first, min(first + ROWS, stop))
+            column = Column(divmod(plane, 1 << INDEX), plane in coarse_planes, rows[kept], digits[kept])
+            parts.append((first - start, column))
+    return [column for _, column in sorted(parts, key=lambda part: (part[0], -len(part[1].rows)))], unit
 
 
 def _thickness(indices: Integers, weights: Reals) -> float:

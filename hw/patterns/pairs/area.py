@@ -6,7 +6,7 @@ from tailrace.cores.graph.area import ADDER_LUT, datapath_area
 from tailrace.cores.graph.datapath import layout
 from tailrace.cores.graph.storage import Area, delay_line, memory, multiplexer
 from tailrace.hw.patterns.chain.commands import Command
-from tailrace.hw.patterns.chain.core import builder_area, delay_area, rounded_depth, stored_area, totals_area
+from tailrace.hw.patterns.chain.core import builder_area, delay_area, stored_area, totals_area
 from tailrace.hw.patterns.pairs.array import lags, row_sums
 from tailrace.hw.patterns.pairs.engine import Engine, record_layout, sums_layout
 from tailrace.hw.patterns.pairs.lane import control_layout, item_layout, settings_layout
@@ -17,10 +17,17 @@ _datapath_area = lru_cache(maxsize=8)(datapath_area)
 def engine_area(engine: Engine) -> Area:
     """The whole of it."""
     family = engine.timing.family
-    area = builder_area(engine) + _sequencer(engine) + _settings(engine) + lane_area(engine) * engine.lanes
+    chain = _sequencer(engine)
     for _, field in engine.commands.bodies[Command.SOURCE]:
-        area += stored_area(engine.depth, field.width, engine.read_latency, family)
-    return area + _around_arrays(engine) + totals_area(engine, engine.depth) if engine.reaction else area
+        chain += stored_area(engine.depth, field.width, engine.entry_latency, family)
+    if engine.periodic:
+        position = engine.record[engine.periodic].width
+        chain += Area(luts=(engine.cluster + 2) * position, ffs=2 * position)
+    if engine.reaction:
+        chain += _around_arrays(engine) + totals_area(engine, engine.depth)
+    merging = Area(luts=engine.gives.size, ffs=engine.gives.size) * (engine.chains - 1)
+    shared = builder_area(engine) + _settings(engine) + merging
+    return shared + chain * engine.chains + lane_area(engine) * engine.lanes
 
 
 def lane_area(engine: Engine) -> Area:
@@ -55,12 +62,10 @@ def _sequencer(engine: Engine) -> Area:
     packing, family = engine.packing, engine.timing.family
     run, count = packing.run.size, packing.per_word
     choices = multiplexer(count, run, family) + Area(ffs=run * (count // 3))
-    words = memory(rounded_depth(packing.depth) // count, packing.word.size, family)
+    words = memory(packing.depth // count, packing.word.size, family)
     return words + choices + Area(luts=3 * run, ffs=3 * run)
 
 
 def _settings(engine: Engine) -> Area:
-    """The AXI4-Lite registers: three copies of each parameter, and one entry of each table."""
-    parameters = layout(engine.circuit.parameters).size
-    entries = sum(table.width for table in engine.circuit.loadable_tables.values())
-    return Area(luts=parameters * 5 / 8, ffs=parameters * 25 / 8 + entries)
+    """What a schedule keeps of the parameters and of its `START`."""
+    return Area(ffs=layout(engine.circuit.parameters).size + engine.commands.bodies[Command.START].size)

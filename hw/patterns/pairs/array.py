@@ -115,8 +115,22 @@ class Edge(wiring.Component):
         return m
 
 
+def array_parts(engine: Engine) -> dict[str, Shared]:
+    """The modules that all arrays of all chains share."""
+    return {
+        "lane": Shared(partial(SymmetricLane, engine), f"{engine.name}_lane"),
+        "edge": Shared(partial(Edge, engine), f"{engine.name}_edge"),
+    }
+
+
 def chain_of_arrays(
-    m: Module, engine: Engine, control: Any, cluster: Any, settings: Any, awake: Value
+    m: Module,
+    engine: Engine,
+    parts: dict[str, Shared],
+    control: Any,
+    cluster: Any,
+    settings: Any,
+    awake: Value,
 ) -> Any:
     """Adds the arrays, and returns the sums that leave the last, `travel` + latency + 1 cycles later."""
     size, sums = engine.cluster, sums_layout(engine.own)
@@ -125,10 +139,6 @@ def chain_of_arrays(
         for name, lag in lags(engine).items():
             late = delay(m, Value.cast(cluster[name][k]), k + lag, name=f"{name}_skewed{k}")
             m.d.comb += Value.cast(record[name]).eq(late)
-    parts = {
-        "lane": Shared(partial(SymmetricLane, engine), f"{engine.name}_lane"),
-        "edge": Shared(partial(Edge, engine), f"{engine.name}_edge"),
-    }
     slots: Sequence[Any] = [Const(0)] * size
     for number in range(engine.span):
         m.submodules[f"array{number}"] = array = Module()

@@ -9,37 +9,47 @@ from typing import Any, Self
 
 from amaranth.hdl import unsigned
 from amaranth.lib import data
+from amaranth.utils import ceil_log2
 
+from tailrace.cores.errors import InputError
+from tailrace.cores.graph.datapath import layout
 from tailrace.cores.graph.model import Model
 from tailrace.cores.graph.staging import Staging
 from tailrace.cores.graph.timing import Timing
 from tailrace.hw.fabric import totals
+from tailrace.hw.fabric.gearbox import Gear
 from tailrace.hw.fabric.packing import word_bytes
 from tailrace.hw.hardware.settings import whole
 from tailrace.hw.hls.compiled import Compiled
 from tailrace.hw.hls.kernel import Variable
 from tailrace.hw.patterns.chain.commands import Command, Commands
+from tailrace.hw.patterns.chain.core import rounded_depth
 from tailrace.hw.patterns.chain.engine import ChainEngine
 from tailrace.hw.patterns.guarded import GuardedSum
 from tailrace.hw.patterns.pairs.kernel import ROLES, Circuits, Pairing, PairKernel
-from tailrace.hw.patterns.pairs.schedule import Entries
+from tailrace.hw.patterns.pairs.schedule import IMAGE_BITS, Entries
 from tailrace.hw.patterns.pairs.sequencer import sequencer_latency
 from tailrace.hw.patterns.summed import Summed
 
-_LIMITS = {"lanes": (1, 4096), "capacity": (2, 1 << 22), "runs": (16, 1 << 20)}
+_LIMITS = {"lanes": (1, 4096), "capacity": (2, 1 << 22), "runs": (16, 1 << 20), "chains": (1, 16)}
+# The entries of a schedule beside its sweeps and its drains: to load and unload targets, and to end.
+_SPARE_RUNS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sizes:
-    """How many lanes there are, and how many records and entries of a schedule fit on chip."""
+    """The lanes in all `chains`, and how many records and entries of each one's schedule fit on chip."""
 
     lanes: int
     capacity: int
     runs: int = 512
+    chains: int = 1
 
     def __post_init__(self) -> None:
         for field in fields(self):
             object.__setattr__(self, field.name, check_size(field.name, getattr(self, field.name)))
+        if self.lanes % self.chains:
+            raise InputError(f"{self.chains} chains cannot share {self.lanes} lanes equally")
 
 
 def check_size(name: str, value: Any, like: str | None = None) -> int:
@@ -52,11 +62,20 @@ def cluster_size(lanes: int) -> int:
     return max(side for side in range(1, math.isqrt(lanes) + 1) if lanes % side**2 == 0)
 
 
+def chains_for(lanes: int, most: int) -> int:
+    """A chain for each square array of that many lanes, if there are at most that many; otherwise one."""
+    arrays = lanes // cluster_size(lanes) ** 2
+    return arrays if arrays <= most else 1
+
+
 class Engine(ChainEngine, Compiled):
     """A chain of lanes, which outputs the targets' `own` sums.
 
     Any `reaction` joins the own sum of the same record. `varying` names the field that can be replaced
-    alone. An address holds a `cluster` of records, and the lanes hold the targets of `span` addresses.
+    alone. An address holds a `cluster` of records, and a chain's lanes hold the targets of `span` addresses.
+
+    `periodic` names a fixed-point vector that the schedule may shift by the periods in `START`. Then the
+    kernel needs no minimum image of its own.
     """
 
     def __init__(
@@ -69,7 +88,11 @@ class Engine(ChainEngine, Compiled):
         own: Sequence[Summed],
         reaction: Summed | None = None,
         varying: str | None = None,
+        periodic: str | None = None,
     ) -> None:
+        if sizes.chains > 1 and not reaction:
+            raise InputError("only a symmetric engine has several chains")
+        self.periodic = periodic
         self.pairing, self.own, self.reaction, self._varying = pairing, tuple(own), reaction, varying
         levels = (s.sum.levels for s in own if isinstance(s.sum, GuardedSum))
         self.ceiling_bits = max(levels, default=0).bit_length()
@@ -85,19 +108,25 @@ class Engine(ChainEngine, Compiled):
         self._size(sizes)
 
     def _size(self, sizes: Sizes) -> None:
-        self.sizes, self.cluster = sizes, cluster_size(sizes.lanes) if self.reaction else 1
-        self.span = sizes.lanes // self.cluster**2
+        self.sizes, self.chains = sizes, sizes.chains
+        self.cluster = cluster_size(sizes.lanes // self.chains) if self.reaction else 1
+        self.span = sizes.lanes // self.chains // self.cluster**2
         self.depth = max(-(-sizes.capacity // self.cluster), 2)
         self.record = data.StructLayout(
             {**record_layout(self.fields).members, **({self.present: 1} if self.reaction else {})}
         )
         self.gives = self.clustered(sums_layout(self.own))
         source = self.clustered(self.record)
-        self.packing = Entries((max(self.depth, self.span) - 1).bit_length(), word_bytes(source), sizes.runs)
-        start = data.StructLayout({"ceiling": self.ceiling_bits} if self.ceiling_bits else {})
+        start: dict[str, Any] = {"ceiling": self.ceiling_bits} if self.ceiling_bits else {}
+        start |= {"periods": self.record[self.periodic].shape} if self.periodic else {}
+        image_bits = IMAGE_BITS * self.fields[self.periodic].nodes.size if self.periodic else 0
+        address_bits = ceil_log2(max(self.depth, self.span))
+        packing = Entries(address_bits, image_bits, self.span, word_bytes(source), sizes.runs)
+        self.spare_runs = _SPARE_RUNS + self.depth // packing.longest
+        self.packing = replace(packing, depth=rounded_depth(max(sizes.runs, 2 * self.spare_runs)))
         self.commands = Commands(
-            {Command.SOURCE: source, Command.RUN: self.packing.word, Command.START: start},
-            address_bits=(max(self.depth, sizes.runs) - 1).bit_length(),
+            {Command.SOURCE: source, Command.RUN: self.packing.word, Command.START: data.StructLayout(start)},
+            address_bits=ceil_log2(max(self.depth, self.chains * self.schedule_words)),
             varying=self._varying,
         )
 
@@ -110,11 +139,14 @@ class Engine(ChainEngine, Compiled):
                 staging.postpone([used[name].name for used in self.used.values() if name in used])
         return staging
 
-    def resized(self, lanes: int) -> Self:
+    def resized(self, lanes: int, runs: int | None = None) -> Self:
         other = copy.copy(self)
-        for name in "gear_in", "gear_out", "read_latency":
-            vars(other).pop(name, None)
-        other._size(replace(self.sizes, lanes=lanes))
+        vars(other).pop("read_latency", None)
+        other._size(
+            replace(
+                self.sizes, lanes=lanes, runs=runs or self.sizes.runs, chains=chains_for(lanes, self.chains)
+            )
+        )
         return other
 
     def clustered(self, layout: data.StructLayout) -> data.StructLayout:
@@ -129,17 +161,22 @@ class Engine(ChainEngine, Compiled):
 
     @property
     def block(self) -> int:
+        """How many targets a chain's lanes hold at once."""
         return self.span * self.cluster
 
     @property
-    def output_bits(self) -> int:
-        """A record a beat. Engines that share the stream pad their replies to the widest."""
-        return min(super().output_bits, 8 * word_bytes(sums_layout(self.own)))
+    def schedule_words(self) -> int:
+        """The addresses of `RUN` that each chain has, one chain after another."""
+        return self.packing.depth // self.packing.per_word
 
-    @property
-    def setting_widths(self) -> dict[str, int]:
-        widths = {port.name: port.width for port in self.circuit.parameters}
-        return widths | {name: table.width for name, table in self.circuit.loadable_tables.items()}
+    @cached_property
+    def settings(self) -> dict[str, data.StructLayout]:  # type: ignore[override]
+        shapes = dict(layout(self.circuit.parameters).members)
+        shapes |= {name: table.width for name, table in self.circuit.loadable_tables.items()}
+        return {name: data.StructLayout({name: shape}) for name, shape in shapes.items()}
+
+    def is_signed(self, field: str) -> bool:
+        return any(x.signed for s in self.own for x in s.sum.parts if field == f"{s.name}_{x.name}")
 
     def summed(self, role: str) -> tuple[Summed, ...]:
         """The sums of the records in that role."""
@@ -161,32 +198,30 @@ class Engine(ChainEngine, Compiled):
 
     @property
     def travel(self) -> int:
-        """Cycles in which a record passes all the lanes."""
+        """Cycles in which a record passes all the lanes of a chain."""
         return self.span * (self.cluster + 1) + self.cluster if self.reaction else self.lanes
 
     @property
+    def entry_latency(self) -> int:
+        """Cycles from a step to its records at the head of the chain. Shifting them takes one."""
+        return self.read_latency + bool(self.periodic)
+
+    @property
+    def term_latency(self) -> int:
+        return self.entry_latency + self.staging.latency + 1 + self.travel
+
+    @property
     def reply_latency(self) -> int:
-        chain = self.read_latency + self.staging.latency + 1 + self.travel
-        return chain + totals.latency(self.depth, self.gives.size, self.timing) * bool(self.reaction)
+        totalling = totals.latency(self.depth, self.gives.size, self.timing) + ceil_log2(self.chains)
+        return self.term_latency + totalling * bool(self.reaction)
 
     @property
     def queue_depth(self) -> int:
         """Totals leave back to back. Without them, at most two blocks' sums are in flight."""
         latency = self.reply_latency
-        return (-(-latency // self.gear_out.beats) if self.reaction else min(2 * self.lanes, latency)) + 4
-
-    def describe(self) -> dict[str, Any]:
-        return {
-            "lanes": self.lanes,
-            "capacity": self.sizes.capacity,
-            "cluster": self.cluster,
-            "parameters": self.describe_parameters(),
-            **self.describe_words({name: field.format for name, field in self.fields.items()}),
-            "entry": [
-                {"name": name, "offset": field.offset, "width": field.width}
-                for name, field in self.packing.run
-            ],
-        }
+        return (
+            -(-latency // Gear.of(self.gives).beats) if self.reaction else min(2 * self.lanes, latency)
+        ) + 4
 
 
 def record_layout(record: Mapping[str, Variable]) -> data.StructLayout:

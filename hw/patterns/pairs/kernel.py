@@ -75,7 +75,7 @@ class PairKernel:
 
 
 class Circuits:
-    """Circuits on one word graph: a lane's datapath, and the sums that the emulator runs.
+    """Circuits on one word graph: a lane's datapath, and the sums that the model runs.
 
     Beside the records' fields they take the target's address `held` and the source's address `passing`;
     `live`, which says that both records are valid; and `ends`, after which the target's sums restart from
@@ -122,7 +122,7 @@ class Circuits:
         return min(0, *(word.least for word in words)), max(0, *(word.greatest for word in words))
 
     def sums(self, wanted: Sequence[Summed]) -> Circuit:
-        """The emulator's circuit. It gives those sums including this pair's terms."""
+        """The model's circuit. It gives those sums including this pair's terms."""
         return self._circuit(
             [port for s in wanted for port in s.ports([sum.after for sum in self._running(s)])]
         )

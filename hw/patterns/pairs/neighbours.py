@@ -1,15 +1,19 @@
 """Neighbour search: orders points so that near ones are close in memory, and finds each block's sources."""
 
+import itertools
+import math
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from tailrace.hw.patterns.pairs.schedule import IMAGE_BITS
+
 Points: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
 Spans: TypeAlias = NDArray[np.intp]
-"""Ascending ranges: a row for each, with its start and its stop."""
+"""Ranges of clusters: a row for each, with its start, its stop and its periodic image."""
 
 LEAST_GROUP = 4
 """At least this many consecutive points are skipped or kept together."""
@@ -17,6 +21,7 @@ ROUNDING_MARGIN = 1 + 2**-8
 """A kernel decides its cutoff on rounded coordinates. This much more reach covers most formats."""
 # Clusters trade points with one of this many others, in this many rounds. More gain next to nothing.
 _PARTNERS, _ROUNDS, _ROUNDS_A_SEARCH = 6, 160, 16
+_SWEEPS = 3  # of the clusters, to shorten the path through them
 # Layers are apart by this many of a cluster's radii, and have at least this many clusters on average.
 _WIDE_GAP, _CLUSTERS_A_LAYER = 1.5, 16
 
@@ -37,7 +42,9 @@ def clustered(points: Points, block: int, cluster: int) -> tuple[Indices, NDArra
     for layer in _layers(points, cluster):
         order = layer[_bisected(points[layer], block, _group(cluster))]
         if cluster >= LEAST_GROUP and (whole := len(order) // cluster * cluster) > cluster:
-            order[:whole] = _traded(points, order[:whole].reshape(-1, cluster)).ravel()
+            clusters = _traded(points, order[:whole].reshape(-1, cluster))
+            path = _short_path(points[clusters].mean(axis=1)) if block == cluster else slice(None)
+            order[:whole] = clusters[path].ravel()
         places = np.arange(len(order) + -len(order) % cluster)
         orders.append(order[np.minimum(places, len(order) - 1)])
         flags.append(places < len(order))
@@ -55,16 +62,34 @@ class Neighbours:
         self._tree = KDTree(self._centres, boxsize=periods)
 
     def __call__(self, block: range) -> Spans:
+        """Whichever image is nearest: that is left to the kernel."""
+        return self._spans(self._search(block)[0], 0)
+
+    def by_image(self, block: range) -> Spans:
+        """A cluster is listed for each of its images that may be in reach."""
+        groups, low, high = self._search(block)
+        apart, sizes = self._centres[groups] - (low + high) / 2, self._radii[groups] + (high - low) / 2
+        limit, axes = self._reach**2, []
+        for axis, period in enumerate(self._periods.tolist()):
+            shifts = enumerate([0, period, -period] if period else [0])
+            gaps = ((k, np.maximum(np.abs(apart[:, axis] + x) - sizes[:, axis], 0) ** 2) for k, x in shifts)
+            axes.append([(k << IMAGE_BITS * axis, gap) for k, gap in gaps if (gap <= limit).any()])
+        images = (zip(*each, strict=True) for each in itertools.product(*axes))
+        return np.concatenate([self._spans(groups[sum(gaps) <= limit], sum(codes)) for codes, gaps in images])
+
+    def _search(self, block: range) -> tuple[Indices, Points, Points]:
+        """The groups in reach, and the corners of the block's box."""
         points = self._points[block.start * self._cluster : block.stop * self._cluster]
         low, high = points.min(axis=0), points.max(axis=0)
         reach = self._reach + self._widest + np.linalg.norm(high - low) / 2
         groups = np.array(self._tree.query_ball_point((low + high) / 2, reach, return_sorted=True), np.intp)
         # A block is seldom a full box, so its parts are tested one by one.
-        groups = groups[self._reaches(groups, *_boxes(points, max(self._group, 2 * LEAST_GROUP)))]
+        return groups[self._reaches(groups, *_boxes(points, max(self._group, 2 * LEAST_GROUP)))], low, high
+
+    def _spans(self, groups: Indices, image: int) -> Spans:
         edges = groups[np.diff(groups, prepend=-2) > 1], groups[np.diff(groups, append=-1) != 1] + 1
-        return np.asarray(
-            np.minimum(np.column_stack(edges) * self._group, len(self._points)) // self._cluster
-        )
+        starts, stops = (np.minimum(each * self._group, len(self._points)) // self._cluster for each in edges)
+        return np.column_stack([starts, stops, np.full_like(starts, image)])
 
     def _reaches(self, groups: Indices, centres: Points, offsets: Points, radii: Points) -> NDArray[np.bool_]:
         """For each group, whether it may have a point in reach of one of these parts."""
@@ -148,6 +173,30 @@ def _traded(points: Points, clusters: Indices) -> Indices:
         for which, members in (first, both[:, :size]), (second, both[:, size:]):
             clusters[which], centres[which] = members, points[members].mean(axis=1)
     return clusters
+
+
+def _short_path(points: Points) -> Indices:
+    """A shorter path through the points than their own order, by 2-opt moves between near ones.
+
+    A sphere cuts a path in proportion to its length, and each piece within is an entry of a schedule.
+    """
+    path, places, xyz = np.arange(len(points)), np.arange(len(points)), points.tolist()
+    nearest = KDTree(points).query(points, k=min(1 + _PARTNERS, len(points)))[1][:, 1:].tolist()
+
+    def apart(a: int, b: int) -> float:
+        return math.dist(xyz[path[a]], xyz[path[b]]) if a >= 0 and b < len(path) else 0.0
+
+    for _ in range(_SWEEPS):
+        for point, others in enumerate(nearest):
+            for other, side in itertools.product(others, (0, 1)):
+                first, last = sorted((int(places[point]) - side, int(places[other]) - side))
+                if apart(first, last) + apart(first + 1, last + 1) < apart(first, first + 1) + apart(
+                    last, last + 1
+                ):
+                    turned = slice(first + 1, last + 1)
+                    path[turned] = path[turned][::-1]
+                    places[path[turned]] = np.arange(turned.start, turned.stop)
+    return path
 
 
 def _boxes(points: Points, size: int) -> tuple[Points, Points, Points]:

@@ -6,7 +6,6 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from tailrace.hw.fabric.mux import select
-from tailrace.hw.patterns.chain.core import rounded_depth
 from tailrace.hw.patterns.pairs.schedule import RUN_FLAGS, Entries
 
 # A stage chooses among as many entries of a word as one LUT can.
@@ -27,12 +26,13 @@ class Sequencer(wiring.Component):
     """Expands the schedule's entries into one `step` a cycle.
 
     `write` stores a word of `entries` at `address`, and `start` begins with the first. `step` is registered:
-    it is a `Run` of one address, or has no flag set. A step that `replies` waits for `room` in the output
-    queue, and raises `reserves` a cycle before it appears.
+    it is a `Run` of one address, or has no flag set, and `kept` is the address of the sums that leave with
+    it. A step that `replies` first `waits` for `room` in the output queue, and raises `reserves` a cycle
+    before it appears.
     """
 
     def __init__(self, packing: Entries) -> None:
-        self._packing, self._depth = packing, rounded_depth(packing.depth)
+        self._packing, self._depth = packing, packing.depth
         super().__init__(
             {
                 "address": In(range(self._depth // packing.per_word)),
@@ -40,8 +40,10 @@ class Sequencer(wiring.Component):
                 "write": In(1),
                 "start": In(1),
                 "room": In(1),
+                "waits": Out(1),
                 "reserves": Out(1),
                 "step": Out(packing.run),
+                "kept": Out(packing.address_bits),
                 "replies": Out(1),
             }
         )
@@ -54,19 +56,23 @@ class Sequencer(wiring.Component):
         # Steps after the next one; -1 in the last.
         left = Signal(range(-1, 1 << len(run.length)), reset_less=True)
         replies = Signal(reset_less=True)
+        kept, claimed = (
+            Signal.like(self.kept, name=name, reset_less=True) for name in ("sums_at", "claimed")
+        )
         steps = is_running & (self.room | ~replies)
         begins = ~is_running | steps & left[-1]
 
         m.d.comb += [
             advances.eq(~is_waiting | begins),
             stops.eq(begins & is_waiting & waiting.ends),
+            self.waits.eq(is_running & replies),
             self.reserves.eq(steps & replies),
         ]
-        m.d.sync += [self.step.eq(run), self.replies.eq(self.reserves)]
+        m.d.sync += [self.step.eq(run), self.kept.eq(kept), self.replies.eq(self.reserves)]
         with m.If(steps):
             m.d.sync += [
                 run.start.eq(run.start + 1),
-                run.kept.eq(run.kept + 1),
+                kept.eq(kept + 1),
                 run.opens.eq(0),
                 left.eq(left - 1),
             ]
@@ -76,9 +82,13 @@ class Sequencer(wiring.Component):
             m.d.sync += [
                 is_running.eq(is_waiting),
                 run.eq(waiting),
-                left.eq(waiting.length - 2),
+                left.eq(waiting.length - 1),
                 replies.eq(waiting.emits | waiting.ends),
             ]
+            with m.If(is_waiting & waiting.opens):
+                m.d.sync += [kept.eq(claimed), claimed.eq(waiting.start)]
+            with m.Elif(~waiting.claims):
+                m.d.sync += kept.eq(waiting.start)
         return m
 
     def _fetch(self, m: Module, advances: Value, stops: Value) -> tuple[Value, Value]:

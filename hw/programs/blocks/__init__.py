@@ -22,7 +22,7 @@ def block(
     *,
     model: Callable[..., Any],
     length: Callable[[Any], Any] | None = None,
-    area: Mapping[str, float] | None = None,
+    area: Mapping[str, float] | Area | None = None,
     cycles: Callable[..., float] | None = None,
     links: LinkPlan | None = None,
 ) -> "Block":
@@ -44,7 +44,7 @@ def block(
     if not isinstance(component, wiring.Component):
         raise InputError(f"{component!r} is no block; pass a wiring.Component")
     name = re.sub(r"[^A-Za-z0-9_]", "_", type(component).__name__)
-    reserved = Area(**read_counts(area or {}, "an area"))
+    reserved = area if isinstance(area, Area) else Area(**read_counts(area or {}, "an area"))
     if {"start", "done"} <= component.signature.members.keys():
         if length:
             raise InputError(f"{name} takes whole arrays, so the program allocates its outputs; omit length=")

@@ -12,16 +12,13 @@ import numpy as np
 
 from tailrace.apps.supercap.design import read_or_make
 from tailrace.cores.errors import TailraceError
-from tailrace.designs.supercap import solver
-from tailrace.designs.supercap.accelerator import Accelerator
-from tailrace.designs.supercap.design import Supercap
+from tailrace.designs.supercap.bitstream import Bitstream
+from tailrace.designs.supercap.electrodes import HostSolver
 from tailrace.designs.supercap.presets import Preset, configure
 from tailrace.designs.supercap.reference import GoldenOperator
-from tailrace.designs.supercap.resources import ResourceModel
 from tailrace.designs.supercap.system import Array, System
 from tailrace.explore.study import Advance, Cost, Failure, Study, Trial
 from tailrace.hw.hardware import timing_for
-from tailrace.running.hosts import connect
 
 FIXED = "fixed"
 """Among the formats, this stands for the fixed-point architecture."""
@@ -48,7 +45,7 @@ def study(
     presets = dict(_named_preset(format, options) for format in formats or FORMATS)
     system = read_or_make(folder)
     # As in the paper, the steps are those of plain conjugate gradient.
-    golden = solver.Solver(system, GoldenOperator(system), preconditioned=False).solve(system)
+    golden = HostSolver(system, GoldenOperator(system), preconditioned=False).solve(system)
     scale = float(np.linalg.norm(golden.charges))
     relative = relative and scale > 0
 
@@ -60,16 +57,11 @@ def study(
     mean = float(np.mean(list(spread.values()))) if spread else math.nan
 
     def row(number: int, name: str, preset: Preset) -> Trial | Failure:
-        def on_step(step: solver.Step) -> None:
-            advance((number + step.progress) / len(presets), f"{name}, step {step.number}")
-
         advance(number / len(presets), name)
         bits = None if name == FIXED else preset.format.width
         try:
-            hardware = Supercap(preset)
-            with connect([hardware], simulated=False, long_run=False) as devices:
-                accelerator = Accelerator(system, preset.architecture, devices)
-                solution = solver.Solver(system, accelerator, preconditioned=False).solve(system, on_step)
+            hardware = (bitstream := Bitstream(preset)).program
+            solution = bitstream.electrodes(system, hardware.model, preconditioned=False).solve(system)
         except TailraceError as failure:
             return Failure(format=name, bits=bits, reason=str(failure))
         own = error(solution.charges)
@@ -78,7 +70,7 @@ def study(
             "steps": solution.steps,
             "lanes": sum(preset.lanes.values()),
         }
-        cost = Cost.of(ResourceModel(hardware)(preset.lanes), hardware.timing.part)
+        cost = Cost.of(hardware.area, hardware.timing.part)
         return Trial(format=name, bits=bits, error=own, figures=figures, hardware=hardware, cost=cost)
 
     measure = "relative L2 error of the charges" if relative else "worst error of a charge, in e"
@@ -96,7 +88,7 @@ def study(
             f"Shown is the {measure}, against the binary64 golden solve of {golden.steps} steps.",
             _spread_note(system, spread, mean),
             *(
-                f"{_ARCHITECTURES[name]}, as a whole design of {count} lanes."
+                f"{_ARCHITECTURES[name]}, as a whole design of {count} lanes without the solver."
                 for name, count in lanes.items()
             ),
         ],
@@ -113,7 +105,7 @@ def study(
 
 def _named_preset(format: str, options: Mapping[str, Any]) -> tuple[str, Preset]:
     if format.lower() == FIXED:
-        return FIXED, configure(**options)
+        return FIXED, configure(**options).sharing
     preset = configure(format=format, **options)
     return str(preset.format), preset
 
@@ -129,7 +121,7 @@ def _recut(system: System) -> Iterator[tuple[float, Array]]:
         if math.erfc(system.widths.min() / math.sqrt(2) * cutoff) / cutoff <= system.ewald.real_tolerance:
             with suppress(TailraceError):
                 other = replace(system, ewald=replace(system.ewald, cutoff=cutoff))
-                yield cutoff, solver.solve(other, GoldenOperator(other)).charges
+                yield cutoff, HostSolver(other, GoldenOperator(other)).solve(other).charges
 
 
 def _spread_note(system: System, spread: Mapping[float, float], mean: float) -> str:

@@ -1,10 +1,10 @@
 """`tailrace plan supercap`: the paper's performance model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from tailrace.apps.supercap.design import read_or_make
+from tailrace.apps.supercap.forecast import Report, predict_run, quickest, resources
 from tailrace.apps.supercap.run import FolderArgument, SpecialiseOption
 from tailrace.cli import options
 from tailrace.cli.designs import DevicesOption, count_devices
@@ -20,13 +20,10 @@ from tailrace.cli.plan import (
 from tailrace.cli.synth import RESOURCES
 from tailrace.cli.target import Request, design_options
 from tailrace.cores.parts import parse_part
-from tailrace.designs.supercap.assignment import Bitstreams, balance
-from tailrace.designs.supercap.forecast import Forecast, Trend
+from tailrace.designs.supercap.bitstream import Bitstream
 from tailrace.designs.supercap.presets import configure
-from tailrace.designs.supercap.sizing import size
+from tailrace.designs.supercap.scaling import Bitstreams, Trend, balance
 from tailrace.hw.hardware.settings import MOST_DEVICES
-
-Report = dict[str, Any]
 
 _SHOWN = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 
@@ -53,8 +50,11 @@ def command(
     system = read_or_make(folder)
     with working("planning"):
         bitstreams = Bitstreams(system, configured)
-        hardware = bitstreams.together.hardware
-        groups = bitstreams.specialise(devices) if specialise else []
+        asked = Bitstream(configured) if configured.solver == "device" else bitstreams.together
+        assigned = (
+            bitstreams.assign(devices, specialised=specialise) if devices > 1 or specialise else [asked]
+        )
+        hardware = asked.program
         report = {
             "design": "supercap",
             "predicted": True,
@@ -62,18 +62,18 @@ def command(
             "architecture": configured.architecture,
             "part": hardware.part,
             "mhz": float(hardware.mhz),
-            **predict(groups or [(bitstreams.together, devices)]),
+            **predict_run(system, assigned),
             "budget": limits,
         }
-        picked = size(system, bitstreams.together, limits)
-        machine = Machine(hardware.mhz, bandwidth, watts)
+        picked = quickest(system, asked, bitstreams.trends_together, limits)
+        machine = Cluster(hardware.mhz, bandwidth, watts)
         report |= {
             "fits": all(report[name] <= limit for name, limit in limits.items()),
-            **machine.step(devices, report["cycles_per_product"], report["bytes_per_product"]),
-            "picked": picked and predict([(picked, 1)]),
+            **machine.step(devices, report["cycles_per_step"], report["bytes_per_product"]),
+            "picked": picked and predict_run(system, [picked]),
             "bandwidth": bandwidth,
             "watts": watts,
-            "specialised": {kernel: _bitstream(each) for kernel, each in bitstreams.alone.items()},
+            "specialised": {kernel: resources(each) for kernel, each in bitstreams.alone.items()},
             "scaling": scaling(bitstreams, machine),
         }
     if as_json:
@@ -82,32 +82,8 @@ def command(
         _show(report)
 
 
-def predict(groups: Sequence[tuple[Forecast, int]]) -> Report:
-    """A forecast of `run` for (bitstream, number of devices) groups, with the fullest device's resources."""
-    report: Report = {"devices": sum(count for _, count in groups), "lanes": {}, "kernels": {}}
-    everyone = []
-    for forecast, count in groups:
-        everyone += (own := forecast.shared(count))
-        bitstream = _bitstream(forecast)
-        report["lanes"] |= bitstream["lanes"]
-        report |= {name: max(report.get(name, 0), bitstream[name]) for name in RESOURCES}
-        for kernel, lanes in bitstream["lanes"].items():
-            report["kernels"][kernel] = {
-                "lanes": lanes,
-                "devices": count,
-                "pairs": sum(device.first[kernel].pairs for device in own),
-                "cycles": max(device.first[kernel].cycles for device in own),
-                "cycles_per_product": max(device.later[kernel].cycles for device in own),
-            }
-    return report | {
-        "cycles": max(count.ended for device in everyone for count in device.first.values()),
-        "cycles_per_product": max(count.ended for device in everyone for count in device.later.values()),
-        "bytes_per_product": sum(count.bytes for device in everyone for count in device.later.values()),
-    }
-
-
 @dataclass(frozen=True)
-class Machine:
+class Cluster:
     """Boards of `watts` each, behind one link of `bandwidth` GB/s."""
 
     mhz: float
@@ -120,8 +96,8 @@ class Machine:
         return {"seconds_per_step": seconds, "joules_per_step": self.watts and self.watts * devices * seconds}
 
 
-def scaling(bitstreams: Bitstreams, machine: Machine) -> list[Report]:
-    """For each number of devices, a solver step with identical and with specialised bitstreams."""
+def scaling(bitstreams: Bitstreams, machine: Cluster) -> list[Report]:
+    """For each number of devices, a step of the host's solver on identical or specialised bitstreams."""
 
     def way(devices: int, trends: Mapping[str, Trend], counts: Mapping[str, int]) -> Report:
         cycles = max(trends[kernel].cycles(count) for kernel, count in counts.items())
@@ -130,7 +106,7 @@ def scaling(bitstreams: Bitstreams, machine: Machine) -> list[Report]:
 
     rows: list[Report] = []
     for devices in range(1, MOST_DEVICES + 1):
-        trends, counts = bitstreams.together.trends, balance(bitstreams.trends_alone, devices)
+        trends, counts = bitstreams.trends_together, balance(bitstreams.trends_alone, devices)
         ways = {"together": way(devices, trends, dict.fromkeys(trends, devices))}
         if counts:
             ways["specialised"] = way(devices, bitstreams.trends_alone, counts)
@@ -142,11 +118,6 @@ def scaling(bitstreams: Bitstreams, machine: Machine) -> list[Report]:
     return rows
 
 
-def _bitstream(forecast: Forecast) -> Report:
-    lanes = forecast.hardware.preset.lanes
-    return {"lanes": dict(lanes), **forecast.resources(lanes).counts()}
-
-
 def _show(report: Report) -> None:
     where = f"{report['devices']} × " * (report["devices"] > 1) + report["part"]
     show(f"supercap, predicted for {report['atoms']:,} electrode atoms on {where} at {report['mhz']:g} MHz")
@@ -156,7 +127,12 @@ def _show(report: Report) -> None:
     rows.append(("at once", "", "", "", f"{report['cycles']:,}", f"{report['cycles_per_product']:,}"))
     show_table(("kernel", *keys.values()), rows, numeric=keys.values())
     energy = f" and {report['joules_per_step']:.3g} J" if report["watts"] else ""
-    show(f"A step takes {_milliseconds(report)} ms{energy}, with a link of {report['bandwidth']:g} GB/s.")
+    where = (
+        "all on the device"
+        if report["solver"] == "device"
+        else f"with a link of {report['bandwidth']:g} GB/s"
+    )
+    show(f"A step takes {_milliseconds(report)} ms{energy}, {where}.")
     _show_bitstreams(report)
     _show_scaling(report)
     show("These are predictions; `run` and `synth` measure. The clock is assumed.")
@@ -180,7 +156,7 @@ def _show_bitstreams(report: Report) -> None:
 
 
 def _show_scaling(report: Report) -> None:
-    quickest = min(report["scaling"], key=lambda row: row["seconds_per_step"])["devices"]
+    best = min(report["scaling"], key=lambda row: row["seconds_per_step"])["devices"]
     headers = ["devices", "all kernels, ms", "specialised, ms", "balance", "speed-up"]
     headers += ["J a step"] * bool(report["watts"])
     rows = [
@@ -193,11 +169,11 @@ def _show_scaling(report: Report) -> None:
             f"{row['joules_per_step'] or 0:.3g}",
         )[: len(headers)]
         for row in report["scaling"]
-        if row["devices"] in (*_SHOWN, quickest)
+        if row["devices"] in (*_SHOWN, best)
     ]
     show_table(headers, rows, numeric=headers)
-    way = "specialised" if report["scaling"][quickest - 1]["best"] == "specialised" else "with all kernels"
-    show(f"A step is quickest on {quickest} device{'s' * (quickest > 1)}, {way}.")
+    way = "specialised" if report["scaling"][best - 1]["best"] == "specialised" else "with all kernels"
+    show(f"With the solver on the host, a step is quickest on {best} device{'s' * (best > 1)}, {way}.")
 
 
 def _excess(bitstream: Report, budget: Mapping[str, int]) -> str:

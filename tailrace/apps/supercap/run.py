@@ -1,8 +1,7 @@
 """`tailrace run supercap`."""
 
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import itertools
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
@@ -11,27 +10,34 @@ import typer
 
 from tailrace.apps.supercap.charges import read_charges, to_file
 from tailrace.apps.supercap.design import read_or_make
+from tailrace.apps.supercap.devices import Machine, Meter
 from tailrace.boards.top import BAUD
 from tailrace.cli import options
 from tailrace.cli.boards import PortOption, engine_name, for_port
 from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOption, count_devices, progress
-from tailrace.cli.output import check_outputs, cycles_line, show, show_json, show_table, show_written
+from tailrace.cli.output import (
+    check_outputs,
+    cycles_line,
+    host_line,
+    show,
+    show_json,
+    show_table,
+    show_written,
+)
 from tailrace.cli.target import Request, design_options
 from tailrace.cores.errors import InputError
-from tailrace.designs.supercap import solver
-from tailrace.designs.supercap.accelerator import Accelerator
-from tailrace.designs.supercap.assignment import assign
-from tailrace.designs.supercap.design import Supercap
+from tailrace.designs.supercap.bitstream import Bitstream
+from tailrace.designs.supercap.electrodes import Electrodes, HostSolver, Solution, solve_frames
 from tailrace.designs.supercap.presets import configure
 from tailrace.designs.supercap.reference import GoldenOperator
+from tailrace.designs.supercap.scaling import Bitstreams
 from tailrace.designs.supercap.system import Array, System, check_frames
 from tailrace.files import write_atomically
 from tailrace.files.results import NUMPY, TEXT
-from tailrace.running.hosts import connect
 from tailrace.sim import mpi
 
-# From this many terms in a product on, an optimised simulator repays its longer build.
-_LONG_RUN = 200_000
+# A solver for a system's electrodes, which calls that function after each product if it can.
+MakeSolver: TypeAlias = Callable[[System, Callable[[], None]], Electrodes]
 
 FolderArgument: TypeAlias = Annotated[
     Path | None,
@@ -83,6 +89,8 @@ def command(
     devices = count_devices(devices, ranks)
     if engine is Engine.GOLDEN and (devices > 1 or specialise):
         raise InputError("the golden engine has no devices to share its work; choose the engine rtl or model")
+    if port and devices > 1:
+        raise InputError("--port drives one board; leave out --devices")
     frames = [read_or_make(folder) for folder in folders] if folders else [read_or_make(None)]
     system = frames[0]
     if len(frames) > 1:
@@ -92,15 +100,24 @@ def command(
         ranks.check_alike(configured, frames, charges, engine, specialise)
         output = None if ranks.rank else output
     check_outputs(output, TEXT + NUMPY)
-    hardware = [] if engine is Engine.GOLDEN else assign(system, configured, devices, specialised=specialise)
 
     report: dict[str, Any] = {
         "design": "supercap",
         "engine": engine_name(engine, port),
         "atoms": system.atoms,
     }
-    with _operators(system, hardware, engine, (port, baud) if port else None, report) as make:
-        values = _solve(frames, make, report) if charges is None else _apply(make(system), charges, report)
+    report |= dict.fromkeys(("cycles", "cycles_per_product", "seconds"))
+    if engine is Engine.GOLDEN:
+        values = _compute(frames, charges, _golden, report)
+    else:
+        # One product needs no solver, unless a board holds it anyway.
+        if devices > 1 or specialise or (charges is not None and not port):
+            bitstreams = Bitstreams(system, configured).assign(devices, specialised=specialise)
+        else:
+            bitstreams = [Bitstream(configured)]
+        machine = Machine([Meter(each, engine.value, port, baud) for each in bitstreams], ranks)
+        values = _compute(frames, charges, machine.electrodes, report)
+        report |= _describe(bitstreams, machine)
     if output is not None:
         write_atomically(output, to_file(output, values, is_product=charges is not None))
     if as_json:
@@ -109,57 +126,45 @@ def command(
         _show(report, output)
 
 
-@contextmanager
-def _operators(
-    system: System,
-    hardware: Sequence[Supercap],
-    engine: Engine,
-    port: tuple[str, int] | None,
-    report: dict[str, Any],
-) -> Iterator[Callable[[System], solver.Operator]]:
-    """Makes the engine's operator for a system. Afterwards the report has what the devices counted."""
-    report |= dict.fromkeys(("cycles", "cycles_per_product", "seconds"))
-    if engine is Engine.GOLDEN:
-        yield GoldenOperator
-        return
-    architecture, simulated = hardware[0].preset.architecture, engine is Engine.RTL
-    long_run = system.atoms * (system.atoms + 2 * len(system.ewald.modes())) >= _LONG_RUN
-    with connect(hardware, simulated=simulated, long_run=long_run, ranks=mpi.ranks(), port=port) as devices:
-        accelerators: deque[Accelerator] = deque(maxlen=1)
+def _golden(system: System, on_product: Callable[[], None]) -> Electrodes:
+    return HostSolver(system, GoldenOperator(system), on_product=on_product)
 
-        def make(frame: System) -> Accelerator:
-            accelerators.append(Accelerator(frame, architecture, devices))
-            return accelerators[-1]
 
-        yield make
-    report |= {
-        "architecture": architecture,
-        "part": hardware[0].part,
-        "mhz": float(hardware[0].mhz),
-        "devices": len(hardware),
-        "assignment": [list(each.engines) for each in hardware],
+def _describe(bitstreams: Sequence[Bitstream], machine: Machine) -> dict[str, Any]:
+    preset, cost = bitstreams[0].preset, machine.cost
+    report = {
+        "architecture": preset.architecture,
+        "solver": preset.solver,
+        "devices": len(bitstreams),
+        "assignment": [list(each.engines) for each in bitstreams],
+        **cost.report(bitstreams[0].program),
     }
-    if devices.cycles is not None:
-        report |= {
-            "cycles": devices.cycles,
-            "cycles_per_product": accelerators[-1].cycles_per_product,
-            "seconds": devices.cycles / hardware[0].mhz / 1e6,
-            "kernels": devices.activity(),
-        }
+    if cost.cycles is not None:
+        report |= {"cycles_per_product": machine.cycles_per_product, "kernels": machine.kernels()}
+    return report
 
 
-def _solve(
-    frames: Sequence[System], make: Callable[[System], solver.Operator], report: dict[str, Any]
+def _compute(
+    frames: Sequence[System], charges: Array | None, make: MakeSolver, report: dict[str, Any]
 ) -> Array:
-    solutions: list[solver.Solution] = []
+    if charges is None:
+        return _solve(frames, make, report)
+    with progress("multiplying") as advance:
+        product = make(frames[0], lambda: advance(1, "one product")).product(charges)
+    report["steps"] = 0
+    return product
+
+
+def _solve(frames: Sequence[System], make: MakeSolver, report: dict[str, Any]) -> Array:
+    solutions, products = list[Solution](), itertools.count(1)
     with progress("solving") as advance:
 
-        def on_step(step: solver.Step) -> None:
-            share = (len(solutions) + step.progress) / len(frames)
-            advance(share, f"step {step.number}, residual {step.residual:.1e}")
+        def on_product() -> None:
+            advance(len(solutions) / len(frames), f"product {next(products)}")
 
-        for solution in solver.solve_frames(frames, make, on_step):
+        for solution in solve_frames(frames, lambda system: make(system, on_product)):
             solutions.append(solution)
+            advance(len(solutions) / len(frames), f"step {solution.steps}, residual {solution.residual:.1e}")
     each = [
         {"steps": s.steps, "residual": s.residual, "electrode_charges": frame.electrode_totals(s.charges)}
         for frame, s in zip(frames, solutions, strict=True)
@@ -169,14 +174,6 @@ def _solve(
         return solutions[0].charges
     report |= {"steps": sum(solution.steps for solution in solutions), "frames": each}
     return np.array([solution.charges for solution in solutions])
-
-
-def _apply(operator: solver.Operator, charges: Array, report: dict[str, Any]) -> Array:
-    with progress("multiplying") as advance:
-        product = solver.product(operator, charges)
-        advance(1, "one product")
-    report["steps"] = 0
-    return product
 
 
 def _show(report: dict[str, Any], output: Path | None) -> None:
@@ -196,4 +193,6 @@ def _show(report: dict[str, Any], output: Path | None) -> None:
         show_table(headers, kernels, numeric=headers[1:])
         each = report["cycles_per_product"]
         show(cycles_line(report, "simulated", f"{each:,} a product" if each else ""))
+    if "prepare_seconds" in report:
+        show(host_line(report))
     show_written(output)

@@ -6,15 +6,32 @@ from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 from scipy.special import erf
 
+from tailrace.designs.supercap.solver import FACTOR_BITS, Preconditioner
 from tailrace.designs.supercap.system import Array, System
 from tailrace.hw.patterns.pairs.neighbours import wrapped
 
 NEIGHBOURS = 24
 FEWEST_ATOMS = 2 * NEIGHBOURS
 """With fewer, plain conjugate gradient takes about as few steps, and fewer if the atoms are symmetric."""
-_ROWS_AT_ONCE = 1024
+_ROWS_AT_ONCE, _FINE = 1024, 2**20
 # Raises the diagonal of each small matrix, so that atoms far closer than their width leave it regular.
 _RIDGE = 1e-9
+
+
+def preconditioner_of(factor: csr_array | None, size: int) -> Preconditioner:
+    """GᵀG for that factor G, rounded to integers; or without one, the identity of that size."""
+    if factor is None:
+        return Preconditioner(*(np.zeros((0, length), np.int32) for length in (1, 1, size + 1)))
+    both = factor, factor.T.tocsr()
+    # Rounding adds at most a half for each entry of a row. Exact sums keep the order of the atoms out of it.
+    room = 2**FACTOR_BITS - max(np.diff(each.indptr).max() for each in both) / 2
+    largest = np.abs(factor.data).max()
+    scale = (
+        room / largest / max(np.ceil(abs(each) / largest * _FINE).sum(axis=1).max() / _FINE for each in both)
+    )
+    data = [np.r_[0, np.rint(each.data * scale)] for each in both]
+    arrays = data, [np.r_[0, each.indices] for each in both], [each.indptr for each in both]
+    return Preconditioner(*(np.array(rows).astype(np.int32) for rows in arrays))
 
 
 def inverse_factor(system: System) -> csr_array:

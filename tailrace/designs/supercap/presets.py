@@ -1,7 +1,7 @@
 """The design's sizes, and its hardware from them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tailrace.cores.errors import InputError
@@ -11,15 +11,20 @@ from tailrace.designs.supercap import published, tabulated
 from tailrace.hw.hardware import timing_for
 from tailrace.hw.hardware.settings import find_preset
 from tailrace.hw.patterns.chain.engine import ChainEngine
-from tailrace.hw.patterns.pairs.engine import Sizes, check_size
+from tailrace.hw.patterns.pairs.engine import Sizes, chains_for, check_size
 
 PAPER_FORMAT = Float(8, 31)
 ARCHITECTURES = {"published": published.KERNELS, "tabulated": tabulated.KERNELS}
+SOLVERS = ("device", "host")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Preset:
-    """One bitstream. `alone` is a kernel's lanes on a device that holds no other."""
+    """One bitstream. `alone` is a kernel's lanes on a device that holds no other.
+
+    `solver` says where that runs. `budget` is what the program may take beside its engines, and a kernel's
+    `dsp_prices` how many LUTs a DSP must save it, if that is not the default.
+    """
 
     architecture: str
     lanes: Mapping[str, int]
@@ -27,25 +32,39 @@ class Preset:
     capacity: int  # atoms on chip, and in the published architecture modes too
     mode_capacity: int = 0
     runs: int = 512
+    chains: int = 1  # at most, among the short range's lanes
+    solver: str = "host"
+    budget: Mapping[str, int] = field(
+        default_factory=lambda: {"luts": 60_000, "dsps": 12, "banks": 1, "lanes": 1}
+    )
+    dsp_prices: Mapping[str, float] = field(default_factory=dict)
     format: Float = PAPER_FORMAT
     part: Part | str = DEFAULT_PART
     mhz: float | None = None
 
     def engines(self) -> dict[str, ChainEngine]:
         """An engine for each kernel that has lanes."""
-        timing = timing_for(self.part, self.mhz)
         engines: dict[str, ChainEngine] = {}
         for kernel, lanes in self.lanes.items():
-            sizes = Sizes(lanes=lanes, capacity=self.capacity, runs=self.runs)
+            timing = replace(
+                timing_for(self.part, self.mhz), dsp_price=self.dsp_prices.get(kernel), is_spread=True
+            )
+            chains = chains_for(lanes, self.chains)
+            sizes = Sizes(lanes=lanes, capacity=self.capacity, runs=self.runs, chains=chains)
             if self.architecture == "published":
                 engines[kernel] = published.engine(kernel, self.format, timing, sizes)
             else:
                 engines[kernel] = tabulated.engine(kernel, timing, sizes, self.mode_capacity)
         return engines
 
+    @property
+    def sharing(self) -> "Preset":
+        """The bitstream of one of several devices."""
+        return replace(self, solver="host")
+
     def specialised(self, kernel: str) -> "Preset":
         """The bitstream of a device for that kernel alone."""
-        return replace(self, lanes={kernel: self.alone[kernel]})
+        return replace(self.sharing, lanes={kernel: self.alone[kernel]})
 
 
 def _published(scale: int, capacity: int, runs: int) -> Preset:
@@ -62,14 +81,31 @@ def _published(scale: int, capacity: int, runs: int) -> Preset:
 
 def _tabulated(lanes: tuple[int, int], alone: tuple[int, int], **sizes: Any) -> Preset:
     together, apart = (dict(zip(tabulated.KERNELS, counts, strict=True)) for counts in (lanes, alone))
-    return Preset(architecture="tabulated", lanes=together, alone=apart, **sizes)
+    return Preset(architecture="tabulated", lanes=together, alone=apart, **{"solver": "device"} | sizes)
 
 
 PRESETS = {
     "small": _tabulated((4, 2), (8, 4), capacity=4096, mode_capacity=4096, runs=2048),
     "paper": _published(4, capacity=65536, runs=32768),
-    "vu9p": _tabulated((361, 16), (400, 112), capacity=65536, mode_capacity=16384, runs=131072),
-    "board": _tabulated((2, 1), (4, 2), capacity=2048, mode_capacity=1024, part="ecp5-85k"),
+    "vu9p": _tabulated(
+        (363, 16),
+        (400, 112),
+        capacity=65536,
+        mode_capacity=16384,
+        runs=131072,
+        chains=4,
+        budget={"luts": 72_000, "dsps": 36, "banks": 1, "lanes": 2},
+        dsp_prices={"modes": 256},
+    ),
+    "board": _tabulated(
+        (2, 1),
+        (4, 2),
+        capacity=2048,
+        mode_capacity=1024,
+        part="ecp5-85k",
+        solver="host",
+        dsp_prices={"short_range": 250, "modes": 250},
+    ),
 }
 _SMALL_PUBLISHED = _published(1, capacity=8192, runs=4096)
 
@@ -81,6 +117,7 @@ def configure(
     part: Part | str | None = None,
     mhz: float | None = None,
     architecture: str | None = None,
+    solver: str | None = None,
     **settings: Any,
 ) -> Preset:
     """A preset with the user's changes. With a format, `small` has the published architecture.
@@ -104,7 +141,11 @@ def configure(
         chosen = replace(chosen, format=parsed)
     if wanted != chosen.architecture:
         raise InputError(f"the preset {preset} has the {chosen.architecture} architecture; small has either")
-    return _with_settings(replace(chosen, part=part or chosen.part, mhz=mhz), settings)
+    if (where := str(solver or chosen.solver).strip().lower()) not in SOLVERS:
+        raise InputError(f"supercap's solver runs on the {' or the '.join(SOLVERS)}, not on {solver!r}")
+    if (where, wanted) == ("device", "published"):
+        raise InputError("the published architecture has its solver on the host; leave out solver")
+    return _with_settings(replace(chosen, solver=where, part=part or chosen.part, mhz=mhz), settings)
 
 
 def _with_settings(preset: Preset, settings: Mapping[str, Any]) -> Preset:
@@ -112,7 +153,9 @@ def _with_settings(preset: Preset, settings: Mapping[str, Any]) -> Preset:
     known = ["lanes", *(f"{kernel}_lanes" for kernel in preset.lanes), *sizes]
     for name, value in settings.items():
         if name not in known:
-            raise InputError(f"supercap has no setting {name!r}; it has architecture, {', '.join(known)}")
+            raise InputError(
+                f"supercap has no setting {name!r}; it has architecture, solver, {', '.join(known)}"
+            )
         check_size(name, value, like="lanes" if name.endswith("lanes") else name.removeprefix("mode_"))
     factor = settings.get("lanes", preset.lanes["short_range"]) / preset.lanes["short_range"]
     lanes = {

@@ -1,161 +1,98 @@
-"""Preconditioned conjugate gradient for the electrode charges, around whatever computes the products."""
+"""Preconditioned conjugate gradient for the electrode charges. Device and host run the same function.
 
-import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Protocol
+Its sums are exact, so no bit depends on where it runs, or on the order of the atoms.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array
+from numpy.typing import NDArray
 
-from tailrace.cores.errors import TailraceError
-from tailrace.designs.supercap.preconditioner import FEWEST_ATOMS, inverse_factor
-from tailrace.designs.supercap.system import Array, System
+from tailrace.designs.supercap.system import Array
 
-
-class Operator(Protocol):
-    """The electrostatics of one set of electrodes. Both methods give a potential at each electrode atom."""
-
-    def product(self, charges: Array) -> Array:
-        """A·Q, self term included. Q shrinks with the residual, so the error must be relative to Q."""
-
-    def potential(self, frame: System) -> Array:
-        """φ, the potential of the frame's point charges."""
+FACTOR_BITS = 20
+"""The magnitudes in a row of a factor, which are integers, add up to at most 2 to this power."""
+_ESTIMATE_PEAK = 2.0**53
+TINY = 1e-140
 
 
-@dataclass(frozen=True)
-class Step:
-    """Where the solve stands after a step."""
+class Problem(NamedTuple):
+    """A·Q = `potentials`, from these `charges` on, until the squared residual is below the `goal`.
 
-    number: int
-    residual: float  # root mean square, to compare with the system's tolerance
-    progress: float  # the share of the residual's decades that is done; never falls, and ends at 1
+    Under neutrality, `evenly` gives each of the `atoms` its share of 1, and otherwise it is zero.
+    """
 
-
-@dataclass(frozen=True, eq=False)
-class Solution:
+    potentials: Array
     charges: Array
-    steps: int
-    residual: float
+    largest_charge: float  # in magnitude
+    evenly: Array
+    atoms: int
+    goal: float
+    step_limit: int
 
 
-def product(operator: Operator, charges: Array) -> Array:
-    """A·Q, or a TailraceError if it is not finite."""
-    return _finite(operator.product(charges), "the product A·Q")
+class Preconditioner(NamedTuple):
+    """Sparse factors, whose product is near a multiple of the inverse of A.
+
+    Each has a row of all three arrays, which are those of compressed sparse rows. Its first entry is a zero
+    before the matrix's own.
+    """
+
+    data: NDArray[np.int32]
+    indices: NDArray[np.int32]
+    indptr: NDArray[np.int32]
 
 
-class Solver:
-    """Solves A Q = Ψ − φ for frames with this system's electrodes, each from the charges of the last."""
+def conjugate_gradient(
+    multiply: Callable[[Array, Any], tuple[Array, Any]], problem: Problem, inverse: Preconditioner
+) -> tuple[Array, Array, int, float]:
+    """The charges, the residual, the steps, and the residual's square, which is NaN after a breakdown.
 
-    def __init__(self, system: System, operator: Operator, *, preconditioned: bool = True) -> None:
-        self.system, self._operator = system, operator
-        self._preconditioned = preconditioned and system.atoms >= FEWEST_ATOMS
-        self._charges = np.zeros(system.atoms)
+    `multiply` gives A·Q and its `peak`, from Q and its own.
+    The residual is updated and never recomputed, so it reaches goals far below the products' rounding errors.
+    In 2D, A has a negative eigenvalue, so a step of negative length is no fault.
+    """
+    largest = 2.0**62 / problem.atoms
 
-    def solve(self, frame: System, on_step: Callable[[Step], None] | None = None) -> Solution:
-        """The charges, under the frame's neutrality, or a TailraceError.
+    def total(terms: Array, bound: Any) -> Any:
+        """The sum of terms whose magnitudes are within that bound, added as 64-bit integers."""
+        scale = largest / bound
+        return (terms * scale).astype(np.int64).sum() / scale
 
-        Each step takes one product, and charges that do not start at zero take one more. The residual is
-        updated and never recomputed, so it reaches tolerances far below the rounding error of the products.
-        """
-        is_neutral = frame.neutrality != "none"
-
-        def project(vector: Array) -> Array:
-            return vector - vector.mean() if is_neutral else vector
-
-        charges, residual = self._charges.copy(), frame.potentials.copy()
-        if len(frame.point_charges):
-            residual -= _finite(self._operator.potential(frame), "the electrolyte's potential")
-        if (total := frame.total_charge) is not None:
-            charges += (total - charges.sum()) / frame.atoms
-        if charges.any():
-            residual -= product(self._operator, charges)
-        # Removing a large common potential leaves a mean of rounding errors, which no step could reduce.
-        residual = project(project(residual))
-
-        steps, direction, energy = 0, np.zeros(frame.atoms), math.inf
-        size = first = least = _root_mean_square(residual)
-        while not size < frame.tolerance:
-            if steps == frame.step_limit:
-                raise TailraceError(
-                    f"conjugate gradient did not converge in {steps} steps: the residual is {size:.2g} and "
-                    f"the tolerance {frame.tolerance:g}; raise the step limit or the tolerance of "
-                    "electrode_charges"
-                )
-            steps += 1
-            estimate = self._inverse(residual)
-            if is_neutral:
-                estimate -= estimate.sum() * self._unit_charge
-            previous, energy = energy, _dot(residual, estimate)
-            direction = estimate + energy / previous * direction
-            image = project(product(self._operator, direction))
-            # In 2D, A has a negative eigenvalue, so negative curvature is no fault.
-            curvature = _dot(direction, image)
-            if not 0 < abs(curvature) < math.inf:
-                raise TailraceError(
-                    f"conjugate gradient broke down in step {steps}, where the curvature is {curvature:g}; "
-                    "check the potentials and widths, and switch charge_neutrality on"
-                )
-            charges += energy / curvature * direction
-            residual = project(residual - energy / curvature * image)
-
-            least = min(least, size := _root_mean_square(residual))
-            if on_step:
-                done = least <= frame.tolerance
-                progress = 1.0 if done else math.log(first / least) / math.log(first / frame.tolerance)
-                on_step(Step(steps, size, progress))
-        self._charges = charges.copy()
-        return Solution(charges, steps, size)
-
-    @cached_property
-    def _factor(self) -> csr_array:
-        if self._preconditioned:
-            return inverse_factor(self.system)
-        return eye_array(self.system.atoms, format="csr")
-
-    def _inverse(self, potential: Array) -> Array:
-        """Roughly the charges that raise that potential."""
-        return np.asarray(self._factor.T @ (self._factor @ potential))
-
-    @cached_property
-    def _unit_charge(self) -> Array:
-        """Roughly how a total charge of 1 spreads if all atoms have the same potential."""
-        charges = self._inverse(np.ones(self.system.atoms))
-        return np.asarray(charges / charges.sum())
+    # Step 0 goes the whole way from no charge to the given ones.
+    charges, direction = np.zeros_like(problem.charges), problem.charges.copy()
+    residual = problem.potentials.copy()
+    energy, drift, direction_peak = np.inf, 0.0, np.float64(problem.largest_charge)
+    for steps in range(problem.step_limit + 1):
+        if direction_peak != 0:
+            image, image_peak = multiply(direction, direction_peak)
+            curvature, net = total(direction * image, direction_peak * image_peak), total(image, image_peak)
+            length = energy / curvature if steps else 1.0
+            charges += length * direction
+            residual -= length * image + (drift - length * net) * problem.evenly
+        size = peak(residual)
+        squared, drift = total(residual * residual, size * size), total(residual, size)
+        if steps == problem.step_limit or not squared >= problem.goal:
+            break
+        estimate = precondition(inverse, residual, size)
+        previous, energy = energy, total(residual * estimate, size * _ESTIMATE_PEAK)
+        excess = total(estimate, _ESTIMATE_PEAK)
+        direction = estimate - excess * problem.evenly + energy / previous * direction
+        direction_peak = peak(direction)
+    return charges, residual, steps, squared
 
 
-def solve(system: System, operator: Operator, on_step: Callable[[Step], None] | None = None) -> Solution:
-    """The solution of a single frame."""
-    return Solver(system, operator).solve(system, on_step)
+def precondition(inverse: Preconditioner, potentials: Array, size: Any) -> Array:
+    """Roughly the charges that raise those potentials, in a unit that the solver need not know."""
+    vector = (potentials * (_ESTIMATE_PEAK / size)).astype(np.int64)
+    for k in range(len(inverse.data)):
+        # The running sum may wrap, since only its differences count.
+        running = np.cumsum(inverse.data[k] * (vector[inverse.indices[k]] >> FACTOR_BITS))
+        vector[:] = np.diff(running[inverse.indptr[k]])
+    return vector.astype(np.float64)
 
 
-def solve_frames(
-    frames: Iterable[System],
-    operator_for: Callable[[System], Operator],
-    on_step: Callable[[Step], None] | None = None,
-) -> Iterator[Solution]:
-    """Each frame's solution. Where the electrodes change, it starts anew."""
-    solver = None
-    for frame in frames:
-        if solver is None or not frame.has_electrodes_of(solver.system):
-            solver = Solver(frame, operator_for(frame))
-        yield solver.solve(frame, on_step)
-
-
-def _dot(a: Array, b: Array) -> float:
-    """Not by BLAS, whose bits depend on its number of threads, which mpiexec changes."""
-    return float(np.sum(a * b))
-
-
-def _root_mean_square(vector: Array) -> float:
-    return math.sqrt(_dot(vector, vector) / len(vector))
-
-
-def _finite(values: Array, what: str) -> Array:
-    if (bad := np.flatnonzero(~np.isfinite(values))).size:
-        raise TailraceError(
-            f"{what} is {values[bad[0]]} at electrode atom {bad[0] + 1}; "
-            "check the input's units, or choose a format with more range"
-        )
-    return values
+def peak(values: Array) -> Any:
+    """The largest magnitude, but never so small that its square could not be a divisor."""
+    return np.abs(values).max(initial=TINY)

@@ -3,8 +3,8 @@
 The short-range engine takes each pair within the cutoff once, for both atoms. The mode engine also takes
 the k=0 term, which is a convolution along z and so one more row of modes.
 
-Every format rounds down and wraps, which costs no logic. The host scales lengths, charges and weights so
-that no sum that matters can wrap, and it does the only rounding to nearest.
+Every format rounds down and wraps, which costs no logic. Lengths, charges and weights come scaled so that no
+sum that matters can wrap, and rounded to nearest.
 """
 
 import math
@@ -43,7 +43,7 @@ PAIR_SUM = _wrapping(19, 42)
 _EXACT = _wrapping(12, 48)
 _SHORT_SIDE = 17  # the places that it has beside a sign
 TABLE = "screened"
-TABLE_ERROR = 2.0**-29
+TABLE_ERROR = 2.0**-30
 _SEGMENTS = 1024  # a lane has block RAM to spare, but no LUTs or DSPs
 # The table is built to hold these values of α and η, in inverse cutoffs, and all between them.
 ALPHAS, ETAS = (1.0, 7.0), (2.0, 256.0)
@@ -61,14 +61,9 @@ def screened_scale(alpha: float, eta: float) -> float:
     return math.sqrt(math.pi) / 2 / max(alpha, eta)
 
 
-def short_range(target: Any, source: Any, *, images: Any) -> Any:
-    """The potential of each atom at the other, for the nearest image.
-
-    Positions lie within one box, and `images` holds its edges and their negatives.
-    """
-    apart = source.position - target.position
-    apart = apart + np.where((apart >= -CUTOFF) & (apart < CUTOFF), 0, np.where(apart < 0, *images))
-    squares, is_short = _square(apart)
+def short_range(target: Any, source: Any) -> Any:
+    """The potential of each atom at the other. The schedule brings each periodic image that is near."""
+    squares, is_short = _square(source.position - target.position)
     squared = np.sum(squares)
     is_near = np.all(is_short) & (squared < CUTOFF**2)
     potential = np.where(
@@ -83,14 +78,9 @@ def engine(kernel: str, timing: Timing, sizes: Sizes, mode_capacity: int) -> All
         return FourierPattern(
             kernel, timing, lanes=sizes.lanes, capacity=sizes.capacity, constants=mode_capacity
         )
-    formats = {"position": POSITION, "charge": CHARGE, "images": POSITION}
-    tracing, fields = (
-        Tracing(short_range, formats, {"position": 3, "images": (2, 3)}, {}),
-        ["position", "charge"],
-    )
-    return AllPairs(
-        PairKernel.trace(tracing, fields, fields), timing, sizes, pairing="later", varying="charge"
-    )
+    formats = {"position": POSITION, "charge": CHARGE}
+    pair = PairKernel.trace(Tracing(short_range, formats, {"position": 3}, {}), list(formats), list(formats))
+    return AllPairs(pair, timing, sizes, pairing="later", varying="charge", periodic="position")
 
 
 def _square(x: Any) -> tuple[Any, Any]:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,19 +13,19 @@ from tailrace.cores.formats import Fixed
 from tailrace.cores.limbs import Patterns
 from tailrace.designs.supercap import tabulated as design
 from tailrace.designs.supercap.ewald import Ewald
+from tailrace.designs.supercap.ewald_sum import quantise
+from tailrace.designs.supercap.solver import peak
 from tailrace.designs.supercap.system import Array
-from tailrace.designs.supercap.terms import Encoded, PairTerm, Share, Sites, Term
-from tailrace.hw.hardware import Program
-from tailrace.hw.patterns.fourier import driver as fourier_driver
+from tailrace.designs.supercap.terms import Encoded, OnePassTerm, Share, Sites
+from tailrace.hw.patterns.chain.jobs import ChainJob, Upload
 from tailrace.hw.patterns.fourier import jobs as fourier_jobs
-from tailrace.hw.patterns.fourier.engine import POTENTIAL
+from tailrace.hw.patterns.fourier.arithmetic import POTENTIAL, WIDE
 from tailrace.hw.patterns.fourier.pattern import FourierPattern
 from tailrace.hw.patterns.fourier.transform import HIGHEST_INDEX, Transform
-from tailrace.hw.patterns.pairs.driver import Driver
-from tailrace.hw.patterns.pairs.jobs import PlannedJob, Records, plan_jobs, split
+from tailrace.hw.patterns.pairs.engine import Engine
+from tailrace.hw.patterns.pairs.jobs import Records, plan_jobs, split
 from tailrace.hw.patterns.pairs.neighbours import Neighbours, clustered
-from tailrace.hw.patterns.pairs.pattern import PairPattern
-from tailrace.hw.patterns.sums import Sum, Unrounded
+from tailrace.hw.patterns.sums import FixedSum, Unrounded
 
 _REMEDY = "the presets paper and small have no such limit with --format e8m31"
 # exp(−x²) is below 1e-10 from here on, which bounds both errors of the k=0 term's series.
@@ -33,11 +34,21 @@ _TAIL = 4.8
 _REACH = design.CUTOFF + 2**-20
 
 
-class ShortRange(PairTerm):
+class _Fixed(OnePassTerm):
+    """A sum times `scale`, and times the charges' unit, is a potential."""
+
+    scale: float
+
+    def potential(self, sums: Unrounded, unit: float) -> Array:
+        return np.asarray(sums[:, 0] * (self.scale * unit))
+
+
+class ShortRange(_Fixed):
     """Sites are sorted by width, then into compact clusters. Each pair of widths has its own table."""
 
-    def __init__(self, sites: Sites, engine: PairPattern) -> None:
+    def __init__(self, sites: Sites, engine: Engine) -> None:
         super().__init__(sites, engine)
+        self.engine, self.sum = engine, engine.own[0].sum
         unit = sites.system.ewald.cutoff / design.CUTOFF
         positions, periods, spreads = (
             sites.positions / unit,
@@ -55,14 +66,12 @@ class ShortRange(PairTerm):
             *(clustered(positions[k], engine.block, engine.cluster) for k in kinds.values()), strict=True
         )
         self._order = np.concatenate([k[order] for k, order in zip(kinds.values(), orders, strict=True)])
-        self._places = np.unique(self._order, return_index=True)[1][: sites.system.atoms]
+        self.places = np.unique(self._order, return_index=True)[1]
         positions = positions[self._order]
         fields = {"position": _nearest(positions, design.POSITION), engine.present: np.concatenate(flags)}
-        self._records = Records(len(positions) // engine.cluster, fields)
-        self._near = functools.cache(Neighbours(positions, _REACH, periods, engine.cluster))
-        self._settings = {
-            "images": _nearest(np.outer([1, -1], np.where(periods > 0, periods, longest)), design.POSITION)
-        }
+        self.records = Records(len(positions) // engine.cluster, fields)
+        self._near = functools.cache(Neighbours(positions, _REACH, periods, engine.cluster).by_image)
+        self._start = {"periods": _nearest(periods, design.POSITION)}
 
         ends = np.cumsum([0, *(len(order) // engine.cluster for order in orders)]).tolist()
         rows = dict(zip(kinds, itertools.starmap(range, itertools.pairwise(ends)), strict=True))
@@ -74,38 +83,27 @@ class ShortRange(PairTerm):
         alpha = sites.system.ewald.alpha * unit
         scale = design.screened_scale(alpha, max(eta for *_, eta in meetings))
         self._meetings = [(a, b, _table(engine, alpha, eta, scale)) for a, b, eta in meetings]
-        self._factor = math.ldexp(1 / (scale * unit), -design.PAIR_SUM.fraction_bits)
+        places = design.PAIR_SUM.fraction_bits - design.CHARGE.fraction_bits
+        self.scale = math.ldexp(1 / (scale * unit), -places)
 
-    def plan(self, share: Share) -> list[tuple[list[PlannedJob], Patterns]]:
-        engine, near, plan = self.engine, self._near, []
-        reacts = not self.sites.with_points
+    def jobs(self, share: Share) -> list[ChainJob]:
+        engine, near, jobs = self.engine, self._near, []
+        options: dict[str, Any] = {"near": near, "reacts": not self.sites.with_points, "start": self._start}
         for targets, sources, table in self._meetings:
             own = split(engine, targets, share.of, near, sources)[share.number]
-            plan.append((plan_jobs(engine, self._records, own, sources, near=near, reacts=reacts), table))
-        return plan
+            jobs += plan_jobs(engine, self.records, own, sources, settings=[table], **options)
+        return jobs
 
     def encode(self, charges: Array) -> Encoded:
-        unit = float(np.abs(charges).max()) / (1 - 2.0**-design.CHARGE.fraction_bits) or 1.0
-        return Encoded(_nearest(self.sites.charged(charges).take(self._order) / unit, design.CHARGE), unit)
-
-    def program(
-        self, driver: Driver, plan: list[tuple[list[PlannedJob], Patterns]], charges: Patterns
-    ) -> Program[Unrounded]:
-        sums = driver.zeros(self._records.count)
-        for jobs, table in plan:
-            yield from driver.run(
-                jobs, sums, values=charges, parameters=self._settings, tables={design.TABLE: table}
-            )
-        return sums[self.engine.own[0].name].take(self._places, axis=0)
-
-    def potential(self, sums: Unrounded, unit: float) -> Array:
-        return np.asarray(sums[:, 0] * (self._factor * unit))
+        integers, unit = quantise(charges, peak(charges), len(charges))[0]
+        patterns = self.sites.charged(integers).take(self._order) & (1 << design.CHARGE.width) - 1
+        return Encoded(patterns.reshape(-1, self.engine.cluster), float(unit))
 
 
 @functools.lru_cache(maxsize=64)  # every frame needs the same ones
-def _table(engine: PairPattern, alpha: float, eta: float, scale: float) -> Patterns:
+def _table(engine: Engine, alpha: float, eta: float, scale: float) -> Upload:
     try:
-        return engine.entries(design.screened(alpha, eta, scale))
+        return Upload(design.TABLE, {design.TABLE: engine.entries(design.screened(alpha, eta, scale))})
     except InputError:
         raise InputError(
             f"the short range's table cannot hold α × cutoff = {alpha * design.CUTOFF:.3g} with "
@@ -114,11 +112,13 @@ def _table(engine: PairPattern, alpha: float, eta: float, scale: float) -> Patte
         ) from None
 
 
-class Modes(Term):
+class Modes(_Fixed):
     """In 2D, z is measured in a period that is a multiple of the box and over twice the system's height."""
 
+    sum = FixedSum(Fixed(POTENTIAL, 0, overflow="wrap"))
+
     def __init__(self, sites: Sites, engine: FourierPattern) -> None:
-        super().__init__(sites)
+        super().__init__(sites, engine)
         ewald, positions = sites.system.ewald, sites.positions
         modes, periods = ewald.modes(), np.array(ewald.box)
         indices, weights = modes.indices, modes.weights
@@ -132,31 +132,18 @@ class Modes(Term):
         _check_index(np.abs(indices).max(initial=0))
         self._engine = engine
         self._transform = Transform(indices, weights, positions / periods, sites.sources, sites.atoms)
-
-    @property
-    def sum(self) -> Sum:
-        return POTENTIAL
+        self.places, self.scale = np.arange(sites.count), self._transform.scale
 
     @property
     def targets(self) -> int:
         return len(self._transform.columns)
 
-    def plan(self, share: Share) -> list[fourier_jobs.PlannedJob]:
+    def jobs(self, share: Share) -> list[ChainJob]:
         return fourier_jobs.plan_jobs(self._engine, self._transform, *share)
 
-    def driver(self) -> fourier_driver.Driver:
-        return fourier_driver.Driver(self._engine)
-
     def encode(self, charges: Array) -> Encoded:
-        return Encoded(*self._transform.encode(charges))
-
-    def program(
-        self, driver: fourier_driver.Driver, plan: list[fourier_jobs.PlannedJob], charges: Patterns
-    ) -> Program[Unrounded]:
-        return driver.run(plan, self._transform.zeros(), charges)
-
-    def potential(self, sums: Unrounded, unit: float) -> Array:
-        return self._transform.potential(sums, unit)
+        integers, unit = quantise(charges, peak(charges), len(charges))[1]
+        return Encoded(self.sites.charged(integers) & (1 << WIDE) - 1, float(unit))
 
 
 TERMS = {"short_range": ShortRange, "modes": Modes}

@@ -1,18 +1,19 @@
 """One engine's part of the potential on the electrode atoms, as the host sees it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tailrace.cores.limbs import Patterns
 from tailrace.designs.supercap.system import Array, System
-from tailrace.hw.hardware import Program
-from tailrace.hw.patterns.pairs.driver import Driver
+from tailrace.hw.patterns.chain.engine import ChainEngine
+from tailrace.hw.patterns.chain.jobs import ChainJob, Indices
 from tailrace.hw.patterns.pairs.neighbours import wrapped
-from tailrace.hw.patterns.pairs.pattern import PairPattern
 from tailrace.hw.patterns.sums import Sum, Unrounded
+from tailrace.hw.programs.chains.script import Integers, ScriptFormat
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,7 @@ class Sites:
         """1/η², which is 0 for a point."""
         return np.pad(self.system.widths**-2.0, (0, self.count - self.system.atoms))
 
-    def charged(self, charges: Array) -> Array:
+    def charged(self, charges: Any) -> Any:
         """The sources' charges, as one for each site."""
         return np.pad(charges, (self.sources.start, 0)) if self.with_points else charges
 
@@ -63,64 +64,82 @@ class Share(NamedTuple):
     of: int
 
 
-class Encoded(NamedTuple):
-    """Charges as an engine takes them, in units of `unit`."""
+WHOLE = Share(0, 1)
 
-    patterns: Patterns
+
+class Encoded(NamedTuple):
+    """Charges as an engine takes them, with a row for each cluster, in units of `unit`."""
+
+    values: Patterns
     unit: float
 
 
+class Work(NamedTuple):
+    """What one engine does in one run of a device: these jobs, on these values."""
+
+    format: ScriptFormat
+    jobs: Sequence[ChainJob]
+    values: Patterns
+
+
+HostProgram: TypeAlias = Generator[Work, Integers, Unrounded]
+"""It yields the work of each run, is sent a row for each reply, and returns a sum for each atom."""
+
+
 class Term(ABC):
-    """Sorts and tiles once. After that only charges go to the devices, and unrounded sums come back."""
+    """Sorts and tiles once. `sum` merges the engine's replies, which come in at least `passes` runs."""
 
-    def __init__(self, sites: Sites) -> None:
-        self.sites = sites
+    sum: Sum
+    passes = 1
 
-    @property
-    @abstractmethod
-    def sum(self) -> Sum:
-        """How the devices' sums are merged."""
+    def __init__(self, sites: Sites, engine: ChainEngine) -> None:
+        self.sites, self.format = sites, ScriptFormat(engine)
 
     @property
-    @abstractmethod
     def targets(self) -> int:
         """How many atoms, modes or columns the lanes take in turn."""
-
-    @abstractmethod
-    def plan(self, share: Share) -> Any:
-        """Precomputes what `program` needs for that share of the work."""
-
-    @abstractmethod
-    def driver(self) -> Any:
-        """A new one for the term's engine on one device. Other terms of that engine can use it too."""
+        return self.sites.system.atoms
 
     @abstractmethod
     def encode(self, charges: Array) -> Encoded:
         """The sources' charges."""
 
     @abstractmethod
-    def program(self, driver: Any, plan: Any, charges: Patterns) -> Program[Unrounded]:
+    def plan(self, share: Share, runs: int) -> list[list[ChainJob]]:
+        """The jobs for that share of the work, in that many runs."""
+
+    @abstractmethod
+    def program(self, plan: list[list[ChainJob]], values: Patterns) -> HostProgram:
         """The host program that returns one device's share of each atom's sum."""
 
     @abstractmethod
     def potential(self, sums: Unrounded, unit: float) -> Array:
         """The potential on each atom, from the sums of all the shares."""
 
+    def run(
+        self, jobs: Sequence[ChainJob], values: Patterns, sums: Unrounded
+    ) -> Generator[Work, Integers, None]:
+        """One run, whose replies it merges into the sums. Those have a row for each of the values'."""
+        replies = yield Work(self.format, jobs, values)
+        fresh = replies[:, : self.format.numbers].reshape(len(replies), *sums.shape[1:])
+        for rows in (rows for job in jobs for rows in job.rows):
+            sums[rows], fresh = self.sum.merge(sums[rows], fresh[: len(rows)]), fresh[len(rows) :]
 
-class PairTerm(Term):
-    """A term that a pair engine computes."""
 
-    def __init__(self, sites: Sites, engine: PairPattern) -> None:
-        super().__init__(sites)
-        self.engine = engine
+class OnePassTerm(Term):
+    """A term with one result. `places` has the place of each site among the records."""
 
-    @property
-    def sum(self) -> Sum:
-        return self.engine.own[0].sum
+    places: Indices
 
-    @property
-    def targets(self) -> int:
-        return self.sites.system.atoms
+    @abstractmethod
+    def jobs(self, share: Share) -> list[ChainJob]:
+        """For that share of the work."""
 
-    def driver(self) -> Driver:
-        return Driver(self.engine)
+    def plan(self, share: Share, runs: int) -> list[list[ChainJob]]:
+        return [self.jobs(Share(share.number * runs + k, share.of * runs)) for k in range(runs)]
+
+    def program(self, plan: list[list[ChainJob]], values: Patterns) -> HostProgram:
+        sums = self.sum.zeros((len(values), self.format.engine.cluster))
+        for jobs in plan:
+            yield from self.run(jobs, values, sums)
+        return np.asarray(sums.reshape(-1, len(self.sum.parts))[self.places[: self.sites.system.atoms]])

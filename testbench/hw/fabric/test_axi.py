@@ -10,7 +10,6 @@ import tailrace as tr
 from tailrace.hw.fabric.axi import AxiTop
 from tailrace.hw.fabric.axi_lite import OKAY, SLVERR
 from tailrace.hw.fabric.gearbox import Gearbox
-from tailrace.hw.fabric.switch import Switch
 from tailrace.hw.hardware import ModelHost
 from testbench.hw.fabric.streams import Increment, Lookup
 
@@ -146,16 +145,16 @@ def test_unmapped_addresses_are_errors_and_change_nothing():
     run(Lookup(), program)
 
 
-def test_parameters_and_tables_reach_a_core_behind_a_switch_and_a_gearbox():
+def test_parameters_and_tables_reach_a_core_behind_a_gearbox():
     async def program(host):
         narrow, wide = [0xFFF, 1, 2, 3, 4], [2**69, 2**64 + 1, 2**32, 5, 2**70 - 1]
-        writes = host.top.address_map.writes({"b_scale": [0, 8]}, {"b_narrow": narrow, "b_wide": wide})
+        writes = host.top.address_map.writes({"scale": [0, 8]}, {"narrow": narrow, "wide": wide})
         for address, word in writes:
             assert await host.write(address, word) == OKAY
         for x in range(5):
-            assert await host.compute(1 | x << 8) == 1 | (narrow[x] + wide[x] + 0x12_0000_003C) << 8
+            assert await host.compute(x) == narrow[x] + wide[x] + 0x12_0000_003C
 
-    run(Gearbox(Switch({"a": Increment(), "b": Lookup()})), program)
+    run(Gearbox(Lookup()), program)
 
 
 def while_streaming(hardware, x, writes):

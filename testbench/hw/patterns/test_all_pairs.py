@@ -116,12 +116,14 @@ def test_the_verilog_sums_floats_in_tiles(simulator):
 
 
 @pytest.mark.parametrize(
-    ("lanes", "simulator"),
-    [(2, "icarus"), (18, "icarus"), pytest.param(18, "verilator", marks=pytest.mark.slow)],
+    ("lanes", "chains", "simulator"),
+    [(2, 1, "icarus"), (12, 3, "icarus"), pytest.param(18, 1, "verilator", marks=pytest.mark.slow)],
 )
-def test_the_verilog_sums_reactions(lanes, simulator):
+def test_the_verilog_sums_reactions(lanes, chains, simulator):
     fields = bodies(46)
-    forces = under_cocotb(springs(lanes=lanes, capacity=40, cutoff="reach"), simulator, **fields, reach=2.5)
+    forces = under_cocotb(
+        springs(lanes=lanes, chains=chains, capacity=40, cutoff="reach"), simulator, **fields, reach=2.5
+    )
     assert np.array_equal(forces, spring_forces(fields, 2.5))
 
 
@@ -150,6 +152,8 @@ def test_lanes_evaluate_a_pair_in_nearly_every_cycle():
         (pull, {"lanes": 0}, "lanes is a whole number from 1"),
         (pull, {"capacity": 2.5}, "capacity is a whole number"),
         (pull, {"shapes": {"position": 3}}, "there is no field 'mass'; shapes= names only position"),
+        (pull, {"lanes": 2, "chains": 2}, "only a symmetric engine has several chains"),
+        (pull, {"lanes": 3, "chains": 2}, "2 chains cannot share 3 lanes"),
         (pull, {"symmetric": True}, "must return its terms on the target and on the source"),
         (pull, {"cutoff": "reach"}, "cutoff names 'reach', which is no parameter"),
         (pull, {"cutoff": 1, "box": (1, 2)}, "give one length or 3"),

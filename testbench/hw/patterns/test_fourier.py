@@ -3,17 +3,34 @@
 import numpy as np
 import pytest
 
+import tailrace as tr
+from tailrace.designs.supercap.programs import share_of_product
 from tailrace.hw.hardware import timing_for
-from tailrace.hw.patterns.fourier.arithmetic import product
+from tailrace.hw.patterns.fourier.arithmetic import WIDE, product
+from tailrace.hw.patterns.fourier.jobs import plan_jobs
 from tailrace.hw.patterns.fourier.pattern import FourierPattern
 from tailrace.hw.patterns.fourier.transform import Transform
-from testbench.hw.patterns.benches import under_cocotb
+from tailrace.hw.programs.chains.block import chain_block
+from tailrace.hw.programs.chains.script import ScriptFormat, write_script
 
 
 def engine(lanes=2, capacity=4096, constants=4096, part="xcvu9p"):
     return FourierPattern(
         "modes", timing_for(part, None), lanes=lanes, capacity=capacity, constants=constants
     )
+
+
+def potential(engine, transform, charges, run=lambda program, *args: program(*args)):
+    """`run` calls a function as a program would be."""
+    unit, jobs = np.abs(charges).sum() * 1.001 / 2 ** (WIDE - 1), plan_jobs(engine, transform)
+    values = np.pad(np.rint(charges / unit).astype(np.int64), (len(transform.order) - len(charges), 0))
+    script = write_script(ScriptFormat(engine), jobs, values=values & (1 << WIDE) - 1)
+    rows = np.concatenate([own for job in jobs for own in job.rows])
+    (replies,), _ = run(
+        share_of_product(chain_block({"modes": engine}, is_indexed=False)), [script], [len(rows)], 0
+    )
+    np.add.at(sums := np.zeros(rows.max() + 1, np.int64), rows, replies)
+    return sums * (transform.scale * unit)
 
 
 def case(heights, reach=(2, 2, 3), sinks=None):
@@ -48,7 +65,7 @@ HEIGHTS = {
 @pytest.mark.parametrize("heights", HEIGHTS)
 def test_the_error_is_that_of_the_waves_last_place(heights):
     transform, charges, expected, bound = case(HEIGHTS[heights])
-    assert np.abs(engine().model(transform, charges) - expected).max() < bound
+    assert np.abs(potential(engine(), transform, charges) - expected).max() < bound
 
 
 def test_a_thin_sheet_takes_few_slabs():
@@ -58,7 +75,9 @@ def test_a_thin_sheet_takes_few_slabs():
 @pytest.mark.parametrize(("reach", "sinks"), [((2, 2, 3), None), ((2, 1, 3), 17), ((1, 0, 400), None)])
 def test_lanes_and_tiles_change_no_bit(reach, sinks):
     transform, charges, expected, bound = case(HEIGHTS["in a thin sheet"][:50], reach, sinks)
-    first, *others = (engine(*sizes).model(transform, charges) for sizes in [(2,), (7, 9, 1), (1, 23, 600)])
+    first, *others = (
+        potential(engine(*sizes), transform, charges) for sizes in [(2,), (7, 9, 1), (1, 23, 600)]
+    )
     assert np.abs(first - expected).max() < bound
     assert all(np.array_equal(first, other) for other in others)
 
@@ -73,15 +92,19 @@ def test_products_have_no_bias_and_keep_zero():
     assert not product(wide, 0 * narrow).any() and not product(0 * wide, narrow).any()
 
 
-@pytest.mark.parametrize(
-    ("simulator", "part", "capacity", "sinks"),
-    [
-        ("icarus", "xcvu9p", 7, 4),
-        pytest.param("icarus", "ecp5-85k", 64, None, marks=pytest.mark.slow),
-        pytest.param("verilator", "xcvu9p", 64, None, marks=pytest.mark.slow),
-    ],
-)
-def test_the_verilog_keeps_a_slab_open_between_tiles(simulator, part, capacity, sinks):
-    transform, charges, expected, bound = case(0.3 + 0.012 * RANDOM[:16], (1, 0, 1), sinks)
-    potential = under_cocotb(engine(2, capacity, 1, part), simulator, transform, charges)
-    assert np.abs(potential - expected).max() < bound
+def test_a_heavy_column_takes_no_bits_from_the_others():
+    indices, weights = np.array([[0, 0, 1], [1, 0, 1]]), np.array([1, 2.0**-6])
+    transform = Transform(indices, weights, np.zeros((1, 3)), range(1), range(1))
+    assert [column.is_coarse for column in transform.columns] == [True, False]
+    assert potential(engine(), transform, np.ones(1)) == pytest.approx(weights.sum(), rel=1e-7)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("part", "capacity", "sinks"), [("xcvu9p", 7, 4), ("ecp5-85k", 64, None)])
+def test_the_verilog_keeps_a_slab_open_between_tiles(part, capacity, sinks):
+    def simulated(function, *args):
+        return tr.simulate(tr.program(function, *args, part=part), *args)
+
+    transform, charges, *_ = case(0.3 + 0.012 * RANDOM[:16], (1, 0, 1), sinks)
+    arguments = engine(2, capacity, 1, part), transform, charges
+    assert np.array_equal(potential(*arguments, simulated), potential(*arguments))

@@ -19,11 +19,28 @@ def test_no_near_pair_is_lost_even_at_half_the_period(periods, span, cluster):
     is_near = (np.linalg.norm(apart, axis=-1) <= 2).reshape(count, cluster, count, cluster).any(axis=(1, 3))
     near, listed = Neighbours(points, 2, periods, cluster), np.zeros_like(is_near)
     for first in range(0, count, span):
-        for start, stop in near(range(first, min(first + span, count))):
+        for start, stop, _ in near(range(first, min(first + span, count))):
             listed[first : first + span, start:stop] = True
     assert listed[is_near].all()
     if cluster == 7:
         assert np.array_equal(listed, is_near)
+
+
+def test_each_near_image_is_listed():
+    periods = np.array([4, 4.5, 0])
+    points = wrapped(np.random.default_rng(0).uniform(0, 7, (200, 3)), periods)
+    points = points[clustered(points, 5, 5)[0]]
+    near, clusters = Neighbours(points, 2, periods, 5), points.reshape(-1, 5, 3)
+    for number, own in enumerate(clusters):
+        listed = {
+            (k, image)
+            for start, stop, image in near.by_image(range(number, number + 1))
+            for k in range(start, stop)
+        }
+        for x, y in np.ndindex(3, 3):
+            shifted = clusters + np.array([0, 1, -1])[[x, y, 0]] * periods
+            is_near = (np.linalg.norm(shifted[:, :, None] - own, axis=-1) <= 2).any(axis=(1, 2))
+            assert {(k, x + 4 * y) for k in np.flatnonzero(is_near)} <= listed
 
 
 def test_no_cluster_spans_two_sheets():

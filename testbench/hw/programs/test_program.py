@@ -148,3 +148,22 @@ def test_the_host_gives_each_device_a_share_of_its_own():
     assert shared.host.usage.copied_bytes == 34 * 4
     with pytest.raises(tr.InputError, match="must take the keyword devices"):
         tr.program(total, x).with_host(lambda x: ((x,), None), devices=2)
+
+
+def test_a_driver_runs_the_program_as_often_as_it_needs():
+    def halve_until(call, x, limit=1.0):
+        while x.max() > limit:
+            x = call(x)
+        return x
+
+    halver = tr.program(lambda x: x / 2, np.ones(3)).with_driver(halve_until)
+    assert (
+        halver.model(np.array([8.0, 2]), limit=2).tolist()
+        == halver.function(np.array([4.0, 1]), 2).tolist()
+        == [2, 0.5]
+    )
+    assert halver.forecast(np.array([8.0])).cycles > 0
+    with pytest.raises(tr.InputError, match="does not run the device"):
+        halver.launch(np.ones(1))
+    with pytest.raises(tr.InputError, match="the arguments are x, limit"):
+        halver.model()

@@ -142,6 +142,15 @@ def test_the_designs_pass_their_checks_on_a_board(name):
 
 
 @slow
+def test_a_host_runs_a_board_for_each_product():
+    design, module = tr.design("supercap", preset="board"), load("supercap")
+    system = module.example(design)["folder"]
+    charges = tr.run(design, system, port="simulated")
+    assert np.array_equal(charges, design.model(system))
+    assert all(check.error <= check.bound for check in module.check(design, charges))
+
+
+@slow
 def test_run_drives_a_board(tailrace):
     assert tailrace("run jacobi --port simulated -o board.npy --json").json["engine"] == "board"
     assert not tailrace("run jacobi --preset board --engine model -o model.npy").status

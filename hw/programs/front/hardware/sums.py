@@ -20,9 +20,11 @@ from tailrace.hw.patterns.summed import Summed
 from tailrace.hw.patterns.sums import FloatSum
 from tailrace.hw.programs.front.builder import Builder
 from tailrace.hw.programs.front.errors import CompileError
+from tailrace.hw.programs.front.hardware.pair_engine import block_of, call_engine
 from tailrace.hw.programs.front.hardware.ports import Call, Results, Words, evaluate
 from tailrace.hw.programs.front.objects import Shape, is_static
 from tailrace.hw.programs.front.registry import CALLABLES
+from tailrace.hw.programs.ir.statements import If
 from tailrace.hw.programs.ir.states import Stepper
 from tailrace.hw.programs.ir.values import FALSE, TRUE, Value, select
 
@@ -79,7 +81,10 @@ def _accumulating(b: Builder, pattern: Accumulating, /, *args: Any, **kwargs: An
 
 
 def _all_pairs(b: Builder, engine: AllPairs, /, *args: Any, **kwargs: Any) -> Any:
-    """Every pair in turn. A symmetric kernel meets each twice, once for each of its two terms."""
+    """On its engine if it has one here, and the records fit that; or else every pair in turn.
+
+    The loop meets each pair of a symmetric kernel twice, once for each of its two terms.
+    """
     pair, circuit = engine.pair, to_circuit(engine.pair.with_mask)
     fields = {name: replace(field, name=name) for name, field in pair.fields["source"].items()}
     call = Call(b, engine, fields, args, kwargs)
@@ -126,7 +131,15 @@ def _all_pairs(b: Builder, engine: AllPairs, /, *args: Any, **kwargs: Any) -> An
             at, [x for sums, own in zip(each, parts(state), strict=True) for x in sums.rounded(own)]
         )
 
-    b.nest(call.shape, target)
+    if block := block_of(engine):
+        fits = (call.shape[0] > 0) & (call.shape[0] <= block.capacity)
+        with b.inside("branch", fits) as on_engine:
+            call_engine(b, block, call, results)
+        with b.inside("branch", ~fits) as in_turn:
+            b.nest(call.shape, target)
+        b.emit(If, fits, tuple(on_engine.statements), tuple(in_turn.statements))
+    else:
+        b.nest(call.shape, target)
     return results.returned()
 
 

@@ -57,6 +57,32 @@ def test_all_pairs_gives_its_sums():
     same(lambda r, m: (gravity(position=r, mass=m, softening=0.1), springs(m)), X[:2].T, Y[0])
 
 
+@pytest.mark.parametrize(
+    ("lanes", "run"), [(8, None), *(pytest.param(x, tr.simulate, marks=pytest.mark.slow) for x in (2, 9, 8))]
+)
+def test_a_symmetric_all_pairs_has_its_engine(lanes, run):
+    table = tr.tabulate(np.square, domain=(-2, 2), error=1e-2)
+
+    def spring(target, source, *, k):
+        force = k * table(source.x - target.x) * source.m
+        return force, -force
+
+    springs = tr.all_pairs(
+        spring, shapes={"x": (2,), "m": ()}, format="q4.6", symmetric=True, lanes=lanes, capacity=39
+    )
+    x, m = X[:2].T, Y[0]
+    program = same(
+        lambda x, m, k: (springs(x=x, m=m, k=k), springs(x=x[:5], m=m[:5], k=1)), x[:35], m[:35], 0.5, run=run
+    )
+    assert [each.name for each in program.design.coprocessors] == ["spring_pairs"]
+    for count in 0, 1, 40:  # the last is beyond the capacity
+        assert np.array_equal(
+            program.model(x[:count], m[:count], 0.25)[0], springs(x=x[:count], m=m[:count], k=0.25)
+        )
+    with pytest.raises(tr.InputError, match="outside its domain"):
+        (run or type(program).model)(program, 3 * x[:35], m[:35], 0.5)
+
+
 def test_a_stencil_steps_with_its_edges():
     def heat(u, k, *, rate):
         return u[0, 0] + rate * k[0, 0] * (u[-1, 0] + u[1, 0] + u[0, -1] + u[0, 1] - 4 * u[0, 0]), k[0, 0]

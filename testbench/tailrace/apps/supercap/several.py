@@ -4,7 +4,7 @@ import functools
 import json
 
 from tailrace.cli import main
-from tailrace.designs.supercap.design import Supercap
+from tailrace.designs.supercap.bitstream import Bitstream
 from tailrace.designs.supercap.presets import configure
 from testbench.tailrace.apps.supercap.inputs import RUNTIME, edited, write_folder
 
@@ -14,9 +14,13 @@ NARROW_OPTIONS = ["--format", "e6m10", *(f"--set={name}={NARROW[name]}" for name
 
 
 @functools.cache
-def bitstream(architecture, kernel=None):
-    preset = configure(**NARROW) if architecture == "published" else configure()
-    return Supercap(preset.specialised(kernel) if kernel else preset)
+def bitstream(architecture, kernel=None, solver="host"):
+    preset = configure(**NARROW) if architecture == "published" else configure(solver=solver)
+    return Bitstream(preset.specialised(kernel) if kernel else preset)
+
+
+def modelled(bitstream, system):
+    return bitstream.electrodes(system, bitstream.program.model)
 
 
 def three_atoms(folder):

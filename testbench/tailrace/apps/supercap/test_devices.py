@@ -3,13 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tailrace.apps.supercap.devices import Machine, Meter
 from tailrace.apps.supercap.metalwalls import read_system
 from tailrace.cli import main
-from tailrace.designs.supercap.accelerator import Accelerator
-from tailrace.designs.supercap.assignment import assign, balance
 from tailrace.designs.supercap.example import example
-from tailrace.designs.supercap.forecast import Count, Trend
-from tailrace.running.hosts import connect
+from tailrace.designs.supercap.scaling import Bitstreams, Count, Trend, balance
 from testbench.tailrace.apps.supercap.several import NARROW_OPTIONS, bitstream, report, three_atoms
 
 
@@ -19,10 +17,8 @@ def few_modes(**changes):
 
 
 def results(system, hardware):
-    with connect(hardware, simulated=False, long_run=False) as devices:
-        accelerator = Accelerator(system, hardware[0].preset.architecture, devices)
-        products = (accelerator.product(wave(np.arange(system.atoms))) for wave in (np.cos, np.sin))
-        return np.concatenate([accelerator.potential(system), *products])
+    electrodes = Machine([Meter(each, "model") for each in hardware]).electrodes(system)
+    return np.concatenate([electrodes.potential(system), electrodes.product(np.cos(np.arange(system.atoms)))])
 
 
 @pytest.mark.parametrize(
@@ -47,8 +43,21 @@ def test_no_bit_depends_on_the_devices(architecture, specialised, tmp_path):
             assert results(system, hardware).tobytes() == expected.tobytes()
 
 
+def test_the_device_and_the_host_solve_to_the_same_bits(tmp_path):
+    """With a preconditioner, with several widths, and from the last frame's charges."""
+    machines = [bitstream("tabulated", solver="device")], [bitstream("tabulated")] * 2
+    for system in few_modes(), read_system(three_atoms(tmp_path)):
+        frames, found = [system, replace(system, point_positions=system.point_positions + 0.1)], set()
+        for hardware in machines:
+            electrodes = Machine([Meter(each, "model") for each in hardware]).electrodes(system)
+            solutions = [electrodes.solve(replace(frame, tolerance=1e-6)) for frame in frames]
+            product = electrodes.product(solutions[0].charges)
+            found.add((product.tobytes(), *((x.charges.tobytes(), x.steps, x.residual) for x in solutions)))
+        assert len(found) == 1
+
+
 def trend(targets, cycles):
-    count = Count(cycles, cycles, cycles, 0, 0)
+    count = Count(cycles, cycles, 0)
     return Trend(targets, 1, count, count)
 
 
@@ -62,7 +71,7 @@ def test_balance_gives_devices_to_the_slowest_kernel_that_can_use_them():
 
 def test_a_3d_system_needs_no_device_for_k0():
     system, together = few_modes(periodic_axes=3), bitstream("published")
-    hardware = assign(system, together.preset, 2, specialised=True)
+    hardware = Bitstreams(system, together.preset).assign(2, specialised=True)
     assert [list(each.engines) for each in hardware] == [["short_range"], ["modes"]]
     hardware = [bitstream("published", kernel) for kernel in ("short_range", "modes")]  # compiled already
     assert np.array_equal(results(system, hardware), results(system, [together]))
@@ -70,7 +79,7 @@ def test_a_3d_system_needs_no_device_for_k0():
 
 def test_too_few_devices_to_specialise_hold_all_kernels():
     with pytest.warns(UserWarning, match="more kernels than the 2 devices"):
-        hardware = assign(few_modes(), bitstream("published").preset, 2, specialised=True)
+        hardware = Bitstreams(few_modes(), bitstream("published").preset).assign(2, specialised=True)
     assert [len(each.engines) for each in hardware] == [3, 3]
 
 
@@ -88,6 +97,7 @@ def test_the_command_gives_the_same_charges_either_way(tmp_path, capsys):
     ("options", "message"),
     [
         ("--devices 0", "1 to 64 devices, not 0"),
+        ("--devices 2 --port simulated", "--port drives one board"),
         ("--devices 65", "1 to 64 devices, not 65"),
         ("--devices 2 --engine golden", "golden engine has no devices"),
     ],

@@ -17,16 +17,16 @@ RUN = ["run", "supercap"]
 # The command line, with a fault in the solver's second product.
 FAULTY = """
 import os, signal, sys
-from tailrace.designs.supercap.accelerator import Accelerator
+from tailrace.designs.supercap.shares import SharedOperator
 from tailrace.cli import main
 
-def product(self, charges, calls=[], real=Accelerator.product):
+def product(self, charges, calls=[], real=SharedOperator.product):
     if calls:
         {fault}
     calls.append(1)
     return real(self, charges)
 
-Accelerator.product = product
+SharedOperator.product = product
 sys.exit(main())
 """
 
@@ -59,7 +59,8 @@ def compare(capsys, count, *options):
     alone = report(capsys, *RUN, ".", *options, "--devices", count, "-o", "alone.out")
     job = launch(*[tailrace(".", *options, "--json", "-o", "ranks.out")] * count)
     assert job.returncode == 0, job.stderr
-    assert json.loads(job.stdout) == alone
+    times = dict.fromkeys(("prepare_seconds", "finish_seconds"))
+    assert json.loads(job.stdout) | times == alone | times
     assert job.stderr.count("solving") == 1
     assert Path("ranks.out").read_bytes() == Path("alone.out").read_bytes()
     return alone
@@ -88,7 +89,7 @@ def test_every_way_under_mpi(count, way, architecture, folder, capsys):
     ],
 )
 def test_a_rank_that_dies_ends_the_job(fault, message, folder):
-    options = [".", *NARROW_OPTIONS, "-o", "q.out"]
+    options = [".", *NARROW_OPTIONS, "--engine", "model", "-o", "q.out"]
     job = launch(tailrace(*options), ["-c", FAULTY.format(fault=fault), *RUN, *options])
     assert job.returncode != 0
     assert message in job.stdout + job.stderr

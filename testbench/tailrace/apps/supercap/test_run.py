@@ -15,9 +15,10 @@ def run(capsys, tmp_path, monkeypatch):
     return lambda line: (main(["run", *line.split()]), *capsys.readouterr())
 
 
-def test_the_three_engines_agree_and_only_rtl_counts_cycles(run):
+@pytest.mark.parametrize("solver", ["host", pytest.param("device", marks=pytest.mark.slow)])
+def test_the_three_engines_agree_and_only_rtl_counts_cycles(run, solver):
     reports = {
-        e: json.loads(run(f"supercap . --engine {e} -o {e}.out --json")[1])
+        e: json.loads(run(f"supercap . --set solver={solver} --engine {e} -o {e}.out --json")[1])
         for e in ("rtl", "model", "golden")
     }
     assert Path("rtl.out").read_text() == Path("model.out").read_text()
@@ -33,7 +34,7 @@ def test_the_three_engines_agree_and_only_rtl_counts_cycles(run):
 def test_several_folders_are_frames(run):
     Path("next").mkdir()
     write_folder(Path("next"), Path("runtime.inpt").read_text(), edited(DATA, "Na 1.0000E", "Na 1.5000E"))
-    report = json.loads(run("supercap . next next --engine model -o all.out --json")[1])
+    report = json.loads(run("supercap . next next --engine model --set solver=host -o all.out --json")[1])
     assert [frame["steps"] > 0 for frame in report["frames"]][:2] == [True, True]
     assert report["steps"] == sum(frame["steps"] for frame in report["frames"])
     assert run("supercap next --engine golden -o next.out")[0] == 0
@@ -55,7 +56,7 @@ def test_apply_writes_one_product(run):
 @pytest.mark.slow
 def test_the_summary_names_each_electrode_and_the_assumed_clock(run):
     status, out, err = run("supercap .")
-    assert status == 0 and "step 1" in err
+    assert status == 0 and "residual" in err
     assert all(word in out for word in ("top", "bottom", "simulated cycles", "assumed 300 MHz"))
 
 

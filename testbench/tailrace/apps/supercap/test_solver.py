@@ -6,12 +6,16 @@ import pytest
 
 from tailrace.apps.supercap.metalwalls import read_system
 from tailrace.cores.errors import InputError, TailraceError
+from tailrace.designs.supercap.electrodes import HostSolver, solve_frames
 from tailrace.designs.supercap.example import VOLT, example
 from tailrace.designs.supercap.reference import GoldenOperator
-from tailrace.designs.supercap.solver import Solver, solve, solve_frames
 
 VACUUM = replace(example(), point_positions=np.empty((0, 3)), point_charges=np.empty(0))
 CHARGED = replace(example(), point_charges=np.array([1.0, 1.0, -1.0, -0.25]), tolerance=1e-14)
+
+
+def solve(system, operator):
+    return HostSolver(system, operator).solve(system)
 
 
 class Altered(GoldenOperator):
@@ -88,7 +92,7 @@ def test_the_preconditioner_changes_only_the_steps(neutrality):
     positions[1] = positions[0] + 0.05
     system = replace(CHARGED, neutrality=neutrality, positions=positions, widths=np.tile([1.1, 1.1, 2.0], 24))
     plain, quick = (
-        Solver(system, GoldenOperator(system), preconditioned=each).solve(replace(system, step_limit=200))
+        HostSolver(system, GoldenOperator(system), preconditioned=each).solve(replace(system, step_limit=200))
         for each in (False, True)
     )
     np.testing.assert_allclose(quick.charges, plain.charges, rtol=0, atol=1e-9)
@@ -101,7 +105,9 @@ def test_a_frame_starts_from_the_last_charges_while_the_electrodes_stay():
     discharged = replace(nudged, point_charges=example().point_charges)
     moved = replace(nudged, positions=first.positions * [1, 1, 1.1])
     frames, made = [first, nudged, discharged, moved], []
-    solutions = list(solve_frames(frames, lambda system: made.append(system) or GoldenOperator(system)))
+    solutions = list(
+        solve_frames(frames, lambda system: made.append(system) or HostSolver(system, GoldenOperator(system)))
+    )
     alone = [solve(frame, GoldenOperator(frame)) for frame in frames]
     for warm, cold in zip(solutions, alone, strict=True):
         np.testing.assert_allclose(warm.charges, cold.charges, rtol=0, atol=1e-7)
@@ -125,14 +131,19 @@ def test_nothing_to_solve_takes_no_product(neutrality, potential):
     assert (solution.steps, operator.products, solution.charges.tolist()) == (0, 0, [0] * 72)
 
 
-def test_each_step_is_one_product_and_one_report():
+def test_each_step_is_one_product():
     system = replace(example(), neutrality="global", point_charges=np.array([0.1, 0.2, 0.4, -0.7]))
-    operator, steps = Altered(system), []
-    solution = solve(system, operator, steps.append)
-    assert [step.number for step in steps] == list(range(1, operator.products + 1))
-    assert steps[-2].residual >= system.tolerance > steps[-1].residual == solution.residual
-    progress = [step.progress for step in steps]
-    assert progress == sorted(progress) and 0 <= progress[0] < progress[-1] == 1
+    solution = solve(system, operator := Altered(system))
+    assert solution.steps == operator.products and solution.residual < system.tolerance
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e30])
+def test_the_exact_sums_follow_any_scale(scale):
+    scaled = replace(
+        VACUUM, potentials=VACUUM.potentials * scale, tolerance=min(1e-10 * scale, 0.5), step_limit=99
+    )
+    ours, expected = (solve(each, GoldenOperator(each)).charges for each in (scaled, VACUUM))
+    np.testing.assert_allclose(ours / scale, expected, rtol=1e-6)
 
 
 def test_the_step_limit_may_be_reached_but_not_passed():

@@ -6,17 +6,15 @@ from scipy.special import erf
 
 import tailrace as tr
 from tailrace.designs.supercap import tabulated as design
-from tailrace.designs.supercap.accelerator import Accelerator
 from tailrace.designs.supercap.example import example
 from tailrace.designs.supercap.reference import GoldenOperator
 from tailrace.designs.supercap.tabulated_host import plane_modes
-from tailrace.hw.hardware import ModelHost
-from tailrace.sim.devices import Devices
+from testbench.tailrace.apps.supercap.several import bitstream, modelled
 
 
 @pytest.fixture(scope="module")
 def hardware():
-    return tr.design("supercap", lanes=1)
+    return bitstream("tabulated")
 
 
 def test_the_k0_term_is_a_row_of_modes():
@@ -54,7 +52,7 @@ def test_pairs_at_the_cutoff_count_as_in_the_reference(hardware, edge):
             point_positions=points.reshape(-1, 3),
             point_charges=1.1 ** np.arange(18),
         )
-        ours = Accelerator(system, "tabulated", Devices([hardware], {0: ModelHost(hardware)}))
+        ours = modelled(hardware, system)
         np.testing.assert_allclose(
             ours.potential(system), GoldenOperator(system).potential(system), atol=1e-7
         )
@@ -68,4 +66,4 @@ def test_systems_beyond_the_formats_are_refused_with_a_remedy(hardware):
         (replace(system, widths=1e4 * system.widths), "table cannot hold"),
     ]:
         with pytest.raises(tr.InputError, match=f"{message}.*--format e8m31"):
-            hardware.model(changed, apply=system.potentials)
+            modelled(hardware, changed).product(system.potentials)

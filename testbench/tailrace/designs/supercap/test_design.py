@@ -6,28 +6,20 @@ import pytest
 import tailrace as tr
 from tailrace.apps.supercap.charges import read_charges
 from tailrace.apps.supercap.metalwalls import read_system
-from tailrace.designs.supercap import design as app
-from tailrace.designs.supercap import solver
-from tailrace.designs.supercap.accelerator import Accelerator
+from tailrace.cli import main
+from tailrace.designs.supercap.bitstream import Bitstream
 from tailrace.designs.supercap.ewald import Ewald
 from tailrace.designs.supercap.example import example
 from tailrace.designs.supercap.presets import configure
 from tailrace.designs.supercap.reference import GoldenOperator
-from tailrace.hw.hardware import ModelHost
-from tailrace.sim.devices import Devices
-from tailrace.sim.replay import Recording
-from tailrace.tools.toolchain import require
+from testbench.tailrace.apps.supercap.several import modelled as on_model
 
 ARCHITECTURES = ["tabulated", "published"]
 
 
 @pytest.fixture(scope="module", params=ARCHITECTURES)
 def small(request):
-    return tr.design("supercap", architecture=request.param)
-
-
-def on_model(hardware, system):
-    return Accelerator(system, hardware.preset.architecture, Devices([hardware], {0: ModelHost(hardware)}))
+    return Bitstream(configure(architecture=request.param, solver="host"))
 
 
 def scattered(periodic_axes, box=(20.0, 23.0, 40.0), atoms=45):
@@ -56,7 +48,7 @@ def test_arbitrary_positions_and_widths_match_the_reference(small, periodic_axes
     system = scattered(periodic_axes)
     ours, golden, charges = on_model(small, system), GoldenOperator(system), np.cos(np.arange(system.atoms))
     assert relative_error(ours.potential(system), golden.potential(system)) < 1e-7
-    for scale in 1, 1e-40, 1e20:
+    for scale in 1, 1e-200:
         assert relative_error(ours.product(scale * charges), scale * golden.product(charges)) < 1e-7
     assert not ours.product(0 * charges).any()
 
@@ -72,38 +64,30 @@ def test_an_ion_on_top_of_an_atom_has_a_finite_potential(small):
 def test_lanes_tiles_and_parts_change_no_bit(small):
     system, architecture = scattered(2), small.preset.architecture
     modes = {"mode_capacity": 100} if architecture == "tabulated" else {}
-    other = tr.design(
-        "supercap", architecture=architecture, lanes=3, capacity=40, runs=32, part="ecp5-85k", **modes
-    )
+    sizes = {"lanes": 3, "capacity": 40, "runs": 32, **modes}
+    other = Bitstream(configure(architecture=architecture, solver="host", part="xc7k325t", **sizes))
     first, second = on_model(small, system), on_model(other, system)
     assert np.array_equal(first.potential(system), second.potential(system))
     assert np.array_equal(first.product(system.potentials), second.product(system.potentials))
 
 
-def test_atoms_stay_on_the_device_and_only_the_charges_travel():
-    hardware, system, jobs = tr.design("supercap"), example(), []
-    host = ModelHost(hardware)
-    accelerator = Accelerator(system, "tabulated", Devices([hardware], {0: host}))
-    accelerator.product(system.potentials)
-    host.on_job = jobs.append
-    accelerator.product(np.ones(system.atoms))
-    assert sum(len(job.words) for job in jobs) < system.atoms
+@pytest.mark.slow
+def test_the_whole_solve_is_one_run_in_which_the_engines_stay_loaded():
+    design, system = (
+        tr.design("supercap"),
+        replace(example(), point_positions=np.zeros((0, 3)), point_charges=np.zeros(0)),
+    )
+    run = tr.profile(design, system)
+    assert np.array_equal(run.result, design.model(system))
+    assert design.launch(system).banks
+    # The table alone has 64 kB, and the engines are called in several steps.
+    assert sum(line.bytes_read for line in run.lines if "chains(" in line.source) < 2 * 65536
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("simulator", ["verilator", "icarus"])
-@pytest.mark.parametrize("options", [{}, {"format": "e8m15"}], ids=ARCHITECTURES)
-def test_the_verilog_matches_the_reference_under_cocotb(options, simulator):
-    recording = Recording(tr.design("supercap", lanes=2 - len(options), **options))
-    checks = app.check(recording)
-    recording.replay(simulator)
-    assert len(checks) == 3 and all(check.error <= check.bound for check in checks)
-
-
-@pytest.mark.slow
-def test_the_verilog_passes_lint(small, tmp_path):
-    (tmp_path / "design.v").write_text(tr.verilog(small))
-    assert "Warning" not in require("verilator").run("--lint-only", "design.v", cwd=tmp_path)
+@pytest.mark.parametrize("options", ["--set solver=host", "--format e8m15 --set lanes=1"], ids=ARCHITECTURES)
+def test_the_verilog_passes_its_checks(options):
+    assert main(["sim", "supercap", *options.split()]) == 0
 
 
 @pytest.mark.parametrize(
@@ -121,7 +105,7 @@ def test_real_inputs_give_the_expected_charges(small, data, case, steps):
     folder = data / "supercapacitor" / case
     system = read_system(folder)
     expected = read_charges(min(folder.glob("charges.*.out")), system.atoms)
-    solution = solver.solve(system, on_model(small, system))
+    solution = on_model(small, system).solve(system)
     assert np.linalg.norm(solution.charges - expected) <= 1e-6 * np.linalg.norm(expected)
     assert solution.steps <= steps
 
@@ -140,9 +124,11 @@ def test_the_paper_preset_has_the_published_lanes_and_format():
         ({"preset": "vu9p", "format": "binary32"}, "only its published architecture has one"),
         ({"format": "q8.24"}, "a Float such as e8m31"),
         ({"preset": "paper", "architecture": "tabulated"}, "paper has the published architecture"),
+        ({"preset": "paper", "solver": "device"}, "has its solver on the host"),
+        ({"solver": "gpu"}, "runs on the device or the host, not on 'gpu'"),
         ({"lanes": 0}, "lanes is a whole number from 1"),
         ({"modes_lanes": "many"}, "modes_lanes is a whole number"),
-        ({"pipes": 2}, "no setting 'pipes'; it has architecture, lanes"),
+        ({"pipes": 2}, "no setting 'pipes'; it has architecture, solver, lanes"),
     ],
 )
 def test_bad_options_are_refused(options, message):

@@ -1,6 +1,6 @@
 """The untimed model of a Fourier engine: the same commands and arithmetic, on arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -8,12 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailrace.cores.graph.model import Model
-from tailrace.hw.fabric.packing import Words, fields, pack
-from tailrace.hw.hardware import Job
+from tailrace.cores.limbs import Patterns
+from tailrace.hw.fabric.packing import fields
 from tailrace.hw.patterns.chain.commands import Command
+from tailrace.hw.patterns.chain.jobs import Destination
 from tailrace.hw.patterns.fourier.arithmetic import (
+    COARSE_SHIFT,
     HEIGHTS,
     NARROW,
+    POTENTIAL,
     WIDE,
     column_circuit,
     product,
@@ -27,73 +30,56 @@ Integers = NDArray[np.int64]
 _AT_ONCE = 1 << 15
 
 
-class Memories:
-    """What the commands have stored, by command and field."""
-
-    def __init__(self, engine: Engine, commands: tuple[Command, ...]) -> None:
-        self._commands = engine.commands
-        self.stored = {
-            command: {
-                field.name: np.zeros((engine.depths[command], *field.shape), np.int64)
-                for field in fields(engine.commands.bodies[command])
-            }
-            for command in commands
-        }
-
-    def take(self, words: Words) -> Iterator[tuple[Command, slice]]:
-        """Stores what these words hold, and tells of each stretch of one command when it is done."""
-        for command, where, bodies in self._commands.decode(words):
-            memory = self.stored.get(Command.SOURCE if command is Command.VALUES else command, {})
-            for name in bodies.keys() & memory.keys():
-                memory[name][where] = bodies[name]
-            yield command, where
-
-    def instructions(self) -> Iterator[Instruction]:
-        """The schedule, as far as its end."""
-        runs = self.stored[Command.RUN]
-        count = (runs["opcode"] == Opcode.END).argmax() + 1
-        return map(Instruction, *(runs[name][:count].tolist() for name in Instruction._fields))
-
-    def slabs(self, instruction: Instruction) -> dict[str, Integers]:
-        """The fields of a gather's or a scatter's slabs."""
-        return {k: v[instruction.first : instruction.last + 1] for k, v in self.stored[Command.SLAB].items()}
-
-
-class Emulator:
-    """The device's memories, and each lane's column, spectrum, and moments of a slab that is not closed."""
+class FourierModel:
+    """The engine's memories, and each lane's column, spectrum, and moments of a slab that is not closed."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._memories = engine, Memories(engine, tuple(engine.depths))
-        self._points, self._constants = (self._memories.stored[c] for c in (Command.SOURCE, Command.CONSTANT))
+        self._engine = engine
+        self._memories: dict[Destination, dict[str, Integers]] = {
+            command: {
+                field.name: np.zeros((depth, *field.shape), np.int64)
+                for field in fields(engine.commands.bodies[command])
+            }
+            for command, depth in engine.depths.items()
+        }
+        self._points, self._constants = self._memories[Command.SOURCE], self._memories[Command.CONSTANT]
         self._totals = np.zeros(engine.capacity, np.int64)
         self._indices = np.zeros((engine.lanes, 2), np.uint64)
+        self._shifts = np.zeros((engine.lanes, 1), np.int64)
         self._spectra = np.zeros((engine.lanes, 2, ROWS), np.int64)
         self._open = np.zeros((HEIGHTS, engine.lanes, 2), np.int64)
 
-    def respond(self, name: str, job: Job) -> Words:
-        """The device's reply to a job."""
-        engine, replies = self._engine, []
-        for command, where in self._memories.take(engine.gear_in.to_words(job.words, job.last)[0]):
-            if command is Command.SOURCE:
-                self._totals[where] = 0
-            elif command is Command.START:
-                replies += [sums for each in self._memories.instructions() for sums in self._follow(each)]
-        words = pack(engine.gives, {"potential_sum": np.concatenate(replies) & (1 << WIDE) - 1})
-        return engine.gear_out.to_beats(words, np.zeros(len(words), np.bool_))[0]
+    def store(self, destination: Destination, address: int, fields: Mapping[str, Patterns]) -> None:
+        """See `ChainModel`."""
+        memory = self._points if destination is Command.VALUES else self._memories[destination]
+        for name, patterns in fields.items():
+            memory[name][address : address + len(patterns)] = patterns
+        if destination is Command.SOURCE:
+            self._totals[address : address + len(fields["charge"])] = 0
+
+    def follow(self, start: Mapping[str, Patterns]) -> dict[str, Patterns]:
+        """See `ChainModel`."""
+        runs = self._memories[Command.RUN]
+        count = (runs["opcode"] == Opcode.END).argmax()
+        instructions = map(Instruction, *(runs[name][:count].tolist() for name in Instruction._fields))
+        replies = [self._totals[:0], *(sums for each in instructions for sums in self._follow(each))]
+        return {"potential_sum": (np.concatenate(replies) & (1 << POTENTIAL) - 1).view(np.uint64)}
 
     def _follow(self, instruction: Instruction) -> Iterator[Integers]:
         lane, count = instruction.lane, instruction.count_less_one + 1
         digits = self._constants["digits"][instruction.start : instruction.start + count]
         if instruction.opcode == Opcode.CLAIM:
             self._indices[lane] = instruction.index_x, instruction.index_y
+            self._shifts[lane] = COARSE_SHIFT * instruction.is_coarse
             self._spectra[lane] = self._open[:, lane] = 0
         elif instruction.opcode == Opcode.WEIGH:
             spectrum, (high, low) = _signed(self._spectra[lane, :, :count], WIDE), _signed(digits, NARROW).T
             self._spectra[lane, :, :count] = product(spectrum, high) + product(spectrum >> NARROW - 1, low)
-        elif instruction.opcode == Opcode.END:
-            yield np.zeros(1, np.int64)
         else:
-            slabs = self._memories.slabs(instruction)
+            slabs = {
+                k: v[instruction.first : instruction.last + 1]
+                for k, v in self._memories[Command.SLAB].items()
+            }
             counts, first = slabs["count_less_one"] + 1, slabs["start"][0]
             where, rows = slice(first, first + counts.sum()), _rows(digits[:, 0], slabs["heights"])
             shares = np.ascontiguousarray(_signed(self._points["shares"][where], NARROW).T)
@@ -105,7 +91,8 @@ class Emulator:
                     self._gather(lanes, scaled, shares, rows, slabs["start"] - first, slabs["closes"] > 0)
                 else:
                     sums = self._scatter(lanes, shares, rows, counts)
-                    self._totals[where] += product(_signed(sums, WIDE), waves).sum(axis=(0, 1))
+                    potentials = _signed(product(_signed(sums, WIDE), waves).sum(axis=1), WIDE)
+                    self._totals[where] += (potentials << self._shifts[lanes]).sum(axis=0)
             if instruction.emits:
                 yield self._totals[where].copy()
                 self._totals[where] = 0

@@ -1,0 +1,62 @@
+"""A preset's program, around its engines."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tailrace.designs.supercap import programs, resident, shares
+from tailrace.designs.supercap.electrodes import Electrodes, HostSolver
+from tailrace.designs.supercap.ewald_sum import EngineWork, EwaldSum
+from tailrace.designs.supercap.presets import Preset
+from tailrace.designs.supercap.solver import Preconditioner, Problem
+from tailrace.designs.supercap.system import System
+from tailrace.hw.programs.budget import LUT_MARGIN
+from tailrace.hw.programs.chains.block import chain_block
+from tailrace.hw.programs.chains.script import Script, ScriptFormat, write_script
+from tailrace.hw.programs.program import Program, program
+
+# The preconditioner's rows are longer. With these, the budget also goes to the statements of a product.
+_EXAMPLE_ROW = 2
+
+
+class Bitstream:
+    """The `engines` of a preset, and its `program`, with the host functions of its kind of solver."""
+
+    def __init__(self, preset: Preset) -> None:
+        self.preset, self.engines = preset, preset.engines()
+        self.solves = preset.solver == "device"
+
+    @cached_property
+    def program(self) -> Program:
+        preset, block = self.preset, chain_block(self.engines, is_indexed=self.solves)
+        engines = {"luts": math.ceil(LUT_MARGIN * block.area.luts), "dsps": block.area.dsps}
+        budget = {name: count + engines.get(name, 0) for name, count in preset.budget.items()}
+        options: dict[str, Any] = {"part": preset.part, "mhz": preset.mhz, "budget": budget}
+        scripts = [write_script(ScriptFormat(engine, self.solves), []) for engine in self.engines.values()]
+        if self.solves:
+            compiled = program(programs.whole_solve(block), *_example(scripts, preset.capacity), **options)
+            return compiled.with_host(resident.prepare, resident.finish)
+        compiled = program(programs.share_of_product(block), scripts, [0] * len(scripts), 0, **options)
+        return compiled.with_host(shares.prepare, shares.finish)
+
+    def electrodes(
+        self, system: System, call: Callable[..., Any], *, preconditioned: bool = True
+    ) -> Electrodes:
+        """The solver for that system on one device, whose program `call` runs."""
+        if self.solves:
+            return resident.DeviceSolver(system, self.engines, call, preconditioned=preconditioned)
+        device = shares.Device(self.engines, call)
+        operator = shares.SharedOperator(system, self.preset.architecture, [device])
+        return HostSolver(system, operator, preconditioned=preconditioned)
+
+
+def _example(scripts: list[Script], atoms: int) -> tuple[Any, ...]:
+    """Arguments whose sizes tune the schedule: one step, for that many atoms."""
+    lengths = atoms * _EXAMPLE_ROW, atoms * _EXAMPLE_ROW, atoms + 1
+    inverse = Preconditioner._make(np.zeros((2, length), np.int32) for length in lengths)
+    near, far = (EngineWork(script, 1, 1.0) for script in scripts)
+    problem = Problem(np.zeros(atoms), np.zeros(atoms), 1.0, np.zeros(atoms), atoms, 0.0, 1)
+    return EwaldSum(near, far, np.zeros(atoms), atoms, 0, 0), problem, inverse
