@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tailrace.hw.programs.ir.rewrite import blocks_of, values_in
-from tailrace.hw.programs.ir.statements import Array, Block, Carried, If, Store
+from tailrace.hw.programs.ir.statements import Array, Block, Carried, If, Load, Store
 from tailrace.hw.programs.ir.values import FALSE, Integer, Line, Value
 from tailrace.hw.programs.link import Linked
 from tailrace.hw.programs.loops.estimates import TYPICAL_COUNT, Sizes
@@ -22,6 +22,7 @@ from tailrace.hw.programs.machine.steps import (
     Step,
 )
 from tailrace.hw.programs.passes.effects import axes_of, effects, own_values
+from tailrace.hw.programs.passes.facts import slope
 from tailrace.hw.programs.passes.pipelines import costs_of
 
 # The turns of a loop that are looked at, by its depth. A longer loop is sampled.
@@ -75,6 +76,8 @@ class _Run:
     def __init__(self, design: Design, *, is_cached: bool) -> None:
         self._design, self._is_cached, self.is_guess = design, is_cached, False
         self._seen: set[Step] = set()
+        self._first_users: dict[Value, Pipeline] = {}  # of each array's memory
+        self._indices: list[Value] = []  # of the sequencer's loops around the step
         self.cycles: Counter[Line | None] = Counter()
         self.operations: Counter[Line | None] = Counter()
 
@@ -83,6 +86,8 @@ class _Run:
         memory, before = self._design.memory, None
         for step in steps:
             misses = 1 if not self._is_cached else 0 if step in self._seen else 1 / weight
+            if isinstance(step, Pipeline) and self._loads_new_rows(step):
+                misses = 1
             own: float = 1
             wait = memory.hit_latency + misses * memory.miss_penalty
             self._seen.add(step)
@@ -102,10 +107,21 @@ class _Run:
                 case Branch():
                     own, sizes = 2, self._branch(step, sizes, weight, depth)
                 case Repeat():
+                    self._indices.append(step.source.index)
                     sizes = self._repeat(step, sizes, weight, depth)
+                    self._indices.pop()
             self._add(self.cycles, step, weight * own)
             before = step
         return sizes
+
+    def _loads_new_rows(self, step: Pipeline) -> bool:
+        """Whether each turn of the one loop around it takes another row of an array that is not cached."""
+        starts = [
+            place.start
+            for x, place in step.loop.arrangement.space.positions.items()
+            if self._first_users.setdefault(x.array.memory, step) is step and isinstance(x, Load)
+        ]
+        return len(self._indices) == 1 and any(slope(start, self._indices[0]) is None for start in starts)
 
     def _add(self, totals: Counter[Line | None], step: Step, amount: float) -> None:
         totals[step.origin] += amount  # type: ignore[assignment]
@@ -123,12 +139,13 @@ class _Run:
         points = math.prod(self._turns(axis.count, sizes) for axis in space.outer + space.inner)
         self.is_guess |= space.stop is not FALSE or space.has_ended is not FALSE or bool(arrangement.gathers)
         self._add(self.operations, step, weight * points * _operations(step))
-        ports = self._design.ports.loads
+        self.is_guess |= arrangement.outgrows_tables(sizes)
+        ports, port_of = self._design.shared_ports.loads, self._design.port_of  # the last fills the tables
         latency = sum(
             stage.last
             + _STAGE
             + max(
-                (wait + memory.port_latency(ports[self._design.port_of[x]]) for x in stage.stage.requests),
+                (wait + memory.port_latency(ports[port_of.get(x, -1)]) for x in stage.stage.requests),
                 default=0,
             )
             for stage in timing.stages

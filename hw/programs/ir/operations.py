@@ -235,13 +235,10 @@ def copy_words(originals: Sequence[Word], graph: Graph, copies: dict[Word, Word]
 
 
 def _shifted(shift: Callable[[Word, Word], Word], x: Word, distance: Word) -> Word:
-    """The word graph shifts only unsigned words by a distance that varies."""
+    """The word graph shifts only unsigned words by a distance that varies, so a sign is extended first."""
     if not x.signed or distance.constant is not None:
         return shift(x, distance)
-    if shift is operator.lshift:
-        return shift(x[: x.width + distance.greatest], distance)
-    ones = -(x < 0)
-    return shift((x ^ ones)[: x.width - 1], distance) ^ ones
+    return shift(x[: x.width + distance.greatest], distance)
 
 
 _INTEGER_RULES: dict[str, Callable[..., Word]] = {

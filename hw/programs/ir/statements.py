@@ -84,6 +84,14 @@ class Gather(Load):
     batch: int = field(kw_only=True)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TableLoad(Load):
+    """A load through a table port that keeps at least so many `words`; see `device.tables`."""
+
+    words: int
+    begins_row: Value
+
+
 @dataclass(frozen=True, eq=False)
 class Store(Statement):
     """Writes an element, if `when` holds. An integer lies within the element's range."""

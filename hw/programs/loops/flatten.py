@@ -4,7 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tailrace.hw.programs.ir.rewrite import substituted
-from tailrace.hw.programs.ir.statements import Carried, Check, Gather, If, Load, Loop, Merge, Statement, Store
+from tailrace.hw.programs.ir.statements import (
+    Carried,
+    Check,
+    Gather,
+    If,
+    Load,
+    Loop,
+    Merge,
+    Statement,
+    Store,
+    TableLoad,
+)
 from tailrace.hw.programs.ir.values import (
     FALSE,
     TRUE,
@@ -24,6 +35,7 @@ from tailrace.hw.programs.loops.addresses import Position, at_address, byte_addr
 from tailrace.hw.programs.loops.arrangement import Arrangement, Walk
 from tailrace.hw.programs.loops.counters import Counters, Variables, all_of
 from tailrace.hw.programs.loops.space import ENDLESS, combine, guarded, masked
+from tailrace.hw.programs.loops.tables import TableGroup
 from tailrace.hw.programs.loops.vectors import Group
 
 
@@ -127,9 +139,10 @@ class _Flattener:
         space, variables = self._space, self._variables
         stored = [symbol(carried.current.detail, carried.current.type) for carried in space.carried]
         for carried, register in zip(space.carried, stored, strict=True):
-            initial = self._value(carried.initial)
+            # The first turns of a longer delay may read junk.
+            is_kept = self._is_bare_loop or carried.distance > 1
             self._known[carried.current] = (
-                register if self._is_bare_loop else select(self._is_first(), initial, register)
+                register if is_kept else select(self._is_first(), self._value(carried.initial), register)
             )
         self._part(space.body, self._is_live)
         for carried, register in zip(space.carried, stored, strict=True):
@@ -140,7 +153,7 @@ class _Flattener:
                 if carried.current is space.has_ended:
                     self._has_ended = variables.carried[-1].final
             else:
-                variables.add(register, zero(register.type), following, self._distance())
+                variables.add(register, zero(register.type), following, carried.distance * self._distance())
                 self._known[carried.final] = select(self._is_live, following, initial)
 
     def _reduce(self) -> None:
@@ -183,13 +196,18 @@ class _Flattener:
 
     def _part(self, block: Sequence[Statement], runs: Value) -> None:
         """Straight-line code that takes effect in the working turns in which `runs` holds."""
-        groups = {access: group for group in self._arrangement.groups for access in group.members.values()}
+        vectors = (*self._arrangement.groups, *self._arrangement.tables)
+        groups = {access: group for group in vectors for access in group.members.values()}
         batches: dict[Statement, int] = {x: k for k, own in enumerate(self._arrangement.gathers) for x in own}
         waiting: dict[Group, dict[Statement, Store]] = {}
         for statement in block:
             group = groups.get(statement) if isinstance(statement, Load | Store) else None
             if isinstance(statement, Load) and group:
-                if statement.result not in self._known:
+                if statement.result in self._known:
+                    continue
+                if isinstance(group, TableGroup):
+                    self._load_word(group, runs)
+                else:
                     self._load_vector(group, runs)
                 continue
             new = guarded(substituted(statement, self._known), runs & self._is_working)
@@ -227,12 +245,45 @@ class _Flattener:
 
     def _address(self, access: Load | Store, lead: int) -> Value:
         """Of one of the arrangement's ports, that many turns behind the loads that run ahead."""
-        place = self._space.positions[access]
-        start = place.start - lead * place.stride(self._arrangement.fastest.index)
-        moved = linear((1, x) for x in (*self._row(place), self._value(place.irregular)))
-        address = modular(byte_address(access.array, start) + access.array.element_bytes * moved)
+        address = self._moved(
+            access, -lead * self._space.positions[access].stride(self._arrangement.fastest.index)
+        )
         self._walks.append((address, self._arrangement.walk(access)))
         return address
+
+    def _moved(self, access: Load | Store, steady: Value, varying: Value = FALSE) -> Value:
+        """Its address in this turn, and so many elements further."""
+        place = self._space.positions[access]
+        moved = linear((1, x) for x in (*self._row(place), self._value(place.irregular), varying))
+        return modular(byte_address(access.array, place.start + steady) + access.array.element_bytes * moved)
+
+    def _load_word(self, group: TableGroup, runs: Value) -> None:
+        """Each turn asks for the word that it is in, and picks its own part."""
+        first, turns, step = group.first, group.turns, group.step
+        assert isinstance(first, Load)
+        index = self._known[self._arrangement.row_axis.index]
+        part = index & turns - 1
+        address = self._moved(first, as_value(min(step, 0) * (turns - 1)), -step * part)
+        passed = (self._passed[check] for check in self._space.checks_on(first))
+        when = all_of([self._value(first.when), runs, self._is_working, *passed])
+        places = {
+            at: [at + abs(step) * k for k in range(turns)][:: 1 if step > 0 else -1] for at in group.members
+        }
+        word = {at: symbol(first.result.detail, first.array.element) for own in places.values() for at in own}
+        words, origin = self._arrangement.tables[group], first.origin
+        for at, element in word.items():
+            load = TableLoad(
+                element, first.array, (), when, words=words, begins_row=index < turns, origin=origin
+            )
+            self._body.append(at_address(load, address, group.length, at))
+        for offset, member in group.members.items():
+            assert isinstance(member, Load)
+            choices = [word[at] for at in places[offset]]
+            for bit in range(turns.bit_length() - 1):
+                choices = [
+                    select(part >> bit & 1, b, a) for a, b in zip(choices[::2], choices[1::2], strict=True)
+                ]
+            self._known[member.result] = fitted(choices[0], member.result.type)
 
     def _load_vector(self, group: Group, runs: Value) -> None:
         """It is loaded `reach` turns ahead, and the work picks its elements from those that it has kept."""

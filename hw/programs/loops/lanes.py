@@ -1,51 +1,101 @@
 """Unroll a loop nest, so that each turn does several points."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from typing import Any
 
-from tailrace.hw.programs.ir.rewrite import copied, defined_in, free_symbols, substituted
+from tailrace.hw.programs.ir.rewrite import copied, defined_in, free_symbols, substituted, values_in
 from tailrace.hw.programs.ir.statements import Axis, Block, Check, Load, Reduction, Statement
-from tailrace.hw.programs.ir.values import Value, symbol, within
+from tailrace.hw.programs.ir.values import FALSE, Value, fitted, rebuilt, select, symbol, within
 from tailrace.hw.programs.loops.space import (
     PARTS,
     Space,
     combine,
     guarded,
     index_below,
-    masked,
     with_positions,
 )
 from tailrace.hw.programs.loops.vectors import WIDEST_GAP
+from tailrace.hw.programs.passes.effects import symbols_in
 
 
 def unrolled(space: Space, lanes: int, *, across: bool) -> Space:
-    """With that many points in each turn of the last outer axis or, unless `across`, of a fold's last axis.
+    """With that many points in each turn of the last outer axis or, unless `across`, of the last inner one.
 
     Lanes beyond the end have no effect. They do read neighbouring elements, which keeps vectors whole.
     """
     if lanes == 1:
         return space
-    *others, (index, count) = space.outer if across else space.inner
-    turns = (count + lanes - 1) // lanes
-    axis = Axis(index_below(index.detail, turns), turns)
-    copies = []
+    if across:
+        return without_repeats(joined_lanes(space, *lane_copies(space, [{} for _ in range(lanes)])))
+    *others, (index, count) = space.inner
+    axis, variables = _in_turns(space.inner[-1], lanes), {c.current: c.current for c in space.carried}
+    needed = symbols_in(values_in(space.after))
+    must_stop = not needed.isdisjoint(carried.final for carried in space.carried)
+    copies, terms = list[Space](), []
     for lane in range(lanes):
         exists = lane_exists(axis.index, count, lanes, lane)
-        known = {index: within(lanes * axis.index + lane, index.range)}
-        copies.append((_lane(space, index, known, exists, across), exists))
-    if across:
-        names = ("reductions", "carried")
-        joined: Any = {
-            name: tuple(dict.fromkeys(x for copy, _ in copies for x in getattr(copy, name))) for name in names
+        known = {index: within(lanes * axis.index + lane, index.range), **variables}
+        copy = _lane(space, index, known, exists, across=False)
+        copies.append(copy)
+        terms.append(
+            [_counted(r, exists, own.term) for r, own in zip(space.reductions, copy.reductions, strict=True)]
+        )
+        variables = {
+            old: fitted(select(exists, new.next, now) if must_stop else new.next, old.type)
+            for (old, now), new in zip(variables.items(), copy.carried, strict=True)
         }
-        joined |= {name: _in_order(space, [copy for copy, _ in copies], name) for name in PARTS}
-        return _without_repeats(replace(space, outer=(*others, axis), **joined))
-    terms = [masked(space.reductions, exists, (r.term for r in copy.reductions)) for copy, exists in copies]
     totals = tree(space.reductions, terms)
-    reductions = tuple(r._replace(term=term) for r, term in zip(space.reductions, totals, strict=True))
-    body = _in_order(space, [copy for copy, _ in copies], "body")
-    return _without_repeats(replace(space, inner=(*others, axis), body=body, reductions=reductions))
+    body = _in_order(space, copies, "body") if space.reductions else sum((x.body for x in copies), ())
+    return without_repeats(
+        replace(
+            space,
+            inner=(*others, axis),
+            body=body,
+            reductions=tuple(r._replace(term=x) for r, x in zip(space.reductions, totals, strict=True)),
+            carried=tuple(c._replace(next=variables[c.current]) for c in space.carried),
+        )
+    )
+
+
+def lane_copies(space: Space, given: Sequence[dict[Value, Value]]) -> tuple[Axis, list[Space]]:
+    """The turns of the last outer axis, and a copy of the space for each lane, with the values `given` it."""
+    (index, count), lanes = space.outer[-1], len(given)
+    axis, copies = _in_turns(space.outer[-1], lanes), []
+    for lane, own in enumerate(given):
+        known = {**own, index: within(lanes * axis.index + lane, index.range)}
+        copies.append(_lane(space, index, known, lane_exists(axis.index, count, lanes, lane), across=True))
+    return axis, copies
+
+
+def joined_lanes(space: Space, axis: Axis, copies: Sequence[Space]) -> Space:
+    """The `lane_copies` side by side."""
+    joined: Any = {
+        name: tuple(dict.fromkeys(x for copy in copies for x in getattr(copy, name)))
+        for name in ("reductions", "carried")
+    }
+    joined |= {name: _in_order(space, copies, name) for name in PARTS}
+    return replace(space, outer=(*space.outer[:-1], axis), **joined)
+
+
+def _in_turns(axis: Axis, lanes: int) -> Axis:
+    turns = (axis.count + lanes - 1) // lanes
+    return Axis(index_below(axis.index.detail, turns), turns)
+
+
+def _counted(reduction: Reduction, counts: Value, term: Value) -> Value:
+    """The term or else the identity. A product of integers gets a zero factor, which other sums may share."""
+
+    def zeroed(x: Value) -> Value | None:
+        if x.op == "multiply":
+            first, second = sorted(x.operands, key=lambda factor: not factor.operands)
+            return select(counts, first, 0) * second
+        if x.op in ("wrap", "shift_right") and (inner := zeroed(x.operands[0])) is not None:
+            return rebuilt(x, (inner, *x.operands[1:]))
+        return None
+
+    product = zeroed(term) if reduction.identity is FALSE else None
+    return select(counts, term, reduction.identity) if product is None else product
 
 
 def lane_exists(turn: Value, count: Value, lanes: int, lane: int) -> Value:
@@ -72,16 +122,16 @@ def _in_order(space: Space, copies: Sequence[Space], part: str) -> Block:
     return tuple(new for _, new in pairs)
 
 
-def _alike_in_all_lanes(space: Space, index: Value) -> set[Value]:
-    """The symbols of the inner loop's variables that depend neither on that index nor on memory."""
-    different, alike = {index, *space.loaded}, list(space.carried)
+def _alike_in_all_lanes(space: Space, own: Set[Value]) -> set[Value]:
+    """The symbols of the inner loop's variables that depend neither on a lane's `own` ones nor on memory."""
+    different, alike = {*own, *space.loaded}, list(space.carried)
     while found := [c for c in alike if different & (c.initial.symbols | c.next.symbols)]:
         different.update(c.current for c in found)
         alike = [c for c in alike if c.current not in different]
     return {x for c in alike for x in (c.current, c.final)}
 
 
-def _lane(space: Space, index: Value, known: dict[Value, Value], exists: Value, across: bool) -> Space:
+def _lane(space: Space, index: Value, known: dict[Value, Value], exists: Value, *, across: bool) -> Space:
     """A copy of what the index is known in."""
 
     def is_harmless(statement: Statement) -> bool:
@@ -91,11 +141,12 @@ def _lane(space: Space, index: Value, known: dict[Value, Value], exists: Value, 
             return False
         if not space.is_steady((place := space.positions[statement]).irregular, index):
             return False
-        return place.stride(index).constant in range(-1, WIDEST_GAP + 1)
+        stride = place.stride(index).constant
+        return stride in range(-1, WIDEST_GAP + 1) or (stride is not None and place.irregular is not FALSE)
 
     if across:
         indices = {axis.index for axis in space.outer + space.inner}
-        shared = indices | _alike_in_all_lanes(space, index)
+        shared = indices | _alike_in_all_lanes(space, known.keys() - {x.index for x in space.inner})
         own = sorted(space.varying - shared - set(defined_in(space.statements)), key=lambda x: x.rank)
         known |= {old: symbol(old.detail, old.type) for old in own}
     parts: Any = {}
@@ -106,7 +157,7 @@ def _lane(space: Space, index: Value, known: dict[Value, Value], exists: Value, 
     return replace(space, reductions=reductions, carried=carried, **parts)
 
 
-def _without_repeats(space: Space) -> Space:
+def without_repeats(space: Space) -> Space:
     """Without the loads and checks that an earlier one has made."""
     space = with_positions(space)
     parts: Any = {}

@@ -130,7 +130,10 @@ def _pipelined(space: Space | None, target: Target, limit: Area) -> list[Option]
     if narrow.tile or not space.carried:
         return found
     least = schedule(target.catalog, stages, loop.stop, 1).interval
-    return [replace(option, cycles=option.arrangement.cycles(target.estimates, least)) for option in found]
+    return [
+        x if x.arrangement.tile else replace(x, cycles=x.arrangement.cycles(target.estimates, least))
+        for x in found
+    ]
 
 
 def _sequential(statement: Statement) -> Statement:

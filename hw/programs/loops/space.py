@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from operator import and_
+from itertools import dropwhile
+from operator import and_, mul
 from typing import Any
 
 from tailrace.hw.programs.ir.rewrite import defined_in, substituted, values_in, with_blocks
@@ -63,6 +64,7 @@ class Space:
     after: Block = ()
     origin: Line | None = None
     has_ended: Value = FALSE  # the variable that `speculative` adds
+    sizes: Mapping[Value, Value] = field(default_factory=dict)  # the `_reach` in each memory
 
     @property
     def statements(self) -> Block:
@@ -111,8 +113,20 @@ class Space:
         )
 
     def _is_steady_load(self, load: Load, index: Value) -> bool:
-        is_written = any(isinstance(x, Store) and x.array.memory is load.array.memory for x in self.positions)
+        is_written = load.array.memory in self._written
         return not is_written and all(self.is_steady(x, index) for x in (*load.indices, load.when))
+
+    @cached_property
+    def _written(self) -> set[Value]:
+        return {x.array.memory for x in self.statements if isinstance(x, Store)}
+
+    @cached_property
+    def _earlier_checks(self) -> dict[Statement, tuple[Check, ...]]:
+        found, checks = {}, tuple[Check, ...]()
+        for statement in self.statements:
+            found[statement] = checks
+            checks += (statement,) if isinstance(statement, Check) else ()
+        return found
 
     @cached_property
     def _loads(self) -> dict[Value, Load]:
@@ -123,7 +137,7 @@ class Space:
         if self.has_ended is not FALSE and isinstance(access, Load):
             return []  # `speculative` has seen to that
         used = {symbol for index in access.indices for symbol in index.symbols}
-        checks = (s for s in self.statements[: self.statements.index(access)] if isinstance(s, Check))
+        checks = self._earlier_checks[access]
         return [check for check in checks if isinstance(access, Store) or check.condition.symbols & used]
 
     def values(self) -> Iterable[Value]:
@@ -156,7 +170,16 @@ def space_of(statement: Statement) -> Space | None:
     steady = [*memories, *(axis.count for axis in space.outer + space.inner)]
     if any(space.varying & value.symbols for value in steady):
         return None
-    return with_positions(space)
+    sizes = {x.array.memory: _reach(x, space.varying) for x in space.positions}
+    return with_positions(replace(space, sizes=sizes))
+
+
+def _reach(access: Load | Store, varying: set[Value]) -> Value:
+    """The elements of its array, without the leading axes along which it stays in one place."""
+    pairs = dropwhile(
+        lambda x: varying.isdisjoint(x[0].symbols), zip(access.indices, access.array.shape, strict=True)
+    )
+    return reduce(mul, (length for _, length in pairs), TRUE)
 
 
 def _unmasked(nest: Nest) -> Nest:

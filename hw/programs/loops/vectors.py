@@ -7,7 +7,7 @@ moves on by, loads run some turns ahead of the work, which keeps the last few ve
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from amaranth.utils import ceil_log2
@@ -55,39 +55,48 @@ class Group:
 
 
 def groups(space: Space, index: Value, line_bytes: int, *, may_lead: bool) -> list[Group]:
-    """The groups of two or more accesses, where that index changes fastest."""
-    rows: dict[tuple[object, ...], _Row] = defaultdict(list)
-    for part, block in enumerate((space.before, space.body, space.after)):
-        for access in block:
-            if isinstance(access, Load | Store) and _is_streamed(space, access, index):
-                place, when = space.positions[access], access.when if isinstance(access, Load) else None
-                offset = terms_of(place.start)[1]
-                checks = tuple(space.checks_on(access)) if isinstance(access, Load) else ()
-                key = (
-                    part,
-                    access.array,
-                    when,
-                    checks,
-                    place.start - offset,
-                    place.irregular,
-                    *place.strides.items(),
-                )
-                rows[key].append((offset, access))
+    """The groups of two or more accesses that move through memory with that index, which changes fastest."""
     found = []
-    for run in (
-        run for row in rows.values() for run in _cut(sorted(row, key=lambda pair: pair[0]), math.inf)
-    ):
+    for run in runs_of(space, [x for x in space.positions if _is_streamed(space, x, index)]):
         lowest, first = run[0]
         step, most = int(space.positions[first].stride(index).detail), line_bytes // first.array.element_bytes
         span, is_forward = run[-1][0] - lowest + 1, isinstance(first, Load) and 0 < step <= most
         # A row that data chooses is not known in the turns before it starts.
         is_forward &= space.positions[first].irregular is FALSE
         reach = (span - 1) // step if may_lead and is_forward and span > 1 << ceil_log2(step) else 0
-        for piece in [run] if reach else _cut(run, most):
-            members = {offset - piece[0][0]: access for offset, access in piece}
-            if len(members) == len(piece) > 1:
-                found.append(Group(space.positions[members[0]], step, members, reach))
+        found += _grouped(space, [run] if reach else _cut(run, most), step, reach)
     return found
+
+
+def scattered_groups(
+    space: Space, accesses: Iterable[Load | Store], index: Value, line_bytes: int
+) -> list[Group]:
+    """The groups among those accesses, wherever they lie in the next turn. If they jump, their step is 0."""
+    found = []
+    for run in runs_of(space, accesses):
+        first = run[0][1]
+        step = space.positions[first].stride(index).constant or 0
+        found += _grouped(space, _cut(run, line_bytes // first.array.element_bytes), step, 0)
+    return found
+
+
+def runs_of(space: Space, accesses: Iterable[Load | Store]) -> Iterator[_Row]:
+    """Those that lie near each other and happen together, each with its offset, in rising order."""
+    rows: dict[tuple[object, ...], _Row] = defaultdict(list)
+    parts = {x: part for part, block in enumerate((space.before, space.body, space.after)) for x in block}
+    for access in accesses:
+        place, offset = space.positions[access], terms_of(space.positions[access].start)[1]
+        conditions = (access.when, *space.checks_on(access)) if isinstance(access, Load) else ()
+        where = (place.start - offset, place.irregular, *place.strides.items())
+        rows[parts[access], access.array, conditions, where].append((offset, access))
+    return (run for row in rows.values() for run in _cut(sorted(row, key=lambda pair: pair[0]), math.inf))
+
+
+def _grouped(space: Space, pieces: Iterable[_Row], step: int, reach: int) -> Iterator[Group]:
+    for piece in pieces:
+        members = {offset - piece[0][0]: access for offset, access in piece}
+        if len(members) == len(piece) > 1:
+            yield Group(space.positions[members[0]], step, members, reach)
 
 
 def _is_streamed(space: Space, access: Load | Store, index: Value) -> bool:

@@ -24,10 +24,10 @@ from tailrace.hw.programs.machine.steps import (
 )
 from tailrace.hw.programs.schedule.modulo import TimedStage
 from tailrace.hw.programs.schedule.operators import Operator
-from tailrace.hw.programs.schedule.timetable import Timetable
 
 # The token's flip-flops and gates in a step, and a pipeline's control and flow control.
 _STEP, _PIPELINE, _QUEUE_CONTROL = Area(luts=4, ffs=3), Area(luts=16, ffs=8), Area(luts=30, ffs=16)
+_TABLE_FILL = Area(luts=300, ffs=200)
 
 
 def engine_area(design: Design) -> Area:
@@ -54,6 +54,10 @@ class _Tally:
             yield None, fifo_area(design.depth, width, self._family) + _QUEUE_CONTROL + Area(ffs=2 * width)
         for load in design.shared_ports.loads:
             yield None, Area(luts=2, ffs=load.width + ADDRESS_BITS) * load.lanes
+        for table in design.table_ports:
+            yield None, table.area(design.memory) + self._source(2 * ADDRESS_BITS)
+        if design.table_ports:
+            yield None, _TABLE_FILL + Area(ffs=design.memory.line_bits)
         for store in design.shared_ports.stores:
             yield None, _QUEUE_CONTROL + Area(luts=store.width, ffs=store.width + ADDRESS_BITS)
         calls = [step for step in walk_steps(design.steps) if isinstance(step, Call)]
@@ -111,7 +115,7 @@ class _Tally:
         for access in timed.requests:
             total += self._source(ADDRESS_BITS * access.lanes + 9 * access.bytes * (access in stage.stores))
         total += self._source(sum(value.type.width for value in stage.sent))
-        for value, ages in _ages(timed).items():
+        for value, ages in timed.ages().items():
             turns = -(-max(ages) // interval)
             if interval > 1 and turns <= MOST_HOLDING_REGISTERS:
                 total += Area(ffs=turns * value.type.width)
@@ -126,18 +130,3 @@ class _Tally:
 def _chosen(symbols: Iterable[Value]) -> Area:
     bits = sum(symbol.type.width for symbol in symbols)
     return Area(luts=bits, ffs=bits)
-
-
-def _ages(timed: TimedStage) -> dict[Value, set[int]]:
-    """How many cycles after it was made each value is read."""
-    table: Timetable = timed.table
-    reads = [(value.operands, cycle) for value, cycle in table.starts.items()]
-    reads += [(tuple(access.operands), cycle) for access, cycle in timed.requests.items()]
-    reads += [((c.next,), timed.writes[c.current]) for c in timed.stage.carried]
-    reads.append(((*timed.stage.sent, *(check.condition for check in timed.stage.checks)), timed.last))
-    ages: dict[Value, set[int]] = defaultdict(set)
-    for values, cycle in reads:
-        for source in map(table.source, values):
-            if source in table.ready:
-                ages[source].add(cycle - table.ready[source].cycle)
-    return ages

@@ -11,6 +11,7 @@ from amaranth.utils import ceil_log2
 from tailrace.hw.programs.coprocessors.protocol import Coprocessor
 from tailrace.hw.programs.device.plan import MemoryPlan
 from tailrace.hw.programs.device.ports import EnginePorts, LoadPort, StorePort
+from tailrace.hw.programs.device.tables import TablePort, fill_port, lookahead
 from tailrace.hw.programs.ir.statements import Check, Load, Store
 from tailrace.hw.programs.ir.values import Line, Value
 from tailrace.hw.programs.loops.arrangement import Walk
@@ -90,7 +91,8 @@ class Design:
     def depth(self) -> int:
         """Turns that can be between one stage's start and the next one's."""
         inside = (s.last // p.schedule.interval for p in self.pipelines for s in p.schedule.stages[:-1])
-        return max(self.memory.depth, 1 << ceil_log2(max(inside, default=0) + self.memory.depth * 3 // 4))
+        least = lookahead(self.memory) if self.table_of else self.memory.depth
+        return max(least, 1 << ceil_log2(max(inside, default=0) + self.memory.depth * 3 // 4))
 
     @cached_property
     def port_of(self) -> dict[Access, int]:
@@ -99,6 +101,28 @@ class Design:
         rows = [(self._loads(coalesce=False), 0), (self._loads(coalesce=True), plain), (self._stores(), 0)]
         rows.append((self._gathers(), plain + max(map(len, self._loads(coalesce=True)))))
         return {access: first + k for kind, first in rows for row in kind for k, access in enumerate(row)}
+
+    @cached_property
+    def table_of(self) -> dict[Access, int]:
+        """The table port of each access that has one."""
+        return {access: k for k, users in enumerate(self._table_users) for access in users}
+
+    @cached_property
+    def table_ports(self) -> list[TablePort]:
+        """The last of the shared load ports fills them."""
+        stages = (stage for pipeline in self.pipelines for stage in pipeline.schedule.stages)
+        cycles = (cycle for x in stages for access, cycle in x.requests.items() if access.table_words)
+        slack = max(cycles, default=0) + CREDIT_SLACK
+        return [
+            TablePort(8 * max(x.bytes for x in users), max(x.table_words for x in users), self.depth, slack)
+            for users in self._table_users
+        ]
+
+    @cached_property
+    def _table_users(self) -> list[list[Access]]:
+        """The deepest of each pipeline share a port, and so on."""
+        rows = ([x for x in _requests(pipeline) if x.table_words] for pipeline in self.pipelines)
+        return _columns([sorted(row, key=lambda x: (-x.table_words, -x.bytes)) for row in rows])
 
     @cached_property
     def shared_ports(self) -> EnginePorts:
@@ -114,6 +138,8 @@ class Design:
         for users in _columns(self._gathers()):
             width, granule, _ = self._shape(users)
             loads.append(LoadPort(width, granule, self.depth, False, lanes=max(x.lanes for x in users)))
+        if self.table_of:
+            loads.append(fill_port(min(x.first.array.element_bytes for x in self.table_of), self.memory))
         for width, granule, straddles in map(self._shape, _columns(self._stores())):
             stores.append(StorePort(width, depth, granule if straddles else None))
         return EnginePorts(
@@ -154,21 +180,19 @@ class Design:
         return [[], *own, *(sorted(row, key=demand, reverse=True) for row in rows)]
 
     def _loads(self, *, coalesce: bool) -> list[list[Access]]:
-        stages = ([stage.stage for stage in pipeline.schedule.stages] for pipeline in self.pipelines)
         rows = [
             [
-                access
-                for stage in own
-                for access in stage.requests
-                if self._walks[access].coalesces == coalesce and access.lanes == 1
+                x
+                for x in _requests(pipeline)
+                if x.lanes == 1 and not x.table_words and self._walks[x].coalesces == coalesce
             ]
-            for own in stages
+            for pipeline in self.pipelines
         ]
         scalars = [load for step in walk_steps(self.steps) if isinstance(step, Read) for load in step.loads]
         return self._widest_first(rows, [] if coalesce else scalars)
 
     def _gathers(self) -> list[list[Access]]:
-        rows = ([x for stage in p.schedule.stages for x in stage.requests] for p in self.pipelines)
+        rows = map(_requests, self.pipelines)
         return [sorted((x for x in row if x.lanes > 1), key=lambda x: (-x.lanes, -x.bytes)) for row in rows]
 
     def _stores(self) -> list[list[Access]]:
@@ -181,6 +205,10 @@ class Design:
 def region_of(step: Step) -> Pipeline | Call | Line | None:
     """What its cycles are counted under."""
     return step if isinstance(step, Pipeline | Call) else step.origin
+
+
+def _requests(pipeline: Pipeline) -> list[Access]:
+    return [access for stage in pipeline.schedule.stages for access in stage.stage.requests]
 
 
 def _columns(rows: list[list[Access]]) -> list[list[Access]]:

@@ -18,6 +18,7 @@ from tailrace.hw.programs.machine.pool import Credits, Pool
 from tailrace.hw.programs.machine.section import Section, name_of, signal_of, steady
 from tailrace.hw.programs.machine.signals import any_of, flag, latch, load, resized, shape_of
 from tailrace.hw.programs.machine.steps import Pipeline
+from tailrace.hw.programs.machine.tables import Tables
 from tailrace.hw.programs.schedule.modulo import TimedStage, is_forwarded
 
 
@@ -37,6 +38,8 @@ class Pipelines:
             for k, width in enumerate(design.queue_widths)
         ]
         self._users: list[dict[int, list[hdl.Value]]] = [defaultdict(list) for _ in levels]
+        self._tables = Tables(pool)
+        self._table_users: list[dict[int, list[hdl.Value]]] = [defaultdict(list) for _ in levels]
 
     def add(self, pipeline: Pipeline, go: hdl.Value) -> hdl.Value:
         """Starts at `go`. Gives the pulse that follows its last request."""
@@ -77,12 +80,21 @@ class Pipelines:
         """Call this once all pipelines are there, and before the pool's."""
         pool, m, depth = self._pool, self._pool.m, self._pool.design.depth
         arrived: list[hdl.Value] = []
+        tables = [
+            {k: flag(m, f"stage{level}_uses_table{k}", any_of(users)) for k, users in own.items()}
+            for level, own in enumerate([*self._table_users, {}])
+        ]
         for level, starts in enumerate(self._starts):
             room = pool.store_room & ~self._off_beat.valid
             for port, users in self._users[level].items():
                 uses = flag(m, f"stage{level}_uses_load{port}", any_of(users))
                 arrived.append(pool.load_ports[port].response.valid | ~uses)
                 pool.takers[port].append(starts & uses)
+            for number, uses in tables[level].items():
+                arrived.append(self._tables.ports[number].response.valid | ~uses)
+                self._tables.takers[number].append(starts & uses)
+            for number, uses in tables[level + 1].items():
+                room &= self._tables.ports[number].room | ~uses
             following = []
             if level < len(self._sent):
                 sent, taken = self._sent[level], self._starts[level + 1]
@@ -98,29 +110,40 @@ class Pipelines:
                 following = [queue.o.valid]
             m.d.comb += starts.eq(Cat(flag(m, f"stage{level}_may_start", room), arrived).all())
             arrived = following
+        self._tables.connect()
 
     def _stage(
         self, section: Section, timed: TimedStage, level: int, go: hdl.Value, running: hdl.Value
     ) -> None:
-        pool, stage, port_of = self._pool, timed.stage, self._pool.design.port_of
-        offset = 0
+        pool, stage, offset = self._pool, timed.stage, 0
+        port_of, table_of = pool.design.port_of, pool.design.table_of
         for value in stage.received if level else ():
             section.signals[value] = resized(self._received[level - 1][offset:], shape_of(value.type))
             offset += value.type.width
         for access in stage.responses:
-            self._users[level][port_of[access]].append(running)
+            users, field, number = (
+                (self._table_users, self._tables.field, table_of[access])
+                if access.table_words
+                else (self._users, pool.field, port_of[access])
+            )
+            users[level][number].append(running)
+            if access.table_words:
+                self._tables.flushes[number].drive(go, timed.lags[access])
+            port = None if access.table_words else pool.design.ports.loads[number]
+            pitch = port.width if port and port.lanes > 1 else 8 * access.first.array.element_bytes
             for at, result in zip(access.parts, access.results, strict=True):
-                port = pool.design.ports.loads[port_of[access]]
-                start = at * (port.width if port.lanes > 1 else 8 * access.first.array.element_bytes)
-                section.signals[result] = pool.field(port_of[access], start, shape_of(result.type))
+                section.signals[result] = field(number, at * pitch, shape_of(result.type))
         for carried in stage.carried:
             section.signals[carried.current] = signal_of(carried.current)
         section.build()
         for carried in stage.carried:
             self._variable(section, timed, carried, go)
         for access, cycle in timed.requests.items():
-            send = pool.store if access in stage.stores else pool.request
-            send(port_of[access], section.valid[cycle], access, section.at(cycle))
+            if access.table_words:
+                self._tables.request(table_of[access], section.valid[cycle], access, section.at(cycle))
+            else:
+                send = pool.store if access in stage.stores else pool.request
+                send(port_of[access], section.valid[cycle], access, section.at(cycle))
         ends = section.valid[timed.last]
         if stage.requests:
             self._sent[level].drive(ends, Cat(map(section.at(timed.last), stage.sent)))

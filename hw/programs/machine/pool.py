@@ -91,6 +91,7 @@ class Pool:
         self._units = {kind: self._add_units(kind, count) for kind, count in design.units.items()}
         ports = design.shared_ports
         self.load_ports, self._store_ports = ports.loads_of(engine), ports.stores_of(engine)
+        self.fill_port = self.load_ports.pop() if design.table_ports else None
         self._loads = [self._add_load_port(k, port) for k, port in enumerate(self.load_ports)]
         self._stores: list[dict[int, tuple[Bus, Bus, Bus]]] = [{} for _ in self._store_ports]
         self.store_credits = [self.bus(f"store{k}_credit", 0) for k in range(len(self._store_ports))]

@@ -38,7 +38,7 @@ from tailrace.hw.programs.ir.values import (
 )
 from tailrace.hw.programs.loops.flatten import Pipelined
 from tailrace.hw.programs.schedule.modulo import LoopSchedule, schedule
-from tailrace.hw.programs.schedule.operators import Catalog, normalized
+from tailrace.hw.programs.schedule.operators import LONGEST_CHAIN, Catalog, normalized
 from tailrace.hw.programs.schedule.stages import split
 from tailrace.hw.programs.schedule.timetable import Reservations, Timetable
 
@@ -281,10 +281,19 @@ class _Sequencer:
         if offset:
             steady = sum(self._homes[term] is not pipeline for term in ordered)
             addends.insert(steady or len(addends), values.as_value(offset))
+        own = [x for x in addends if x.constant is None and self._home(list(x.symbols)) is pipeline]
+        if len(own) > LONGEST_CHAIN:
+            addends = [x for x in addends if x not in own] + [_kept(_tree(own))]
         result = addends[0]
         for count, addend in enumerate(addends[1:]):
             result = (_kept(result) if count else result) + addend
         return result
+
+
+def _tree(addends: list[Value]) -> Value:
+    """Their sum, by halves."""
+    half = len(addends) // 2
+    return _kept(_tree(addends[:half])) + _kept(_tree(addends[half:])) if half else addends[0]
 
 
 def _kept(value: Value) -> Value:

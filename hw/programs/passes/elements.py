@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tailrace.hw.programs.ir.rewrite import copied, substituted
-from tailrace.hw.programs.ir.statements import Axis, Block, Check, Load, Nest, Statement, Store
+from tailrace.hw.programs.ir.statements import Axis, Block, Check, Load, Loop, Nest, Statement, Store
 from tailrace.hw.programs.ir.values import FALSE, TRUE, Value, select, within
 from tailrace.hw.programs.passes.dependences import Place, place, plain_indices
 from tailrace.hw.programs.passes.effects import Access, accesses, effects, symbols_in
@@ -71,6 +71,8 @@ class Formula(NamedTuple):
 
 
 def _runs_every_point(statement: Statement) -> bool:
+    if isinstance(statement, Loop):
+        return statement.count is not None and statement.stop is FALSE
     return hasattr(statement, "axes")
 
 

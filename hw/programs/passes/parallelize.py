@@ -22,7 +22,7 @@ def _parallel(statement: Statement, scope: Scope) -> list[Statement] | None:
         return None
     if new := _as_nest(statement, scope):
         return new
-    if not statement.overlaps and is_straight(statement.body) and _may_overlap(statement, scope):
+    if not statement.overlaps and is_straight(statement.body) and may_overlap(statement, scope):
         return [replace(statement, overlaps=True)]
     return None
 
@@ -30,7 +30,8 @@ def _parallel(statement: Statement, scope: Scope) -> list[Statement] | None:
 parallelize = each(_parallel)
 
 
-def _may_overlap(loop: Loop, scope: Scope) -> bool:
+def may_overlap(loop: Loop, scope: Scope) -> bool:
+    """Whether the loop can keep the promise of `Loop.overlaps`."""
     pairs = itertools.product(accesses(loop.body), repeat=2)
     return not has_hazard(loop.body, *scope.inside(loop)) and not any(
         may_follow(a, b, loop, scope) for a, b in pairs if a.is_store and a is not b

@@ -5,9 +5,10 @@ that reads it. Where it does not, the read moves later and all is placed again; 
 interval is too short (Rau, "Iterative Modulo Scheduling").
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
+from tailrace.hw.programs.device.tables import LONGEST_LAG, read_cycles
 from tailrace.hw.programs.ir.statements import Carried
 from tailrace.hw.programs.ir.values import Value
 from tailrace.hw.programs.schedule.operators import Catalog, Operator, is_wiring, wired_from
@@ -27,6 +28,21 @@ class TimedStage:
     writes: dict[Value, int]  # of each variable, by its `current`
     requests: dict[Access, int]
     last: int
+    lags: dict[Access, int]  # by which each table's word is read late
+
+    def ages(self) -> dict[Value, set[int]]:
+        """How many cycles after it was made each value is read."""
+        table = self.table
+        reads = [(value.operands, cycle) for value, cycle in table.starts.items()]
+        reads += [(tuple(access.operands), cycle) for access, cycle in self.requests.items()]
+        reads += [((c.next,), self.writes[c.current]) for c in self.stage.carried]
+        reads.append(((*self.stage.sent, *(check.condition for check in self.stage.checks)), self.last))
+        ages: dict[Value, set[int]] = defaultdict(set)
+        for values, cycle in reads:
+            for source in map(table.source, values):
+                if source in table.ready:
+                    ages[source].add(cycle - table.ready[source].cycle)
+        return ages
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,8 +173,11 @@ def _settled(
 
 
 def _timed(table: Timetable, stage: Stage, reads: dict[Value, Time]) -> TimedStage:
-    arrivals = [*stage.received, *(result for access in stage.responses for result in access.results)]
-    table.ready = dict.fromkeys(arrivals, Time()) | {c.current: reads[c.current] for c in stage.carried}
+    table.ready = dict.fromkeys(stage.received, Time())
+    for access in stage.responses:  # a stage's first cycle follows the one in which it takes them
+        wait = read_cycles(table.catalog.timing.family) - 1 if access.table_words else 0
+        table.ready |= dict.fromkeys(access.results, Time(wait))
+    table.ready |= {c.current: reads[c.current] for c in stage.carried}
     table.place(stage.values)
     writes = {
         c.current: max(table.earliest([c.next], table.catalog.write_delay).cycle, reads[c.current].cycle)
@@ -166,4 +185,12 @@ def _timed(table: Timetable, stage: Stage, reads: dict[Value, Time]) -> TimedSta
     }
     requests = {access: table.multiplexed(access.operands) for access in stage.requests + stage.stores}
     last = table.multiplexed([*stage.sent, *(check.condition for check in stage.checks), *table.ready])
-    return TimedStage(stage, table, writes, requests, max([last, *writes.values(), *requests.values()]))
+    timed = TimedStage(stage, table, writes, requests, max([last, *writes.values(), *requests.values()]), {})
+    tables = [access for access in stage.responses if access.table_words]
+    ages = timed.ages() if tables else {}
+    for access in tables:
+        timed.lags[access] = lag = min(
+            [LONGEST_LAG, *(age for x in access.results for age in ages.get(x, ()))]
+        )
+        table.ready |= dict.fromkeys(access.results, Time(table.ready[access.results[0]].cycle + lag))
+    return timed

@@ -18,6 +18,8 @@ from tailrace.hw.programs.ir.values import FALSE, Integer, Type, Value
 
 SMALLEST_UNIT = 150
 """LUTs. A smaller operator costs less than the multiplexers that would share it."""
+LONGEST_CHAIN = 6
+"""Of integers that a pipeline adds one after another. More of them are added in a tree."""
 # Integer operands of a unit are widened to one of these, or to a multiple of the last, so that more share it.
 _UNIT_WIDTHS = (10, 18, 33)
 _SIGN_CHANGES = ("negative", "absolute")

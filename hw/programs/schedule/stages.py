@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from tailrace.hw.programs.ir.statements import Carried, Check, Gather, Load, Loop, Store
+from tailrace.hw.programs.ir.statements import Carried, Check, Gather, Load, Loop, Store, TableLoad
 from tailrace.hw.programs.ir.values import Value, postorder
 
 # A value this narrow is computed before a queue, so that its wider operands need not pass through.
@@ -55,8 +55,14 @@ class Access:
     def operands(self) -> list[Value]:
         """The values that a request is made of."""
         stored = [part.value for part in self.parts.values() if isinstance(part, Store)]
+        hints = [self.first.begins_row] if isinstance(self.first, TableLoad) else []
         addresses = [part.array.memory for part in self.parts.values()][: self.lanes]
-        return [*addresses, *(part.when for part in self.parts.values()), *stored]
+        return list(dict.fromkeys([*addresses, *(x.when for x in self.parts.values()), *stored, *hints]))
+
+    @property
+    def table_words(self) -> int:
+        """That its table port keeps, if it has one."""
+        return self.first.words if isinstance(self.first, TableLoad) else 0
 
 
 @dataclass(eq=False)
@@ -137,7 +143,7 @@ class _Cut:
             if value in self.variables:
                 pending.append((self.variables[value].next, wanted))
             elif access := self.source.get(value):
-                pending += [(sibling, wanted) for sibling in access.results]
+                self.lead |= dict.fromkeys(access.results, wanted)
                 pending += [(operand, wanted + 1) for operand in access.operands]
         return True
 

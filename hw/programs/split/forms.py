@@ -12,6 +12,7 @@ from tailrace.hw.programs.coprocessors.stencils.offload import offload_stencils
 from tailrace.hw.programs.ir.offload import Offload
 from tailrace.hw.programs.ir.rewrite import walk
 from tailrace.hw.programs.ir.statements import Fold, Routine, Statement
+from tailrace.hw.programs.passes.sweeps import interchange_sweeps
 from tailrace.hw.programs.split.distribution import is_deep
 from tailrace.hw.programs.split.rewrite import split
 from tailrace.hw.programs.split.sums import by_rows, is_exact
@@ -31,7 +32,7 @@ def _forms(routine: Routine, devices: int, reproducible: bool) -> list[Routine]:
         if forms:
             return list(map(_reordered, forms)) if reproducible else _optional(forms, REORDERING_PASSES)
     forms = [_reordered(routine)] if reproducible else _optional([routine], REORDERING_PASSES)
-    return _optional(forms, EXACT_PASSES)
+    return _optional(forms, [*EXACT_PASSES, interchange_sweeps])
 
 
 def _optional(forms: list[Routine], passes: Sequence[Pass]) -> list[Routine]:

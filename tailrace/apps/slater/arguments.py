@@ -14,10 +14,10 @@ from tailrace.apps.slater.listing import Listing
 from tailrace.apps.slater.orbitals import read_orbitals
 from tailrace.cli.output import working
 from tailrace.cores.errors import InputError
+from tailrace.cores.formats import Format
 from tailrace.designs.slater import hydrogen
 from tailrace.designs.slater.coupling import symmetry_tuples
-from tailrace.designs.slater.design import EXAMPLE
-from tailrace.designs.slater.machine import Machine
+from tailrace.designs.slater.host import EXAMPLE
 from tailrace.designs.slater.problem import Inspector, Locate, Problem
 
 MOST_COUPLED = 1024
@@ -82,12 +82,12 @@ class Selection:
             raise InputError("--orbitals needs --tuples, or else --symmetry and --angular")
 
     @contextmanager
-    def open(self, machine: Machine) -> Iterator[tuple[Problem, Listing]]:
-        """The problem and its tuples, all read and checked."""
+    def open(self, format: Format | None) -> Iterator[tuple[Problem, Listing]]:
+        """The problem and its tuples, all read, and checked for a preset of that format."""
         with Listing() as listing:
             with working("checking the tuples"):
                 problem = self.problem()
-                inspect = Inspector(problem, machine)
+                inspect = Inspector(problem, format)
                 for rows, locate in self._pieces(problem):
                     listing.extend(inspect(rows, locate))
             if not listing.count:

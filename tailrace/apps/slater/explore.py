@@ -8,13 +8,13 @@ import numpy as np
 
 from tailrace.apps.slater import inputs
 from tailrace.cores.errors import InputError, TailraceError
+from tailrace.cores.formats import parse_format
 from tailrace.designs.slater import hydrogen
 from tailrace.designs.slater.coupling import random_tuples
-from tailrace.designs.slater.design import Slater, build
-from tailrace.designs.slater.machine import Indices
+from tailrace.designs.slater.design import assemble
+from tailrace.designs.slater.mesh import Indices
 from tailrace.designs.slater.presets import ARCHITECTURES, Preset, configure
 from tailrace.designs.slater.problem import Inspector, Problem
-from tailrace.designs.slater.resources import ResourceModel
 from tailrace.explore.study import Advance, Cost, Failure, Study, Trial
 from tailrace.golden.slater import integrals
 from tailrace.hw.hardware import timing_for
@@ -43,9 +43,9 @@ def study(
         advance(number / len(presets), name)
         bits = preset.format.width if preset.format else None
         try:
-            hardware = Slater(preset)
+            hardware = assemble(preset)
             errors = np.abs(hardware.model(tuples, orbitals=basis.orbitals, radius=basis.radius) - golden)
-            cost = Cost.of(ResourceModel(hardware.machine)(preset.sizes.engines), hardware.timing.part)
+            cost = Cost.of(hardware.area, hardware.timing.part)
         except TailraceError as failure:
             return Failure(format=name, bits=bits, reason=str(failure))
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -69,7 +69,7 @@ def study(
         notes=[
             f"Shown is the {measure} of the integrals, against the same rule in binary64. "
             "Small integrals cancel, so their largest relative error would say little.",
-            "The area is that of the whole design, with the memory for its orbitals.",
+            "The area is that of the whole design, with its memory system.",
         ],
         facts={"integrals": len(tuples)},
     )
@@ -91,7 +91,7 @@ def _read(source: Path | None) -> tuple[Problem, Indices]:
         problem, pieces = inputs.read_archive(source)
     else:
         problem, pieces = Problem.built_in(hydrogen.RADIUS), inputs.read_tuples(source)
-    inspect, checked = Inspector(problem, build(format="binary64").machine), []
+    inspect, checked = Inspector(problem, parse_format("binary64")), []
     for rows, locate in pieces:
         checked.append(inspect(rows, locate))
         if sum(map(len, checked)) > MOST_TUPLES:

@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tailrace.cores.errors import TailraceError
-from tailrace.designs.slater.machine import Indices
-from tailrace.designs.slater.mesh import Array
+from tailrace.designs.slater.mesh import Array, Indices
 from tailrace.designs.slater.problem import COLUMNS
 from tailrace.files.results import text_rows
 

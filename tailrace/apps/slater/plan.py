@@ -1,9 +1,6 @@
-"""`tailrace plan slater`: the host program runs in full, on devices that only estimate the cycles."""
+"""`tailrace plan slater`: the host prepares each run, and the compiler's cost model counts its cycles."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-
-import numpy as np
 
 from tailrace.apps.slater import arguments
 from tailrace.apps.slater.listing import Listing
@@ -21,33 +18,14 @@ from tailrace.cli.plan import (
 )
 from tailrace.cli.synth import RESOURCES
 from tailrace.cli.target import Request, design_options
-from tailrace.designs.slater.accelerator import Accelerator
-from tailrace.designs.slater.design import Slater, build
+from tailrace.cores.errors import InputError
+from tailrace.designs.slater.design import assemble
+from tailrace.designs.slater.host import runs
 from tailrace.designs.slater.mesh import Basis
-from tailrace.designs.slater.presets import MOST_ENGINES
-from tailrace.designs.slater.resources import ResourceModel
-from tailrace.hw.fabric.packing import Words
-from tailrace.hw.hardware import Job
-from tailrace.sim.host import TimedHost
-
-
-class EstimatingHost(TimedHost):
-    """Answers every job with zeros. It also counts the `bytes` that cross the host's link."""
-
-    def __init__(self, hardware: Slater, basis: Basis) -> None:
-        super().__init__(hardware)
-        self._slater, self._padding = hardware, hardware.machine.padding(basis.points)
-        self.bytes = 0
-
-    def start(self, engine: str, job: Job) -> None:
-        gears = self._slater.gear_in, self._slater.gear_out
-        commands = self._slater.commands_of(job)
-        self.cycles += self._slater.machine.cycles(self._padding, commands, *(gear.beats for gear in gears))
-        self.bytes += job.words.size + job.replies * gears[1].beat_bytes
-
-    def wait(self, running: Mapping[str, Job]) -> dict[str, Words]:
-        size = self._slater.gear_out.beat_bytes
-        return {engine: np.zeros((job.replies, size), np.uint8) for engine, job in running.items()}
+from tailrace.designs.slater.presets import MOST_ENGINES, Preset, configure
+from tailrace.hw.programs.hosted import LINK_BYTES
+from tailrace.hw.programs.program import Program
+from tailrace.running.designs import Cost, predict
 
 
 def command(
@@ -71,36 +49,36 @@ def command(
 ) -> None:
     """Predict the cycles and resources for a list of tuples, and the most engines that a budget holds."""
     selection = arguments.Selection(orbitals, tuples, radius, angular, symmetry, limit, has_mesh)
-    hardware = build(**design_options(Request(formats, part, mhz, preset, settings)))
-    count, limits = count_devices(devices), read_budget(hardware.timing.part, budget or ())
+    chosen, count = (
+        configure(**design_options(Request(formats, part, mhz, preset, settings))),
+        count_devices(devices),
+    )
     check_positive("--bandwidth", bandwidth)
     check_positive("--watts", watts)
-    resources = ResourceModel(hardware.machine)
+    with selection.open(chosen.format) as (problem, listing), working("planning"):
+        design = assemble(chosen, count)
+        limits = read_budget(design.timing.part, budget or ())
 
-    def fits(engines: int) -> bool:
-        return all(resources(engines).counts()[name] <= most for name, most in limits.items())
-
-    with selection.open(hardware.machine) as (problem, listing), working("planning"):
-
-        def predict(engines: int) -> Report:
-            sized = Slater(replace(hardware.preset, sizes=replace(hardware.preset.sizes, engines=engines)))
-            cycles, size = forecast(sized, count, problem.basis, listing)
-            report = describe(sized, count, listing.count, cycles) | resources(engines).counts()
-            # Commands and replies flow while the engines work, so the slower of the two decides.
-            seconds = max(report["seconds"], size / bandwidth / 1e9)
-            return report | {
+        def predicted(sized: Preset, program: Program) -> Report:
+            cost = forecast(sized, program, problem.basis, listing)
+            size = count * LINK_BYTES * (cost.copy_cycles or 0)
+            seconds = (cost.device_cycles or 0) / program.mhz / 1e6 + size / bandwidth / 1e9
+            linked = {
                 "bytes": size,
                 "seconds_with_link": seconds,
                 "joules": watts and watts * count * seconds,
             }
+            return describe(sized, program, listing.count, cost) | program.area.counts() | linked
 
-        own, most = hardware.preset.sizes.engines, sum(map(fits, range(1, MOST_ENGINES + 1)))
-        given = predict(own)
-        picked = given if most == own else predict(most) if most else None
+        given = predicted(chosen, design)
+        fits = all(given[name] <= most for name, most in limits.items())
+        is_picked = all(chosen.budget.get(name) == most for name, most in limits.items())
+        largest = None if is_picked else _largest(chosen, limits, count)
+        picked = given if is_picked else largest and predicted(*largest)
         report = {"design": "slater", "predicted": True, "integrals": listing.count, **given}
         report |= {
             "budget": limits,
-            "fits": fits(own),
+            "fits": fits,
             "bandwidth": bandwidth,
             "watts": watts,
             "picked": picked,
@@ -111,14 +89,22 @@ def command(
         _show(report)
 
 
-def forecast(hardware: Slater, devices: int, basis: Basis, listing: Listing) -> tuple[int, int]:
-    """The cycles that `run` would count, and the bytes on the host's link."""
-    hosts = {number: EstimatingHost(hardware, basis) for number in range(devices)}
-    accelerator = Accelerator(hardware, basis, hosts)
-    for batch in listing.batches():
-        accelerator(batch)
-    assert accelerator.cycles is not None
-    return accelerator.cycles, sum(host.bytes for host in hosts.values())
+def forecast(preset: Preset, design: Program, basis: Basis, listing: Listing) -> Cost:
+    """What `run` would count."""
+    given = {"orbitals": basis.orbitals, "radius": basis.radius}
+    parts = (batch[own] for batch in listing.batches() for own in runs(preset, batch, basis.points))
+    return sum((predict(design, (tuples,), given) for tuples in parts), Cost())
+
+
+def _largest(preset: Preset, limits: dict[str, int], devices: int) -> tuple[Preset, Program] | None:
+    """The fastest design within the limits, with the engines that its lanes amount to."""
+    sized = replace(preset, engines=MOST_ENGINES, budget={**preset.budget, **limits})
+    try:
+        design = assemble(sized, devices)
+    except InputError:
+        return None
+    lanes = design.design.pipelines[-1].loop.arrangement.lanes
+    return replace(sized, engines=-(-lanes // max(preset.lanes, 1))), design
 
 
 def _show(report: Report) -> None:

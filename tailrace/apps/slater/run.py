@@ -1,13 +1,15 @@
 """`tailrace run slater`."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from tailrace.apps.slater import arguments
-from tailrace.apps.slater.listing import Listing, results_file
+from tailrace.apps.slater.listing import results_file
 from tailrace.boards.top import BAUD
 from tailrace.cli import options
 from tailrace.cli.boards import PortOption, engine_name, for_port
@@ -15,20 +17,20 @@ from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOpti
 from tailrace.cli.output import check_outputs, cycles_line, show, show_json, show_table, show_written
 from tailrace.cli.target import Request, design_options
 from tailrace.cores.errors import InputError
-from tailrace.designs.slater.accelerator import Accelerator
-from tailrace.designs.slater.design import Slater, build
-from tailrace.designs.slater.machine import Indices
-from tailrace.designs.slater.mesh import Array, Basis
+from tailrace.cores.formats import parse_format
+from tailrace.designs.slater.design import assemble
+from tailrace.designs.slater.host import runs
+from tailrace.designs.slater.mesh import Array, Basis, Indices
+from tailrace.designs.slater.presets import Preset, configure
 from tailrace.files import write_atomically
 from tailrace.files.results import TEXT
 from tailrace.golden.slater import integrals
-from tailrace.running.hosts import open_hosts
+from tailrace.hw.programs.program import Program
+from tailrace.running.designs import Cost, execute
 from tailrace.sim import mpi
 
 Report: TypeAlias = dict[str, Any]
 
-# From this many points of all integrals on, an optimised simulator repays its longer build.
-_LONG_RUN = 1_000_000
 _SHOWN = 10
 
 
@@ -54,26 +56,37 @@ def command(
 ) -> None:
     """Compute two-electron Slater integrals. The result has a row for each tuple, as text or .npy."""
     selection = arguments.Selection(orbitals, tuples, radius, angular, symmetry, limit, has_mesh)
-    hardware = build(**design_options(for_port(Request(formats, part, mhz, preset, settings), port, engine)))
+    chosen = configure(
+        **design_options(for_port(Request(formats, part, mhz, preset, settings), port, engine))
+    )
     ranks = mpi.ranks()
     devices = count_devices(devices, ranks)
     if engine is Engine.GOLDEN and devices > 1:
         raise InputError("the golden engine has no devices to share its work; choose the engine rtl or model")
+    if port and devices > 1:
+        raise InputError("--port drives one board; leave out --devices")
     output = None if ranks and ranks.rank else output
-    limits = build(format="binary64") if engine is Engine.GOLDEN else hardware
-    with selection.open(limits.machine) as (problem, listing):
+    with selection.open(parse_format("binary64") if engine is Engine.GOLDEN else chosen.format) as (
+        problem,
+        listing,
+    ):
         check_outputs(output, (".npy", *TEXT))
+        basis = problem.basis
         if ranks:
-            ranks.check_alike(hardware.preset, problem.basis.orbitals, radius, listing.digest, engine)
-        report: Report = {"design": "slater", "engine": engine_name(engine, port), "integrals": listing.count}
+            ranks.check_alike(chosen, basis.orbitals, radius, listing.digest, engine)
         first: list[tuple[Indices, Array]] = []
-        with _integrator(
-            hardware, devices, problem.basis, listing, engine, (port, baud) if port else None, report
-        ) as integrate:
+        with progress("integrating") as advance:
+            how: Any = {"engine": engine.value, "port": port, "baud": baud}
+            hardware = (
+                None if engine is Engine.GOLDEN else Runs(chosen, assemble(chosen, devices), basis, how)
+            )
 
             def batches() -> Iterator[tuple[Indices, Array]]:
+                done = 0
                 for batch in listing.batches():
-                    values = integrate(batch)
+                    values = hardware(batch) if hardware else integrals(basis.orbitals, basis.radius, batch)
+                    done += len(batch)
+                    advance(done / listing.count, f"{done:,} of {listing.count:,} integrals")
                     first.append((batch[:_SHOWN].copy(), values[:_SHOWN].copy()))
                     yield batch, values
 
@@ -82,64 +95,44 @@ def command(
             else:
                 pieces = results_file(output, batches(), listing.count, with_tuples=symmetry is not None)
                 write_atomically(output, pieces)
+    report: Report = {"design": "slater", "engine": engine_name(engine, port), "integrals": listing.count}
+    report |= dict.fromkeys(("cycles", "cycles_per_integral", "seconds"))
+    if hardware:
+        report |= describe(chosen, hardware.design, listing.count, hardware.cost)
     if as_json:
         show_json(report)
     else:
         _show(report, output, *first[0])
 
 
-@contextmanager
-def _integrator(
-    hardware: Slater,
-    devices: int,
-    basis: Basis,
-    listing: Listing,
-    engine: Engine,
-    port: tuple[str, int] | None,
-    report: Report,
-) -> Iterator[Callable[[Indices], Array]]:
-    """The engine's way from tuples to integrals. Afterwards the report has what it counted."""
-    report |= dict.fromkeys(("cycles", "cycles_per_integral", "seconds"))
-    with progress("integrating") as advance:
-        done = 0
+@dataclass
+class Runs:
+    """Integrates batches of checked tuples on the design's devices, and adds up their `cost`."""
 
-        def count(more: int) -> None:
-            nonlocal done
-            before, done = done, min(done + more, listing.count)
-            if 100 * done // listing.count > 100 * before // listing.count:
-                advance(done / listing.count, f"{done:,} of {listing.count:,} integrals")
+    preset: Preset
+    design: Program
+    basis: Basis
+    how: dict[str, Any]  # the options of `execute`
+    cost: Cost = field(default_factory=Cost)
 
-        def golden(tuples: Indices) -> Array:
-            values = integrals(basis.orbitals, basis.radius, tuples)
-            count(len(values))
-            return values
-
-        if engine is Engine.GOLDEN:
-            yield golden
-            return
-        ranks, long_run = mpi.ranks(), listing.count * basis.points >= _LONG_RUN
-        with open_hosts(
-            [hardware] * devices, simulated=engine is Engine.RTL, long_run=long_run, ranks=ranks, port=port
-        ) as hosts:
-            accelerator = Accelerator(hardware, basis, hosts, ranks)
-            accelerator.on_progress = count
-            yield accelerator
-    report |= describe(hardware, devices, listing.count, accelerator.cycles)
+    def __call__(self, tuples: Indices) -> Array:
+        values, given = np.empty(len(tuples)), {"orbitals": self.basis.orbitals, "radius": self.basis.radius}
+        for own in runs(self.preset, tuples, self.basis.points):
+            values[own], cost = execute(self.design, (tuples[own],), given, **self.how)
+            self.cost += cost
+        return values
 
 
-def describe(hardware: Slater, devices: int, count: int, cycles: int | None) -> Report:
+def describe(preset: Preset, design: Program, count: int, cost: Cost) -> Report:
     """The hardware and its speed, for a report."""
     return {
-        "architecture": hardware.preset.architecture,
-        "engines": hardware.preset.sizes.engines,
-        "lanes": hardware.preset.sizes.lanes or None,
-        "sweeps": hardware.preset.sizes.sweeps,
-        "part": hardware.part,
-        "mhz": float(hardware.mhz),
-        "devices": devices,
-        "cycles": cycles,
-        "cycles_per_integral": cycles and cycles / count,
-        "seconds": cycles and cycles / hardware.mhz / 1e6,
+        "architecture": preset.architecture,
+        "engines": preset.engines,
+        "lanes": preset.lanes or None,
+        "sweeps": preset.sweeps,
+        "devices": design.devices,
+        **cost.report(design),
+        "cycles_per_integral": cost.cycles and cost.cycles / count,
     }
 
 

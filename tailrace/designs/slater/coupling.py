@@ -9,7 +9,7 @@ from math import factorial, prod
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.designs.slater.machine import Indices
+from tailrace.designs.slater.mesh import Indices
 
 
 def couple(a: Indices, b: Indices, c: Indices | int) -> NDArray[np.bool_]:

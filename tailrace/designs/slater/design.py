@@ -1,70 +1,83 @@
-"""The design `slater`: its hardware with its host program."""
+"""The design `slater`: a program for each architecture, with the host's functions around it."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from tailrace.cores.errors import InputError
-from tailrace.cores.formats import Float, real_array
+import tailrace as tr
+from tailrace.cores.formats import Fixed, Float, Format
 from tailrace.designs import Check
-from tailrace.designs.slater import hydrogen
-from tailrace.designs.slater.accelerator import Accelerator
-from tailrace.designs.slater.hardware import SlaterHardware
-from tailrace.designs.slater.mesh import Array
-from tailrace.designs.slater.presets import PRESETS, configure
-from tailrace.designs.slater.problem import COLUMNS, Inspector, Problem
+from tailrace.designs.slater import factored, host
+from tailrace.designs.slater.direct import direct
+from tailrace.designs.slater.mesh import MOST_POINTS, Array
+from tailrace.designs.slater.presets import PRESETS, Preset, configure
+from tailrace.designs.slater.tables import FIELDS, FIXED_LIFT
 from tailrace.golden.slater import integrals
-from tailrace.hw.hardware import Host
+from tailrace.hw.programs.program import Program
 
-__all__ = ["PRESETS", "Slater", "build", "check"]
+__all__ = ["PRESETS", "build", "check", "example"]
 
-EXAMPLE = np.array(
-    [(0, 0, 0, 0, 0), (0, 1, 1, 0, 0), (0, 20, 20, 0, 1), (20, 20, 20, 20, 2), (4, 45, 69, 22, 3)]
-)
-"""Tuples of the built-in basis: F0(1s,1s), G0(1s,2s), G1(1s,2p), F2(2p,2p), and one of four orbitals."""
-
-
-class Slater(SlaterHardware):
-    """Computes the Slater integral of each row (i1, i2, i3, i4, λ), by default over the built-in basis."""
-
-    def compute(
-        self,
-        host: Host,
-        /,
-        tuples: ArrayLike = EXAMPLE,
-        *,
-        orbitals: ArrayLike | None = None,
-        radius: float = hydrogen.RADIUS,
-        angular: ArrayLike | None = None,
-    ) -> Array:
-        problem = Problem.built_in(radius) if orbitals is None else Problem.of(real_array(orbitals), radius)
-        if angular is not None:
-            problem = problem.with_angular(real_array(angular), lambda row: f"angular[{row}]")
-        rows = real_array(tuples)
-        if rows.shape[-1:] != (len(COLUMNS),):
-            raise InputError(f"a tuple is {', '.join(COLUMNS)}, but the tuples have the shape {rows.shape}")
-        checked = Inspector(problem, self.machine)(
-            rows.reshape(-1, len(COLUMNS)), lambda row: f"tuples[{row}]"
-        )
-        return Accelerator(self, problem.basis, {0: host})(checked).reshape(rows.shape[:-1])
+_GUARD_BITS = 8
+"""By which a running sum is more precise than its terms."""
+# The example that tunes a program: a Hamiltonian has about so many distinct integrals for so many Ys.
+_INTEGRALS, _INNER_INTEGRALS = 110_000, 945
+_RADIUS = 6
+_STREAMING_URAMS = 32
 
 
-def build(preset: str = "small", **options: Any) -> Slater:
-    """The preset's hardware, as `configure` changes it."""
-    return Slater(configure(preset, **options))
+def build(preset: str = "small", *, devices: int = 1, **options: Any) -> Program:
+    """The preset's program, as `configure` changes it, for so many devices."""
+    return assemble(configure(preset, **options), devices)
 
 
-def check(host: Host) -> list[Check]:
+def assemble(preset: Preset, devices: int = 1) -> Program:
+    """It is called as `host.prepare` is."""
+    width, lanes = preset.width(preset.points), preset.engines * max(preset.lanes, 1)
+    # Without a limit of its own, it may take the whole part.
+    budget = {"luts": 1 << 30, **preset.budget, "lanes": lanes}
+    if preset.format and lanes == 1:  # memory is fast enough, so its orbitals need not all stay on chip
+        budget["urams"] = _STREAMING_URAMS
+    options: Any = {"budget": budget, "part": preset.part, "mhz": preset.mhz}
+    u, tables = np.zeros((preset.held(preset.points), width)), np.zeros((2, 1, width - 1, FIELDS))
+    if preset.format:
+        formats, sums = _formats(preset.format)
+        function = direct(formats["u"], sums, is_side_by_side=preset.architecture != "f2")
+        program = tr.program(function, u, tables, np.zeros((2000, 5), np.uint16), format=formats, **options)
+    else:
+        inner = np.zeros((_INNER_INTEGRALS, 3), np.uint16)
+        outer = np.zeros((_INTEGRALS // preset.sweeps, 2 + preset.sweeps), np.uint32)
+        whole = np.array([u, u], np.int32), tables.astype(np.int32)
+        program = tr.program(factored.slater, *whole, inner, outer, preset.points, **options)
+    return program.with_host(partial(host.prepare, preset), host.finish, devices=devices)
+
+
+def _formats(format: Format) -> tuple[dict[str, Format], Format]:
+    """Those of the direct program's variables, and that of its running sums."""
+    if isinstance(format, Float):
+        sums = Float(max(format.exponent_bits, 8), min(format.fraction_bits + _GUARD_BITS, 112))
+        return {"u": format, "tables": format, "integral": sums, "results": sums}, sums
+    places = format.width - 1
+    result = Fixed(2 + MOST_POINTS.bit_length(), places + _GUARD_BITS)
+    formats: dict[str, Format] = {"u": Fixed(1, places), "tables": Fixed(2 + FIXED_LIFT, places)}
+    return formats | {"integral": result, "results": result}, Fixed(2, places + _GUARD_BITS)
+
+
+def example(design: Program) -> dict[str, Any]:
     """Integrals of two λs over four functions on a coarse mesh. Some of them share their Y."""
-    hardware = host.hardware
-    assert isinstance(hardware, Slater)
-    r = np.linspace(0, 6, min(21, hardware.preset.sizes.points - 1 | 1))
+    r = np.linspace(0, _RADIUS, 21)
     orbitals = np.array([r * np.exp(-r), r * np.cos(r) / 9, r**2 * np.exp(-r), np.sin(2 * r) ** 2])
     tuples = np.array(
         [(0, 0, 0, 0, 0), (1, 2, 3, 0, 1), (2, 1, 0, 3, 0), (3, 0, 3, 2, 1), (1, 0, 2, 0, 0), (2, 3, 2, 2, 0)]
     )
-    ours, golden = hardware.compute(host, tuples, orbitals=orbitals, radius=6), integrals(orbitals, 6, tuples)
-    sample = hardware.machine.arithmetic.sample
+    return {"tuples": tuples, "orbitals": orbitals, "radius": _RADIUS}
+
+
+def check(design: Program, result: Array) -> list[Check]:
+    """The example's integrals, against the same rule in binary64."""
+    given, sample = example(design), design.linked.inputs[0].element  # type: ignore[union-attr]
+    golden = integrals(given["orbitals"], _RADIUS, given["tuples"])
     bits = min(sample.precision if isinstance(sample, Float) else sample.width - 4, 48)
-    return [Check("integrals", float(np.abs(ours - golden).max() / np.abs(golden).max()), 2.0 ** (4 - bits))]
+    return [
+        Check("integrals", float(np.abs(result - golden).max() / np.abs(golden).max()), 2.0 ** (4 - bits))
+    ]

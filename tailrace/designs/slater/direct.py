@@ -1,75 +1,57 @@
-"""The published architectures: an engine takes each integral from start to end.
+"""The published architectures, in which each integral is taken from start to end.
 
-The outer sum is linear in the two parts of Y, so each sweep adds its own terms as it goes, and Y is never
-stored. With two directions the sweeps run side by side. With one, one unit does one after the other.
+An integral is linear in the two parts of Y, so each sweep adds its own terms as it goes, and Y is never
+stored. `u` has the orbitals with zeros at both ends, and `tables` a record for each direction, λ and step.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from amaranth.hdl import Module
-from amaranth.lib import wiring
 
-from tailrace.cores.graph.timing import Timing
-from tailrace.cores.limbs import Patterns
-from tailrace.designs.slater.arithmetic import Arithmetic
-from tailrace.designs.slater.machine import TUPLE, Indices, Kind, Machine, Memories, Sizes, Work, in_rounds
-from tailrace.designs.slater.mesh import Padding
-from tailrace.designs.slater.sweeps import Sweeps, latency
-from tailrace.hw.fabric.core import core_members
-from tailrace.hw.fabric.elastic import ResultQueue, delay_bit
-from tailrace.hw.fabric.packing import Words
-from tailrace.hw.hardware.commands import are
+import tailrace as tr
+from tailrace.cores.formats import Fixed, Format
+from tailrace.designs.slater.mesh import Array, Indices
 
-# The most replies in flight. It keeps the engines busy on any mesh longer than a third of their latency.
-QUEUE_DEPTH = 4
+OUTWARD, INWARD = 0, 1
 
 
-class Direct(Machine):
-    """The published architecture: each sweep gives one integral from each engine."""
+def direct(numbers: Format, sums: Format, *, is_side_by_side: bool) -> Callable[..., Array]:
+    """The program, with products in the format of `numbers` and running sums in that of `sums`.
 
-    def __init__(self, arithmetic: Arithmetic[Any], directions: int, sizes: Sizes, timing: Timing) -> None:
-        super().__init__(arithmetic, arithmetic.integral(directions), sizes, timing)
-        self.most_tuples = 512 * sizes.engines
+    In fixed point the sums are scaled down as the powers of r grow, by each record's `keep`.
+    """
+    is_scaled = isinstance(numbers, Fixed)
 
-    def core(self) -> wiring.Component:
-        return _Core(self)
+    def step(orbitals: Any, record: Array, k: int, state: Any) -> tuple[Any, Any]:
+        """A sweep's term of the outer sum at k. Its sums at even and at odd points take turns."""
+        (u1, u2, u3, u4), (w0, w1, w2, w3, outer, keep), (b0, b1, b2, older, old) = orbitals, record, state
+        b3 = tr.cast(u2[k + 1] * u4[k + 1], numbers)
+        gain = (w0 * b0 + w1 * b1) + (w2 * b2 + w3 * b3)
+        total = tr.cast((keep * older if is_scaled else older) + gain, sums)
+        y = outer * (total if is_scaled else tr.cast(total, numbers))
+        return u1[k] * u3[k] * y, (b1, b2, b3, old, total)
 
-    def work(self, padding: Padding, slots: Indices) -> Work:
-        bases = padding.words * slots[in_rounds(len(slots), self.sizes.engines)]
-        words = self.commands.pack(Kind.SWEEP, outermost=padding.words - 1, bases=bases)
-        return Work(words, len(words), np.arange(len(slots)))
+    def sweeps(u: Array, tables: Array, row: Indices, directions: list[int], integral: Any) -> Any:
+        """Adds the terms of those directions, side by side."""
+        orbitals, table = [u[i] for i in row[:4]], tables[:, row[4]]
+        ahead = {OUTWARD: orbitals, INWARD: [x[::-1] for x in orbitals]}
+        states = [(tr.cast(0.0, numbers),) * 3 + (tr.cast(0.0, sums),) * 2 for _ in directions]
+        for k in range(u.shape[1] - 1):
+            steps = [
+                step(ahead[x], table[x, k], k, state) for x, state in zip(directions, states, strict=True)
+            ]
+            states = [state for _, state in steps]
+            integral += steps[0][0] + steps[1][0] if is_side_by_side else steps[0][0]
+        return integral
 
-    def cycles(self, padding: Padding, words: Words, beats: int, reply_beats: int) -> int:
-        sweeps, steps = int(are(Kind.SWEEP, words).sum()), self.passes * padding.steps
-        each = max(steps, beats, reply_beats, (steps + latency(self)) / QUEUE_DEPTH)
-        return (len(words) - sweeps + 1) * beats + round((sweeps - 1) * each) + steps + latency(self)
+    def slater(u: Array, tables: Array, tuples: Indices) -> Array:
+        """A row of `tuples` is i1, i2, i3, i4 and the number of a table."""
+        assert len(tables) == 2 and tables.shape[2] == u.shape[1] - 1
+        results = np.zeros(len(tuples))
+        for directions in [[OUTWARD, INWARD]] if is_side_by_side else [[OUTWARD], [INWARD]]:
+            for t, row in enumerate(tuples):
+                results[t] = sweeps(u, tables, row, directions, results[t])
+        return results
 
-    def _results(self, memories: Memories, words: Words) -> Patterns:
-        sweeps = self.commands.unpack(Kind.SWEEP, words)
-        return memories.sweep(
-            sweeps["bases"].reshape(-1, TUPLE), int(sweeps["outermost"][0]) + 1, every_step=False
-        )
-
-
-class _Core(wiring.Component):
-    def __init__(self, machine: Direct) -> None:
-        self._machine = machine
-        super().__init__(core_members(machine.commands.word, machine.reply))
-
-    def elaborate(self, platform: object) -> Module:
-        m = Module()
-        m.submodules.sweeps = sweeps = Sweeps(self._machine)
-        m.submodules.queue = queue = ResultQueue(self.o.payload.shape(), depth=QUEUE_DEPTH)
-        wiring.connect(m, wiring.flipped(self.i), sweeps.i)
-        wiring.connect(m, queue.o, wiring.flipped(self.o))
-        m.d.comb += [
-            sweeps.may_start.eq(queue.room),
-            queue.reserve.eq(sweeps.starts),
-            queue.i.valid.eq(delay_bit(m, sweeps.step.is_final, sweeps.latency, name="valid", reset=True)),
-            queue.i.payload.last.eq(
-                delay_bit(m, sweeps.sweep.last, sweeps.latency, name="last", reset=False)
-            ),
-            queue.i.payload.data.eq(sweeps.results),
-        ]
-        return m
+    return slater

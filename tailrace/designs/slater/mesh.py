@@ -1,96 +1,63 @@
-"""The mesh as the device sees it, and the rule's factors on it.
+"""Orbitals on a mesh, and the weights of Simpson's rule on it.
 
-A *sweep* takes a step for each position of the padded mesh, outward and inward at once. Arrays that follow
-the sweeps have these two directions as their first axis.
+A *sweep* goes along the mesh, outward or inward. Arrays that follow the sweeps have these two directions as
+their first axis, and the points in each one's own order.
 """
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.int64]
 
-HALF_WORD = 4
-WORD = 2 * HALF_WORD
-"""Samples in a word of memory: half of them from one side of the mesh, and their mirror images."""
 MOST_POINTS = 1 << 15
+TUPLE = 4
+"""Orbitals in an integral."""
 
 
-@dataclass(frozen=True)
-class Padding:
-    """`points` with at least one zero at each end, in a whole number of `rows` of `row_words` words."""
+class Rule(NamedTuple):
+    """For one λ, an integral is `unit` × Σ u1 u3 `outer` C, summed over both directions.
 
-    points: int
-    row_words: int = 1
-
-    @property
-    def rows(self) -> int:
-        return math.ceil((self.points + 2) / (WORD * self.row_words))
-
-    @property
-    def words(self) -> int:
-        return self.rows * self.row_words
-
-    @property
-    def steps(self) -> int:
-        return WORD * self.words
-
-    def to_words(self, samples: NDArray[Any]) -> NDArray[Any]:
-        """[orbitals, points] as [orbitals, words, WORD]."""
-        padded = np.zeros((len(samples), self.steps), samples.dtype)
-        padded[:, 1 : self.points + 1] = samples
-        return padded[:, positions(self.words)]
-
-    def to_steps(self, factors: NDArray[Any], *, lag: int = 0) -> NDArray[Any]:
-        """[direction, point] as [direction, step], `lag` steps after the sweep has reached each point."""
-        padded = np.zeros((2, self.steps), factors.dtype)
-        for direction, first in enumerate([1, self.steps - 1 - self.points]):
-            padded[direction, first + lag : first + lag + self.points] = factors[direction]
-        return padded
-
-
-def positions(words: int) -> NDArray[np.int64]:
-    """[word, element]: its place on the padded mesh. Words go from the centre out, and elements ascend."""
-    upper = HALF_WORD * words + np.arange(HALF_WORD * words).reshape(words, HALF_WORD)
-    return np.hstack([WORD * words - 1 - upper[:, ::-1], upper])
-
-
-class Factors(NamedTuple):
-    """For one λ, an integral is 2^exponent Σ u1 u3 `outer` C, where C is Simpson's sum of u2 u4 `inner`.
-
-    C leaves out the rule's h/3. Points are in the order of each sweep.
+    C is Simpson's cumulative sum of B = u2 u4 times a power of r. At point i it is C[i - 2], plus the four
+    `weights` times B[i - 2] to B[i + 1]. Only the first odd point, which has the parabola through the first
+    three, needs the last of those.
     """
 
-    inner: Array
-    outer: Array
-    exponent: int
+    weights: Array  # [direction, point, 4]
+    outer: Array  # [direction, point]
+    unit: float
     heaviest: float  # the outer rule's largest weight, 4h/3
 
     @classmethod
-    def of(cls, points: int, radius: float, order: int) -> "Factors":
-        """The factors for λ = `order`. Powers beyond binary64 are infinite; the inverse is 0 at r = 0."""
-        r, third = np.linspace(0, radius, points), radius / (points - 1) / 3
-        weights = np.where(np.arange(points) % 2, 1, 0.5)
-        weights[[0, -1]] = 0.25
-        with np.errstate(over="ignore"):
-            power, inverse = r**order, np.append(0, r[1:] ** -(order + 1.0))
-        root, half_exponent = math.frexp(2 * third)
-        outer = root**2 * weights * np.array([inverse, power[::-1]])
-        return cls(np.array([power, inverse[::-1]]), outer, 2 * half_exponent, 4 * third)
+    def of(cls, points: int, radius: float, order: int) -> "Rule":
+        """For λ = `order`. Powers beyond binary64 are infinite; the inverse is 0 at r = 0."""
+        # In this unit of length, the powers at the two ends are as far from 1.
+        step, middle = radius / (points - 1), math.sqrt(points - 1)
+        r = np.arange(points) / middle
+        power, inverse = r**order, np.append(0, r[1:] ** -(order + 1.0))
+        simpson = np.where(np.arange(points) % 2, 4.0, 2.0)
+        simpson[[0, -1]] = 1
+        panels = np.tile([1.0, 4, 1, 0], (points, 1))
+        panels[:2] = [0, 0, 0, 0], [0, 5 / 4, 2, -1 / 4]
+        weights = panels * _neighbours(np.array([power, inverse[::-1]]))
+        return cls(weights, simpson * np.array([inverse, power[::-1]]), step / middle / 9, 4 * step / 3)
 
-    def sum_bounds(self, envelope: Array) -> Array:
-        """The most that |C| can be, if |u| is within the envelope."""
-        f = self.inner * np.array([envelope, envelope[::-1]]) ** 2
-        sums = np.zeros_like(f)
-        sums[:, 1] = (5 * f[:, 0] + 8 * f[:, 1] + f[:, 2]) / 4
-        sums[:, 2:] = f[:, :-2] + 4 * f[:, 1:-1] + f[:, 2:]
+    def sum_bounds(self, densities: Array) -> Array:
+        """The most that |C| can be, if |B| is within those."""
+        sums = (np.abs(self.weights) * _neighbours(np.array([densities, densities[::-1]]))).sum(axis=2)
         for parity in 0, 1:
             sums[:, parity::2] = sums[:, parity::2].cumsum(axis=1)
         return np.asarray(sums)
+
+
+def _neighbours(x: Array) -> Array:
+    """[direction, point, 4]: from two points before each to one after it."""
+    return np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (2, 1)]), 4, axis=1)
 
 
 @dataclass(frozen=True)

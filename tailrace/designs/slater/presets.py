@@ -1,30 +1,26 @@
-"""The design's sizes, and its hardware from them."""
+"""The design's sizes."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tailrace.cores.errors import InputError
 from tailrace.cores.formats import Fixed, Float, Format, parse_format
 from tailrace.cores.parts import DEFAULT_PART, Part
-from tailrace.designs.slater import fixed
-from tailrace.designs.slater.direct import Direct
-from tailrace.designs.slater.factored import Factored
-from tailrace.designs.slater.floating import FloatArithmetic
-from tailrace.designs.slater.machine import Machine, Sizes
-from tailrace.designs.slater.mesh import HALF_WORD, MOST_POINTS
-from tailrace.hw.hardware import timing_for
+from tailrace.designs.slater.mesh import MOST_POINTS
 from tailrace.hw.hardware.settings import find_preset, whole
 
 ARCHITECTURES = ("f1", "f2", "fixed", "factored")
 PAPER_FORMAT = Float(11, 31)
 PAPER_FIXED = Fixed(1, 39)
+FIXED_WIDTHS = range(16, 65)
 
 MOST_ENGINES = 256
 
 _LIMITS = {
     "engines": (1, MOST_ENGINES),
-    "lanes": (HALF_WORD, 2048),
-    "sweeps": (1, 32),
+    "lanes": (1, 2048),
+    "sweeps": (1, 10),
     "capacity": (64, 1 << 22),
     "points": (3, MOST_POINTS - 1),
 }
@@ -33,32 +29,54 @@ _FEW_LANES = 8
 
 @dataclass(frozen=True, kw_only=True)
 class Preset:
-    """One bitstream. The factored architecture has no `format`, and the others have no lanes or sweeps."""
+    """One bitstream. The factored architecture has no `format`, and the others have no lanes or sweeps.
+
+    It takes any input, and is tuned for `capacity` samples of orbitals on a mesh of so many `points`. A row
+    is padded to a multiple of `alignment` samples, so that its vectors are lines of memory.
+    """
 
     architecture: str
-    sizes: Sizes
     format: Format | None = None
+    engines: int = 1
+    lanes: int = 0  # points of an outer sum in a cycle, in each engine
+    sweeps: int = 1  # the Ys against which a density is summed at once
+    capacity: int = 200_000
+    points: int = 1191
+    alignment: int = 16
+    run_bytes: int = 1 << 30  # of device memory; a command cuts a list that needs more into several runs
+    budget: Mapping[str, int] = field(default_factory=dict)
     part: Part | str = DEFAULT_PART
     mhz: float | None = None
 
-    def machine(self) -> Machine:
-        timing, directions = timing_for(self.part, self.mhz), 1 if self.architecture == "f2" else 2
-        if isinstance(self.format, Float):
-            return Direct(FloatArithmetic(self.format), directions, self.sizes, timing)
-        if isinstance(self.format, Fixed):
-            return Direct(fixed.FixedArithmetic(self.format.width), directions, self.sizes, timing)
-        return Factored(self.sizes, timing)
+    def width(self, points: int) -> int:
+        """Of an orbital's row, with at least one zero at each end."""
+        return -(-(points + 2) // self.alignment) * self.alignment
+
+    def held(self, points: int) -> int:
+        """The orbitals that stay on chip."""
+        return max(self.capacity // points, 1)
 
 
-_PAPER = Preset(architecture="f1", format=PAPER_FORMAT, sizes=Sizes(capacity=1 << 18, points=4093))
+_PAPER = Preset(architecture="f1", format=PAPER_FORMAT, budget={"banks": 2})
 PRESETS = {
-    "small": replace(_PAPER, sizes=Sizes(capacity=1 << 18, points=32765)),
+    "small": _PAPER,
     "paper": _PAPER,
     "vu9p": Preset(
-        architecture="factored", sizes=Sizes(engines=2, lanes=120, sweeps=6, capacity=204_800, points=6397)
+        architecture="factored",
+        lanes=200,
+        sweeps=8,
+        alignment=64,
+        budget={"luts": 598_000, "dsps": 3_680, "brams": 3_000, "urams": 672, "banks": 4},
     ),
     "board": Preset(
-        architecture="factored", sizes=Sizes(lanes=8, capacity=1 << 14, points=2045), part="ecp5-85k"
+        architecture="factored",
+        lanes=8,
+        sweeps=2,
+        capacity=15_000,
+        alignment=4,
+        run_bytes=1 << 24,
+        budget={"luts": 26_000, "brams": 145},
+        part="ecp5-85k",
     ),
 }
 
@@ -89,9 +107,10 @@ def configure(
                 f"slater's {wanted} has no setting {setting!r}; it has architecture, {', '.join(known)}"
             )
         settings[setting] = whole(setting, value, *_LIMITS[setting])
-    shape = {"lanes": chosen.sizes.lanes or _FEW_LANES} if wanted == "factored" else {"lanes": 0, "sweeps": 1}
-    sizes = replace(chosen.sizes, **shape | settings)
-    return Preset(architecture=wanted, sizes=sizes, format=parsed, part=part or chosen.part, mhz=mhz)
+    shape = {"lanes": chosen.lanes or _FEW_LANES} if wanted == "factored" else {"lanes": 0, "sweeps": 1}
+    return replace(
+        chosen, architecture=wanted, format=parsed, part=part or chosen.part, mhz=mhz, **shape | settings
+    )
 
 
 def _format(architecture: str, format: Format | str | None) -> Format | None:
@@ -105,8 +124,8 @@ def _format(architecture: str, format: Format | str | None) -> Format | None:
         )
     if isinstance(parsed, Float) and architecture == "fixed":
         raise InputError(f"the fixed architecture takes a Fixed format such as {PAPER_FIXED}, not {format}")
-    if isinstance(parsed, Fixed) and parsed.width not in fixed.WIDTHS:
+    if isinstance(parsed, Fixed) and parsed.width not in FIXED_WIDTHS:
         raise InputError(
-            f"slater's fixed point has {fixed.WIDTHS[0]} to {fixed.WIDTHS[-1]} bits, not {parsed.width}"
+            f"slater's fixed point has {FIXED_WIDTHS[0]} to {FIXED_WIDTHS[-1]} bits, not {parsed.width}"
         )
     return parsed

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tailrace.cores.errors import InputError
+from tailrace.cores.formats import Format
 from tailrace.designs.slater import hydrogen
-from tailrace.designs.slater.accelerator import sweep_table
-from tailrace.designs.slater.machine import TUPLE, Indices, Machine
-from tailrace.designs.slater.mesh import MOST_POINTS, Array, Basis
+from tailrace.designs.slater.mesh import MOST_POINTS, TUPLE, Array, Basis, Indices
+from tailrace.designs.slater.tables import Table, sweep_table
 
 COLUMNS = ("i1", "i2", "i3", "i4", "lambda")
 MOST_ORBITALS = 1 << 16
@@ -82,12 +82,11 @@ class Problem:
 
 
 class Inspector:
-    """Passes the tuples that this machine can integrate."""
+    """Passes the tuples that can be integrated in that format. `tables` has those of their λs."""
 
-    def __init__(self, problem: Problem, machine: Machine) -> None:
-        machine.padding(problem.basis.points)
-        self._problem, self._machine = problem, machine
-        self._fitting: set[int] = set()
+    def __init__(self, problem: Problem, format: Format | None) -> None:
+        self._problem, self._format = problem, format
+        self.tables: dict[int, Table] = {}
 
     def __call__(self, rows: NDArray[Any], locate: Locate) -> Indices:
         """The rows as integers. It names the first that is at fault."""
@@ -116,19 +115,18 @@ class Inspector:
             if not self._fits(int(tuples[row, TUPLE])):
                 raise refuse(
                     row,
-                    f"lambda overflows the format {self._machine.arithmetic.sample} on this mesh; "
+                    f"lambda overflows the format {self._format or 'of factored'} on this mesh; "
                     "choose the architecture f1 and a format with more exponent bits, such as e11m31",
                 )
         self._check_results(tuples, refuse)
         return tuples
 
     def _fits(self, order: int) -> bool:
-        if order not in self._fitting:
+        if order not in self.tables:
             try:
-                sweep_table(self._machine, self._problem.basis, order)
+                self.tables[order] = sweep_table(self._problem.basis, order, self._format)
             except OverflowError:
                 return False
-            self._fitting.add(order)
         return True
 
     def _check_results(self, tuples: Indices, refuse: Callable[[int, str], InputError]) -> None:

@@ -32,7 +32,11 @@ def translated(function, *example):
 
 def model_of(translation, routine):
     """Calls one form of the translation's routine as the function is called."""
-    run = runner(routine)
+    return called_as(translation, runner(routine))
+
+
+def called_as(translation, run):
+    """Calls what runs a routine's inputs as the function is called."""
 
     def call(*arguments):
         bound = translation.bind(*arguments)

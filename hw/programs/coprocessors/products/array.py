@@ -2,7 +2,8 @@
 
 The left operand moves along the rows and the right one down the columns, a cell in each cycle, while the sums
 stay in place. Writes to the buffers and reads of the results travel the same way. So what is in order at the
-first cell is in order at every other.
+first cell is in order at every other. From column to column there is no logic between two registers, so a
+boundary between dies may lie there.
 """
 
 import functools
@@ -44,6 +45,7 @@ class Grid:
     directions: Sequence[Sequence[bool]]
     start: int | None
     family: Family
+    crossings: int = 0  # registers on the results' way back, if the array spans several dies
 
     @property
     def revisit(self) -> int:
@@ -53,7 +55,7 @@ class Grid:
     @property
     def drain_latency(self) -> int:
         """From a read of results to their data."""
-        return self.shape.rows + self.shape.columns + READ_LATENCY
+        return self.shape.rows + self.shape.columns + READ_LATENCY + self.crossings
 
     @property
     def control(self) -> data.StructLayout:
@@ -262,7 +264,8 @@ class SystolicArray(wiring.Component):
                 shared = kinds[self._cells[column * rows + row]]
                 m.submodules[f"cell{row}_{column}"] = cell = shared.instance(awake=self.awake)
                 lefts[row], above = _through(m, cell, lefts[row]), _through(m, cell, above)
-            results.append(_after(m, above["result"], columns - 1 - column, name=f"result{column}"))
+            wait = columns - 1 - column + grid.crossings
+            results.append(_after(m, above["result"], wait, name=f"result{column}"))
         m.d.comb += self.results.eq(Cat(results))
         return m
 

@@ -4,10 +4,12 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tailrace.cores.graph.distance import crossing_stages
 from tailrace.cores.graph.storage import Area
 from tailrace.hw.programs.coprocessors.products.array import READ_LATENCY, bank_memory, cell_memories
 from tailrace.hw.programs.coprocessors.products.coprocessor import ProductCoprocessor, Sizes
@@ -118,7 +120,8 @@ class _Search:
     def sizes(self, frame: _Frame, shape: Shape) -> Sizes:
         cell, lean = self.cell(frame.terms), shape.cells - frame.rich
         area = self.control + cell.rich * frame.rich + cell.lean * lean
-        return Sizes(self.work.grid(shape, cell.latency), [0] * frame.rich + [self.lean_price] * lean, area)
+        grid = replace(self.work.grid(shape, cell.latency), crossings=crossing_stages(area, self.work.timing))
+        return Sizes(grid, [0] * frame.rich + [self.lean_price] * lean, area)
 
     def times(self, shapes: Sequence[Shape]) -> Any:
         """A weighted geometric mean of the cycles at several sizes."""

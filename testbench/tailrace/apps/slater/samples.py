@@ -1,7 +1,6 @@
 import numpy as np
 
 RADIUS = 6
-TINY = {"capacity": 1024, "points": 61}
 
 
 def orbitals(count=6, points=31):

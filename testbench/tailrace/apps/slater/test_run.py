@@ -112,7 +112,6 @@ def test_text_orbitals_may_be_rows_or_columns_and_tuples_may_be_numpy(capsys, in
         ({}, ["--radius", "0"], "the radius is a positive number"),
         ({}, ["--symmetry", "0"], "choose one"),
         ({}, ["--limit", "5"], "--limit shortens"),
-        ({}, ["--set", "points=15"], "it needs --set points=31"),
     ],
 )
 def test_bad_input_is_named_and_nothing_is_lost(capsys, files, arguments, message):
@@ -130,12 +129,15 @@ def test_the_built_in_basis_knows_its_own_rule(capsys):
     assert "breaks the rule at r = 0" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_plan_picks_the_most_engines_that_fit(capsys):
-    plan = report(capsys, *FILES, "--set", "architecture=fixed", "--budget", "dsps=100", command="plan")
-    assert plan["picked"]["dsps"] <= 100 < plan["picked"]["dsps"] + plan["dsps"]
+    plan = report(capsys, *FILES, "--budget", "dsps=100", command="plan")
+    assert plan["fits"] and plan["dsps"] < plan["picked"]["dsps"] <= 100
+    assert plan["picked"]["engines"] > 1
     assert plan["picked"]["cycles"] < plan["cycles"]
 
 
+@pytest.mark.slow
 def test_explore_weighs_formats_on_ones_own_problem(capsys):
     np.savez("own.npz", orbitals=orbitals(), tuples=ROWS, radius=RADIUS)
     study = report(capsys, "own.npz", "--format", "q1.19,fixed", "--error", "1e-7", command="explore")
@@ -144,7 +146,8 @@ def test_explore_weighs_formats_on_ones_own_problem(capsys):
     assert wide["error"] < 1e-7 < narrow["error"] and narrow["area"] < wide["area"]
 
 
-@pytest.mark.parametrize("engine", ["model", pytest.param("rtl", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["model", "rtl"])
 def test_ranks_give_what_as_many_devices_give(capsys, engine):
     options = [*FILES, *FACTORED, "--engine", engine]
     alone = report(capsys, *options, "--devices", "2", "-o", "alone.txt")
@@ -155,5 +158,13 @@ def test_ranks_give_what_as_many_devices_give(capsys, engine):
         check=True,
         timeout=500,
     )
-    assert json.loads(job.stdout) == alone
+    timed = dict.fromkeys(["prepare_seconds", "finish_seconds"])
+    assert json.loads(job.stdout) | timed == alone | timed
     assert Path("ranks.txt").read_text() == Path("alone.txt").read_text()
+
+
+@pytest.mark.slow
+def test_a_board_gives_the_models_bits(capsys):
+    assert report(capsys, *FILES, "--port", "simulated", "-o", "board.npy")["engine"] == "board"
+    report(capsys, *FILES, "--preset", "board", "--engine", "model", "-o", "model.npy")
+    assert np.array_equal(np.load("board.npy"), np.load("model.npy"))
