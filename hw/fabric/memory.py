@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth.hdl import Module, Signal, Value
+from amaranth.hdl import Module, Mux, Signal, Value
 from amaranth.lib.memory import Memory
 from amaranth.utils import ceil_log2
 
@@ -22,7 +22,7 @@ def ring(m: Module, name: str, depth: int, *, push: Value, word: Value, pop: Val
     """A queue whose user does the counting. Gives the word that was popped in the cycle before."""
     size = 1 << ceil_log2(max(depth, 2))
     head, tail = (Signal(range(size), name=f"{name}_{end}") for end in ("head", "tail"))
-    m.d.sync += [head.eq(head + pop), tail.eq(tail + push)]
+    m.d.sync += [head.eq(Mux(pop, head + 1, head)), tail.eq(tail + push)]
     read = memory(m, name, size, en=push, address=tail, word=word)
     m.d.comb += read.addr.eq(head)
     return read.data

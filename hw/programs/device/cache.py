@@ -72,7 +72,7 @@ class Cache(wiring.Component):
             {"index": plan.index_bits, "ticket": len(self.announced.payload)}
             | {"is_miss": 1, "is_store": 1, "is_kept": 1}
         )
-        m.submodules.queue = queue = ResultQueue(operation, depth=plan.in_flight)
+        m.submodules.queue = queue = ResultQueue(operation, depth=plan.in_flight, burst=2)
         if plan.overlaps:
             wiring.connect(m, wiring.flipped(self.progress), master.progress)
         for inner, outer in zip(master.banks, self.banks, strict=True):
@@ -85,12 +85,14 @@ class Cache(wiring.Component):
         allocates = is_valid & header.is_load | stores & is_whole
         is_hit = look_up(m, header.line, index, allocates, registers=plan.ram_registers)
 
+        # A reservation comes late in its cycle, so it counts in the next. The queue keeps a credit for it.
+        was_reserved = delay_bit(m, self.reserve, 1, name="was_reserved", reset=True)
         lag = 1 + plan.ram_registers
         checked = registered(m, header, lag, name="checked")
         m.d.comb += [
             self.room.eq(queue.room),
             self.store_room.eq(master.room),
-            queue.reserve.eq(self.reserve),
+            queue.reserve.eq(was_reserved),
             master.reserve.eq(self.reserve_store),
             master.store.valid.eq(stores),
             master.store.payload.eq(Cat(header.line, access.data, access.strobe)),
@@ -108,8 +110,10 @@ class Cache(wiring.Component):
 
         reserved = Signal(range(plan.in_flight + 1))
         m.d.sync += [
-            reserved.eq(reserved + difference(self.reserve, moves(queue.o))),
-            self.is_idle.eq(~self.reserve & (reserved == 0) & (issued == master.acknowledged)),
+            reserved.eq(reserved + difference(was_reserved, moves(queue.o))),
+            self.is_idle.eq(
+                ~self.reserve & ~was_reserved & (reserved == 0) & (issued == master.acknowledged)
+            ),
         ]
         return m
 

@@ -57,12 +57,20 @@ class Load(wiring.Component):
             }
         )
 
-    def _ask(self, m: Module, asks: Value, access: Value) -> tuple[Value, Value]:
-        """Queues accesses. Gives whether one waits for a turn, and each when it is to be shown."""
-        backlog = Signal(range(-self._port.depth, 1))
-        m.d.sync += backlog.eq(backlog + difference(self.grant, asks))
+    def _ask(self, m: Module, asks: Value, access: Value, may: Value) -> tuple[Value, Value]:
+        """Queues accesses. Gives whether one joins the arbiter's queue, and each when it is to be shown.
+
+        One joins only if it `may`. That queue is two flags long, so a late `grant` reaches no adder.
+        """
+        backlog, second, joins = Signal(range(-self._port.depth, 1)), Signal(), Signal()
+        m.d.comb += joins.eq((backlog[-1] | asks) & may & ~second)
+        m.d.sync += [
+            backlog.eq(backlog + difference(joins, asks)),
+            self.wants.eq(joins | second | self.wants & ~self.grant),
+            second.eq((second | joins & self.wants) & ~self.grant),
+        ]
         oldest = ring(m, "accesses", self._port.depth, push=asks, word=access, pop=self.grant)
-        return backlog[-1], delay(m, oldest, self._plan.ram_registers, name="shown")
+        return joins, delay(m, oldest, self._plan.ram_registers, name="shown")
 
 
 class ElementLoad(Load):
@@ -71,9 +79,8 @@ class ElementLoad(Load):
     def elaborate(self, platform: object) -> Module:
         m, request = Module(), self.port.request
         m.submodules.responses = responses = ResultQueue(self._port.width, depth=self._port.depth)
-        is_waiting, shown = self._ask(m, request.valid, Cat(request.payload.address, request.payload.enable))
+        _, shown = self._ask(m, request.valid, Cat(request.payload.address, request.payload.enable), Const(1))
         m.d.comb += [
-            self.wants.eq(is_waiting),
             self.access.eq(shown),
             responses.i.valid.eq(delay_bit(m, self.is_announced, 1, name="is_answered", reset=True)),
             responses.i.payload.eq(self.answer),
@@ -108,19 +115,18 @@ class CoalescingLoad(Load):
         m.submodules.responses = responses = ResultQueue(port.width, depth=RESPONSES)
         steps = self._split(m, order) if port.straddles else self._single(m)
         line = self._find(m, steps, order.i)
-        is_waiting, shown = self._ask(m, order.i.valid & order.i.payload.is_new, line)
 
         # Both counts are negated, so that the sign says whether there is any. Kept lines hold their slots.
         free = Signal(range(-self._lines, 1), init=self._kept - self._lines)
         arrived, step = Signal(range(-self._lines, 1)), order.o.payload
         advances = moves(order.o) & step.is_new
+        takes_slot, shown = self._ask(m, order.i.valid & order.i.payload.is_new, line, free[-1])
         m.d.sync += [
-            free.eq(free + difference(self.grant, advances)),
+            free.eq(free + difference(takes_slot, advances)),
             arrived.eq(arrived + difference(advances, self.is_announced)),
         ]
         word, cycles = self._word(m, self._buffer(m, advances, step.age), step.use, moves(order.o))
         m.d.comb += [
-            self.wants.eq(is_waiting & free[-1]),
             self.access.line.eq(shown),
             self.access.enable.eq(1),
             order.o.ready.eq(responses.room & (arrived[-1] | ~step.is_new)),

@@ -78,7 +78,8 @@ class ProgramTop(wiring.Component):
         m.submodules.ending = ending = in_run(_Ending())
         for name, flow, inner in self._wires:
             outer = getattr(self, name)
-            gated = inner & self.aresetn if name.endswith("valid") else inner
+            may_be_valid = self.aresetn & ~run.rst if name.startswith("m_axi_") else self.aresetn
+            gated = inner & may_be_valid if name.endswith("valid") else inner
             m.d.comb += inner.eq(outer) if flow is In else outer.eq(gated)
 
         bases = [control.values[register.name] for register in self._bases]
@@ -102,14 +103,16 @@ class ProgramTop(wiring.Component):
             for own, served in zip(ports.channels_of(engine), ports.channels_of(links), strict=True):
                 for pair in zip(own, served, strict=True):
                     wiring.connect(m, *pair)
-        is_resting, has_begun = Signal(init=1), Signal()
-        m.d.sync += is_resting.eq(~control.is_running | control.ends)
+        # The run's reset has no logic on either side of its register, which synthesis may then copy.
+        will_rest, is_reset, has_begun = Signal(init=1), Signal(init=1), Signal()
+        m.d.sync += [will_rest.eq(~control.is_running | control.ends), is_reset.eq(will_rest)]
+        is_resting = will_rest | is_reset
         m.d.run += has_begun.eq(1)
         m.d.comb += [
             sync.clk.eq(self.aclk),
             sync.rst.eq(~self.aresetn),
             run.clk.eq(self.aclk),
-            run.rst.eq(is_resting | ~self.aresetn),
+            run.rst.eq(is_reset),
             *(each.eq(control.values[f"register_{k}"]) for k, each in enumerate(ports.registers_of(engine))),
             engine.settled.eq(memory.settled),
             memory.fence.eq(engine.fence | ending.fence),
