@@ -76,8 +76,8 @@ def route(verilog: Verilog, part: Part, mhz: float) -> nextpnr.Timing:
     router, text = _router(part), verilog.text + _wrapper(verilog)
     if isinstance(router, artix.Router):
         files = {"design.v": text + _serial_wrapper(verilog)}
-        repeated = [module.name for module in verilog.shared if module.instances > 1]
-        netlist = artix_netlist.map_netlist(files, _SERIAL_WRAPPER, repeated=repeated)
+        shared = {module.name: module.instances for module in verilog.shared}
+        netlist = artix_netlist.map_netlist(files, _SERIAL_WRAPPER, shared=shared)
     else:
         netlist = yosys.map_netlist(text, _WRAPPER, part.family)
     return router.route(netlist, mhz)

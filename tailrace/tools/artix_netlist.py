@@ -1,12 +1,18 @@
 """The netlist that nextpnr routes on an Artix-7: Yosys's, mended where either tool would go wrong."""
 
+import inspect
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tailrace.tools import yosys
+from tailrace.tools import cache, carry_luts, yosys
 
 # Of a wire on a slow path. Yosys assumes 300, and then saves area with chains of LUTs that set the clock.
 _WIRE_PICOSECONDS = 800
+# Each round carries operands' constant bits one step further: to a product, to its register, to its sum.
+_NARROWINGS = 3
+_FEW_INSTANCES = 4
+_SHORT_COUNTER = 11
 
 # nextpnr cannot route a shift register's cascade output. The last tap has the same bit.
 _WITHOUT_CASCADE = """\
@@ -49,30 +55,45 @@ def _with_flip_flop(name: str, pins: Sequence[str], width: int) -> str:
     )
 
 
-def map_netlist(sources: Mapping[str, str], top: str, *, repeated: Sequence[str] = ()) -> Path:
+def map_netlist(sources: Mapping[str, str], top: str, *, shared: Mapping[str, int] | None = None) -> Path:
     """Synthesizes Verilog files to a flat JSON netlist for nextpnr, with an I/O buffer on each port.
 
-    The `repeated` modules are mapped once each, and only then copied.
+    `shared` has the instances of each module that stands by itself. Its DSPs are inferred before it is
+    flattened, since equal operands would merge products and break their cascades. One with many instances
+    is mapped whole, and only then copied.
     """
-    synthesis = f"synth_xilinx -family xc7 -flatten -abc9 -top {top}"
+    synthesis, shared = f"synth_xilinx -family xc7 -flatten -abc9 -top {top}", shared or {}
+    few = [module for module, instances in shared.items() if instances <= _FEW_INSTANCES]
     script = [
         f"read_verilog {' '.join(sources)}",
         f"scratchpad -set synth_xilinx.abc9.W {_WIRE_PICOSECONDS}",
-        *(f"setattr -mod -set keep_hierarchy 1 {module}" for module in repeated),
+        *(f"setattr -mod -set keep_hierarchy 1 {module}" for module in shared),
         f"{synthesis} -run :map_dsp",
         # Yosys 0.69 leaves bits undriven if it moves a register into a DSP that is narrower than it.
-        "wreduce",
-        "opt_clean",
+        *["wreduce", "opt -fast -nodffe -nosdff"] * _NARROWINGS,
         f"{synthesis} -run map_dsp:coarse",
         "opt_clean",
         "check -assert",
-        f"{synthesis} -run coarse:",
+        *(f"setattr -mod -unset keep_hierarchy {module}" for module in few),
+        "flatten -noscopeinfo",
+        f"{synthesis} -run coarse:fine",
+        # A short counter is faster in LUTs, where a late step can enter last.
+        f"techmap t:$alu r:Y_WIDTH<={_SHORT_COUNTER} %i r:A_WIDTH<=2 r:B_WIDTH<=2 %u %i",
+        f"{synthesis} -run fine:",
         "techmap -max_iter 1 -map cascade.v t:SRLC32E",
         "techmap -max_iter 1 -map last.v t:SRL16E t:SRLC32E",
-        *["setattr -mod -unset keep_hierarchy", "flatten -noscopeinfo"] * bool(repeated),
+        "setattr -mod -unset keep_hierarchy",
+        "flatten -noscopeinfo",
         "opt_clean",
         "write_json netlist.json",
     ]
     last = _with_flip_flop("SRL16E", ["A0", "A1", "A2", "A3"], 1) + _with_flip_flop("SRLC32E", ["A"], 5)
     files = {**sources, "cascade.v": _WITHOUT_CASCADE, "last.v": last, "script.ys": "\n".join(script)}
-    return yosys.run_script(files, "script.ys") / "netlist.json"
+    mapped = (yosys.run_script(files, "script.ys") / "netlist.json").read_bytes()
+
+    def mend(folder: Path) -> None:
+        netlist = json.loads(mapped)
+        carry_luts.copy_carry_luts(netlist["modules"][top])
+        (folder / "netlist.json").write_text(json.dumps(netlist), encoding="utf-8")
+
+    return cache.cached("yosys", (inspect.getsource(carry_luts), mapped), mend) / "netlist.json"
