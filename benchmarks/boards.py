@@ -13,7 +13,6 @@ import tailrace as tr
 from benchmarks.support import heading, row
 from tailrace import designs
 from tailrace.boards.bitstream import build_for
-from tailrace.boards.host import BoardHost
 from tailrace.boards.platforms import find_board
 from tailrace.boards.simulated import SIMULATED
 
@@ -49,11 +48,7 @@ def main(*names: str) -> None:
         else:
             hardware, board, address = tr.design(name, preset="board"), ULX3S, None
             module = designs.load(name)
-            if isinstance(hardware, tr.Program):
-                checks = module.check(hardware, tr.run(hardware, **module.example(hardware), port=SIMULATED))
-            else:
-                with BoardHost(hardware, SIMULATED) as host:
-                    checks = module.check(host)
+            checks = module.check(hardware, tr.run(hardware, **module.example(hardware), port=SIMULATED))
             is_right = all(check.error <= check.bound for check in checks)
         built = build_for(board, hardware, address=address)
         assert built.timing

@@ -11,7 +11,7 @@ import tailrace as tr
 from benchmarks.support import heading, row, run_parts
 from tailrace.export import build
 from tailrace.hw.programs.program import Program
-from tailrace.sim import memory_mapped
+from tailrace.sim import cluster
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 DEVICES = 16
@@ -20,7 +20,7 @@ DEVICES = 16
 def cycles_alone(program: Program, *arguments: Any) -> int:
     job, plan = program.launch(*arguments), program.design.memory
     verilog = build(program).verilog
-    return memory_mapped.run(verilog, plan, job.banks, job.registers, links=program.links).cycles
+    return cluster.run(verilog, plan, job.banks, job.registers, links=program.links).cycles
 
 
 def lattice_boltzmann(width: int = 32, steps: int = 12) -> None:

@@ -8,17 +8,12 @@ import random
 import sys
 from typing import Any
 
-import numpy as np
-
 import tailrace as tr
 from benchmarks.plots import GUIDE, plot
 from benchmarks.support import heading, row, run_parts
-from tailrace.export import Build, build
 from tailrace.hw.fabric.link.plan import WORD_BITS, Channel, LinkPlan
 from tailrace.hw.fabric.link.topology import Topology
-from tailrace.hw.hardware import timing_for
-from tailrace.sim.cluster import Cluster
-from testbench.hw.fabric.link.traffic import Message, TrafficGenerator, Transfer
+from testbench.hw.fabric.link.traffic import Message, Traffic, Transfer, generator, run
 
 MHZ = 300
 WORD_BYTES = WORD_BITS // 8
@@ -35,30 +30,19 @@ PLAN = LinkPlan(
 CIRCUS = {1: 0.5, 7: 1.87}
 
 
-def line(devices: int, part: str = "xcvu9p") -> TrafficGenerator:
-    return TrafficGenerator(PLAN, Topology.grid([devices], ports=[("west", "east")]), timing_for(part, None))
-
-
 @functools.cache
-def verilog() -> Build:
-    return build(line(1))
-
-
-@functools.cache
-def send(size: int, hops: int = 1, *, both_ways: bool = False, **conditions: Any) -> Cluster:
-    """The cluster, after it has carried a message of that many bytes."""
+def send(size: int, hops: int = 1, *, both_ways: bool = False, **conditions: Any) -> Traffic:
+    """What it took to carry a message of that many bytes."""
     rng, count = random.Random(0), size // WORD_BYTES
-    words = np.array([rng.getrandbits(WORD_BITS) for _ in range(count)], object)
+    words = [rng.getrandbits(WORD_BITS) for _ in range(count)]
     transfers = {
-        0: [Transfer([Message("out", words, hops)], {"back": count} if both_ways else {})],
-        hops: [Transfer([Message("back", words, hops)] if both_ways else [], {"out": count})],
+        0: Transfer([Message("out", words, hops)], {"back": count} if both_ways else {}),
+        hops: Transfer([Message("back", words, hops)] if both_ways else [], {"out": count}),
     }
-    hardware = line(hops + 1)
-    with Cluster(hardware, long_run=True, built=verilog(), **conditions) as cluster:
-        received = hardware.compute(cluster, transfers)
-    for (got,) in received[0], received[hops]:
-        assert all(elements == words.tolist() for elements, _ in got.values())
-    return cluster
+    line = Topology.grid([hops + 1], ports=[("west", "east")])
+    traffic = run(PLAN, line, transfers, long_run=True, **conditions)
+    assert all(elements == words for got in traffic.received for elements, _ in got.values())
+    return traffic
 
 
 def share(size: int, hops: int = 1, **conditions: Any) -> float:
@@ -103,17 +87,18 @@ def errors() -> None:
     cases["a cable of 1 µs"] = {"cable": tr.Cable(microseconds=1)}
     cases["1e-05, and stalls in half the cycles"] = {"cable": tr.Cable(bit_error_rate=1e-5), "stalls": 0.5}
     for name, conditions in cases.items():
-        traffic = send(SIZES[-1], 1, **conditions).traffic
+        traffic = send(SIZES[-1], 1, **conditions)
         row(name, f"{share(SIZES[-1], **conditions):.1%}", traffic.flipped_bits, traffic.rejected_frames)
 
 
 def resources() -> None:
-    """Of a port with one channel each way, and the clock of a whole device with two such ports."""
-    heading("a port", ["LUTs", "flip-flops", "BRAM18", "routed MHz"])
-    for part, route in ("xcvu9p", False), ("ecp5-85k", True):
-        used = tr.synthesize(line(1, part), route=route)
-        (port,) = used.shared
-        row(part, port.luts, port.ffs, port.brams, f"{used.mhz:.1f}" if route else "")
+    """Of a port with one channel each way."""
+    heading("a port", ["LUTs", "flip-flops", "BRAM18"])
+    for part in "xcvu9p", "ecp5-85k":
+        (port,) = (
+            each for each in tr.synthesize(generator(PLAN, part)).shared if each.name.endswith("_link")
+        )
+        row(part, port.luts, port.ffs, port.brams)
 
 
 def main(*parts: str) -> None:

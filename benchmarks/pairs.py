@@ -23,7 +23,7 @@ def main() -> None:
         engine = tr.all_pairs(example["lennard_jones"], lanes=lanes, **example["OPTIONS"])
         with DeviceHost(engine) as host:
             results.append(host.call(position=xyz))
-        pairs = host.work[engine.name]
+        pairs = host.work
         row(str(lanes), engine.cluster, pairs, f"{within / pairs:.0%}", host.cycles)
     assert all(np.array_equal(results[0], other) for other in results)
 

@@ -1,9 +1,9 @@
-"""The top module: a core behind AXI4-Stream, AXI4-Lite and AXI4 ports."""
+"""The top module: a core behind AXI4-Stream and AXI4-Lite. Also AXI4's names for banks and links."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from amaranth.hdl import Cat, ClockDomain, Const, Module, Signal, Value
+from amaranth.hdl import ClockDomain, Const, Module, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
@@ -11,7 +11,6 @@ from amaranth.utils import exact_log2
 from tailrace.hw.fabric.address_map import AddressMap
 from tailrace.hw.fabric.axi_lite import Registers, axi_lite
 from tailrace.hw.fabric.core import layout_of
-from tailrace.hw.fabric.dram import errors
 from tailrace.hw.fabric.link.plan import LinkPlan
 from tailrace.hw.fabric.packing import from_tdata, to_tdata, word_bytes
 
@@ -27,13 +26,10 @@ class AxiTop(wiring.Component):
     It has `aclk`, `aresetn`, `s_axis_*` and `m_axis_*`.
 
     `s_axil_*` exists only if the core has parameters, tables or flags. The reset is synchronous and takes one
-    cycle; `s_axis_tready` and every valid output are low for as long as it lasts. Bank k of the core's memory
-    is `m_axi_k_*`; an error response to its reads sets bit 2k of `memory_status` until reset, and one to its
-    writes bit 2k + 1. Each port of its `links` is `m_axis_<port>_*` and `s_axis_<port>_*`, beside
-    `link_status`. A chunk port's `store_status` keeps its name.
+    cycle; `s_axis_tready` and every valid output are low for as long as it lasts.
     """
 
-    def __init__(self, core: wiring.Component, links: LinkPlan | None = None) -> None:
+    def __init__(self, core: wiring.Component) -> None:
         self.core = core
         self.address_map = AddressMap.of(core.signature, getattr(core, "interlock", None))
         members = {"aclk": In(1), "aresetn": In(1)}
@@ -47,14 +43,7 @@ class AxiTop(wiring.Component):
         if self.address_map:
             bus = axi_lite(self.address_map.address_bits)
             members |= {f"s_axil_{name}": member.flip() for name, member in bus.members.items()}
-        self._banks = getattr(core, "memory", ())
-        self._errors = Signal(2 * len(self._banks), name="memory_errors")
-        self._wires = [
-            *_memory_wires(self._banks, self._errors),
-            *_store_wires(core),
-            *(link_wires(core.links, links) if links else ()),
-        ]
-        super().__init__(members | {name: flow(len(inner)) for name, flow, inner in self._wires})
+        super().__init__(members)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -73,9 +62,6 @@ class AxiTop(wiring.Component):
             self.m_axis_tvalid.eq(core.o.valid & self.aresetn),
             core.o.ready.eq(self.m_axis_tready),
         ]
-        m.d.sync += self._errors.eq(self._errors | Cat(map(errors, self._banks)))
-        for wire in self._wires:
-            self._join(m, *wire)
         return m
 
     def _add_registers(self, m: Module) -> Value:
@@ -100,13 +86,6 @@ class AxiTop(wiring.Component):
             m.d.comb += inner.eq(outer)
         else:
             m.d.comb += outer.eq(inner & self.aresetn if name.endswith("valid") else inner)
-
-
-def _memory_wires(banks: Sequence[Any], status: Value) -> Iterator[_Wire]:
-    for number, bank in enumerate(banks):
-        yield from manager_wires(f"m_axi_{number}_", bank)
-    if banks:
-        yield "memory_status", Out, status
 
 
 def manager_wires(prefix: str, bank: Any) -> Iterator[_Wire]:
@@ -136,11 +115,6 @@ def link_wires(links: Any, plan: LinkPlan) -> Iterator[_Wire]:
         yield from _stream_wires(f"m_axis_{port}_t", Out, cable.tx)
         yield from _stream_wires(f"s_axis_{port}_t", In, cable.rx)
     yield "link_status", Out, links.status.as_value()
-
-
-def _store_wires(core: wiring.Component) -> Iterator[_Wire]:
-    if hasattr(core, "store_status"):
-        yield "store_status", Out, core.store_status.as_value()
 
 
 def _stream_wires(prefix: str, flow: wiring.Flow, port: stream.Interface) -> Iterator[_Wire]:

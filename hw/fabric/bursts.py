@@ -25,19 +25,18 @@ def read_depth(dram: Dram) -> int:
 
 
 class BurstReader(wiring.Component):
-    """A read DMA engine: it gives the words of each `Dram.command` on `o`, in order, or their low `bits`.
+    """A read DMA engine: it gives the words of each `Dram.command` on `o`, in order.
 
-    Several reads are outstanding, so even single words follow without a gap. If it `is_buffered`, it issues a
-    read only when its queue of `read_depth` words has room. Otherwise `o` cannot stall, and the user must
-    reserve room before giving a command.
+    Several reads are outstanding, so even single words follow without a gap. It issues a read only when its
+    queue of `read_depth` words has room.
     """
 
-    def __init__(self, dram: Dram, *, is_buffered: bool, bits: int | None = None) -> None:
-        self._dram, self._is_buffered = dram, is_buffered
+    def __init__(self, dram: Dram) -> None:
+        self._dram = dram
         super().__init__(
             {
                 "command": In(stream.Signature(dram.command)),
-                "o": Out(stream.Signature(bits or dram.word_bits, always_ready=not is_buffered)),
+                "o": Out(stream.Signature(dram.word_bits)),
                 "bus": Out(dram.read_bus),
             }
         )
@@ -48,9 +47,7 @@ class BurstReader(wiring.Component):
         m.submodules.addresses = addresses = Buffer(self.bus.ar.payload.shape())
         wiring.connect(m, wiring.flipped(self.command), splitter.command)
         wiring.connect(m, addresses.o, wiring.flipped(self.bus.ar))
-        burst, words, room = splitter.burst, self.o, Const(1)
-        if self._is_buffered:
-            words, room = self._buffer(m, burst)
+        words, room = self._buffer(m, burst := splitter.burst)
         m.d.comb += [
             addresses.i.valid.eq(burst.valid & room),
             addresses.i.payload.eq(burst.payload),
@@ -74,18 +71,15 @@ class BurstReader(wiring.Component):
 class BurstWriter(wiring.Component):
     """A write DMA engine: it stores the words of `i` where each `Dram.command` says, up to one a cycle.
 
-    If it `is_buffered`, it collects each burst in a queue first. Otherwise `i` drives the bank's write
-    channel directly, and the user gives a command only when its data is available. `done` is high for one
-    cycle when all words of a command have been acknowledged. `idle` is high while no command is unfinished.
+    It collects each burst in a queue first. `idle` is high while no command is unfinished.
     """
 
-    def __init__(self, dram: Dram, *, is_buffered: bool) -> None:
-        self._dram, self._is_buffered = dram, is_buffered
+    def __init__(self, dram: Dram) -> None:
+        self._dram = dram
         super().__init__(
             {
                 "command": In(stream.Signature(dram.command)),
                 "i": In(stream.Signature(dram.word_bits)),
-                "done": Out(1),
                 "idle": Out(1),
                 "bus": Out(dram.write_bus),
             }
@@ -99,21 +93,17 @@ class BurstWriter(wiring.Component):
         )
         wiring.connect(m, wiring.flipped(self.command), splitter.command)
         wiring.connect(m, channels.bus, wiring.flipped(self.bus))
-        burst, words, is_gathered = splitter.burst, self.i, Const(1)
-        if self._is_buffered:
-            words, is_gathered = self._gather(m, burst)
+        words, is_gathered = self._gather(m, burst := splitter.burst)
         m.d.comb += [
             channels.burst.valid.eq(burst.valid & is_gathered),
             channels.burst.payload.addr.eq(burst.payload.addr),
             channels.burst.payload.len.eq(burst.payload.len),
-            channels.burst.payload.tag.eq(splitter.final),
             burst.ready.eq(channels.burst.ready & is_gathered),
             channels.i.valid.eq(words.valid),
             channels.i.payload.data.eq(words.payload),
             channels.i.payload.strb.eq(-1),
             words.ready.eq(channels.i.ready),
             self.idle.eq(splitter.idle & channels.idle),
-            self.done.eq(channels.acknowledged.valid & channels.acknowledged.payload),
         ]
         return m
 
@@ -192,7 +182,7 @@ class WriteChannels(wiring.Component):
 
 
 class _Splitter(wiring.Component):
-    """Splits commands into aligned bursts, one a cycle. `final` marks a command's last burst."""
+    """Splits commands into aligned bursts, one a cycle."""
 
     def __init__(self, dram: Dram) -> None:
         self._dram = dram
@@ -200,7 +190,6 @@ class _Splitter(wiring.Component):
             {
                 "command": In(stream.Signature(dram.command)),
                 "burst": Out(dram.read_bus.members["ar"].signature),
-                "final": Out(1),
                 "idle": Out(1),
             }
         )
@@ -215,7 +204,8 @@ class _Splitter(wiring.Component):
             Signal(place, reset_less=True),
             Signal(place, reset_less=True),
         )
-        loads = ~burst.valid | burst.ready & self.final
+        is_final = Signal()
+        loads = ~burst.valid | burst.ready & is_final
         m.d.comb += [self.command.ready.eq(~has_next | loads), self.idle.eq(~has_next & ~burst.valid)]
         with m.If(self.command.ready):
             m.d.sync += [
@@ -230,17 +220,17 @@ class _Splitter(wiring.Component):
                 burst.valid.eq(has_next),
                 first.eq(address),
                 reach.eq(next_reach),
-                self.final.eq(next_reach.block == 0),
+                is_final.eq(next_reach.block == 0),
             ]
         with m.Elif(burst.ready):
             m.d.sync += [
                 first.offset.eq(0),
                 first.block.eq(first.block + 1),
                 reach.block.eq(reach.block - 1),
-                self.final.eq(reach.block == 1),
+                is_final.eq(reach.block == 1),
             ]
         m.d.comb += [
             burst.payload.addr.eq(Cat(Const(0, exact_log2(self._dram.word_bytes)), first)),
-            burst.payload.len.eq(Mux(self.final, reach.offset - first.offset, ~first.offset)[:BURST_BITS]),
+            burst.payload.len.eq(Mux(is_final, reach.offset - first.offset, ~first.offset)[:BURST_BITS]),
         ]
         return m

@@ -3,8 +3,6 @@
 A *core* is a `wiring.Component` in the `sync` domain with streams `i` and `o` of `beat`s. It may also have
 `parameters`, a structure whose `init` gives its reset values, and `tables`, a `TablePort` for each loadable
 table. A field of a stream or of `parameters` is unsigned, or an array of any dimension of unsigned values.
-A core with DRAM has `memory`, a `Dram.bank` for each bank, and one with links has their plan's `links`.
-One with a chunk port also has `store_status`.
 A core that reports events has `flags`, a structure of sticky bits, and `clear_flags`.
 
 `parameters` may change in any cycle, a whole parameter at a time. A core that works on jobs keeps a copy for
@@ -17,9 +15,6 @@ from typing import Any
 
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
-
-from tailrace.hw.fabric.dram import Dram
-from tailrace.hw.fabric.link.plan import LinkPlan
 
 
 def beat(layout: data.Layout) -> data.StructLayout:
@@ -62,8 +57,6 @@ def core_members(
     parameters: data.StructLayout | None = None,
     init: Mapping[str, Any] | None = None,
     tables: Mapping[str, TablePort] | None = None,
-    memory: Dram | None = None,
-    links: LinkPlan | None = None,
 ) -> dict[str, wiring.Member]:
     """The members of a core, for `Component.__init__`. Empty `parameters` and `tables` are left out."""
     members = {"i": In(stream.Signature(beat(takes))), "o": Out(stream.Signature(beat(gives)))}
@@ -71,10 +64,6 @@ def core_members(
         members["parameters"] = In(parameters, init=init)
     if tables:
         members["tables"] = In(wiring.Signature({name: Out(port) for name, port in tables.items()}))
-    if memory:
-        members["memory"] = Out(memory.bank).array(memory.banks)
-    if links:
-        members["links"] = Out(links.signature)
     return members
 
 

@@ -1,8 +1,7 @@
 """The memory beside a device: banks of DRAM, each behind an AXI4 port of its own."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from amaranth.hdl import Cat, Value
 from amaranth.lib import data, stream, wiring
@@ -11,7 +10,6 @@ from amaranth.utils import ceil_log2
 
 from tailrace.cores.errors import InputError
 from tailrace.cores.parts import Part
-from tailrace.hw.fabric.packing import Words
 
 PAGE_BYTES = 4096
 """No AXI4 burst crosses a multiple of this."""
@@ -44,13 +42,6 @@ class Dram:
             bank_bytes=memory.bank_bytes,
             rate=min(1, memory.bytes_per_second / (word_bytes * mhz * 1e6)),
         )
-
-    @classmethod
-    def for_design(cls, part: Part, mhz: float, *, banks: int, word_bytes: int) -> "Dram":
-        """A card's own banks. Around a bare chip, a design may ask for any memory."""
-        if part.card:
-            return cls.of(part, mhz, banks=banks, word_bytes=word_bytes)
-        return cls(banks=banks, word_bytes=word_bytes)
 
     def __post_init__(self) -> None:
         if self.banks < 1:
@@ -100,35 +91,6 @@ class Dram:
     @property
     def bank(self) -> wiring.Signature:
         return bank(self.address_bits, self.word_bytes)
-
-
-class Extent(NamedTuple):
-    """A range of memory: `size` bytes of a bank, from the byte address `address`."""
-
-    bank: int
-    address: int
-    size: int
-
-
-class BankUse:
-    """What a job needs of a device's banks. It touches at most `sizes` bytes of each, from address 0.
-
-    A host writes the `contents` before the job. Afterwards it reads the `extents`, and has them collected.
-    """
-
-    def __init__(self, sizes: Sequence[int]) -> None:
-        self.sizes = sizes
-
-    def contents(self) -> dict[int, bytes]:
-        """The bytes to load before the job, by bank, from address 0."""
-        return {}
-
-    def extents(self, replies: Words) -> list[Extent]:
-        """The ranges of memory that hold the results of a job that replied with those words."""
-        return []
-
-    def collect(self, parts: Sequence[bytes]) -> None:
-        """Receives the bytes that the host read from each extent."""
 
 
 def bank(address_bits: int, word_bytes: int) -> wiring.Signature:

@@ -24,7 +24,7 @@ from tailrace.hw.fabric.area import queue
 from tailrace.hw.fabric.core import Interlock, layout_of
 from tailrace.hw.fabric.elastic import Elastic
 from tailrace.hw.fabric.packing import Words, pack, unpack
-from tailrace.hw.hardware import Emulator, Host, Job, Program, describe_fields, timing_for
+from tailrace.hw.hardware import Emulator, Host, Job, describe_fields, timing_for
 from tailrace.hw.hls.compiled import Compiled, batch
 from tailrace.hw.hls.kernel import Kernel
 from tailrace.hw.hls.lower import lower, to_circuit
@@ -189,25 +189,21 @@ class Pipeline(Compiled):
         self.domain_check({name: x[np.newaxis] for name, x in encoded.items()}, parameters, tables)
         words = pack(self.takes, encoded)
         count = len(words)
-
-        def program() -> Program[Words]:
-            last = np.arange(count) == count - 1
-            job = Job(
-                words=words,
-                last=last,
-                replies=count,
-                parameters=parameters,
-                tables=tables,
-                silence=self.latency + self.interval,
-            )
-            return (yield job) if count else self._respond(self.name, job)
-
-        return self.kernel.package(unpack(self.gives, host.run_one(program())), shape, raw)
+        job = Job(
+            words=words,
+            last=np.arange(count) == count - 1,
+            replies=count,
+            parameters=parameters,
+            tables=tables,
+            silence=self.latency + self.interval,
+        )
+        replies = host.run(job) if count else self._respond(job)
+        return self.kernel.package(unpack(self.gives, replies), shape, raw)
 
     def emulator(self) -> Emulator:
         return self._respond
 
-    def _respond(self, engine: str, job: Job) -> Words:
+    def _respond(self, job: Job) -> Words:
         arguments = {name: patterns[np.newaxis] for name, patterns in unpack(self.takes, job.words).items()}
         return pack(self.gives, self.evaluate(arguments, job.parameters, job.tables))
 

@@ -17,7 +17,7 @@ from tailrace.cores.graph.word import select
 from tailrace.cores.limbs import Patterns
 from tailrace.hw.fabric.elastic import Elastic
 from tailrace.hw.fabric.packing import Words, pack, unpack
-from tailrace.hw.hardware import Emulator, Host, Job, Program, describe_fields
+from tailrace.hw.hardware import Emulator, Host, Job, describe_fields
 from tailrace.hw.hls.compiled import Compiled, batch
 from tailrace.hw.hls.kernel import Kernel
 from tailrace.hw.hls.lower import lower
@@ -93,15 +93,15 @@ class Accumulating(Compiled):
         words = pack(self.takes, encoded)
 
         answers = (*outer, length)[: len(shape)] if self.answers_every_word else tuple(outer)
-
-        def program() -> Program[Words]:
-            replies = math.prod(answers)
-            if not len(words):
-                return pack(self.gives, {}).repeat(replies, axis=0)
+        count = math.prod(answers)
+        if len(words):
             last = np.arange(1, len(words) + 1) % length == 0
-            return (yield Job(words=words, last=last, replies=replies, parameters=parameters, tables=tables))
-
-        patterns = unpack(self.gives, host.run_one(program()))
+            replies = host.run(
+                Job(words=words, last=last, replies=count, parameters=parameters, tables=tables)
+            )
+        else:
+            replies = pack(self.gives, {}).repeat(count, axis=0)
+        patterns = unpack(self.gives, replies)
         self._refuse_doubt(patterns, answers)
         return package(self.kernel, self.sums, patterns, answers, raw)
 
@@ -130,7 +130,7 @@ class Accumulating(Compiled):
             "parameters": self.describe_parameters(),
         }
 
-    def _respond(self, engine: str, job: Job) -> Words:
+    def _respond(self, job: Job) -> Words:
         """The model's reply to a job. Its batches are equally long, so they are evaluated in parallel."""
         inputs = {name: patterns[np.newaxis, np.newaxis] for name, patterns in job.parameters.items()}
         inputs |= {VALID: np.ones((1, 1), np.uint64), ENDS: np.zeros((1, 1), np.uint64)}

@@ -14,7 +14,7 @@ from tailrace.cores.limbs import Patterns
 from tailrace.cores.parts import DEFAULT_PART, Part
 from tailrace.cores.scaled import Scaled
 from tailrace.hw.fabric.runs import runs_of
-from tailrace.hw.hardware import Host, Program, timing_for
+from tailrace.hw.hardware import Host, timing_for
 from tailrace.hw.hls.compiled import batch
 from tailrace.hw.hls.domains import DomainCheck
 from tailrace.hw.hls.lower import Lowered
@@ -160,7 +160,7 @@ class AllPairs(PairPattern):
         if self.domain_check:
             self._check_domains(records, near, parameters, tables)
         jobs = plan_jobs(self, records, everyone, everyone, near=near, reacts=bool(self.reaction))
-        sums = host.run_one(self._passes(jobs, records.count, parameters, tables))
+        sums = self._passes(host, jobs, records.count, parameters, tables)
         patterns = {
             name: sum.finish(sums[name][np.unique(order, return_index=True)[1]]) for name, _, sum in self.own
         }
@@ -172,21 +172,22 @@ class AllPairs(PairPattern):
 
     def _passes(
         self,
+        host: Host,
         jobs: Sequence[ChainJob],
         count: int,
         parameters: Mapping[str, Patterns],
         tables: Mapping[str, Patterns],
-    ) -> Program[dict[str, Unrounded]]:
+    ) -> dict[str, Unrounded]:
         """One pass over the pairs, then more with lower windows while a sum is in doubt."""
-        follow = partial(self.run_jobs, jobs, count, parameters=parameters, tables=tables)
-        sums = yield from follow()
+        follow = partial(self.run_jobs, host, jobs, count, parameters=parameters, tables=tables)
+        sums = follow()
         refinements = {
             name: Refinement(sum, sums[name], count)
             for name, _, sum in self.own
             if isinstance(sum, GuardedSum)
         }
         while ceilings := [each.ceiling for each in refinements.values() if each.ceiling is not None]:
-            lower = yield from follow(ceiling=max(ceilings))
+            lower = follow(ceiling=max(ceilings))
             for name, refinement in refinements.items():
                 refinement.extend(lower[name])
         return sums | {name: refinement.settled() for name, refinement in refinements.items()}

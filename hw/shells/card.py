@@ -4,14 +4,13 @@ import enum
 from collections.abc import Iterator
 from typing import Any
 
-from amaranth.hdl import Cat, ClockDomain, Const, DomainRenamer, Module, Mux, ResetInserter, Signal, Value
+from amaranth.hdl import Cat, ClockDomain, DomainRenamer, Module, Mux, ResetInserter, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from tailrace.hw.fabric.axi import AxiTop, manager_wires
 from tailrace.hw.fabric.bursts import BurstReader, BurstWriter
 from tailrace.hw.fabric.dram import Dram, errors
-from tailrace.hw.fabric.elastic import difference
 from tailrace.hw.fabric.streams import moves
 from tailrace.hw.hardware import Hardware
 from tailrace.hw.shells.buffers import COUNT_BITS, WORD_BYTES, InputReader, OutputWriter
@@ -28,54 +27,45 @@ class Fault(enum.IntFlag):
     BUFFER_READ = 1
     BUFFER_WRITE = 2
     REFUSED_WRITE = 4
-    BANK_READ = 8
-    BANK_WRITE = 16
 
 
 ERRORS = ControlRegister("errors", 0x18, len(Fault), "read")
-_BUFFERS = {"input": 0x10, "output": 0x28}
-_COUNTS = {"input_words": 0x1C, "writes": 0x20, "records": 0x24, "output_words": 0x34, "results": 0x38}
-_RESET, _FIRST_BANK, _BANK_STRIDE = 0x3C, 0x40, 12
-_OUTSTANDING_BITS = 18  # of a count of bursts, which is more than any design asks for
+ARGUMENTS = {
+    ControlRegister(name, address, width, "read-write"): GLOBAL_MASTER if width == BUS_ADDRESS_BITS else None
+    for name, address, width in (
+        ("input", 0x10, BUS_ADDRESS_BITS),
+        ("input_words", 0x1C, COUNT_BITS),
+        ("writes", 0x20, COUNT_BITS),
+        ("records", 0x24, COUNT_BITS),
+        ("output", 0x28, BUS_ADDRESS_BITS),
+        ("output_words", 0x34, COUNT_BITS),
+        ("results", 0x38, COUNT_BITS),
+        ("reset", 0x3C, 1),
+    )
+}
+"""The kernel's argument registers, each with its AXI master if it points to a buffer."""
+_BASES = {f"{GLOBAL_MASTER}_araddr": "input", f"{GLOBAL_MASTER}_awaddr": "output"}
 
 
 class _State(enum.IntEnum):
     IDLE = 0
-    PREPARING = 1
-    MOVING = 2
-    FINISHING = 3
-    REPORTING = 4
-
-
-def arguments(hardware: Hardware) -> dict[ControlRegister, str | None]:
-    """The kernel's argument registers by address, each with its AXI master if it points to a buffer."""
-    banks = range(hardware.memory.banks if hardware.memory else 0)
-    found = [
-        *((name, address, BUS_ADDRESS_BITS, GLOBAL_MASTER) for name, address in _BUFFERS.items()),
-        *((name, address, COUNT_BITS, None) for name, address in _COUNTS.items()),
-        ("reset", _RESET, 1, None),
-        *((f"bank_{k}", _FIRST_BANK + k * _BANK_STRIDE, BUS_ADDRESS_BITS, f"m_axi_{k}") for k in banks),
-    ]
-    return {
-        ControlRegister(name, address, width, "read-write"): master
-        for name, address, width, master in sorted(found, key=lambda each: each[1])
-    }
+    MOVING = 1
+    REPORTING = 2
 
 
 class CardKernel(wiring.Component):
     """A start plays the input buffer into the design, fills the output buffer, and appends the status word.
 
     The design keeps its state from one start to the next, unless that has `reset`. After a `Fault` the design
-    gets no more input, the output is junk, and the design is reset, so that every start still ends. A reset
-    waits until no burst is under way. Links that lead back to the same device are joined here.
+    gets no more input, the output is junk, and the design is reset, so that every start still ends.
     """
 
     def __init__(self, hardware: Hardware) -> None:
-        self._hardware, self.design = hardware, AxiTop(hardware.core(), hardware.links)
-        self._bus, self._control = GLOBAL.bank.create(), Control([*arguments(hardware), ERRORS])
+        self.design = AxiTop(hardware.core())
+        self._bus, self._control = GLOBAL.bank.create(), Control([*ARGUMENTS, ERRORS])
         self._wires = list(self._outer_wires())
         members = {
-            name: flow(BUS_ADDRESS_BITS if _is_rebased(name) else len(inner))
+            name: flow(BUS_ADDRESS_BITS if name in _BASES else len(inner))
             for name, flow, inner in self._wires
         }
         super().__init__({"ap_clk": In(1), "ap_rst_n": In(1), **members})
@@ -84,9 +74,6 @@ class CardKernel(wiring.Component):
         for name, member in self._control.bus.signature.members.items():
             yield f"s_axi_control_{name}", member.flow, getattr(self._control.bus, name)
         yield from manager_wires(f"{GLOBAL_MASTER}_", self._bus)
-        for name, member in self.design.signature.members.items():
-            if name.startswith("m_axi_"):
-                yield name, member.flow, getattr(self.design, name)
 
     def elaborate(self, platform: object) -> Module:
         outer, m, resets = Module(), Module(), Signal()
@@ -97,26 +84,23 @@ class CardKernel(wiring.Component):
         outer.d.comb += [top.aclk.eq(self.ap_clk), top.aresetn.eq(self.ap_rst_n & ~resets)]
         m.submodules.control = self._control
         self._sequence(m, resets)
-        self._join_links(m)
-        bases = {f"{GLOBAL_MASTER}_araddr": "input", f"{GLOBAL_MASTER}_awaddr": "output"}
         for name, flow, inner in self._wires:
-            if _is_rebased(name):
-                inner = inner + self._control.values[bases.get(name, f"bank_{name.split('_')[2]}")]
+            if name in _BASES:
+                inner = inner + self._control.values[_BASES[name]]
             m.d.comb += getattr(self, name).eq(inner) if flow is Out else inner.eq(getattr(self, name))
         return outer
 
     def _sequence(self, m: Module, resets: Signal) -> None:
         """Takes a start through its states."""
         control, values, state, seen = self._control, self._control.values, Signal(_State), Signal(len(Fault))
-        m.submodules.reader = reader = BurstReader(GLOBAL, is_buffered=True)
-        m.submodules.writer = writer = BurstWriter(GLOBAL, is_buffered=True)
+        m.submodules.reader = reader = BurstReader(GLOBAL)
+        m.submodules.writer = writer = BurstWriter(GLOBAL)
         wiring.connect(m, reader.bus, wiring.flipped(self._bus.read))
         wiring.connect(m, writer.bus, wiring.flipped(self._bus.write))
         has_failed, has_status, is_reporting = Signal(), Signal(), state == _State.REPORTING
         source, sink, is_refused = self._join_streams(m, rests=state != _State.MOVING, drops=has_failed)
         wiring.connect(m, reader.o, source.i)
-        status = getattr(self.design, "memory_status", Const(0, 2))
-        faults = Cat(errors(self._bus), is_refused, status[::2].any(), status[1::2].any())
+        faults = Cat(errors(self._bus), is_refused)
         is_busy = reader.command.valid | writer.command.valid | has_status | ~writer.idle
         m.d.comb += [
             reader.command.payload.count.eq(values.input_words),
@@ -135,10 +119,7 @@ class CardKernel(wiring.Component):
             has_failed.eq(has_failed | faults.any()),
             resets.eq(0),
         ]
-        is_quiet = self._is_quiet(m)
         with m.If((state == _State.IDLE) & control.is_running):
-            m.d.sync += state.eq(_State.PREPARING)
-        with m.If((state == _State.PREPARING) & (is_quiet | ~values.reset)):
             m.d.sync += [
                 state.eq(_State.MOVING),
                 resets.eq(values.reset),
@@ -147,8 +128,6 @@ class CardKernel(wiring.Component):
                 writer.command.valid.eq(values.output_words.any()),
             ]
         with m.If((state == _State.MOVING) & source.is_done & sink.is_done & ~is_busy):
-            m.d.sync += state.eq(_State.FINISHING)
-        with m.If((state == _State.FINISHING) & (is_quiet | ~has_failed)):
             m.d.sync += [state.eq(_State.REPORTING), resets.eq(has_failed)]
             m.d.sync += [writer.command.valid.eq(1), has_status.eq(1)]
         with m.If(control.ends):
@@ -188,33 +167,3 @@ class CardKernel(wiring.Component):
         ]
         is_beyond = writes.payload.address[len(top.s_axil_awaddr) :].any()
         return source, sink, moves(writes) & (top.s_axil_bresp.any() | is_beyond)
-
-    def _is_quiet(self, m: Module) -> Value:
-        """Whether no bank of the design has a burst under way, or is offered one."""
-        busy = []
-        for k, bank in enumerate(getattr(self.design.core, "memory", ())):
-            read, write = bank.read, bank.write
-            for name, begins, ends in (
-                ("reads", moves(read.ar), moves(read.r) & read.r.payload.last),
-                ("writes", moves(write.aw), moves(write.b)),
-            ):
-                outstanding = Signal(range(-1 << _OUTSTANDING_BITS, 1), name=f"{name}{k}")  # negated
-                m.d.sync += outstanding.eq(
-                    Mux(self.design.aresetn, outstanding + difference(ends, begins), 0)
-                )
-                busy.append(outstanding[-1])
-            busy += [read.ar.valid, write.aw.valid, write.w.valid]
-        return ~Cat(busy).any()
-
-    def _join_links(self, m: Module) -> None:
-        top, links = self.design, self._hardware.links
-        for port in links.ports if links else ():
-            m.d.comb += getattr(top, f"m_axis_{port}_tready").eq(1)
-        for near, far in self._hardware.topology.peers.items():
-            for signal in "data", "last", "valid":
-                sent = getattr(top, f"m_axis_{near.port}_t{signal}")
-                m.d.sync += getattr(top, f"s_axis_{far.port}_t{signal}").eq(sent)
-
-
-def _is_rebased(port: str) -> bool:
-    return port.startswith("m_axi_") and port.endswith("addr")

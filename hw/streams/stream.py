@@ -14,7 +14,7 @@ from tailrace.cores.graph.timing import Timing
 from tailrace.cores.limbs import Patterns
 from tailrace.cores.parts import DEFAULT_PART, Part
 from tailrace.hw.fabric.packing import Words, pack, unpack
-from tailrace.hw.hardware import Emulator, Hardware, Host, Job, Program, describe_fields, timing_for
+from tailrace.hw.hardware import Emulator, Hardware, Host, Job, describe_fields, timing_for
 from tailrace.hw.hls.pipeline import Unframed
 from tailrace.hw.hls.trace import Formats, Shapes
 from tailrace.hw.programs.front.errors import located
@@ -200,19 +200,13 @@ class Stream(Hardware):
             silence=clearing + self.timeline.last + self.interval * (1 + run.turns - len(last)),
             ends=run.last,
         )
-
-        def program() -> Program[Words]:
-            return (yield job)
-
-        return self.behaviour.package(
-            unpack(self.gives, host.run_one(program())) if len(last) else run.fields, raw
-        )
+        return self.behaviour.package(unpack(self.gives, host.run(job)) if len(last) else run.fields, raw)
 
     def emulator(self) -> Emulator:
         """It runs all the jobs that it has had again, which gives it their state."""
         jobs: list[Job] = []
 
-        def respond(engine: str, job: Job) -> Words:
+        def respond(job: Job) -> Words:
             jobs.append(job)
             inputs = unpack(self.takes, np.concatenate([x.words for x in jobs]))
             setting = np.repeat(np.arange(len(jobs)), [len(x.words) for x in jobs])

@@ -7,10 +7,11 @@ from ipaddress import IPv4Address
 from typing import Any
 
 from tailrace.boards.platforms import Board, Pins, Pll
-from tailrace.boards.top import BAUD, BoardTop, Compiled, Setup, design_of, fingerprint, wants_dram
+from tailrace.boards.top import BAUD, BoardTop, Compiled, Setup, design_of, fingerprint
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.cores.parts import parse_part
 from tailrace.export import stem
+from tailrace.hw.programs import is_program
 from tailrace.hw.shells.shared_memory import BoardMemory
 from tailrace.hw.shells.uart import cycles_a_bit
 from tailrace.tools import artix, artix_netlist, nextpnr, yosys
@@ -58,7 +59,7 @@ def build_for(
         )
     if address and not board.has_ethernet:
         raise InputError(f"tailrace drives no Ethernet on {board.name}; choose ecpix5-85, or leave out --ip")
-    has_dram = bool(board.dram) and wants_dram(hardware) if has_dram is None else has_dram
+    has_dram = bool(board.dram) and is_program(hardware) if has_dram is None else has_dram
     pll = _choose_clock(board, hardware, clock, has_dram=has_dram, has_ethernet=bool(address))
     mhz, design, platform = pll.mhz if pll else board.oscillator, design_of(hardware), board.platform()
     setup = Setup(

@@ -8,8 +8,9 @@ from contextlib import ExitStack, contextmanager
 from importlib import resources
 
 from tailrace.boards.gateway import BOARD_ADDRESS, gateway
-from tailrace.boards.top import BoardTop, Setup, wants_dram
+from tailrace.boards.top import BoardTop, Setup
 from tailrace.export import TopModule
+from tailrace.hw.programs import is_program
 from tailrace.hw.shells.uart import FEWEST_CYCLES
 from tailrace.sim import verilator
 from tailrace.tools.toolchain import Tool
@@ -25,7 +26,7 @@ def simulated_board(design: TopModule, name: str | None = None, *, is_serial: bo
 
     A board with that `name` uses its DRAM if the design has masters, and its Ethernet unless `is_serial`.
     """
-    setup = _setup(design, name or (_BOARD_FOR_DRAM if wants_dram(design.hardware) else None))
+    setup = _setup(design, name or (_BOARD_FOR_DRAM if is_program(design.hardware) else None))
     board = BoardTop.of(design, setup)
     defines = f"#define CYCLES_A_BIT {setup.cycles_a_bit}\n#define MHZ {setup.mhz}\n"
     defines += f"#define HAS_ETHERNET {int(bool(setup.address))}\n"

@@ -30,22 +30,19 @@ Compiled: TypeAlias = Hardware | Program
 
 def design_of(hardware: Compiled) -> TopModule:
     """Under a fixed name, so that what a user calls it makes no difference."""
-    if hardware.topology.devices > 1 or hardware.topology.cables:
-        raise InputError(
-            f"a board is one device without cables; build {hardware.name} for one, with fixed edges"
-        )
-    return build(hardware.in_place if isinstance(hardware, Program) else hardware, name="design_of_tailrace")
+    if isinstance(hardware, Program):
+        if hardware.devices > 1 or hardware.topology.cables:
+            raise InputError(
+                f"a board is one device without cables; build {hardware.name} for one, with fixed edges"
+            )
+        hardware = hardware.in_place
+    return build(hardware, name="design_of_tailrace")
 
 
 def fingerprint(design: TopModule) -> int:
     """A hash of the protocol version and the Verilog, without comments, which name files and lines."""
     logic = " ".join(re.sub(r"//.*", "", design.verilog.text).split())
     return int.from_bytes(hashlib.sha256(f"{commands.VERSION} {logic}".encode()).digest()[:8], "little")
-
-
-def wants_dram(hardware: Compiled) -> bool:
-    """Whether it gets a board's DRAM unless the user chooses."""
-    return isinstance(hardware, Program) or bool(hardware.store_port)
 
 
 @dataclass(frozen=True, kw_only=True)

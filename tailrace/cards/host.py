@@ -1,7 +1,6 @@
 """A user's inputs through a card."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from os import PathLike, fspath
@@ -76,35 +75,18 @@ def _run_program(
 
 
 class CardHost(Host):
-    """Runs host programs on a card. Jobs that run at once are one start. The first resets the design."""
+    """Runs jobs on a card, each as one start of its kernel or a few. The first resets the design."""
 
     def __init__(self, build: CardBuild, kernel: Kernel) -> None:
         assert isinstance(build.built, Build) and build.ports
         super().__init__(build.built.hardware)
-        self._build, self._built, self._kernel = build, build.built, kernel
-        self._ports = build.ports
-        self._settings, self._is_fresh = Settings(self._built.address_map), True
+        self._build, self._kernel, self._ports = build, kernel, build.ports
+        self._settings, self._is_fresh = Settings(build.built.address_map), True
         self._buffers: dict[str, Buffer] = {}
-        for k in range(self.hardware.memory.banks if self.hardware.memory else 0):
-            self._buffer(f"bank_{k}", 0)
 
-    def start(self, engine: str, job: Job) -> None:
-        """Nothing happens until the host waits."""
-
-    def wait(self, running: Mapping[str, Job]) -> dict[str, Words]:
-        if isinstance(self.hardware, Pipeline):
-            ((engine, job),) = running.items()
-            return {engine: np.concatenate([self._exchange({engine: each}) for each in self._batches(job)])}
-        uses = {engine: job.banks for engine, job in running.items() if job.banks}
-        for use in uses.values():
-            banks = [self._buffer(f"bank_{k}", size) for k, size in enumerate(use.sizes)]
-            for k, data in use.contents().items():
-                banks[k].write(data)
-        given = self.hardware.sort(words := self._exchange(running))
-        for engine, use in uses.items():
-            extents = use.extents(given[engine])
-            use.collect([self._buffers[f"bank_{k}"].read(size, address) for k, address, size in extents])
-        return {engine: given.get(engine, words[:0]) for engine in running}
+    def run(self, job: Job) -> Words:
+        batches = self._batches(job) if isinstance(self.hardware, Pipeline) else [job]
+        return np.concatenate(list(map(self._exchange, batches)))
 
     def _batches(self, job: Job) -> list[Job]:
         """A kernel gives a result for each record, so its job can be cut anywhere."""
@@ -114,8 +96,8 @@ class CardHost(Host):
             replace(job, words=job.words[at], last=job.last[at], replies=len(job.last[at])) for at in cuts
         ]
 
-    def _exchange(self, jobs: Mapping[str, Job]) -> Words:
-        start, self._is_fresh = self._build.start(self._settings, jobs, resets=self._is_fresh), False
+    def _exchange(self, job: Job) -> Words:
+        start, self._is_fresh = self._build.start(self._settings, job, resets=self._is_fresh), False
         self._buffer("input", len(start.input)).write(start.input)
         output = self._buffer("output", start.status_address + WORD_BYTES)
         output.write(bytes(WORD_BYTES), start.status_address)

@@ -1,13 +1,10 @@
 """Compiled hardware as a kernel of Vitis: its Verilog, its arguments, and what a start of it needs."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
-
-import numpy as np
 
 from tailrace.cores.errors import InputError
 from tailrace.cores.parts import PARTS, Part
@@ -81,9 +78,9 @@ class CardBuild:
     @classmethod
     def of(cls, hardware: Hardware | Program) -> "CardBuild":
         part, name = card_for(hardware), stem(hardware)[:_MOST_NAME]
-        if (devices := hardware.topology.devices) > 1:
-            raise InputError(f"a card is one device, not {devices}; ask for one")
         if isinstance(hardware, Program):
+            if hardware.devices > 1:
+                raise InputError(f"a card is one device, not {hardware.devices}; ask for one")
             _check_fits(hardware.in_place, part)
             return cls(built := build(hardware.in_place, name=name), program_arguments(built))
         if hardware not in _written:
@@ -97,7 +94,7 @@ class CardBuild:
                 Ports(takes, gives, design.address_map.address_bits),
             )
         verilog, address_map, ports = _written[hardware]
-        own = [Argument(each.name, each.address, master) for each, master in card.arguments(hardware).items()]
+        own = [Argument(each.name, each.address, master) for each, master in card.ARGUMENTS.items()]
         return cls(Build(hardware, verilog, address_map, is_bare=False), own, ports)
 
     @cached_property
@@ -116,20 +113,19 @@ class CardBuild:
 
     @property
     def banks(self) -> dict[str, int]:
-        """The card's bank for each master. The buffers of the streams share one only if none is left."""
+        """The card's bank for each master."""
         masters = dict.fromkeys(argument.master for argument in self.arguments if argument.master)
         count = card_for(self.built.hardware).memory.banks
-        return {master: k % count for k, master in enumerate(sorted(masters, key=card.GLOBAL_MASTER.__eq__))}
+        return {master: k % count for k, master in enumerate(masters)}
 
-    def start(self, settings: Settings, jobs: Mapping[str, Job], *, resets: bool) -> "Start":
-        """The kernel launch for jobs that run concurrently, one on each engine."""
-        assert isinstance(self.built, Build) and self.ports
-        routed = [self.built.hardware.route(engine, job) for engine, job in jobs.items()]
+    def start(self, settings: Settings, job: Job, *, resets: bool) -> "Start":
+        """The kernel launch for a job."""
+        assert self.ports
         return Start(
-            writes=[write for job in routed for write in settings.writes(job)],
-            records=np.concatenate([job.words for job in routed]),
-            last=np.concatenate([job.last for job in routed]),
-            results=sum(job.replies for job in routed),
+            writes=settings.writes(job),
+            records=job.words,
+            last=job.last,
+            results=job.replies,
             result_bytes=self.ports.out_bytes,
             resets=resets,
         )

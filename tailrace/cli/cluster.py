@@ -1,4 +1,4 @@
-"""The options of a design that runs on a `Cluster`."""
+"""The options of a design whose devices are joined by cables."""
 
 from typing import Annotated, Any, TypeAlias
 

@@ -185,13 +185,13 @@ class ProgramTarget:
 
     def checked_run(self) -> tuple[Launch, list[bytes], int]:
         """The example's launch, and the banks and the cycles of a simulation that gives the model's bits."""
-        from tailrace.sim import memory_mapped
+        from tailrace.sim import cluster
 
         program, runs = self.hardware, []
 
         def launched(each: Program, args: Any, kwargs: dict[str, Any]) -> Any:
             job = each.launch(*args, **kwargs)
-            outcome = memory_mapped.run(
+            outcome = cluster.run(
                 build(program).verilog, program.design.memory, job.banks, job.registers, links=program.links
             )
             runs.append((job, outcome.banks, outcome.cycles))

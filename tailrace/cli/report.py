@@ -71,7 +71,6 @@ def command(
             resources=resources,
             headings=RESOURCES,
             errors=trial.errors,
-            checks=trial.checks,
             deviations=trial.deviations,
             saturated=trial.saturated,
         )

@@ -58,12 +58,11 @@ def command(
     hardware = found.hardware
     with working(f"running the model of {hardware.name}"):
         trial = try_out(found)
-    recording, checks, errors, parameters = trial.recording, trial.checks, trial.errors, trial.parameters
+    recording, errors, parameters = trial.recording, trial.errors, trial.parameters
     with working(f"simulating {hardware.name} under {simulator}"):
         sent, received = recording.replay(simulator, waves=waves, seed=SEED)
 
-    failures = _failed(checks)
-    failures += [
+    failures = [
         f"{hardware.name} is not {error.promise} at {error.breach}" for error in errors if error.breach
     ]
     failures += trial.disagreements
@@ -79,7 +78,7 @@ def command(
                 "words_out": received,
                 "parameters": parameters,
                 "errors": [{k: v for k, v in asdict(error).items() if k != "each"} for error in errors],
-                "checks": [asdict(check) for check in checks],
+                "checks": [],
                 **(
                     {"deviations": trial.deviations, "saturated": trial.saturated} if trial.deviations else {}
                 ),
@@ -93,7 +92,6 @@ def command(
             f"{simulator}, with random gaps and stalls.",
         )
         _show_errors(errors)
-        _show_checks(checks)
         _show_deviations(trial)
         if errors and not found.core and not trial.disagreements:
             show("The kernel agrees with its function, run by NumPy, as far as its steps' rounding allows.")

@@ -62,8 +62,7 @@ class Target:
     """Compiled hardware, and what is known of where it came from."""
 
     hardware: Hardware
-    design: str | None = None  # its name among the designs
-    core: str | None = None  # or among the cores
+    core: str | None = None  # its name among the cores
     reference: Function | None = None  # what it should compute, if it was compiled here
     parameters: Mapping[str, Any] = field(default_factory=dict)
     inputs: Path | None = None  # of a stream
@@ -148,7 +147,7 @@ def _design(name: str, request: Request) -> Target | ProgramTarget:
     if not is_program(found):
         if request.inputs is not None:
             raise InputError(f"{name} is no program, so it takes no --inputs")
-        return Target(found, design=name if hasattr(module, "check") else None)
+        return Target(found)
     script = Path(inspect.getfile(cast(ModuleType, module)))
     if request.inputs:
         given = Example.read(name, found.function, script, request.inputs, {})

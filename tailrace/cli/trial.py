@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from tailrace import designs
 from tailrace.cli.target import Target
 from tailrace.cores.errors import InputError
 from tailrace.explore.inputs import read_samples
@@ -23,13 +22,12 @@ SEED = 0
 
 @dataclass
 class Trial:
-    """A design has `checks`. A kernel has `parameters`, `errors`, and any `disagreements` with NumPy.
+    """A kernel has `parameters`, `errors`, and any `disagreements` with NumPy.
 
     A stream has `parameters`, each field's `deviations` from Python, and the variables that have `saturated`.
     """
 
     recording: Recording
-    checks: list[designs.Check] = field(default_factory=list)
     errors: list[accuracy.WorstError] = field(default_factory=list)
     parameters: dict[str, Any] = field(default_factory=dict)
     disagreements: list[str] = field(default_factory=list)
@@ -41,9 +39,7 @@ def try_out(target: Target, *, judge: bool = True) -> Trial:
     """Runs the target's model on seeded inputs. With `judge`, compares a kernel with its function too."""
     hardware, rng = target.hardware, np.random.default_rng(SEED)
     trial = Trial(Recording(hardware))
-    if target.design:
-        trial.checks = designs.load(target.design).check(trial.recording)
-    elif isinstance(hardware, Pipeline):
+    if isinstance(hardware, Pipeline):
         _try_kernel(trial, target, hardware, trial.recording, rng, judge=judge)
     elif isinstance(hardware, Stream):
         _try_stream(trial, target, hardware, judge=judge)

@@ -1,6 +1,6 @@
 """The accelerators that tailrace ships, and a registry that also finds those of other packages.
 
-Each has a folder for its kernels, presets, hardware and host program. Its files and commands are in `apps`.
+Each has a folder for its program, presets and host functions. Its files and commands are in `apps`.
 """
 
 from __future__ import annotations
@@ -59,11 +59,8 @@ class Design(Protocol):
     def example(self, design: Program) -> dict[str, Any]:
         """A program's arguments, by name, for commands without --inputs. Small enough for cocotb."""
 
-    def check(self, *given: Any) -> list[Check]:
-        """Compares a small case with a reference.
-
-        A program's is `check(design, result)`, of its example. Other hardware runs one, in `check(host)`.
-        """
+    def check(self, design: Program, result: Any) -> list[Check]:
+        """Compares the result of a program's example with a reference."""
 
 
 @functools.cache

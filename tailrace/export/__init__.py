@@ -15,8 +15,7 @@ from tailrace.cores.errors import InputError
 from tailrace.files.folders import digest, write_folder
 from tailrace.hw.fabric.address_map import AddressMap
 from tailrace.hw.fabric.axi import AxiTop
-from tailrace.hw.fabric.chunks.plan import DESCRIPTOR, STATUS
-from tailrace.hw.hardware import Hardware, describe_fields
+from tailrace.hw.hardware import Hardware
 from tailrace.hw.hls.bare import Bare
 from tailrace.hw.hls.pipeline import Pipeline
 from tailrace.hw.programs import is_compiled, is_program
@@ -132,7 +131,7 @@ class Build(TopModule):
         return "bare" if self.is_bare else "axi"
 
     def _describe(self) -> dict[str, Any]:
-        hardware, described = self.hardware, self.hardware.describe()
+        described = self.hardware.describe()
         if self.is_bare:
             for field in described["inputs"] + described["outputs"]:
                 field.update(port=field["name"], offset=0, stride=field["width"])
@@ -143,21 +142,14 @@ class Build(TopModule):
             manifest["defer"] = self.address_map.defer
         if self.address_map.flags:
             manifest["flags"] = [asdict(flag) for flag in self.address_map.flags]
-        if hardware.memory:
-            manifest["memory"] = asdict(hardware.memory)
-        if hardware.store_port:
-            manifest["store"] = hardware.store_port.describe() | {
-                "descriptor": describe_fields(DESCRIPTOR, {}, align=1),
-                "status": describe_fields(STATUS, {}, align=1),
-            }
-        return manifest | _describe_links(hardware)
+        return manifest
 
 
-def _describe_links(hardware: Hardware | Program) -> dict[str, Any]:
-    if not hardware.links:
+def _describe_links(program: Program) -> dict[str, Any]:
+    if not program.links:
         return {}
-    cables = [[end._asdict() for end in cable] for cable in hardware.topology.cables]
-    return {"links": hardware.links.describe() | {"devices": hardware.topology.devices, "cables": cables}}
+    cables = [[end._asdict() for end in cable] for cable in program.topology.cables]
+    return {"links": program.links.describe() | {"devices": program.devices, "cables": cables}}
 
 
 def stem(hardware: Hardware | Program) -> str:
@@ -205,7 +197,7 @@ def _top_module(hardware: Hardware | Program, name: str, bare: bool, enable: boo
             written[name] = to_verilog(hardware.top(), name, hardware.timing.family)
         return ProgramBuild(hardware, written[name])
     if not bare:
-        top = AxiTop(hardware.core(), hardware.links)
+        top = AxiTop(hardware.core())
         return Build(hardware, to_verilog(top, name, hardware.timing.family), top.address_map, is_bare=False)
     if not isinstance(hardware, Pipeline):
         raise InputError(f"{hardware.name} needs its streams; only a core or a compiled function can be bare")

@@ -14,9 +14,7 @@ from tailrace.constraints import clock_constraint, floorplan
 from tailrace.cores.errors import InputError
 from tailrace.export import TopModule, build
 from tailrace.flows import Flow, vectors
-from tailrace.hw.fabric.chunks.plan import DIRECTORY
 from tailrace.hw.fabric.dram import PAGE_BYTES, Dram
-from tailrace.hw.hardware import Hardware
 from tailrace.hw.programs.program import Launch, Program
 from tailrace.hw.shells import buffers, card
 from tailrace.netlist import Port, Verilog
@@ -77,32 +75,17 @@ def check_part(flow: Flow, part: str) -> None:
         raise InputError(f"{flow.value} does not serve {part}; choose the part {' or '.join(_PARTS[flow])}")
 
 
-def _check_is_one(hardware: Hardware | Program) -> None:
-    if hardware.topology.devices > 1:
-        raise InputError(f"the exported bench holds one device, not {hardware.topology.devices}; ask for one")
-
-
 def export(recording: Recording, flow: Flow) -> dict[str, str]:
     """The folder's files by name, for the hardware whose model made that recording."""
     hardware = recording.hardware
     check_part(flow, hardware.part)
-    _check_is_one(hardware)
-    banks = _masters(hardware.memory)
-    context: dict[str, Any] = {
-        "is_program": False,
-        "has_store": hardware.store_port is not None,
-        # The store's banks, counted from its directory's.
-        "store_offsets": [k - DIRECTORY for k in hardware.store_port.store_banks]
-        if hardware.store_port
-        else [],
-        "loops": {near.port: far.port for near, far in hardware.topology.peers.items()},
-    }
+    context: dict[str, Any] = {"is_program": False}
     if flow is not Flow.VITIS:
         context |= {"streams": Ports.of((built := build(hardware)).verilog), "arguments": []}
-        return _files(built, flow, banks, vectors.for_streams(built, recording), context)
+        return _files(built, flow, {}, vectors.for_streams(built, recording), context)
     kernel = CardBuild.of(hardware)
     context |= {"streams": kernel.ports, "errors": card.ERRORS, "faults": card.Fault, "block": buffers.BLOCK}
-    banks[card.GLOBAL_MASTER] = card.GLOBAL
+    banks = {card.GLOBAL_MASTER: card.GLOBAL}
     return _files(kernel.built, flow, banks, vectors.for_card(kernel, recording), context | _linking(kernel))
 
 
@@ -111,8 +94,9 @@ def export_program(
 ) -> dict[str, str]:
     """The files of a flow for a program. Its test bench runs `job`, and checks `banks` and `cycles`."""
     check_part(flow, program.part)
-    _check_is_one(program)
-    context: dict[str, Any] = {"is_program": True, "has_store": False}
+    if program.devices > 1:
+        raise InputError(f"the exported bench holds one device, not {program.devices}; ask for one")
+    context: dict[str, Any] = {"is_program": True}
     if flow is Flow.VITIS:
         built, arguments = (kernel := CardBuild.of(program)).built, kernel.arguments
         context |= _linking(kernel)
@@ -121,11 +105,7 @@ def export_program(
     dram = program.design.memory.dram
     script = vectors.for_program(arguments, dram.word_bytes, job, banks)
     script.patience = 100 * cycles
-    return _files(built, flow, _masters(dram), script, context)
-
-
-def _masters(dram: Dram | None) -> dict[str, Dram]:
-    return {f"m_axi_{k}": dram for k in range(dram.banks)} if dram else {}
+    return _files(built, flow, {f"m_axi_{k}": dram for k in range(dram.banks)}, script, context)
 
 
 def _linking(kernel: CardBuild) -> dict[str, Any]:

@@ -1,19 +1,16 @@
 """What an exported bench or host program does and expects: a script of steps, as text for `$readmemh`."""
 
 import enum
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tailrace.cards.kernel import Argument, CardBuild
 from tailrace.export import Build
-from tailrace.hw.fabric.chunks.plan import DIRECTORY
-from tailrace.hw.hardware import Job
 from tailrace.hw.programs.program import Launch
 from tailrace.hw.shells.buffers import WORD_BYTES
-from tailrace.hw.shells.card import GLOBAL_MASTER
 from tailrace.sim.host import Settings
 from tailrace.sim.program import Ports
-from tailrace.sim.replay import Recording, Stored
+from tailrace.sim.replay import Recording
 
 
 class Op(enum.IntEnum):
@@ -24,10 +21,9 @@ class Op(enum.IntEnum):
 
     LOAD = 0  # given words into the buffer
     CHECK = 1  # that the buffer holds wanted words
-    CHUNK = 2  # that those words of a directory describe a wanted chunk, which follows its descriptor
-    WRITE = 3  # `count` to the register at that byte address
-    START = 4  # and wait until done
-    STREAM = 5  # `count` records in, each with tlast in a further byte, and `address` results out
+    WRITE = 2  # `count` to the register at that byte address
+    START = 3  # and wait until done
+    STREAM = 4  # `count` records in, each with tlast in a further byte, and `address` results out
 
 
 @dataclass
@@ -50,9 +46,9 @@ class Script:
     tables: dict[str, list[str]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, arguments: Sequence[Argument], word_bytes: Mapping[str, int]) -> "Script":
-        """An empty script with a buffer for each argument that has a master. `word_bytes` is by master."""
-        return cls([Buffer(name, own, word_bytes[own], address) for name, address, own in arguments if own])
+    def of(cls, arguments: Sequence[Argument], word_bytes: int) -> "Script":
+        """An empty script with a buffer for each argument that has a master."""
+        return cls([Buffer(name, own, word_bytes, address) for name, address, own in arguments if own])
 
     def files(self) -> dict[str, str]:
         return {f"{name}.hex": "\n".join(lines) + "\n" for name, lines in self.tables.items() if lines}
@@ -78,65 +74,34 @@ class Script:
         buffer.size = max(buffer.size, address + count * buffer.word_bytes)
         self.step(op, address // buffer.word_bytes, count, number)
 
-    def prepare(self, jobs: Mapping[str, Job], stored: Stored) -> None:
-        """Makes room in the banks for the jobs, and loads them."""
-        for job in jobs.values():
-            self.patience = max(self.patience, 2 * (job.work + len(job.words)) + job.silence)
-            for k, size in enumerate(job.banks.sizes if job.banks else ()):
-                buffer = self.buffers[self.number(f"bank_{k}")]
-                buffer.size = max(buffer.size, size)
-        for k, data in stored.contents.items():
-            self.transfer(Op.LOAD, f"bank_{k}", data)
-
-    def check_chunks(self, stored: Stored) -> None:
-        for id, chunk in stored.results.items():
-            assert stored.image
-            number = self.number(f"bank_{DIRECTORY}")
-            size, (directory, *_) = self.buffers[number].word_bytes, stored.extents
-            self.add("wanted", stored.image.descriptor(id, 0, chunk), size)
-            for part in stored.image.split(chunk.data):
-                self.add("wanted", part, size)
-            self.step(Op.CHUNK, directory.address // size, directory.size // size, number)
-
 
 def for_streams(built: Build, recording: Recording) -> Script:
-    """The test bench's script for the hardware's own ports. Its jobs run one at a time."""
-    hardware, ports, settings = built.hardware, Ports.of(built.verilog), Settings(built.address_map)
-    dram = hardware.memory
-    script = Script(
-        [Buffer(f"bank_{k}", f"m_axi_{k}", dram.word_bytes) for k in range(dram.banks)] if dram else []
-    )
-    for (jobs, replies), stored in zip(recording.rounds, recording.stores, strict=True):
-        script.prepare(jobs, stored)
-        for engine, job in jobs.items():
-            routed = hardware.route(engine, job)
-            for address, word in settings.writes(routed):
-                script.step(Op.WRITE, address, word)
-            script.add("records", ports.records(routed.words, routed.last).tobytes(), ports.in_bytes + 1)
-            script.add("results", hardware.tag(engine, replies[engine]).tobytes(), ports.out_bytes)
-            script.step(Op.STREAM, job.replies, len(routed.words))
-        script.check_chunks(stored)
+    """The test bench's script for the hardware's own ports."""
+    ports, settings = Ports.of(built.verilog), Settings(built.address_map)
+    script = Script([], max(job.patience for job in recording.jobs))
+    for job, replies in zip(recording.jobs, recording.replies, strict=True):
+        for address, word in settings.writes(job):
+            script.step(Op.WRITE, address, word)
+        script.add("records", ports.records(job.words, job.last).tobytes(), ports.in_bytes + 1)
+        script.add("results", replies.tobytes(), ports.out_bytes)
+        script.step(Op.STREAM, job.replies, len(job.words))
     return script
 
 
 def for_card(build: CardBuild, recording: Recording) -> Script:
-    """The script for a `CardKernel`. Each job is one launch, as concurrent engines answer in any order."""
+    """The script for a `CardKernel`. Each job is one launch."""
     assert isinstance(build.built, Build)
-    hardware, settings, resets = build.built.hardware, Settings(build.built.address_map), True
-    sizes = dict.fromkeys(build.banks, hardware.memory.word_bytes if hardware.memory else 0)
-    script = Script.of(build.arguments, sizes | {GLOBAL_MASTER: WORD_BYTES})
-    for (jobs, replies), stored in zip(recording.rounds, recording.stores, strict=True):
-        script.prepare(jobs, stored)
-        for engine, job in jobs.items():
-            start, resets = build.start(settings, {engine: job}, resets=resets), False
-            script.transfer(Op.LOAD, "input", start.input)
-            script.transfer(Op.LOAD, "output", bytes(WORD_BYTES), start.status_address)
-            for name, value in start.counts.items():
-                script.step(Op.WRITE, build.arguments[build.numbers[name]].address, value)
-            script.step(Op.START)
-            script.transfer(Op.CHECK, "output", b"\1", start.status_address)
-            script.transfer(Op.CHECK, "output", hardware.tag(engine, replies[engine]).tobytes())
-        script.check_chunks(stored)
+    settings, script = Settings(build.built.address_map), Script.of(build.arguments, WORD_BYTES)
+    script.patience = max(job.patience for job in recording.jobs)
+    for number, (job, replies) in enumerate(zip(recording.jobs, recording.replies, strict=True)):
+        start = build.start(settings, job, resets=not number)
+        script.transfer(Op.LOAD, "input", start.input)
+        script.transfer(Op.LOAD, "output", bytes(WORD_BYTES), start.status_address)
+        for name, value in start.counts.items():
+            script.step(Op.WRITE, build.arguments[build.numbers[name]].address, value)
+        script.step(Op.START)
+        script.transfer(Op.CHECK, "output", b"\1", start.status_address)
+        script.transfer(Op.CHECK, "output", replies.tobytes())
     return script
 
 
@@ -144,7 +109,7 @@ def for_program(
     arguments: Sequence[Argument], word_bytes: int, job: Launch, after: Sequence[bytes]
 ) -> Script:
     """The script for one call of a program, which must leave the banks as in `after`."""
-    script = Script.of(arguments, {each.master: word_bytes for each in arguments if each.master})
+    script = Script.of(arguments, word_bytes)
     used = [max(_length(each) for each in pair) for pair in zip(job.banks, after, strict=True)]
     for buffer, bank, size in zip(script.buffers, job.banks, used, strict=True):
         buffer.size = len(bank)

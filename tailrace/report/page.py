@@ -7,7 +7,6 @@ from typing import Any
 
 import jinja2
 
-from tailrace.designs import Check
 from tailrace.export.synthesis import Resources
 from tailrace.hw.hardware import Hardware
 from tailrace.hw.programs.lines import LineCost
@@ -34,7 +33,6 @@ def render(
     resources: Resources,
     headings: Mapping[str, str],
     errors: Sequence[WorstError],
-    checks: Sequence[Check],
     deviations: Mapping[str, float],
     saturated: Sequence[str],
 ) -> str:
@@ -44,7 +42,6 @@ def render(
         drawings=drawings(hardware),
         errors=errors,
         plot=_plot(errors) if errors else None,
-        checks=checks,
         deviations=deviations,
         saturated=saturated,
     )

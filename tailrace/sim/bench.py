@@ -8,7 +8,6 @@ import itertools
 import json
 import logging
 import random
-from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,9 +22,8 @@ QUIET_CYCLES = 64
 """The fewest idle cycles after which the bench takes a design to have nothing more to do."""
 WARM_UP_CYCLES = 1000
 """The most cycles to wait for a stalled output word, before the reset in flight."""
-CABLE_CYCLES = 20
 PAUSES = 0.3
-"""The chance of a pause in each cycle, on a channel of AXI4 or AXI4-Lite and on a cable."""
+"""The chance of a pause in each cycle, on a channel of AXI4-Lite."""
 
 
 class BreachError(Exception):
@@ -44,33 +42,6 @@ BACKED_UP = Pace(0, 1)
 PACES = (FULL_RATE, Pace(0.7, 0), Pace(0, 0.7), Pace(0.3, 0.3))
 
 
-class Cable:
-    """A cable from a link port to another of the same design, or to nowhere. A reset empties it."""
-
-    def __init__(self, dut: Any, near: str, far: str | None, rng: random.Random) -> None:
-        self.dut, self.random = dut, rng
-        self.tx = {
-            name: getattr(dut, f"m_axis_{near}_t{name}") for name in ("data", "last", "valid", "ready")
-        }
-        self.rx = {name: getattr(dut, f"s_axis_{far or near}_t{name}") for name in ("data", "last", "valid")}
-        self.is_plugged = far is not None
-
-    async def carry(self) -> None:
-        flying: deque[tuple[Any, Any] | None] = deque()
-        while True:
-            word = flying.popleft() if len(flying) == CABLE_CYCLES else None
-            self.rx["valid"].value = word is not None
-            self.rx["data"].value, self.rx["last"].value = word or (self.random.getrandbits(256), 1)
-            self.tx["ready"].value = ready = self.random.random() >= PAUSES
-            if not self.is_plugged:
-                return
-            await RisingEdge(self.dut.aclk)
-            leaves = ready and self.tx["valid"].value == 1
-            flying.append((self.tx["data"].value, self.tx["last"].value) if leaves else None)
-            if self.dut.aresetn.value != 1:
-                flying.clear()
-
-
 class Bench:
     def __init__(self, dut: Any, *, seed: int, patience: int) -> None:
         self.dut = dut
@@ -83,44 +54,16 @@ class Bench:
         self.stalled: int | None = None  # the output word that was shown and not taken
         self.longest_silence = 0
         self.manager: Any = None
-        self.rams: list[Any] = []
 
-    async def start(self, banks: list[str], cables: dict[str, str | None]) -> None:
+    async def start(self) -> None:
         self.dut.aresetn.value = 0
         logging.getLogger(f"cocotb.{self.dut._name}").setLevel(logging.WARNING)
         if hasattr(self.dut, "s_axil_awvalid"):
             from cocotbext.axi import AxiLiteBus, AxiLiteMaster  # slow to load
 
             self.manager = AxiLiteMaster(AxiLiteBus.from_prefix(self.dut, "s_axil"), self.dut.aclk)
-        self.rams = list(map(self._serve, banks))
-        for near, far in cables.items():
-            cocotb.start_soon(Cable(self.dut, near, far, self.random).carry())
         Clock(self.dut.aclk, PERIOD_NS, "ns", impl="gpi").start(start_high=False)
         await self.reset()
-
-    def _serve(self, prefix: str) -> Any:
-        """Attaches cocotbext-axi's RAM to a bank's port, as an independent check of AXI4."""
-        from cocotbext.axi import AxiBus, AxiRam
-
-        bus, size = AxiBus.from_prefix(self.dut, prefix), 1 << len(getattr(self.dut, f"{prefix}_awaddr"))
-        ram = AxiRam(bus, self.dut.aclk, self.dut.aresetn, reset_active_level=False, size=size)
-        writes, reads = ram.write_if, ram.read_if
-        for channel in (
-            writes.aw_channel,
-            writes.w_channel,
-            writes.b_channel,
-            reads.ar_channel,
-            reads.r_channel,
-        ):
-            channel.set_pause_generator(self._pauses())
-        return ram
-
-    def load(self, contents: dict[str, str]) -> None:
-        for bank, text in contents.items():
-            self.rams[int(bank)].write(0, bytes.fromhex(text))
-
-    def dump(self, extents: list[list[int]]) -> list[str]:
-        return [self.rams[bank].read(address, size).hex() for bank, address, size in extents]
 
     def _pauses(self) -> Iterator[bool]:
         return (self.random.random() < PAUSES for _ in itertools.count())
@@ -252,19 +195,15 @@ async def run_job(dut: Any) -> None:
     steps = [([int(word, 16) for word in step["words"]], step) for step in job["steps"]]
     bench = Bench(dut, seed=job["seed"], patience=job["patience"])
     received: list[list[str]] = []
-    dumps: list[list[str]] = []
     breach = None
     try:
-        await bench.start(job["banks"], job["cables"])
-        bench.load(steps[0][1]["contents"] if steps else {})
+        await bench.start()
         await bench.reset_in_flight(next((words for words, _ in steps if words), []))
         for words, step in steps:
-            bench.load(step["contents"])
             await bench.write(step["writes"])
             received.append([hex(word) for word in await bench.exchange(words, step["count"])])
-            dumps.append(bench.dump(step["extents"]))
         await bench.expect_silence()
     except BreachError as error:
         breach = f"{error} (at {get_sim_time('ns'):.0f} ns, in step {min(len(received) + 1, len(steps))})"
-    outcome = {"received": received, "dumps": dumps, "breach": breach}
+    outcome = {"received": received, "breach": breach}
     Path("outcome.json").write_text(json.dumps(outcome), encoding="utf-8")

@@ -17,22 +17,17 @@ module cables$ends #(
   reg [287:0] arrivals[0:PLACES-1];  // by port and cycle: {valid, last, data}
   reg [383:0] departures[0:PLACES-1];
   reg [63:0] departed = 0, rejected = 0, latest_rejection = 0, phase = 0;
-  reg has_accepted = 0;  // a frame, in the cycle that was observed last
   integer index, ignored;
 
   initial for (index = 0; index < PLACES; index = index + 1) arrivals[index] = 0;
 
   task observe(input [63:0] cycle);
-    begin
-      has_accepted = 0;
-      for (index = 0; index < PORTS; index = index + 1) begin
-        if (tx_valid[index] && tx_ready[index]) begin
-          departures[departed] = {cycle, index, 31'd0, tx_last[index], tx_data[256*index+:256]};
-          departed = departed + 1;
-        end
-        if (health[3*index]) has_accepted = 1;
-        if (health[3*index+1]) {rejected, latest_rejection} = {rejected + 64'd1, cycle};
+    for (index = 0; index < PORTS; index = index + 1) begin
+      if (tx_valid[index] && tx_ready[index]) begin
+        departures[departed] = {cycle, index, 31'd0, tx_last[index], tx_data[256*index+:256]};
+        departed = departed + 1;
       end
+      if (health[3*index+1]) {rejected, latest_rejection} = {rejected + 64'd1, cycle};
     end
   endtask
 

@@ -1,184 +1,192 @@
-"""Host programs on simulated devices with memory, and with cables between them."""
+"""One run of a program on simulated devices, one or many.
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import NamedTuple, Self, TypeVar
+One device runs in ever longer stretches. Several take turns at each time window of their `Network`.
+"""
 
-import numpy as np
+import math
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from typing import Any
 
-from tailrace.cores.errors import InputError, TailraceError
-from tailrace.export import Build, build
-from tailrace.hw.fabric.packing import Words
-from tailrace.hw.hardware import Hardware, Job, Program
+from rich.console import Console
+
+from tailrace.cores.errors import CycleLimitError, InputError, TailraceError
+from tailrace.hw.fabric.link.plan import LinkPlan
+from tailrace.hw.programs.device.plan import MemoryPlan
+from tailrace.hw.programs.device.ports import Status
+from tailrace.hw.programs.image import joined
+from tailrace.hw.programs.overlap import Overlap
+from tailrace.hw.shells.control import ControlRegister
+from tailrace.netlist import Verilog
 from tailrace.sim import deadlock
-from tailrace.sim.cable import Cable
-from tailrace.sim.harness import build_node
-from tailrace.sim.host import LONG_RUN, TimedHost
-from tailrace.sim.mpi import Ranks
+from tailrace.sim.device import PATIENCE
+from tailrace.sim.harness import describe_fault
+from tailrace.sim.mapped_bench import mapped_bench
+from tailrace.sim.memory_mapped import IDEAL, Conditions, MappedDevice, Outcome
 from tailrace.sim.network import Network
-from tailrace.sim.node import NEVER, Node
 from tailrace.sim.program import check_simulator
+from tailrace.sim.store import ChunkStore, DeviceChunks, Distant
 
-T = TypeVar("T")
-
-PATIENCE = 10_000
-"""Cycles in which no word moves on any device, after which they count as deadlocked."""
-
-
-@dataclass
-class Traffic:
-    """Words to and from memory, words on cables, bits that flipped there, and frames that failed the CRC."""
-
-    memory_words: int = 0
-    link_words: int = 0
-    flipped_bits: int = 0
-    rejected_frames: int = 0
+_FIRST_STRETCH, _STRETCH_SECONDS = 1_000, 0.2
+_BYTES_BUILT_A_SECOND = 60_000
+"""Of Verilog, by Verilator and the C++ compiler with `long_run`, on two cores."""
+_OPTIMIZED_BUILD = 3
+"""How many times as long that takes as a build without."""
+_AFTER_FAILURE = 0.1
+"""Of a network's patience: the silence after which devices count as waiting for one that has failed."""
+_LONG_RUN = 200_000
+"""Cycles from which ranks, which cannot each begin again, take the optimised simulator."""
 
 
-class _Progress(NamedTuple):
-    """The state of one process's devices at the end of a time window."""
+class StoppedError(CycleLimitError):
+    """A run was ended by `max_cycles`, in that `region`."""
 
-    is_busy: bool
-    latest_move: int
-    silence: int
-    fault: str | None
+    def __init__(self, max_cycles: int, region: int) -> None:
+        super().__init__(f"the program had not ended after max_cycles={max_cycles:,}")
+        self.region = region
 
 
-class Cluster(TimedHost):
-    """Drives the Verilog on each device of the hardware's topology. Use it in a `with` statement.
+def run(
+    verilog: Verilog, plan: MemoryPlan, banks: Sequence[bytes], registers: Mapping[int, int], **options: Any
+) -> Outcome:
+    """One run on one device, with the options of `run_all`."""
+    (outcome,) = run_all(verilog, plan, [(banks, registers)], **options)
+    assert outcome
+    return outcome
 
-    `stalls` is the chance in each cycle of a gap or stall on each stream, memory channel and cable. With
-    `ranks`, each simulates one device and runs that one's program. `cycles` and `traffic` are of all devices.
-    `built` is the Verilog, if another cluster of the same core has it already.
+
+def run_all(
+    verilog: Verilog,
+    plan: MemoryPlan,
+    shares: Sequence[tuple[Sequence[bytes], Mapping[int, int]]],
+    *,
+    links: LinkPlan | None = None,
+    network: Callable[[], Network | None] = lambda: None,
+    distant: Distant | None = None,
+    copying: Sequence[ControlRegister] = (),
+    overlaps: Sequence[Overlap | None] = (),
+    simulator: str = "verilator",
+    long_run: bool | None = None,
+    conditions: Conditions = IDEAL,
+    max_cycles: int | None = None,
+    expected_cycles: int = 0,
+) -> list[Outcome | None]:
+    """One run on new `MappedDevice`s, each with its banks and its registers, in a new `network`.
+
+    If one fails, those that then wait for it have no outcome. Progress is shown on a terminal. Devices that
+    have registers for `copying` may each get one of the `overlaps`.
+
+    By default it begins on the simulator that is quick to build. It begins again on the faster one once what
+    is left of it would take longer than that one's build: going by `expected_cycles`, or else taking what is
+    left to be as long as what is done.
     """
+    check_simulator(simulator)
+    if long_run is None and simulator == "verilator":
+        if mapped_bench(verilog, plan, links, distant, copying).is_built(long_run=True):
+            long_run = True
+        elif (cables := network()) and cables.ranks:
+            long_run = expected_cycles >= _LONG_RUN
+    may_change = long_run is None and simulator == "verilator"
 
-    def __init__(
-        self,
-        hardware: Hardware,
-        simulator: str = "verilator",
-        *,
-        cable: Cable | None = None,
-        stalls: float = 0.0,
-        seed: int = 0,
-        long_run: bool | None = None,
-        ranks: Ranks | None = None,
-        built: Build | None = None,
-    ) -> None:
-        super().__init__(hardware)
-        check_simulator(simulator)
-        if not 0 <= stalls <= 0.99:
-            raise InputError(f"the chance of a stall is from 0 to 0.99, not {stalls}")
-        self._network = network = Network(
-            hardware.topology,
-            hardware.links,
-            hardware.mhz,
-            cable=cable,
-            stalls=stalls,
-            seed=seed,
-            ranks=ranks,
-        )
-        self._simulator, self._long_run, self._built = simulator, long_run, built
-        self._stalls, self._seed, self._horizon = stalls, seed, network.window
-        self._own = {name: k for name, k in self.devices.items() if k in network.own}
-        self._nodes: dict[int, Node] = {}
-        self._began: dict[str, int] = {}
-        self._latest_start = 0
-        self.traffic = Traffic()
+    def attempt(long_run: bool, patience: float) -> list[Outcome | None]:
+        status.update("building the simulator")
+        began, cables = time.monotonic(), network()
+        with ExitStack() as stack:
+            devices = {
+                k: stack.enter_context(
+                    MappedDevice(
+                        verilog,
+                        plan,
+                        simulator,
+                        long_run=long_run,
+                        links=links,
+                        distant=distant,
+                        copying=copying,
+                    )
+                )
+                for k in (cables.own if cables else [0])
+            }
+            patience = max(patience, _OPTIMIZED_BUILD * (time.monotonic() - began))
+            first: list[tuple[float, int]] = []  # the time and the cycles, once memory is loaded
 
-    def __enter__(self) -> Self:
-        return self
+            def show(cycles: int) -> None:
+                status.update(f"simulating: {cycles:,} cycles")
+                first[:] = first or [(time.monotonic(), cycles)]
+                seconds, done = time.monotonic() - first[0][0], cycles - first[0][1]
+                left = expected_cycles - cycles if cycles < expected_cycles else done
+                if seconds > patience / 10 and seconds * left > patience * done:
+                    raise TimeoutError
 
-    def __exit__(self, *_: object) -> None:
-        for node in self._nodes.values():
-            node.close()
+            store = None
+            if distant:
+                memories = [joined(banks[: plan.dram.banks], plan.dram) for banks, _ in shares]
+                size = distant.plan.chunk * plan.line_bytes
+                store = stack.enter_context(ChunkStore(memories, size, cables.ranks if cables else None))
+            for k, device in devices.items():
+                own, rate = (
+                    replace(conditions, seed=conditions.seed + k),
+                    cables.words_a_cycle if cables else 0,
+                )
+                chunks = DeviceChunks(store, k) if store else None
+                device.start(*shares[k], own, rate, chunks, overlaps[k] if overlaps else None)
+            latency = 2 * sum(distant.latency.cycles) if distant else 0
+            wait(devices, cables, max_cycles=max_cycles, on_progress=show, latency=latency)
+            outcomes = [device.outcome() if device.state.word else None for device in devices.values()]
+        if cables and outcomes[0]:
+            outcomes[0] = replace(outcomes[0], link_words=cables.link_words, flipped_bits=cables.flipped_bits)
+        return [each for share in cables.share(outcomes) for each in share] if cables else outcomes
 
-    def run(self, programs: Mapping[str, Program[T]]) -> dict[str, T]:
-        """Runs the programs. Several devices stop together, at the end of a time window."""
-        results = super().run({name: program for name, program in programs.items() if name in self._own})
-        if len(self.devices) > 1:
-            self._launch()
-            while True:
-                self._advance()
-                if not self._swap():
-                    break
-        states = [node.state for node in self._nodes.values()]
-        shares = self._network.share((results, states, self._network.link_words, self._network.flipped_bits))
-        states = [state for share in shares for state in share[1]]
-        if (first := min((state.first_input for state in states), default=NEVER)) != NEVER:
-            self.cycles = max(0, max(state.latest_output for state in states) - first + 1)
-        self.traffic = Traffic(
-            memory_words=sum(state.memory_words for state in states),
-            link_words=sum(share[2] for share in shares),
-            flipped_bits=sum(share[3] for share in shares),
-            rejected_frames=sum(state.rejected_frames for state in states),
-        )
-        return {name: result for share in shares for name, result in share[0].items()}
+    with Console(stderr=True).status("") as status:
+        if may_change:
+            with suppress(TimeoutError):
+                return attempt(False, len(verilog.text) / _BYTES_BUILT_A_SECOND)
+        return attempt(may_change or bool(long_run), math.inf)
 
-    def start(self, engine: str, job: Job) -> None:
-        self._launch(max(job.work, len(job.words)) * len(self.devices))
-        node = self._nodes[self._own[engine]]
-        node.start(job)
-        self._began[engine] = node.state.cycle
-        self._latest_start = max(self._latest_start, node.state.cycle)
 
-    def wait(self, running: Mapping[str, Job]) -> dict[str, Words]:
-        while True:
-            ended = {}
-            for engine, job in running.items():
-                node = self._nodes[self._own[engine]]
-                if (words := node.take_replies()) is not None:
-                    ended[engine] = words
-                    self.work[engine] += job.work
-                    self.busy[engine] += node.state.cycle - self._began[engine]
-            if ended:
-                return ended
-            if not self._advance():
-                self._swap()
+def wait(
+    devices: Mapping[int, MappedDevice],
+    network: Network | None = None,
+    *,
+    max_cycles: int | None = None,
+    on_progress: Callable[[int], None] = lambda cycles: None,
+    latency: int = 0,
+) -> None:
+    """Runs devices that have started until all are done, or until one has failed and the others wait for it.
 
-    def _launch(self, work: int = 0) -> None:
-        if self._nodes:
+    `on_progress` is told the cycles a few times a second. A store may be silent for `latency` cycles.
+    """
+    if max_cycles is not None and max_cycles < 1:
+        raise InputError(f"max_cycles is at least 1, not {max_cycles}")
+    stretch, horizon, cycles, limit, shown = _FIRST_STRETCH, 0, 0, max_cycles or sys.maxsize, -math.inf
+    has_cables, silence = bool(network and network.ports), latency + (network.patience if network else 0)
+    while True:
+        began = time.monotonic()
+        horizon += min(network.window if network and has_cables else stretch, limit + 1 - cycles)
+        for k, device in devices.items():
+            device.resume(horizon, *network.arrivals(k, horizon) if network else (0, b""))
+        for k, device in devices.items():
+            departures = device.pause()
+            if network:
+                network.depart(k, departures)
+        states = [device.state for device in devices.values()]
+        states = [state for share in network.swap(states) for state in share] if network else states
+        if fault := next((state.fault for state in states if state.fault), 0):
+            raise TailraceError(describe_fault(fault, bank=0))
+        cycles, region = max((state.cycles, state.region) for state in states)
+        if cycles > limit:
+            raise StoppedError(limit, region)
+        quiet = min((state.quiet_cycles for state in states if not state.word), default=math.inf)
+        has_failed = any(state.word and state.status != Status.DONE for state in states)
+        if quiet == math.inf or (has_failed and has_cables and quiet > silence * _AFTER_FAILURE):
             return
-        built = self._built or build(self.hardware)
-        long_run = work >= LONG_RUN if self._long_run is None else self._long_run
-        program = build_node(built, self._simulator, long_run=long_run)
-        for device in self._own.values():
-            seed = np.random.SeedSequence([self._seed, 0, device]).generate_state(1, np.uint64).item()
-            self._nodes[device] = Node(
-                built, program, stalls=self._stalls, seed=seed, network=self._network, device=device
-            )
-
-    def _advance(self) -> bool:
-        """Runs all devices to the end of the window or of their jobs. Returns whether any ran."""
-        behind = [n for n in self._nodes.values() if n.state.cycle < self._horizon and not n.state.fault]
-        for node in behind:
-            node.run(self._horizon)
-        for node in behind:
-            node.pause()
-        return bool(behind)
-
-    def _swap(self) -> bool:
-        """Exchanges the window's words between devices, and starts the next. Returns whether any is busy."""
-        nodes = self._nodes.values()
-        progress = _Progress(
-            is_busy=any(node.job for node in nodes),
-            latest_move=max(self._latest_start, *(node.state.latest_move for node in nodes)),
-            silence=max((node.job.silence for node in nodes if node.job), default=0),
-            fault=next((f"device {k}: {node.fault}" for k, node in self._nodes.items() if node.fault), None),
-        )
-        reports = self._network.swap(progress)
-        if fault := next((report.fault for report in reports if report.fault), None):
-            raise TailraceError(fault)
-        is_busy = any(report.is_busy for report in reports)
-        still = self._horizon - max(report.latest_move for report in reports)
-        if is_busy and still > PATIENCE + self._network.patience + max(report.silence for report in reports):
-            raise self._deadlock(still)
-        self._horizon += self._network.window
-        return is_busy
-
-    def _deadlock(self, still: int) -> TailraceError:
-        own = [
-            wait
-            for device, node in self._nodes.items()
-            for wait in deadlock.waits(self.hardware, device, node, since=self._horizon - still // 2)
-        ]
-        return deadlock.error(still, [wait for share in self._network.share(own) for wait in share])
+        if quiet > PATIENCE + silence:
+            waits = deadlock.describe(devices, network, since=horizon - PATIENCE) if network else []
+            stuck = f"the design is stuck in region {region}: nothing has moved for {PATIENCE:,} cycles"
+            raise TailraceError("\n".join([stuck, *waits]))
+        if not has_cables or began > shown + _STRETCH_SECONDS:
+            on_progress(cycles)
+            shown = began
+        stretch *= 2 if not has_cables and time.monotonic() - began < _STRETCH_SECONDS / 2 else 1

@@ -13,7 +13,7 @@ double sc_time_stamp() { return 0; }  // Verilator's runtime needs it to link; n
 namespace {
 
 enum Command : uint64_t { WRITE, OFFER, RUN };
-enum Stop : uint64_t { AT_LAST = 1, WHEN_DRAINED = 2 };
+enum Stop : uint64_t { WHEN_DRAINED = 1 };
 enum Status : uint64_t { DONE, STUCK, REFUSED };
 
 struct Request {
@@ -100,7 +100,7 @@ void run(Vtop& top, const Request& request) {
             std::memcpy(output.data, &top.m_axis_tdata, OUT_BYTES);
             output.last = top.m_axis_tlast;
             reply.latest_output = cycle;
-            done = reply.count == request.count || (output.last && request.stops & AT_LAST);
+            done = reply.count == request.count;
         }
         if (took && accepted == 0) reply.first_input = cycle;
         rise(top);

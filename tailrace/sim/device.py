@@ -3,7 +3,6 @@
 import contextlib
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from importlib import resources
 from typing import Self
 
@@ -23,13 +22,6 @@ PATIENCE = 100_000
 """Cycles without a word moving, after which a design counts as stuck."""
 
 
-@dataclass
-class Ticket:
-    """When a `send` began: `cycle` is None until its first word is accepted. The very first is 0."""
-
-    cycle: int | None = None
-
-
 class Device:
     """Runs the Verilog of an `AxiTop`, fresh from reset. Use it in a `with` statement.
 
@@ -43,9 +35,8 @@ class Device:
         self._ports = Ports.of(verilog)
         self._program = _build(verilog, self._ports, simulator, long_run)
         self._pipes: Pipes | None = None
-        self._queue: deque[tuple[Words, Ticket | None]] = deque()  # chunks that the simulator has yet to get
+        self._queue: deque[Words] = deque()  # chunks that the simulator has yet to get
         self._offered = self._waiting = 0  # words in its buffer, and those not yet accepted
-        self._ticket: Ticket | None = None
         self._unread = np.zeros((0, self._ports.out_bytes + 1), np.uint8)  # came out before a write
         self._first_input: int | None = None
         self._latest_output = 0
@@ -64,12 +55,10 @@ class Device:
         """Cycles from the first input word accepted to the latest output word, both included."""
         return 0 if self._first_input is None else max(0, self._latest_output - self._first_input + 1)
 
-    def send(self, words: Words, last: ArrayLike = True) -> Ticket:
+    def send(self, words: Words, last: ArrayLike = True) -> None:
         """Queues words, to be offered back to back. `last` is every word's tlast, or just the final one's."""
-        records, ticket = self._ports.records(words, last), Ticket()
-        for start in range(0, len(records), CHUNK):
-            self._queue.append((records[start : start + CHUNK], None if start else ticket))
-        return ticket
+        records = self._ports.records(words, last)
+        self._queue.extend(records[start : start + CHUNK] for start in range(0, len(records), CHUNK))
 
     def write(self, writes: Sequence[Write], *, patience: int = PATIENCE) -> None:
         """Makes AXI4-Lite writes, in order, once the design has accepted every word sent before.
@@ -90,16 +79,7 @@ class Device:
                 answer = "an error response" if reply.status == Status.REFUSED else "no response"
                 raise TailraceError(f"the write to address {pairs[reply.done, 0]:#x} got {answer}")
 
-    def receive(self, *, patience: int = PATIENCE) -> Words:
-        """Runs up to and including the next word with tlast, and gives the words since the previous call."""
-        ends = np.flatnonzero(self._unread[:, -1])
-        parts = [self._take_unread(int(ends[0]) + 1 if len(ends) else len(self._unread))]
-        with self._running() as pipes:
-            while not parts[-1][-1:, -1].any():
-                parts.append(self._run(pipes, CHUNK, Stop.AT_LAST, patience))
-        return np.concatenate([part[:, :-1] for part in parts])
-
-    def receive_exactly(self, count: int, *, patience: int = PATIENCE) -> tuple[Words, Flags]:
+    def receive(self, count: int, *, patience: int = PATIENCE) -> tuple[Words, Flags]:
         """Runs until there are `count` words since the previous call, and gives them with their tlast."""
         if count < 0:
             raise InputError(f"cannot receive {count} words")
@@ -135,7 +115,7 @@ class Device:
     def _run(self, pipes: Pipes, limit: int, stops: Stop, patience: int, *, may_rest: bool = False) -> Words:
         """Up to `limit` output records. There are fewer at a stop, or when the next chunk is due."""
         if self._queue and not self._waiting:
-            chunk, self._ticket = self._queue.popleft()
+            chunk = self._queue.popleft()
             self._offered = len(chunk)
             pipes.request(Command.OFFER, len(chunk), body=chunk.tobytes())
         if self._queue:
@@ -146,7 +126,7 @@ class Device:
         records = np.frombuffer(pipes.read(reply.done * size), np.uint8).reshape(-1, size)
         self._note(reply)
         if reply.status == Status.STUCK and (reply.waiting or not may_rest):
-            unsent = reply.waiting + sum(len(chunk) for chunk, _ in self._queue)
+            unsent = reply.waiting + sum(map(len, self._queue))
             raise TailraceError(
                 f"the design is stuck: no word moved for {patience:,} cycles, with {unsent:,} left to send"
             )
@@ -156,11 +136,8 @@ class Device:
 
     def _note(self, reply: Reply) -> None:
         self._waiting, self._latest_output = reply.waiting, reply.latest_output
-        if self._ticket is not None and reply.waiting < self._offered:
-            if self._first_input is None:
-                self._first_input = reply.first_input
-            self._ticket.cycle = reply.first_input - self._first_input
-            self._ticket = None
+        if self._first_input is None and reply.waiting < self._offered:
+            self._first_input = reply.first_input
 
 
 def _build(verilog: Verilog, ports: Ports, simulator: str, long_run: bool) -> Program:

@@ -3,7 +3,7 @@
 
 module device$bench;
   localparam WRITE = 0, OFFER = 1, RUN = 2;
-  localparam AT_LAST = 1, WHEN_DRAINED = 2;
+  localparam WHEN_DRAINED = 1;
   localparam DONE = 0, STUCK = 1, REFUSED = 2, UNKNOWN = 3;
 
   reg aclk = 0, aresetn = 0;
@@ -122,7 +122,7 @@ module device$bench;
             outputs[done_count] = {m_tlast, m_tdata};
             done_count = done_count + 1;
             latest_output = cycle;
-            if (done_count == count || m_tlast && stops & AT_LAST) status = DONE;
+            if (done_count == count) status = DONE;
           end
           if (took && accepted == 0) first_input = cycle;
           rise;

@@ -1,22 +1,17 @@
-"""Compiles a design, its DRAM banks (dram.v) and any store (store.v) into one simulator around node.v."""
+"""What Verilog benches share: their build, their banks of DRAM (dram.v) and their cables (cables.v)."""
 
 import math
 from collections.abc import Mapping, Sequence
 from importlib import resources
 
-from tailrace.export import Build
-from tailrace.hw.fabric.chunks.plan import DIRECTORY
 from tailrace.hw.fabric.dram import Dram
 from tailrace.hw.fabric.link.plan import HEALTH, WORD_BITS, LinkPlan
-from tailrace.hw.patterns.scripted import Scripted
 from tailrace.netlist import Verilog
 from tailrace.sim import icarus, verilator
 from tailrace.sim.pipes import CHUNK
-from tailrace.sim.program import Ports, Program
+from tailrace.sim.program import Program
 from tailrace.tools.toolchain import require
 
-QUIET = 64
-"""Beyond the memory's latency, the most cycles that a design with a chunk port can work without a sign."""
 BANK = {
     "ar": ("addr", "len"),
     "r": ("data", "resp", "last"),
@@ -30,7 +25,6 @@ _FAULTS = {
     3: "a burst at address {address:#x} of bank {bank} does not start at a word",
     4: "wlast is wrong at address {address:#x} of bank {bank}",
     5: "Icarus holds only 2**20 words of a bank, and address {address:#x} is beyond; use Verilator",
-    6: "the write to address {address:#x} got an error response",
     7: "the design drives X on a handshake or on a valid output word",
     8: "the device changed a result that it had published as final",
 }
@@ -73,73 +67,10 @@ class Bench:
         return verilator.Recipe(_MAIN, options, optimize=long_run, bench=self._text, top=self._top)
 
 
-def build_node(built: Build, simulator: str, *, long_run: bool) -> Program:
-    """The simulator executable for each device of that hardware."""
-    hardware, ports = built.hardware, Ports.of(built.verilog)
-    macros = {
-        "CHUNK": CHUNK,
-        "IN_BYTES": ports.in_bytes,
-        "OUT_BYTES": ports.out_bytes,
-        "BANKS": hardware.memory.banks if hardware.memory else 0,
-        "PORTS": len(hardware.links.ports) if hardware.links else 0,
-        "STATUS_WORDS": status_words(built),
-        "INSTANCES": " \\\n".join(_instances(built)),
-    }
-    files = ["dram.v", "cables.v", "node.v"]
-    if hardware.store_port:
-        macros["STORE"] = 1
-        macros |= {"IN_PLACE": 1} if hardware.store_port.in_place else {}
-        files.append("store.v")
-    return Bench(built.verilog, "node$bench", files, macros).build(simulator, long_run=long_run)
-
-
 def describe_fault(fault: int, bank: int) -> str:
     """The message for a fault code of a bench or a bank: a kind in the top byte, above an address."""
     kind, address = divmod(fault, 1 << 56)
     return _FAULTS[kind].format(address=address, bank=bank)
-
-
-def status_words(built: Build) -> int:
-    """The number of 32-bit words that hold `link_status`."""
-    return math.ceil(built.hardware.links.status.size / 32) if built.hardware.links else 1
-
-
-def _instances(built: Build) -> list[str]:
-    """Verilog that joins the design and its banks to the signals of node.v."""
-    hardware = built.hardware
-    memory, links = hardware.memory, hardware.links
-    widths = {port.name: port.width for port in built.verilog.ports}
-    joined = {"aclk": "aclk", "aresetn": "aresetn"}
-    joined |= {
-        f"{s}_axis_t{name}": f"{s}_t{name}" for s in "sm" for name in ("data", "valid", "ready", "last")
-    }
-    lines = []
-    if built.address_map:
-        own = ("awaddr", "awvalid", "awready", "wdata", "wvalid", "wready", "bresp", "bvalid")
-        joined |= {f"s_axil_{name}": name for name in own} | {"s_axil_wstrb": "4'hf", "s_axil_bready": "1'b1"}
-    else:
-        lines.append("assign {awready, wready, bvalid, bresp} = 0;")
-    cables, ends = cable_ends(links)
-    lines, joined = lines + cables, joined | ends
-    lines.append(f"assign status = {'flags' if links else 0};")
-    for k in range(memory.banks if memory else 0):
-        assert memory is not None
-        prefix = f"m_axi_{k}_"
-        bus = [prefix + channel + name for channel, own in BANK.items() for name in (*own, "valid", "ready")]
-        lines += [f"wire [{widths[name] - 1}:0] {name};" for name in bus]
-        joined |= {name: name for name in bus}
-        own_ports = {name.removeprefix(prefix): name for name in bus}
-        if isinstance(hardware, Scripted) and k == DIRECTORY:
-            joined["store_status"] = own_ports["status"] = "store_status"
-            sizes = f"{memory.word_bytes}, {hardware.elements}, {memory.latency + QUIET}"
-            lines += ["wire [9:0] store_status;", f"assign bank_moved[{k}] = 0, bank_fault[{k}] = 0;"]
-            lines.append(instance(f"store$directory #({sizes}) store", own_ports))
-            continue
-        own_ports |= {"clock": "aclk", "stalls": f"bank_stalls[{k}]", "errors": "2'd0", "is_serial": "1'b0"}
-        own_ports |= {"moved": f"bank_moved[{k}]", "fault": f"bank_fault[{k}]"}
-        lines.append(instance(f"{bank_module(memory)} bank_{k}", own_ports))
-    idle = {port.name: f"{port.width}'d0" for port in built.verilog.ports if port.direction == "input"}
-    return [*lines, instance(f"{built.verilog.top} top", idle | joined)]
 
 
 def cable_ends(links: LinkPlan | None) -> tuple[list[str], dict[str, str]]:

@@ -1,7 +1,5 @@
 """A program's Verilog with its banks of memory, driven as any host would: registers, start, and done.
 
-One device runs in ever longer stretches. Several take turns at each time window of their `Network`.
-
 The simulator runs memory_mapped.v. A request to it is three big-endian 64-bit numbers: a `_Command` and:
 
 - LOAD: a bank's size in words, and a count of records that follow, each an index and a line. All else is 0.
@@ -14,6 +12,7 @@ The simulator runs memory_mapped.v. A request to it is three big-endian 64-bit n
 - DUMP is answered by counts of the words moved, of regions, of the lines in use and of the bytes fetched
   during the run, by a fault, and by three counts for each region. With pagers, five counts of their `Traffic`
   come before the regions'. LINES is answered by the lines from the first number up to the second.
+- LINKS is answered by the cycle of the latest frame that failed its CRC, and by `link_status`.
 - COPY: the first word that the host brings during the run and, in the low half, the word after the last; then
   the first word that it fetches. The former were loaded inverted.
 - DISTANCE: the latencies of a store's reads and writes; then their jitter times 2**16, and its seed.
@@ -25,22 +24,18 @@ the device touches, and waits for a count of records, as in LOAD, and the record
 import enum
 import math
 import struct
-import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from rich.console import Console
 
-from tailrace.cores.errors import CycleLimitError, InputError, TailraceError
+from tailrace.cores.errors import InputError, TailraceError
 from tailrace.hw.fabric.address_map import BUS_BITS
 from tailrace.hw.fabric.dram import Dram
 from tailrace.hw.fabric.link.plan import LinkPlan
 from tailrace.hw.programs.device.plan import MemoryPlan
-from tailrace.hw.programs.device.ports import Status
 from tailrace.hw.programs.device.registers import BASES, REPORTS
 from tailrace.hw.programs.image import joined, striped
 from tailrace.hw.programs.overlap import Overlap
@@ -48,26 +43,15 @@ from tailrace.hw.programs.store import JITTER
 from tailrace.hw.shells.control import START, ControlRegister
 from tailrace.netlist import Verilog
 from tailrace.sim.cable import FLIGHT
-from tailrace.sim.device import PATIENCE
 from tailrace.sim.harness import describe_fault
 from tailrace.sim.mapped_bench import mapped_bench
-from tailrace.sim.network import Network
 from tailrace.sim.pipes import Pipes
 from tailrace.sim.program import check_simulator
-from tailrace.sim.store import ChunkStore, DeviceChunks, Distant, Traffic
+from tailrace.sim.store import DeviceChunks, Distant, Traffic
 
 _NEVER = (1 << 64) - 1
-_FIRST_STRETCH, _STRETCH_SECONDS = 1_000, 0.2
-_BYTES_BUILT_A_SECOND = 60_000
-"""Of Verilog, by Verilator and the C++ compiler with `long_run`, on two cores."""
-_OPTIMIZED_BUILD = 3
-"""How many times as long that takes as a build without."""
-_AFTER_FAILURE = 0.1
-"""Of a network's patience: the silence after which devices count as waiting for one that has failed."""
 _READS, _WRITES = 1 << 32, (1 << 32) + 1
 """The `word` of a reply that names a chunk, in place of its `fault`."""
-_LONG_RUN = 200_000
-"""Cycles from which ranks, which cannot each begin again, take the optimised simulator."""
 
 
 class _Command(enum.IntEnum):
@@ -80,6 +64,7 @@ class _Command(enum.IntEnum):
     DISTANCE = 6
     COPY = 7
     LINES = 8
+    LINKS = 9
 
 
 class _Reply(NamedTuple):
@@ -173,14 +158,6 @@ class Outcome:
         ]
 
 
-class StoppedError(CycleLimitError):
-    """A run was ended by `max_cycles`, in that `region`."""
-
-    def __init__(self, max_cycles: int, region: int) -> None:
-        super().__init__(f"the program had not ended after max_cycles={max_cycles:,}")
-        self.region = region
-
-
 class MappedDevice:
     """Runs the Verilog of a `ProgramTop`, any number of times after one reset. Use it in a `with` statement.
 
@@ -207,6 +184,7 @@ class MappedDevice:
         self.state, self._size, self._distant, self._paged = _Reply(), 0, distant, 0
         self._chunks: DeviceChunks | None = None
         self._overlap: Overlap | None = None
+        self._links = links
 
     def __enter__(self) -> Self:
         self._pipes = Pipes(self._program)
@@ -215,36 +193,20 @@ class MappedDevice:
     def __exit__(self, *_: object) -> None:
         self._pipes.close()
 
-    def run(
-        self,
-        banks: Sequence[bytes],
-        registers: Mapping[int, int],
-        *,
-        conditions: Conditions = IDEAL,
-        max_cycles: int | None = None,
-        on_progress: Callable[[int], None] = lambda cycles: None,
-    ) -> Outcome:
-        """Loads the banks, writes the registers, starts the device and waits for its done bit.
-
-        An access beyond a bank's end is an error. `on_progress` is told the cycles a few times a second.
-        """
-        self.start(banks, registers, conditions)
-        _wait({0: self}, None, max_cycles, on_progress)
-        return self.outcome()
-
     def start(
         self,
         banks: Sequence[bytes],
         registers: Mapping[int, int],
-        conditions: Conditions,
+        conditions: Conditions = IDEAL,
         link_rate: float = 0,
         chunks: DeviceChunks | None = None,
         overlap: Overlap | None = None,
     ) -> None:
-        """All that comes before the wait. Its cables take `link_rate` words a cycle.
+        """Loads the banks, writes the registers and starts it. Its cables take `link_rate` words a cycle.
 
-        With pagers, the banks only give their size, and the `chunks` are their contents. With an `overlap`,
-        the host copies only the device's part of that grid, and as much as it can during the run.
+        An access beyond a bank's end is an error. With pagers, the banks only give their size, and the
+        `chunks` are their contents. With an `overlap`, the host copies only the device's part of that grid,
+        and as much as it can during the run.
         """
         self._chunks, self._overlap = chunks, overlap
         registers = {**registers, **(overlap.registers if overlap else {})}
@@ -280,6 +242,14 @@ class MappedDevice:
         """The value of one of the registers that tell of the latest run."""
         (register,) = (each for each in REPORTS if each.name == name)
         return sum(self._ask(_Command.READ, a) << BUS_BITS * k for k, a in enumerate(register.addresses))
+
+    def link_status(self) -> tuple[int, set[tuple[str, str]]]:
+        """The cycle of the latest damaged frame, and the raised flags, each with its port or channel."""
+        assert self._links
+        self._request(_Command.LINKS)
+        (latest,) = struct.unpack("<Q", self._pipes.read(8))
+        status = int.from_bytes(self._pipes.read(4 * math.ceil(self._links.status.size / 32)), "little")
+        return latest, {flag for bit, flag in enumerate(self._links.status_bits()) if status >> bit & 1}
 
     def _request(self, command: _Command, first: int = 0, second: int = 0, body: bytes = b"") -> None:
         self._pipes.write(struct.pack(">3Q", command, first, second) + body)
@@ -379,145 +349,3 @@ class MappedDevice:
 
 def _seed(seed: int) -> int:
     return int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]) | 1
-
-
-def run(
-    verilog: Verilog, plan: MemoryPlan, banks: Sequence[bytes], registers: Mapping[int, int], **options: Any
-) -> Outcome:
-    """One run on one device, with the options of `run_all`."""
-    (outcome,) = run_all(verilog, plan, [(banks, registers)], **options)
-    assert outcome
-    return outcome
-
-
-def run_all(
-    verilog: Verilog,
-    plan: MemoryPlan,
-    shares: Sequence[tuple[Sequence[bytes], Mapping[int, int]]],
-    *,
-    links: LinkPlan | None = None,
-    network: Callable[[], Network | None] = lambda: None,
-    distant: Distant | None = None,
-    copying: Sequence[ControlRegister] = (),
-    overlaps: Sequence[Overlap | None] = (),
-    simulator: str = "verilator",
-    long_run: bool | None = None,
-    conditions: Conditions = IDEAL,
-    max_cycles: int | None = None,
-    expected_cycles: int = 0,
-) -> list[Outcome | None]:
-    """One run on new `MappedDevice`s, each with its banks and its registers, in a new `network`.
-
-    If one fails, those that then wait for it have no outcome. Progress is shown on a terminal. Devices that
-    have registers for `copying` may each get one of the `overlaps`.
-
-    By default it begins on the simulator that is quick to build. It begins again on the faster one once what
-    is left of it would take longer than that one's build: going by `expected_cycles`, or else taking what is
-    left to be as long as what is done.
-    """
-    check_simulator(simulator)
-    if long_run is None and simulator == "verilator":
-        if mapped_bench(verilog, plan, links, distant, copying).is_built(long_run=True):
-            long_run = True
-        elif (cables := network()) and cables.ranks:
-            long_run = expected_cycles >= _LONG_RUN
-    may_change = long_run is None and simulator == "verilator"
-
-    def attempt(long_run: bool, patience: float) -> list[Outcome | None]:
-        status.update("building the simulator")
-        began, cables = time.monotonic(), network()
-        with ExitStack() as stack:
-            devices = {
-                k: stack.enter_context(
-                    MappedDevice(
-                        verilog,
-                        plan,
-                        simulator,
-                        long_run=long_run,
-                        links=links,
-                        distant=distant,
-                        copying=copying,
-                    )
-                )
-                for k in (cables.own if cables else [0])
-            }
-            patience = max(patience, _OPTIMIZED_BUILD * (time.monotonic() - began))
-            first: list[tuple[float, int]] = []  # the time and the cycles, once memory is loaded
-
-            def show(cycles: int) -> None:
-                status.update(f"simulating: {cycles:,} cycles")
-                first[:] = first or [(time.monotonic(), cycles)]
-                seconds, done = time.monotonic() - first[0][0], cycles - first[0][1]
-                left = expected_cycles - cycles if cycles < expected_cycles else done
-                if seconds > patience / 10 and seconds * left > patience * done:
-                    raise TimeoutError
-
-            store = None
-            if distant:
-                memories = [joined(banks[: plan.dram.banks], plan.dram) for banks, _ in shares]
-                size = distant.plan.chunk * plan.line_bytes
-                store = stack.enter_context(ChunkStore(memories, size, cables.ranks if cables else None))
-            for k, device in devices.items():
-                own, rate = (
-                    replace(conditions, seed=conditions.seed + k),
-                    cables.words_a_cycle if cables else 0,
-                )
-                chunks = DeviceChunks(store, k) if store else None
-                device.start(*shares[k], own, rate, chunks, overlaps[k] if overlaps else None)
-            _wait(devices, cables, max_cycles, show, 2 * sum(distant.latency.cycles) if distant else 0)
-            outcomes = [device.outcome() if device.state.word else None for device in devices.values()]
-        if cables and outcomes[0]:
-            outcomes[0] = replace(outcomes[0], link_words=cables.link_words, flipped_bits=cables.flipped_bits)
-        return [each for share in cables.share(outcomes) for each in share] if cables else outcomes
-
-    with Console(stderr=True).status("") as status:
-        if may_change:
-            with suppress(TimeoutError):
-                return attempt(False, len(verilog.text) / _BYTES_BUILT_A_SECOND)
-        return attempt(may_change or bool(long_run), math.inf)
-
-
-def _wait(
-    devices: Mapping[int, MappedDevice],
-    network: Network | None,
-    max_cycles: int | None,
-    on_progress: Callable[[int], None],
-    latency: int = 0,
-) -> None:
-    """Until all are done, or until one has failed and the others only wait for it.
-
-    A store may be silent for `latency` cycles.
-    """
-    if max_cycles is not None and max_cycles < 1:
-        raise InputError(f"max_cycles is at least 1, not {max_cycles}")
-    stretch, horizon, cycles, limit, shown = _FIRST_STRETCH, 0, 0, max_cycles or _NEVER, -math.inf
-    has_cables, silence = bool(network and network.ports), latency + (network.patience if network else 0)
-    while True:
-        began = time.monotonic()
-        horizon += min(network.window if network and has_cables else stretch, limit + 1 - cycles)
-        for k, device in devices.items():
-            device.resume(horizon, *network.arrivals(k, horizon) if network else (0, b""))
-        for k, device in devices.items():
-            departures = device.pause()
-            if network:
-                network.depart(k, departures)
-        states = [device.state for device in devices.values()]
-        states = [state for share in network.swap(states) for state in share] if network else states
-        if fault := next((state.fault for state in states if state.fault), 0):
-            raise TailraceError(describe_fault(fault, bank=0))
-        cycles, region = max((state.cycles, state.region) for state in states)
-        if cycles > limit:
-            raise StoppedError(limit, region)
-        quiet = min((state.quiet_cycles for state in states if not state.word), default=math.inf)
-        has_failed = any(state.word and state.status != Status.DONE for state in states)
-        if quiet == math.inf or (has_failed and has_cables and quiet > silence * _AFTER_FAILURE):
-            return
-        if quiet > PATIENCE + silence:
-            noise = "; lower the bit-error rate" if any(state.rejected_frames for state in states) else ""
-            raise TailraceError(
-                f"the design is stuck in region {region}: nothing has moved for {PATIENCE:,} cycles{noise}"
-            )
-        if not has_cables or began > shown + _STRETCH_SECONDS:
-            on_progress(cycles)
-            shown = began
-        stretch *= 2 if not has_cables and time.monotonic() - began < _STRETCH_SECONDS / 2 else 1

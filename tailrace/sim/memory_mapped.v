@@ -14,6 +14,7 @@ module mapped$bench (
   always #1 aclk = !aclk;
 `endif
   localparam LOAD = 0, DUMP = 1, WRITE = 2, READ = 3, RUN = 4, CONDITIONS = 5, DISTANCE = 6, COPY = 7, LINES = 8;
+  localparam LINKS = 9;
   localparam [7:0] BEYOND_CAPACITY = 1, BEYOND_ICARUS = 5, UNKNOWN_VALUE = 7, FETCHED_EARLY = 8;
   localparam BITS = 8 * `WORD_BYTES * `BANKS, REGIONS = 1 << 16, PORTS = `PORTS;
 
@@ -258,6 +259,10 @@ module mapped$bench (
           LOAD: load;
           DUMP: dump;
           LINES: send_lines;
+          LINKS: begin
+            $fwrite(replies, "%u%u", cables.latest_rejection, flags);
+            $fflush(replies);
+          end
           COPY: {next_in, end_in, announced, first_out, next_out, end_out} = {first, first[63:32], {3{second[31:0]}}};
           WRITE: {awvalid, wvalid, awaddr, wdata} <= {2'b11, first[31:0], second[31:0]};
           READ: {arvalid, araddr} <= {1'b1, first[31:0]};

@@ -47,7 +47,7 @@ class Network:
             )
         cable = cable or Cable()
         self.ranks, self.own = ranks, [ranks.rank] if ranks else range(topology.devices)
-        self.ports, self._peers = plan.ports if plan else (), topology.peers
+        self.plan, self.ports, self.peers = plan, plan.ports if plan else (), topology.peers
         self._latency, self.words_a_cycle = cable.cycles(mhz), cable.words_a_cycle(mhz)
         self.window = min(self._latency, CHUNK) if topology.cables else CHUNK
         round_trip = 2 * (self._latency + FRAME_WORDS / (self.words_a_cycle * (1 - stalls)))
@@ -65,7 +65,7 @@ class Network:
         words = np.frombuffer(departures, FLIGHT)
         for number, port in enumerate(self.ports if len(words) else ()):
             near, flights = End(device, port), words[words["port"] == number]
-            if len(flights) and (far := self._peers.get(near)):
+            if len(flights) and (far := self.peers.get(near)):
                 flights["cycle"] += self._latency
                 flights["port"] = self.ports.index(far.port)
                 self.link_words += len(flights)

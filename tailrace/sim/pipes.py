@@ -33,8 +33,7 @@ class Command(enum.IntEnum):
 
 class Stop(enum.IntFlag):
     NEVER = 0
-    AT_LAST = 1  # an output word has tlast
-    WHEN_DRAINED = 2  # the input buffer's final word is accepted
+    WHEN_DRAINED = 1  # the input buffer's final word is accepted
 
 
 class Status(enum.IntEnum):

@@ -17,9 +17,9 @@ from tailrace.hw.programs.image import Bank, Image
 from tailrace.hw.programs.lines import LineCost, line_costs
 from tailrace.hw.programs.machine.steps import Step
 from tailrace.hw.programs.program import Program
-from tailrace.sim import memory_mapped
+from tailrace.sim import cluster
 from tailrace.sim.cable import Cable
-from tailrace.sim.memory_mapped import IDEAL, Outcome, StoppedError, Usage
+from tailrace.sim.memory_mapped import IDEAL, Outcome, Usage
 from tailrace.sim.mpi import ranks
 from tailrace.sim.network import Network
 from tailrace.sim.store import Distant, Traffic
@@ -109,7 +109,7 @@ def simulate_program(
         if may_overlap and plan.overlaps and not program.store:
             options["copying"] = overlap_registers(program.design.ports)
             options["overlaps"] = program.overlaps(images, program.devices)
-        each = memory_mapped.run_all(verilog, plan, shares, network=network, distant=distant, **options)
+        each = cluster.run_all(verilog, plan, shares, network=network, distant=distant, **options)
         own = list(zip(each, [*images] * (len(each) // len(images)), strict=True))
         outcomes.append(_together([_with_slots(x, program, image) for x, image in own if x]))
         # One that still waits for another, which has failed, has stored no status.
@@ -118,7 +118,7 @@ def simulate_program(
 
     try:
         return program.run_all(devices, args, kwargs, program.devices), _in_turn(outcomes)
-    except StoppedError as error:
+    except cluster.StoppedError as error:
         region = list(program.design.regions)[error.region]
         line = region.origin if isinstance(region, Step) else region
         place = f" at {line.file}:{line.number}" if line else ""

@@ -8,12 +8,11 @@ import base64
 import dataclasses
 import json
 import os
-import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib import metadata, resources
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,6 @@ from numpy.typing import ArrayLike
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.files import check_writable
 from tailrace.hw.fabric.address_map import Write
-from tailrace.hw.fabric.dram import Extent
 from tailrace.hw.fabric.packing import Flags, Words
 from tailrace.netlist import Verilog
 from tailrace.sim import icarus, verilator
@@ -44,17 +42,13 @@ _WAVE_FORMATS = ("vcd", "fst")
 class Step:
     """AXI4-Lite `writes`, then `words` in and `count` words out.
 
-    `last` is every input word's tlast, or just the final one's. Before all that, banks of memory get their
-    `contents`. Afterwards, the bytes of the `extents` are read, to `inspect`.
+    `last` is every input word's tlast, or just the final one's.
     """
 
     words: Words
     count: int
     last: ArrayLike = True
     writes: Sequence[Write] = ()
-    contents: Mapping[int, bytes] = field(default_factory=dict)
-    extents: Sequence[Extent] = ()
-    inspect: Callable[[list[bytes]], None] = lambda parts: None
 
 
 def run_bench(
@@ -65,23 +59,16 @@ def run_bench(
     waves: Path | None = None,
     seed: int = 0,
     patience: int = PATIENCE,
-    loops: Mapping[str, str] | None = None,
 ) -> list[tuple[Words, Flags]]:
     """The words that came out of an `AxiTop` in each step, with their tlast.
 
     The bench first resets the design with words in flight. It then adds gaps, stalls and junk, drawn from
     `seed`. It raises `TailraceError` if the output changes while stalled, holds X, has a word too many, or if
     nothing moves for `patience` cycles. `waves`, a .vcd or .fst file, is written then too.
-
-    Banks of memory are served with random pauses. `loops` gives the port that each link port's cable ends at.
     """
     ports = Ports.of(verilog)
     job = {"seed": seed, "patience": patience, "steps": [_encode(ports, step) for step in steps]}
-    job["banks"] = _named(verilog, r"(m_axi_\d+)_awaddr")
-    job["cables"] = {port: (loops or {}).get(port) for port in _named(verilog, r"m_axis_(\w+)_tlast")}
     outcome = _run(verilog, "bench.py", job, simulator, waves)
-    for step, parts in zip(steps, outcome["dumps"], strict=True):
-        step.inspect(list(map(bytes.fromhex, parts)))
     return [_decode(ports, words) for words in outcome["received"]]
 
 
@@ -133,11 +120,6 @@ def _run(verilog: Verilog, bench: str, job: Mapping[str, Any], simulator: str, w
     return outcome
 
 
-def _named(verilog: Verilog, pattern: str) -> list[str]:
-    """The pattern's group, from each port that it matches."""
-    return [match[1] for port in verilog.ports if (match := re.fullmatch(pattern, port.name))]
-
-
 def _wave_format(waves: Path) -> str:
     wave_format = waves.suffix[1:].lower()
     if wave_format not in _WAVE_FORMATS:
@@ -150,8 +132,7 @@ def _wave_format(waves: Path) -> str:
 
 def _encode(ports: Ports, step: Step) -> dict[str, object]:
     words = [record[::-1].tobytes().hex() for record in ports.records(step.words, step.last)]
-    stored = {"contents": {bank: data.hex() for bank, data in step.contents.items()}, "extents": step.extents}
-    return {"writes": ports.pairs(step.writes).tolist(), "words": words, "count": int(step.count), **stored}
+    return {"writes": ports.pairs(step.writes).tolist(), "words": words, "count": int(step.count)}
 
 
 def _decode(ports: Ports, words: list[str]) -> tuple[Words, Flags]:

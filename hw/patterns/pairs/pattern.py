@@ -10,7 +10,7 @@ from tailrace.cores.graph.storage import Area
 from tailrace.cores.limbs import Patterns
 from tailrace.hw.fabric.gearbox import Gear, Gearbox
 from tailrace.hw.fabric.packing import Words, pack, unpack
-from tailrace.hw.hardware import Emulator, Job, Program, describe_fields
+from tailrace.hw.hardware import Emulator, Host, Job, describe_fields
 from tailrace.hw.patterns.chain.commands import Command
 from tailrace.hw.patterns.chain.engine import ChainModel
 from tailrace.hw.patterns.chain.jobs import ChainJob, with_missing_uploads
@@ -49,7 +49,7 @@ class PairPattern(Engine):
     def emulator(self) -> Emulator:
         model = self.chain_model()
 
-        def respond(name: str, job: Job) -> Words:
+        def respond(job: Job) -> Words:
             settings = {name: patterns[np.newaxis] for name, patterns in job.parameters.items()}
             for setting, patterns in {**settings, **job.tables}.items():
                 model.store(setting, 0, {setting: patterns})
@@ -68,9 +68,9 @@ class PairPattern(Engine):
         return respond
 
     def run_jobs(
-        self, jobs: Sequence[ChainJob], count: int, ceiling: int | None = None, **settings: Any
-    ) -> Program[dict[str, Unrounded]]:
-        """The host program that gives, by result, the sums of the records of `count` clusters.
+        self, host: Host, jobs: Sequence[ChainJob], count: int, ceiling: int | None = None, **settings: Any
+    ) -> dict[str, Unrounded]:
+        """By result, the sums of the records of `count` clusters.
 
         The windows of guarded sums stay below any `ceiling`. `settings` are those of a `Job`.
         """
@@ -85,7 +85,7 @@ class PairPattern(Engine):
             words = np.concatenate([*parts, self._words(Command.START, start)])
             beats, last = self.gear_in.to_beats(words, np.arange(len(words)) == len(words) - 1)
             replies = (job.replies + 1) * self.gear_out.beats
-            answer = yield Job(words=beats, last=last, replies=replies, work=job.work, **settings)
+            answer = host.run(Job(words=beats, last=last, replies=replies, work=job.work, **settings))
             patterns = unpack(self.gives, self.gear_out.to_words(answer, np.zeros(replies, np.bool_))[0])
             for name, _, sum in self.own:
                 fresh = sum.from_patterns(name, patterns)

@@ -10,7 +10,7 @@ import tailrace as tr
 from tailrace.hw.fabric.axi import AxiTop
 from tailrace.hw.fabric.axi_lite import OKAY, SLVERR
 from tailrace.hw.fabric.gearbox import Gearbox
-from tailrace.hw.hardware import ModelHost
+from tailrace.sim.replay import Recording
 from testbench.hw.fabric.streams import Increment, Lookup
 
 PATIENCE = 60
@@ -208,10 +208,9 @@ def test_an_input_that_reads_a_table_twice_sees_one_function():
 def test_a_job_keeps_the_parameters_that_it_began_with():
     engine = tr.all_pairs(lambda a, b, *, k=1: k * b.x, shapes={"x": ()}, capacity=16, format="q6.2")
     given = np.ones(8)
-    model, jobs, replies = ModelHost(engine), [], []
-    model.on_job = jobs.append
+    model, replies = Recording(engine), []
     model.call(given)
-    (job,) = jobs
+    (job,) = model.jobs
     words = [int.from_bytes(word.tobytes(), "little") for word in job.words]
 
     async def program(host, interrupts):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import tailrace as tr
-from tailrace.hw.hardware import ModelHost
 from tailrace.sim.host import DeviceHost
+from tailrace.sim.replay import Recording
 from testbench.hw.patterns.benches import under_cocotb
 
 BODY = {"position": (3,), "mass": ()}
@@ -70,20 +70,18 @@ def test_a_record_meets_itself_only_on_request():
 
 @pytest.mark.parametrize(("lanes", "capacity"), [(1, 512), (7, 512), (16, 90), (18, 512)])
 def test_a_symmetric_engine_with_a_cutoff_skips_pairs_and_loses_none(lanes, capacity):
-    fields, jobs = bodies(300), []
+    fields = bodies(300)
     engine = springs(lanes=lanes, capacity=capacity, cutoff="reach")
-    host = ModelHost(engine)
-    host.on_job = jobs.append
+    host = Recording(engine)
     assert np.array_equal(engine.compute(host, **fields, reach=0.75), spring_forces(fields, 0.75))
-    assert sum(job.work for job in jobs) < 300 * 299 / 2 / 2
+    assert sum(job.work for job in host.jobs) < 300 * 299 / 2 / 2
 
 
 def test_a_square_of_lanes_computes_fewer_pairs_in_vain_than_a_line():
     fields, work = bodies(1500), {}
     for lanes in 64, 65:
-        host, jobs = ModelHost(engine := springs(lanes=lanes, cutoff="reach")), []
-        host.on_job = jobs.append
-        work[lanes] = engine.compute(host, **fields, reach=1).tobytes(), sum(job.work for job in jobs)
+        host = Recording(engine := springs(lanes=lanes, cutoff="reach"))
+        work[lanes] = engine.compute(host, **fields, reach=1).tobytes(), sum(job.work for job in host.jobs)
     assert work[64][0] == work[65][0]
     assert work[64][1] < 0.7 * work[65][1]
 

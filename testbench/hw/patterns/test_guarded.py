@@ -10,6 +10,7 @@ import tailrace as tr
 from tailrace.hw.fabric.packing import pack, unpack
 from tailrace.hw.hardware import Job, ModelHost
 from tailrace.sim.host import DeviceHost
+from tailrace.sim.replay import Recording
 from testbench.hw.patterns.benches import under_cocotb
 
 DOUBT = r"cancel so far that result\[2\] depends on bits below the window of 128; .* up to 2048"
@@ -76,12 +77,10 @@ def test_the_verilog_gives_a_nan_of_all_ones_where_the_model_does(pattern):
     words, last = pack(hardware.takes, {"x": format.encode(terms.ravel())}), np.arange(180) % 6 == 5
     job = Job(words=words, last=last, replies=180 if pattern is tr.scan else 30)
 
-    def program():
-        return unpack(hardware.gives, (yield job))["result"]
-
     with DeviceHost(hardware, "icarus") as host:
-        patterns = host.run_one(program())
-    assert np.array_equal(patterns, ModelHost(hardware).run_one(program()))
+        replies = host.run(job)
+    assert np.array_equal(replies, ModelHost(hardware).run(job))
+    patterns = unpack(hardware.gives, replies)["result"]
     assert 0 < np.count_nonzero(patterns == 0xFFFF) == np.isnan(format.decode(patterns)).sum() < job.replies
 
 
@@ -105,8 +104,7 @@ def test_all_pairs_goes_over_them_again_until_every_sum_is_faithful(format, wind
 def test_all_pairs_takes_one_pass_unless_it_needs_more():
     engine = tr.all_pairs(of_others, shapes={"x": ()}, lanes=2, capacity=8, format="bfloat16")
     for x, passes in ([2.0**100, 2.0**100, 1, 2], 1), ([2.0**100, -(2.0**100), 1, 2], 2):
-        host, jobs = ModelHost(engine), []
-        host.on_job = jobs.append
+        host = Recording(engine)
         host.call(x)
-        assert len(jobs) == passes
+        assert len(host.jobs) == passes
     assert under_cocotb(engine, "icarus", x)[2:].tolist() == [2, 1]

@@ -30,7 +30,7 @@ def assert_follows_its_model(hardware, *args, seed=0):
     """Its core, with random gaps and stalls, after a reset in the middle of a first run."""
     rng, call = np.random.default_rng(seed), Recording(hardware)
     hardware.compute(call, *args)
-    ((job,), (replies,)) = (own.values() for own in call.rounds[0])
+    (job,), (replies,) = call.jobs, call.replies
     words, wanted = ([int.from_bytes(x.tobytes(), "little") for x in own] for own in (job.words, replies))
 
     async def program(host):

@@ -135,19 +135,11 @@ def test_a_network_address_gets_datagrams_of_whole_words(monkeypatch, spelling):
 
 
 @slow
-@pytest.mark.parametrize("name", ["supercap", "slater", "spgemm"])
+@pytest.mark.parametrize("name", ["supercap", "slater", "art", "spgemm"])
 def test_the_designs_pass_their_checks_on_a_board(name):
-    with BoardHost(tr.design(name, preset="board"), "simulated") as host:
-        assert all(check.error <= check.bound for check in load(name).check(host))
-
-
-@slow
-def test_a_host_runs_a_board_for_each_product():
-    design, module = tr.design("supercap", preset="board"), load("supercap")
-    system = module.example(design)["folder"]
-    charges = tr.run(design, system, port="simulated")
-    assert np.array_equal(charges, design.model(system))
-    assert all(check.error <= check.bound for check in module.check(design, charges))
+    design, module = tr.design(name, preset="board"), load(name)
+    result = tr.run(design, **module.example(design), port="simulated")
+    assert all(check.error <= check.bound for check in module.check(design, result))
 
 
 @slow

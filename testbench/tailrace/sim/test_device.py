@@ -25,26 +25,26 @@ def device(request):
 def test_batches_follow_each_other_without_a_gap(device):
     device.write(lookup()[1].writes(tables={"wide": WIDE}))
     x = np.arange(2 * CHUNK + 10) % 5
-    tickets = [device.send(queries(x[:3])), device.send(queries(x[3:]))]
-    assert (device.cycles, tickets[0].cycle) == (0, None)
-    first = device.receive()
+    device.send(queries(x[:3]))
+    device.send(queries(x[3:]))
+    assert device.cycles == 0
+    first, _ = device.receive(3)
     assert device.cycles == 3 + LATENCY
-    assert answers(first) + answers(device.receive()) == [WIDE[k] + AT_RESET for k in x]
+    assert answers(first) + answers(device.receive(len(x) - 3)[0]) == [WIDE[k] + AT_RESET for k in x]
     assert device.cycles == len(x) + LATENCY
-    assert [ticket.cycle for ticket in tickets] == [0, 3]
 
 
 def test_the_clock_stands_still_between_calls(device):
     for batch in range(3):
-        ticket = device.send(queries([0, 1]))
-        assert len(device.receive()) == 2
-        assert (ticket.cycle, device.cycles) == (batch * (2 + LATENCY), (batch + 1) * (2 + LATENCY))
+        device.send(queries([0, 1]))
+        device.receive(2)
+        assert device.cycles == (batch + 1) * (2 + LATENCY)
 
 
 def test_receiving_by_count(device):
     last = np.arange(CHUNK + 9) % 4 == 0
     device.send(queries(np.zeros(len(last), int)), last)
-    parts = [device.receive_exactly(count) for count in (0, 6, CHUNK + 3)]
+    parts = [device.receive(count) for count in (0, 6, CHUNK + 3)]
     assert [len(words) for words, _ in parts] == [0, 6, CHUNK + 3]
     assert np.concatenate([flags for _, flags in parts]).tolist() == last.tolist()
 
@@ -53,11 +53,10 @@ def test_a_write_waits_for_the_words_sent_before_it(device):
     device.send(queries([0] * 2))
     device.send(queries([0] * 8))
     device.write(lookup()[1].writes({"offset": 0}))
-    ticket = device.send(queries([0]))
-    batches = [answers(device.receive()) for _ in range(3)]
-    assert [len(batch) for batch in batches] == [2, 8, 1]
-    assert (batches[1][:7], batches[2]) == ([AT_RESET] * 7, [3])
-    assert ticket.cycle == 10 + 2 * 3  # two bus words of three cycles each
+    device.send(queries([0]))
+    given = answers(device.receive(11)[0])
+    assert (given[:9], given[-1]) == ([AT_RESET] * 9, 3)
+    assert device.cycles == 11 + 2 * 3 + LATENCY  # two bus words of three cycles each
 
 
 def test_a_refused_write_is_an_error(device):
@@ -68,24 +67,24 @@ def test_a_refused_write_is_an_error(device):
 def test_waiting_for_nothing_ends(device):
     device.send(queries([0]), last=False)
     with pytest.raises(TailraceError, match="no word moved for 500 cycles"):
-        device.receive(patience=500)
+        device.receive(2, patience=500)
     with pytest.raises(TailraceError, match="not running"):
-        device.receive()
+        device.receive(5)
 
 
 def test_an_interrupt_stops_a_long_wait(device):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
-        device.receive(patience=2**60)
+        device.receive(2, patience=2**60)
     with pytest.raises(TailraceError, match="not running"):
-        device.receive()
+        device.receive(5)
 
 
 def test_every_byte_value_crosses_the_pipes():
     with Device(stage(extra='$display("noise");'), "icarus") as device:
         device.send(count_to(256))
-        assert device.receive().tolist() == count_to(256).tolist()
+        assert device.receive(256)[0].tolist() == count_to(256).tolist()
 
 
 @pytest.mark.parametrize(
@@ -99,7 +98,7 @@ def test_every_byte_value_crosses_the_pipes():
 def test_a_faulty_simulation_gives_a_message(fault, message):
     with Device(stage(**fault), "icarus") as device, pytest.raises(TailraceError, match=message):
         device.send(count_to(5))
-        device.receive()
+        device.receive(5)
 
 
 def test_bad_requests_are_refused():

@@ -24,14 +24,14 @@ def test_parameters_change_between_jobs(pipe):
 
 def test_one_wrong_bit_is_found(pipe):
     recording = recorded(pipe)
-    recording.rounds[2][1][pipe.name][7, 0] ^= 1
+    recording.replies[2][7, 0] ^= 1
     with pytest.raises(tr.TailraceError, match="step 3: 1 of 20 words are wrong, and word 7 is"):
         recording.replay("icarus")
 
 
 def test_a_missing_tlast_is_found(pipe):
     recording = recorded(pipe)
-    recording.rounds[0][0][pipe.name].last[:] = False
+    recording.jobs[0].last[:] = False
     with pytest.raises(tr.TailraceError, match="no tlast"):
         recording.replay("icarus")
 

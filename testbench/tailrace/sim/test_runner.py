@@ -89,4 +89,4 @@ def test_a_cache_with_a_space_in_its_path(simulator, tmp_path, monkeypatch):
     [(words, _)] = run_bench(stage(), [Step(words=count_to(9), count=9)], simulator=simulator)
     with Device(stage(), simulator) as device:
         device.send(words)
-        assert device.receive().tolist() == count_to(9).tolist()
+        assert device.receive(9)[0].tolist() == count_to(9).tolist()

@@ -9,10 +9,8 @@ from amaranth.sim import Simulator
 from tailrace.hw.fabric.link.links import Links
 from tailrace.hw.fabric.link.plan import Channel, LinkPlan
 from tailrace.sim.cable import Cable
-from tailrace.sim.cluster import Cluster
-from tailrace.sim.replay import Recording
+from testbench.hw.fabric.link.lines import chatter, elements, run, transfer
 from testbench.hw.fabric.link.traffic import Message, Transfer
-from testbench.tailrace.sim.boards import chatter, elements, line, run, transfer
 
 NOISY = Cable(bit_error_rate=1e-4)
 
@@ -29,9 +27,9 @@ NOISY = Cable(bit_error_rate=1e-4)
 )
 def test_nothing_is_lost_repeated_or_reordered(conditions):
     transfers, expected = chatter(3, messages=12)
-    received, cluster = run(line(3), transfers, **conditions)
-    assert received == expected
-    assert (cluster.traffic.rejected_frames > 0) == ("cable" in conditions)
+    traffic = run(3, transfers, **conditions)
+    assert traffic.received == expected
+    assert (traffic.rejected_frames > 0) == ("cable" in conditions)
 
 
 @pytest.mark.slow
@@ -44,54 +42,45 @@ def test_nothing_is_lost_under_any_conditions(seed):
         bit_error_rate=10 ** rng.uniform(-6, -3.6),
     )
     transfers, expected = chatter(4, messages=30, seed=seed)
-    assert run(line(4), transfers, cable=cable, stalls=rng.choice([0, 0.1, 0.7]), seed=seed)[0] == expected
+    assert run(4, transfers, cable=cable, stalls=rng.choice([0, 0.1, 0.7]), seed=seed)[0] == expected
 
 
 @pytest.mark.parametrize(("channel", "words", "hops"), [("whole", 1, 1), ("wide", 2, -1)])
 def test_payload_fills_92_percent_of_a_cable(channel, words, hops):
-    short, long = (run(line(2), transfer(channel, count // words, hops))[1].cycles for count in (1000, 3000))
+    short, long = (run(2, transfer(channel, count // words, hops)).cycles for count in (1000, 3000))
     assert 0.92 <= 2000 / (long - short) < 1
 
 
 def test_a_channel_that_is_not_read_holds_up_no_other():
     unread, other = elements("whole", 512 - 32), elements("narrow", 600)
     transfers = {
-        0: [Transfer([Message("whole", unread), Message("narrow", other)])],
-        1: [Transfer(receives={"narrow": len(other)}), Transfer(receives={"whole": len(unread)})],
+        0: Transfer([Message("whole", unread), Message("narrow", other)]),
+        1: Transfer(receives={"narrow": len(other), "whole": len(unread)}, postponed="whole"),
     }
-    first, second = run(line(2), transfers, cable=NOISY)[0][1]
-    assert (first["narrow"][0], second["whole"][0]) == (other.tolist(), unread.tolist())
+    received = run(2, transfers, cable=NOISY).received[1]
+    assert (received["narrow"][0], received["whole"][0]) == (other, unread)
 
 
 def test_a_word_that_is_partly_filled_leaves_without_last():
     sent = elements("narrow", 8)
-    transfers = {0: [Transfer([Message("narrow", sent, last=False)])], 1: [Transfer(receives={"narrow": 8})]}
-    assert run(line(2), transfers)[0][1] == [{"narrow": (sent.tolist(), [0] * 8)}]
+    transfers = {0: Transfer([Message("narrow", sent, last=False)]), 1: Transfer(receives={"narrow": 8})}
+    assert run(2, transfers).received[1] == {"narrow": (sent, [0] * 8)}
 
 
 def test_each_hop_adds_the_cable_and_the_same_few_cycles():
-    one, two, three = (run(line(4), transfer("far", 1, hops))[1].cycles for hops in (1, 2, 3))
+    one, two, three = (run(4, transfer("far", 1, hops)).cycles for hops in (1, 2, 3))
     assert 150 < two - one == three - two < 190
 
 
 def test_an_idle_link_is_silent():
-    hardware = line(2)
-    with Cluster(hardware) as cluster:
-        hardware.compute(cluster, transfer("whole", 100))
-        counts = []
-        for _ in range(12):
-            hardware.compute(cluster, {})
-            counts.append(cluster.traffic.link_words)
-    assert counts[-1] == counts[6] > 100
+    soon, late = (run(2, transfer("whole", 100, rests=rests)).link_words for rests in (2000, 9000))
+    assert soon == late > 100
 
 
-def test_a_ring_of_one_survives_a_reset_in_flight_under_cocotb():
-    hardware, counts = line(1, periodic=True), {"far": 5, "narrow": 20, "wide": 4}
-    transfers = [
-        Transfer([Message(name, elements(name, count), 2)], {name: count}) for name, count in counts.items()
-    ]
-    hardware.compute(recording := Recording(hardware), {0: transfers})
-    assert recording.replay("icarus") == (29, 29)
+def test_a_ring_of_one_hears_itself():
+    sent = elements("far", 5)
+    traffic = run(1, {0: Transfer([Message("far", sent, 2)], {"far": 5})}, periodic=True)
+    assert traffic.received == [{"far": (sent, [0, 0, 0, 0, 1])}]
 
 
 @pytest.mark.parametrize(("far", "miswired"), [("west", False), ("east", True)])

@@ -2,7 +2,7 @@ import pytest
 
 from tailrace.cores.errors import InputError
 from tailrace.hw.fabric.link.topology import End, Topology
-from testbench.tailrace.sim.boards import PLAN
+from testbench.hw.fabric.link.lines import PLAN
 
 AXES = [("north", "south"), ("west", "east")]
 

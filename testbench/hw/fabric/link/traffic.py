@@ -1,171 +1,196 @@
-"""Hardware with links and nothing else, to test and measure them. Each host sends and receives."""
+"""A program whose block only sends and receives, to test and measure links."""
 
+import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from amaranth.hdl import Cat, Module, Signal
-from amaranth.lib import data, wiring
+from amaranth.hdl import Cat, Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
 
-from tailrace.cores.graph.timing import Timing
-from tailrace.cores.limbs import Patterns
-from tailrace.hw.fabric.core import core_members
-from tailrace.hw.fabric.elastic import Buffer
-from tailrace.hw.fabric.link.links import Links
-from tailrace.hw.fabric.link.messages import Exchange, Receive, Send
-from tailrace.hw.fabric.link.plan import HOP_BITS, LinkPlan
-from tailrace.hw.fabric.link.topology import Topology
+import tailrace as tr
+from tailrace.export import build
+from tailrace.hw.fabric.link.plan import HOP_BITS
 from tailrace.hw.fabric.mux import next_turn, select
-from tailrace.hw.fabric.packing import pack, unpack
-from tailrace.hw.hardware import Emulator, Hardware, Host, Job, Program, describe_fields
+from tailrace.hw.fabric.streams import moves
+from tailrace.sim import cluster
+from tailrace.sim.memory_mapped import Conditions
+from tailrace.sim.network import Network
 
-COUNT_BITS = 32
+RECORD = data.StructLayout({"element": 304, "channel": 8, "ends": 8, "hops": HOP_BITS})
+RECORD_BYTES = 64
+COUNT_BITS = 16
 
 
 class Message(NamedTuple):
     """Bit patterns for a channel. With `last`, the final one has it."""
 
     channel: str
-    elements: Patterns
+    elements: Sequence[int]
     hops: int = 1
     last: bool = True
 
 
 class Transfer(NamedTuple):
-    """A device sends these messages in order, and meanwhile receives so many elements from these channels."""
+    """A device sends these messages in order, and meanwhile receives so many elements from these channels.
+
+    It reads the `postponed` channel only after all others, and then `rests` for some cycles.
+    """
 
     sends: Sequence[Message] = ()
     receives: Mapping[str, int] = {}
+    postponed: str | None = None
+    rests: int = 0
 
 
-Received = dict[str, tuple[list[int], list[int]]]
-"""By channel, the elements received and the `last` of each."""
+class Traffic(NamedTuple):
+    """What each device has `received`: by channel, the elements and the `last` of each.
+
+    The `cycles` run from the first element sent to the last received.
+    """
+
+    received: list[dict[str, tuple[list[int], list[int]]]]
+    cycles: int
+    link_words: int
+    flipped_bits: int
+    rejected_frames: int
 
 
-class TrafficGenerator(Hardware):
-    """A channel is read until it has given as many elements since reset as the parameter `wanted` says."""
+class Generator(wiring.Component):
+    """Sends `count` records, and receives each channel's `wanted` ones. Its results are two times."""
 
-    name = "generator"
-    links: LinkPlan
-
-    def __init__(self, links: LinkPlan, topology: Topology, timing: Timing) -> None:
-        topology.check(links)
-        self.links, self.topology, self.timing = links, topology, timing
-        self._names = [channel.name for channel in links.channels]
-        fields = {"element": max(channel.width for channel in links.channels), "channel": 8, "last": 1}
-        self.gives, self.takes = data.StructLayout(fields), data.StructLayout({**fields, "hops": HOP_BITS})
-        self.parameters = data.StructLayout({"wanted": data.ArrayLayout(COUNT_BITS, len(self._names))})
-
-    def core(self) -> wiring.Component:
-        return _Core(self)
-
-    def compute(self, host: Host, /, transfers: Mapping[int, Sequence[Transfer]]) -> list[list[Received]]:
-        """Each device runs its transfers in turn, on a host fresh from reset."""
-        return host.run_each([self._program(transfers.get(k, ())) for k in range(self.topology.devices)])
-
-    def _program(self, transfers: Sequence[Transfer]) -> Program[list[Received]]:
-        received, wanted = [], np.zeros(len(self._names), np.uint64)
-        for sends, receives in transfers:
-            wanted = wanted + np.array([receives.get(name, 0) for name in self._names], np.uint64)
-            parts = [pack(self.takes, {})[:0]]
-            for channel, elements, hops, last in sends:
-                ends = last & (np.arange(len(elements), 0, -1) == 1)
-                fields = {
-                    "element": elements,
-                    "channel": self._names.index(channel),
-                    "last": ends,
-                    "hops": hops,
-                }
-                parts.append(pack(self.takes, fields))
-            words, replies = np.concatenate(parts), sum(receives.values())
-            job = Job(
-                words=words, last=np.zeros(len(words), bool), replies=replies, parameters={"wanted": wanted}
-            )
-            got = unpack(self.gives, (yield job))
-            own = {name: got["channel"] == self._names.index(name) for name in receives}
-            received.append(
-                {name: (got["element"][at].tolist(), got["last"][at].tolist()) for name, at in own.items()}
-            )
-        return received
-
-    def emulator(self) -> Emulator:
-        taken = [0] * len(self._names)
-
-        def respond(engine: str, job: Job) -> Exchange:
-            size = pack(self.gives, {}).shape[1]
-            fields = unpack(self.takes, job.words)
-            for word, channel, hops in zip(job.words, fields["channel"], fields["hops"], strict=True):
-                yield Send(self._names[channel], word[:size], int(hops))
-            replies = []
-            for k, wanted in enumerate(job.parameters["wanted"].tolist()):
-                for _ in range(taken[k], wanted):
-                    replies.append((yield Receive(self._names[k])))
-                taken[k] = wanted
-            return np.array(replies, np.uint8).reshape(-1, size)
-
-        return respond
-
-    def describe(self) -> dict[str, Any]:
-        return {
-            "inputs": describe_fields(self.takes, {}),
-            "outputs": describe_fields(self.gives, {}),
-            "parameters": [{"name": "wanted", "format": f"uq{COUNT_BITS}.0"}],
+    def __init__(self, plan):
+        self._plan = plan
+        members = {
+            "start": In(1),
+            "done": Out(1),
+            "results": Out(data.StructLayout({"first": 31, "latest": 31})),
+            "sent": In(stream.Signature(RECORD.size)),
+            "received": Out(stream.Signature(RECORD.size)),
+            "count": In(COUNT_BITS),
+            "wanted": In(COUNT_BITS * len(plan.channels)),
+            "postponed": In(8),
+            "rests": In(COUNT_BITS),
         }
+        for channel in plan.channels:
+            members[f"send_{channel.name}"] = Out(stream.Signature(channel.sent))
+            members[f"receive_{channel.name}"] = In(stream.Signature(channel.received))
+        super().__init__(members)
 
-
-class _Core(wiring.Component):
-    def __init__(self, generator: TrafficGenerator) -> None:
-        self._plan = generator.links
-        super().__init__(
-            core_members(
-                generator.takes, generator.gives, parameters=generator.parameters, links=generator.links
-            )
-        )
-
-    def elaborate(self, platform: object) -> Module:
-        m = Module()
-        m.submodules.links = links = Links(self._plan)
-        m.submodules.inbox = inbox = Buffer(self.i.payload.shape())
-        m.submodules.outbox = outbox = Buffer(self.o.payload.shape())
-        wiring.connect(m, links.ports, wiring.flipped(self.links))
-        wiring.connect(m, wiring.flipped(self.i), inbox.i)
-        wiring.connect(m, outbox.o, wiring.flipped(self.o))
-
-        word, sends = inbox.o.payload.data, list(links.send.values())
+    def elaborate(self, platform):
+        m, is_running, now = Module(), Signal(), Signal(31)
+        sent, rested, record = Signal(COUNT_BITS), Signal(COUNT_BITS), RECORD(self.sent.payload)
+        sends = [getattr(self, f"send_{channel.name}") for channel in self._plan.channels]
         for k, (channel, send) in enumerate(zip(self._plan.channels, sends, strict=True)):
             m.d.comb += [
-                send.valid.eq(inbox.o.valid & (word.channel == k)),
-                send.payload.eq(Cat(word.element[: channel.width], word.last, word.hops)),
+                send.valid.eq(self.sent.valid & (record.channel == k)),
+                send.payload.eq(Cat(record.element[: channel.width], record.ends[0], record.hops)),
             ]
-        m.d.comb += inbox.o.ready.eq(Cat(send.valid & send.ready for send in sends).any())
-
-        receives, offers = list(links.receive.values()), []
-        turn = Signal(range(len(receives)))
-        for k, receive in enumerate(receives):
-            following, is_open = (
-                Signal(COUNT_BITS, name=f"following_{k}", init=1),
-                Signal(name=f"is_open_{k}"),
-            )
-            taken, wanted = Signal.like(following, init=0), self.parameters.wanted[k]
-            offers.append(receive.valid & is_open)
-            m.d.comb += receive.ready.eq(is_open & (~receive.valid | outbox.i.ready & (turn == k)))
-            m.d.sync += is_open.eq(taken != wanted)
-            with m.If(receive.valid & receive.ready):
-                m.d.sync += [
-                    taken.eq(following),
-                    following.eq(following + 1),
-                    is_open.eq(following != wanted),
-                ]
-        last = select(turn, [receive.payload.last for receive in receives])
+        is_complete = self._receive(m, is_running) & (sent == self.count) & is_running
         m.d.comb += [
-            outbox.i.valid.eq(select(turn, offers)),
-            outbox.i.payload.data.element.eq(
-                select(turn, [Cat(receive.payload.data) for receive in receives])
-            ),
-            outbox.i.payload.data.channel.eq(turn),
-            outbox.i.payload.data.last.eq(last),
-            outbox.i.payload.last.eq(last),
+            self.sent.ready.eq(Cat(map(moves, sends)).any()),
+            self.done.eq(is_complete & (rested == self.rests)),
         ]
-        with m.If(outbox.i.ready):
-            m.d.sync += turn.eq(next_turn(turn, offers))
+        m.d.sync += [
+            now.eq(now + 1),
+            is_running.eq(self.start | is_running & ~self.done),
+            sent.eq(sent + moves(self.sent)),
+            rested.eq(rested + is_complete),
+            self.results.first.eq(Mux(moves(self.sent) & (sent == 0), now, self.results.first)),
+            self.results.latest.eq(Mux(moves(self.received), now, self.results.latest)),
+        ]
         return m
+
+    def _receive(self, m, is_running):
+        """Serves the channels in turn. Returns whether each has given all that is wanted."""
+        receives = [getattr(self, f"receive_{channel.name}") for channel in self._plan.channels]
+        taken = [Signal(COUNT_BITS, name=f"taken_{k}") for k in range(len(receives))]
+        lacks = [count != self.wanted.word_select(k, COUNT_BITS) for k, count in enumerate(taken)]
+        others_lack = Cat(x & (self.postponed != k) for k, x in enumerate(lacks)).any()
+        turn, offers, record = Signal(range(len(receives))), [], RECORD(self.received.payload)
+        for k, receive in enumerate(receives):
+            is_open = is_running & lacks[k] & ~(others_lack & (self.postponed == k))
+            offers.append(receive.valid & is_open)
+            m.d.comb += receive.ready.eq(is_open & (~receive.valid | self.received.ready & (turn == k)))
+            m.d.sync += taken[k].eq(taken[k] + moves(receive))
+        m.d.comb += [
+            self.received.valid.eq(select(turn, offers)),
+            record.element.eq(select(turn, [Cat(receive.payload.data) for receive in receives])),
+            record.channel.eq(turn),
+            record.ends.eq(select(turn, [receive.payload.last for receive in receives])),
+        ]
+        with m.If(self.received.ready):
+            m.d.sync += turn.eq(next_turn(turn, offers))
+        return ~Cat(lacks).any()
+
+
+@functools.cache
+def generator(plan, part="xcvu9p"):
+    """The program for up to four channels. Its model knows nothing of other devices."""
+
+    def unmodelled(sent, received, count, wanted, postponed, rests):
+        return 0, 0
+
+    block = tr.block(Generator(plan), model=unmodelled, links=plan)
+
+    def exchange(sent, received, wanted, postponed, rests):
+        return block(sent, received, len(sent), wanted, postponed, rests)
+
+    records = np.zeros((1 << 15, RECORD_BYTES), np.uint8)
+    return tr.program(exchange, records, records.copy(), 0, 0, 0, part=part)
+
+
+def run(plan, topology, transfers, *, cable=None, stalls=0, seed=0, ranks=None, **options):
+    """The `Traffic` of a transfer for some of the devices, by their numbers."""
+    program, names = generator(plan), [channel.name for channel in plan.channels]
+    calls = [_arguments(names, transfers.get(k, Transfer())) for k in range(topology.devices)]
+    jobs = [program.launch(*arguments) for arguments in calls]
+    outcomes = cluster.run_all(
+        _verilog(program),
+        program.design.memory,
+        [(job.banks, job.registers) for job in jobs],
+        links=plan,
+        network=lambda: Network(
+            topology, plan, program.mhz, cable=cable, stalls=stalls, seed=seed, ranks=ranks
+        ),
+        conditions=Conditions(stalls=stalls, seed=seed),
+        **options,
+    )
+    firsts, latests = zip(*(job.result(x.banks) for job, x in zip(jobs, outcomes, strict=True)), strict=True)
+    counts = (sum(getattr(x, name) for x in outcomes) for name in Traffic._fields[2:])
+    cycles = int(max(latests) - min(filter(None, firsts)) + 1)
+    return Traffic([_received(names, arguments[1]) for arguments in calls], cycles, *counts)
+
+
+@functools.cache
+def _verilog(program):
+    return build(program).verilog
+
+
+def _arguments(names, transfer):
+    records = [
+        RECORD.const(
+            {"element": x, "channel": names.index(name), "hops": hops, "ends": last and k == len(own)}
+        )
+        for name, own, hops, last in transfer.sends
+        for k, x in enumerate(own, 1)
+    ]
+    sent = b"".join(record.as_bits().to_bytes(RECORD_BYTES, "little") for record in records)
+    return (
+        np.frombuffer(bytearray(sent), np.uint8).reshape(-1, RECORD_BYTES),
+        np.zeros((sum(transfer.receives.values()), RECORD_BYTES), np.uint8),
+        sum(count << COUNT_BITS * names.index(name) for name, count in transfer.receives.items()),
+        names.index(transfer.postponed) if transfer.postponed else len(names),
+        transfer.rests,
+    )
+
+
+def _received(names, records):
+    received = {}
+    for bits in (int.from_bytes(row.tobytes(), "little") for row in records):
+        record = RECORD.from_bits(bits)
+        elements, lasts = received.setdefault(names[record.channel], ([], []))
+        elements.append(record.element)
+        lasts.append(record.ends)
+    return received

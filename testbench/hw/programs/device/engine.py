@@ -15,6 +15,8 @@ from tailrace.hw.programs.device.ports import EnginePorts, LoadPort, StorePort
 from tailrace.hw.programs.device.registers import register_writes
 from tailrace.hw.programs.device.top import ProgramTop
 from tailrace.netlist import to_verilog
+from tailrace.sim.cluster import wait
+from tailrace.sim.memory_mapped import IDEAL
 
 LOOPS = 6
 PORTS = ("a", "b", "element", "line", "out", "out_line")
@@ -202,3 +204,9 @@ def random_loops(plan, rng, span, longest):
             Loop(int(rng.choice([1, 3, *rng.integers(longest, size=3)])), walks, element_bytes, strobe)
         )
     return loops
+
+
+def run(device, banks, registers, conditions=IDEAL, **options):
+    device.start(banks, registers, conditions)
+    wait({0: device}, **options)
+    return device.outcome()

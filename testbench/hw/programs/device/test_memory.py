@@ -25,7 +25,8 @@ def run(plan):
 
         def run(*loops, size=4 * SPAN, rounds=1, seed=0, **conditions):
             bank, registers = engine.random_bank(size, seed), engine.registers(plan, loops, rounds=rounds)
-            outcome = device.run(
+            outcome = engine.run(
+                device,
                 striped(np.frombuffer(bank, np.uint8), plan.dram),
                 registers,
                 conditions=Conditions(seed=seed, **conditions),

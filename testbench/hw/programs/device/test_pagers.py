@@ -8,7 +8,8 @@ from tailrace.hw.programs.device.ports import Status
 from tailrace.hw.programs.device.registers import pager_registers
 from tailrace.hw.programs.image import joined, striped
 from tailrace.hw.programs.store import Latency
-from tailrace.sim.memory_mapped import Conditions, MappedDevice, _wait
+from tailrace.sim.cluster import wait
+from tailrace.sim.memory_mapped import Conditions, MappedDevice
 from tailrace.sim.store import ChunkStore, DeviceChunks, Distant
 from testbench.hw.programs.device import engine
 from testbench.hw.programs.device.engine import STRIPED, Loop, Walk
@@ -34,7 +35,7 @@ def run(device, loops, size, script=(), *, spare=4, seed=0, **conditions):
     registers |= pager_registers(engine.engine_ports(STRIPED), 2)[0].writes(settings.as_bits())
     with ChunkStore([joined(banks, STRIPED.dram)], CHUNK_BYTES, None) as store:
         device.start(banks, registers, Conditions(seed=seed, **conditions), 0, DeviceChunks(store, 0))
-        _wait({0: device}, None, None, lambda cycles: None, 10**6)
+        wait({0: device}, latency=10**6)
         outcome = device.outcome()
     return outcome, joined(outcome.banks, STRIPED.dram)[:size], engine.expected(STRIPED, bank, loops)
 

@@ -7,9 +7,9 @@ import pytest
 from tailrace.cores.errors import CycleLimitError, InputError, TailraceError
 from tailrace.hw.programs.device.ports import Status
 from tailrace.hw.programs.device.registers import BASES, MISALIGNED_BASE, READ_ERROR, WRITE_ERROR
-from tailrace.sim import memory_mapped
+from tailrace.sim import cluster
 from tailrace.sim.harness import Bench
-from tailrace.sim.memory_mapped import Conditions, MappedDevice
+from tailrace.sim.memory_mapped import IDEAL, Conditions, MappedDevice
 from tailrace.sim.runner import run_launch
 from testbench.hw.programs.device import engine
 from testbench.hw.programs.device.engine import SMALL, Loop, Walk
@@ -25,9 +25,9 @@ def device():
         yield device
 
 
-def run(device, *, conditions=memory_mapped.IDEAL, max_cycles=None, **settings):
+def run(device, *, conditions=IDEAL, max_cycles=None, **settings):
     registers = engine.registers(SMALL, LOOPS, **settings)
-    return device.run([BANK], registers, conditions=conditions, max_cycles=max_cycles)
+    return engine.run(device, [BANK], registers, conditions=conditions, max_cycles=max_cycles)
 
 
 def status(outcome):
@@ -45,7 +45,7 @@ def test_a_second_start_is_like_the_first(device):
 
 def test_both_simulators_agree_to_the_cycle():
     one, other = (
-        memory_mapped.run(
+        cluster.run(
             engine.verilog(SMALL),
             SMALL,
             [BANK],
@@ -78,14 +78,16 @@ def test_an_error_response_ends_an_endless_run_and_the_next_is_sound(device, kin
 def test_no_write_fails_unnoticed_not_even_the_last(device):
     """The lines are scattered, so each is a burst, and the status is the last."""
     registers = engine.registers(SMALL, [Loop(3, {"out": Walk(256, 256)})])
-    outcomes = [device.run([BANK], registers, conditions=Conditions(failing_write=k)) for k in range(5)]
+    outcomes = [
+        engine.run(device, [BANK], registers, conditions=Conditions(failing_write=k)) for k in range(5)
+    ]
     assert list(map(status, outcomes)) == [Status.BUS_ERROR] * 4 + [1]
 
 
 def test_a_misaligned_base_is_refused_by_the_host_and_by_the_device(device):
     with pytest.raises(InputError, match="multiple of 4,096"):
         engine.registers(SMALL, LOOPS, base=64)
-    outcome = device.run([BANK], engine.registers(SMALL, LOOPS) | BASES[0].writes(64))
+    outcome = engine.run(device, [BANK], engine.registers(SMALL, LOOPS) | BASES[0].writes(64))
     assert (outcome.banks, status(outcome), outcome.errors) == ([BANK], Status.RUNNING, MISALIGNED_BASE)
 
 
@@ -97,14 +99,14 @@ def test_max_cycles_is_exact(device):
 
 
 def test_a_stuck_engine_is_reported_with_its_region(device, monkeypatch):
-    monkeypatch.setattr(memory_mapped, "PATIENCE", 2000)
+    monkeypatch.setattr(cluster, "PATIENCE", 2000)
     with pytest.raises(TailraceError, match="stuck in region 2: nothing has moved for 2,000 cycles"):
-        device.run([BANK], engine.registers(SMALL, [Loop(0), Loop(0), *LOOPS], hangs=True))
+        engine.run(device, [BANK], engine.registers(SMALL, [Loop(0), Loop(0), *LOOPS], hangs=True))
 
 
 def test_an_access_beyond_the_bank_is_reported(device):
     with pytest.raises(TailraceError, match="address 0x800 of bank 0 goes beyond"):
-        device.run([BANK], engine.registers(SMALL, [Loop(1, {"a": Walk(2048, 0)})]))
+        engine.run(device, [BANK], engine.registers(SMALL, [Loop(1, {"a": Walk(2048, 0)})]))
 
 
 def test_an_interrupt_ends_the_simulation():
@@ -113,7 +115,7 @@ def test_an_interrupt_ends_the_simulation():
 
     registers = engine.registers(SMALL, LOOPS, rounds=FOR_EVER)
     with pytest.raises(KeyboardInterrupt), MappedDevice(engine.verilog(SMALL), SMALL) as device:
-        device.run([BANK], registers, on_progress=interrupt)
+        engine.run(device, [BANK], registers, on_progress=interrupt)
     with pytest.raises(ValueError, match="closed file"):
         device.report("cycles")
 
@@ -121,13 +123,11 @@ def test_an_interrupt_ends_the_simulation():
 @pytest.mark.slow
 def test_a_long_run_moves_to_the_faster_simulator_and_ends_alike(device, monkeypatch):
     built, build = [], Bench.build
-    monkeypatch.setattr(memory_mapped, "_BYTES_BUILT_A_SECOND", math.inf)
-    monkeypatch.setattr(memory_mapped, "_OPTIMIZED_BUILD", 0)
+    monkeypatch.setattr(cluster, "_BYTES_BUILT_A_SECOND", math.inf)
+    monkeypatch.setattr(cluster, "_OPTIMIZED_BUILD", 0)
     monkeypatch.setattr(Bench, "is_built", lambda self, long_run: False)
     monkeypatch.setattr(
         Bench, "build", lambda *args, long_run: built.append(long_run) or build(*args, long_run=long_run)
     )
-    outcome = memory_mapped.run(
-        engine.verilog(SMALL), SMALL, [BANK], engine.registers(SMALL, LOOPS, rounds=50)
-    )
+    outcome = cluster.run(engine.verilog(SMALL), SMALL, [BANK], engine.registers(SMALL, LOOPS, rounds=50))
     assert built == [False, True] and outcome == run(device, rounds=50)

@@ -8,7 +8,7 @@ import pytest
 import tailrace as tr
 from tailrace.cores.errors import CycleLimitError, InputError
 from tailrace.export import build
-from tailrace.sim import memory_mapped
+from tailrace.sim import cluster
 from tailrace.sim.memory_mapped import Conditions
 from tailrace.sim.network import Network
 from testbench.hw.programs.judge import assert_same, outcome
@@ -47,14 +47,14 @@ def test_an_error_on_one_device_ends_the_run(walk):
 def test_any_host_can_launch_all_devices_or_one(walk):
     arguments = cases.CASES[cases.walk](21)
     job, verilog, plan = walk.launch(*arguments), build(walk).verilog, walk.design.memory
-    each = memory_mapped.run_all(
+    each = cluster.run_all(
         verilog,
         plan,
         job.devices,
         links=walk.links,
         network=lambda: Network(walk.topology, walk.links, walk.mhz),
     )
-    alone = memory_mapped.run(verilog, plan, job.banks, job.registers, links=walk.links)
+    alone = cluster.run(verilog, plan, job.banks, job.registers, links=walk.links)
     np.testing.assert_array_equal(job.gather([own.banks for own in each]), cases.walk(*arguments))
     np.testing.assert_array_equal(job.result(alone.banks), cases.walk(*arguments))
     with pytest.raises(InputError, match="there are 4"):
