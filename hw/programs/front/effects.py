@@ -1,10 +1,13 @@
 """Which arrays a routine may write to, and when."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
+from tailrace.hw.programs.ir.exchange import Exchange
 from tailrace.hw.programs.ir.rewrite import blocks_of, walk
 from tailrace.hw.programs.ir.statements import Allocate, Block, If, Load, Loop, Statement, Store
 from tailrace.hw.programs.ir.values import Line, Value
+from tailrace.hw.programs.passes.effects import accesses
 
 
 class Effects:
@@ -78,8 +81,10 @@ class Effects:
 def _with_loops(
     block: Block, loops: frozenset[Statement]
 ) -> Iterator[tuple[Statement, frozenset[Statement]]]:
-    """Every statement in order, with the loops around it."""
+    """Every statement in order, with the loops around it. Loads and stores stand for those of a block."""
     for statement in block:
         yield statement, loops
+        for access in accesses(statement) if isinstance(statement, Exchange) else ():
+            yield replace(access.statement, origin=statement.origin), loops
         for inner in blocks_of(statement):
             yield from _with_loops(inner, loops | {statement} if isinstance(statement, Loop) else loops)

@@ -184,6 +184,16 @@ def test_blocks_change_whole_arrays_and_views_as_their_models_do(shuffler, words
         np.testing.assert_array_equal(given[2], expected[2])
 
 
+def test_an_argument_that_only_a_block_writes_is_changed_in_place():
+    def backwards(source, target):
+        reverse(source, target, len(source) // 2)
+
+    source, target, expected = np.arange(64, dtype=np.int64), np.zeros(64, np.int64), np.zeros(64, np.int64)
+    tr.program(backwards, source, target).model(source, target)
+    backwards(source, expected)
+    assert expected.any() and np.array_equal(target, expected)
+
+
 def test_a_store_beyond_the_end_of_an_array_raises(shuffler):
     with pytest.raises(IndexError, match="Reverse stored beyond the end"):
         tr.simulate(shuffler, *shuffled(5, 128))
