@@ -1,6 +1,6 @@
 """FPGA architectures: the shape of their LUTs and multipliers, and their delays."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +93,8 @@ SERIES_7 = Family(
         memory_entry=0.6,
     ),
 )
+# Those are an Artix-7's of speed grade 1. A Kintex-7 of grade 2 has DSPs of 650 MHz, for the Artix-7's 464.
+KINTEX_7 = replace(SERIES_7, delays=Delays(**{k: ns / 1.4 for k, ns in asdict(SERIES_7.delays).items()}))
 STRATIX_10 = Family(
     name="stratix10",
     lut_inputs=6,

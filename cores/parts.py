@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tailrace.cores.errors import InputError
-from tailrace.cores.families import ECP5, SERIES_7, STRATIX_10, ULTRASCALE_PLUS
+from tailrace.cores.families import ECP5, KINTEX_7, SERIES_7, STRATIX_10, ULTRASCALE_PLUS
 from tailrace.cores.families import Family as Family
 
 PRIMITIVES = "+primitives"
@@ -177,7 +177,7 @@ PARTS = {
         ),
         Part(
             name="xc7k325t",
-            family=SERIES_7,
+            family=KINTEX_7,
             luts=203_800,
             ffs=407_600,
             dsps=840,

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tailrace as tr
+from tailrace.cores.parts import PARTS
 from testbench.hw.patterns.benches import under_cocotb
 from testbench.judge import rounded
 
@@ -109,3 +110,8 @@ def test_the_verilog_sums_each_batch(simulator):
     assert np.all(np.abs(moment - terms.sum(axis=1)) <= 2**-6 * np.abs(terms).sum(axis=1))
     assert np.array_equal(positives, (weight > 0).sum(axis=1))
     assert np.array_equal(mass, weight.sum(axis=1))
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_a_sum_closes_at_the_default_clock_of_every_part(part):
+    assert tr.reduce(lambda x: x * x, part=part).model([3.0, 4.0]) == 25
