@@ -40,6 +40,10 @@ def _power(x: Any, y: Any) -> Any:
     return mpmath.inf if not x and y < 0 else mpmath.power(x, y)
 
 
+def _frexp(x: Any) -> Any:
+    return mpmath.frexp(x) if mpmath.isfinite(x) else (x, 0)
+
+
 def _exp(x: Any) -> Any:
     """Beyond any table's range it is zero or infinite, since a tower of exponents would fill the memory."""
     return mpmath.exp(x * mpmath.inf if abs(x) > 1e9 else x)
@@ -100,6 +104,8 @@ RULES: dict[str, Rule] = {
     "power": Rule(_power, np.power),
     "exp": Rule(_exp, np.exp),
     "exp2": Rule(lambda x: _exp(x * mpmath.ln2), np.exp2),
+    "mantissa": Rule(lambda x: _frexp(x)[0], lambda x: np.frexp(x)[0]),
+    "exponent": Rule(lambda x: mpmath.mpf(_frexp(x)[1]), lambda x: np.frexp(x)[1].astype(float)),
     "expm1": Rule(mpmath.expm1, np.expm1),
     "log": Rule(mpmath.log, np.log),
     "log2": Rule(lambda x: mpmath.log(x, 2), np.log2),
@@ -173,8 +179,10 @@ class Formula:
                     found.append(operands[-1] < 0)
                 elif node.primitive == "equal":
                     found += [operands[0] < operands[1], values[node]]
-                elif node.primitive in ("less", "less_equal", "round", "floor_divide"):
+                elif node.primitive in ("less", "less_equal", "round", "floor_divide", "exponent"):
                     found.append(values[node])
+                elif node.primitive == "mantissa":
+                    found.append(np.frexp(operands[0])[1])
                 elif node.primitive in ("remainder", "fmod"):
                     with np.errstate(all="ignore"):
                         found.append(np.floor_divide(*operands))

@@ -76,7 +76,8 @@ class _Run:
     def __init__(self, design: Design, *, is_cached: bool) -> None:
         self._design, self._is_cached, self.is_guess = design, is_cached, False
         self._seen: set[Step] = set()
-        self._first_users: dict[Value, Pipeline] = {}  # of each array's memory
+        arrays = (x.array for each in design.pipelines for x in each.loop.arrangement.space.positions)
+        self._accesses = Counter(array.memory for array in arrays)
         self._indices: list[Value] = []  # of the sequencer's loops around the step
         self.cycles: Counter[Line | None] = Counter()
         self.operations: Counter[Line | None] = Counter()
@@ -115,11 +116,11 @@ class _Run:
         return sizes
 
     def _loads_new_rows(self, step: Pipeline) -> bool:
-        """Whether each turn of the one loop around it takes another row of an array that is not cached."""
+        """Whether each turn of the loop around it takes a new row of an array that nothing else uses."""
         starts = [
             place.start
             for x, place in step.loop.arrangement.space.positions.items()
-            if self._first_users.setdefault(x.array.memory, step) is step and isinstance(x, Load)
+            if isinstance(x, Load) and self._accesses[x.array.memory] == 1
         ]
         return len(self._indices) == 1 and any(slope(start, self._indices[0]) is None for start in starts)
 

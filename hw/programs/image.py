@@ -38,6 +38,14 @@ class Arguments(NamedTuple):
     kwargs: Mapping[str, Any]
 
 
+class InputArray(NamedTuple):
+    """An argument or a constant in memory. Only an argument's name is its own."""
+
+    name: str
+    address: int
+    elements: NDArray[Any]
+
+
 class Image:
     """Memory and registers at the start of one run.
 
@@ -62,7 +70,7 @@ class Image:
         self.linked, self._inputs, self._capacity = linked, inputs, capacity
         self.arguments, self._page_bytes = arguments or Arguments((), {}), page_bytes
         self._known: dict[Value, Value] = {}
-        self.arrays: dict[str, tuple[int, NDArray[Any]]] = {}  # by name: an input's address and its elements
+        self.arrays: list[InputArray] = []
         address = _aligned(linked.header_end)
         shares = linked.partition.registers if linked.partition else ()
         for input, given in zip(linked.inputs[: len(linked.inputs) - len(shares)], inputs, strict=True):
@@ -70,8 +78,7 @@ class Image:
                 assert isinstance(given, np.ndarray) and given.itemsize == input.element_bytes
                 for value, known in zip((input.memory, *input.shape), (address, *given.shape), strict=True):
                     self._set(value, known)
-                assert input.memory.detail not in self.arrays
-                self.arrays[input.memory.detail] = address, given
+                self.arrays.append(InputArray(input.memory.detail, address, given))
                 address = _aligned(address + max(given.nbytes, 1))
                 if address > capacity - MARGIN - 2 * page_bytes:
                     raise MemoryError(
@@ -102,7 +109,7 @@ class Image:
     def bank(self) -> NDArray[np.uint8]:
         """New memory with the input arrays in it, and zeros elsewhere."""
         bank = np.zeros(self.size, dtype=np.uint8)
-        for address, elements in self.arrays.values():
+        for _, address, elements in self.arrays:
             np.ndarray(elements.shape, elements.dtype, bank, address)[...] = elements
         return bank
 

@@ -190,7 +190,8 @@ class Program:
         self, image: Image, latency: Latency = Latency.NONE, cable: CableSpeed = Sizes.cable
     ) -> Forecast:
         """Of one image, with all its copying."""
-        own = self._forecast(image.integers, image.placement, cable, dict(image.arrays.values()))
+        arrays = {each.address: each.elements for each in image.arrays}
+        own = self._forecast(image.integers, image.placement, cable, arrays)
         return replace(own, cycles=self.paging(image).cycles(own.cycles, latency)) if self.pager else own
 
     def with_store(self, store: Store | None = None, script: Prefetch | None = None) -> "Program":

@@ -151,11 +151,12 @@ class Paging:
 
     def _chunks(self, reads: Mapping[str, Reads] | None, overreach: int) -> Integers:
         """Those that the run will read, in order. Without any `reads`, so are those of its temporaries."""
-        arrays, size = self._image.arrays, self._size
-        for name in (reads or {}).keys() - arrays.keys():
-            raise InputError(f"the script names {name!r}, but the arrays are {', '.join(arrays)}")
-        timed = [self._named(*arrays[name], own) for name, own in (reads or {}).items()]
-        streamed = [range(at, at + x.nbytes) for name, (at, x) in arrays.items() if name not in (reads or {})]
+        arrays, size, named = self._image.arrays, self._size, reads or {}
+        names = dict.fromkeys(each.name for each in arrays)
+        for name in named.keys() - names.keys():
+            raise InputError(f"the script names {name!r}, but the arrays are {', '.join(names)}")
+        timed = [self._named(at, x, named[name]) for name, at, x in arrays if name in named]
+        streamed = [range(at, at + x.nbytes) for name, at, x in arrays if name not in named]
         for span in filter(None, streamed + [self._image.temporaries] * (reads is None)):
             chunks = np.arange(span.start // size, (span.stop + overreach) // size + 1)
             timed.append((chunks, np.clip((chunks * size - span.start) / len(span), 0, 1)))

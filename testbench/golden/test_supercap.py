@@ -8,8 +8,8 @@ from scipy.special import erf
 
 from tailrace.apps.supercap.charges import read_charges
 from tailrace.apps.supercap.metalwalls import read_system
+from tailrace.designs.supercap.electrodes import HostSolver
 from tailrace.designs.supercap.reference import GoldenOperator
-from tailrace.designs.supercap.solver import Solver
 from tailrace.golden import supercap
 from tailrace.golden.supercap import Electrodes
 
@@ -98,7 +98,7 @@ def test_right_hand_side_is_that_of_metalwalls(data):
 def test_charges_are_the_expected_ones(data, case, source, steps):
     folder = data / "supercapacitor" / case
     system = read_system(folder)
-    solution = Solver(system, GoldenOperator(system), preconditioned=False).solve(system)
+    solution = HostSolver(system, GoldenOperator(system), preconditioned=False).solve(system)
     expected = read_charges(folder / f"charges.{source}.out", system.atoms)
     assert relative_error(solution.charges, expected) < 1e-7
     # The plate's third residual is 1e-14, as is its tolerance, so the processor's rounding decides.

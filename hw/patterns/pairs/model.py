@@ -64,7 +64,7 @@ class PairModel:
             for name, patterns in fields.items():
                 rows = slice(address * engine.cluster, (address + len(patterns)) * engine.cluster)
                 self._fields[name][rows] = patterns.reshape(-1, *patterns.shape[2:])
-            for sums in self._totals.values() if destination is Command.SOURCE else ():
+            for sums in self._totals.values() if destination is Command.SOURCE and fields else ():
                 sums[rows] = 0
         elif destination in engine.circuit.loadable_tables:
             self._tables[destination] = fields[destination]

@@ -26,9 +26,8 @@ def preconditioner_of(factor: csr_array | None, size: int) -> Preconditioner:
     # Rounding adds at most a half for each entry of a row. Exact sums keep the order of the atoms out of it.
     room = 2**FACTOR_BITS - max(np.diff(each.indptr).max() for each in both) / 2
     largest = np.abs(factor.data).max()
-    scale = (
-        room / largest / max(np.ceil(abs(each) / largest * _FINE).sum(axis=1).max() / _FINE for each in both)
-    )
+    sums = ((abs(each) / largest * _FINE).ceil().sum(axis=1).max() / _FINE for each in both)
+    scale = room / largest / max(sums)
     data = [np.r_[0, np.rint(each.data * scale)] for each in both]
     arrays = data, [np.r_[0, each.indices] for each in both], [each.indptr for each in both]
     return Preconditioner(*(np.array(rows).astype(np.int32) for rows in arrays))

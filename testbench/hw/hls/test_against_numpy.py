@@ -80,6 +80,7 @@ ELEMENTWISE = [
         "np.{e}([{m}, {m}], axis=0)",
     ),
     "{f}.reduce(({v}, {v}))",
+    *("np.frexp({v})[0]", "np.frexp({v})[1]"),
 ]
 UPDATES = [
     *(
