@@ -10,7 +10,7 @@ from amaranth.lib import wiring
 import tailrace as tr
 from tailrace.cores.graph.datapath import Datapath, layout
 from tailrace.cores.graph.staging import Staging
-from tailrace.hw.hardware import Hardware
+from tailrace.export import build, synthesis
 
 
 def find_data(name: str) -> Path | None:
@@ -47,11 +47,12 @@ def run_parts(names: Sequence[str], *parts: Callable[[], None]) -> None:
         known[name]()
 
 
-def route(hardware: Hardware | tr.Program) -> None:
+def route(program: tr.Program) -> None:
     """A table of a preset for a board, placed and routed."""
-    used = tr.synthesize(hardware, route=True)
-    heading("", ["LUTs", "flip-flops", "multipliers", "BRAM18", "routed MHz"])
-    row("board", used.luts, used.ffs, used.dsps, used.brams, f"{used.mhz:.1f}")
+    timing = synthesis.route(build(program).verilog, program.timing.part, program.mhz)
+    used = (timing.usage.get(cell, 0) for cell in ("TRELLIS_COMB", "TRELLIS_FF", "MULT18X18D", "DP16KD"))
+    heading("", ["LUT sites", "flip-flops", "multipliers", "BRAM18", "routed MHz"])
+    row("board", *used, f"{timing.mhz:.1f}")
 
 
 class SideBySide(wiring.Component):

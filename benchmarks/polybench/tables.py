@@ -11,6 +11,8 @@ import tailrace as tr
 from benchmarks.polybench.cases import BUDGET, CASES, RECURRENCES, SHORT_RUNS, Case
 from benchmarks.support import heading, row, run_parts
 from examples import lorenz, option_price
+from tailrace.export import build
+from tailrace.export.synthesis import route
 from testbench.hw.programs import samples
 
 PEAK_BYTES = 256
@@ -155,10 +157,23 @@ def clocks() -> None:
         row(name, used.luts, used.dsps, f"{used.mhz:.1f}")
 
 
+def artix() -> None:
+    """Programs with a budget of half an xc7a200t, scheduled for 125 MHz, and placed and routed."""
+    heading("", ["predicted LUTs", "DSPs", "routed MHz"])
+    options: dict[str, Any] = {"part": "xc7a200t", "mhz": 125, "budget": 0.5}
+    solve = samples.conjugate_gradient, *samples.definite_system(200), 1e-5
+    for name in "gemm", "jacobi-2d", "conjugate gradient":
+        program = _compiled(name, **options) if name in CASES else tr.program(*solve, **options)
+        timing = route(build(program).verilog, program.timing.part, program.mhz)
+        row(name, round(program.area.luts), round(program.area.dsps), f"{timing.mhz:.1f}")
+
+
 def main(*names: str) -> None:
     if names and RECURRENCES.keys() >= set(names):
         recurrences(names)
     elif names and CASES.keys() >= set(names):
         kernels(names)
     else:
-        run_parts(names, kernels, recurrences, area, sizes, bandwidth, budgets, formats, ensembles, clocks)
+        run_parts(
+            names, kernels, recurrences, area, sizes, bandwidth, budgets, formats, ensembles, clocks, artix
+        )

@@ -19,6 +19,8 @@ from tailrace.tools.series7 import add_missing_delays
 from tailrace.tools.toolchain import Tool
 
 PROGRAM = "nextpnr-himbaechel-xilinx"
+# From so many on, the default placer takes tens of minutes, and the electrostatic one a few.
+_MANY_CELLS = 10_000
 _PACKERS = ("fasm2frames", "xc7frames2bit")
 # Of each part's package: a pin that can take a clock, and two more.
 _PINS = {"xc7a100t": ("E3", "A9", "D10"), "xc7a200t": ("R4", "V18", "AA19")}
@@ -43,6 +45,8 @@ class Router(Nextpnr):
         pins = "".join(re.findall(r"^set_property (?:LOC|IOSTANDARD) .*\n", constraints, re.MULTILINE))
         pins = pins.replace('"', "")  # nextpnr would take Tcl's quotes for part of a value
         options = f"--device {ARTIX_DEVICES[self.part.name]} --router router2 --freq {mhz:g}"
+        if _cell_count(netlist) >= _MANY_CELLS:
+            options += " --placer static"
         files = "-o xdc=pins.txt -o fasm=chip.fasm --sdf chip.sdf --write chip.json"
         folder = self._run(netlist, f"{options} {files}", pins)
         (routed,) = json.loads((folder / "chip.json").read_bytes())["modules"].values()
@@ -93,6 +97,10 @@ def missing_for_a_bitstream() -> str | None:
             "that needs Project X-Ray's database; set XRAY_DATABASE_DIR to the folder that holds its artix7"
         )
     return None
+
+
+def _cell_count(netlist: Path) -> int:
+    return max(len(module["cells"]) for module in json.loads(netlist.read_bytes())["modules"].values())
 
 
 def _database() -> Path | None:

@@ -1,17 +1,13 @@
 """A pair engine's estimated area, from its lane's netlist and its layouts. Each term mirrors one module."""
 
-from functools import lru_cache
-
-from tailrace.cores.graph.area import ADDER_LUT, datapath_area
+from tailrace.cores.graph.area import ADDER_LUT
 from tailrace.cores.graph.datapath import layout
 from tailrace.cores.graph.storage import Area, delay_line, memory, multiplexer
 from tailrace.hw.patterns.chain.commands import Command
 from tailrace.hw.patterns.chain.core import builder_area, delay_area, stored_area, totals_area
 from tailrace.hw.patterns.pairs.array import lags, row_sums
-from tailrace.hw.patterns.pairs.engine import Engine, record_layout, sums_layout
+from tailrace.hw.patterns.pairs.engine import Engine, kernel_area, record_layout, sums_layout
 from tailrace.hw.patterns.pairs.lane import control_layout, item_layout, settings_layout
-
-_datapath_area = lru_cache(maxsize=8)(datapath_area)
 
 
 def engine_area(engine: Engine) -> Area:
@@ -25,6 +21,7 @@ def engine_area(engine: Engine) -> Area:
         chain += Area(luts=(engine.cluster + 2) * position, ffs=2 * position)
     if engine.reaction:
         chain += _around_arrays(engine) + totals_area(engine, engine.depth)
+    chain += Area(ffs=engine.crossings * engine.gives.size)
     merging = Area(luts=engine.gives.size, ffs=engine.gives.size) * (engine.chains - 1)
     shared = builder_area(engine) + _settings(engine) + merging
     return shared + chain * engine.chains + lane_area(engine) * engine.lanes
@@ -33,7 +30,7 @@ def engine_area(engine: Engine) -> Area:
 def lane_area(engine: Engine) -> Area:
     """One lane: its datapath, and registers for both records and the moving sums."""
     results, sums = layout(engine.circuit.results).size, sums_layout(engine.own).size
-    area = _datapath_area(engine.staging) + delay_line(engine.staging.latency, 1, engine.timing.family)
+    area = kernel_area(engine.staging) + delay_line(engine.staging.latency, 1, engine.timing.family)
     if engine.reaction:
         sums += row_sums(engine).size
         registers = 2 * engine.record.size + settings_layout(engine).size + results + sums

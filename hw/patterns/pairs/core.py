@@ -51,12 +51,16 @@ class _Builder(ChainBuilder):
             with self.inside(f"chain{number}") as chain:
                 step = sequencer.step
                 control, cluster = self.control(step), self.cluster(step)
+                terms = (
+                    chain_of_arrays(chain, engine, parts, control, cluster, settings, awake)
+                    if engine.reaction
+                    else self.chain_of_lanes(control, cluster, settings, awake)
+                )
+                terms = registered(chain, terms, engine.crossings, name="returned")
                 if engine.reaction:
-                    terms = chain_of_arrays(chain, engine, parts, control, cluster, settings, awake)
                     flags = {"collects": step.collects, "emits": step.emits}
-                    sums.append(self.totalled(terms, engine.depth, address=sequencer.kept, **flags))
-                else:
-                    sums.append(self.chain_of_lanes(control, cluster, settings, awake))
+                    terms = self.totalled(terms, engine.depth, address=sequencer.kept, **flags)
+                sums.append(terms)
         first = sequencers[0]
         self.reply(self.added(sums).as_value(), replies=first.replies, ends=first.step.ends)
 

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 from amaranth.hdl import unsigned
@@ -12,7 +12,9 @@ from amaranth.lib import data
 from amaranth.utils import ceil_log2
 
 from tailrace.cores.errors import InputError
+from tailrace.cores.graph.area import datapath_area
 from tailrace.cores.graph.datapath import layout
+from tailrace.cores.graph.distance import crossing_stages
 from tailrace.cores.graph.model import Model
 from tailrace.cores.graph.staging import Staging
 from tailrace.cores.graph.timing import Timing
@@ -34,6 +36,8 @@ from tailrace.hw.patterns.summed import Summed
 _LIMITS = {"lanes": (1, 4096), "capacity": (2, 1 << 22), "runs": (16, 1 << 20), "chains": (1, 16)}
 # The entries of a schedule beside its sweeps and its drains: to load and unload targets, and to end.
 _SPARE_RUNS = 8
+
+kernel_area = lru_cache(maxsize=8)(datapath_area)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -207,8 +211,13 @@ class Engine(ChainEngine, Compiled):
         return self.read_latency + bool(self.periodic)
 
     @property
+    def crossings(self) -> int:
+        """Registers that take the sums back over the boundaries of the dies that its lanes fill."""
+        return crossing_stages(kernel_area(self.staging) * self.lanes, self.timing)
+
+    @property
     def term_latency(self) -> int:
-        return self.entry_latency + self.staging.latency + 1 + self.travel
+        return self.entry_latency + self.staging.latency + 1 + self.travel + self.crossings
 
     @property
     def reply_latency(self) -> int:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tailrace as tr
+from tailrace.hw.patterns.pairs.engine import Engine
 from tailrace.sim.host import DeviceHost
 from tailrace.sim.replay import Recording
 from testbench.hw.patterns.benches import under_cocotb
@@ -123,6 +124,15 @@ def test_the_verilog_sums_reactions(lanes, chains, simulator):
         springs(lanes=lanes, chains=chains, capacity=40, cutoff="reach"), simulator, **fields, reach=2.5
     )
     assert np.array_equal(forces, spring_forces(fields, 2.5))
+
+
+def test_registers_between_dies_change_no_sum(monkeypatch):
+    assert springs(lanes=4).crossings == 0 < springs(lanes=4096).crossings
+    monkeypatch.setattr(Engine, "crossings", 2)
+    fields = bodies(11)
+    assert np.array_equal(
+        tr.simulate(springs(lanes=4), **fields, simulator="icarus"), springs().model(**fields)
+    )
 
 
 def test_words_wider_than_a_stream_go_in_several_beats():
