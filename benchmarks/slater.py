@@ -20,6 +20,7 @@ from tailrace.golden import slater as golden
 from tailrace.running.designs import execute, predict
 
 RANDOM_TUPLES = 2000
+MOST_SIMULATED = 200_000
 BOX = hydrogen.box_orbitals(hydrogen.RADIUS)
 
 
@@ -54,18 +55,24 @@ def _lists() -> dict[str, Indices]:
 
 def _speed(preset: str, cases: dict[str, Indices]) -> None:
     design = build(preset)
-    heading(preset, ["cycles an integral", "on the device", "by plan", "largest error"])
+    heading(preset, ["by plan", "cycles an integral", "on the device", "largest error"])
     for name, tuples in cases.items():
-        (values, cost), planned = execute(design, (tuples,), {}), predict(design, (tuples,), {})
-        rates = (f"{(x or 0) / len(tuples):,.2f}" for x in (cost.cycles, cost.device_cycles, planned.cycles))
-        row(name, *rates, f"{np.abs(values - golden.integrals(BOX, hydrogen.RADIUS, tuples)).max():.1e}")
+        planned, simulated = predict(design, (tuples,), {}).cycles or 0, []
+        if len(tuples) <= MOST_SIMULATED:
+            values, cost = execute(design, (tuples,), {"long_run": True})
+            error = np.abs(values - golden.integrals(BOX, hydrogen.RADIUS, tuples)).max()
+            simulated = [
+                *(f"{(x or 0) / len(tuples):,.2f}" for x in (cost.cycles, cost.device_cycles)),
+                f"{error:.1e}",
+            ]
+        row(name, f"{planned / len(tuples):,.2f}", *simulated)
 
 
 def speed() -> None:
-    """In RTL, loading included: `vu9p` on lists that share more or less, and `paper` on random tuples."""
+    """Loading included: `vu9p` on lists that share more or less, and `paper` on random tuples."""
     cases = _lists()
     _speed("vu9p", cases)
-    _speed("paper", {"random": cases["random"]})
+    _speed("paper", {"random": cases["random"][:200]})
 
 
 def resources() -> None:

@@ -129,7 +129,7 @@ def test_the_verilog_sums_reactions(lanes, chains, simulator):
 def test_registers_between_dies_change_no_sum(monkeypatch):
     assert springs(lanes=4).crossings == 0 < springs(lanes=4096).crossings
     monkeypatch.setattr(Engine, "crossings", 2)
-    fields = bodies(11)
+    fields = bodies(11) | {"reach": 1}
     assert np.array_equal(
         tr.simulate(springs(lanes=4), **fields, simulator="icarus"), springs().model(**fields)
     )
