@@ -51,7 +51,7 @@ class Candidate(NamedTuple):
     options: Sequence[Choice]
 
 
-def area_of(units: Mapping[Any, int]) -> Area:
+def area_of(units: Mapping[Any, float]) -> Area:
     """Of that many of each resource."""
     return sum((kind.area * count for kind, count in units.items()), Area())
 

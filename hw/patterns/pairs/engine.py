@@ -174,7 +174,7 @@ class Engine(ChainEngine, Compiled):
         return self.packing.depth // self.packing.per_word
 
     @cached_property
-    def settings(self) -> dict[str, data.StructLayout]:  # type: ignore[override]
+    def settings(self) -> dict[str, data.StructLayout]:
         shapes = dict(layout(self.circuit.parameters).members)
         shapes |= {name: table.width for name, table in self.circuit.loadable_tables.items()}
         return {name: data.StructLayout({name: shape}) for name, shape in shapes.items()}
@@ -221,7 +221,7 @@ class Engine(ChainEngine, Compiled):
 
     @property
     def reply_latency(self) -> int:
-        totalling = totals.latency(self.depth, self.gives.size, self.timing) + ceil_log2(self.chains)
+        totalling = totals.latency(self.depth, self.gives.size, self.timing) + (self.chains - 1).bit_length()
         return self.term_latency + totalling * bool(self.reaction)
 
     @property

@@ -78,7 +78,7 @@ class PairModel:
         tasks = [task for interaction in interactions for task in self._tasks(interaction)]
         evaluate = functools.partial(self._evaluate, {**self._parameters, **start})
         for role in {role for role, *_ in tasks}:  # compiles each model once
-            evaluate((role, *[_Records(np.arange(2), np.zeros(2, np.int64))] * 2))
+            evaluate((role, few := _Records(np.arange(2), np.zeros(2, np.int64)), few))
         with ThreadPoolExecutor(cpu_count()) as threads:
             for (role, (rows, _), _), patterns in zip(tasks, threads.map(evaluate, tasks), strict=True):
                 for name, _, sum in engine.summed(role):

@@ -80,8 +80,9 @@ class PairPattern(Engine):
         for job, missing in with_missing_uploads(jobs):
             parts = []
             for upload in missing:
+                assert isinstance(upload.destination, Command)
                 parts.append(self._words(Command.SEEK, {"address": np.array(upload.address)}))
-                parts.append(self._words(Command(upload.destination), upload.fields))
+                parts.append(self._words(upload.destination, upload.fields))
             words = np.concatenate([*parts, self._words(Command.START, start)])
             beats, last = self.gear_in.to_beats(words, np.arange(len(words)) == len(words) - 1)
             replies = (job.replies + 1) * self.gear_out.beats

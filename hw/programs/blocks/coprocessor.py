@@ -104,11 +104,11 @@ class BlockCoprocessor:
         elif self._block.cycles:
             scalars = zip(interface.scalars, exchange.scalars, strict=False)
             known = sizes | {name: _number(value, estimates) for name, value in scalars}
-            cycles, given = self._block.cycles, map(known.get, interface.parameters)
+            cycles, numbers = self._block.cycles, map(known.get, interface.parameters)
             if "line_bytes" in inspect.signature(cycles).parameters:
-                busy = cycles(*given, line_bytes=memory.line_bytes)
+                busy = cycles(*numbers, line_bytes=memory.line_bytes)
             else:
-                busy = cycles(*given) * max(beats.values(), default=1)
+                busy = cycles(*numbers) * max(beats.values(), default=1)
         else:
             lengths = {member: sizes[member.name] * array.element_bytes for member, array in arrays.items()}
             requests = (

@@ -235,7 +235,7 @@ def _follow(engine: AllPairs, records: Integers, parameters: tuple[int, ...], su
         own = np.array([next(scalars) for _ in port.words.flat], np.uint64).reshape(1, *port.words.shape)
         model.store(port.name, 0, {port.name: own})
     padded, columns = np.pad(records.view(np.uint64), [(0, -count % engine.cluster), (0, 0)]), 0
-    own_fields = {engine.present: np.arange(len(padded)) < count}
+    own_fields: dict[str, Any] = {engine.present: np.arange(len(padded)) < count}
     for field in fields(engine.record):
         if field.name != engine.present:
             own_fields[field.name] = padded[:, columns : columns + field.count].reshape(-1, *field.shape)

@@ -89,7 +89,7 @@ class TablePort:
     @property
     def key_bits(self) -> int:
         """Of a request's `key`."""
-        return exact_log2(_KEYS_A_WORD * self.words)
+        return int(exact_log2(_KEYS_A_WORD * self.words))
 
     @property
     def request(self) -> data.StructLayout:

@@ -59,7 +59,8 @@ def row_walks(space: Space) -> list[Load | Store]:
 
 def block_side(space: Space, lanes: int) -> int:
     """Rows and columns in a block. It has the rows of all lanes, and their neighbours."""
-    return 1 << ceil_log2(lanes + max(offset for window in _windows(space) for offset, _ in window))
+    reach: int = max(offset for window in _windows(space) for offset, _ in window)
+    return 1 << (lanes + reach - 1).bit_length()
 
 
 def transposed(space: Space, lanes: int) -> Space:

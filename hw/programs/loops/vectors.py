@@ -56,7 +56,7 @@ class Group:
 
 def groups(space: Space, index: Value, line_bytes: int, *, may_lead: bool) -> list[Group]:
     """The groups of two or more accesses that move through memory with that index, which changes fastest."""
-    found = []
+    found: list[Group] = []
     for run in runs_of(space, [x for x in space.positions if _is_streamed(space, x, index)]):
         lowest, first = run[0]
         step, most = int(space.positions[first].stride(index).detail), line_bytes // first.array.element_bytes
@@ -72,7 +72,7 @@ def scattered_groups(
     space: Space, accesses: Iterable[Load | Store], index: Value, line_bytes: int
 ) -> list[Group]:
     """The groups among those accesses, wherever they lie in the next turn. If they jump, their step is 0."""
-    found = []
+    found: list[Group] = []
     for run in runs_of(space, accesses):
         first = run[0][1]
         step = space.positions[first].stride(index).constant or 0

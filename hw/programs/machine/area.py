@@ -66,8 +66,8 @@ class _Tally:
             share = 1 / sum(other.invoke.coprocessor is coprocessor for other in calls)
             bits = sum(coprocessor.ports.registers)
             yield call.origin, (coprocessor.area + Area(ffs=bits)) * share + self._source(bits) * (share < 1)
-        for step, table in design.tables():
-            yield from ((value.origin or step.origin, self._operator(value)) for value in table.starts)
+        for step, timetable in design.tables():
+            yield from ((value.origin or step.origin, self._operator(value)) for value in timetable.starts)
         for step in walk_steps(design.steps):
             yield step.origin, self._step(step)
 

@@ -107,7 +107,9 @@ def configure(
                 f"slater's {wanted} has no setting {setting!r}; it has architecture, {', '.join(known)}"
             )
         settings[setting] = whole(setting, value, *_LIMITS[setting])
-    shape = {"lanes": chosen.lanes or _FEW_LANES} if wanted == "factored" else {"lanes": 0, "sweeps": 1}
+    shape: dict[str, Any] = (
+        {"lanes": chosen.lanes or _FEW_LANES} if wanted == "factored" else {"lanes": 0, "sweeps": 1}
+    )
     return replace(
         chosen, architecture=wanted, format=parsed, part=part or chosen.part, mhz=mhz, **shape | settings
     )

@@ -41,7 +41,7 @@ def schedule(tuples: Indices, columns: int, points: int, held: int) -> Schedule:
     # Each density has a list of Ys in each block, and each list gets rows of its own.
     block = rank // (columns * max(_BLOCK_SAMPLES // (points * columns), 1))
     entries, entry = _distinct(np.column_stack([_distinct(np.column_stack([block, density]))[1], rank]))
-    row, column = _dealt(*entries.T, columns)
+    row, column = _dealt(entries[:, 0], entries[:, 1], columns)
     table = np.full((row.max(initial=-1) + 1, columns), -1)
     table[row, column] = entries[:, 1]
     pairs, blocks = np.empty((len(table), 2), np.int64), np.empty(len(table), np.int64)

@@ -79,9 +79,11 @@ def _published(scale: int, capacity: int, runs: int) -> Preset:
     )
 
 
-def _tabulated(lanes: tuple[int, int], alone: tuple[int, int], **sizes: Any) -> Preset:
+def _tabulated(
+    lanes: tuple[int, int], alone: tuple[int, int], solver: str = "device", **sizes: Any
+) -> Preset:
     together, apart = (dict(zip(tabulated.KERNELS, counts, strict=True)) for counts in (lanes, alone))
-    return Preset(architecture="tabulated", lanes=together, alone=apart, **{"solver": "device"} | sizes)
+    return Preset(architecture="tabulated", lanes=together, alone=apart, solver=solver, **sizes)
 
 
 PRESETS = {

@@ -1,6 +1,7 @@
 """The host's side of the paper's three kernels."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -68,7 +69,7 @@ class ShortRange(_Floating, OnePassTerm):
         )
         self._near = Neighbours(positions[:, 2:], ewald.cutoff * ROUNDING_MARGIN, sites.periods[2:])
         box = np.where(sites.periods > 0, sites.periods, np.inf)
-        values = {"box": box, "cutoff_squared": ewald.cutoff**2, "alpha": ewald.alpha}
+        values: dict[str, Any] = {"box": box, "cutoff_squared": ewald.cutoff**2, "alpha": ewald.alpha}
         self._settings = [
             Upload(p.name, {p.name: p.encode(values[p.name])}) for p in engine.kernel.parameters
         ]

@@ -113,7 +113,7 @@ class SharedOperator:
             for kernel, term in terms.items()
         ]
         if self._ranks:
-            merges = [np.maximum, np.maximum, *(term.sum.merge for term in terms.values())]
+            merges: list[Any] = [np.maximum, np.maximum, *(term.sum.merge for term in terms.values())]
             spent, self._counts, *sums = self._ranks.all_reduce([spent, self._counts, *sums], merges)
         self.latest = spent[spent.sum(axis=1).argmax()]
         self.cycles = self.cycles + self.latest

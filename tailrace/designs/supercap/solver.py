@@ -85,7 +85,7 @@ def conjugate_gradient(
 
 def precondition(inverse: Preconditioner, potentials: Array, size: Any) -> Array:
     """Roughly the charges that raise those potentials, in a unit that the solver need not know."""
-    vector = (potentials * (_ESTIMATE_PEAK / size)).astype(np.int64)
+    vector: NDArray[np.int64] = (potentials * (_ESTIMATE_PEAK / size)).astype(np.int64)
     for k in range(len(inverse.data)):
         # The running sum may wrap, since only its differences count.
         running = np.cumsum(inverse.data[k] * (vector[inverse.indices[k]] >> FACTOR_BITS))
