@@ -41,7 +41,7 @@ LUT_MARGIN = 1.05
 # Each bank is considered from this many LUTs more, and must gain a little. An ample budget gets them all.
 LUTS_A_BANK, BANK_HANDICAP = 25_000, 1.01
 AMPLE_LUTS, AMPLE_BRAMS = 250_000, 800
-MOST_SIZES = {"lanes": 1 << 16, "chain": 1024, "width": 1 << 24}
+MOST_SIZES = {"lanes": 1 << 16, "least_lanes": 1 << 16, "chain": 1024, "width": 1 << 24}
 # The cache of a design that only streams: the least with which its ports keep their full depth.
 STREAMING_LINES = 512
 # A resource is to spare below this share of its limit. A DSP is then priced at one of these, in LUTs.
@@ -66,11 +66,14 @@ class Fitted:
 class _Sizes(NamedTuple):
     """What a budget fixes besides area: the `banks`, a pipeline's most `lanes`, and a gather's `window`.
 
+    A pipeline that can have `least_lanes` gets them, even where memory cannot feed them.
+
     With `chain`, a stencil has that many steps, `lanes` in each, and line buffers of `width` cells.
     """
 
     banks: int | None = None
     lanes: float = math.inf
+    least_lanes: int = 1
     window: int | None = None
     chain: int | None = None
     width: int = 1
@@ -113,6 +116,7 @@ def fit(routine: Routine, timing: Timing, budget: Budget, *, reproducible: bool,
             memory=sizes.windowed(MemoryPlan.of(part, banks=banks, mhz=timing.mhz)),
             reproducible=reproducible,
             most_lanes=sizes.lanes,
+            least_lanes=sizes.least_lanes,
         )
         return _Outline(linked, target, limit)
 

@@ -75,7 +75,7 @@ class Store:
     in_place: bool | None = None
 
     def __post_init__(self) -> None:
-        for name, least, most in ("chunk", 2, 64), ("slots", 4, MOST_SLOTS), ("ahead", 4, MOST_SLOTS):
+        for name, least, most in ("chunk", 2, 64), ("slots", 4, MOST_SLOTS), ("ahead", 4, 1 << 20):
             if getattr(self, name) is not None:
                 power_of_two(name, getattr(self, name), least, most)
         if str(self.in_place).lower() not in ("none", "0", "1", "false", "true"):

@@ -33,4 +33,5 @@ class Target:
     estimates: Estimates
     reproducible: bool
     most_lanes: float = math.inf  # of a pipeline
+    least_lanes: int = 1
     chain: FixedChain | None = None

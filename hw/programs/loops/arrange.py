@@ -161,12 +161,8 @@ class _Nest:
             if not self._allows(lanes):
                 return False
             for wider in self.options(lanes, [1], has_windows=self.order is Order.STREAMED):
-                is_vector = wider.singles <= best.singles
-                if (
-                    is_vector
-                    and wider.area.fits(self._limit)
-                    and LEAST_GAIN * wider.cycles < found[-1].cycles
-                ):
+                gains = wider.singles <= best.singles and LEAST_GAIN * wider.cycles < found[-1].cycles
+                if (gains or lanes <= self._target.least_lanes) and wider.area.fits(self._limit):
                     found.append(wider)
             return found[-1] is not best
 

@@ -127,6 +127,8 @@ def _pipelined(space: Space | None, target: Target, limit: Area) -> list[Option]
     narrow = next(option.arrangement for option in reversed(found) if not option.is_wide)
     if not (stages := split(loop := flatten(narrow)[1])):
         return []
+    fewest = min(target.least_lanes, max(x.arrangement.lanes for x in found))
+    found = [x for x in found if x.arrangement.lanes >= fewest]
     if narrow.tile or not space.carried:
         return found
     least = schedule(target.catalog, stages, loop.stop, 1).interval

@@ -38,6 +38,7 @@ def device_program(preset: Preset) -> tr.Program:
     budget = {
         "luts": np.inf,
         "lanes": preset.elements,
+        "least_lanes": preset.elements,
         "banks": min(preset.banks, memory.banks),
         "window": max(window, 2 * memory.word_bytes),
     }
@@ -47,7 +48,7 @@ def device_program(preset: Preset) -> tr.Program:
 
 
 def elements(design: tr.Program) -> int:
-    """The triangles that it takes at once. The compiler leaves out those that memory could not feed."""
+    """The triangles that it takes at once. The compiler may round a count down."""
     return max(pipeline.loop.arrangement.lanes for pipeline in design.design.pipelines)
 
 

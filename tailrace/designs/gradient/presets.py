@@ -38,7 +38,7 @@ PRESETS = {
     "small": Preset(elements=2, banks=2, store=tr.Store(memory="64MiB")),
     "paper": Preset(elements=4, banks=2, store=tr.Store(memory="32MiB")),
     "vu9p": Preset(elements=8, banks=4, window=4096, store=tr.Store()),
-    "board": Preset(elements=1, banks=1, window=256, store=tr.Store(), part="ecp5-85k"),
+    "board": Preset(elements=2, banks=1, window=256, store=tr.Store(), part="ecp5-85k"),
 }
 
 
