@@ -158,6 +158,7 @@ class _Run:
         truth = sizes.number(step.condition)
         self.is_guess |= truth is None
         is_true = len(step.then) >= len(step.otherwise) if truth is None else truth
+        sizes = sizes.given({step.condition: int(is_true)})  # which later values may select by
         inside = self.steps(step.then if is_true else step.otherwise, sizes, weight, depth)
         merged = {m.result: m.if_true if is_true else m.if_false for m in step.merges}
         return sizes.given(_numbers(merged, inside))

@@ -134,6 +134,20 @@ def test_a_forecast_says_when_data_decides(solver):
     assert solver.forecast(*samples.definite_system(12), 1e-4).is_guess
 
 
+def test_a_forecast_follows_a_count_through_the_branch_that_it_guessed():
+    def warmed(x, y):
+        count = 10
+        for _ in range(3):
+            if x[0] > 0:
+                x[:count] += y[:count]
+                count = len(x)
+        return x
+
+    x = np.ones(50_000, np.float32)
+    program = tr.program(warmed, x, x.copy(), budget={"lanes": 1})
+    assert program.forecast(x, x.copy()).cycles == pytest.approx(2 * len(x), rel=0.05)
+
+
 def test_the_host_gives_each_device_a_share_of_its_own():
     def total(x):
         return x.sum()

@@ -11,7 +11,9 @@ from tailrace.apps.supercap.metalwalls import read_system
 from tailrace.cli import main
 from tailrace.cli.plan import read_budget
 from tailrace.cores.parts import PARTS
+from tailrace.designs.supercap.bitstream import Bitstream
 from tailrace.designs.supercap.example import example
+from tailrace.designs.supercap.presets import configure
 from tailrace.designs.supercap.scaling import area_with, pick_lanes, trends_of
 from testbench.tailrace.apps.supercap.several import NARROW_OPTIONS, bitstream, report, three_atoms
 
@@ -39,6 +41,13 @@ def test_resources_are_those_of_yosys(architecture, part):
     measured = tr.synthesize(hardware)
     for name in "luts", "dsps":
         assert getattr(hardware.area, name) == pytest.approx(getattr(measured, name), rel=0.15), name
+
+
+@pytest.mark.slow
+def test_a_step_on_the_device_takes_its_engines_and_more():
+    plan = predict_run(example(), [Bitstream(configure("small"))])
+    slowest = max(kernel["cycles_per_product"] for kernel in plan["kernels"].values())
+    assert slowest <= plan["cycles_per_product"] < plan["cycles_per_step"]
 
 
 def test_trends_follow_the_count_of_every_device():
