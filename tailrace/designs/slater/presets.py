@@ -71,7 +71,6 @@ PRESETS = {
     "board": Preset(
         architecture="factored",
         lanes=8,
-        sweeps=2,
         capacity=15_000,
         alignment=4,
         run_bytes=1 << 24,
