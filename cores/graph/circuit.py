@@ -1,7 +1,7 @@
 """A word graph with named ports."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -45,6 +45,14 @@ class Circuit:
     arguments: tuple[Port, ...]
     parameters: tuple[Port, ...] = ()
     results: tuple[Port, ...]
+
+    def moved(self, graph: Graph, new: Mapping[Word, Word]) -> "Circuit":
+        """The same ports in another graph, which has a `new` word for each."""
+        arguments, parameters, results = (
+            tuple(Port.of(x.name, x.width, map(new.__getitem__, x.words.flat), x.words.shape) for x in ports)
+            for ports in (self.arguments, self.parameters, self.results)
+        )
+        return Circuit(graph=graph, arguments=arguments, parameters=parameters, results=results)
 
     @cached_property
     def words(self) -> list[Word]:

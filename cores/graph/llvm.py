@@ -27,8 +27,15 @@ class Slot(NamedTuple):
 def translate(circuit: Circuit, uniform: Collection[Word]) -> tuple[str, list[Slot]]:
     """The assembly and its slots. Inputs in `uniform` have one value for all rows."""
     writer = _Writer(uniform)
+    # What all rows share comes before their loop, in which LLVM 22 takes exponential time to vectorise it.
     for word in circuit.words:
-        writer.values[word] = writer.compute(word)
+        is_source = word.op in (Op.INPUT, Op.STATE)
+        if word in uniform if is_source else all(x in writer.values for x in word.operands):
+            writer.values[word] = writer.compute(word)
+    shared = len(writer.body)
+    for word in circuit.words:
+        if word not in writer.values:
+            writer.values[word] = writer.compute(word)
     for word in circuit.words:
         if word.op is Op.STATE:
             writer.store(Slot(word, word.width), circuit.graph.updates[word])
@@ -36,7 +43,7 @@ def translate(circuit: Circuit, uniform: Collection[Word]) -> tuple[str, list[Sl
         for word in port.words.flat:
             assert not word.signed and word.width <= port.width
             writer.store(Slot(word, port.width, is_result=True), word)
-    return writer.function(), list(writer.slots)
+    return writer.function(shared), list(writer.slots)
 
 
 def translate_scalar(circuit: Circuit) -> str:
@@ -48,7 +55,12 @@ def translate_scalar(circuit: Circuit) -> str:
     bits = _container(port.width)
     result = writer.get(port.word, bits)
     arguments = ", ".join(f"i{_container(port.width)} %{port.name}" for port in circuit.arguments)
-    lines = [f"define i{bits} @run({arguments}) {{", *writer.blocks(), f"ret i{bits} {result}", "}"]
+    lines = [
+        f"define i{bits} @run({arguments}) {{",
+        *writer.blocks(0, len(writer.body)),
+        f"ret i{bits} {result}",
+        "}",
+    ]
     return "\n".join([*lines, *writer.tables])
 
 
@@ -65,7 +77,8 @@ class _Writer:
         self.slots: dict[Slot, int] = {}
         self.body: list[str] = []
 
-    def function(self) -> str:
+    def function(self, shared: int) -> str:
+        """The first so many instructions are outside the loop over rows."""
         entry, step = [], []
         for number in self.slots.values():
             entry += [
@@ -86,10 +99,13 @@ class _Writer:
             "each_step:",
             "%step = phi i64 [0, %entry], [%next_step, %end_step]",
             *step,
+            *self.blocks(0, shared),
+            "br label %start_rows",
+            "start_rows:",
             "br label %each_row",
             "each_row:",
-            "%row = phi i64 [0, %each_step], [%next_row, %end_row]",
-            *self.blocks(),
+            "%row = phi i64 [0, %start_rows], [%next_row, %end_row]",
+            *self.blocks(shared, len(self.body)),
             "br label %end_row",
             "end_row:",
             "%next_row = add nuw nsw i64 %row, 1",
@@ -107,10 +123,10 @@ class _Writer:
         ]
         return "\n".join(lines)
 
-    def blocks(self) -> Iterator[str]:
-        for start in range(0, len(self.body), BLOCK_INSTRUCTIONS):
+    def blocks(self, first: int, stop: int) -> Iterator[str]:
+        for start in range(first, stop, BLOCK_INSTRUCTIONS):
             yield from (f"br label %block{start}", f"block{start}:")
-            yield from self.body[start : start + BLOCK_INSTRUCTIONS]
+            yield from self.body[start : min(start + BLOCK_INSTRUCTIONS, stop)]
 
     def emit(self, instruction: str) -> str:
         name = f"%v{len(self.body)}"

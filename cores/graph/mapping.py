@@ -6,7 +6,7 @@ from itertools import groupby
 
 from tailrace.cores.graph import dsp_shifters, shifters
 from tailrace.cores.graph.bits import read
-from tailrace.cores.graph.circuit import Circuit, Port
+from tailrace.cores.graph.circuit import Circuit
 from tailrace.cores.graph.dsp import POST_ADDER
 from tailrace.cores.graph.multipliers import multiply
 from tailrace.cores.graph.pairs import Pair, both_products, depths, find_pairs
@@ -51,19 +51,7 @@ def _rewrite(circuit: Circuit, timing: Timing, *, cut: bool) -> Circuit:
         else:
             new[word] = value.within(word.least, word.greatest)
     graph.updates = {new[word]: new[circuit.graph.updates[word]] for word in new if word.op is Op.STATE}
-
-    def moved(ports: tuple[Port, ...]) -> tuple[Port, ...]:
-        return tuple(
-            Port.of(port.name, port.width, (new[word] for word in port.words.flat), port.words.shape)
-            for port in ports
-        )
-
-    return Circuit(
-        graph=graph,
-        arguments=moved(circuit.arguments),
-        parameters=moved(circuit.parameters),
-        results=moved(circuit.results),
-    )
+    return circuit.moved(graph, new)
 
 
 def _needed_bits(circuit: Circuit) -> dict[Word, int]:

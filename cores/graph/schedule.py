@@ -43,6 +43,10 @@ class Value(NamedTuple):
     consumers: tuple[int, ...]
 
 
+class SlowLoopError(InputError):
+    """The logic from a register back to itself does not fit one stage."""
+
+
 class Gap(NamedTuple):
     """The stage of `later` is at least `stages` beyond that of `earlier`."""
 
@@ -72,7 +76,7 @@ class Problem:
                 floor[number] = max(stages[writer] for writer in task.feedback)
             if all(floor[number] <= stages[number] for number, _ in loops):
                 return stages
-        raise InputError("a running sum cannot be updated within one cycle at this clock; ask for fewer MHz")
+        raise SlowLoopError("a running sum cannot be updated in one cycle at this clock; ask for fewer MHz")
 
     def _earliest_from(self, floor: Sequence[int]) -> list[int]:
         ready: list[tuple[int, float]] = []  # the stage, and the time within it

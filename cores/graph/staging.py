@@ -1,6 +1,7 @@
 """From a circuit to cells with stages: map it, time its cells, and schedule them."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from numbers import Integral
 from typing import NamedTuple
@@ -10,12 +11,14 @@ from tailrace.cores.graph.circuit import Circuit
 from tailrace.cores.graph.dsp import MOST_REGISTERS, Registers
 from tailrace.cores.graph.mapping import map_to_part
 from tailrace.cores.graph.netlist import Bits, Cell, Netlist, nets_of
-from tailrace.cores.graph.schedule import schedule
+from tailrace.cores.graph.schedule import SlowLoopError, schedule
+from tailrace.cores.graph.skew import skewed
 from tailrace.cores.graph.tasks import Tasks, is_clocked
 from tailrace.cores.graph.timing import Timing
 from tailrace.cores.graph.word import Op
 
 LONGEST_PINNED_LATENCY = 100_000
+SKEWED_BITS = (32, 16, 8)
 
 
 class Read(NamedTuple):
@@ -35,10 +38,7 @@ class Staging:
         self.timing = timing
         self.arrivals: dict[str, int] = {}
         self._late: dict[Cell, int] = {}
-        self.netlist = Netlist(map_to_part(circuit, timing), timing.family)
-        self._tasks = Tasks(self.netlist, timing)
-        self.problem = self._tasks.problem
-        least = self.problem.earliest[-1]
+        least = self._map(circuit)
         self.latency = least if latency is None else latency
         longest = max(least, LONGEST_PINNED_LATENCY)
         if not isinstance(self.latency, Integral) or not 1 <= self.latency <= longest:
@@ -51,6 +51,17 @@ class Staging:
                 f"latency {latency} is too short: this needs {least} cycles on {timing.part.name} "
                 f"at {timing.mhz:g} MHz; allow more cycles, or ask for fewer MHz"
             )
+
+    def _map(self, circuit: Circuit) -> int:
+        """Makes the netlist and its tasks, with sums in pieces if need be, and gives the least latency."""
+        for bits in None, *SKEWED_BITS:
+            mapped = map_to_part(skewed(circuit, bits) if bits else circuit, self.timing)
+            self.netlist = Netlist(mapped, self.timing.family)
+            self._tasks = Tasks(self.netlist, self.timing)
+            self.problem = self._tasks.problem
+            with suppress(SlowLoopError):
+                return self.problem.earliest[-1]
+        return self.problem.earliest[-1]  # which raises
 
     @cached_property
     def stages(self) -> list[int]:

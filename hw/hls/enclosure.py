@@ -129,6 +129,17 @@ def _round(x: Enclosure, rounding: str) -> Any:
     return x.constant(low) if bounds.is_point else x.within(bounds)
 
 
+def _binade(x: Enclosure) -> int:
+    """The exponent that np.frexp gives throughout the window."""
+    low, high = x.bounds.magnitudes()
+    if not (low > 0 and high.is_finite()):
+        raise UnboundedError
+    first, last = (int(m).bit_length() + int(e) for m, e in (low.man_exp(), high.man_exp()))
+    if first != last:
+        raise UnboundedError
+    return first
+
+
 def _constant_power(x: Enclosure, exponent: Fraction) -> Number:
     return Special.NAN if x.is_negative and exponent.denominator != 1 else x.power(exponent)
 
@@ -194,6 +205,8 @@ RULES: dict[str, Callable[..., Any]] = {
     "trunc_divide": lambda a, b: _round(a / b, "trunc"),
     "remainder": lambda a, b: a - b * _round(a / b, "floor"),
     "fmod": lambda a, b: a - b * _round(a / b, "trunc"),
+    "mantissa": lambda x: x * x.constant(arb(2) ** -_binade(x)),
+    "exponent": lambda x: x.constant(_binade(x)),
     "cbrt": lambda x: _copysign(_absolute(x).power(Fraction(1, 3)), x),
     "sqrt": lambda x: _constant_power(x, _HALF),
     "hypot": lambda a, b: (a * a + b * b).power(_HALF),

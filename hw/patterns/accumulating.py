@@ -50,15 +50,14 @@ class Accumulating(Compiled):
         lowered = lower(kernel)
         graph = lowered.graph
         valid, ends = (Port.input(graph, name, 1) for name in (VALID, ENDS))
-        # The count saturates, so a batch that is too long cannot pass for a short one.
-        limit = 1 << HEADROOM
-        earlier = graph.state(0, 2 * limit - 1)
-        count = (earlier + (valid.word & ~earlier[HEADROOM])).within(0, 2 * limit - 1)
-        graph.updates[earlier] = select(ends.word, 0, count)
+        # The flag stays set, so a batch that is too long cannot pass for a short one.
+        earlier, was_long = graph.state(0, (2 << HEADROOM) - 1), graph.state(0, 1)
+        count, is_long = (earlier + valid.word)[: HEADROOM + 1], was_long | earlier[HEADROOM]
+        graph.updates |= {earlier: select(ends.word, 0, count), was_long: select(ends.word, 0, is_long)}
         rounded, unrounded = [], []
         for summed in self.sums:
             after = [sum.after for sum in summed.accumulate(lowered, valid.word, ends.word, stride)]
-            patterns = (summed.sum.round(parts, earlier[HEADROOM], count) for parts in after)
+            patterns = (summed.sum.round(parts, is_long, count) for parts in after)
             rounded.append(Port.of(summed.name, summed.sum.format.width, patterns, summed.result.shape))
             unrounded += summed.ports(after)
         circuit, self._unrounded = (

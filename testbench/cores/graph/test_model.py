@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from tailrace.cores.graph import llvm, model
+from tailrace.cores.graph.circuit import Circuit, Port
+from tailrace.cores.graph.word import Graph
 from testbench.cores.graph.graphs import RandomGraph, modelled
 
 
@@ -30,3 +32,11 @@ def test_a_large_circuit_is_optimized_once_it_has_been_used_enough(monkeypatch):
         assert {name: values.tolist() for name, values in results.items()} == graph.expected
         history.append(list(compiled))
     assert history == [[False], [False], [False, True], [False, True]]
+
+
+def test_what_all_rows_share_is_computed_before_their_loop():
+    graph = Graph()
+    a, x = (Port.input(graph, name, 8) for name in "ax")
+    circuit = Circuit(graph=graph, arguments=(a, x), results=(Port.of("y", 17, [a.word * a.word + x.word]),))
+    before, inside = llvm.translate(circuit, {a.word})[0].split("each_row:")
+    assert "mul i64 %v" in before and "mul" not in inside

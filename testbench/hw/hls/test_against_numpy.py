@@ -155,6 +155,7 @@ REFUSALS = (
         "can need over",
         "too large to keep",
         "need integers",
+        "frexp needs a float",
         "cannot be an index",
         "must have the shape of x",
     ),

@@ -25,6 +25,7 @@ FUNCTIONS = [
     lambda x: np.hypot(x, 1 - x) * np.copysign(x, 1 - x),
     lambda x: np.where((x > 0.5) ^ (x <= 1), np.maximum(x, x * x), np.fmax(np.sqrt(x), 0.2)),
     lambda x: (x - np.sin(x)) / x**3,
+    lambda x: np.frexp(x)[0] + np.frexp(3 * x)[1],
     lambda x: tr.fma(x, x, -1) / (x - 1),
 ]
 

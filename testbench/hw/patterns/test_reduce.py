@@ -115,3 +115,10 @@ def test_the_verilog_sums_each_batch(simulator):
 @pytest.mark.parametrize("part", PARTS)
 def test_a_sum_closes_at_the_default_clock_of_every_part(part):
     assert tr.reduce(lambda x: x * x, part=part).model([3.0, 4.0]) == 25
+
+
+@pytest.mark.parametrize("format", ["bfloat16", "q20.20"])
+def test_a_sum_too_wide_for_a_cycle_goes_in_pieces(format):
+    x = np.random.default_rng(0).normal(size=(6, 9)) * 2.0 ** np.arange(-8, 19, 3)
+    fast, slow = (tr.reduce(identity, format=format, part="xc7a100t", mhz=mhz) for mhz in (150, 50))
+    assert np.array_equal(under_cocotb(fast, "icarus", x), slow.model(x))

@@ -6,7 +6,7 @@ import pytest
 
 from tailrace.designs import Check
 from tailrace.hw.hls import library
-from tailrace.hw.hls.pipeline import compile
+from tailrace.hw.programs.program import program
 from tailrace.sim import stimulus
 
 QUICK = "--format e5m6 --simulator Icarus"
@@ -98,18 +98,27 @@ def test_compiled_hardware_is_compared_bit_for_bit_and_its_kernel_with_numpy(nam
 
 @pytest.mark.parametrize(("error", "status"), [(1e-9, 0), (1e-3, 1), (np.nan, 1)])
 def test_a_design_passes_or_fails_by_its_checks(error, status, tailrace, monkeypatch):
+    def add(a, b):
+        return a + b
+
     class Adder:
         PRESETS = ("small",)
 
-        def build(self, preset, **options):
+        @staticmethod
+        def build(preset, **options):
             assert options == {"format": "e5m6", "lanes": 4, "mode": "8:4"}
-            return compile(np.add, format="e5m6")
+            return program(add, 1, 2)
 
-        def check(self, host):
-            assert host.hardware.compute(host, 1, 2) == 3
+        @staticmethod
+        def example(design):
+            return {"a": 1, "b": 2}
+
+        @staticmethod
+        def check(design, result):
+            assert result == 3
             return [Check("[b]the sum", error, 1e-6)]
 
-    monkeypatch.setattr("tailrace.designs.load", lambda name: Adder())
+    monkeypatch.setattr("tailrace.designs.load", lambda name: Adder)
     outcome = tailrace(f"sim SuperCap {QUICK} --set Lanes=4 --set mode=8:4")
     assert outcome.status == status
-    assert "[b]the sum" in outcome.out
+    assert "[b]the sum" in (outcome.err if status else outcome.out)
