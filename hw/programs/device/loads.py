@@ -118,19 +118,20 @@ class CoalescingLoad(Load):
 
         # Both counts are negated, so that the sign says whether there is any. Kept lines hold their slots.
         free = Signal(range(-self._lines, 1), init=self._kept - self._lines)
-        arrived, step = Signal(range(-self._lines, 1)), order.o.payload
-        advances = moves(order.o) & step.is_new
+        oldest = through(m, order.o, oldest=Register(entry)) if self._plan.ram_registers else order.o
+        arrived, step = Signal(range(-self._lines, 1)), oldest.payload
+        advances = moves(oldest) & step.is_new
         takes_slot, shown = self._ask(m, order.i.valid & order.i.payload.is_new, line, free[-1])
         m.d.sync += [
             free.eq(free + difference(takes_slot, advances)),
             arrived.eq(arrived + difference(advances, self.is_announced)),
         ]
-        word, cycles = self._word(m, self._buffer(m, advances, step.age), step.use, moves(order.o))
+        word, cycles = self._word(m, self._buffer(m, advances, step.age), step.use, moves(oldest))
         m.d.comb += [
             self.access.line.eq(shown),
             self.access.enable.eq(1),
-            order.o.ready.eq(responses.room & (arrived[-1] | ~step.is_new)),
-            responses.reserve.eq(moves(order.o) & ~step.use.is_silent.any()),
+            oldest.ready.eq(responses.room & (arrived[-1] | ~step.is_new)),
+            responses.reserve.eq(moves(oldest) & ~step.use.is_silent.any()),
             responses.i.valid.eq(delay_bit(m, responses.reserve, cycles, name="is_read", reset=True)),
             responses.i.payload.eq(word),
         ]
@@ -147,7 +148,7 @@ class CoalescingLoad(Load):
         line, is_enabled = request.payload.address[bits:], request.valid & request.payload.enable
         has_line, is_same = Signal(), line == held(m, line, is_enabled, name="latest")
         m.d.sync += has_line.eq((has_line | is_enabled) & ~self.fence)
-        m.d.comb += [
+        m.d["sync" if self._plan.ram_registers else "comb"] += [
             steps.valid.eq(request.valid),
             steps.payload.line.eq(line),
             steps.payload.use.place.eq(request.payload.address[exact_log2(self._port.granule) : bits]),

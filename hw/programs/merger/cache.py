@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from tailrace.hw.fabric.delay import delay, registered
-from tailrace.hw.fabric.elastic import ResultQueue, delay_bit
+from tailrace.hw.fabric.elastic import Buffer, ResultQueue, delay_bit
 from tailrace.hw.fabric.memory import memory
 from tailrace.hw.fabric.streams import Register, moves, through
 from tailrace.hw.fabric.tags import look_up
@@ -79,7 +79,7 @@ class ReadCache(wiring.Component):
         line = accesses.payload.step.index[self._word_bits :]
         m.submodules.misses = misses = ResultQueue(len(line), depth=2 * self._plan.depth + 1)
         m.d.comb += [misses.i.valid.eq(accesses.valid & accesses.payload.is_miss), misses.i.payload.eq(line)]
-        missed, word = through(m, misses.o, missed=Register(len(line))), Signal(self._word_bits)
+        missed, word = through(m, misses.o, missed=Buffer(len(line))), Signal(self._word_bits)
         asks = missed.valid & Cat(request.ready for request in requests).all()
         m.d.sync += word.eq(word + asks)
         m.d.comb += missed.ready.eq(asks & word.all())

@@ -115,8 +115,9 @@ def test_what_was_stored_is_loaded_without_waiting_for_memory(run, plan):
     assert many.bytes_read == few.bytes_read
 
 
-@pytest.mark.parametrize(("name", "extra"), [("element", 0), ("a", 1)])
-def test_a_hit_takes_the_stated_latency(run, plan, name, extra):
+@pytest.mark.parametrize("name", ["element", "a"])
+def test_a_hit_takes_the_stated_latency(run, plan, name):
+    extra = 0 if name == "element" else 1 + 2 * plan.ram_registers
     load = Loop(1, {name: Walk(64, 0)})
     regions = run(Loop(10), load, load, Loop(1)).regions
     assert regions[2].cycles - regions[3].cycles == plan.hit_latency + extra
