@@ -72,7 +72,7 @@ def speed() -> None:
     """Loading included: `vu9p` on lists that share more or less, and `paper` on random tuples."""
     cases = _lists()
     _speed("vu9p", cases)
-    _speed("paper", {"random": cases["random"][:200]})
+    _speed("paper", {"random": cases["random"]})
 
 
 def resources() -> None:

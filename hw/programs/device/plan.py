@@ -137,8 +137,8 @@ class MemoryPlan:
         if port.lanes > 1:
             return GATHER_LATENCY
         places = self.offset_bits - exact_log2(port.granule)
-        registers, shifting = self.ram_registers * (2 - port.straddles), 5 + shifter_cycles(places)
-        return (1 + registers) * port.coalesce + shifting * port.straddles + 3 * port.repeats
+        shifting = 5 + shifter_cycles(places)
+        return (1 + self.ram_registers) * port.coalesce + shifting * port.straddles + 3 * port.repeats
 
     @property
     def depth(self) -> int:

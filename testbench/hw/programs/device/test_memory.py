@@ -117,7 +117,7 @@ def test_what_was_stored_is_loaded_without_waiting_for_memory(run, plan):
 
 @pytest.mark.parametrize("name", ["element", "a"])
 def test_a_hit_takes_the_stated_latency(run, plan, name):
-    extra = 0 if name == "element" else 1 + 2 * plan.ram_registers
+    extra = 0 if name == "element" else 1 + plan.ram_registers
     load = Loop(1, {name: Walk(64, 0)})
     regions = run(Loop(10), load, load, Loop(1)).regions
     assert regions[2].cycles - regions[3].cycles == plan.hit_latency + extra
