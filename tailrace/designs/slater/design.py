@@ -46,9 +46,10 @@ def assemble(preset: Preset, devices: int = 1) -> Program:
         program = tr.program(function, u, tables, np.zeros((2000, 5), np.uint16), format=formats, **options)
     else:
         inner = np.zeros((_INNER_INTEGRALS, 3), np.uint16)
-        outer = np.zeros((_INTEGRALS // preset.sweeps, 2 + preset.sweeps), np.uint32)
+        rows = _INTEGRALS // preset.sweeps
+        work = inner, np.zeros((rows, 3), np.uint32), np.zeros((rows, preset.sweeps), np.uint8)
         whole = np.array([u, u], np.int32), tables.astype(np.int32)
-        program = tr.program(factored.slater, *whole, inner, outer, preset.points, **options)
+        program = tr.program(factored.slater, *whole, *work, preset.points, **options)
     return program.with_host(partial(host.prepare, preset), host.finish, devices=devices)
 
 

@@ -41,23 +41,25 @@ def sweep(u2: Integers, u4: Integers, table: Integers, y: Integers, earlier: Int
         b0, b1, b2, older, old, rest = b1, b2, b3, old, total, exact.astype(np.uint8)
 
 
-def slater(u: Integers, tables: Integers, inner: Integers, outer: Integers, points: int) -> Integers:
+def slater(
+    u: Integers, tables: Integers, inner: Integers, outer: Integers, offsets: Integers, points: int
+) -> Integers:
     """For the outward and the inward sweep, `u` has the orbitals, a point ahead of the `tables`' records.
 
     Each row of `inner` is i2, i4 and the number of a table, and makes a Y. Each row of `outer` is i1, i3 and
-    the numbers of several Ys, and gives an integral for each of those.
+    the number of a Y, and gives an integral for each Y at its `offsets` from that one.
     """
     directions, _, width = u.shape
-    assert len(tables) == directions > 0 and tables.shape[2] == width - 1
+    assert len(tables) == directions > 0 and tables.shape[2] == width - 1 and len(offsets) == len(outer)
     y = np.empty((directions, len(inner), width), np.int32)
     for d in range(directions):  # each sweep is stored backwards, which is the order of the next
         for row, (i2, i4, order) in enumerate(inner):
             sweep(u[d, i2], u[d, i4], tables[d, order], y[d, row, ::-1], y[max(d - 1, 0), row], d > 0)
 
     u, y = u[0, :, :-1][:, :points], y[-1, :, 1:][:, :points]
-    results = np.empty((len(outer), outer.shape[1] - 2), np.int64)
-    for t, (i1, i3, *rows) in enumerate(outer):
-        u1, u3, ys = u[i1], u[i3], [y[row] for row in rows]
+    results = np.empty((len(outer), offsets.shape[1]), np.int64)
+    for t, ((i1, i3, first), (*rows,)) in enumerate(zip(outer, offsets, strict=True)):
+        u1, u3, ys = u[i1], u[i3], [y[first + row] for row in rows]
         both = density(u1, u3).astype(np.int64)
         for column, own in enumerate(ys):
             results[t, column] = np.sum(both * own >> 2 * PLACES - SUM_PLACES)

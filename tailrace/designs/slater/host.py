@@ -105,9 +105,8 @@ def _call(
     records = records.swapaxes(0, 1)
     if preset.format:
         return (u, records, rows.astype(np.uint16)), np.arange(len(rows))
-    inner, outer, places = schedule(rows, preset.sweeps, basis.points, preset.held(basis.points))
-    whole = (
-        np.rint(np.ldexp(np.roll([u, u[:, ::-1]], -1, axis=2), PLACES)).astype(np.int32),
-        records.astype(np.int32),
-    )
-    return (*whole, inner.astype(np.uint16), outer.astype(np.uint32), basis.points), places
+    inner, outer, offsets, places = schedule(rows, preset.sweeps, basis.points, preset.held(basis.points))
+    both = np.roll([u, u[:, ::-1]], -1, axis=2)
+    whole = np.rint(np.ldexp(both, PLACES)).astype(np.int32), records.astype(np.int32)
+    work = inner.astype(np.uint16), outer.astype(np.uint32), offsets.astype(np.uint8)
+    return (*whole, *work, basis.points), places

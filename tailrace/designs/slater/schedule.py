@@ -11,14 +11,17 @@ from tailrace.designs.slater.mesh import TUPLE, Indices
 
 _BLOCK_SAMPLES = 125_000
 """Of the Ys that are dealt to the columns together. A column keeps about two thirds as many on chip."""
+_MOST_YS = 256
+"""In a block, so that an offset takes a byte."""
 _MOST_WASTE = 1.15
 
 
 class Schedule(NamedTuple):
-    """The rows of `factored.slater`. A spare column repeats the Y above it."""
+    """The rows of `factored.slater`. A spare column repeats the Y above it in its block."""
 
     inner: Indices
     outer: Indices
+    offsets: Indices
     places: Indices  # of each tuple's integral among the results, row by row
 
 
@@ -39,7 +42,8 @@ def schedule(tuples: Indices, columns: int, points: int, held: int) -> Schedule:
     rank = np.argsort(order)[y]
 
     # Each density has a list of Ys in each block, and each list gets rows of its own.
-    block = rank // (columns * max(_BLOCK_SAMPLES // (points * columns), 1))
+    size = columns * max(min(_BLOCK_SAMPLES // points, _MOST_YS) // columns, 1)
+    block = rank // size
     entries, entry = _distinct(np.column_stack([_distinct(np.column_stack([block, density]))[1], rank]))
     row, column = _dealt(entries[:, 0], entries[:, 1], columns)
     table = np.full((row.max(initial=-1) + 1, columns), -1)
@@ -52,8 +56,10 @@ def schedule(tuples: Indices, columns: int, points: int, held: int) -> Schedule:
     sequence = np.lexsort((*pairs.T[::-1], middle, *(pairs // held).T, blocks))
     table = table[sequence]
     above = np.maximum.accumulate(np.where(table >= 0, np.arange(len(table))[:, np.newaxis], 0))
-    outer = np.column_stack([pairs[sequence], np.take_along_axis(table, above, axis=0).clip(0)])
-    return Schedule(ys[order], outer, (columns * np.argsort(sequence)[row] + column)[entry])
+    first = size * blocks[sequence, np.newaxis]
+    offsets = (np.take_along_axis(table, above, axis=0) - first).clip(0)
+    places = (columns * np.argsort(sequence)[row] + column)[entry]
+    return Schedule(ys[order], np.hstack([pairs[sequence], first]), offsets, places)
 
 
 def _dealt(lists: Indices, ranks: Indices, columns: int) -> tuple[Indices, Indices]:

@@ -92,16 +92,16 @@ def test_no_size_changes_a_bit(architecture, sizes):
 @pytest.mark.parametrize("points", [31, 20_001])
 def test_each_tuple_finds_its_own_density_and_y_in_the_schedule(columns, points):
     rows = tuples(3000, functions=9)
-    inner, outer, places = schedule(rows, columns, points, held=4)
+    inner, outer, offsets, places = schedule(rows, columns, points, held=4)
     row, column = np.divmod(places, columns)
     assert np.array_equal(outer[row, :2], rows[:, [0, 2]])
-    assert np.array_equal(inner[outer[row, 2 + column]], rows[:, [1, 3, 4]])
+    assert np.array_equal(inner[outer[row, 2] + offsets[row, column].astype(np.uint8)], rows[:, [1, 3, 4]])
     assert len(np.unique(inner, axis=0)) == len(inner)
 
 
 def test_a_hamiltonians_distinct_integrals_fill_the_columns():
     rows = hamiltonian(0, 400)
-    ((*_, inner, outer, _),), _ = host.prepare(configure("vu9p"), rows, devices=1)
+    ((*_, inner, outer, _, _),), _ = host.prepare(configure("vu9p"), rows, devices=1)
     pairs = np.sort(rows[:, :4].reshape(-1, 2, 2), axis=1).reshape(-1, 4)
     assert len(inner) == 210
     assert 8 * len(outer) < 1.1 * len(np.unique(pairs, axis=0)) < 0.7 * len(rows)
