@@ -13,6 +13,7 @@ def product(**options):
     )
 
 
+@pytest.mark.slow
 def test_a_larger_budget_buys_speed():
     least, more, most = (product(budget={"luts": luts}).cycles for luts in (12_000, 24_000, 100_000))
     assert least > 1.7 * more and more > 3 * most

@@ -62,6 +62,7 @@ def test_a_loop_that_data_ends_loads_ahead_and_stops_soon():
     assert run.cycles < 1.5 * 1024 * tr.compile(np.add, format="binary32").latency
 
 
+@pytest.mark.slow
 def test_gathered_rows_move_as_vectors_and_one_out_of_range_raises():
     def scores(table, rows, query):
         return table[rows] @ query

@@ -21,15 +21,9 @@ def results(system, hardware):
     return np.concatenate([electrodes.potential(system), electrodes.product(np.cos(np.arange(system.atoms)))])
 
 
-@pytest.mark.parametrize(
-    ("architecture", "specialised"),
-    [
-        pytest.param("published", False, marks=pytest.mark.slow),
-        pytest.param("published", True, marks=pytest.mark.slow),
-        ("tabulated", False),
-        pytest.param("tabulated", True, marks=pytest.mark.slow),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("architecture", ["published", "tabulated"])
+@pytest.mark.parametrize("specialised", [False, True])
 def test_no_bit_depends_on_the_devices(architecture, specialised, tmp_path):
     together = bitstream(architecture)
     machines = [[together] * count for count in (2, 5)]
@@ -43,6 +37,7 @@ def test_no_bit_depends_on_the_devices(architecture, specialised, tmp_path):
             assert results(system, hardware).tobytes() == expected.tobytes()
 
 
+@pytest.mark.slow
 def test_the_device_and_the_host_solve_to_the_same_bits(tmp_path):
     """With a preconditioner, with several widths, and from the last frame's charges."""
     machines = [bitstream("tabulated", solver="device")], [bitstream("tabulated")] * 2
@@ -69,6 +64,7 @@ def test_balance_gives_devices_to_the_slowest_kernel_that_can_use_them():
     assert balance(trends | {"heavy": trend(2, 6000)}, 8) == {"heavy": 2, "light": 6}
 
 
+@pytest.mark.slow
 def test_a_3d_system_needs_no_device_for_k0():
     system, together = few_modes(periodic_axes=3), bitstream("published")
     hardware = Bitstreams(system, together.preset).assign(2, specialised=True)

@@ -81,11 +81,12 @@ def test_every_way_under_mpi(count, way, architecture, folder, capsys):
     assert compare(capsys, count, *architecture, *way, "--engine", "model")["devices"] == count
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
         ("raise MemoryError", "out of memory"),
-        pytest.param("os.kill(os.getpid(), signal.SIGKILL)", "signal 9", marks=pytest.mark.slow),
+        ("os.kill(os.getpid(), signal.SIGKILL)", "signal 9"),
     ],
 )
 def test_a_rank_that_dies_ends_the_job(fault, message, folder):

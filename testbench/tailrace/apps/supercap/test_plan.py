@@ -20,7 +20,8 @@ from testbench.tailrace.apps.supercap.several import NARROW_OPTIONS, bitstream, 
 PLAN = ["plan", "supercap", *NARROW_OPTIONS]
 
 
-@pytest.mark.parametrize("architecture", [pytest.param("published", marks=pytest.mark.slow), "tabulated"])
+@pytest.mark.slow
+@pytest.mark.parametrize("architecture", ["published", "tabulated"])
 def test_cycles_are_those_of_the_rtl(architecture, tmp_path):
     for system, count in (example(), 1), (read_system(three_atoms(tmp_path)), 2):
         hardware = [bitstream(architecture)] * count

@@ -139,9 +139,9 @@ def test_its_check_passes_and_can_fail(format):
 @pytest.mark.parametrize(
     ("options", "latency", "order"),
     [
-        ({}, "none", "file"),
         ({}, "remote", "hilbert"),
-        ({"devices": 2}, "local", "rcm"),
+        pytest.param({}, "none", "file", marks=slow),
+        pytest.param({"devices": 2}, "local", "rcm", marks=slow),
         pytest.param({"format": "e8m31", "in_place": True, "mhz": 50}, "none", "file", marks=slow),
     ],
 )

@@ -61,6 +61,7 @@ def test_an_ion_on_top_of_an_atom_has_a_finite_potential(small):
     )
 
 
+@pytest.mark.slow
 def test_lanes_tiles_and_parts_change_no_bit(small):
     system, architecture = scattered(2), small.preset.architecture
     modes = {"mode_capacity": 100} if architecture == "tabulated" else {}
