@@ -3,7 +3,7 @@
 That cache, the *window*, is direct-mapped, and holds *sectors* of lines. As in the device's cache, the tags
 are checked at the front, and the data are read behind a queue that covers a miss. A request becomes one
 *step* for each sector that it misses, or one if it misses none. So indices with no locality still go at an
-element a cycle. All lanes get each sector that any has missed.
+element a cycle, or on an ECP5 in two. All lanes get each sector that any has missed.
 """
 
 from typing import Any
@@ -94,9 +94,11 @@ class GatherLoad(Load):
             Signal(len(found), name=name, reset_less=True)
             for name in ("pending", "was_held", "hits", "missing", "first")
         )
-        goes, step = has_head & steps.room, steps.i.payload
+        # On a slow part, a step waits until the last miss has entered `was_held`.
+        is_now_held, waits = Cat(map(is_held, head, was_held)), bool(self._plan.ram_registers)
+        goes, step = has_head & steps.room & ~(entering.enable & waits), steps.i.payload
         m.d.comb += [
-            hits.eq(Cat(map(is_held, head, was_held))),
+            hits.eq(was_held if waits else is_now_held),
             missing.eq(pending & ~hits),
             first.eq(Cat(bit & ~missing[:k].any() for k, bit in enumerate(missing))),
             turns.ready.eq(~has_head | goes & step.is_last),
@@ -108,7 +110,7 @@ class GatherLoad(Load):
             step.is_last.eq(missing == first),
         ]
         m.d.sync += [
-            was_held.eq(Mux(turns.ready, Cat(found), hits)),
+            was_held.eq(Mux(turns.ready, Cat(found), is_now_held)),
             entering.eq(_one_of(first, head)),
             entering.enable.eq(goes & missing.any()),
         ]

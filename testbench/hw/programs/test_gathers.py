@@ -31,38 +31,40 @@ def arguments(places):
 
 
 @functools.cache
-def program():
-    budget = {"luts": 60_000, "lanes": 4, "banks": 2, "window": 1024}
-    return tr.program(twice_over, *arguments(np.arange(COUNT)), budget=budget)
+def program(part):
+    budget = {"luts": 60_000, "lanes": 4, "banks": 2 if part == "xcvu9p" else 1, "window": 1024}
+    return tr.program(twice_over, *arguments(np.arange(COUNT)), budget=budget, part=part)
 
 
-def gather_cycles(places, **options):
+def gather_cycles(places, part="xcvu9p", **options):
     """Of the first loop, whose results must be right."""
     table, *others = arguments(places)
-    result, outcome = simulate_program(program(), (table.copy(), *others), options)
+    result, outcome = simulate_program(program(part), (table.copy(), *others), options)
     np.testing.assert_equal(result, twice_over(table, *others))
-    design = program().design
+    design = program(part).design
     return outcome.regions[design.regions[design.pipelines[0]]].cycles
 
 
 def test_indices_with_locality_go_several_a_cycle_and_others_one():
-    assert max(port.lanes for port in program().design.ports.loads) == 8
+    assert max(port.lanes for port in program("xcvu9p").design.ports.loads) == 8
     near, anywhere = np.arange(COUNT) // 8 + RNG.integers(20, size=COUNT), RNG.integers(1 << 16, size=COUNT)
     assert gather_cycles(near) < 2 * COUNT / 5
     assert gather_cycles(anywhere) < 2 * COUNT * 1.1
 
 
 @pytest.mark.parametrize("size", [0, 1, 7, 900])
-def test_sectors_that_evict_each_other_within_a_turn(size):
+@pytest.mark.parametrize("part", ["xcvu9p", pytest.param("ecp5-85k", marks=pytest.mark.slow)])
+def test_sectors_that_evict_each_other_within_a_turn(size, part):
+    assert max(port.lanes for port in program(part).design.ports.loads) > 1
     places = 256 * RNG.integers(-2, 2, size=size) + RNG.integers(40, size=size)
-    gather_cycles(places, conditions=Conditions(stalls=0.3, seed=size))
+    gather_cycles(places, part, conditions=Conditions(stalls=0.3, seed=size))
 
 
 def test_an_index_out_of_bounds_touches_no_memory():
     table, marks, places = arguments(np.arange(50))
     places[37] = 1 << 28
     with pytest.raises(IndexError, match="first = "):
-        tr.simulate(program(), table, marks, places)
+        tr.simulate(program("xcvu9p"), table, marks, places)
 
 
 def test_a_gather_that_waits_for_another_has_a_port_of_its_own():
