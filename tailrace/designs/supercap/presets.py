@@ -106,7 +106,9 @@ PRESETS = {
         mode_capacity=1024,
         part="ecp5-85k",
         solver="host",
-        dsp_prices={"short_range": 250, "modes": 250},
+        # With more of its multipliers or block RAM in use, an ECP5's wires are congested.
+        budget={"luts": 12_000, "dsps": 4, "brams": 120, "banks": 1, "lanes": 1},
+        dsp_prices={"short_range": 400, "modes": 400},
     ),
 }
 _SMALL_PUBLISHED = _published(1, capacity=8192, runs=4096)
