@@ -9,8 +9,8 @@ import numpy as np
 
 from tailrace.designs.slater.mesh import TUPLE, Indices
 
-_BLOCK_SAMPLES = 125_000
-"""Of the Ys that are dealt to the columns together. A column keeps about two thirds as many on chip."""
+_BLOCK_SAMPLES = 160_000
+"""Of the Ys that are dealt to the columns together. A column keeps about half as many on chip."""
 _MOST_YS = 256
 """In a block, so that an offset takes a byte."""
 _MOST_WASTE = 1.15
