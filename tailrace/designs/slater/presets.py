@@ -70,11 +70,11 @@ PRESETS = {
     ),
     "board": Preset(
         architecture="factored",
-        lanes=8,
+        lanes=4,  # the multipliers and tables of eight congest the chip's wires
         capacity=15_000,
         alignment=4,
         run_bytes=1 << 24,
-        budget={"luts": 26_000, "brams": 145},
+        budget={"luts": 26_000, "brams": 115},
         part="ecp5-85k",
     ),
 }
