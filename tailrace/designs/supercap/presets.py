@@ -23,7 +23,8 @@ class Preset:
     """One bitstream. `alone` is a kernel's lanes on a device that holds no other.
 
     `solver` says where that runs. `budget` is what the program may take beside its engines, and a kernel's
-    `dsp_prices` how many LUTs a DSP must save it, if that is not the default.
+    `dsp_prices` how many LUTs a DSP must save it, if that is not the default. Where it `saves_luts`, short
+    delays are flip-flops and not shift registers.
     """
 
     architecture: str
@@ -38,6 +39,7 @@ class Preset:
         default_factory=lambda: {"luts": 60_000, "dsps": 12, "banks": 1, "lanes": 1}
     )
     dsp_prices: Mapping[str, float] = field(default_factory=dict)
+    saves_luts: bool = False
     format: Float = PAPER_FORMAT
     part: Part | str = DEFAULT_PART
     mhz: float | None = None
@@ -47,7 +49,10 @@ class Preset:
         engines: dict[str, ChainEngine] = {}
         for kernel, lanes in self.lanes.items():
             timing = replace(
-                timing_for(self.part, self.mhz), dsp_price=self.dsp_prices.get(kernel), is_spread=True
+                timing_for(self.part, self.mhz),
+                dsp_price=self.dsp_prices.get(kernel),
+                is_spread=True,
+                dsp_shifters=int(self.saves_luts),
             )
             chains = chains_for(lanes, self.chains)
             sizes = Sizes(lanes=lanes, capacity=self.capacity, runs=self.runs, chains=chains)
@@ -98,6 +103,7 @@ PRESETS = {
         chains=4,
         budget={"luts": 72_000, "dsps": 36, "banks": 1, "lanes": 2},
         dsp_prices={"modes": 256},
+        saves_luts=True,
     ),
     "board": _tabulated(
         (2, 1),
