@@ -19,7 +19,7 @@ def skewed(circuit: Circuit, bits: int) -> Circuit:
     graph, follows = Graph(), set[Word]()
     inputs = [word for port in circuit.arguments + circuit.parameters for word in port.words.flat]
     new: dict[Word, Word] = {}
-    registers: dict[Word, Sequence[Word]] = {}
+    registers: dict[Word, list[Word]] = {}
     for word in inputs + circuit.words:
         graph.origin, graph.site = word.origin, word.site
         operands = tuple(new[operand] for operand in word.operands)
