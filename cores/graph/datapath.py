@@ -151,7 +151,7 @@ class _Emitter:
                 span, (value, first_net) = spans[age], line[before]
                 value = value[span.start - first_net : span.stop - first_net]
                 stages = range(stage + before + 1, stage + age + 1)
-                is_kept = len(stages) > 1 and self.staging.timing.keeps_in_flip_flops(len(stages))
+                is_kept = max(spans) > 1 and self.staging.timing.keeps_in_flip_flops(len(stages))
                 register = partial(self.names.register, cell, attrs=KEEP if is_kept else None)
                 line[age] = _Tap(delayed(self.module, value, stages, register), span.start)
         return taps
