@@ -56,8 +56,11 @@ def running_sum(width):
     return Circuit(graph=graph, arguments=(x, first), results=(Port.of("y", width + 2, [total * 3]),))
 
 
-@pytest.mark.parametrize("timing", TIMINGS[:1] + TIMINGS[2:6])
-def test_state_is_one_cycle_old(timing, tmp_path):
+@pytest.mark.parametrize(
+    ("timing", "width"),
+    [*((x, 44) for x in TIMINGS[:1] + TIMINGS[2:6]), (Timing(PARTS["ecp5-85k"], 160), 400)],
+)
+def test_state_is_one_cycle_old(timing, width, tmp_path):
     rng = random.Random(0)
     rows = [{"x": rng.getrandbits(20), "first": int(at % 9 == 0)} for at in range(30)]
     totals = accumulate(rows, lambda total, row: total * (1 - row["first"]) + row["x"] ** 2, initial=0)
@@ -66,9 +69,13 @@ def test_state_is_one_cycle_old(timing, tmp_path):
     assert simulated(staging, rows, tmp_path)["y"][1:] == [3 * total for total in totals][1:-1]
 
 
-def test_a_loop_that_misses_the_clock_is_refused():
+def test_a_loop_that_misses_the_clock_even_in_pieces_is_refused():
+    graph = Graph()
+    x, total = Port.input(graph, "x", 400), graph.state(0, 2**400 - 1)
+    graph.updates[total] = (select(total[399], 0, total) + x.word)[:400]
+    circuit = Circuit(graph=graph, arguments=(x,), results=(Port.of("y", 400, [total]),))
     with pytest.raises(InputError, match="ask for fewer MHz"):
-        Staging(running_sum(400), Timing(PARTS["ecp5-85k"], 160))
+        Staging(circuit, Timing(PARTS["ecp5-85k"], 160))
 
 
 @pytest.mark.parametrize("timing", [TIMINGS[0], TIMINGS[4]])
