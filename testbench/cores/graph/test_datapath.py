@@ -64,7 +64,7 @@ def test_state_is_one_cycle_old(timing, width, tmp_path):
     rng = random.Random(0)
     rows = [{"x": rng.getrandbits(20), "first": int(at % 9 == 0)} for at in range(30)]
     totals = accumulate(rows, lambda total, row: total * (1 - row["first"]) + row["x"] ** 2, initial=0)
-    staging = Staging(running_sum(44), timing)
+    staging = Staging(running_sum(width), timing)
     assert not list(violations(staging.problem, staging.stages))
     assert simulated(staging, rows, tmp_path)["y"][1:] == [3 * total for total in totals][1:-1]
 
