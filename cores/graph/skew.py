@@ -15,7 +15,7 @@ _BITWISE: dict[Op, Callable[[Word, Word], Word]] = {Op.AND: and_, Op.OR: or_, Op
 
 
 def skewed(circuit: Circuit, bits: int) -> Circuit:
-    """The same function, in which no register, and no logic that follows one, has over that many bits."""
+    """The same function, with its registers, and the adders and gates after them, in pieces of `bits`."""
     graph, follows = Graph(), set[Word]()
     inputs = [word for port in circuit.arguments + circuit.parameters for word in port.words.flat]
     new: dict[Word, Word] = {}
