@@ -319,6 +319,11 @@ def within(x: Value, type: Integer) -> Value:
     )
 
 
+def bracketed(x: Value) -> Value:
+    """The same integer, which a sum will not take apart."""
+    return _make("within", (x,), None, x.type) if x.constant is None else x
+
+
 def fitted(value: Value, type: Type) -> Value:
     """`within` for a number of any type. Only an integer has a range to narrow."""
     return within(value, type) if isinstance(type, Integer) else value
@@ -366,6 +371,8 @@ def rebuilt(value: Value, operands: tuple[Value, ...]) -> Value:
     if value.op == "linear":
         coefficients, offset = value.detail
         new = linear([*zip(coefficients, operands, strict=True), (offset, 1)])
+    elif value.op == "within" and value.type == value.operands[0].type:
+        new = bracketed(operands[0])
     elif value.op in _WITH_TYPE:
         new = _WITH_TYPE[value.op](operands[0], value.type)
     elif value.op in _BUILDERS:

@@ -32,9 +32,13 @@ from tailrace.hw.programs.ir.values import (
     Line,
     Value,
     as_value,
+    bracketed,
+    linear,
+    postorder,
     select,
     substitute,
     symbol,
+    terms_of,
     within,
 )
 from tailrace.hw.programs.loops.addresses import Position, at_position, position
@@ -171,7 +175,21 @@ def space_of(statement: Statement) -> Space | None:
     if any(space.varying & value.symbols for value in steady):
         return None
     sizes = {x.array.memory: _reach(x, space.varying) for x in space.positions}
-    return with_positions(replace(space, sizes=sizes))
+    return with_positions(_with_short_recurrences(replace(space, sizes=sizes)))
+
+
+def _with_short_recurrences(space: Space) -> Space:
+    """With the other terms of a running sum added up first, so that its variable waits for one adder."""
+    for at in range(len(space.carried)):
+        current, _, following, *_ = space.carried[at]
+        for total in (x for x in postorder([following]) if x.op == "linear" and current in x.symbols):
+            terms, offset = terms_of(total)
+            others = [(factor, x) for x, factor in terms.items() if current not in x.symbols]
+            rest = linear([*others, (offset, 1)])
+            if len(others) > 1 and not space.varying.isdisjoint(rest.symbols):
+                space = space.substituted({total: total - rest + bracketed(rest)})
+                break
+    return space
 
 
 def _reach(access: Load | Store, varying: set[Value]) -> Value:
@@ -285,8 +303,8 @@ def padded(space: Space, idle: int) -> Space:
 
 def with_positions(space: Space) -> Space:
     """With one index in each access, so that equal addresses look alike."""
-    linear: dict[Any, Statement] = {s: at_position(s, place) for s, place in space.positions.items()}
-    parts: Any = {name: tuple(linear.get(s, s) for s in getattr(space, name)) for name in PARTS}
+    placed: dict[Any, Statement] = {s: at_position(s, place) for s, place in space.positions.items()}
+    parts: Any = {name: tuple(placed.get(s, s) for s in getattr(space, name)) for name in PARTS}
     return replace(space, **parts)
 
 

@@ -29,6 +29,7 @@ from tailrace.hw.programs.ir.values import (
     TRUE,
     Line,
     Value,
+    bracketed,
     fitted,
     linear,
     postorder,
@@ -275,7 +276,7 @@ class _Sequencer:
         ordered = sorted(terms, key=lambda term: (self._homes[term].order, terms[term] < 0))
         addends = [linear([(terms[x], x)]) for x in ordered]
         addends = [
-            x if abs(terms[term]).bit_count() == 1 else _kept(x)
+            x if abs(terms[term]).bit_count() == 1 else bracketed(x)
             for term, x in zip(ordered, addends, strict=True)
         ]
         if offset:
@@ -283,22 +284,17 @@ class _Sequencer:
             addends.insert(steady or len(addends), values.as_value(offset))
         own = [x for x in addends if x.constant is None and self._home(list(x.symbols)) is pipeline]
         if len(own) > LONGEST_CHAIN:
-            addends = [x for x in addends if x not in own] + [_kept(_tree(own))]
+            addends = [x for x in addends if x not in own] + [bracketed(_tree(own))]
         result = addends[0]
         for count, addend in enumerate(addends[1:]):
-            result = (_kept(result) if count else result) + addend
+            result = (bracketed(result) if count else result) + addend
         return result
 
 
 def _tree(addends: list[Value]) -> Value:
     """Their sum, by halves."""
     half = len(addends) // 2
-    return _kept(_tree(addends[:half])) + _kept(_tree(addends[half:])) if half else addends[0]
-
-
-def _kept(value: Value) -> Value:
-    """The same integer, which a sum will not take apart."""
-    return values.operation("within", [value], None, value.type)
+    return bracketed(_tree(addends[:half])) + bracketed(_tree(addends[half:])) if half else addends[0]
 
 
 def _has_scalar_store(block: Block) -> bool:

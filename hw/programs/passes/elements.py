@@ -1,5 +1,7 @@
 """Compute one element of an array again, from the statements that wrote it."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -57,17 +59,31 @@ class Formula(NamedTuple):
                 conditions += [point[index] >= 0, point[index] < count]
         return conjunction(map(facts.decide, conditions))
 
-    def is_read_whole(self, access: Access, facts: Facts) -> bool:
-        """Whether the access, in all its turns, reads each element that this writes."""
-        if access.statement.when is not TRUE or not all(map(_runs_every_point, access.path)):
+    def is_read_whole(self, loads: Sequence[Access], facts: Facts) -> bool:
+        """Whether the loads, in all their turns, read each element that this writes, and once.
+
+        Several share the elements out where a short axis has been unrolled, each taking one of its indices.
+        """
+        shares = {self._share(load, facts) for load in loads}
+        whole = [share for share in shares if share is not None]
+        if len(whole) != len(loads) or len(unrolled := {tuple(dict(share)) for share in whole}) != 1:
             return False
-        point, counts = self.point(place(access.statement)), dict(access.axes)
-        return (
-            len(point) == len(counts)
-            and set(point.values()) == set(counts)
-            and all(facts.equate(count, counts[point[index]]) for index, count in self.axes)
-            and self.covers(place(access.statement), facts.over(access.axes)) is TRUE
+        return len(loads) == math.prod(dict(self.axes)[index].constant or 0 for index in unrolled.pop())
+
+    def _share(self, load: Access, facts: Facts) -> tuple[tuple[Value, Value], ...] | None:
+        """The axes at which the load stays at one index, if it reads all points along the others."""
+        if load.statement.when is not TRUE or not all(map(_runs_every_point, load.path)):
+            return None
+        point, counts = self.point(place(load.statement)), dict(load.axes)
+        fixed = {index: at for index, at in point.items() if at.constant is not None}
+        running = [(point[index], count) for index, count in self.axes if index not in fixed]
+        is_whole = (
+            len(running) == len(counts)
+            and {at for at, _ in running} == set(counts)
+            and all(facts.equate(count, counts[at]) for at, count in running)
+            and self.covers(place(load.statement), facts.over(load.axes)) is TRUE
         )
+        return tuple(fixed.items()) if is_whole else None
 
 
 def _runs_every_point(statement: Statement) -> bool:

@@ -60,22 +60,33 @@ class _Inliner:
             if slot is None or not all(self._record(at, statement, history) for statement in slot):
                 return False
             new[at] = tuple(kept for statement in slot for kept in without_stores(statement, group))
+        copies = self._unrolled_copies(users, history) if self.slack else 1
         checkers = {
             at for formulas in history.values() for at, formula in formulas if effects(formula.body).failures
         }
         if checkers and not self._move_checks(checkers, users, history, new):
             return False
-        old = [size(self.slots[at]) for at in users]
-        if sum(size(new[at]).work for at in users) > sum(x.work for x in old) + self.slack:
-            return False
-        if not all(self._fits(new[at], self.slots[at]) for at in users):
+        if not self._pays(new, copies):
             return False
         for at, slot in new.items():
             self.slots[at], self.effects[at] = slot, effects(slot)
         return True
 
-    def _fits(self, new: Block, old: Block) -> bool:
-        return self.scopes[0].limits.allow(size(new), size(old))
+    def _pays(self, new: dict[int, Block], copies: int) -> bool:
+        """Copies along an unrolled axis repeat no work, and their loads go as vectors."""
+        before, after = [size(self.slots[at]) for at in new], [size(slot) for slot in new.values()]
+        if copies == 1 and sum(x.work for x in after) > sum(x.work for x in before) + self.slack:
+            return False
+        ports = (x._replace(loads=-(-x.loads // copies)) for x in after)
+        return all(map(self.scopes[0].limits.allow, ports, before))
+
+    def _unrolled_copies(self, users: list[int], history: _History) -> int:
+        """The loads among which one reader shares out one writer's elements, or else 1."""
+        formulas = [formula for own in history.values() for _, formula in own]
+        if len(users) != 2 or len(formulas) != 1:
+            return 1
+        loads = [a for a in accesses(self.slots[users[1]]) if a.memory in history]
+        return len(loads) if formulas[0].is_read_whole(loads, self.scopes[users[1]].facts) else 1
 
     def _record(self, at: int, statement: Statement, history: _History) -> bool:
         for memory in effects(statement).writes & history.keys():
@@ -136,7 +147,8 @@ class _Inliner:
             or relies_on_earlier_checks(self.slots[end])
         ):
             return False
-        if not any(f.is_read_whole(load, facts) for load in loads for _, f in history[load.memory][-1:]):
+        readers = [*([load] for load in loads), *([a for a in loads if a.memory is x] for x in history)]
+        if not any(f.is_read_whole(x, facts) for x in readers if x for _, f in history[x[0].memory][-1:]):
             return False
         rest, new[start] = new[start], ()
         for at in range(start + 1, end):

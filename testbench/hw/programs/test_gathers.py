@@ -52,6 +52,17 @@ def test_indices_with_locality_go_several_a_cycle_and_others_one():
     assert gather_cycles(anywhere) < 2 * COUNT * 1.1
 
 
+def test_a_running_sum_of_gathered_rows_takes_a_row_a_cycle():
+    def running(x, weights, columns):
+        return np.cumsum((weights.reshape(-1, 8).astype(np.int64) * x[columns.reshape(-1, 8)]).sum(axis=1))
+
+    x, weights = RNG.integers(-(2**31), 2**31, 200, np.int32), RNG.integers(-999, 999, 8 * COUNT, np.int16)
+    given = x, weights, RNG.integers(200, size=8 * COUNT, dtype=np.int32)
+    result, outcome = simulate_program(tr.program(running, *given, budget={"luts": 30_000}), given, {})
+    np.testing.assert_equal(result, running(*given))
+    assert outcome.cycles < 1.25 * COUNT
+
+
 @pytest.mark.parametrize("size", [0, 1, 7, 900])
 @pytest.mark.parametrize("part", ["xcvu9p", pytest.param("ecp5-85k", marks=pytest.mark.slow)])
 def test_sectors_that_evict_each_other_within_a_turn(size, part):

@@ -282,6 +282,22 @@ def test_a_gather_fails_before_the_lengths_that_follow_it():
     check(f, "loop(if(nest1) fold1)", *calls)
 
 
+def test_a_sum_over_a_short_row_takes_in_the_gather_before_it():
+    def f(x, weights, columns):
+        return (weights.reshape(-1, 8) * x[columns.reshape(-1, 8)]).sum(axis=1)
+
+    places = [np.r_[np.arange(47) % 5, last] for last in (4, -5, 5)]
+    check(f, "new nest1", *((whole(5), whole(48), columns) for columns in places))
+
+
+def test_a_gather_is_checked_also_where_a_short_row_is_read_in_part():
+    def f(x, columns):
+        rows = x[columns.reshape(-1, 4)]
+        return rows[:, 0] + rows[:, 1] + rows[:, 2] + rows[:, 2]
+
+    check(f, "new nest2 new nest1", *((whole(5), np.r_[np.arange(7) % 5, last]) for last in (4, 5)))
+
+
 def test_an_ensemble_keeps_its_state_out_of_memory():
     def f(x, v, kicks):
         t = 0.0
