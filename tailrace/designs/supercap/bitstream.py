@@ -10,6 +10,7 @@ import numpy as np
 from tailrace.designs.supercap import programs, resident, shares
 from tailrace.designs.supercap.electrodes import Electrodes, HostSolver
 from tailrace.designs.supercap.ewald_sum import EngineWork, EwaldSum
+from tailrace.designs.supercap.preconditioner import NEIGHBOURS
 from tailrace.designs.supercap.presets import Preset
 from tailrace.designs.supercap.solver import Preconditioner, Problem
 from tailrace.designs.supercap.system import System
@@ -18,8 +19,7 @@ from tailrace.hw.programs.chains.block import chain_block
 from tailrace.hw.programs.chains.script import Script, ScriptFormat, write_script
 from tailrace.hw.programs.program import Program, program
 
-# The preconditioner's rows are longer. With these, the budget also goes to the statements of a product.
-_EXAMPLE_ROW = 2
+_TYPICAL_STEPS = 30
 
 
 class Bitstream:
@@ -54,9 +54,9 @@ class Bitstream:
 
 
 def _example(scripts: list[Script], atoms: int) -> tuple[Any, ...]:
-    """Arguments whose sizes tune the schedule: one step, for that many atoms."""
-    lengths = atoms * _EXAMPLE_ROW, atoms * _EXAMPLE_ROW, atoms + 1
-    inverse = Preconditioner._make(np.zeros((2, length), np.int32) for length in lengths)
-    near, far = (EngineWork(script, 1, 1.0) for script in scripts)
-    problem = Problem(np.zeros(atoms), np.zeros(atoms), 1.0, np.zeros(atoms), atoms, 0.0, 1)
+    """Arguments whose sizes tune the schedule, for that many atoms."""
+    indices = np.zeros((2, atoms * (NEIGHBOURS + 1)), np.int32)
+    inverse = Preconditioner(indices.astype(np.int16), indices, np.zeros((2, atoms + 1), np.int32))
+    near, far = (EngineWork(script, 2, 1.0) for script in scripts)
+    problem = Problem(np.zeros(atoms), np.zeros(atoms), 1.0, np.zeros(atoms), atoms, 0.0, _TYPICAL_STEPS)
     return EwaldSum(near, far, np.zeros(atoms), atoms, 0, 0), problem, inverse

@@ -6,12 +6,13 @@ from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 from scipy.special import erf
 
-from tailrace.designs.supercap.solver import FACTOR_BITS, Preconditioner
+from tailrace.designs.supercap.ewald import Ewald
+from tailrace.designs.supercap.solver import CHUNK, FACTOR_BITS, Preconditioner
 from tailrace.designs.supercap.system import Array, System
 from tailrace.hw.patterns.pairs.neighbours import wrapped
 
-NEIGHBOURS = 24
-FEWEST_ATOMS = 2 * NEIGHBOURS
+NEIGHBOURS = 2 * CHUNK - 1
+FEWEST_ATOMS = 48
 """With fewer, plain conjugate gradient takes about as few steps, and fewer if the atoms are symmetric."""
 _ROWS_AT_ONCE, _FINE = 1024, 2**20
 # Raises the diagonal of each small matrix, so that atoms far closer than their width leave it regular.
@@ -21,16 +22,24 @@ _RIDGE = 1e-9
 def preconditioner_of(factor: csr_array | None, size: int) -> Preconditioner:
     """GᵀG for that factor G, rounded to integers; or without one, the identity of that size."""
     if factor is None:
-        return Preconditioner(*(np.zeros((0, length), np.int32) for length in (1, 1, size + 1)))
+        empty = np.zeros((0, CHUNK), np.int32)
+        return Preconditioner(empty.astype(np.int16), empty, np.zeros((0, size + 1), np.int32))
     both = factor, factor.T.tocsr()
     # Rounding adds at most a half for each entry of a row. Exact sums keep the order of the atoms out of it.
     room = 2**FACTOR_BITS - max(np.diff(each.indptr).max() for each in both) / 2
     largest = np.abs(factor.data).max()
     sums = ((abs(each) / largest * _FINE).ceil().sum(axis=1).max() / _FINE for each in both)
-    scale = room / largest / max(sums)
-    data = [np.r_[0, np.rint(each.data * scale)] for each in both]
-    arrays = data, [np.r_[0, each.indices] for each in both], [each.indptr for each in both]
-    return Preconditioner(*(np.array(rows).astype(np.int32) for rows in arrays))
+    scale = min(room / max(sums), np.iinfo(np.int16).max) / largest
+    indptr = np.array([np.r_[0, np.cumsum(-(-np.diff(each.indptr) // CHUNK))] for each in both], np.int32)
+    shape = 2, CHUNK * (1 + indptr.max())
+    data, indices = np.zeros(shape, np.int16), np.zeros(shape, np.int32)
+    for k, each in enumerate(both):
+        moves = CHUNK * (1 + indptr[k, :-1]) - each.indptr[:-1]
+        places = np.arange(each.nnz) + np.repeat(moves, np.diff(each.indptr))
+        data[k, places] = np.rint(each.data * scale)
+        # The padding repeats the index before it, which the device has just fetched.
+        indices[k, places[0] :] = np.repeat(each.indices, np.diff(places, append=shape[1]))
+    return Preconditioner(data, indices, indptr)
 
 
 def inverse_factor(system: System) -> csr_array:
@@ -40,12 +49,12 @@ def inverse_factor(system: System) -> csr_array:
     atom best, in free space. Early atoms lie far apart, so the rows cover every scale of length. The method
     is that of Schäfer, Katzfuss and Owhadi, "Sparse Cholesky Factorization by Kullback-Leibler Minimization".
     """
-    order, periods = np.random.default_rng(0).permutation(system.atoms), system.ewald.periods
-    positions, spreads = wrapped(system.positions, periods)[order], system.widths[order] ** -2.0
-    members = _predecessors(positions, periods)
+    order, box = np.random.default_rng(0).permutation(system.atoms), np.array(system.ewald.box)
+    positions, spreads = system.positions[order], system.widths[order] ** -2.0
+    members = _predecessors(wrapped(positions, box), box)
     rows = np.concatenate(
         [
-            _screening(members[start : start + _ROWS_AT_ONCE], positions, spreads, periods)
+            _screening(members[start : start + _ROWS_AT_ONCE], positions, spreads, system.ewald)
             for start in range(0, system.atoms, _ROWS_AT_ONCE)
         ]
     )
@@ -54,7 +63,7 @@ def inverse_factor(system: System) -> csr_array:
     return csr_array((rows[row, place], indices), shape=(system.atoms,) * 2)
 
 
-def _predecessors(positions: Array, periods: Array) -> NDArray[np.intp]:
+def _predecessors(positions: Array, box: Array) -> NDArray[np.intp]:
     """For each atom, itself and then the nearest atoms before it; -1 where there are too few."""
     count = len(positions)
     members = np.full((count, 1 + NEIGHBOURS), -1)
@@ -62,7 +71,7 @@ def _predecessors(positions: Array, periods: Array) -> NDArray[np.intp]:
     start = 1
     while start < count:  # at least two thirds of each tree come before the atoms that search it
         stop = min(count, start + -(-start // 2))
-        tree = KDTree(positions[:stop], boxsize=periods)
+        tree = KDTree(positions[:stop], boxsize=box)
         found = tree.query(positions[start:stop], k=min(stop, 2 * NEIGHBOURS))[1]
         is_earlier = found < members[start:stop, :1]
         nearest = np.argsort(~is_earlier, axis=1, kind="stable")[:, :NEIGHBOURS]
@@ -73,12 +82,19 @@ def _predecessors(positions: Array, periods: Array) -> NDArray[np.intp]:
     return members
 
 
-def _screening(members: NDArray[np.intp], positions: Array, spreads: Array, periods: Array) -> Array:
-    """The first column of the inverse of each group's Coulomb matrix, over the root of its first entry."""
+def _screening(members: NDArray[np.intp], positions: Array, spreads: Array, ewald: Ewald) -> Array:
+    """The first column of the inverse of each group's Coulomb matrix, over the root of its first entry.
+
+    In 2D the modes still have the box's period along z. So atoms near its two faces feel each other as
+    Gaussians of the Ewald width do, and MetalWalls' inputs often put the electrodes just there.
+    """
     offsets = positions[members] - positions[members[:, :1]]
-    offsets -= periods * np.rint(offsets / np.where(periods > 0, periods, 1))
+    images = np.rint(offsets / ewald.box)
+    offsets -= images * ewald.box
     squared = sum((x[:, :, np.newaxis] - x[:, np.newaxis]) ** 2 for x in np.moveaxis(offsets, -1, 0))
-    eta = (spreads[members][:, :, np.newaxis] + spreads[members][:, np.newaxis]) ** -0.5
+    by_modes_alone = (images[:, :, np.newaxis, 2] != images[:, np.newaxis, :, 2]) & (ewald.periodic_axes == 2)
+    own = spreads[members]
+    eta = (own[:, :, np.newaxis] + own[:, np.newaxis] + by_modes_alone / ewald.alpha**2) ** -0.5
     distance = np.maximum(np.sqrt(squared), _RIDGE / eta)
     identity, is_atom = np.eye(members.shape[1]), members >= 0
     coulomb = erf(eta * distance) / distance * (1 + _RIDGE * identity)

@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from tailrace.designs.supercap.system import Array
 
-FACTOR_BITS = 20
-"""The magnitudes in a row of a factor, which are integers, add up to at most 2 to this power."""
-_ESTIMATE_PEAK = 2.0**53
+FACTOR_BITS = 16
+"""The magnitudes in a row of a factor, which are 16-bit integers, add up to at most 2 to this power."""
+CHUNK = 8
+"""A row of a factor is padded to a multiple of this many entries, which the device takes in one cycle."""
+_VECTOR_PEAK = 2.0**31 - 2
 TINY = 1e-140
 
 
@@ -35,11 +37,11 @@ class Problem(NamedTuple):
 class Preconditioner(NamedTuple):
     """Sparse factors, whose product is near a multiple of the inverse of A.
 
-    Each has a row of all three arrays, which are those of compressed sparse rows. Its first entry is a zero
-    before the matrix's own.
+    Each has a row of all three arrays, which are those of compressed sparse rows, but that `indptr` counts
+    chunks. Its first chunk is one of zeros, before the matrix's own.
     """
 
-    data: NDArray[np.int32]
+    data: NDArray[np.int16]
     indices: NDArray[np.int32]
     indptr: NDArray[np.int32]
 
@@ -76,8 +78,8 @@ def conjugate_gradient(
         if steps == problem.step_limit or not squared >= problem.goal:
             break
         estimate = precondition(inverse, residual, size)
-        previous, energy = energy, total(residual * estimate, size * _ESTIMATE_PEAK)
-        excess = total(estimate, _ESTIMATE_PEAK)
+        previous, energy = energy, total(residual * estimate, size * _VECTOR_PEAK)
+        excess = total(estimate, _VECTOR_PEAK)
         direction = estimate - excess * problem.evenly + energy / previous * direction
         direction_peak = peak(direction)
     return charges, residual, steps, squared
@@ -85,11 +87,12 @@ def conjugate_gradient(
 
 def precondition(inverse: Preconditioner, potentials: Array, size: Any) -> Array:
     """Roughly the charges that raise those potentials, in a unit that the solver need not know."""
-    vector: NDArray[np.int64] = (potentials * (_ESTIMATE_PEAK / size)).astype(np.int64)
+    vector: NDArray[np.int32] = (potentials * (_VECTOR_PEAK / size)).astype(np.int32)
     for k in range(len(inverse.data)):
+        data, indices = inverse.data[k].reshape(-1, CHUNK), inverse.indices[k].reshape(-1, CHUNK)
+        chunks = (data.astype(np.int64) * vector[indices]).sum(axis=1)
         # The running sum may wrap, since only its differences count.
-        running = np.cumsum(inverse.data[k] * (vector[inverse.indices[k]] >> FACTOR_BITS))
-        vector[:] = np.diff(running[inverse.indptr[k]])
+        vector[:] = np.diff(np.cumsum(chunks)[inverse.indptr[k]]) >> FACTOR_BITS
     return vector.astype(np.float64)
 
 
