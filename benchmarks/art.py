@@ -16,6 +16,7 @@ from tailrace.designs.art import rays
 from tailrace.designs.art.design import build
 from tailrace.designs.art.rays import Array
 from tailrace.golden.art import mean_intensity
+from tailrace.kit.rays import count_steps
 from tailrace.running.designs import execute, predict
 
 COLUMNS = ["cycles", "of them copying", "by plan", "steps a cycle", "error", "the host's seconds"]
@@ -32,7 +33,7 @@ def measure(name: str, design: tr.Program, shape: tuple[int, ...], nside: int) -
     (kappa, source), vectors = random_medium(shape), rays.directions(nside)
     intensity, cost = execute(design, (kappa, source), {"nside": nside, "long_run": True})
     assert cost.cycles
-    expected, rate = mean_intensity(kappa, source, 1, vectors), rays.count_steps(vectors, shape) / cost.cycles
+    expected, rate = mean_intensity(kappa, source, 1, vectors), count_steps(vectors, shape) / cost.cycles
     planned = predict(design, (kappa, 0 * source), {"nside": nside}).cycles
     error, seconds = (
         np.abs(intensity - expected).max() / expected.max(),
@@ -111,7 +112,7 @@ def dose() -> None:
     for copies in 1, 3:
         cycles = execute(example["build"](lanes=4, copies=copies), (mu, beams), {})[1].cycles
         assert cycles
-        row(f"copies={copies}", cycles, f"{rays.count_steps(beams, mu.shape) / cycles:.2f}")
+        row(f"copies={copies}", cycles, f"{count_steps(beams, mu.shape) / cycles:.2f}")
 
 
 def board() -> None:

@@ -28,7 +28,7 @@ PAGES = {"README": ROOT / "README.md"} | {
     path.relative_to(ROOT / "docs").with_suffix("").as_posix(): path
     for path in sorted((ROOT / "docs").rglob("*.md"))
 }
-QUICK = ("kernels", "formats", "integration", "stencil")
+QUICK = ("chains", "kernels", "formats", "integration", "stencil")
 
 
 def blocks(page, language=r"\w*"):

@@ -26,6 +26,8 @@ from tailrace.hw.hardware.settings import MOST_DEVICES, choice, read_grid
 from tailrace.hw.hls.trace import Formats
 from tailrace.hw.programs.budget import fit
 from tailrace.hw.programs.coprocessors.router.coprocessor import ring
+from tailrace.hw.programs.coprocessors.stencils.coprocessor import StencilCoprocessor
+from tailrace.hw.programs.coprocessors.stencils.tiling import Size
 from tailrace.hw.programs.device.registers import pager_registers, register_writes
 from tailrace.hw.programs.device.top import ProgramTop
 from tailrace.hw.programs.forecast import Forecast, forecast
@@ -132,6 +134,17 @@ class Program:
     def mhz(self) -> float:
         """The clock that it is scheduled for."""
         return self.timing.mhz
+
+    @property
+    def lanes(self) -> int:
+        """Of its widest pipeline."""
+        return max((pipeline.loop.arrangement.lanes for pipeline in self.design.pipelines), default=1)
+
+    @property
+    def chain_size(self) -> Size:
+        """The `lanes` and the `chain` of its loop of time steps, which are 1 if it has none."""
+        sizes = (each.size for each in self.design.coprocessors if isinstance(each, StencilCoprocessor))
+        return next(sizes, Size(1, 1, 0))
 
     @property
     def links(self) -> LinkPlan | None:

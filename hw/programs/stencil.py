@@ -21,7 +21,6 @@ from tailrace.hw.hls.kernel import Variable
 from tailrace.hw.hls.trace import Formats, Function, Ranges, Shapes, Tracing
 from tailrace.hw.patterns.stencil import StencilKernel
 from tailrace.hw.patterns.summed import example_values
-from tailrace.hw.programs.coprocessors.stencils.coprocessor import chain_size
 from tailrace.hw.programs.front.hardware.stencils import call_stencil, routine_of
 from tailrace.hw.programs.front.patterns import from_elements, in_pieces, to_elements
 from tailrace.hw.programs.front.registry import CALLABLES
@@ -97,13 +96,13 @@ class Stencil(Program):
         return self.update.pipeline.entries(function, table)
 
     def describe(self) -> dict[str, Any]:
-        size, edges = chain_size(self.design.coprocessors), [EDGES[wraps] for wraps in self.update.periodic]
+        size, edges = self.chain_size, [EDGES[wraps] for wraps in self.update.periodic]
         sizes = {"lanes": size.lanes, "chain": size.chain, "width": size.lanes * size.capacity}
         return super().describe() | sizes | {"radius": self.update.radius, "edges": edges}
 
     def example(self) -> dict[str, Any]:
         """The arguments of a small call with ragged words and three passes, for commands without --inputs."""
-        rng, size, radius = np.random.default_rng(0), chain_size(self.design.coprocessors), self.update.radius
+        rng, size, radius = np.random.default_rng(0), self.chain_size, self.update.radius
         shape = (2 * radius + 3) * self.devices, 2 * size.lanes + 2 * radius + 1
         grids = {name: rng.uniform(0.25, 1, shape) for name in self.update.fields}
         return grids | example_values(self.update.pipeline, {}, 0, rng) | {"steps": 2 * size.chain + 1}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tailrace.cores.formats import Fixed
 from tailrace.hw.fabric.runs import starts_of_runs
 from tailrace.hw.patterns.fourier.arithmetic import (
     COARSE_SHIFT,
@@ -18,11 +19,11 @@ from tailrace.hw.patterns.fourier.arithmetic import (
     WIDE,
 )
 from tailrace.hw.patterns.fourier.engine import ROWS
+from tailrace.hw.patterns.sums import FixedSum
 
 Reals = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
-HIGHEST_INDEX = (1 << INDEX - 1) - 1
 # The heights of a slab, as shares of its thickness: the extrema of a Chebyshev polynomial.
 _NODES = np.array([0, 0.25, 0.75, 1])
 # The interpolation's error, averaged over the modes by weight, is at most a quarter of a wave's last place.
@@ -55,11 +56,14 @@ class Transform:
     """The potential that charges at the `sources` raise at the `sinks`, through these modes.
 
     `positions` are in periods. The sinks are the first of them, and the sources are the same or all the
-    others. No index may exceed `HIGHEST_INDEX` in magnitude. The engine takes the points in `order`.
+    others. No index may exceed `highest_index` in magnitude. The engine takes the points in `order`.
 
-    Charges are integers whose magnitudes add up to less than 2^(WIDE − 1). A sink's sum times `scale` is its
-    potential.
+    Charges are integers whose magnitudes add up to less than 2^(`charge_bits` − 1). A sink's `sum` times
+    `scale` is its potential.
     """
+
+    highest_index, charge_bits = (1 << INDEX - 1) - 1, WIDE
+    sum = FixedSum(Fixed(POTENTIAL, 0, overflow="wrap"))
 
     def __init__(
         self, indices: Integers, weights: Reals, positions: Reals, sources: range, sinks: range

@@ -1,4 +1,4 @@
 """The pair engines and the Fourier engine inside a program.
 
-Engines form a `block`. Each follows a `script` of commands in device memory, through its own `dma`.
+The `engines` form a `block`. Each follows a `script` of commands in device memory, through its own `dma`.
 """

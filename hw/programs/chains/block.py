@@ -1,6 +1,7 @@
 """Chain engines as one block of a program. They work at once, and keep their memories between calls."""
 
 import inspect
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from amaranth.lib.wiring import In, Out
 from tailrace.cores.graph.storage import Area
 from tailrace.hw.patterns.chain.engine import ChainEngine
 from tailrace.hw.programs.blocks import Block, block
+from tailrace.hw.programs.budget import LUT_MARGIN
 from tailrace.hw.programs.chains.dma import ScriptDma, dma_area, dma_members
 from tailrace.hw.programs.chains.script import Script, ScriptFormat, follow_script
 
@@ -48,6 +50,12 @@ def call_cycles(scripts: Sequence[Script], *, resumes: bool = False) -> int:
         skipped = script.resume_cycles * resumes
         begins, ends = begins + script.load_cycles - skipped, max(ends, begins + script.cycles - skipped)
     return ends
+
+
+def budget_beside(block: Block, budget: Mapping[str, int]) -> dict[str, float]:
+    """That of a program which holds the block, and may take these LUTs and DSPs beside it."""
+    own = {"luts": math.ceil(LUT_MARGIN * block.area.luts), "dsps": block.area.dsps}
+    return {name: count + own.get(name, 0) for name, count in budget.items()}
 
 
 def block_area(formats: Iterable[ScriptFormat]) -> Area:

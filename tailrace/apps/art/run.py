@@ -25,6 +25,7 @@ from tailrace.files import write_atomically
 from tailrace.files.results import NUMPY, array_file
 from tailrace.golden.art import mean_intensity
 from tailrace.hw.hardware import timing_for
+from tailrace.kit.rays import count_steps
 from tailrace.running.designs import Cost, execute, simulate
 from tailrace.sim import mpi
 from tailrace.sim.cable import Cable
@@ -154,7 +155,7 @@ def describe(preset: Preset, medium: Medium, vectors: Array) -> Report:
         "shape": medium.shape[:3],
         "frequencies": medium.frequencies,
         "directions": len(vectors),
-        "ray_steps": rays.count_steps(vectors, medium.shape[:3]) * medium.frequencies,
+        "ray_steps": count_steps(vectors, medium.shape[:3]) * medium.frequencies,
         "point_sources": len(medium.points.positions) if medium.points else 0,
         "format": str(preset.format),
         "part": timing.part.name,

@@ -14,7 +14,7 @@ from tailrace.cli.designs import DevicesOption, Engine, EngineOption, OutputOpti
 from tailrace.cli.output import check_outputs, counted, show, show_json, show_written
 from tailrace.cli.stored import Report
 from tailrace.cli.target import Request
-from tailrace.designs.gradient.design import elements, hosted
+from tailrace.designs.gradient.design import hosted
 from tailrace.designs.gradient.geometry import coefficients
 from tailrace.designs.gradient.mesh import Mesh
 from tailrace.designs.gradient.ordering import Order
@@ -112,7 +112,7 @@ def command(
         mesh.checked(gradient)
         report |= stored.speed(design, job, Cost())
     else:
-        gradient, speed = stored.run(design, elements(design), job, engine, seed=seed, port=port, baud=baud)
+        gradient, speed = stored.run(design, design.lanes, job, engine, seed=seed, port=port, baud=baud)
         report |= speed | misses(design, mesh, order)
 
     if output:
@@ -133,7 +133,7 @@ def command(
 def describe(design: Program, sizes: Preset, job: stored.Job, mesh: Mesh, order: Order) -> Report:
     """The machine and the job."""
     own = {"format": str(sizes.format), "nodes": len(mesh.points), "order": order.value}
-    return stored.describe(design, elements(design), job) | own
+    return stored.describe(design, design.lanes, job) | own
 
 
 def misses(design: Program, mesh: Mesh, order: Order) -> Report:

@@ -19,7 +19,6 @@ from tailrace.explore.study import Advance, Cost, Failure, Study, Trial
 from tailrace.golden import jacobi as golden
 from tailrace.hw.hardware import timing_for
 from tailrace.hw.hardware.settings import whole
-from tailrace.hw.programs.coprocessors.stencils.coprocessor import chain_size
 
 FORMATS = ("bfloat16", "binary16", "e8m23", "binary32", "e8m31", "q2.14", "q2.22", "q2.30")
 
@@ -44,7 +43,7 @@ def study(
             error = float(np.abs(hardware.model(grid, steps=steps) - expected).max()) / scale
         except TailraceError as failure:
             return Failure(format=name, bits=bits, reason=str(failure))
-        cost, size = Cost.of(hardware.area, hardware.timing.part), chain_size(hardware.design.coprocessors)
+        cost, size = Cost.of(hardware.area, hardware.timing.part), hardware.chain_size
         figures = {"lanes": size.lanes, "chain": size.chain}
         return Trial(format=name, bits=bits, error=error, figures=figures, hardware=hardware, cost=cost)
 

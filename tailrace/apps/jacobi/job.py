@@ -9,7 +9,6 @@ from tailrace.designs.jacobi.design import compiled
 from tailrace.designs.jacobi.grids import MOST_STEPS, check_shape
 from tailrace.designs.jacobi.presets import Preset
 from tailrace.hw.hardware.settings import whole
-from tailrace.hw.programs.coprocessors.stencils.coprocessor import chain_size
 from tailrace.hw.programs.hosted import copy_cycles
 from tailrace.hw.programs.image import Image
 from tailrace.hw.programs.ir.statements import Array
@@ -25,7 +24,7 @@ class Job:
         self.preset, self.shape, self.steps = preset, shape, whole("steps", steps, 0, MOST_STEPS)
         self.program = program = compiled(preset)
         self.size, self.updates = (
-            chain_size(program.design.coprocessors),
+            program.chain_size,
             (shape[0] - 2) * (shape[1] - 2) * steps,
         )
         array = program.linked.inputs[0]

@@ -18,7 +18,7 @@ from tailrace.designs.art.rays import Array
 from tailrace.designs.art.resolution import nside_for
 from tailrace.designs.art.scaling import Scaling
 from tailrace.golden.art import mean_intensity
-from tailrace.hw.programs.blocks.rays.tiling import Tiling
+from tailrace.kit.rays import Tiling
 
 __all__ = ["PRESETS", "build", "check", "example"]
 

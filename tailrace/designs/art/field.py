@@ -9,7 +9,7 @@ import numpy as np
 from tailrace.designs.art.argot.flux import check_theta, trace_share
 from tailrace.designs.art.medium import Medium
 from tailrace.designs.art.rays import Array
-from tailrace.sim.mpi import Ranks
+from tailrace.kit import Ranks
 
 _PATIENCE = 2  # seconds between two reports of progress
 

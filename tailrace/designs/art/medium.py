@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tailrace.cores.errors import InputError
-from tailrace.cores.formats import refuse_masked
+from tailrace import InputError
 from tailrace.designs.art.argot.flux import Sources
 from tailrace.designs.art.rays import Array
+from tailrace.kit import refuse_masked
 
 MOST_FREQUENCIES = 6
 MOST_VALUES = 1 << 27

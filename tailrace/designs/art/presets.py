@@ -3,12 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tailrace.cores.errors import InputError
-from tailrace.cores.formats import Float, Format, parse_format
-from tailrace.cores.parts import DEFAULT_PART, Part
-from tailrace.hw.hardware.settings import find_preset
-from tailrace.hw.programs.blocks.rays import read_sizes
-from tailrace.hw.programs.blocks.rays.layout import TracerSizes, Triple
+from tailrace import Float, InputError
+from tailrace.kit import DEFAULT_PART, Format, Part, find_preset, parse_format
+from tailrace.kit.rays import TracerSizes, read_sizes
 
 _FORMAT = Float(8, 23)
 
@@ -23,7 +20,7 @@ class Preset:
     mhz: float | None = None
 
 
-def _sizes(elements: Triple, block: int, lanes: int, copies: int = 1) -> TracerSizes:
+def _sizes(elements: tuple[int, int, int], block: int, lanes: int, copies: int = 1) -> TracerSizes:
     return TracerSizes(elements=elements, block=block, lanes=lanes, copies=copies, devices=(1, 1, 1))
 
 

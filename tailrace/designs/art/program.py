@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.hw.programs.blocks.rays import RayTracer
-from tailrace.hw.programs.blocks.rays.tiling import Schedule
+from tailrace.kit.rays import RayTracer, Schedule
 
 DARK, BRIGHT = np.int16(-30_000), np.int16(30_000)
 """Binary exponents below and above that of any intensity."""

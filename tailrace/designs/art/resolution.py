@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tailrace.cores.errors import InputError
+from tailrace import InputError
 from tailrace.designs.art import rays
 from tailrace.designs.art.medium import Medium
 

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.cores.errors import InputError
+from tailrace import InputError
 from tailrace.designs.art.kernels import LN2, THICKEST, THINNEST, TOTAL
 from tailrace.designs.art.medium import Medium
 from tailrace.designs.art.program import BRIGHT, DARK, Sweeps
 from tailrace.designs.art.rays import Array
-from tailrace.hw.programs.blocks.rays.tiling import Schedule
+from tailrace.kit.rays import Schedule
 
 _BAND = 2.0**-64  # sources go through together down to this share of the brightest
 _RESOLVED = 80  # J has all its bits down to so many below the bound on its band's intensities

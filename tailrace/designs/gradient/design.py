@@ -6,14 +6,13 @@ from typing import Any, cast
 import numpy as np
 
 import tailrace as tr
-from tailrace.cores.formats import parse_format
 from tailrace.designs import Check
 from tailrace.designs.gradient import host, mesh
 from tailrace.designs.gradient.geometry import coefficients
 from tailrace.designs.gradient.presets import PRESETS, Preset, configure
 from tailrace.designs.gradient.program import gradient, script
 from tailrace.golden import gradient as golden
-from tailrace.hw.hardware import timing_for
+from tailrace.kit import parse_format, parse_part
 
 __all__ = ["PRESETS", "build", "check", "example"]
 
@@ -33,7 +32,7 @@ def hosted(preset: Preset) -> tr.Program:
 
 def device_program(preset: Preset) -> tr.Program:
     """Without the host functions. It has no more banks than its part."""
-    memory = timing_for(preset.part, preset.mhz).part.memory
+    memory = parse_part(preset.part).memory
     window = preset.window << (-(-preset.format.width // 8) - 1).bit_length()
     budget = {
         "luts": np.inf,
@@ -45,11 +44,6 @@ def device_program(preset: Preset) -> tr.Program:
     arguments = np.zeros(_NODES), np.zeros((2 * _NODES, 3), np.uint32), np.zeros((2 * _NODES, 2, 2))
     options: dict[str, Any] = {"format": preset.format, "part": preset.part, "mhz": preset.mhz}
     return tr.program(gradient, *arguments, budget=budget, **options).with_store(preset.store, script)
-
-
-def elements(design: tr.Program) -> int:
-    """The triangles that it takes at once. The compiler may round a count down."""
-    return max(pipeline.loop.arrangement.lanes for pipeline in design.design.pipelines)
 
 
 def example(design: tr.Program) -> dict[str, Any]:

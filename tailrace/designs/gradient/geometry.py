@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tailrace.cores.errors import InputError
+from tailrace import InputError
 from tailrace.designs.gradient.mesh import Array, Mesh
 
 EARTH_RADIUS = 6.3675e6  # metres, as in TsunAWI

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tailrace.cores.formats import Float
+from tailrace import Float
 from tailrace.designs.gradient.geometry import coefficients
 from tailrace.designs.gradient.levels import level
 from tailrace.designs.gradient.mesh import Array, Mesh, example
 from tailrace.designs.gradient.ordering import Order
-from tailrace.hw.hardware.settings import choice
+from tailrace.kit import choice
 
 
 class Sorted(NamedTuple):

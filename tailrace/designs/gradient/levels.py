@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.cores.formats import Float
+from tailrace import Float
 from tailrace.designs.gradient.mesh import Array, Mesh
 
 _KEPT = 0.4

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import Delaunay
 
-from tailrace.cores.errors import InputError
+from tailrace import InputError
 
 Array: TypeAlias = NDArray[np.float64]
 Locate: TypeAlias = Callable[[int], str]

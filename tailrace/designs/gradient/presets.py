@@ -4,14 +4,20 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import tailrace as tr
-from tailrace.cores.errors import InputError
-from tailrace.cores.formats import Float, Format, parse_format
-from tailrace.cores.parts import DEFAULT_PART, Part
-from tailrace.hw.hardware.settings import MOST_DEVICES, find_preset, power_of_two, whole
+from tailrace.kit import (
+    DEFAULT_PART,
+    MOST_DEVICES,
+    Format,
+    Part,
+    find_preset,
+    parse_format,
+    power_of_two,
+    whole,
+)
 
 MOST_ELEMENTS = 16
 
-_BINARY32 = Float(8, 23, subnormals=True)
+_BINARY32 = tr.Float(8, 23, subnormals=True)
 _LIMITS = {
     "elements": (whole, 1, MOST_ELEMENTS),
     "window": (power_of_two, 64, 1 << 14),
@@ -28,7 +34,7 @@ class Preset:
     banks: int
     store: tr.Store
     window: int = 1024
-    format: Float = _BINARY32
+    format: tr.Float = _BINARY32
     devices: int = 1
     part: Part | str = DEFAULT_PART
     mhz: float | None = None
@@ -55,9 +61,9 @@ def configure(
     store = chosen.store.changed(settings)
     for name in sorted(settings.keys() - _LIMITS.keys()):
         known = ", ".join([*_LIMITS, *(each.name for each in fields(store))])
-        raise InputError(f"gradient has no setting {name!r}; it has {known}")
-    if not isinstance(parsed := chosen.format if format is None else parse_format(format), Float):
-        raise InputError(f"gradient takes a Float such as binary32, not {format}")
+        raise tr.InputError(f"gradient has no setting {name!r}; it has {known}")
+    if not isinstance(parsed := chosen.format if format is None else parse_format(format), tr.Float):
+        raise tr.InputError(f"gradient takes a Float such as binary32, not {format}")
     sizes: dict[str, Any] = {
         x: check(x, settings[x], *ends) for x, (check, *ends) in _LIMITS.items() if x in settings
     }

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tailrace.cores.errors import InputError
-from tailrace.cores.formats import Fixed, Float, Format, parse_format, pattern_array
+from tailrace import Fixed, Float, InputError, Program, program
 from tailrace.designs import Check
 from tailrace.designs.jacobi import grids
 from tailrace.designs.jacobi.grids import MOST_STEPS, Grid, as_grid
@@ -14,9 +13,7 @@ from tailrace.designs.jacobi.kernel import program_for
 from tailrace.designs.jacobi.presets import PRESETS, Preset, configure
 from tailrace.designs.jacobi.reference import arithmetic, reference
 from tailrace.designs.jacobi.scaling import exponent_for, scaled, unscaled
-from tailrace.hw.hardware.settings import whole
-from tailrace.hw.programs.coprocessors.stencils.coprocessor import chain_size
-from tailrace.hw.programs.program import Program, program
+from tailrace.kit import Format, parse_format, pattern_array, whole
 
 __all__ = ["PRESETS", "build", "check", "example"]
 
@@ -63,7 +60,7 @@ def sized(preset: Preset, grid: Grid, steps: int) -> Program:
 
 def example(design: Program) -> dict[str, Any]:
     """A random grid with a ragged last word, for a pass through memory and one that leaves steps idle."""
-    size = chain_size(design.design.coprocessors)
+    size = design.chain_size
     # Any format holds these values, and none of their means is flushed.
     low, high = (0, 0.4) if isinstance(_format(design), Fixed) else (1, 1.9)
     grid = np.random.default_rng(0).uniform(low, high, (6 * design.devices, 2 * size.lanes + 3))

@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from tailrace.cores.errors import InputError
-from tailrace.cores.formats import Fixed, Format
+from tailrace import Fixed, InputError, cast
 from tailrace.designs.jacobi.grids import Grid
-from tailrace.hw.hls.tracer import cast
+from tailrace.kit import Format
 
 
 def program_for(format: Format) -> Callable[[Grid, int], None]:

@@ -4,10 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tailrace.cores.errors import InputError
-from tailrace.cores.formats import Fixed, Format, parse_format
-from tailrace.cores.parts import DEFAULT_PART, Part
-from tailrace.hw.hardware.settings import MOST_DEVICES, find_preset, read_grid
+from tailrace import Fixed, InputError
+from tailrace.kit import DEFAULT_PART, MOST_DEVICES, Format, Part, find_preset, parse_format, read_grid
 
 SETTINGS = ("lanes", "chain", "width", "dsps", "devices")
 

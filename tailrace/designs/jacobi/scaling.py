@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from tailrace.cores.errors import InputError
-from tailrace.cores.formats import Float, Format
+from tailrace import Float, InputError
 from tailrace.designs.jacobi.grids import Grid
+from tailrace.kit import Format
 
 _FEWEST_BITS = 8  # that fixed point must keep of the largest value, or else half its width
 _LARGEST = np.finfo(np.float64).max

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 import tailrace as tr
-from tailrace.cores.formats import Fixed, Float, Format
 from tailrace.designs import Check
 from tailrace.designs.slater import factored, host
 from tailrace.designs.slater.direct import direct
@@ -14,7 +13,7 @@ from tailrace.designs.slater.mesh import MOST_POINTS, Array
 from tailrace.designs.slater.presets import PRESETS, Preset, configure
 from tailrace.designs.slater.tables import FIELDS, FIXED_LIFT
 from tailrace.golden.slater import integrals
-from tailrace.hw.programs.program import Program
+from tailrace.kit import Format
 
 __all__ = ["PRESETS", "build", "check", "example"]
 
@@ -26,12 +25,12 @@ _RADIUS = 6
 _STREAMING_URAMS = 32
 
 
-def build(preset: str = "small", *, devices: int = 1, **options: Any) -> Program:
+def build(preset: str = "small", *, devices: int = 1, **options: Any) -> tr.Program:
     """The preset's program, as `configure` changes it, for so many devices."""
     return assemble(configure(preset, **options), devices)
 
 
-def assemble(preset: Preset, devices: int = 1) -> Program:
+def assemble(preset: Preset, devices: int = 1) -> tr.Program:
     """It is called as `host.prepare` is."""
     width, lanes = preset.width(preset.points), preset.engines * max(preset.lanes, 1)
     # Without a limit of its own, it may take the whole part.
@@ -55,16 +54,16 @@ def assemble(preset: Preset, devices: int = 1) -> Program:
 
 def _formats(format: Format) -> tuple[dict[str, Format], Format]:
     """Those of the direct program's variables, and that of its running sums."""
-    if isinstance(format, Float):
-        sums = Float(max(format.exponent_bits, 8), min(format.fraction_bits + _GUARD_BITS, 112))
+    if isinstance(format, tr.Float):
+        sums = tr.Float(max(format.exponent_bits, 8), min(format.fraction_bits + _GUARD_BITS, 112))
         return {"u": format, "tables": format, "integral": sums, "results": sums}, sums
     places = format.width - 1
-    result = Fixed(2 + MOST_POINTS.bit_length(), places + _GUARD_BITS)
-    formats: dict[str, Format] = {"u": Fixed(1, places), "tables": Fixed(2 + FIXED_LIFT, places)}
-    return formats | {"integral": result, "results": result}, Fixed(2, places + _GUARD_BITS)
+    result = tr.Fixed(2 + MOST_POINTS.bit_length(), places + _GUARD_BITS)
+    formats: dict[str, Format] = {"u": tr.Fixed(1, places), "tables": tr.Fixed(2 + FIXED_LIFT, places)}
+    return formats | {"integral": result, "results": result}, tr.Fixed(2, places + _GUARD_BITS)
 
 
-def example(design: Program) -> dict[str, Any]:
+def example(design: tr.Program) -> dict[str, Any]:
     """Integrals of two λs over four functions on a coarse mesh. Some of them share their Y."""
     r = np.linspace(0, _RADIUS, 21)
     orbitals = np.array([r * np.exp(-r), r * np.cos(r) / 9, r**2 * np.exp(-r), np.sin(2 * r) ** 2])
@@ -74,11 +73,11 @@ def example(design: Program) -> dict[str, Any]:
     return {"tuples": tuples, "orbitals": orbitals, "radius": _RADIUS}
 
 
-def check(design: Program, result: Array) -> list[Check]:
+def check(design: tr.Program, result: Array) -> list[Check]:
     """The example's integrals, against the same rule in binary64."""
     given, sample = example(design), design.linked.inputs[0].element  # type: ignore[union-attr]
     golden = integrals(given["orbitals"], _RADIUS, given["tuples"])
-    bits = min(sample.precision if isinstance(sample, Float) else sample.width - 4, 48)
+    bits = min(sample.precision if isinstance(sample, tr.Float) else sample.width - 4, 48)
     return [
         Check("integrals", float(np.abs(result - golden).max() / np.abs(golden).max()), 2.0 ** (4 - bits))
     ]

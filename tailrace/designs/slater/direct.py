@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 import tailrace as tr
-from tailrace.cores.formats import Fixed, Format
 from tailrace.designs.slater.mesh import Array, Indices
+from tailrace.kit import Format
 
 OUTWARD, INWARD = 0, 1
 
@@ -21,7 +21,7 @@ def direct(numbers: Format, sums: Format, *, is_side_by_side: bool) -> Callable[
 
     In fixed point the sums are scaled down as the powers of r grow, by each record's `keep`.
     """
-    is_scaled = isinstance(numbers, Fixed)
+    is_scaled = isinstance(numbers, tr.Fixed)
 
     def step(orbitals: Any, record: Array, k: int, state: Any) -> tuple[Any, Any]:
         """A sweep's term of the outer sum at k. Its sums at even and at odd points take turns."""

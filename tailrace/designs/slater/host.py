@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tailrace.cores.errors import InputError
-from tailrace.cores.formats import real_array
+from tailrace import InputError
 from tailrace.designs.slater import hydrogen
 from tailrace.designs.slater.factored import PLACES
 from tailrace.designs.slater.mesh import TUPLE, Array, Basis, Indices
@@ -18,6 +17,7 @@ from tailrace.designs.slater.presets import Preset
 from tailrace.designs.slater.problem import COLUMNS, Inspector, Problem
 from tailrace.designs.slater.schedule import in_order, schedule
 from tailrace.designs.slater.tables import FIELDS, Table
+from tailrace.kit import real_array
 
 EXAMPLE = np.array(
     [(0, 0, 0, 0, 0), (0, 1, 1, 0, 0), (0, 20, 20, 0, 1), (20, 20, 20, 20, 2), (4, 45, 69, 22, 3)]

@@ -4,11 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tailrace.cores.errors import InputError
-from tailrace.cores.formats import Fixed, Float, Format, parse_format
-from tailrace.cores.parts import DEFAULT_PART, Part
+from tailrace import Fixed, Float, InputError
 from tailrace.designs.slater.mesh import MOST_POINTS
-from tailrace.hw.hardware.settings import find_preset, whole
+from tailrace.kit import DEFAULT_PART, Format, Part, find_preset, parse_format, whole
 
 ARCHITECTURES = ("f1", "f2", "fixed", "factored")
 PAPER_FORMAT = Float(11, 31)

@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.cores.errors import InputError
-from tailrace.cores.formats import Format
+from tailrace import InputError
 from tailrace.designs.slater import hydrogen
 from tailrace.designs.slater.mesh import MOST_POINTS, TUPLE, Array, Basis, Indices
 from tailrace.designs.slater.tables import Table, sweep_table
+from tailrace.kit import Format
 
 COLUMNS = ("i1", "i2", "i3", "i4", "lambda")
 MOST_ORBITALS = 1 << 16

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.cores.formats import Fixed, Float, Format
+from tailrace import Fixed, Float
 from tailrace.designs.slater.factored import LIFT, PLACES, SUM_PLACES
 from tailrace.designs.slater.mesh import Array, Basis, Indices, Rule
+from tailrace.kit import Format
 
 FIELDS = 6
 """Of a record: four weights, the outer factor, and how the sum is scaled."""

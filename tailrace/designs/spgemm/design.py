@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 import tailrace as tr
-from tailrace.cores.formats import parse_format
 from tailrace.designs import Check
 from tailrace.designs.spgemm.host import finish, prepare
 from tailrace.designs.spgemm.matrices import Matrix, as_matrix
 from tailrace.designs.spgemm.presets import PRESETS, Preset, configure
 from tailrace.golden import spgemm as golden
+from tailrace.kit import parse_format
 
 __all__ = ["PRESETS", "assemble", "build", "check", "example"]
 

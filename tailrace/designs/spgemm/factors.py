@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tailrace.cores.errors import InputError
+from tailrace import InputError
 from tailrace.designs.spgemm.matrices import (
     Entries,
     Integers,
@@ -18,8 +18,6 @@ from tailrace.designs.spgemm.matrices import (
     is_mostly_empty,
     row_of_each,
 )
-from tailrace.hw.fabric.runs import batches
-from tailrace.hw.programs.merger.model import products_of_rows
 
 MOST_RESULTS = 1 << 26
 """Stored entries of C."""
@@ -61,7 +59,7 @@ class Factors:
     @cached_property
     def products(self) -> Integers:
         """The number of multiplications in each row of C."""
-        return products_of_rows(self.a.indptr, self.a.indices, self.b.indptr)
+        return np.asarray(_pattern(self.a) @ np.diff(self.b.indptr).astype(np.int64))
 
     def room(self) -> Integers:
         """The most entries that each row of C can have. A product past the limits is refused.
@@ -74,10 +72,9 @@ class Factors:
         most: Integers = np.minimum(self.products, self.b.shape[1])
         if most.sum() <= _UNCOUNTED:
             return most
-        a, b = (
-            sparse.csr_array((np.ones(x.nnz, bool), x.indices, x.indptr), x.shape) for x in (self.a, self.b)
-        )
-        for start, stop in pairwise(batches(most, _COUNTED)):
+        a, b = _pattern(self.a), _pattern(self.b)
+        starts = np.unique((np.cumsum(most) - most) // _COUNTED, return_index=True)[1]
+        for start, stop in pairwise([*starts.tolist(), len(most)]):
             most[start:stop] = np.diff((a[start:stop] @ b).indptr)
             if most[:stop].sum() > MOST_RESULTS:
                 raise InputError(
@@ -95,6 +92,11 @@ class Factors:
 
     def _labelled(self, *place: Any) -> tuple[Any, ...]:
         return tuple(x if own is None else own[x] for x, own in zip(place, self.labels, strict=True))
+
+
+def _pattern(matrix: Matrix) -> Matrix:
+    """True at each stored entry."""
+    return sparse.csr_array((np.ones(matrix.nnz, bool), matrix.indices, matrix.indptr), matrix.shape)
 
 
 def _compact(side: int, *places: Integers) -> tuple[int, Integers | None, list[Integers]]:

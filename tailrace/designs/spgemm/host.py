@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from tailrace.cores.formats import Float
+from tailrace import Float
 from tailrace.designs.spgemm.factors import Factors
 from tailrace.designs.spgemm.matrices import Entries, Matrix
 from tailrace.designs.spgemm.scaling import BINARY64, in_range

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from tailrace.cores.errors import InputError
-from tailrace.cores.formats import refuse_masked
+from tailrace import InputError
+from tailrace.kit import refuse_masked
 
 Matrix: TypeAlias = Any
 """SciPy's CSR in binary64, with sorted columns and no duplicates."""

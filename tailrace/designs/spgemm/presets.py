@@ -4,9 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import tailrace as tr
-from tailrace.cores.formats import Format, parse_format
-from tailrace.cores.parts import DEFAULT_PART, Part
-from tailrace.hw.hardware.settings import find_preset, power_of_two, whole
+from tailrace.kit import DEFAULT_PART, Format, Part, find_preset, parse_format, power_of_two, whole
 
 MOST_ELEMENTS = 64
 SETTINGS = ("elements", "cache", "blocks", "levels", "backlog", "banks", "devices")

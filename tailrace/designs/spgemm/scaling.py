@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from tailrace.cores.errors import InputError
-from tailrace.cores.formats import Float
+from tailrace import Float, InputError
 from tailrace.designs.spgemm.factors import Factors
 from tailrace.designs.spgemm.matrices import Integers, Matrix, row_of_each
 

@@ -1,12 +1,12 @@
 """A preset's program, around its engines."""
 
-import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from tailrace import Program, program
 from tailrace.designs.supercap import programs, resident, shares
 from tailrace.designs.supercap.electrodes import Electrodes, HostSolver
 from tailrace.designs.supercap.ewald_sum import EngineWork, EwaldSum
@@ -14,10 +14,7 @@ from tailrace.designs.supercap.preconditioner import NEIGHBOURS
 from tailrace.designs.supercap.presets import Preset
 from tailrace.designs.supercap.solver import Preconditioner, Problem
 from tailrace.designs.supercap.system import System
-from tailrace.hw.programs.budget import LUT_MARGIN
-from tailrace.hw.programs.chains.block import chain_block
-from tailrace.hw.programs.chains.script import Script, ScriptFormat, write_script
-from tailrace.hw.programs.program import Program, program
+from tailrace.kit.chains import Script, ScriptFormat, budget_beside, chain_block, write_script
 
 _TYPICAL_STEPS = 30
 
@@ -32,8 +29,7 @@ class Bitstream:
     @cached_property
     def program(self) -> Program:
         preset, block = self.preset, chain_block(self.engines, is_indexed=self.solves)
-        engines = {"luts": math.ceil(LUT_MARGIN * block.area.luts), "dsps": block.area.dsps}
-        budget = {name: count + engines.get(name, 0) for name, count in preset.budget.items()}
+        budget = budget_beside(block, preset.budget)
         options: dict[str, Any] = {"part": preset.part, "mhz": preset.mhz, "budget": budget}
         scripts = [write_script(ScriptFormat(engine, self.solves), []) for engine in self.engines.values()]
         if self.solves:

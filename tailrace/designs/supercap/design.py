@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tailrace.cores.errors import InputError
-from tailrace.cores.formats import real_array
+from tailrace import InputError
 from tailrace.designs import Check
 from tailrace.designs.supercap.bitstream import Bitstream
 from tailrace.designs.supercap.electrodes import HostSolver, solve_frames
 from tailrace.designs.supercap.example import example as whole_example
 from tailrace.designs.supercap.reference import GoldenOperator
 from tailrace.designs.supercap.system import Array, System, check_frames
+from tailrace.kit import real_array
 
 # In the example's solve, a float's last place grows by at most this much.
 _GROWTH = 2.0**9

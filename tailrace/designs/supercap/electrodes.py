@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.sparse import csr_array
 
-from tailrace.cores.errors import TailraceError
+from tailrace import TailraceError
 from tailrace.designs.supercap.preconditioner import FEWEST_ATOMS, inverse_factor, preconditioner_of
 from tailrace.designs.supercap.solver import Preconditioner, Problem, conjugate_gradient, peak
 from tailrace.designs.supercap.system import Array, System

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.cores.errors import InputError
+from tailrace import InputError
 
 MAX_MODES = 2_000_000
 

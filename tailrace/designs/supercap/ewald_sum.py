@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tailrace.designs.supercap.solver import TINY
-from tailrace.designs.supercap.system import Array
+from tailrace.designs.supercap.system import Array, Integers
 from tailrace.designs.supercap.tabulated import CHARGE
-from tailrace.hw.patterns.fourier.arithmetic import WIDE
-from tailrace.hw.programs.chains.script import Integers, Script
+from tailrace.kit.chains import Script, Transform
 
 _LARGEST_CHARGE = 2.0**CHARGE.fraction_bits - 1
-_LARGEST_TOTAL = 2.0 ** (WIDE - 1) * (1 - 2.0**-16)
+_LARGEST_TOTAL = 2.0 ** (Transform.charge_bits - 1) * (1 - 2.0**-16)
 
 
 class EngineWork(NamedTuple):

@@ -9,7 +9,7 @@ from scipy.special import erf
 from tailrace.designs.supercap.ewald import Ewald
 from tailrace.designs.supercap.solver import CHUNK, FACTOR_BITS, Preconditioner
 from tailrace.designs.supercap.system import Array, System
-from tailrace.hw.patterns.pairs.neighbours import wrapped
+from tailrace.kit.chains import wrapped
 
 NEIGHBOURS = 2 * CHUNK - 1
 FEWEST_ATOMS = 48

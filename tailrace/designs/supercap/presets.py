@@ -4,14 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tailrace.cores.errors import InputError
-from tailrace.cores.formats import Float, Format, parse_format
-from tailrace.cores.parts import DEFAULT_PART, Part
+from tailrace import Float, InputError
 from tailrace.designs.supercap import published, tabulated
-from tailrace.hw.hardware import timing_for
-from tailrace.hw.hardware.settings import find_preset
-from tailrace.hw.patterns.chain.engine import ChainEngine
-from tailrace.hw.patterns.pairs.engine import Sizes, chains_for, check_size
+from tailrace.kit import DEFAULT_PART, Format, Part, find_preset, parse_format
+from tailrace.kit.chains import ChainEngine, check_size, fourier_engine
 
 PAPER_FORMAT = Float(8, 31)
 ARCHITECTURES = {"published": published.KERNELS, "tabulated": tabulated.KERNELS}
@@ -48,18 +44,19 @@ class Preset:
         """An engine for each kernel that has lanes."""
         engines: dict[str, ChainEngine] = {}
         for kernel, lanes in self.lanes.items():
-            timing = replace(
-                timing_for(self.part, self.mhz),
-                dsp_price=self.dsp_prices.get(kernel),
-                is_spread=True,
-                dsp_shifters=int(self.saves_luts),
-            )
-            chains = chains_for(lanes, self.chains)
-            sizes = Sizes(lanes=lanes, capacity=self.capacity, runs=self.runs, chains=chains)
+            options: dict[str, Any] = {
+                "lanes": lanes,
+                "capacity": self.capacity,
+                "part": self.part,
+                "mhz": self.mhz,
+            }
+            options |= {"dsp_price": self.dsp_prices.get(kernel), "saves_luts": self.saves_luts}
             if self.architecture == "published":
-                engines[kernel] = published.engine(kernel, self.format, timing, sizes)
+                engines[kernel] = published.engine(kernel, self.format, runs=self.runs, **options)
+            elif kernel == "modes":
+                engines[kernel] = fourier_engine(modes=self.mode_capacity, **options)
             else:
-                engines[kernel] = tabulated.engine(kernel, timing, sizes, self.mode_capacity)
+                engines[kernel] = tabulated.short_range_engine(runs=self.runs, chains=self.chains, **options)
         return engines
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 
 from tailrace.designs.supercap.ewald_sum import EwaldSum, Multiplier
 from tailrace.designs.supercap.solver import Preconditioner, Problem, conjugate_gradient
-from tailrace.hw.programs.chains.script import Script
+from tailrace.kit.chains import Script
 
 
 def whole_solve(chains: Callable[..., Any]) -> Callable[..., Any]:

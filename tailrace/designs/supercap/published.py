@@ -6,12 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import erf
 
-from tailrace.cores.formats import Float
-from tailrace.cores.graph.timing import Timing
-from tailrace.hw.hls.trace import Tracing
-from tailrace.hw.patterns.all_pairs import AllPairs
-from tailrace.hw.patterns.pairs.engine import Sizes
-from tailrace.hw.patterns.pairs.kernel import PairKernel
+from tailrace import Float
+from tailrace.kit.chains import PairEngine, pair_engine
 
 # Below this r², in bohr², a pair's term equals its limit at zero in any format.
 _TOUCHING = 2.0**-60
@@ -62,13 +58,13 @@ _FIELDS: dict[str, dict[str, tuple[int, ...]]] = {
 KERNELS = tuple(_FIELDS)
 
 
-def engine(kernel: str, format: Float, timing: Timing, sizes: Sizes) -> AllPairs:
+def engine(kernel: str, format: Float, **options: Any) -> PairEngine:
     """The engine of that kernel. Its last field is the one that changes with the charges."""
     near = partial(short_range, touching=max(_TOUCHING, 2.0 ** (1 - format.bias)))
     function: Any = {"k0": k0, "short_range": near, "modes": modes}[kernel]
+    if function is near:
+        options |= {"shapes": {"box": (3,)}, "pairing": "others"}
     fields = _FIELDS[kernel]
-    shapes = fields | ({"box": (3,)} if function is near else {})
-    pair = PairKernel.trace(Tracing(function, format, shapes, {}), list(fields), list(fields))
-    return AllPairs(
-        pair, timing, sizes, pairing="others" if function is near else "all", varying=list(fields)[-1]
+    return pair_engine(
+        function, fields=fields, varying=list(fields)[-1], format=format, **{"pairing": "all", **options}
     )

@@ -6,20 +6,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tailrace.cores.limbs import Patterns
 from tailrace.designs.supercap.system import Array
 from tailrace.designs.supercap.terms import Encoded, HostProgram, OnePassTerm, Share, Sites, Term
-from tailrace.hw.patterns.chain.jobs import ChainJob, Upload
-from tailrace.hw.patterns.pairs.engine import Engine
-from tailrace.hw.patterns.pairs.jobs import Records, plan_jobs, split
-from tailrace.hw.patterns.pairs.neighbours import ROUNDING_MARGIN, Neighbours
-from tailrace.hw.patterns.sums import Unrounded
+from tailrace.kit import Patterns
+from tailrace.kit.chains import (
+    ROUNDING_MARGIN,
+    ChainJob,
+    Neighbours,
+    PairEngine,
+    Records,
+    Unrounded,
+    Upload,
+    plan_pairs,
+    split,
+)
 
 
 class _Floating(Term):
     """The sites lie on the device in `_order`, and the sums are a multiple of the potential."""
 
-    def __init__(self, sites: Sites, engine: Engine) -> None:
+    def __init__(self, sites: Sites, engine: PairEngine) -> None:
         super().__init__(sites, engine)
         self.engine, self.sum = engine, engine.own[0].sum
         self._order, self._factor = np.arange(sites.count), 1.0
@@ -41,7 +47,7 @@ class _Floating(Term):
 class K0(_Floating, OnePassTerm):
     """The k = 0 term over all pairs, with heights measured from the middle. A 3D system has none."""
 
-    def __init__(self, sites: Sites, engine: Engine) -> None:
+    def __init__(self, sites: Sites, engine: PairEngine) -> None:
         super().__init__(sites, engine)
         ewald, z = sites.system.ewald, sites.positions[:, 2]
         self._records = Records(sites.count, self._fields(height=ewald.alpha * (z - z.max() / 2)))
@@ -52,13 +58,13 @@ class K0(_Floating, OnePassTerm):
         if self.sites.system.ewald.periodic_axes == 3:
             return []
         targets = split(self.engine, self.sites.atoms, share.of)[share.number]
-        return plan_jobs(self.engine, self._records, targets, self.sites.sources)
+        return plan_pairs(self.engine, self._records, targets, self.sites.sources)
 
 
 class ShortRange(_Floating, OnePassTerm):
     """The paper leaves out pairs of two electrodes. Here that holds for all that are a cutoff apart in z."""
 
-    def __init__(self, sites: Sites, engine: Engine) -> None:
+    def __init__(self, sites: Sites, engine: PairEngine) -> None:
         super().__init__(sites, engine)
         ewald, positions = sites.system.ewald, sites.positions
         self._order = np.lexsort([positions[:, 2], np.arange(sites.count) >= sites.system.atoms])
@@ -77,7 +83,7 @@ class ShortRange(_Floating, OnePassTerm):
     def jobs(self, share: Share) -> list[ChainJob]:
         sources = self.sites.sources
         targets = split(self.engine, self.sites.atoms, share.of, self._near, sources)[share.number]
-        return plan_jobs(
+        return plan_pairs(
             self.engine, self._records, targets, sources, near=self._near, settings=self._settings
         )
 
@@ -87,7 +93,7 @@ class Modes(_Floating):
 
     passes = 2
 
-    def __init__(self, sites: Sites, engine: Engine) -> None:
+    def __init__(self, sites: Sites, engine: PairEngine) -> None:
         super().__init__(sites, engine)
         self._modes = sites.system.ewald.modes()
         self._factor = float(self._modes.weights.max(initial=0))
@@ -104,8 +110,8 @@ class Modes(_Floating):
         records = Records(len(weights), self._fields(vector=vectors, weight=weights))
         modes = range(sites.count, records.count)
         return [
-            plan_jobs(self.engine, records, modes, sites.sources),
-            plan_jobs(self.engine, records, sites.atoms, modes),
+            plan_pairs(self.engine, records, modes, sites.sources),
+            plan_pairs(self.engine, records, sites.atoms, modes),
         ]
 
     def program(self, plan: list[list[ChainJob]], values: Patterns) -> HostProgram:

@@ -12,12 +12,10 @@ from tailrace.designs.supercap.electrodes import Activity, Electrodes
 from tailrace.designs.supercap.ewald_sum import EngineWork, EwaldSum
 from tailrace.designs.supercap.preconditioner import preconditioner_of
 from tailrace.designs.supercap.solver import Preconditioner, Problem, peak
-from tailrace.designs.supercap.system import Array, System
+from tailrace.designs.supercap.system import Array, Indices, System
 from tailrace.designs.supercap.tabulated_host import Modes, ShortRange
 from tailrace.designs.supercap.terms import WHOLE, Sites
-from tailrace.hw.patterns.chain.jobs import ChainJob, Indices
-from tailrace.hw.programs.chains.block import call_cycles
-from tailrace.hw.programs.chains.script import write_script
+from tailrace.kit.chains import ChainJob, call_cycles, write_script
 
 
 class Result(NamedTuple):

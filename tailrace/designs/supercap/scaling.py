@@ -11,14 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tailrace.cores.graph.storage import Area
 from tailrace.designs.supercap.bitstream import Bitstream
 from tailrace.designs.supercap.presets import Preset
 from tailrace.designs.supercap.shares import TERMS
 from tailrace.designs.supercap.system import System
 from tailrace.designs.supercap.terms import WHOLE, Share, Sites, Term
-from tailrace.hw.patterns.pairs.engine import Engine, cluster_size
-from tailrace.hw.programs.chains.script import write_script
+from tailrace.kit import Area
+from tailrace.kit.chains import PairEngine, cluster_size, write_script
 
 # A trend passes through the whole work and the first of this many shares.
 _SHARES = 16
@@ -84,7 +83,10 @@ def trends_of(system: System, bitstream: Bitstream) -> dict[str, Trend]:
     sites, trends = Sites(system, with_points=False), {}
     for kernel, engine in bitstream.engines.items():
         term = TERMS[bitstream.preset.architecture][kernel](sites, engine)
-        whole, has_clusters = _count(term, WHOLE), isinstance(engine, Engine) and engine.reaction is not None
+        whole, has_clusters = (
+            _count(term, WHOLE),
+            isinstance(engine, PairEngine) and engine.reaction is not None,
+        )
         trend = Trend(term.targets, engine.lanes, whole, whole, has_clusters)
         trends[kernel] = trend._replace(part=_count(term, Share(0, min(trend.blocks(), _SHARES) or 1)))
     return trends

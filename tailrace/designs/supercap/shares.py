@@ -8,13 +8,10 @@ import numpy as np
 
 from tailrace.designs.supercap import published_host, tabulated_host
 from tailrace.designs.supercap.electrodes import Activity
-from tailrace.designs.supercap.system import Array, System
+from tailrace.designs.supercap.system import Array, Integers, System
 from tailrace.designs.supercap.terms import Share, Sites, Term, Work
-from tailrace.hw.patterns.chain.engine import ChainEngine
-from tailrace.hw.patterns.sums import Unrounded
-from tailrace.hw.programs.chains.block import call_cycles
-from tailrace.hw.programs.chains.script import Integers, write_script
-from tailrace.sim.mpi import Ranks
+from tailrace.kit import Ranks
+from tailrace.kit.chains import ChainEngine, Unrounded, call_cycles, write_script
 
 TERMS: dict[str, Mapping[str, Any]] = {"published": published_host.TERMS, "tabulated": tabulated_host.TERMS}
 

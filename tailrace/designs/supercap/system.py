@@ -8,10 +8,12 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.cores.errors import InputError
+from tailrace import InputError
 from tailrace.designs.supercap.ewald import Ewald, SettingError
 
 Array = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Indices = NDArray[np.intp]
 Neutrality = Literal["none", "electrodes", "global"]
 
 

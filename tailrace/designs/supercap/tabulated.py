@@ -8,6 +8,7 @@ sum that matters can wrap, and rounded to nearest.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -15,15 +16,8 @@ from typing import Any
 import numpy as np
 from scipy.special import erf
 
-from tailrace.cores.formats import Fixed
-from tailrace.cores.graph.timing import Timing
-from tailrace.hw.hls.tabulate import Tabulated, tabulate
-from tailrace.hw.hls.trace import Function, Tracing
-from tailrace.hw.hls.tracer import cast
-from tailrace.hw.patterns.all_pairs import AllPairs
-from tailrace.hw.patterns.fourier.pattern import FourierPattern
-from tailrace.hw.patterns.pairs.engine import Sizes
-from tailrace.hw.patterns.pairs.kernel import PairKernel
+from tailrace import Fixed, cast, tabulate
+from tailrace.kit.chains import PairEngine, pair_engine
 
 KERNELS = ("short_range", "modes")
 
@@ -49,7 +43,7 @@ _SEGMENTS = 1024  # a lane has block RAM to spare, but no LUTs or DSPs
 ALPHAS, ETAS = (1.0, 7.0), (2.0, 256.0)
 
 
-def screened(alpha: float, eta: float, scale: float) -> Function:
+def screened(alpha: float, eta: float, scale: float) -> Callable[[Any], Any]:
     """From r², scale × (erfc(α r) − erfc(η r)) / r."""
     return lambda squared: (
         scale * (erf(eta * np.sqrt(squared)) - erf(alpha * np.sqrt(squared))) / np.sqrt(squared)
@@ -72,15 +66,17 @@ def short_range(target: Any, source: Any) -> Any:
     return tuple(cast(potential, PAIR_SUM) * cast(atom.charge, PAIR_SUM) for atom in (source, target))
 
 
-def engine(kernel: str, timing: Timing, sizes: Sizes, mode_capacity: int) -> AllPairs | FourierPattern:
-    """The engine of that kernel."""
-    if kernel == "modes":
-        return FourierPattern(
-            kernel, timing, lanes=sizes.lanes, capacity=sizes.capacity, constants=mode_capacity
-        )
-    formats = {"position": POSITION, "charge": CHARGE}
-    pair = PairKernel.trace(Tracing(short_range, formats, {"position": 3}, {}), list(formats), list(formats))
-    return AllPairs(pair, timing, sizes, pairing="later", varying="charge", periodic="position")
+def short_range_engine(**options: Any) -> PairEngine:
+    """With those sizes, and for that part."""
+    return pair_engine(
+        short_range,
+        fields={"position": (3,), "charge": ()},
+        format={"position": POSITION, "charge": CHARGE},
+        pairing="later",
+        varying="charge",
+        periodic="position",
+        **options,
+    )
 
 
 def _square(x: Any) -> tuple[Any, Any]:
@@ -105,7 +101,7 @@ def _square(x: Any) -> tuple[Any, Any]:
 
 
 @cache
-def _screened_table() -> Tabulated:
+def _screened_table() -> Callable[[Any], Any]:
     corners = np.array([(ALPHAS[0], ETAS[0]), *((ALPHAS[1], eta) for eta in np.geomspace(*ETAS, 8))]) / CUTOFF
     first, *others = (screened(alpha, eta, screened_scale(alpha, eta)) for alpha, eta in corners.tolist())
     return tabulate(

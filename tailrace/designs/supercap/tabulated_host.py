@@ -8,24 +8,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.cores.errors import InputError
-from tailrace.cores.formats import Fixed
-from tailrace.cores.limbs import Patterns
+from tailrace import Fixed, InputError
 from tailrace.designs.supercap import tabulated as design
 from tailrace.designs.supercap.ewald import Ewald
 from tailrace.designs.supercap.ewald_sum import quantise
 from tailrace.designs.supercap.solver import peak
 from tailrace.designs.supercap.system import Array
 from tailrace.designs.supercap.terms import Encoded, OnePassTerm, Share, Sites
-from tailrace.hw.patterns.chain.jobs import ChainJob, Upload
-from tailrace.hw.patterns.fourier import jobs as fourier_jobs
-from tailrace.hw.patterns.fourier.arithmetic import POTENTIAL, WIDE
-from tailrace.hw.patterns.fourier.pattern import FourierPattern
-from tailrace.hw.patterns.fourier.transform import HIGHEST_INDEX, Transform
-from tailrace.hw.patterns.pairs.engine import Engine
-from tailrace.hw.patterns.pairs.jobs import Records, plan_jobs, split
-from tailrace.hw.patterns.pairs.neighbours import Neighbours, clustered
-from tailrace.hw.patterns.sums import FixedSum, Unrounded
+from tailrace.kit import Patterns
+from tailrace.kit.chains import (
+    ChainJob,
+    FourierEngine,
+    Neighbours,
+    PairEngine,
+    Records,
+    Transform,
+    Unrounded,
+    Upload,
+    clustered,
+    plan_modes,
+    plan_pairs,
+    split,
+)
 
 _REMEDY = "the presets paper and small have no such limit with --format e8m31"
 # exp(−x²) is below 1e-10 from here on, which bounds both errors of the k=0 term's series.
@@ -46,7 +50,7 @@ class _Fixed(OnePassTerm):
 class ShortRange(_Fixed):
     """Sites are sorted by width, then into compact clusters. Each pair of widths has its own table."""
 
-    def __init__(self, sites: Sites, engine: Engine) -> None:
+    def __init__(self, sites: Sites, engine: PairEngine) -> None:
         super().__init__(sites, engine)
         self.engine, self.sum = engine, engine.own[0].sum
         unit = sites.system.ewald.cutoff / design.CUTOFF
@@ -91,7 +95,7 @@ class ShortRange(_Fixed):
         options: dict[str, Any] = {"near": near, "reacts": not self.sites.with_points, "start": self._start}
         for targets, sources, table in self._meetings:
             own = split(engine, targets, share.of, near, sources)[share.number]
-            jobs += plan_jobs(engine, self.records, own, sources, settings=[table], **options)
+            jobs += plan_pairs(engine, self.records, own, sources, settings=[table], **options)
         return jobs
 
     def encode(self, charges: Array) -> Encoded:
@@ -101,7 +105,7 @@ class ShortRange(_Fixed):
 
 
 @functools.lru_cache(maxsize=64)  # every frame needs the same ones
-def _table(engine: Engine, alpha: float, eta: float, scale: float) -> Upload:
+def _table(engine: PairEngine, alpha: float, eta: float, scale: float) -> Upload:
     try:
         return Upload(design.TABLE, {design.TABLE: engine.entries(design.screened(alpha, eta, scale))})
     except InputError:
@@ -115,9 +119,9 @@ def _table(engine: Engine, alpha: float, eta: float, scale: float) -> Upload:
 class Modes(_Fixed):
     """In 2D, z is measured in a period that is a multiple of the box and over twice the system's height."""
 
-    sum = FixedSum(Fixed(POTENTIAL, 0, overflow="wrap"))
+    sum = Transform.sum
 
-    def __init__(self, sites: Sites, engine: FourierPattern) -> None:
+    def __init__(self, sites: Sites, engine: FourierEngine) -> None:
         super().__init__(sites, engine)
         ewald, positions = sites.system.ewald, sites.positions
         modes, periods = ewald.modes(), np.array(ewald.box)
@@ -139,11 +143,11 @@ class Modes(_Fixed):
         return len(self._transform.columns)
 
     def jobs(self, share: Share) -> list[ChainJob]:
-        return fourier_jobs.plan_jobs(self._engine, self._transform, *share)
+        return plan_modes(self._engine, self._transform, *share)
 
     def encode(self, charges: Array) -> Encoded:
         integers, unit = quantise(charges, peak(charges), len(charges))[1]
-        return Encoded(self.sites.charged(integers) & (1 << WIDE) - 1, float(unit))
+        return Encoded(self.sites.charged(integers) & (1 << Transform.charge_bits) - 1, float(unit))
 
 
 TERMS = {"short_range": ShortRange, "modes": Modes}
@@ -162,10 +166,10 @@ def plane_modes(ewald: Ewald, period: float) -> tuple[NDArray[np.int64], Array]:
 
 
 def _check_index(highest: int) -> None:
-    if highest > HIGHEST_INDEX:
+    if highest > Transform.highest_index:
         raise InputError(
-            f"the system is so long that its modes reach the index {highest}, beyond {HIGHEST_INDEX}; "
-            + _REMEDY
+            f"the system is so long that its modes reach the index {highest}, "
+            f"beyond {Transform.highest_index}; {_REMEDY}"
         )
 
 

@@ -7,13 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tailrace.cores.limbs import Patterns
-from tailrace.designs.supercap.system import Array, System
-from tailrace.hw.patterns.chain.engine import ChainEngine
-from tailrace.hw.patterns.chain.jobs import ChainJob, Indices
-from tailrace.hw.patterns.pairs.neighbours import wrapped
-from tailrace.hw.patterns.sums import Sum, Unrounded
-from tailrace.hw.programs.chains.script import Integers, ScriptFormat
+from tailrace.designs.supercap.system import Array, Indices, Integers, System
+from tailrace.kit import Patterns
+from tailrace.kit.chains import ChainEngine, ChainJob, ScriptFormat, Sum, Unrounded, wrapped
 
 
 @dataclass(frozen=True, eq=False)

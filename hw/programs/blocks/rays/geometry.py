@@ -5,6 +5,8 @@ counted in layers. In each layer it crosses at most one wall along each of the o
 is a function of the layer's number alone, so it does not depend on how the mesh is cut.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -38,6 +40,7 @@ DISTANCE, SECANT, SLOPE = _bits(14, 44), _bits(1, 44), _bits(1, 16)
 _AHEAD, _WITHIN, _LAYER = _bits(16, 44, signed=True), _bits(1, 44), _bits(12)
 _GUARD_BITS = 6
 _TIE = 1e-12
+_PIECE = 1 << 16  # directions
 
 
 def major_axes(vectors: Reals) -> NDArray[np.int64]:
@@ -51,6 +54,16 @@ def drifts(vectors: Reals) -> tuple[Reals, Reals]:
     is_major = major_axes(vectors)[:, np.newaxis] == np.arange(3)
     slopes = np.abs(vectors[~is_major].reshape(-1, 2) / vectors[is_major][:, np.newaxis])
     return np.minimum(slopes, 1), np.where(vectors < 0, LAUNCH, 1 - LAUNCH)[~is_major].reshape(-1, 2)
+
+
+def count_steps(vectors: Reals, shape: Sequence[int]) -> int:
+    """The total number of steps of all rays: one for each layer, and one for each wall that they cross."""
+    steps = 0
+    for piece in np.split(vectors, range(_PIECE, len(vectors), _PIECE)):
+        layers, (slopes, gaps) = np.take(shape, major_axes(piece)), drifts(piece)
+        walls = np.ceil(slopes * layers[:, np.newaxis] - gaps).clip(0).sum(axis=1).astype(np.int64)
+        steps += int((math.prod(shape) // layers * (layers + walls)).sum())
+    return steps
 
 
 def constants(vectors: Reals) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The sizes of coprocessor that a stencil can have, with their predicted area and cycles."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import islice
@@ -303,11 +303,6 @@ class StencilCoprocessor:
     @cached_property
     def _chain_area(self) -> Area:
         return self._sizes.steps.area(self._sizes.tiling(self.size), self._chain)
-
-
-def chain_size(coprocessors: Iterable[object]) -> Size:
-    """Of the stencil coprocessor among those of a design that has one."""
-    return next(each.size for each in coprocessors if isinstance(each, StencilCoprocessor))
 
 
 def bytes_a_cycle(stencil: Stencil, lanes: int) -> float:

@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tailrace.cores.errors import InputError
+from tailrace import InputError
 from tailrace.designs.art.argot import octree
 from tailrace.designs.art.argot.processors import CPU, Processor, find_gpu
 from tailrace.designs.art.argot.segments import OPAQUE, QUANTUM, Medium, trace
 from tailrace.designs.art.argot.sources import Integers, Reals, Sources
-from tailrace.sim.mpi import Ranks
+from tailrace.kit import Ranks
 
 __all__ = ["Share", "Sources", "point_flux", "trace_share"]
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tailrace.cores.errors import TailraceError
+from tailrace import TailraceError
 
 
 class Processor(NamedTuple):

@@ -6,8 +6,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tailrace.cores.errors import InputError
-from tailrace.cores.formats import refuse_masked
+from tailrace import InputError
+from tailrace.kit import refuse_masked
 
 Reals: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]

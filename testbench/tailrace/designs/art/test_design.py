@@ -11,6 +11,7 @@ from tailrace.designs.art.medium import Medium
 from tailrace.designs.art.program import diffuse_field
 from tailrace.designs.art.resolution import nside_for
 from tailrace.golden.art import mean_intensity
+from tailrace.kit.rays import count_steps
 from tailrace.running.designs import execute, predict
 
 slow = pytest.mark.slow
@@ -32,7 +33,7 @@ def error(values, kappa, source, vectors, dx=1):
 
 
 def test_the_papers_case_has_its_known_steps():
-    assert rays.count_steps(rays.directions(8), (32, 32, 32)) == 46_624_768
+    assert count_steps(rays.directions(8), (32, 32, 32)) == 46_624_768
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (5, 1, 4), (4, 5, 3, 2)])
