@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from numbers import Integral
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
 from tailrace.cores.budget import Budget
@@ -36,6 +36,7 @@ from tailrace.hw.programs.hosted import Call, Driver, Finish, HostFunctions, Pre
 from tailrace.hw.programs.image import Arguments, Bank, Image, joined, outputs_of, run_together, striped
 from tailrace.hw.programs.ir.statements import Routine
 from tailrace.hw.programs.ir.values import Value
+from tailrace.hw.programs.launch import Gather, Launch, Share
 from tailrace.hw.programs.loops.estimates import CableSpeed, Sizes
 from tailrace.hw.programs.machine.engine import Engine
 from tailrace.hw.programs.model import Model
@@ -43,9 +44,6 @@ from tailrace.hw.programs.overlap import Overlap, overlap
 from tailrace.hw.programs.passes import optimize
 from tailrace.hw.programs.split.partition import Placement
 from tailrace.hw.programs.store import Latency, Paging, Prefetch, Store
-
-Gather: TypeAlias = Callable[[Sequence[Sequence[Bank]]], Any]
-"""From the banks of each device after a run to the call's result."""
 
 _counterparts: WeakKeyDictionary["Program", "Program"] = WeakKeyDictionary()
 
@@ -163,7 +161,7 @@ class Program:
 
         return self.run_all(modelled, args, kwargs, 1 if self.links else self.devices)
 
-    def launch(self, /, *args: Any, **kwargs: Any) -> "Launch":
+    def launch(self, /, *args: Any, **kwargs: Any) -> Launch:
         """All that a host needs for one call, whose arguments are the function's."""
         dram = self.design.memory.dram
 
@@ -315,7 +313,7 @@ class Program:
 
         return self.drive(once, args, kwargs)
 
-    def shares(self, images: Sequence[Image], devices: int) -> list["Share"]:
+    def shares(self, images: Sequence[Image], devices: int) -> list[Share]:
         """What each of so many devices gets of those images."""
 
         def banks(image: Image) -> list[bytes]:
@@ -415,37 +413,3 @@ class Program:
     @cached_property
     def _model(self) -> Model:
         return Model(replace(self.linked, body=self._ordered))
-
-
-class Share(NamedTuple):
-    """What the host gives to one of several devices."""
-
-    banks: list[bytes]
-    registers: dict[int, int]
-
-
-class Launch:
-    """Copy the `banks` in, each from address 0 of its master, and write the `registers`.
-
-    Then write 1 to address 0, read it until its bit 1 is set, and give the banks to `result`. That runs all
-    the work on one device. To share it, do the same with each of the `devices`, and then `gather`.
-    """
-
-    def __init__(self, alone: list[Share], result: Gather, devices: list[Share], gather: Gather) -> None:
-        self.banks, self.registers = alone[0]
-        self.devices, self._result, self._gather = devices, result, gather
-
-    def result(self, banks: Sequence[Bank]) -> Any:
-        """Returns, updates arguments and raises as the function would have, from the banks after the run."""
-        return self._result([self._checked(banks)])
-
-    def gather(self, banks: Sequence[Sequence[Bank]]) -> Any:
-        """As `result`, from the banks of each device after their shared run."""
-        if isinstance(banks, bytes | bytearray) or len(banks) != len(self.devices):
-            raise InputError(f"give a list with the banks of each device; there are {len(self.devices)}")
-        return self._gather(list(map(self._checked, banks)))
-
-    def _checked(self, banks: Sequence[Bank]) -> Sequence[Bank]:
-        if isinstance(banks, bytes | bytearray) or len(banks) != len(self.banks):
-            raise InputError(f"give a list with the bytes of each bank; this device has {len(self.banks)}")
-        return banks

@@ -25,8 +25,9 @@ from tailrace.files.names import find
 from tailrace.hw.hls.blame import blaming_the_user
 
 if TYPE_CHECKING:
+    from tailrace.hw.programs.launch import Launch
     from tailrace.hw.programs.lines import LineCost
-    from tailrace.hw.programs.program import Launch, Program
+    from tailrace.hw.programs.program import Program
     from tailrace.sim.memory_mapped import Outcome
     from tailrace.sim.mpi import Ranks
 

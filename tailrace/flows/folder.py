@@ -15,7 +15,8 @@ from tailrace.cores.errors import InputError
 from tailrace.export import TopModule, build
 from tailrace.flows import Flow, vectors
 from tailrace.hw.fabric.dram import PAGE_BYTES, Dram
-from tailrace.hw.programs.program import Launch, Program
+from tailrace.hw.programs.launch import Launch
+from tailrace.hw.programs.program import Program
 from tailrace.hw.shells import buffers, card
 from tailrace.netlist import Port, Verilog
 from tailrace.sim import harness

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from tailrace.cards.kernel import Argument, CardBuild
 from tailrace.export import Build
-from tailrace.hw.programs.program import Launch
+from tailrace.hw.programs.launch import Launch
 from tailrace.hw.shells.buffers import WORD_BYTES
 from tailrace.sim.host import Settings
 from tailrace.sim.program import Ports
