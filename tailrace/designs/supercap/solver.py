@@ -87,13 +87,15 @@ def conjugate_gradient(
 
 def precondition(inverse: Preconditioner, potentials: Array, size: Any) -> Array:
     """Roughly the charges that raise those potentials, in a unit that the solver need not know."""
-    vector: NDArray[np.int32] = (potentials * (_VECTOR_PEAK / size)).astype(np.int32)
+    scale = _VECTOR_PEAK / size
+    vector: NDArray[np.int32] = (potentials * scale).astype(np.int32)
     for k in range(len(inverse.data)):
         data, indices = inverse.data[k].reshape(-1, CHUNK), inverse.indices[k].reshape(-1, CHUNK)
         chunks = (data.astype(np.int64) * vector[indices]).sum(axis=1)
         # The running sum may wrap, since only its differences count.
         vector[:] = np.diff(np.cumsum(chunks)[inverse.indptr[k]]) >> FACTOR_BITS
-    return vector.astype(np.float64)
+    # Without factors, the rounding would cost a tenth more steps.
+    return np.where(len(inverse.data) > 0, vector, potentials * scale)
 
 
 def peak(values: Array) -> Any:
