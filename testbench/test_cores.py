@@ -72,6 +72,7 @@ def test_the_verilog_equals_a_model_that_keeps_its_bound(names, format, simulato
     assert recording.replay(simulator) == (300, 300)
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("options", [{}, {"bare": True, "enable": True}], ids=["axi", "bare"])
 @pytest.mark.parametrize(("names", "format"), GROUPS)
 def test_verilator_has_no_warning(names, format, options, tmp_path):

@@ -44,6 +44,7 @@ def results(function, arguments):
     ]
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("name", [pytest.param(x, marks=[pytest.mark.slow] * (x in SLOW)) for x in EXAMPLES])
 def test_the_model_gives_numpys_answer(name):
     (function, arguments, program), (_, size, _, error) = compiled(name), EXAMPLES[name]

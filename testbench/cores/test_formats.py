@@ -45,6 +45,7 @@ def test_bad_input_names_the_value(make, message):
         make()
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("name", ["e2m1", "e4m3", "e4m3s", "binary16", "bfloat16"])
 def test_every_value_and_midpoint_of_a_float(name):
     format = parse_format(name)

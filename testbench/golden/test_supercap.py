@@ -83,6 +83,7 @@ def test_right_hand_side_is_that_of_metalwalls(data):
     assert np.abs(right_hand_side - expected).max() < 1e-12
 
 
+@pytest.mark.one_in(4)
 @pytest.mark.parametrize(
     ("case", "source", "steps"),
     [

@@ -18,6 +18,7 @@ from testbench.cores.graph.graphs import TIMINGS, RandomGraph, rows_of, simulate
 SLOW = [pytest.param(seed, marks=pytest.mark.slow) for seed in range(28, 400)]
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("seed", [*range(28), *SLOW])
 def test_verilog_equals_python(seed, tmp_path):
     graph, timing = RandomGraph(200 + seed), TIMINGS[seed % len(TIMINGS)]
@@ -99,6 +100,7 @@ def test_impossible_clocks(mhz):
         Timing(PARTS["ecp5-85k"], mhz)
 
 
+@pytest.mark.one_in(5)
 @pytest.mark.parametrize("part", PARTS)
 def test_the_clock_that_a_refusal_offers_is_possible(part, tmp_path):
     with pytest.raises(InputError, match=r"ask for \d+ MHz or less") as refusal:

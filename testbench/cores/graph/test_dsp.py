@@ -122,6 +122,7 @@ def with_primitives(staging, model, rows, folder):
     return results_of(whole, staging, rows, folder, "-DSYNTHESIS")
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("seed", seeds(2, 12))
 def test_a_primitive_is_what_simulators_see_in_its_place(seed, tmp_path):
     narrower = replace(PRIMITIVES, family=replace(PRIMITIVES.family, multiplier=(25, 18)))
@@ -165,6 +166,7 @@ def test_only_ultrascale_has_primitives():
         parse_part("xc7a100t+primitives")
 
 
+@pytest.mark.slow
 def test_two_significands_take_two_dsps_and_no_luts_as_primitives():
     timing = Timing(PRIMITIVES, 300)
     staging = Staging(circuit_of(lambda a, b: a * b, [24, 24], signed=False), timing)
@@ -209,6 +211,7 @@ def test_part_of_a_product_is_not_taken_for_a_cascade(tmp_path):
     assert after_synthesis(staging, rows, tmp_path) == {"y0": [1000 * 3000 % 2**12 + 35]}
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize(
     ("function", "widths", "dsps"),
     [
@@ -227,6 +230,7 @@ def test_what_fits_a_dsp_takes_no_luts(function, widths, dsps):
     assert used.luts <= 2  # inverters, for sign bits
 
 
+@pytest.mark.slow
 def test_a_symmetric_filter_takes_a_dsp_for_two_taps():
     staging = Staging(circuit_of(symmetric_filter, [16] * 32), ARTIX)
     used, predicted = measure(verilog_of(staging), ARTIX.part), datapath_area(staging)

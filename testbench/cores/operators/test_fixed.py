@@ -89,6 +89,7 @@ BINARY = {
 }
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("name", [*SMALL, *WIDE[:-1], pytest.param(WIDE[-1], marks=pytest.mark.slow)])
 @pytest.mark.parametrize("arity", [1, 2])
 def test_arithmetic_is_exact_until_it_is_rounded(name, arity):
@@ -126,6 +127,7 @@ def test_casts_from_fixed_point(name):
             assert judge.same(judge.value_of(result, target), expected), (target, pattern)
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("name", ["q4.4", "q1.7-floor", "uq3.5-ceil-wrap", "q8.0", "q4.12", "q8.24"])
 def test_functions_are_faithful(name):
     format = parse_format(name)

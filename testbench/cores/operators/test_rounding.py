@@ -30,6 +30,7 @@ def test_no_core_escapes_the_judge():
     assert set(CORES) == {*NAMES, *COMPARISONS, "sincos"}
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "fma"])
 @pytest.mark.parametrize("format", quick_if(["e3m2", "e3m2s", *EIGHT_BITS], ["e3m2", "e4m3", "e4m3s"]))
 def test_every_input_of_a_tiny_format(name, format):
@@ -46,6 +47,7 @@ def test_every_input_of_fma(format):
         assert not judge.verdict(judge.OPERATIONS["fma"], inputs, model(*inputs, raw=True), format).wrong
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("name", UNARY)
 @pytest.mark.parametrize(
     "format", quick_if(["binary16", "bfloat16", "e5m10", "e3m12s"], ["binary16", "bfloat16"])
@@ -67,7 +69,7 @@ def test_every_input_of_an_exponential_that_takes_out_a_factor(format):
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("format", WIDE)
+@pytest.mark.parametrize("format", quick_if(WIDE, ["e8m31", "binary32"]))
 def test_corners_and_weighted_samples(name, format):
     format = parse_format(format)
     check(name, format, samples(name, format, 4000 if format.fraction_bits > 35 else 50_000))
@@ -117,6 +119,7 @@ def test_sincos_is_sin_and_cos():
         assert np.array_equal(got, tr.compile(function).model(x, raw=True))
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("format", quick_if(["binary16", "e8m31"], ["e8m31"]))
 @pytest.mark.parametrize(
     "constant", [0.0, -1.0, 0.375, 1 + 2**-10, 1 - 2**-10, 3.0, -1.5, 10.0, np.inf, np.nan]
@@ -147,6 +150,7 @@ def test_every_product_with_a_constant(format):
         assert not judge.verdict(judge.OPERATIONS["mul"], [x, np.full_like(x, constant)], got, format).wrong
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("format", ["binary16", "e8m31"])
 @pytest.mark.parametrize("exponent", [-3.5, -1.5, 1.5, 2.5])
 def test_half_powers_are_faithful(format, exponent):
@@ -157,6 +161,7 @@ def test_half_powers_are_faithful(format, exponent):
     assert not judge.verdict(judge.OPERATIONS["pow"], inputs, got, format, faithful=True).wrong
 
 
+@pytest.mark.slow
 def test_rtl_agrees_with_the_model():
     names = ["fma", "pow", "hypot", "arctan2", "reciprocal", "expm1", "log10", "log1p", "sin", "tanh", "ndtr"]
 

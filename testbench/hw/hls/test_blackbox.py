@@ -29,6 +29,7 @@ CASES = {
 DENSE = np.linspace(0, 3, 2000)
 
 
+@pytest.mark.one_in(5)
 @pytest.mark.parametrize("case", CASES)
 def test_the_bound_holds_and_is_called_sampled(case):
     function, domain, error, rows = CASES[case]

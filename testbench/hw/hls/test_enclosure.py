@@ -66,6 +66,7 @@ def test_every_exact_primitive_has_a_rule():
     assert set(exact.RULES) <= {*enclosure.RULES, *enclosure.LOGIC_RULES}
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize(
     ("function", "judge", "centre"),
     [

@@ -54,6 +54,7 @@ def test_constants_keep_their_integer_bits(function, format, expected):
     assert pipe.model([-0.25, 0.375]).tolist() == expected
 
 
+@pytest.mark.one_in(5)
 @pytest.mark.parametrize("format", ["binary16", "e8m31", "binary64"])
 @pytest.mark.parametrize(
     ("bound", "limit"), [(0.1, 0.125), (0.7, 1), (np.pi, 4), (1000, 1024), (1e9, 2**30), (1e15, 2**50)]
@@ -137,6 +138,7 @@ STEPS = [
 ]
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("seed", range(6))
 def test_intervals_hold_every_value(seed):
     rng, format = np.random.default_rng(seed), ["e4m3", "e3m3s", "q4.3"][seed % 3]

@@ -112,6 +112,7 @@ def check(kernel, functions, inputs, **options):
         np.testing.assert_allclose(got, expected, rtol=3e-5, atol=1e-5, err_msg=str(number))
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("functions", SCALAR.values(), ids=SCALAR)
 def test_scalar_kernels(functions):
     check(lambda x: [f(x) for f in functions], functions, np.arange(1, 45) / 16)

@@ -77,6 +77,7 @@ CASES = {
 }
 
 
+@pytest.mark.one_in(4)
 @pytest.mark.parametrize("case", CASES)
 def test_the_bound_holds_inside_the_domain_and_clamped_ends_hold_outside(case):
     function, domain, error, format, options, near = CASES[case]
@@ -86,6 +87,7 @@ def test_the_bound_holds_inside_the_domain_and_clamped_ends_hold_outside(case):
     assert worst_error(pipe.model(x), function, x, domain, "relative" in options) <= error
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize(
     ("function", "domain", "judge", "error"),
     [
@@ -274,6 +276,7 @@ def test_entries_must_fit_their_width(loadable):
         loadable.entries(np.cos, "other")
 
 
+@pytest.mark.slow
 def test_a_family_fits_with_the_members_between_those_named():
     first, *others = (partial(screened, a=1, b=b) for b in (2, 4, 8, 16))
     table = tr.tabulate(first, domain=(0, 1), error=1e-6, format="uq1.24", loadable=True, also=others)

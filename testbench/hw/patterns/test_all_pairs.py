@@ -41,6 +41,7 @@ def spring_forces(fields, reach):
     return by_loops(lambda a, b: spring(a, b, reach=reach)[0], fields)
 
 
+@pytest.mark.slow
 def test_lanes_and_tiles_change_no_bit():
     fields = bodies(37)
     first, *others = (
@@ -69,6 +70,7 @@ def test_a_record_meets_itself_only_on_request():
         assert (total.tolist(), product.tolist()) == (others, (np.array(others) * [1, 2, 4]).tolist())
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize(("lanes", "capacity"), [(1, 512), (7, 512), (16, 90), (18, 512)])
 def test_a_symmetric_engine_with_a_cutoff_skips_pairs_and_loses_none(lanes, capacity):
     fields = bodies(300)
@@ -135,6 +137,7 @@ def test_registers_between_dies_change_no_sum(monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_words_wider_than_a_stream_go_in_several_beats():
     engine = tr.all_pairs(lambda target, source: source.v, shapes={"v": 9}, capacity=4, format="binary64")
     assert engine.gear_in.beats > 1 and engine.gear_out.beats > 1

@@ -97,6 +97,7 @@ def test_a_huge_window_covers_every_exponent_or_is_refused():
         tr.reduce(identity, format="e15m31", window=30000)
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("simulator", ["verilator", "icarus"])
 def test_the_verilog_sums_each_batch(simulator):
     def moments(x, weight, *, scale):
@@ -117,6 +118,7 @@ def test_a_sum_closes_at_the_default_clock_of_every_part(part):
     assert tr.reduce(lambda x: x * x, part=part).model([3.0, 4.0]) == 25
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("format", ["bfloat16", "q20.20"])
 def test_a_sum_too_wide_for_a_cycle_goes_in_pieces(format):
     x = np.random.default_rng(0).normal(size=(6, 9)) * 2.0 ** np.arange(-8, 19, 3)

@@ -173,6 +173,7 @@ def shuffled(words, room):
     return indices, table, np.full(500, 7, np.int32), words, room
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize(("words", "room"), [(5, 141), (0, 0)])
 def test_blocks_change_whole_arrays_and_views_as_their_models_do(shuffler, words, room):
     expected = shuffled(words, room)

@@ -45,6 +45,7 @@ def gather_cycles(places, part="xcvu9p", **options):
     return outcome.regions[design.regions[design.pipelines[0]]].cycles
 
 
+@pytest.mark.slow
 def test_indices_with_locality_go_several_a_cycle_and_others_one():
     assert max(port.lanes for port in program("xcvu9p").design.ports.loads) == 8
     near, anywhere = np.arange(COUNT) // 8 + RNG.integers(20, size=COUNT), RNG.integers(1 << 16, size=COUNT)

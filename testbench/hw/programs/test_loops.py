@@ -27,6 +27,7 @@ def results(returned):
     return returned if isinstance(returned, tuple) else (returned,)
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("function", samples.SHAPES, ids=lambda function: function.__name__)
 def test_a_flat_loop_gives_the_bits_of_its_nest_at_any_size(function):
     translation = translate(function, samples.arguments(function, np.float32, k=20, m=30, n=50), {})

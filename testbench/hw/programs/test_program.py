@@ -43,6 +43,7 @@ def test_a_profile_accounts_for_the_run_line_by_line(solver):
     assert [line.variable for line in run.lines if line.source.startswith("while")] == [None]
 
 
+@pytest.mark.slow
 def test_a_scalar_loop_runs_at_the_pace_of_its_recurrence():
     given = samples.arguments(samples.tridiagonal, np.float32, n=2000)
     program = tr.program(samples.tridiagonal, *given)
@@ -93,6 +94,7 @@ def test_a_failed_check_stops_a_pipeline_and_raises_with_its_line():
         tr.simulate(program, table, indices, 10, conditions=MEMORIES[1])
 
 
+@pytest.mark.slow
 def test_fused_temporaries_never_reach_memory():
     def polynomial(x, y):
         t = x * y

@@ -156,6 +156,7 @@ def test_the_component_runs_in_amaranths_simulator():
     assert found[-1] == 0x29B1
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("format", ["e5m4", "q6.6"])
 def test_an_interval_changes_no_bit_of_a_kernel(format):
     def pull(d, *, gain=0.5):

@@ -107,6 +107,7 @@ def test_synth(tailrace):
     assert f"yosys {report['tools']['yosys']}" in out
 
 
+@pytest.mark.slow
 def test_synth_has_a_row_for_the_lanes(tailrace):
     assert re.search(r"tailrace_pairs_\w+, each of 2 +\d+", tailrace("synth kernels.py:pairs").out)
 

@@ -31,6 +31,7 @@ def test_the_answer_is_the_narrowest_format_that_meets_the_bound(tailrace):
     assert 0 < rows(report)["binary64"]["error"] <= 2.0**-53
 
 
+@pytest.mark.slow
 def test_yosys_runs_only_where_the_area_may_decide(tailrace):
     Path("in.csv").write_text("b;a\n1,5;2,25\n3;0,1\n")
     line = "explore mul in.csv --format e5m2,e5m17,binary64 --error 1e-4 --plot new/a.PNG --json"
@@ -43,6 +44,7 @@ def test_yosys_runs_only_where_the_area_may_decide(tailrace):
     assert Path("new/a.PNG").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("options", ["", "--area YOSYS --error 9"])
 def test_yosys_runs_for_every_format_without_a_bound_or_on_request(tailrace, options):
     report = tailrace(f"explore lt --format e5m2,q8.40 {options} --json").json

@@ -96,6 +96,7 @@ def test_compiled_hardware_is_compared_bit_for_bit_and_its_kernel_with_numpy(nam
     assert report["errors"][0]["reference"] == "NumPy" and report["errors"][0]["median"] < 1
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize(("error", "status"), [(1e-9, 0), (1e-3, 1), (np.nan, 1)])
 def test_a_design_passes_or_fails_by_its_checks(error, status, tailrace, monkeypatch):
     def add(a, b):

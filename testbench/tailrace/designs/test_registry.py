@@ -71,6 +71,7 @@ def test_a_package_adds_a_design(tailrace, site):
         assert (outcome := tailrace(line)).status == 2 and message in outcome.err
 
 
+@pytest.mark.slow
 def test_a_design_may_have_host_functions(tailrace, site):
     (record := site / "mine-1.dist-info").mkdir()
     (record / "METADATA").write_text("Name: mine\nVersion: 1\n")

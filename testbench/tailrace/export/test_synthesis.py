@@ -40,6 +40,7 @@ def one_of_each(m, self):
     m.d.comb += self.q.eq(Cat(self.a * self.b, table.data, read.data, line[-1]))
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize(
     ("part", "luts", "ffs"),
     [

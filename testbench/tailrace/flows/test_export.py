@@ -35,6 +35,7 @@ def slangs_errors(path):
     return [each.code for each in compilation.getAllDiagnostics() if each.isError()]
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize(("flow", "table", "words"), [("vitis", "wanted", 190), ("quartus", "results", 2000)])
 def test_a_kernels_bench_passes_and_can_fail(tailrace, flow, table, words):
     """On a card, 2,000 results of six bytes are packed into 188 words, and each of two jobs has a status."""

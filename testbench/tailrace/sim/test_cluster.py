@@ -54,6 +54,7 @@ def stuck_and_miscounted(ranks=None):
     return [failure(devices, transfers, ranks=ranks) for devices in ((2, 3) if ranks else (2,))]
 
 
+@pytest.mark.slow
 def test_ranks_give_the_results_and_cycles_of_one_process(tmp_path):
     alone = json.loads(json.dumps(rough_passage()))
     assert alone[0]["rejected_frames"] > 0

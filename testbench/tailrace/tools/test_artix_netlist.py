@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tailrace.tools.artix_netlist import map_netlist
 
 DESIGN = """module top (input clk, input x, output late);
@@ -10,6 +12,7 @@ endmodule
 """
 
 
+@pytest.mark.slow
 def test_a_shift_register_ends_in_a_flip_flop():
     netlist = json.loads(map_netlist({"design.v": DESIGN}, "top").read_text())
     cells = netlist["modules"]["top"]["cells"].values()

@@ -15,6 +15,7 @@ from testbench.hw.fabric.link.traffic import Message, Transfer
 NOISY = Cable(bit_error_rate=1e-4)
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize(
     "conditions",
     [

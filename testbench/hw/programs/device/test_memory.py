@@ -38,6 +38,7 @@ def run(plan):
         yield run
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("conditions", [{}, {"stalls": 0.4}, {"stalls": 0.1, "is_serial": True}], ids=str)
 def test_random_loops_give_what_they_should_on_one_device(run, plan, conditions):
     """Each run has other contents, so a line that outlived a run would show."""

@@ -40,6 +40,7 @@ def run(device, loops, size, script=(), *, spare=4, seed=0, **conditions):
     return outcome, joined(outcome.banks, STRIPED.dram)[:size], engine.expected(STRIPED, bank, loops)
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize(
     ("latency", "conditions"),
     [

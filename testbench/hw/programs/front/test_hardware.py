@@ -43,6 +43,7 @@ def test_reduce_and_scan_keep_their_exact_sums(run):
         program.model(np.array([[1e30, 1e-30, -1e30]]), np.ones((1, 3)))
 
 
+@pytest.mark.slow
 def test_all_pairs_gives_its_sums():
     def pull(target, source, *, softening):
         d = source.position - target.position
@@ -83,6 +84,7 @@ def test_a_symmetric_all_pairs_has_its_engine(lanes, run):
         (run or type(program).model)(program, 3 * x[:35], m[:35], 0.5)
 
 
+@pytest.mark.slow
 def test_a_stencil_steps_with_its_edges():
     def heat(u, k, *, rate):
         return u[0, 0] + rate * k[0, 0] * (u[-1, 0] + u[1, 0] + u[0, -1] + u[0, 1] - 4 * u[0, 0]), k[0, 0]

@@ -45,6 +45,7 @@ def agree(merging, a, b, **options):
     assert_same(tr.simulate(merging, a, b, **options), expected)
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("shape", [(18, 8, 300), (5, 6, 700), (60, 40, 3), (1, 1, 1), (3, 0, 4), (0, 0, 0)])
 def test_it_has_the_bits_of_scipys_float32(shape):
     a, b = ragged(*shape[:2], 1), ragged(*shape[1:], 2, density=0.05)

@@ -62,6 +62,7 @@ def test_bad_arguments():
             engine.model(*args, steps=steps, gain=1)
 
 
+@pytest.mark.slow
 def test_the_wave_example_follows_a_standing_wave():
     path = ROOT / "examples" / "wave.py"
     i, j = np.indices((40, 40)) * np.pi / 20

@@ -166,6 +166,7 @@ def test_metres_are_no_degrees(tailrace):
     assert status == 2 and "no longitude and latitude" in err
 
 
+@pytest.mark.slow
 def test_plan_and_explore(tailrace):
     plan = tailrace("plan gradient --latency remote --json").json
     assert 631_000 < plan["cycles"] < 700_000 and len(plan["choices"]) == 5

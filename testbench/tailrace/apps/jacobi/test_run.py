@@ -22,6 +22,7 @@ def saved(*arrays, save=np.save):
     return buffer.getvalue()
 
 
+@pytest.mark.slow
 def test_four_devices_on_noisy_cables_equal_numpy(tailrace):
     np.save("grid.npy", GRID)
     line = "run jacobi grid.npy --steps 5 --devices 2x2 --bit-error-rate 1e-4 --stalls 0.1 -o out.npy --json"
@@ -76,6 +77,7 @@ def test_idle_devices_are_reported(tailrace):
     assert "too few rows to share" in tailrace("run jacobi grid.npy --engine model --devices 1x3").out
 
 
+@pytest.mark.one_in(5)
 @pytest.mark.parametrize("engine", ["model", "golden"])
 @pytest.mark.parametrize("exponent", [-1000, -200, -140, 125, 130, 1000])
 def test_a_grid_beyond_the_formats_range_gives_the_same_digits(tailrace, engine, exponent):

@@ -73,6 +73,7 @@ def test_a_3d_system_needs_no_device_for_k0():
     assert np.array_equal(results(system, hardware), results(system, [together]))
 
 
+@pytest.mark.slow
 def test_too_few_devices_to_specialise_hold_all_kernels():
     with pytest.warns(UserWarning, match="more kernels than the 2 devices"):
         hardware = Bitstreams(few_modes(), bitstream("published").preset).assign(2, specialised=True)

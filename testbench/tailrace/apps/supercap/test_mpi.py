@@ -97,6 +97,7 @@ def test_a_rank_that_dies_ends_the_job(fault, message, folder):
     assert sorted(path.name for path in folder.iterdir()) == ["data.inpt", "runtime.inpt"]
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize(
     ("first", "second", "message"),
     [

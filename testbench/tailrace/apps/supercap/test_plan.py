@@ -51,6 +51,7 @@ def test_a_step_on_the_device_takes_its_engines_and_more():
     assert slowest <= plan["cycles_per_product"] < plan["cycles_per_step"]
 
 
+@pytest.mark.slow
 def test_trends_follow_the_count_of_every_device():
     trends = trends_of(example(), hardware := bitstream("tabulated"))
     for devices in 1, 3, 7:

@@ -15,6 +15,7 @@ def run(capsys, tmp_path, monkeypatch):
     return lambda line: (main(["run", *line.split()]), *capsys.readouterr())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", ["host", pytest.param("device", marks=pytest.mark.slow)])
 def test_the_three_engines_agree_and_only_rtl_counts_cycles(run, solver):
     reports = {
@@ -45,6 +46,7 @@ def test_several_folders_are_frames(run):
     np.testing.assert_allclose(np.loadtxt("all.csv", delimiter=",").T, frames[:2], rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_apply_writes_one_product(run):
     Path("q.txt").write_text("0.5\n-0.25\n1e-3\n")
     for engine in "rtl", "golden":

@@ -74,6 +74,7 @@ def test_a_dim_source_counts_beside_what_is_left_of_a_bright_one():
     np.testing.assert_allclose(design().model(kappa, source, directions=vectors), expected, rtol=2e-5)
 
 
+@pytest.mark.slow
 def test_sources_that_cannot_show_get_no_sweep():
     kappa, source = np.full((6, 4, 4), 0.1), np.exp(-12.0 * np.indices((6, 4, 4))[0] ** 2)
     (arguments,), _ = design().host.prepare(kappa, source, directions=[[1, 0, 0]], devices=1)
@@ -92,6 +93,7 @@ def test_a_deep_shadow_keeps_its_figures():
     np.testing.assert_allclose(values, expected, rtol=2e-5)
 
 
+@pytest.mark.slow
 def test_by_default_one_glowing_cell_lights_all_others_by_the_inverse_square():
     kappa, source = np.full((12, 7, 7), 1e-4), np.zeros((12, 7, 7))
     source[1, 3, 3] = 1

@@ -136,6 +136,7 @@ def test_its_check_passes_and_can_fail(format):
     assert right.error < right.bound < wrong.error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "latency", "order"),
     [

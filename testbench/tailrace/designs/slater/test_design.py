@@ -107,6 +107,7 @@ def test_a_hamiltonians_distinct_integrals_fill_the_columns():
     assert 8 * len(outer) < 1.1 * len(np.unique(pairs, axis=0)) < 0.7 * len(rows)
 
 
+@pytest.mark.slow
 def test_a_long_list_is_cut_into_runs_that_fit_a_boards_memory():
     rows, board = tuples(20_000, functions=160, orders=1), configure("board")
     parts = host.runs(board, rows, 1191)

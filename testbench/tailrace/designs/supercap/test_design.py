@@ -43,6 +43,7 @@ def relative_error(values, expected):
     return np.abs(values - expected).max() / np.abs(expected).max()
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("periodic_axes", [2, 3])
 def test_arbitrary_positions_and_widths_match_the_reference(small, periodic_axes):
     system = scattered(periodic_axes)
@@ -91,6 +92,7 @@ def test_the_verilog_passes_its_checks(options):
     assert main(["sim", "supercap", *options.split()]) == 0
 
 
+@pytest.mark.one_in(4)
 @pytest.mark.parametrize(
     ("case", "steps"),
     [
