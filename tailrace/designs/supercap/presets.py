@@ -98,7 +98,7 @@ PRESETS = {
         mode_capacity=16384,
         runs=131072,
         chains=4,
-        budget={"luts": 80_000, "dsps": 60, "banks": 1, "lanes": 2},
+        budget={"luts": 78_000, "dsps": 60, "banks": 1, "lanes": 2},
         dsp_prices={"modes": 256},
         saves_luts=True,
     ),

@@ -16,6 +16,8 @@ FACTOR_BITS = 16
 CHUNK = 8
 """A row of a factor is padded to a multiple of this many entries, which the device takes in one cycle."""
 _VECTOR_PEAK = 2.0**31 - 2
+_MOST_GROWTH = 4
+"""A step may change the residual by this many times the largest so far."""
 TINY = 1e-140
 
 
@@ -53,7 +55,9 @@ def conjugate_gradient(
 
     `multiply` gives A·Q and its `peak`, from Q and its own.
     The residual is updated and never recomputed, so it reaches goals far below the products' rounding errors.
-    In 2D, A has a negative eigenvalue, so a step of negative length is no fault.
+    In 2D, A has a negative eigenvalue, so a step of negative length is no fault. But a direction may then
+    have next to no curvature, and its huge step would leave those errors in the charges. Such a step is cut
+    short, and the search starts afresh.
     """
     largest = 2.0**62 / problem.atoms
 
@@ -65,15 +69,18 @@ def conjugate_gradient(
     # Step 0 goes the whole way from no charge to the given ones.
     charges, direction = np.zeros_like(problem.charges), problem.charges.copy()
     residual = problem.potentials.copy()
-    energy, drift, direction_peak = np.inf, 0.0, np.float64(problem.largest_charge)
+    energy, drift, worst, direction_peak = np.inf, 0.0, 0.0, np.float64(problem.largest_charge)
     for steps in range(problem.step_limit + 1):
         if direction_peak != 0:
             image, image_peak = multiply(direction, direction_peak)
             curvature, net = total(direction * image, direction_peak * image_peak), total(image, image_peak)
             length = energy / curvature if steps else 1.0
+            if steps and _MOST_GROWTH * worst < abs(length) * image_peak < np.inf:
+                length, energy = worst / image_peak, np.inf
             charges += length * direction
             residual -= length * image + (drift - length * net) * problem.evenly
         size = peak(residual)
+        worst = max(worst, size)
         squared, drift = total(residual * residual, size * size), total(residual, size)
         if steps == problem.step_limit or not squared >= problem.goal:
             break

@@ -8,7 +8,9 @@ from tailrace.apps.supercap.metalwalls import read_system
 from tailrace.cores.errors import InputError, TailraceError
 from tailrace.designs.supercap.electrodes import HostSolver, solve_frames
 from tailrace.designs.supercap.example import VOLT, example
+from tailrace.designs.supercap.preconditioner import preconditioner_of
 from tailrace.designs.supercap.reference import GoldenOperator
+from tailrace.designs.supercap.solver import Problem, conjugate_gradient, peak
 
 VACUUM = replace(example(), point_positions=np.empty((0, 3)), point_charges=np.empty(0))
 CHARGED = replace(example(), point_charges=np.array([1.0, 1.0, -1.0, -0.25]), tolerance=1e-14)
@@ -97,6 +99,20 @@ def test_the_preconditioner_changes_only_the_steps(neutrality):
     )
     np.testing.assert_allclose(quick.charges, plain.charges, rtol=0, atol=1e-9)
     assert quick.steps < plain.steps / 2
+
+
+def test_a_direction_without_curvature_spoils_no_charge():
+    """The second pivot of this matrix is 1e-6, and so would be the second direction's curvature."""
+    matrix = np.diag([1, 1 + 1e-6, 3, 4, 3, 5]) + np.eye(6, k=1) + np.eye(6, k=-1)
+    rng, zeros = np.random.default_rng(0), np.zeros(6)
+
+    def multiply(charges, largest):
+        image = matrix @ charges + 1e-9 * largest * rng.normal(size=6)
+        return image, peak(image)
+
+    problem = Problem(np.eye(6)[0], zeros, 0.0, zeros, 6, 1e-24, 50)
+    charges, *_ = conjugate_gradient(multiply, problem, preconditioner_of(None, 6))
+    np.testing.assert_allclose(charges, np.linalg.inv(matrix)[0], rtol=0, atol=1e-7)
 
 
 def test_a_frame_starts_from_the_last_charges_while_the_electrodes_stay():
