@@ -8,6 +8,7 @@ class Delays:
     """Nanoseconds, each with the routing that leads to it."""
 
     register: float  # what a stage costs before any logic: clock to output, setup, and a margin for placement
+    spare: float = 0  # a further margin outside loops, where it costs only registers
     lut: float
     fanout: float  # for each doubling of a net's loads
     carry_entry: float  # onto and off a carry chain
@@ -80,14 +81,15 @@ SERIES_7 = Family(
     bram_area=229,
     delays=Delays(
         register=1.6,
-        lut=1.05,
+        spare=0.9,
+        lut=0.82,
         fanout=0.18,
-        carry_entry=1.7,
+        carry_entry=1.4,
         carry_bit=0.045,
         multiplier=1.7,
         pre_adder=1.36,
         post_adder=1.75,
-        dsp_entry=1.7,
+        dsp_entry=1.1,
         dsp_exit=1.1,
         block_ram=2.6,
         memory_entry=0.6,

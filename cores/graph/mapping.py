@@ -164,7 +164,7 @@ def _any_in_pieces(x: Word, lut_inputs: int) -> Word:
 
 def _read_in_pieces(index: Word, table: Table, timing: Timing) -> Word:
     low_width = index.width - LEVEL_BITS
-    if timing.lut_table(index.width, table.width) <= timing.budget or low_width < 1:
+    if timing.lut_table(index.width, table.width) <= timing.budget - timing.spare or low_width < 1:
         return read(index, table)
     size = 1 << low_width
     quarters = (replace(table, entries=table.entries[k * size : (k + 1) * size] or (0,)) for k in range(4))

@@ -46,7 +46,7 @@ class Tasks:
     def _problem(self) -> Problem:
         tasks, driver = self._tasks, self._netlist.driver
         for group in self._groups():
-            cell = group[0]
+            cell, first = group[0], len(tasks)
             entry = self._delays.dsp_entry * (cell in self._feeds_dsp)
             if cell.op in (Op.INPUT, Op.STATE):
                 tasks.append(Task(0.0))
@@ -63,6 +63,8 @@ class Tasks:
                 packed = None if task.packed is None else task.packed + entry
                 self._add(task._replace(delay=task.delay + entry, packed=packed), nets, loop=cell.loop)
                 self._hold(nets)
+            if cell.loop is None:
+                tasks[first:] = map(self._with_margin, tasks[first:])
             self.output |= dict.fromkeys(group, len(tasks) - 1)
         for cell in self._netlist.cells:
             if cell.op is Op.STATE:
@@ -77,6 +79,17 @@ class Tasks:
         )
         values = [Value(bits, producer, readers) for (producer, readers), bits in lifetimes.items()]
         return Problem(tasks, values, self._timing.budget)
+
+    def _with_margin(self, task: Task) -> Task:
+        """Slower, so that tasks which fill a stage leave the `spare` time, as far as each still fits one."""
+        budget = self._timing.budget
+        factor = budget / (budget - self._timing.spare)
+
+        def slower(delay: float) -> float:
+            return max(min(delay * factor, budget), delay)
+
+        packed = None if task.packed is None else slower(task.packed)
+        return task._replace(delay=slower(task.delay), packed=packed, wire=task.wire * factor)
 
     def _add(
         self,

@@ -32,7 +32,8 @@ class Timing:
 
     Nor does `dsp_shifters`, which is for a design that is short of LUTs. With 1, a floating-point adder
     aligns in a DSP, and with 2 it normalises in another. With either, short delays are flip-flops. Nor does
-    `ram_price`, the LUTs that a table's block RAM must save, by default its share of the chip.
+    `ram_price`, the LUTs that a table's block RAM must save, by default its share of the chip. Nor does
+    `is_tight`, for a design whose speed recurrences set, so that no stage has `spare` time.
     """
 
     part: Part
@@ -41,6 +42,7 @@ class Timing:
     is_spread: bool = False
     dsp_shifters: int = 0
     ram_price: float | None = None
+    is_tight: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.mhz, Real) or not 0 < self.mhz < math.inf:
@@ -62,6 +64,11 @@ class Timing:
     def budget(self) -> float:
         """The time that one stage has for logic."""
         return 1000 / self.mhz - self.family.delays.register
+
+    @property
+    def spare(self) -> float:
+        """The part of that which a stage outside loops leaves unused, if it can."""
+        return 0 if self.is_tight else self.family.delays.spare
 
     @property
     def longest_carry_chain(self) -> int:

@@ -1,6 +1,7 @@
 """`tr.stream`: a generator as hardware."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -54,7 +55,7 @@ def stream(
     """
     if interval is not None:
         check_interval(interval)
-    timing = timing_for(part, mhz)
+    timing = replace(timing_for(part, mhz), is_tight=True)
     signature = Signature(function, format, {} if shapes is None else shapes)
     return Stream(Behaviour(function, signature, max(MOST_OUTPUTS, interval or 0)), timing, interval, budget)
 
