@@ -63,7 +63,7 @@ class Tasks:
                 packed = None if task.packed is None else task.packed + entry
                 self._add(task._replace(delay=task.delay + entry, packed=packed), nets, loop=cell.loop)
                 self._hold(nets)
-            if cell.loop is None:
+            if self._timing.spare and cell.loop is None:
                 tasks[first:] = map(self._with_margin, tasks[first:])
             self.output |= dict.fromkeys(group, len(tasks) - 1)
         for cell in self._netlist.cells:
@@ -89,7 +89,8 @@ class Tasks:
             return max(min(delay * factor, budget), delay)
 
         packed = None if task.packed is None else slower(task.packed)
-        return task._replace(delay=slower(task.delay), packed=packed, wire=task.wire * factor)
+        wire = min(task.wire * factor, task.wire + slower(task.delay) - task.delay)
+        return task._replace(delay=slower(task.delay), packed=packed, wire=wire)
 
     def _add(
         self,

@@ -1,10 +1,13 @@
 """One latency everywhere: bare, as a component, and behind AXI ports."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from amaranth.sim import Simulator
 
 import tailrace as tr
+from tailrace.cores.graph.staging import Staging
 from tailrace.export import build
 from testbench.tailrace.netlist.harness import lint, under_icarus
 
@@ -55,3 +58,11 @@ def test_component(pipe):
     simulator.add_testbench(bench)
     simulator.run()
     assert shown == [(pipe.latency, NINE)]
+
+
+@pytest.mark.parametrize(("part", "has_spare_time"), [("xc7a100t", True), ("ecp5-85k", False)])
+def test_spare_time_costs_stages_unless_the_timing_is_tight(part, has_spare_time):
+    staging = tr.compile(np.add, part=part, mhz=150).staging
+    tight = Staging(staging.netlist.circuit, replace(staging.timing, is_tight=True))
+    usual = Staging(staging.netlist.circuit, staging.timing)
+    assert (usual.latency > tight.latency) == has_spare_time
