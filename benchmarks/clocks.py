@@ -1,7 +1,6 @@
 """The clock that nextpnr reaches on Artix-7 and ECP5, beside the one that was asked for."""
 
 import sys
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,10 @@ from tailrace.netlist import to_verilog
 
 ARTIX, ECP5 = "xc7a100t", "ecp5-85k"
 ARTIX_FORMATS, ARTIX_MHZ = ("binary32", "e8m31"), (100, 150, 200)
-ARTIX_CORES = ("add", "mul", "exp")
+ARTIX_CORES = (
+    *("add", "mul", "fma", "div", "sqrt", "reciprocal", "rsqrt", "hypot", "exp", "expm1", "log", "log2"),
+    *("log1p", "tanh", "pow", "arctan", "arctan2", "sincos", "erf", "erfc", "ndtr"),
+)
 CORE_MHZ = 200
 KERNEL_MHZ = (50, 100, 150)
 
@@ -36,25 +38,24 @@ KERNELS: dict[str, tuple[Any, dict[str, Any]]] = {
 }
 
 
-def together(names: Iterable[str], format: str, mhz: float) -> float:
-    """The clock of those cores in one Artix-7, which is that of the slowest."""
-    pipes = [tr.compile(CORES[name], format=format, part=ARTIX, mhz=mhz) for name in names]
-    cores = to_verilog(SideBySide([pipe.staging for pipe in pipes]), "cores")
-    return route(cores, pipes[0].timing.part, mhz).mhz
+def on_artix(name: str, format: str, mhz: float) -> str:
+    """That core's routed clock, in MHz."""
+    pipe = tr.compile(CORES[name], format=format, part=ARTIX, mhz=mhz)
+    return f"{route(to_verilog(SideBySide([pipe.staging]), 'cores'), pipe.timing.part, mhz).mhz:.1f}"
 
 
 def artix() -> None:
-    heading(", ".join(ARTIX_CORES), (f"for {mhz} MHz" for mhz in ARTIX_MHZ))
-    for format in ARTIX_FORMATS:
-        row(format, *(f"{together(ARTIX_CORES, format, mhz):.1f}" for mhz in ARTIX_MHZ))
+    heading(f"e8m31, for {CORE_MHZ} MHz", ["MHz"])
+    for name in ARTIX_CORES:
+        row(name, on_artix(name, "e8m31", CORE_MHZ))
 
 
 def every_core() -> None:
-    """Each alone on an Artix-7. This takes hours, and runs only if it is named."""
+    """On an Artix-7. This takes hours, and runs only if it is named."""
     cases = [(format, mhz) for format in ARTIX_FORMATS for mhz in ARTIX_MHZ]
     heading("", (f"{format} for {mhz} MHz" for format, mhz in cases))
     for name in CORES:
-        row(name, *(f"{together([name], *case):.1f}" for case in cases))
+        row(name, *(on_artix(name, *case) for case in cases))
 
 
 def ecp5() -> None:
