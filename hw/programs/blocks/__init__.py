@@ -1,3 +1,4 @@
+# amaranth: UnusedElaboratable=no
 """`tr.block`: hand-made hardware that a program can call."""
 
 import inspect

@@ -1,3 +1,4 @@
+# amaranth: UnusedElaboratable=no
 """Chain engines as one block of a program. They work at once, and keep their memories between calls."""
 
 import inspect

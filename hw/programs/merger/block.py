@@ -1,3 +1,4 @@
+# amaranth: UnusedElaboratable=no
 """`tr.merger`: the merger as a block, for any format and budget."""
 
 import functools
@@ -90,7 +91,6 @@ class MergerBlock(ArrayBlock):
     def __init__(self, product: SparseProduct, plan: MergerPlan) -> None:
         self._product, self._plan = product, plan
         meaning, component = functools.partial(model.multiply, plan.format), Merger(plan)
-        component._MustUse__used = True  # a budget looks at many, and builds one
         interface = Interface("merger", component, list(inspect.signature(meaning).parameters))
         super().__init__(interface, meaning, area(plan), None)
 

@@ -1,3 +1,4 @@
+# amaranth: UnusedElaboratable=no
 """`tr.rays`: a block that takes parallel rays through a 3D mesh, with the user's kernel for each step.
 
 The array of elements is that of Kobayashi et al., "GPU–FPGA-accelerated Radiative Transfer Simulation with
