@@ -1,9 +1,16 @@
 """What the author of a design needs beside `tr`: checks of settings and arrays, formats, parts and ranks.
 
-These names are public, as are those of `kit.rays` and `kit.chains`. The gallery's designs use no others.
+These names are public, as are those of the kit's modules for blocks. The gallery's designs use no others.
 """
 
-from tailrace.cores.formats import Format, parse_format, pattern_array, real_array, refuse_masked
+from tailrace.cores.formats import (
+    ROUNDING_FUNCTIONS,
+    Format,
+    parse_format,
+    pattern_array,
+    real_array,
+    refuse_masked,
+)
 from tailrace.cores.graph.storage import Area
 from tailrace.cores.limbs import Patterns
 from tailrace.cores.parts import DEFAULT_PART, Part, parse_part
@@ -13,6 +20,7 @@ from tailrace.sim.mpi import Ranks
 __all__ = [
     "DEFAULT_PART",
     "MOST_DEVICES",
+    "ROUNDING_FUNCTIONS",
     "Area",
     "Format",
     "Part",

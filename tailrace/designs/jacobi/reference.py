@@ -7,17 +7,16 @@ import numpy as np
 from tailrace import Fixed
 from tailrace.designs.jacobi.grids import Grid
 from tailrace.golden import jacobi as golden
-from tailrace.kit import Format
+from tailrace.kit import ROUNDING_FUNCTIONS, Format
 
 _DTYPES: dict[tuple[int, int], Any] = {(5, 10): np.float16, (8, 23): np.float32, (11, 52): np.float64}
-_ROUNDINGS = {"nearest": np.rint, "floor": np.floor, "ceil": np.ceil, "trunc": np.trunc}
 _WIDEST_FIXED = 51
 
 
 def arithmetic(format: Format) -> golden.Arithmetic | None:
     """A NumPy arithmetic that rounds exactly as the format does, if there is one."""
     if isinstance(format, Fixed):
-        fixed = golden.FixedPoint(format.fraction_bits, _ROUNDINGS[format.rounding])
+        fixed = golden.FixedPoint(format.fraction_bits, ROUNDING_FUNCTIONS[format.rounding])
         return fixed if format.width <= _WIDEST_FIXED else None
     dtype = _DTYPES.get((format.exponent_bits, format.fraction_bits))
     return golden.Floating(dtype, format.subnormals) if dtype else None

@@ -18,6 +18,7 @@ from tailrace.designs.spgemm.matrices import (
     is_mostly_empty,
     row_of_each,
 )
+from tailrace.kit.merger import batches, products_of_rows
 
 MOST_RESULTS = 1 << 26
 """Stored entries of C."""
@@ -59,7 +60,7 @@ class Factors:
     @cached_property
     def products(self) -> Integers:
         """The number of multiplications in each row of C."""
-        return np.asarray(_pattern(self.a) @ np.diff(self.b.indptr).astype(np.int64))
+        return products_of_rows(self.a.indptr, self.a.indices, self.b.indptr)
 
     def room(self) -> Integers:
         """The most entries that each row of C can have. A product past the limits is refused.
@@ -72,9 +73,10 @@ class Factors:
         most: Integers = np.minimum(self.products, self.b.shape[1])
         if most.sum() <= _UNCOUNTED:
             return most
-        a, b = _pattern(self.a), _pattern(self.b)
-        starts = np.unique((np.cumsum(most) - most) // _COUNTED, return_index=True)[1]
-        for start, stop in pairwise([*starts.tolist(), len(most)]):
+        a, b = (
+            sparse.csr_array((np.ones(x.nnz, bool), x.indices, x.indptr), x.shape) for x in (self.a, self.b)
+        )
+        for start, stop in pairwise(batches(most, _COUNTED)):
             most[start:stop] = np.diff((a[start:stop] @ b).indptr)
             if most[:stop].sum() > MOST_RESULTS:
                 raise InputError(
@@ -92,11 +94,6 @@ class Factors:
 
     def _labelled(self, *place: Any) -> tuple[Any, ...]:
         return tuple(x if own is None else own[x] for x, own in zip(place, self.labels, strict=True))
-
-
-def _pattern(matrix: Matrix) -> Matrix:
-    """True at each stored entry."""
-    return sparse.csr_array((np.ones(matrix.nnz, bool), matrix.indices, matrix.indptr), matrix.shape)
 
 
 def _compact(side: int, *places: Integers) -> tuple[int, Integers | None, list[Integers]]:

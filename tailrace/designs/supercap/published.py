@@ -62,9 +62,6 @@ def engine(kernel: str, format: Float, **options: Any) -> PairEngine:
     """The engine of that kernel. Its last field is the one that changes with the charges."""
     near = partial(short_range, touching=max(_TOUCHING, 2.0 ** (1 - format.bias)))
     function: Any = {"k0": k0, "short_range": near, "modes": modes}[kernel]
-    if function is near:
-        options |= {"shapes": {"box": (3,)}, "pairing": "others"}
     fields = _FIELDS[kernel]
-    return pair_engine(
-        function, fields=fields, varying=list(fields)[-1], format=format, **{"pairing": "all", **options}
-    )
+    options |= {"shapes": {"box": (3,)}, "pairing": "others"} if function is near else {"pairing": "all"}
+    return pair_engine(function, fields=fields, varying=list(fields)[-1], format=format, **options)
