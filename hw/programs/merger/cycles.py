@@ -15,6 +15,7 @@ from tailrace.hw.programs.merger.plan import DIGIT_BITS, INDEX_BITS, MergerPlan
 SAMPLE = 256
 """Rows of C that are looked at. The others are taken to be like those with as many products."""
 _FOLLOWED = 1 << 14  # rows whose schedule is followed; the others are taken to be like them
+_INTERLEAVED = 1 << 17  # likewise, words of B whose order in time is followed
 _HIT = 16  # cycles from an element's request to its answer
 # Both are fitted to simulated RTL. A miss delays that many rows for each entry of a word. The elements'
 # cycles and the memory's add up in that norm, since C is stored in bursts, which hold up the loads.
@@ -71,12 +72,29 @@ def _load(plan: MergerPlan, patterns: Patterns, rows: Array, passes: Array) -> t
     stored = np.diff(a_indptr)[rows]
     named = a_indices[runs_of(a_indptr[rows], stored)]
     starts, finals = b_indptr[named], np.maximum(b_indptr[named + 1] - 1, b_indptr[named])
-    words = (finals // plan.word - starts // plan.word + 1) @ np.repeat(passes[rows], stored)
+    first, counts = starts // plan.word, finals // plan.word - starts // plan.word + 1
+    words = counts @ np.repeat(passes[rows], stored)
     lines = runs_of(starts // plan.line, finals // plan.line - starts // plan.line + 1)
     of_pointers = _misses(named // plan.line, plan.cache_lines["pointers_of_b"])
     of_b, fill = _misses(lines, plan.cache_lines["entries_of_b"]), plan.line // plan.word
+    of_b += counts.sum() * _evictions(plan, first, counts, np.repeat(rows, stored))
     busiest = max(words + fill * of_b, len(named) + fill * of_pointers)
     return busiest, len(named) / plan.line + len(rows) / plan.batch, of_pointers, of_b
+
+
+def _evictions(plan: MergerPlan, first: Array, counts: Array, rows: Array) -> float:
+    """The further misses for each word of B, since the elements read in turns and not row after row.
+
+    Each entry of A has its row, and names `counts` words from the `first` on.
+    """
+    head = slice(np.searchsorted(np.cumsum(counts), _INTERLEAVED) + 1)
+    lines = runs_of(first[head], counts[head]) * plan.word // plan.line
+    rows = np.repeat(rows[head], counts[head])
+    begun = np.searchsorted(rows, rows)
+    times = begun / max(plan.clusters) + np.arange(len(lines)) - begun
+    slots = plan.cache_lines["entries_of_b"]
+    more = _misses(lines[np.argsort(times, kind="stable")], slots) - _misses(lines, slots)
+    return more / max(len(lines), 1)
 
 
 @dataclass

@@ -63,8 +63,14 @@ class MergerPlan:
 
     @property
     def line(self) -> int:
-        """Entries that a cache fetches at a miss."""
-        return self.word * max(self.word, 4)
+        """Entries that a cache fetches at a miss: fewer in a small cache, which keeps its number of lines."""
+        share = 1 << ceil_log2(self.cache // self._fewest_lines)
+        return min(max(share, 2 * self.word), self.word * max(self.word, 4))
+
+    @property
+    def _fewest_lines(self) -> int:
+        """With fewer, the elements, which read in turns, would evict the lines that the others are at."""
+        return 8 * self.word
 
     @property
     def batch(self) -> int:
@@ -84,7 +90,7 @@ class MergerPlan:
     @property
     def cache_lines(self) -> dict[str, int]:
         """Of a cluster's caches. A is read once, and needs only a few lines for each element."""
-        lines = max(1 << ceil_log2(self.cache // self.line), 2 * CLUSTER)
+        lines = max(1 << ceil_log2(self.cache // self.line), self._fewest_lines)
         return {"entries_of_a": min(lines, 8 * CLUSTER), "pointers_of_b": lines // 2, "entries_of_b": lines}
 
     @property
