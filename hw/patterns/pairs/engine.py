@@ -36,6 +36,7 @@ from tailrace.hw.patterns.summed import Summed
 _LIMITS = {"lanes": (1, 4096), "capacity": (2, 1 << 22), "runs": (16, 1 << 20), "chains": (1, 16)}
 # The entries of a schedule beside its sweeps and its drains: to load and unload targets, and to end.
 _SPARE_RUNS = 8
+_SHORTEST_QUEUE = 32  # a LUT holds that many entries
 
 kernel_area = lru_cache(maxsize=8)(datapath_area)
 
@@ -226,11 +227,11 @@ class Engine(ChainEngine, Compiled):
 
     @property
     def queue_depth(self) -> int:
-        """Totals leave back to back. Without them, at most two blocks' sums are in flight."""
+        """Totals leave back to back. Other sums leave a block at a time, but as fast where sources are few."""
         latency = self.reply_latency
-        return (
-            -(-latency // Gear.of(self.gives).beats) if self.reaction else min(2 * self.lanes, latency)
-        ) + 4
+        if self.reaction:
+            return -(-latency // Gear.of(self.gives).beats) + 4
+        return min(max(2 * self.lanes + 4, _SHORTEST_QUEUE), latency + 4)
 
 
 def record_layout(record: Mapping[str, Variable]) -> data.StructLayout:
