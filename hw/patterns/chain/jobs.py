@@ -38,7 +38,8 @@ class ChainJob:
     """One run of a schedule. It needs the `uploads`, and `start` is the body of its `START`.
 
     The replies are the sums of these `rows`, in order; no row is twice in one array. The schedule takes
-    `steps` cycles, in which the lanes evaluate `work` pairs.
+    `steps` cycles, in which the lanes evaluate `work` pairs. If it `spreads_replies` over its steps, a reply
+    of several words holds up no step; otherwise they leave back to back.
     """
 
     uploads: Sequence[Upload]
@@ -46,6 +47,7 @@ class ChainJob:
     rows: Sequence[Indices]
     steps: int
     work: int
+    spreads_replies: bool = False
 
     @property
     def replies(self) -> int:

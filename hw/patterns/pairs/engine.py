@@ -227,7 +227,7 @@ class Engine(ChainEngine, Compiled):
 
     @property
     def queue_depth(self) -> int:
-        """Totals leave back to back. Other sums leave a block at a time, but as fast where sources are few."""
+        """Totals leave back to back. Other sums leave a block at a time, as fast if sources are few."""
         latency = self.reply_latency
         if self.reaction:
             return -(-latency // Gear.of(self.gives).beats) + 4

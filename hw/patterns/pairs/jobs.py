@@ -247,6 +247,7 @@ def _job(
         rows=[np.array(each) for each in rows],
         steps=max(int(columns(schedule)["length"].sum()) for schedule in schedules),
         work=engine.cluster**2 * sum(len(block.targets) * block.sources for block in blocks),
+        spreads_replies=not engine.reaction,
     )
 
 

@@ -184,8 +184,8 @@ class _Writer:
         self._bodies(Command.START, job.start)
         self.load_cycles = self.load_cycles or self.cycles
         self._indices(REPLIES, rows)
-        # A reply's first word leaves in the step that gives it.
-        self.cycles += self._engine.start_latency + job.steps - len(rows) + self._engine.reply_latency
+        overlap = min(job.steps, len(rows) * self._format.row_words) if job.spreads_replies else len(rows)
+        self.cycles += self._engine.start_latency + job.steps - overlap + self._engine.reply_latency
 
     def _bodies(self, destination: Destination, entries: Mapping[str, Patterns]) -> None:
         format = self._format
