@@ -1,5 +1,6 @@
 """The cycles of a call of the merger, predicted from the patterns of A and B, or from their sizes alone."""
 
+import heapq
 from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -17,9 +18,9 @@ SAMPLE = 256
 _FOLLOWED = 1 << 14  # rows whose schedule is followed; the others are taken to be like them
 _INTERLEAVED = 1 << 17  # likewise, words of B whose order in time is followed
 _HIT = 16  # cycles from an element's request to its answer
-# Both are fitted to simulated RTL. A miss delays that many rows for each entry of a word. The elements'
-# cycles and the memory's add up in that norm, since C is stored in bursts, which hold up the loads.
-_DELAYED, _BLEND = 0.3, 2.2
+# These are fitted to simulated RTL. A miss delays that many rows. The elements' cycles and the memory's add
+# up in the first norm, since C is stored in bursts, which hold up the loads. The second adds the caches'.
+_DELAYED, _BLEND, _BUSIEST = 4, 2.1, 10
 
 
 class Patterns(NamedTuple):
@@ -43,7 +44,7 @@ def from_sizes(plan: MergerPlan, memory: MemoryPlan, a_entries: int, b_rows: int
 
 
 def from_patterns(plan: MergerPlan, memory: MemoryPlan, patterns: Patterns) -> float:
-    """The elements' schedule, slowed by the device's memory; or a cluster's caches, if those are slower."""
+    """The elements' schedule, slowed by the device's memory and by the busiest cluster's caches."""
     products = products_of_rows(patterns.a_indptr, patterns.a_indices, patterns.b_indptr)
     if not products.any():
         return _latency(plan, memory) + len(products)
@@ -52,12 +53,12 @@ def from_patterns(plan: MergerPlan, memory: MemoryPlan, patterns: Patterns) -> f
     loads = np.array([_load(plan, patterns, np.flatnonzero(owners == k), passes) for k in np.unique(owners)])
     of_a, of_pointers, of_b = loads[:, 1:].sum(axis=0)
     moved = entries.sum() + plan.line * (of_a + of_pointers / 2 + of_b + len(products) / plan.batch)
-    misses = -np.expm1(-_DELAYED * plan.word * loads[:, 1:].sum(axis=0) / len(products))
+    misses = -np.expm1(-_DELAYED * loads[:, 1:].sum(axis=0) / len(products))
     followed = slice(_FOLLOWED)
     scheduled = _schedule(plan, cycles[followed], entries[followed], _latency(plan, memory, misses.sum()))
     scheduled *= cycles.sum() / cycles[followed].sum()
     blended = np.linalg.norm([scheduled, _lines(plan, memory, moved)], _BLEND)
-    return _latency(plan, memory) + float(max(blended, loads[:, 0].max()))
+    return _latency(plan, memory) + float(np.linalg.norm([blended, loads[:, 0].max()], _BUSIEST))
 
 
 def _latency(plan: MergerPlan, memory: MemoryPlan, misses: float = 3) -> float:
@@ -77,7 +78,7 @@ def _load(plan: MergerPlan, patterns: Patterns, rows: Array, passes: Array) -> t
     lines = runs_of(starts // plan.line, finals // plan.line - starts // plan.line + 1)
     of_pointers = _misses(named // plan.line, plan.cache_lines["pointers_of_b"])
     of_b, fill = _misses(lines, plan.cache_lines["entries_of_b"]), plan.line // plan.word
-    of_b += counts.sum() * _evictions(plan, first, counts, np.repeat(rows, stored))
+    of_b += counts.sum() * _evictions(plan, first, counts, np.repeat(np.arange(len(rows)), stored))
     busiest = max(words + fill * of_b, len(named) + fill * of_pointers)
     return busiest, len(named) / plan.line + len(rows) / plan.batch, of_pointers, of_b
 
@@ -85,13 +86,13 @@ def _load(plan: MergerPlan, patterns: Patterns, rows: Array, passes: Array) -> t
 def _evictions(plan: MergerPlan, first: Array, counts: Array, rows: Array) -> float:
     """The further misses for each word of B, since the elements read in turns and not row after row.
 
-    Each entry of A has its row, and names `counts` words from the `first` on.
+    Each entry of A has the number of its row in the cluster, and names `counts` words from the `first` on.
     """
-    head = slice(np.searchsorted(np.cumsum(counts), _INTERLEAVED) + 1)
+    head = slice(min(np.searchsorted(np.cumsum(counts), _INTERLEAVED) + 1, _FOLLOWED))
     lines = runs_of(first[head], counts[head]) * plan.word // plan.line
-    rows = np.repeat(rows[head], counts[head])
-    begun = np.searchsorted(rows, rows)
-    times = begun / max(plan.clusters) + np.arange(len(lines)) - begun
+    lengths = np.bincount(rows[head], counts[head]).astype(np.int64)
+    free = [0] * max(plan.clusters)  # when each element takes its next row
+    times = runs_of(np.array([heapq.heapreplace(free, free[0] + n) for n in lengths.tolist()], int), lengths)
     slots = plan.cache_lines["entries_of_b"]
     more = _misses(lines[np.argsort(times, kind="stable")], slots) - _misses(lines, slots)
     return more / max(len(lines), 1)
@@ -104,12 +105,6 @@ class _Element:
     ends: deque[float]
     backlog: deque[tuple[float, float]] = field(default_factory=deque)
     held: float = 0
-    stalls: tuple[float, float] = (0, 0)  # from when to when its requests are held up
-
-    def wants(self, time: float) -> float:
-        """The first time from then on at which it takes a row."""
-        time = max(time, self.ends[0])
-        return self.stalls[1] if self.stalls[0] <= time < self.stalls[1] else time
 
 
 class _Cluster:
@@ -123,7 +118,7 @@ class _Cluster:
     def make(self, cycles: float, words: float, arrives: float, placed: float) -> float:
         """Follows a row that is stored once it is `placed`. Gives the time at which its length is known."""
         plan, ready = self._plan, max(arrives, self.given[-1] + 2, self.written[0])
-        given, turn = min((element.wants(ready), k) for k, element in enumerate(self._elements))
+        given, turn = min((max(ready, element.ends[0]), k) for k, element in enumerate(self._elements))
         self._elements.rotate(-1 - turn)
         element = self._elements[-1]
         end = max(element.ends[-1], given + self._latency) + cycles
@@ -131,8 +126,6 @@ class _Cluster:
         while element.backlog and element.held > plan.backlog:
             freed, leaves = element.backlog.popleft()
             element.held, end = element.held - freed, max(end, leaves)
-        since = element.stalls[0] if element.stalls[1] > given else given + self._latency
-        element.stalls = since, end - plan.word * (words + plan.depth)
         self.given.append(given)
         self.written.append(max(max(self.written[-1], placed) + words, end))
         element.ends.append(end)
