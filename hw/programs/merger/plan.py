@@ -69,8 +69,8 @@ class MergerPlan:
 
     @property
     def _fewest_lines(self) -> int:
-        """With fewer, the elements, which read in turns, would evict the lines that the others are at."""
-        return 8 * self.word
+        """With fewer, the elements, which read in turns, would evict the lines that the others are using."""
+        return 16 * self.word
 
     @property
     def batch(self) -> int:
@@ -80,7 +80,7 @@ class MergerPlan:
     @property
     def depth(self) -> int:
         """Of an element's queues of requests under way: about as many products as DRAM takes cycles."""
-        return 8 * self.word
+        return 16 * self.word
 
     @property
     def rows(self) -> int:
