@@ -1,6 +1,8 @@
 """The clock that nextpnr reaches on Artix-7 and ECP5, beside the one that was asked for."""
 
+import itertools
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,7 @@ ARTIX_CORES = (
     *("add", "mul", "fma", "div", "sqrt", "reciprocal", "rsqrt", "hypot", "exp", "expm1", "log", "log2"),
     *("log1p", "tanh", "pow", "arctan", "arctan2", "sincos", "erf", "erfc", "ndtr"),
 )
-CORE_MHZ = 200
+CORE_MHZ, DESIGNS = 200, 4
 KERNEL_MHZ = (50, 100, 150)
 
 # Each with its options for `tr.compile`.
@@ -38,24 +40,25 @@ KERNELS: dict[str, tuple[Any, dict[str, Any]]] = {
 }
 
 
-def on_artix(name: str, format: str, mhz: float) -> str:
-    """That core's routed clock, in MHz."""
-    pipe = tr.compile(CORES[name], format=format, part=ARTIX, mhz=mhz)
-    return f"{route(to_verilog(SideBySide([pipe.staging]), 'cores'), pipe.timing.part, mhz).mhz:.1f}"
+def on_artix(names: Sequence[str], format: str, mhz: float) -> str:
+    """The routed clock of those cores, side by side in one design, in MHz."""
+    pipes = [tr.compile(CORES[name], format=format, part=ARTIX, mhz=mhz) for name in names]
+    design = to_verilog(SideBySide([pipe.staging for pipe in pipes]), "cores")
+    return f"{route(design, pipes[0].timing.part, mhz).mhz:.1f}"
 
 
 def artix() -> None:
     heading(f"e8m31, for {CORE_MHZ} MHz", ["MHz"])
     for name in ARTIX_CORES:
-        row(name, on_artix(name, "e8m31", CORE_MHZ))
+        row(name, on_artix([name], "e8m31", CORE_MHZ))
 
 
 def every_core() -> None:
-    """On an Artix-7. This takes hours, and runs only if it is named."""
-    cases = [(format, mhz) for format in ARTIX_FORMATS for mhz in ARTIX_MHZ]
-    heading("", (f"{format} for {mhz} MHz" for format, mhz in cases))
-    for name in CORES:
-        row(name, *(on_artix(name, *case) for case in cases))
+    """On an Artix-7, in a few designs that each hold a share of them. This takes an hour."""
+    heading("", (f"design {k + 1}" for k in range(DESIGNS)))
+    for format, mhz in itertools.product(ARTIX_FORMATS, ARTIX_MHZ):
+        shares = (list(CORES)[k::DESIGNS] for k in range(DESIGNS))
+        row(f"{format} for {mhz} MHz", *(on_artix(names, format, mhz) for names in shares))
 
 
 def ecp5() -> None:

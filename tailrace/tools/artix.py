@@ -12,15 +12,15 @@ from typing import Any
 
 from tailrace.cores.errors import TailraceError
 from tailrace.cores.parts import Part
-from tailrace.tools import cache
+from tailrace.tools import cache, placer
 from tailrace.tools.nextpnr import ARTIX_DEVICES, Nextpnr, Timing, on_path, read_timing
 from tailrace.tools.paths import TimingGraph, describe, steps
-from tailrace.tools.series7 import add_missing_delays
+from tailrace.tools.placer import hooks
+from tailrace.tools.placer.sites import Bel, Kind
+from tailrace.tools.series7 import add_block_rams, add_missing_delays
 from tailrace.tools.toolchain import Tool
 
 PROGRAM = "nextpnr-himbaechel-xilinx"
-# From so many on, the default placer takes tens of minutes, and the electrostatic one a few.
-_MANY_CELLS = 10_000
 _PACKERS = ("fasm2frames", "xc7frames2bit")
 # Of each part's package: a pin that can take a clock, and two more.
 _PINS = {"xc7a100t": ("E3", "A9", "D10"), "xc7a200t": ("R4", "V18", "AA19")}
@@ -44,19 +44,35 @@ class Router(Nextpnr):
         """Routes with the pins of that XDC text. Returns the timing, and the design as FASM."""
         pins = "".join(re.findall(r"^set_property (?:LOC|IOSTANDARD) .*\n", constraints, re.MULTILINE))
         pins = pins.replace('"', "")  # nextpnr would take Tcl's quotes for part of a value
-        options = f"--device {ARTIX_DEVICES[self.part.name]} --router router2 --freq {mhz:g}"
-        if _cell_count(netlist) >= _MANY_CELLS:
-            options += " --placer static"
-        files = "-o xdc=pins.txt -o fasm=chip.fasm --sdf chip.sdf --write chip.json"
-        folder = self._run(netlist, f"{options} {files}", pins)
-        (routed,) = json.loads((folder / "chip.json").read_bytes())["modules"].values()
-        graph = TimingGraph.from_sdf((folder / "chip.sdf").read_text(encoding="utf-8"))
-        add_missing_delays(graph, routed["cells"])
+        options = f"--device {ARTIX_DEVICES[self.part.name]} --freq {mhz:g} -o xdc=pins.txt"
+        options += " --sdf chip.sdf --write chip.json"
+        bels = self._place(netlist, options, pins)
+        files = {"pins.txt": pins, "bels.json": bels, "bind.py": hooks.BIND, "check.py": hooks.CHECK}
+        # The default placer fails on bound flip-flops if it minds control sets, and is slow on a full chip.
+        options += " --placer-heap-no-ctrl-set" if json.loads(bels) else " --placer static"
+        options += " --pre-place bind.py --pre-route check.py --router router2 -o fasm=chip.fasm"
+        folder = self._run(netlist, options, files)
+        routed, graph = _read(folder)
         timing, path = read_timing(folder), graph.longest_path()
-        if (reached := 1000 / path[-1][1]) < timing.mhz:
-            critical_path = describe(steps(path, functools.partial(_name, routed)))
-            timing = replace(timing, mhz=reached, critical_path=critical_path)
-        return timing, folder / "chip.fasm"
+        mhz, named = min(timing.mhz, 1000 / path[-1][1]), steps(path, functools.partial(_name, routed))
+        return replace(timing, mhz=mhz, critical_path=describe(named)), folder / "chip.fasm"
+
+    def _place(self, netlist: Path, options: str, pins: str) -> str:
+        """Packs and places. Gives each cell's bel, as JSON."""
+        files = {"pins.txt": pins, "sites.py": hooks.LIST_SITES}
+        folder = self._run(netlist, f"{options} --pack-only --pre-pack sites.py", files)
+
+        def build(into: Path) -> None:
+            packed, graph = _read(folder)
+            add_block_rams(graph, packed["cells"])
+            listed = json.loads((folder / "sites.json").read_bytes())
+            bels = (Bel(name, Kind[kind], x, y) for name, kind, x, y in listed)
+            placed = placer.place(packed["cells"], graph, bels)
+            (into / "bels.json").write_text(json.dumps(placed), encoding="utf-8")
+
+        sources = (path.read_bytes() for path in sorted(Path(placer.__file__).parent.glob("*.*")))
+        placed = cache.cached("placer", (folder.name, *sources), build) / "bels.json"
+        return placed.read_text(encoding="utf-8")
 
     def pack(self, fasm: Path) -> Path:
         """Turns FASM into a bitstream. Check `missing_for_a_bitstream` first."""
@@ -99,8 +115,12 @@ def missing_for_a_bitstream() -> str | None:
     return None
 
 
-def _cell_count(netlist: Path) -> int:
-    return max(len(module["cells"]) for module in json.loads(netlist.read_bytes())["modules"].values())
+def _read(folder: Path) -> tuple[dict[str, Any], TimingGraph]:
+    """The module that a run has written, and its delays."""
+    (module,) = json.loads((folder / "chip.json").read_bytes())["modules"].values()
+    graph = TimingGraph.from_sdf((folder / "chip.sdf").read_text(encoding="utf-8"))
+    add_missing_delays(graph, module["cells"])
+    return module, graph
 
 
 def _database() -> Path | None:

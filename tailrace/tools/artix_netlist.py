@@ -4,6 +4,7 @@ import inspect
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from tailrace.tools import cache, carry_luts, yosys
 
@@ -73,7 +74,8 @@ def map_netlist(sources: Mapping[str, str], top: str, *, shared: Mapping[str, in
         *["wreduce", "opt -fast -nodffe -nosdff"] * _NARROWINGS,
         f"{synthesis} -run map_dsp:coarse",
         "opt_clean",
-        "check -assert",
+        # Unused bits of a register may be undriven, as where the others have moved into a memory.
+        *("design -push-copy", "splitcells t:$*dff*", "opt_clean", "check -assert", "design -pop"),
         *(f"setattr -mod -unset keep_hierarchy {module}" for module in few),
         "flatten -noscopeinfo",
         f"{synthesis} -run coarse:fine",
@@ -94,6 +96,21 @@ def map_netlist(sources: Mapping[str, str], top: str, *, shared: Mapping[str, in
     def mend(folder: Path) -> None:
         netlist = json.loads(mapped)
         carry_luts.copy_carry_luts(netlist["modules"][top])
+        netlist["modules"][top] |= _shortened(netlist["modules"][top])
         (folder / "netlist.json").write_text(json.dumps(netlist), encoding="utf-8")
 
-    return cache.cached("yosys", (inspect.getsource(carry_luts), mapped), mend) / "netlist.json"
+    key = inspect.getsource(carry_luts), inspect.getsource(_shortened), mapped
+    return cache.cached("yosys", key, mend) / "netlist.json"
+
+
+def _shortened(module: Mapping[str, Any]) -> dict[str, Any]:
+    """Its cells and nets without Yosys's own names and notes, which would be most of each later file."""
+    cells = {
+        f"${k}" if "$" in name else name: cell | {"attributes": {}}
+        for k, (name, cell) in enumerate(module["cells"].items())
+    }
+    nets = {
+        f"$net{k}" if "$" in name else name: net | {"attributes": {}}
+        for k, (name, net) in enumerate(module["netnames"].items())
+    }
+    return {"cells": cells, "netnames": nets}

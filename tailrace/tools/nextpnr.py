@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -41,12 +42,15 @@ class Nextpnr:
     tool: Tool
     launcher: tuple[str, ...] = ()  # arguments that make `tool` nextpnr
 
-    def _run(self, netlist: Path, options: str, pins: str = "") -> Path:
+    def _run(self, netlist: Path, options: str, files: Mapping[str, str] | None = None) -> Path:
+        """The folder of a run with those options, which may name those files."""
+        files = files or {}
         options += " --timing-allow-fail --seed 1 --json netlist.json --report report.json --log nextpnr.log"
 
         def build(folder: Path) -> None:
             shutil.copy(netlist, folder / "netlist.json")  # WebAssembly sees little outside its own folder
-            (folder / "pins.txt").write_text(pins, encoding="utf-8")
+            for name, text in files.items():
+                (folder / name).write_text(text, encoding="utf-8")
             try:
                 self.tool.run(*self.launcher, *options.split(), cwd=folder)
             except ToolError as error:
@@ -55,7 +59,8 @@ class Nextpnr:
                 raise
             (folder / "netlist.json").unlink()
 
-        return cache.cached("nextpnr", (self.tool.version, options, pins, netlist.read_bytes()), build)
+        key: list[str | bytes] = [self.tool.version, options, *files.values(), netlist.read_bytes()]
+        return cache.cached("nextpnr", key, build)
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,7 @@ class Router(Nextpnr):
 
     def route_on_board(self, netlist: Path, pins: str, chip: str) -> tuple[Timing, Path]:
         """Routes with that LPF text and the options in `chip`. Returns timing and configuration."""
-        folder = self._run(netlist, f"{chip} --lpf pins.txt --textcfg chip.config", pins)
+        folder = self._run(netlist, f"{chip} --lpf pins.txt --textcfg chip.config", {"pins.txt": pins})
         return read_timing(folder), folder / "chip.config"
 
     def pack(self, configuration: Path) -> Path:

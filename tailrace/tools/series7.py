@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from tailrace.tools.paths import Pin, TimingGraph
 
 LUT_RAM, SHIFT_REGISTER = 1.163, 1.472
+_BLOCK_RAM, _BLOCK_RAM_SETUP = 2.454, 0.737
 
 
 class _Input(NamedTuple):
@@ -61,6 +62,17 @@ def add_missing_delays(graph: TimingGraph, cells: Mapping[str, Any]) -> None:
             for output in outputs:
                 arcs = graph.arcs[output].items()
                 graph.arcs[output] = {pin: t for pin, t in arcs if f"X_ORIG_PORT_{pin.port}" in attributes}
+
+
+def add_block_rams(graph: TimingGraph, cells: Mapping[str, Any]) -> None:
+    """For a netlist that is only packed. nextpnr times block RAM once it has placed it."""
+    for name, cell in cells.items():
+        if cell["type"].startswith("RAMB"):
+            for port, way in cell["port_directions"].items():
+                if way == "output":
+                    graph.launches[Pin(name, port)] = _BLOCK_RAM
+                else:
+                    graph.setups[Pin(name, port)] = _BLOCK_RAM_SETUP
 
 
 def _add_dsp(graph: TimingGraph, cell: str, ports: set[str], parameters: Mapping[str, str]) -> None:

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tailrace.cores.errors import TailraceError
@@ -18,6 +18,7 @@ from tailrace.tools import cache
 
 _LOG_TAIL = 15  # lines
 _LINE_LIMIT = 300  # characters
+_CXX = "c++|g++|clang++"
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ _REQUIREMENTS = {
         "5.036",  # as cocotb 2 needs
         ("verilator>=5.052,<6", "cxx-compiler", "make"),
         version_flag="--version",
-        companions=("make", "c++|g++|clang++"),
+        companions=("make", _CXX),
     ),
     "iverilog": _Requirement("12.0", ("iverilog>=13,<14",), companions=("vvp",)),
     # Counts of cells move from one release of Yosys to the next.
@@ -97,6 +98,14 @@ def require(name: str) -> Tool:
         if found is None:
             raise TailraceError(f"the {name} in {prefix} does not run; delete that folder and try again")
     return Tool(*found, _environment(search_path))
+
+
+def cxx() -> Tool:
+    """The C++ compiler that Verilator needs too."""
+    environment = require("verilator").environment
+    paths = (shutil.which(name, path=environment["PATH"]) for name in _CXX.split("|"))
+    tool = Tool(Path(next(filter(None, paths))), "", environment)
+    return replace(tool, version=tool.run("--version"))
 
 
 def setup() -> dict[str, Tool]:
