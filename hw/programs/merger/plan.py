@@ -80,7 +80,7 @@ class MergerPlan:
     @property
     def depth(self) -> int:
         """Of an element's queues of requests under way: about as many products as DRAM takes cycles."""
-        return 16 * self.word
+        return 8 * self.word
 
     @property
     def rows(self) -> int:
