@@ -1,7 +1,10 @@
 """The merger's area, predicted without synthesis."""
 
+import itertools
+
 from amaranth.utils import ceil_log2
 
+from tailrace.cores.graph.distance import crossing_stages
 from tailrace.cores.graph.storage import Area, memory, multiplexer
 from tailrace.hw.fabric.area import fifo_area, queue
 from tailrace.hw.programs.merger import element, trie, writer
@@ -15,7 +18,22 @@ _CLUSTER = Area(luts=900, ffs=900)
 
 def area(plan: MergerPlan) -> Area:
     """Without the device's side of its ports."""
-    return sum((_cluster(plan, size) for size in plan.clusters), _element(plan) * plan.elements)
+    return sum((_relays(plan, stages) for stages in crossings(plan) if stages), sum(_clusters(plan), Area()))
+
+
+def crossings(plan: MergerPlan) -> list[int]:
+    """The registers on the way to each cluster. They fill one die after another."""
+    return [crossing_stages(total, plan.timing) for total in itertools.accumulate(_clusters(plan))]
+
+
+def _clusters(plan: MergerPlan) -> list[Area]:
+    return [_cluster(plan, size) + _element(plan) * size for size in plan.clusters]
+
+
+def _relays(plan: MergerPlan, stages: int) -> Area:
+    """Of a `Remote`: three words of entries, one of row pointers, and a position for each of its streams."""
+    bits = 3 * plan.entries.size + (plan.word + 11) * plan.position_bits
+    return Area(ffs=stages * bits, luts=200) + queue(2 * stages + 2, bits, plan.timing.family)
 
 
 def _logic(plan: MergerPlan, usual: Area) -> Area:

@@ -13,9 +13,11 @@ from tailrace.hw.fabric.mux import select
 from tailrace.hw.fabric.shared import Shared
 from tailrace.hw.fabric.streams import held, moves, through
 from tailrace.hw.programs.blocks.interface import ArrayPort
+from tailrace.hw.programs.merger.area import crossings
 from tailrace.hw.programs.merger.cluster import LAST, LOADED, STORED, Cluster, length_layout, strides
 from tailrace.hw.programs.merger.element import SETTINGS, Element
 from tailrace.hw.programs.merger.plan import COLUMN_BITS, INDEX_BITS, MergerPlan
+from tailrace.hw.programs.merger.remote import Remote
 
 _POINTER = data.StructLayout({"pointer": INDEX_BITS, "last": 1})
 
@@ -53,7 +55,10 @@ class Merger(wiring.Component):
         kinds = {
             size: Shared(partial(Cluster, plan, element, size), f"cluster{size}") for size in plan.clusters
         }
-        clusters = [kinds[size].instance() for size in plan.clusters]
+        clusters = [
+            Remote(kinds[size].instance(), stages) if stages else kinds[size].instance()
+            for size, stages in zip(plan.clusters, crossings(plan), strict=True)
+        ]
         # The first window is half of the least power of two that holds all columns, or the trie's reach.
         final, settings = Signal(COLUMN_BITS, reset_less=True), Signal(SETTINGS, reset_less=True)
         m.d.sync += [

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -5,7 +6,9 @@ import pytest
 from scipy import sparse
 
 import tailrace as tr
+from tailrace.cores.parts import PARTS
 from tailrace.golden import spgemm as golden
+from tailrace.hw.hardware import timing_for
 from tailrace.sim.memory_mapped import Conditions
 from testbench.hw.programs.merger.matrices import assert_same, ragged
 
@@ -20,7 +23,7 @@ def arrays(matrix):
 
 
 @cache
-def program(**sizes):
+def program(part="xcvu9p", **sizes):
     """It multiplies twice, and so shows that a call leaves nothing behind in the caches or the counters."""
     merger = tr.merger(**sizes)
 
@@ -36,7 +39,7 @@ def program(**sizes):
         return (arrays(a), arrays(-b), b.shape[1], room, keeps_zeros), (a.shape[0], b.shape[1])
 
     example = prepare(ragged(9, 9, 0), ragged(9, 9, 0))[0]
-    return tr.program(twice, *example, budget={"banks": 1}).with_host(prepare, sparse.csr_array)
+    return tr.program(twice, *example, part=part, budget={"banks": 1}).with_host(prepare, sparse.csr_array)
 
 
 def agree(merging, a, b, **options):
@@ -90,6 +93,24 @@ def test_clusters_keep_the_rows_in_order(sizes):
     for seed in range(4):
         a, b = ragged(150, 100, seed, density=0.05), ragged(100, 300 >> 2 * seed, seed + 9, density=0.1)
         agree(program(**sizes), a, b, conditions=Conditions(stalls=0.1 * seed, seed=seed))
+
+
+@slow
+def test_clusters_on_other_dies_give_the_same_bits():
+    sizes, part = {**TINY, "elements": 9}, replace(PARTS["xcvu9p"], dies=48)
+    assert "c_data_word" not in tr.verilog(program(**sizes))
+    assert "c_data_word" in tr.verilog(program(part, **sizes))
+    for seed in range(3):
+        a, b = ragged(70, 50, seed, density=0.05), ragged(50, 300, seed + 9, density=0.1)
+        agree(program(part, **sizes), a, b, conditions=Conditions(stalls=0.3 * seed, seed=seed))
+
+
+def test_a_small_cache_has_short_lines_and_no_fewer():
+    small, large = (
+        tr.merger(elements=8, cache=cache).plans(tr.Float(8, 23), timing_for("xcvu9p", None))[0]
+        for cache in (0, 8192)
+    )
+    assert (small.line, large.line) == (16, 64) and small.cache_lines == large.cache_lines
 
 
 @slow
