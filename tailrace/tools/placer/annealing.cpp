@@ -158,7 +158,7 @@ class Annealer {
     std::vector<int> moved;
 
     bool continues_macro(int site) const {
-        int number = p.occupant[site][0];
+        int number = site >= 0 && site < p.sites ? p.occupant[site][0] : NONE;
         return number != NONE && p.part[number].offset;
     }
 
@@ -186,13 +186,15 @@ class Annealer {
         if (own.size == 1 && own.kind <= 1 && random.uniform() < SLICE_MOVES)
             swap = {site - site % SLICE, 0, alignment = SLICE, 0, 1};
         swap.b = p.near(own.kind, destination(number), alignment, swap.a);
-        int most = std::min(MOST_GROWTH * swap.count, std::abs(swap.a - swap.b));
-        while (swap.first_layer == 0 && (continues_macro(swap.a) || continues_macro(swap.b)))
-            if (swap.a--, swap.b--; ++swap.count > most) return {};
-        for (; swap.count <= most && swap.b + swap.count < p.sites; swap.count++)
-            if (swap.first_layer || !(continues_macro(swap.a + swap.count) || continues_macro(swap.b + swap.count)))
-                return swap;
-        return {};
+        auto cuts = [&](int at) {
+            return swap.first_layer == 0 && (continues_macro(swap.a + at) || continues_macro(swap.b + at));
+        };
+        const int most = std::min(MOST_GROWTH * swap.count, std::abs(swap.a - swap.b));
+        while (swap.count <= most && cuts(0)) swap.a--, swap.b--, swap.count++;
+        while (swap.count <= most && cuts(swap.count)) swap.count++;
+        bool is_on_chip = std::min(swap.a, swap.b) >= 0 && std::max(swap.a, swap.b) + swap.count <= p.sites;
+        if (swap.count > most || !is_on_chip) return {};
+        return swap;
     }
 
     void exchange(const Swap &swap) {
