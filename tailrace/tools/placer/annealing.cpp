@@ -93,7 +93,7 @@ struct Random {
 };
 
 class Legalizer {
-    // In nanoseconds: the first and last reach of a search, and the price of taking a slice for a control set.
+    // In ns: the first and last reach of a search, and the price of taking a slice for a control set.
     static constexpr float NEAR = 0.05f, FAR = 4, NEW_SET = 0.25f;
     static constexpr int SAMPLES = 24;
     Placement &p;
