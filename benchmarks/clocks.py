@@ -18,10 +18,6 @@ from tailrace.netlist import to_verilog
 
 ARTIX, ECP5 = "xc7a100t", "ecp5-85k"
 ARTIX_FORMATS, ARTIX_MHZ = ("binary32", "e8m31"), (100, 150, 200)
-ARTIX_CORES = (
-    *("add", "mul", "fma", "div", "sqrt", "reciprocal", "rsqrt", "hypot", "exp", "expm1", "log", "log2"),
-    *("log1p", "tanh", "pow", "arctan", "arctan2", "sincos", "erf", "erfc", "ndtr"),
-)
 CORE_MHZ, DESIGNS = 200, 4
 KERNEL_MHZ = (50, 100, 150)
 
@@ -48,13 +44,7 @@ def on_artix(names: Sequence[str], format: str, mhz: float) -> str:
 
 
 def artix() -> None:
-    heading(f"e8m31, for {CORE_MHZ} MHz", ["MHz"])
-    for name in ARTIX_CORES:
-        row(name, on_artix([name], "e8m31", CORE_MHZ))
-
-
-def every_core() -> None:
-    """On an Artix-7, in a few designs that each hold a share of them. This takes an hour."""
+    """Every core, in a few designs that each hold a share of them. This takes over an hour."""
     heading("", (f"design {k + 1}" for k in range(DESIGNS)))
     for format, mhz in itertools.product(ARTIX_FORMATS, ARTIX_MHZ):
         shares = (list(CORES)[k::DESIGNS] for k in range(DESIGNS))
@@ -79,7 +69,7 @@ def kernels() -> None:
 
 
 def main(*names: str) -> None:
-    run_parts(names or ("artix", "ecp5", "kernels"), artix, every_core, ecp5, kernels)
+    run_parts(names, artix, ecp5, kernels)
 
 
 if __name__ == "__main__":
