@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tailrace.tools import cache, carry_luts, yosys
+from tailrace.tools import cache, carry_luts, fanout, yosys
 
 # Of a wire on a slow path. Yosys assumes 300, and then saves area with chains of LUTs that set the clock.
 _WIRE_PICOSECONDS = 800
@@ -95,11 +95,12 @@ def map_netlist(sources: Mapping[str, str], top: str, *, shared: Mapping[str, in
 
     def mend(folder: Path) -> None:
         netlist = json.loads(mapped)
+        fanout.copy_registers(netlist["modules"][top])
         carry_luts.copy_carry_luts(netlist["modules"][top])
         netlist["modules"][top] |= _shortened(netlist["modules"][top])
         (folder / "netlist.json").write_text(json.dumps(netlist), encoding="utf-8")
 
-    key = inspect.getsource(carry_luts), inspect.getsource(_shortened), mapped
+    key: list[str | bytes] = [*map(inspect.getsource, (fanout, carry_luts, _shortened)), mapped]
     return cache.cached("yosys", key, mend) / "netlist.json"
 
 
