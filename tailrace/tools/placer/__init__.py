@@ -22,7 +22,7 @@ def place(cells: Mapping[str, Any], graph: TimingGraph, bels: Iterable[Bel]) -> 
     sites, macros = Sites.of(bels), pack(cells)
     if not macros:
         return {}
-    connections = Connections(graph, macros)
+    connections = Connections(graph, macros, sites.strait)
     if (chosen := anneal(sites, macros, connections, place_roughly(sites, macros, connections))) is None:
         return {}
     placed, taken = {}, set()

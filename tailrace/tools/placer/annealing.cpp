@@ -14,7 +14,16 @@ struct Point {
     float x, y;
 };
 
-float distance(Point a, Point b) { return std::abs(a.x - b.x) + std::abs(a.y - b.y); }
+// See sites.py.
+struct Strait {
+    float x, low, high;
+
+    float distance(Point a, Point b) const {
+        float straight = std::abs(a.x - b.x) + std::abs(a.y - b.y);
+        if ((a.x < x) == (b.x < x)) return straight;
+        return straight + 2 * std::max({low - std::max(a.y, b.y), std::min(a.y, b.y) - high, 0.f});
+    }
+};
 
 // See packing.py. Guests lie in layer 1 of a site. Sets that are 0 agree with any.
 struct Part {
@@ -30,6 +39,7 @@ struct Edge {
 struct Placement {
     int32_t sites, parts, columns, rows;
     Point grid;
+    Strait strait;
     const uint8_t *accepts;
     const Point *site_positions;
     const int32_t *nearest;  // by kind, column and row of the grid
@@ -113,7 +123,7 @@ class Legalizer {
         bool is_legal = p.is_legal(site, own.size);
         for (int k = 0; k < own.size; k++) p.occupant[site + k][own.layer] = NONE;
         if (!is_legal) return {};
-        return distance(p.site_positions[site + own.size / 2], wanted) + NEW_SET * is_new;
+        return p.strait.distance(p.site_positions[site + own.size / 2], wanted) + NEW_SET * is_new;
     }
 
   public:
@@ -216,7 +226,7 @@ class Annealer {
         float total = 0;
         for (int number : moved)
             for (int k = p.first_edge[number]; k < p.first_edge[number + 1]; k++) {
-                float length = distance(p.position[number], p.position[p.edges[k].other]);
+                float length = p.strait.distance(p.position[number], p.position[p.edges[k].other]);
                 total += p.edges[k].weight * length * (1 + length / 2);
             }
         return total;

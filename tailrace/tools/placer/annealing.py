@@ -24,7 +24,11 @@ _MEMORY = 0.9
 class _Placement(ctypes.Structure):
     """As in annealing.cpp."""
 
-    _fields_ = (("sizes", ctypes.c_int32 * 4), ("grid", ctypes.c_float * 2), ("arrays", ctypes.c_void_p * 9))
+    _fields_ = (
+        ("sizes", ctypes.c_int32 * 4),
+        ("geometry", ctypes.c_float * 5),
+        ("arrays", ctypes.c_void_p * 9),
+    )
 
 
 def anneal(
@@ -41,7 +45,9 @@ def anneal(
     site_of, positions = np.zeros(len(parts), np.int32), middles.repeat(sizes, axis=0).astype(np.float32)
     arrays = sites.accepts, sites.positions, nearest, parts, first_edge, edges, occupants, site_of, positions
     placement = _Placement(
-        (len(occupants), len(parts), *nearest.shape[1:]), tuple(GRID), tuple(x.ctypes.data for x in arrays)
+        (len(occupants), len(parts), *nearest.shape[1:]),
+        (*GRID, *sites.strait),
+        tuple(x.ctypes.data for x in arrays),
     )
 
     library, firsts = _library(), (sizes.cumsum() - sizes)[_hardest_first(macros)].astype(np.int32)

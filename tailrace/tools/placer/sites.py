@@ -2,6 +2,8 @@
 
 import enum
 import itertools
+import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -16,6 +18,7 @@ SLICE = 4
 WIRE, PER_TILE = 0.45, (0.025, 0.04)
 GRID = np.divide(PER_TILE, (2, SLICE))
 """The spacing of a grid on which no two sites coincide."""
+_WIDE_HOLE = 36  # tiles; wires pass over a narrower one
 
 
 class Kind(enum.IntEnum):
@@ -53,6 +56,20 @@ class Bel(NamedTuple):
         return self.x, self.is_slice and self.is_second
 
 
+class Strait(NamedTuple):
+    """A wire that crosses the line at `x` must do so between `low` and `high`, since holes lie beyond."""
+
+    x: float = 0
+    low: float = -math.inf
+    high: float = math.inf
+
+    def distances(self, a: NDArray[np.floating], b: NDArray[np.floating]) -> NDArray[np.floating]:
+        """Between those points, in nanoseconds."""
+        beyond = np.maximum(self.low - np.maximum(a[:, 1], b[:, 1]), np.minimum(a[:, 1], b[:, 1]) - self.high)
+        detours = np.where((a[:, 0] < self.x) != (b[:, 0] < self.x), 2 * np.maximum(beyond, 0), 0)
+        return np.asarray(np.abs(a - b).sum(axis=1) + detours)
+
+
 @dataclass(frozen=True)
 class Sites:
     """Each has its name in nextpnr, a bit for each kind that it `accepts`, and a position in nanoseconds.
@@ -64,17 +81,18 @@ class Sites:
     names: list[str]
     accepts: NDArray[np.uint8]
     positions: NDArray[np.float32]
+    strait: Strait
 
     @classmethod
     def of(cls, bels: Iterable[Bel]) -> Self:
-        gap = ("", 0, 0.0, 0.0)
+        (strait, usable), gap = _find_strait(list(bels)), ("", 0, 0.0, 0.0)
         rows = [gap] * SLICE
-        for run in _runs(bels):
+        for run in _runs(usable):
             rows += itertools.chain.from_iterable(map(_sites, run))
             rows += [gap] * (SLICE + -len(rows) % SLICE)
         names, accepts, *tiles = zip(*rows, strict=True)
         positions = (np.column_stack(tiles) * PER_TILE).astype(np.float32)
-        return cls(list(names), np.array(accepts, np.uint8), positions)
+        return cls(list(names), np.array(accepts, np.uint8), positions, strait)
 
     def of_kind(self, kind: Kind) -> NDArray[np.intp]:
         return np.flatnonzero(self.accepts >> kind & 1)
@@ -89,6 +107,27 @@ class Sites:
             found = ndimage.distance_transform_edt(table == 0, GRID, False, return_indices=True)
             table[:] = table[*found]
         return tables
+
+
+def _find_strait(bels: list[Bel]) -> tuple[Strait, list[Bel]]:
+    """That between the transceivers of a large chip, and the bels but for those on islands among them."""
+    columns = defaultdict[int, set[int]](set)
+    for bel in bels:
+        if bel.is_slice:
+            columns[bel.y].add(bel.x)
+    holes = {}  # of each row that has any: the last slice before them, and the first after
+    for row, own in columns.items():
+        if gaps := [(a, b) for a, b in itertools.pairwise(sorted(own)) if b - a > _WIDE_HOLE]:
+            holes[row] = gaps[0][0], gaps[-1][1]
+    if not holes:
+        return Strait(), bels
+    whole, (across, along) = columns.keys() - holes.keys(), PER_TILE
+    strait = Strait(
+        across * float(np.median([sum(x) / 2 for x in holes.values()])),
+        along * min(whole),
+        along * max(whole),
+    )
+    return strait, [x for x in bels if x.y not in holes or not holes[x.y][0] < x.x < holes[x.y][1]]
 
 
 def _runs(bels: Iterable[Bel]) -> Iterator[list[Bel]]:

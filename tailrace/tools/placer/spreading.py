@@ -15,7 +15,7 @@ from tailrace.tools.placer.sites import Kind, Sites
 from tailrace.tools.placer.timing import Connections, Floats
 
 # The share of each kind's sites that may be taken, which leaves room to move and to route. Then the guests'.
-_DENSITY, _GUEST_DENSITY = {Kind.LOGIC: 0.7, Kind.MEMORY: 0.6, Kind.DSP: 0.85, Kind.BLOCK_RAM: 0.85}, 0.5
+_DENSITY, _GUEST_DENSITY = {Kind.LOGIC: 0.7, Kind.MEMORY: 0.6, Kind.DSP: 0.85, Kind.BLOCK_RAM: 0.85}, 0.7
 _LEAF = 48  # sites, or an eighth as many DSPs or RAMs
 _ANCHORS = np.geomspace(1e-4, 0.3, 50)  # how hard each round holds the macros where they were spread to
 _SOLVER_STEPS, _SOLVED = 60, 1e-12

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tailrace.tools.paths import Pin, TimingGraph
 from tailrace.tools.placer.packing import Macro
-from tailrace.tools.placer.sites import WIRE
+from tailrace.tools.placer.sites import WIRE, Strait
 
 Floats = NDArray[np.floating]
 
@@ -20,7 +20,8 @@ class Connections:
     Its `share` is about that of its net's length which it adds, since the loads of a net share wires.
     """
 
-    def __init__(self, graph: TimingGraph, macros: Sequence[Macro]) -> None:
+    def __init__(self, graph: TimingGraph, macros: Sequence[Macro], strait: Strait) -> None:
+        self._strait = strait
         parts = [(number, part) for number, macro in enumerate(macros) for part in macro.parts]
         part_of = {cell: k for k, (_, part) in enumerate(parts) for cell in part.cells}
         levels = _levels(graph)
@@ -49,7 +50,7 @@ class Connections:
 
     def lengths(self, positions: Floats) -> Floats:
         """In nanoseconds, if the parts are at these positions."""
-        return np.asarray(np.abs(positions[self.sources] - positions[self.sinks]).sum(axis=1))
+        return self._strait.distances(positions[self.sources], positions[self.sinks])
 
     def paths(self, positions: Floats) -> tuple[Floats, Floats]:
         """The slowest path's delay through each connection, and to each end. There is always an end."""

@@ -5,6 +5,7 @@ import re
 import shutil
 from collections import defaultdict
 
+import numpy as np
 import pytest
 from amaranth.hdl import Cat, Signal
 from amaranth.lib.memory import Memory
@@ -17,7 +18,7 @@ from tailrace.netlist import to_verilog
 from tailrace.tools import artix
 from tailrace.tools.paths import Pin, TimingGraph
 from tailrace.tools.placer import place
-from tailrace.tools.placer.sites import Bel, Kind
+from tailrace.tools.placer.sites import PER_TILE, Bel, Kind, Sites
 from testbench.tailrace.netlist.harness import Block
 
 HOLE = range(9, 13)
@@ -207,3 +208,13 @@ def test_nextpnr_routes_every_kind_of_macro():
     design = to_verilog(Block(body, {"a": In(48), "b": In(64), "q": Out(258)}), "top", part.family)
     found = route(design, part, 50)
     assert found.mhz > 30 and found.usage["SELMUX2_1"] and found.usage["DSP48E1_DSP48E1"] > 4
+
+
+def test_wires_go_round_a_wide_hole_and_nothing_lies_on_an_island_in_it():
+    bels = [x for x in chip(100, 30) if x.y <= 20 or not 10 <= x.x < 90 or x.x == 50]
+    sites = Sites.of(bels)
+    assert "X50Y20/SLICE_X0Y0" in sites.names and "X50Y21/SLICE_X0Y0" not in sites.names
+    starts, ends = np.array([[[5, 25], [5, 25], [5, 25]], [[95, 28], [95, 15], [8, 28]]]) * PER_TILE
+    across, along = PER_TILE
+    expected = [90 * across + (5 + 8) * along, 90 * across + 10 * along, 3 * across + 3 * along]
+    assert sites.strait.distances(starts, ends) == pytest.approx(expected)
