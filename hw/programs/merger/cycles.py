@@ -20,7 +20,7 @@ _INTERLEAVED = 1 << 17  # likewise, words of B whose order in time is followed
 _HIT = 16  # cycles from an element's request to its answer
 # These are fitted to simulated RTL. A miss delays that many rows. The elements' cycles and the memory's add
 # up in the first norm, since C is stored in bursts, which hold up the loads. The second adds the caches'.
-_DELAYED, _BLEND, _BUSIEST = 4, 2.1, 10
+_DELAYED, _BLEND, _BUSIEST = 3, 2.4, 8
 
 
 class Patterns(NamedTuple):
