@@ -9,6 +9,7 @@
 namespace {
 
 constexpr int SLICE = 4, LAYERS = 2, NONE = -1;
+constexpr int DSP = 2;  // the first kind that lies in no slice
 
 struct Point {
     float x, y;
@@ -193,7 +194,7 @@ class Annealer {
         const Part &own = p.part[number];
         int site = p.site_of[number], alignment = own.alignment;
         Swap swap{site, 0, own.size, own.layer, own.size > 1 || own.layer};
-        if (own.size == 1 && own.kind <= 1 && random.uniform() < SLICE_MOVES)
+        if (own.size == 1 && own.kind < DSP && random.uniform() < SLICE_MOVES)
             swap = {site - site % SLICE, 0, alignment = SLICE, 0, 1};
         swap.b = p.near(own.kind, destination(number), alignment, swap.a);
         auto cuts = [&](int at) {

@@ -139,12 +139,12 @@ class _Packer:
             if root in self._homes:
                 continue
             leaves = self._leaves(root)
-            if leaves[0] not in self._homes:
-                parts = [Part(is_full=True) for _ in leaves]
+            if not (home := self._homes.get(leaves[0])):
+                home = [Part(is_full=True) for _ in leaves], 0
                 for at, leaf in enumerate(leaves):
-                    self._put(parts, at, leaf, "{}6LUT")
-                yield Macro(parts, alignment=len(parts))
-            parts, at = self._homes[leaves[0]]
+                    self._put(home[0], at, leaf, "{}6LUT")
+                yield Macro(home[0], alignment=len(leaves))
+            parts, at = home
             self._put(parts, at, root, "F7{}MUX" if len(leaves) == 2 else "F8MUX")
             if len(leaves) == SLICE:
                 for place, port in (0, "1"), (2, "0"):

@@ -53,7 +53,7 @@ def place_roughly(sites: Sites, macros: Sequence[Macro], connections: Connection
     """The middle of each macro."""
     sizes, kinds, are_guests = np.array([(len(x.parts), x.kind, x.is_guest) for x in macros]).T
     groups = [
-        (Kind.LOGIC, np.flatnonzero((kinds <= Kind.MEMORY) & ~are_guests), _DENSITY[Kind.LOGIC]),
+        (Kind.LOGIC, np.flatnonzero((kinds <= Kind.MEMORY) & (are_guests == 0)), _DENSITY[Kind.LOGIC]),
         (Kind.LOGIC, np.flatnonzero(are_guests), _GUEST_DENSITY),
         *((kind, np.flatnonzero(kinds == kind), _DENSITY[kind]) for kind in Kind if kind != Kind.LOGIC),
     ]
