@@ -100,7 +100,7 @@ def map_netlist(sources: Mapping[str, str], top: str, *, shared: Mapping[str, in
         netlist["modules"][top] |= _shortened(netlist["modules"][top])
         (folder / "netlist.json").write_text(json.dumps(netlist), encoding="utf-8")
 
-    key: list[str | bytes] = [*map(inspect.getsource, (fanout, carry_luts, _shortened)), mapped]
+    key = inspect.getsource(fanout), inspect.getsource(carry_luts), inspect.getsource(_shortened), mapped
     return cache.cached("yosys", key, mend) / "netlist.json"
 
 
