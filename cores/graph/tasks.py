@@ -164,7 +164,7 @@ class Tasks:
         else:
             first = multiplier = add(self._timing.multiplier, [a, b])
         if c:
-            add(delays.post_adder, [c], multiplier, cascades=cell.detail.cascade is not None)
+            add(delays.post_adder, [c], multiplier, cascades=self._is_cascaded(cell))
         # A loop's register, or another DSP, may take the place of its last register.
         readers = [reader for reader in self._readers[cell] if reader]
         multiplied = nets_of(
@@ -175,6 +175,11 @@ class Tasks:
             self._tasks.append(last._replace(delay=last.delay + self._ways_out(cell)[0]))
         self.inside[cell] = first, multiplier
         self._hold(cell.nets_read)
+
+    def _is_cascaded(self, dsp: Cell) -> bool:
+        """Whether its addend comes through the cascade. Yosys infers none within a product that wraps."""
+        wraps = dsp.width < dsp.detail.product_width
+        return dsp.detail.cascade is not None and not (wraps and self._timing.family.packs_dsps)
 
     def _groups(self) -> list[list[Cell]]:
         """Cells that share a stage, the last first: an adder and the logic that fits in its LUTs."""

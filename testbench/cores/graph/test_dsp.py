@@ -254,3 +254,9 @@ def test_the_price_of_a_dsp_trades_them_for_luts():
     areas = [datapath_area(Staging(circuit, replace(ARTIX, dsp_price=p))) for p in (0, 150, math.inf)]
     assert areas[0].dsps > areas[1].dsps > areas[2].dsps == 0
     assert areas[0].luts < areas[1].luts < areas[2].luts
+
+
+def test_sums_of_a_product_that_wraps_get_time_for_wires_in_place_of_the_cascade():
+    staging = tr.compile(lambda a, b: a * b, format="uint32", part="xc7a100t", mhz=125).staging
+    sums = [cell for cell in staging.netlist.cells if getattr(cell.detail, "cascade", None) is not None]
+    assert [staging.registers(cell).p for cell in sums] == [1, 1]
