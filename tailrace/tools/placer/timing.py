@@ -41,11 +41,12 @@ class Connections:
         owners = np.array([part_of.get(pin.cell, 0) for pin in numbers], int)
         sources, sinks = owners[self._from], owners[self._to]
         macro_of = np.array([number for number, _ in parts])
-        self._arcs = np.flatnonzero(macro_of[sources] != macro_of[sinks])
+        joins_macros = macro_of[sources] != macro_of[sinks]
+        self._arcs = np.flatnonzero(joins_macros)
         self.sources, self.sinks = sources[self._arcs], sinks[self._arcs]
         self.share = np.bincount(self._from[self._arcs])[self._from[self._arcs]] ** -0.5
         # Within a macro, only a register's output takes a general wire.
-        is_general = (macro_of[sources] != macro_of[sinks]) | is_wire & (self._launches[self._from] >= 0)
+        is_general = joins_macros | is_wire & (self._launches[self._from] >= 0)
         self._delays = delays + WIRE * is_general
 
     def lengths(self, positions: Floats) -> Floats:
